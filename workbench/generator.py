@@ -15,6 +15,7 @@ from workbench.samplers.arguments import Size, integer, show
 from workbench.samplers.distributions import read_one_of
 from workbench.samplers.dropout import NoiseShape
 from workbench.samplers.mask import Settings
+from workbench.samplers.outputs import hand_back
 from workbench.samplers.shard import Shard
 
 STATE_FORMAT = "workbench.generator"
@@ -229,9 +230,12 @@ class Generator:
         [[1, 1], [2, 2]]
         """
         given = read_one_of(probs, weights, logits, self._backend)
-        return categorical.categorical(
+        result = categorical.categorical(
             self._backend, self._next_stream, given, draws, dtype, return_log_prob
         )
+        if self._backend.device is not None:
+            hand_back(self._backend.device, probs, weights, logits)
+        return result
 
     def dropout(
         self,

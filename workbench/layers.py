@@ -12,6 +12,7 @@ from workbench.samplers import dropout
 from workbench.samplers.arguments import entries_of, flag, integer, shape_argument, show
 from workbench.samplers.dropout import NoiseShape
 from workbench.samplers.mask import Mask, Settings, float_input, read_chance
+from workbench.samplers.outputs import hand_back
 from workbench.samplers.shard import Shard
 
 STATE_FORMAT = "workbench.dropout"
@@ -205,7 +206,10 @@ class Dropout:
                 f"but has shape {values.shape}"
             )
         assert self.mask is not None
-        return self.mask.apply(values, out=out)
+        result = self.mask.apply(values, out=out)
+        if self._backend.device is not None:
+            hand_back(self._backend.device, grad)
+        return result
 
     def state_dict(self) -> dict[str, Any]:
         """The settings, the stream and the latest forward pass, as a few lines of plain JSON."""

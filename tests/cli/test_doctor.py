@@ -18,6 +18,7 @@ def without_cupy(monkeypatch):
     monkeypatch.setattr(gpu, "connect", gpu.connect.__wrapped__)
 
 
+@pytest.mark.slow
 def test_every_backend_is_listed_with_its_versions_and_hashes(emulate):
     emulate()
     result = invoke("doctor")
@@ -33,6 +34,7 @@ def test_a_wrong_backend_exits_1_and_a_missing_one_is_explained(monkeypatch):
     assert result.exit_code == 1
     assert "1 golden hashes differ: bernoulli" in result.stdout
     assert "CuPy is not installed" in result.stdout
+    assert 'pip install "cupy-cuda12x[ctk]>=14"' in result.stdout
 
 
 @pytest.mark.usefixtures("without_cupy")

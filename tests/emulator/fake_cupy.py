@@ -7,19 +7,47 @@ tests/gpu/test_cupy_calls.py holds these parts against the real CuPy.
 import math
 import re
 import struct
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 
+class Stream:
+    """Work is done at once. Once `busy` is set, it is put off for as long as a card could."""
+
+    def __init__(self, ptr):
+        self.ptr, self.busy, self.waits_of_host = ptr, False, 0
+        self._queue, self._done = [], 0
+
+    def submit(self, work):
+        if self.busy:
+            self._queue.append(work)
+        else:
+            work()
+
+    def _run_until(self, end):
+        while self._done < end:
+            self._done += 1
+            self._queue[self._done - 1]()
+
+    def synchronize(self):
+        self.waits_of_host += 1
+        self._run_until(len(self._queue))
+
+    def record(self):
+        """An event. Its handle is the work of waiting for it."""
+        return SimpleNamespace(ptr=partial(self._run_until, len(self._queue)))
+
+
 class Memory:
-    def __init__(self, process, size):
-        self.process = process
+    def __init__(self, process, stream, size):
+        self.process, self.stream = process, stream
         self.address = process.allocate(size) if size else 0
 
     def __del__(self):
-        self.process.unused.append(self.address)
+        self.stream.submit(partial(self.process.unused.append, self.address))
 
 
 class Pointer:
@@ -60,6 +88,7 @@ class Array:
     def get(self):
         if not self.size:
             return np.empty(self.shape, self.dtype)
+        self.data.memory.stream.synchronize()
         layout = layout_only(self.shape, self.dtype, self.strides)
         low, high = (bound - layout.ctypes.data for bound in byte_bounds(layout))
         content = self.data.memory.process.read(self.data.ptr + low, high - low)
@@ -80,38 +109,44 @@ class FakeCupy:
 
     def __init__(self, process):
         self.process = process
+        self.stream = Stream(0)
+        self.streams = {0: self.stream}  # a test adds those of other libraries
+        self.pinned = []  # host arrays that the card reads for itself, when its turn comes
         self.cuda = SimpleNamespace(
+            get_current_stream=lambda: self.stream,
             runtime=SimpleNamespace(
                 CUDARuntimeError=type("CUDARuntimeError", (RuntimeError,), {}),
                 getDevice=lambda: 0,
                 getDeviceCount=lambda: 1,
                 getDeviceProperties=lambda device: {"name": b"host emulator"},
                 driverGetVersion=lambda: 12_040,
-            )
+                streamWaitEvent=lambda stream, event: self.streams[stream].submit(event),
+            ),
         )
 
     def empty(self, shape, dtype):
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        return Array(shape, dtype, Pointer(Memory(self.process, size)))
+        return Array(shape, dtype, Pointer(Memory(self.process, self.stream, size)))
 
     def zeros(self, shape, dtype):
         return self.asarray(np.zeros(shape, dtype))
 
     def asarray(self, a):
         result = self.empty(a.shape, a.dtype)
-        self.process.write(result.data.ptr, a.tobytes())
+        source = a if any(np.shares_memory(a, own) for own in self.pinned) else a.copy()
+        self.stream.submit(lambda: self.process.write(result.data.ptr, source.tobytes()))
         return result
 
     def from_dlpack(self, array):
-        return array.__dlpack__()
+        return array.__dlpack__(stream=self.stream.ptr)
 
     def RawModule(self, *, code, options, name_expressions):
         def get_function(name):
             # As in CuPy, a template is found by its expression, and any other only by a C name.
             assert name in (name_expressions or ()) or f'extern "C" KERNEL {name}(' in code
             assert re.search(rf"KERNEL {name.partition('<')[0]}\(", code)
-            return lambda grid, block, args: self.process.launch(
-                name, *grid, *block, list(map(kernel_argument, args))
+            return lambda grid, block, args: self.stream.submit(
+                partial(self.process.launch, name, *grid, *block, list(map(kernel_argument, args)))
             )
 
         return SimpleNamespace(get_function=get_function)

@@ -10,7 +10,7 @@ from workbench import backends
 from workbench.backends.numpy import philox
 from workbench.backends.protocol import Stream
 
-from support import assert_same_bits, reference
+from support import BFLOAT16, assert_same_bits, needs_bfloat16, reference
 
 pytestmark = pytest.mark.gpu
 
@@ -56,13 +56,66 @@ def test_work_goes_on_the_current_stream(cupy):
         assert_same_bits(x.get(), reference().dropout(X, 0.3))
 
 
-def test_a_pytorch_tensor_is_changed_in_place(cupy):
+@pytest.fixture
+def torch(cupy):
     torch = pytest.importorskip("torch")
     if not torch.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
+    return torch
+
+
+def test_a_pytorch_tensor_is_changed_in_place(torch):
     x = torch.from_numpy(X).cuda()[::2]
     assert wb.Generator(0, backend="cupy").dropout(x, 0.3, out=x) is x
     assert_same_bits(x.cpu().numpy(), reference().dropout(X[::2], 0.3))
+
+
+def hold_up(cupy, torch):
+    """Keep CuPy's stream busy for 2**28 cycles, so that work which does not wait gets ahead."""
+    stream = cupy.cuda.get_current_stream().ptr
+    with torch.cuda.stream(torch.cuda.ExternalStream(stream) if stream else None):
+        torch.cuda._sleep(2**28)
+
+
+@pytest.mark.parametrize("on_a_side_stream", ["PyTorch", "CuPy"])
+def test_pytorch_neither_reads_nor_overwrites_too_early(cupy, torch, on_a_side_stream):
+    ours, theirs = cupy.cuda.Stream.null, torch.cuda.default_stream()
+    if on_a_side_stream == "CuPy":
+        ours = cupy.cuda.Stream(non_blocking=True)
+    else:
+        theirs = torch.cuda.Stream()
+    for seed in range(2):  # the first round loads kernels, which makes every stream wait
+        x, out, copy = (torch.from_numpy(X).cuda() for _ in range(3))
+        torch.cuda.synchronize()
+        with ours:
+            hold_up(cupy, torch)
+            with torch.cuda.stream(theirs):
+                wb.Generator(seed, backend="cupy").dropout(x, 0.3, out=out)
+                copy.copy_(out)
+                x.zero_()
+        torch.cuda.synchronize()
+        for result in (copy, out):
+            assert_same_bits(result.cpu().numpy(), reference(seed).dropout(X, 0.3))
+
+
+def test_a_pinned_tensor_may_be_overwritten_after_the_call(cupy, torch):
+    for seed in range(2):
+        x = torch.from_numpy(X).pin_memory()
+        hold_up(cupy, torch)
+        y = wb.Generator(seed, backend="cupy").dropout(x, 0.3)
+        x.zero_()
+        assert_same_bits(y.get(), reference(seed).dropout(X, 0.3))
+
+
+@needs_bfloat16
+def test_tensors_that_require_gradients_or_are_bfloat16(torch):
+    rng, x = wb.Generator(0, backend="cupy"), torch.from_numpy(X).cuda()
+    expected = reference().categorical(logits=X.astype(BFLOAT16), draws=99)
+    assert_same_bits(rng.categorical(logits=x.bfloat16(), draws=99).get(), expected)
+    with pytest.raises(TypeError, match=r"out's dtype must be .* but is bfloat16"):
+        rng.normal(out=x.bfloat16())
+    with pytest.raises(TypeError, match=r"pass x\.detach\(\)"):
+        rng.dropout(x.requires_grad_())
 
 
 def test_generators_and_masks_pickle(cupy):

@@ -1,6 +1,7 @@
 """Each missing link gives its own error, and nothing falls back to the CPU."""
 
 import sys
+import tomllib
 from unittest import mock
 
 import pytest
@@ -9,6 +10,7 @@ import workbench as wb
 from workbench.backends import cupy as gpu
 
 from emulator.fake_cupy import FakeCupy
+from support import ROOT
 
 
 @pytest.fixture
@@ -26,7 +28,26 @@ def assert_unavailable(message):
 
 def test_no_cupy(fake, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    assert_unavailable(r'CuPy is not installed.*pip install "\.\[cuda12\]"')
+    assert_unavailable(r'CuPy is not installed.*pip install "cupy-cuda12x\[ctk\]>=14".*V100')
+
+
+def test_the_advice_names_the_package_that_the_extra_installs():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    (requirement,) = project["optional-dependencies"]["cuda12"]
+    assert f'"{requirement}"' in gpu._INSTALL
+
+
+@pytest.mark.parametrize("version", ["9.6.0", "13.6.0"])
+def test_an_old_cupy_is_refused_before_a_kernel_runs(fake, version):
+    fake.__version__ = version
+    assert_unavailable(f"needs CuPy 14 or later, but this is CuPy {version}.*pip install")
+    fake.process.launch.assert_not_called()
+
+
+@pytest.mark.parametrize("version", ["14.0.0rc1", "100.1"])
+def test_a_newer_cupy_is_accepted(fake, version):
+    fake.__version__ = version
+    assert gpu.connect().versions()["CuPy"] == version
 
 
 @pytest.mark.parametrize("error", ["ImportError", "TypeError"])
@@ -56,4 +77,4 @@ def test_no_driver_or_card(fake, status, driver, message):
 
 def test_no_nvrtc(fake):
     fake.RawModule = mock.Mock(side_effect=OSError("libnvrtc.so.12 not found"))
-    assert_unavailable("cannot compile or run a kernel: libnvrtc")
+    assert_unavailable("cannot compile or run a kernel: libnvrtc.*\n.*below compute capability 7.5")

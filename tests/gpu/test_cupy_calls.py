@@ -27,9 +27,11 @@ def test_every_name_that_the_backend_uses_exists(installed_cupy):
         "ndarray",
         "zeros",
     }
-    assert len(on_runtime) == 5
+    assert len(on_runtime) == 6
     assert all(hasattr(installed_cupy, name) for name in on_module)
     assert all(hasattr(installed_cupy.cuda.runtime, name) for name in on_runtime)
+    assert callable(installed_cupy.cuda.get_current_stream)
+    assert installed_cupy.cuda.Stream.null.ptr == 0  # as PyTorch's default stream is
     for allocate in (installed_cupy.empty, installed_cupy.zeros):
         assert list(inspect.signature(allocate).parameters)[:2] == ["shape", "dtype"]
 

@@ -1,6 +1,7 @@
 """Layer 2, beyond the conformance suite: what crosses the bus, and that faults do get caught."""
 
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from workbench.backends.protocol import Stream
 
 from emulator.process import DeviceFault
 from mirror import DeviceLibrary
-from support import assert_same_bits, reference
+from support import BFLOAT16, assert_same_bits, needs_bfloat16, reference
 
 X = np.linspace(0.1, 0.9, 1001, dtype=np.float32)
 STATUS = [4]  # one download, of four bytes
@@ -52,9 +53,9 @@ class Foreign:
     def __dlpack_device__(self):
         return 2, 0
 
-    def __dlpack__(self):
+    def __dlpack__(self, stream):
         if self.array is None:
-            raise BufferError("it requires a gradient")
+            raise BufferError("it is sparse")
         return self.array
 
 
@@ -63,10 +64,39 @@ def test_foreign_arrays_are_shared_through_dlpack(emulate):
     rng = wb.Generator(0, backend="cupy")
     assert rng.dropout(x, 0.3, out=x) is x
     assert_same_bits(x.array.get(), reference().dropout(X, 0.3))
-    with pytest.raises(TypeError, match="x cannot be shared with CuPy: it requires a gradient"):
+    with pytest.raises(TypeError, match="x cannot be shared with CuPy: it is sparse"):
         rng.dropout(Foreign(None))
     with pytest.raises(TypeError, match="on a GPU, but this backend runs on the CPU"):
         reference().dropout(x)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("x", lambda rng, tensor: rng.dropout(tensor)),
+        ("out", lambda rng, tensor: rng.normal(out=tensor)),
+        ("logits", lambda rng, tensor: rng.categorical(logits=tensor)),
+        ("add_to", lambda rng, tensor: wb.categorical_grad(0, 1, logits=X, add_to=tensor)),
+    ],
+)
+def test_a_tensor_that_requires_gradients_is_refused_by_name(emulate, name, call):
+    tensor, rng = Foreign(emulate().asarray(X)), wb.Generator(0, backend="cupy")
+    tensor.requires_grad = True
+    with pytest.raises(TypeError, match=rf"^{name} requires gradients.*pass {name}\.detach\(\)"):
+        call(rng, tensor)
+    assert rng.state["calls"] == 0
+
+
+@needs_bfloat16
+def test_a_bfloat16_tensor_serves_where_a_bfloat16_array_does(emulate):
+    cupy, rng, x = emulate(), wb.Generator(0, backend="cupy"), X.astype(BFLOAT16)
+    tensor = Foreign(cupy.asarray(x))
+    assert_same_bits(rng.bernoulli(tensor).get(), reference().bernoulli(x))
+    with pytest.raises(TypeError, match=r"x must have dtype .* but has dtype bfloat16"):
+        rng.dropout(tensor)
+    cupy.from_dlpack = mock.Mock(side_effect=NotImplementedError("CuPy does not support bfloat16"))
+    with pytest.raises(TypeError, match=r"p cannot be shared with CuPy: .*bfloat16"):
+        rng.bernoulli(tensor)
 
 
 def test_a_mask_built_on_the_host_follows_x(emulate):

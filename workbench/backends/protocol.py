@@ -1,6 +1,6 @@
 """What a backend must offer. Arguments arrive checked, so a kernel never refuses anything."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -70,6 +70,9 @@ class Device(Protocol):
 
     def adopt(self, name: str, value: Any) -> Array:
         """Any library's device array as one of ours that shares its memory."""
+
+    def hand_back(self, values: Iterable[Any]) -> None:
+        """Make the libraries that own these device arrays wait for the kernels launched so far."""
 
     def upload(self, array: Array) -> Array:
         """A host array on the device. A device array stays as it is."""

@@ -12,6 +12,7 @@ from workbench.samplers.outputs import (
     LARGEST,
     apart_from,
     float_dtype,
+    hand_back,
     output,
     result_shape,
     unwrapped,
@@ -94,6 +95,8 @@ def uniform(
         enforce(device, Rule(partial(_check_bounds, start, end, dtype, device), (screen,)))
         start, end = (apart_from(result, _rounded(bound, dtype), device) for bound in (start, end))
     backend.uniform(narrowed(next_stream(), shard), start, end, result)
+    if device is not None:
+        hand_back(device, low, high, out)
     return unwrapped(result, size is None) if out is None else out
 
 
@@ -118,4 +121,6 @@ def normal(
         enforce(device, Rule(partial(_check_spread, centre, spread, dtype, device), (screen,)))
         centre, spread = apart_from(result, centre, device), apart_from(result, spread, device)
     backend.normal(narrowed(next_stream(), shard), centre, spread, result)
+    if device is not None:
+        hand_back(device, loc, scale, out)
     return unwrapped(result, size is None) if out is None else out

@@ -11,6 +11,7 @@ from workbench.samplers.arguments import NextStream, Size, real, shape_argument,
 from workbench.samplers.distributions import read_distributions
 from workbench.samplers.outputs import (
     dtype_argument,
+    hand_back,
     require_room,
     result_shape,
     unwrapped,
@@ -40,10 +41,13 @@ def bits(backend: Backend, next_stream: NextStream, size: Size | None) -> Any:
 
 
 def bernoulli(backend: Backend, next_stream: NextStream, p: ArrayLike, size: Size | None) -> Any:
-    chance = real("p", p, backend.device)
+    device = backend.device
+    chance = real("p", p, device)
     result = backend.empty(result_shape(size, None, p=chance), np.dtype(np.bool_))
-    enforce(backend.device, probability("p", chance, backend.device))
+    enforce(device, probability("p", chance, device))
     backend.bernoulli(next_stream(), chance, result)
+    if device is not None:
+        hand_back(device, p)
     return unwrapped(result, size is None)
 
 
@@ -61,6 +65,8 @@ def binomial(
     enforce(device, _trials_rule(trials, dtype, device), probability("p", chance, device))
     result = backend.empty(shape, dtype)
     backend.binomial(next_stream(), trials, chance, result)
+    if device is not None:
+        hand_back(device, n, p)
     return unwrapped(result, size is None)
 
 
@@ -91,4 +97,6 @@ def multinomial(
         trials = trials.reshape(trials.shape + over_draws)  # only adds axes, so it is a view
     result = backend.empty((*batch, *each, given.classes), dtype)
     backend.multinomial(next_stream(), trials, row, given.rows, result)
+    if device is not None:
+        hand_back(device, n, probs)
     return result

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from workbench.backends.protocol import Array, Backend, Shape, Stream
 from workbench.samplers.arguments import NextStream, entries_of, flag, shape_argument
 from workbench.samplers.mask import Mask, Settings, float_input, source_and_target
-from workbench.samplers.outputs import fits
+from workbench.samplers.outputs import fits, hand_back
 from workbench.samplers.shard import Shard, narrowed, of_noise, read_shard
 
 NoiseShape: TypeAlias = int | Sequence[int | None] | None
@@ -88,6 +88,8 @@ def dropout(
     else:
         backend.draw_mask(narrowed(next_stream(), own_noise), settings.threshold, count, bits)
         backend.apply_mask(bits, noise, source, settings.divisor, target)
+    if backend.device is not None:
+        hand_back(backend.device, x, out)
 
     result = target if out is None else out
     return (result, Mask._from_bits(backend.name, bits, noise, settings)) if return_mask else result

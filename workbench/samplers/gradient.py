@@ -9,7 +9,7 @@ from workbench import backends
 from workbench.backends.protocol import Array, Device, Parameter, Screen, Shape
 from workbench.samplers.arguments import device_of, real, shape_of
 from workbench.samplers.distributions import Distributions, read_one_of
-from workbench.samplers.outputs import apart_from, fits, writable
+from workbench.samplers.outputs import apart_from, fits, hand_back, writable
 from workbench.samplers.rules import Rule, enforce, fetched, require
 
 
@@ -122,4 +122,5 @@ def categorical_grad(
         result = backends.load("cupy").empty(shape, given.dtype) if buffer is None else buffer
         rows = given.rows._replace(values=apart_from(result, given.rows.values, device))
         device.gradient(rows, classes, incoming, 0.0 if buffer is None else buffer, result)
+        hand_back(device, samples, grad_log_prob, probs, weights, logits, add_to)
     return result if add_to is None else add_to

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Device, Shape
 from workbench.samplers.arguments import as_array, device_of, flag, on_device, real, shape_of, show
-from workbench.samplers.outputs import LARGEST, apart_from, fits, output, writable
+from workbench.samplers.outputs import LARGEST, apart_from, fits, hand_back, output, writable
 from workbench.samplers.rules import Rule, enforce, fetched, probability, require, within
 
 _MODES = {
@@ -137,6 +137,7 @@ class Mask:
                 )
             else:
                 self._bits = device.pack(flags if self.rate < 1 else 0.0, flags.shape)
+                hand_back(device, kept)
 
     @classmethod
     def _from_bits(cls, backend: str, bits: Array | None, shape: Shape, settings: Settings) -> Self:
@@ -189,6 +190,8 @@ class Mask:
             backend.multiply(source, self._settings.factor, target)
         else:
             backend.apply_mask(self._bits, self._shape, source, self._settings.divisor, target)
+        if backend.device is not None:
+            hand_back(backend.device, x, out)
         return target if out is None else out
 
     def __repr__(self) -> str:

@@ -141,6 +141,15 @@ def apart_from(out: Array, source: Parameter, device: Device | None) -> Paramete
     return source
 
 
+def hand_back(device: Device, *arguments: Any) -> None:
+    """End a call on a GPU, given its arguments as the caller passed them.
+
+    Its kernels may still be running, and another library must not yet read an output, nor
+    overwrite or free an input.
+    """
+    device.hand_back(filter(on_device, arguments))
+
+
 def unwrapped(result: Array, wanted: bool = True) -> Any:
     """A 0-d host result as a scalar, where that is `wanted`. CuPy has no scalars."""
     return result[()] if wanted and not result.ndim and isinstance(result, np.ndarray) else result

@@ -7,9 +7,12 @@ from workbench.backends.cupy.backend import CupyBackend
 from workbench.backends.cupy.card import Card, cuda_version
 from workbench.backends.protocol import Backend, BackendUnavailableError
 
+#: Before it, a kernel that is passed None gets a stray pointer in place of a null one.
+_OLDEST_CUPY = 14
 _INSTALL = (
-    'In the project\'s folder, run pip install ".[cuda12]" or pip install ".[cuda13]", '
-    "whichever CUDA version nvidia-smi shows."
+    f'Uninstall any other CuPy, and run pip install "cupy-cuda12x[ctk]>={_OLDEST_CUPY}". '
+    "cupy-cuda13x serves too if nvidia-smi shows CUDA 13, but not on a V100, P100, GTX 10xx "
+    "or any other card below compute capability 7.5, which CUDA 13 dropped."
 )
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # cudaError_t
 
@@ -28,6 +31,13 @@ def connect() -> Backend:
         broken = f"CuPy fails to import: {error}\nIf it came from conda, activate its environment."
         cause = "CuPy is not installed." if absent else broken
         raise _unavailable(f"{cause} {_INSTALL}") from error
+
+    major = cupy.__version__.partition(".")[0]
+    if major.isdigit() and int(major) < _OLDEST_CUPY:
+        raise _unavailable(
+            f"it needs CuPy {_OLDEST_CUPY} or later, but this is CuPy {cupy.__version__}. "
+            + _INSTALL
+        )
 
     runtime = cupy.cuda.runtime
     try:
@@ -59,7 +69,7 @@ def connect() -> Backend:
         backend.device.unpack(None, (1,))
     except Exception as error:  # CuPy has no common base for a missing NVRTC, headers or support
         raise _unavailable(
-            f"CuPy cannot compile or run a kernel: {error}\nIt needs NVRTC and the CUDA headers. "
-            + _INSTALL
+            f"CuPy cannot compile or run a kernel: {error}\nIt needs NVRTC, the CUDA headers, "
+            f"and a CUDA version that supports the card. {_INSTALL}"
         ) from error
     return backend

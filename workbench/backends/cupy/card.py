@@ -1,6 +1,8 @@
 """Every call into CuPy once it is connected. Work goes on CuPy's current device and stream."""
 
 import math
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,6 +30,11 @@ def _argument(value: Any) -> Any:
     if isinstance(value, int):
         return np.int64(value)
     return np.float64(value) if isinstance(value, float) else value
+
+
+def _numpy_allocated(array: Array) -> bool:
+    owner = array if array.base is None else array.base
+    return isinstance(owner, np.ndarray) and owner.flags.owndata
 
 
 @dataclass
@@ -69,7 +76,9 @@ class Card:
         if not isinstance(array, np.ndarray):
             return array
         # Flat, since CuPy fills a 0-d array with a kernel of its own instead of copying it.
-        return self.cupy.asarray(array.ravel()).reshape(array.shape)
+        # Another library's memory may be pinned, and then the card would read it after we return.
+        flat = array.ravel() if _numpy_allocated(array) else array.flatten()
+        return self.cupy.asarray(flat).reshape(array.shape)
 
     def download(self, array: Any) -> Array:
         return np.asarray(array.get())
@@ -80,10 +89,16 @@ class Card:
     def adopt(self, name: str, value: Any) -> Any:
         array = value
         if not isinstance(value, self.cupy.ndarray):
+            if getattr(value, "requires_grad", False):
+                raise TypeError(
+                    f"{name} requires gradients, which would not reach it through this call; "
+                    f"pass {name}.detach()"
+                )
+            # Either way, CuPy's stream waits for what the other library has queued.
             share = self.cupy.from_dlpack if hasattr(value, "__dlpack__") else self.cupy.asarray
             try:
                 array = share(value)
-            except (BufferError, RuntimeError, TypeError) as error:
+            except (BufferError, RuntimeError, TypeError, ValueError) as error:
                 raise TypeError(f"{name} cannot be shared with CuPy: {error}") from error
         if not array.size:  # it has no memory, so no device either
             return array
@@ -101,6 +116,21 @@ class Card:
         if any(step % array.dtype.itemsize for step in (self.address(array), *array.strides)):
             raise ValueError(f"{name} is not aligned to its dtype, so a GPU cannot read it")
         return array
+
+    def hand_back(self, values: Iterable[Any]) -> None:
+        """DLPack orders our stream behind the lender's, and has no way to order it back."""
+        lent = [value for value in values if not isinstance(value, self.cupy.ndarray)]
+        if not lent:
+            return
+        ours, torch = self.cupy.cuda.get_current_stream(), sys.modules.get("torch")
+        if torch is None or not all(isinstance(value, torch.Tensor) for value in lent):
+            ours.synchronize()  # we cannot know which stream the lender will use next
+            return
+        runtime = self.cupy.cuda.runtime
+        theirs = torch.cuda.current_stream(runtime.getDevice()).cuda_stream
+        if theirs != ours.ptr:
+            done = ours.record()  # named, since CuPy destroys an event that nothing holds
+            runtime.streamWaitEvent(theirs, done.ptr)
 
     def versions(self) -> dict[str, str]:
         runtime = self.cupy.cuda.runtime

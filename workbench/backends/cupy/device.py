@@ -16,7 +16,7 @@ from workbench.backends.protocol import Array, Parameter, Screen, Shape
 class CupyDevice:
     def __init__(self, card: Card) -> None:
         self._card = card
-        self.adopt, self.address = card.adopt, card.address
+        self.adopt, self.hand_back, self.address = card.adopt, card.hand_back, card.address
         self.upload, self.download = card.upload, card.download
         self.summarise = partial(rows.summarise, card)
         self.gradient = partial(rows.gradient, card)
