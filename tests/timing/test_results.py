@@ -17,6 +17,10 @@ def axes():
     return plots.new_axes(detached=True)
 
 
+def first_row(**entries):
+    return lambda run: run["measurements"][0].update(entries)
+
+
 def test_a_stored_version_1_run_opens_whole(tmp_path):
     results = timing.Results.load(STORED)
     results.save(tmp_path / "again.json")
@@ -35,6 +39,21 @@ def test_a_stored_version_1_run_opens_whole(tmp_path):
         (lambda run: run.update(hardware=3), "damaged"),
         (lambda run: run.update(measurements=[]), "no measurements"),
         (lambda run: run["measurements"][0].update(median="fast"), "positive numbers"),
+        (first_row(role="rival"), "measurement 1's role must be one of .* but is 'rival'"),
+        (first_row(device="tpu"), "device must be one of cpu, gpu"),
+        (first_row(size=10**400), "size must be a whole number"),
+        (first_row(median=1e308, quartiles=[1e308] * 2), "median must be in seconds"),
+        (first_row(quartiles=[1.0, 2.0]), "must lie between its quartiles"),
+        (first_row(quartiles=3), "quartiles must be two times"),
+        (first_row(fault=[]), "fault must be text or null"),
+        (first_row(library="\ud800"), "library must be a line of text"),
+        (first_row(speed=1), "unknown entry, 'speed'"),
+        (lambda run: run["measurements"][0].pop("way"), "way must be .* but is missing"),
+        (lambda run: run.update(measurements=[None]), "measurements must be a list of objects"),
+        (lambda run: run.update(notes=[3]), "notes must be a list of texts"),
+        (lambda run: run.update(notes=["\ud800"]), "notes must be a list of texts"),
+        (lambda run: run["hardware"].update(card=None), "hardware must be names"),
+        (lambda run: run.update(quick="no"), "quick must be true or false"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(change, message, tmp_path):
@@ -45,14 +64,41 @@ def test_a_damaged_or_newer_file_is_refused(change, message, tmp_path):
         timing.Results.load(tmp_path / "run.json")
 
 
+def test_a_failed_save_keeps_the_old_run(tmp_path):
+    resource, path = pytest.importorskip("resource"), tmp_path / "run.json"
+    path.write_bytes(STORED.read_bytes())
+    results, limits = timing.recorded(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2048, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"run\.json"):
+            results.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [STORED.read_bytes()]
+
+
+def test_dollar_signs_in_a_run_stay_text(tmp_path):
+    text = STORED.read_text().replace('"NumPy"', r'"$\\no$"').replace("AMD", r"$\\nor$")
+    (tmp_path / "run.json").write_text(text)
+    shown = CliRunner().invoke(app, ["bench", "--load", tmp_path / "run.json", "--plots", tmp_path])
+    assert shown.exit_code == 0
+    assert r"$\no$" in shown.stdout
+    assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+def test_a_run_that_lacks_a_work_says_so():
+    ax = timing.plot_times(timing.Results.load(STORED), "dropout-half-zeros", axes())
+    assert ax.texts[0].get_text() == "This run did not time dropout-half-zeros."
+
+
 def test_the_recorded_run_is_a_full_one():
     results = timing.recorded()
-    assert results.works == list(timing.WORKS)
+    assert timing.WORKS.keys() - results.works <= {"dropout-half-zeros"}  # added since
     assert not results.quick
     assert {"PyTorch", "JAX", "SciPy", "NumPy", "Numba"} <= results.versions.keys()
-    for name, work in timing.WORKS.items():
+    for name in results.works:
         standing = results.standing(name)
-        assert standing.ours.size == standing.peer.size == work.headline
+        assert standing.ours.size == standing.peer.size == timing.WORKS[name].headline
 
 
 def test_plots_show_the_measurements():

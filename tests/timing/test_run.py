@@ -9,14 +9,21 @@ import numpy as np
 import pytest
 
 from workbench import timing
-from workbench.timing import clock, libraries
+from workbench.timing import clock, libraries, plan
 from workbench.timing.libraries import arrays, ours
 from workbench.timing.libraries.base import Library
-from workbench.timing.verify import fault_of
+from workbench.timing.verify import fault_of, fault_on_card
 
+from emulator.remote_arrays import RemoteCupy
 from support import skip_outside_ci
 
 RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def remote(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", cupy := RemoteCupy())
+    return cupy
 
 
 def faults(library, size=2000):
@@ -31,7 +38,12 @@ def faults(library, size=2000):
 
 @pytest.mark.parametrize(
     ("name", "module", "least"),
-    [("NumPy", "numpy", 15), ("SciPy", "scipy", 2), ("PyTorch", "torch", 17), ("JAX", "jax", 13)],
+    [
+        ("NumPy", "numpy", 16),
+        ("SciPy", "scipy", 2),
+        ("PyTorch", "torch", 18),
+        pytest.param("JAX", "jax", 14, marks=pytest.mark.slow),
+    ],
 )
 def test_each_peer_does_the_work_it_is_timed_on(name, module, least):
     if not importlib.util.find_spec(module):
@@ -58,7 +70,7 @@ def test_the_calls_meant_for_cupy_are_right_on_numpy(monkeypatch):
     stand_in.asnumpy = np.asarray
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
     found = faults(arrays.cupy_peer("gpu"))
-    assert len(found) == 18
+    assert len(found) == 19
     assert not any(found.values()), found
 
 
@@ -89,6 +101,14 @@ def skips_a_tenth(job):
     return call
 
 
+def dropping(rate, zeros_become=0):
+    def build(job):
+        scaled = np.where(job.x == 0, np.float32(zeros_become), job.x / np.float32(0.7))
+        return lambda: scaled * (RNG.random(job.size) >= rate)
+
+    return build
+
+
 WRONG = {
     "cached rows": ("categorical-probs", cached_rows),
     "skips a tenth": ("normal-float64", skips_a_tenth),
@@ -100,17 +120,40 @@ WRONG = {
     "wrong law": ("normal-float64", lambda job: lambda: RNG.uniform(-2, 2, job.size)),
     "unscaled": ("dropout-gradient", unscaled_gradient),
     "keeps all": ("dropout", lambda job: lambda: job.x / np.float32(0.7)),
+    "keeps all but the zeros": ("dropout-half-zeros", dropping(0)),
+    "drops all": ("dropout-half-zeros", dropping(1)),
+    "drops too many": ("dropout-half-zeros", dropping(0.33)),
+    "spoils the zeros": ("dropout-half-zeros", dropping(0.3, zeros_become=1e-30)),
     "argmax": ("categorical-probs", lambda job: lambda: job.x.argmax(axis=1)),
     "guess": ("categorical-logits", lambda job: lambda: RNG.integers(0, 50_257, job.shape)),
     "poisson": ("binomial", lambda job: lambda: RNG.poisson(300, job.size)),
 }
 
 
+@pytest.mark.parametrize("judge", [fault_of, fault_on_card])
 @pytest.mark.parametrize("name", WRONG)
-def test_a_wrong_output_is_found(name):
+def test_a_wrong_output_is_found(name, judge, remote):
     work, build = WRONG[name]
     job = timing.WORKS[work].job(10**6)
-    assert fault_of(timing.WORKS[work], job, build(job), np.asarray)
+    assert judge(timing.WORKS[work], job, build(job), np.asarray)
+
+
+def test_half_of_the_input_is_zeros_and_never_all_of_it():
+    job = timing.WORKS["dropout-half-zeros"].job
+    assert np.mean(job(10**5).x == 0) == pytest.approx(0.5, abs=0.01)
+    assert job(2).x.any()
+
+
+@pytest.mark.parametrize(
+    "work", ["bits", "dropout-half-zeros", "dropout-gradient", "categorical-logits"]
+)
+def test_a_large_output_is_checked_on_the_card(work, remote, monkeypatch):
+    monkeypatch.setattr(plan._Series, "clock", lambda *_: 1.0)
+    monkeypatch.setattr(plan, "race", lambda calls, *_: [[1.0]] * len(calls))
+    library = ours.backend("numba")._replace(to_host=None)
+    (row,) = plan._Series(work, "gpu", [2**21], [library], True, []).measure(2**21)
+    assert row.fault is None
+    assert 0 < max(remote.downloads) <= 2**16
 
 
 def test_a_peer_that_is_wrong_at_one_size_wins_at_none(monkeypatch):

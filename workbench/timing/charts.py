@@ -23,6 +23,11 @@ def _axes(ax: Axes | None, height: float = 4.6) -> Axes:
     return ax
 
 
+def _literal(text: str) -> str:
+    """Text from a run's file, which Matplotlib must not read as a formula."""
+    return text.replace("$", r"\$")
+
+
 def _say(ax: Axes, message: str) -> Axes:
     ax.text(0.5, 0.5, message, ha="center", va="center", transform=ax.transAxes, size=13)
     ax.set_axis_off()
@@ -43,7 +48,7 @@ def _absence(results: Results | None, device: str | None, work: str | None) -> s
 
 
 def _source(ax: Axes, results: Results, device: str, label: str) -> None:
-    ax.set_xlabel(f"{label}\n({results.machine(device)}, {results.date})")
+    ax.set_xlabel(_literal(f"{label}\n({results.machine(device)}, {results.date})"))
 
 
 def _lines(results: Results, work: str, device: str) -> dict[str, list[Measurement]]:
@@ -68,7 +73,7 @@ def _against_size(
         ax.plot(
             sizes,
             [y(m.size, m.median) for m in line],
-            label=name,
+            label=_literal(name),
             color=colour,
             marker=_MARKERS[first.role],
             markersize=5,
@@ -87,7 +92,7 @@ def _against_size(
 def _standing(results: Results, work: str, device: str) -> str:
     size = results.sizes(work, device)[-1]
     peer, ratio = results.best(work, size, "peer", device), results.speedup(work, size, device)
-    return f": {ratio:.1f}× {peer.library}'s speed at {size:,}" if peer and ratio else ""
+    return f": {ratio:.1f}× {_literal(peer.library)}'s speed at {size:,}" if peer and ratio else ""
 
 
 def plot_times(
@@ -149,7 +154,7 @@ def plot_speedups(
     ratios = [row.speedup for row in rows]
     ax.barh(places, ratios, color=[plots.colour_of(row.ours.library) for row in rows], height=0.7)
     for place, row in zip(places, rows, strict=True):
-        text = f"{row.speedup:.1f}× {row.peer.library}"
+        text = f"{row.speedup:.1f}× {_literal(row.peer.library)}"
         ax.annotate(
             text, (max(row.speedup, row.target or 1), place), (7, -4), textcoords="offset points"
         )
@@ -188,7 +193,7 @@ def plot_scaling(
             color=plots.colour_of(m.library),
             hatch="//" if m.way == "divide" else None,
             edgecolor="white",
-            label=None if m.contender in labelled else m.contender,
+            label=None if m.contender in labelled else _literal(m.contender),
         )
         labelled.add(m.contender)
         ax.bar_label(bar, [f"{median:.3g}"], padding=2, size=11)

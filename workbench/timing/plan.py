@@ -17,12 +17,14 @@ from workbench.timing import libraries, machine, precompile
 from workbench.timing.clock import FULL, QUICK, Call, Clock, event_clock, race, wall_clock
 from workbench.timing.libraries.base import Library
 from workbench.timing.results import Measurement, Results
-from workbench.timing.verify import fault_of
+from workbench.timing.verify import fault_of, fault_on_card
 from workbench.timing.works import EXPERIMENT, EXPERIMENT_SIZES, QUICK_SIZES, WORKS, Job
 
 SIZES = {"cpu": (100, 1000, 10**4, 10**5, 10**6, 2**22, 2**24)}
 SIZES["gpu"] = (100, 10**4, 10**5, 10**6, 2**22, 2**24, 2**28)
 MAX_SIZE = 2**30
+#: A larger output on a GPU is checked there, since the host would take longer than the timing.
+_MOST_CHECKED_ON_HOST = 2**20
 _SLOW_IN_JAX = ("binomial", "multinomial")
 
 #: A contender drops out once a call would take this long, unless it is close to the best peer.
@@ -61,6 +63,13 @@ class _Series:
         self.notes.append(note)
         return True
 
+    def _fault(self, library: Library, job: Job, call: Call, ordered: bool) -> str | None:
+        if library.role not in ("ours", "peer"):
+            return None
+        if self.device == "gpu" and job.size > _MOST_CHECKED_ON_HOST:
+            return fault_on_card(WORKS[self.work], job, call, library.detach, ordered=ordered)
+        return fault_of(WORKS[self.work], job, call, library.to_host, ordered=ordered)
+
     def _entrants(self, job: Job) -> Iterator[tuple[Library, str, Call, float, str | None]]:
         """Each contender, warmed up, with its first call's seconds and any fault in its output."""
         is_largest = job.size > self.sizes[-1] // 2
@@ -74,10 +83,8 @@ class _Series:
                 if self._is_hopeless((library.name, way), job.size):
                     continue
                 with self._noting_failure(library, f" ({way})", job):
-                    first_call, fault = self.clock(call, 1), None
-                    if library.role in ("ours", "peer"):
-                        work, ordered = WORKS[self.work], is_largest and not self.quick
-                        fault = fault_of(work, job, call, library.to_host, ordered=ordered)
+                    first_call = self.clock(call, 1)
+                    fault = self._fault(library, job, call, is_largest and not self.quick)
                     yield library, way, call, first_call, fault
 
     @contextlib.contextmanager

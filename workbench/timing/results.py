@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from workbench.saving import write_whole
+from workbench.timing.damage import DEVICES, require_sound
 from workbench.timing.works import WORKS
 
 FORMAT, VERSION = "workbench.timings", 1
 RECORDED = Path(__file__).parent / "recorded"
-DEVICES = ("cpu", "gpu")
 
 
 @dataclass(frozen=True)
@@ -126,18 +127,31 @@ class Results:
             return self.hardware.get("card", "a GPU")
         return f"{self.hardware.get('processor')}, {self.hardware.get('cores')} cores"
 
+    def joined(self, other: Self) -> Self:
+        """This run, with the works that only `other` has. The caller knows that they compare."""
+        rows = [m for m in other.measurements if m.work not in self.works]
+        notes = [*self.notes, *other.notes]
+        if rows and other.hardware != self.hardware:
+            notes.append(f"Some works were timed on {', '.join(other.hardware.values())}.")
+        return dataclasses.replace(
+            self,
+            versions=other.versions | self.versions,
+            notes=list(dict.fromkeys(notes)),
+            measurements=[*self.measurements, *rows],
+        )
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON, with a line for each measurement."""
         content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(self)}
         rows = ",\n".join(f"  {json.dumps(row)}" for row in content.pop("measurements"))
         head = json.dumps(content, indent=1).removesuffix("\n}")
-        Path(path).write_text(f'{head},\n "measurements": [\n{rows}\n ]\n}}\n', encoding="utf-8")
+        write_whole(path, f'{head},\n "measurements": [\n{rows}\n ]\n}}\n')
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
             content = json.loads(Path(path).read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not JSON: {error}") from None
         if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
             raise ValueError(f"{path} does not hold timings: its format is not {FORMAT!r}")
@@ -147,17 +161,11 @@ class Results:
                 f"{VERSION}; newer timings need a newer sampler-workbench"
             )
         try:
-            rows = [Measurement(**row) for row in content.pop("measurements", ())]
-            results = cls(**content, measurements=rows)
-            kinds = {"date": str, "hardware": dict, "versions": dict, "notes": list}
-            for name, kind in kinds.items():
-                if not isinstance(content[name], kind):
-                    raise TypeError(f"{name} must be a {kind.__name__}")
-            if not rows:
-                raise ValueError("it has no measurements")
+            require_sound(content)
+            rows = [Measurement(**row) for row in content.pop("measurements")]
+            return cls(**content, measurements=rows)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: {error}") from None
-        return results
 
     def __repr__(self) -> str:
         machines = " and ".join(map(self.machine, self.devices))

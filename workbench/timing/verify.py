@@ -1,5 +1,6 @@
 """Checking a contender's output, so that a wrong sampler cannot win."""
 
+import importlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +17,8 @@ _WINDOWS, _WINDOW = 64, 2**10  # stretches of a long output that are judged, and
 _LEAST_DRAWS, _ENOUGH_DRAWS, _PATIENCE_SECONDS = 128, 1024, 0.02
 
 
-def _read(job: Job, result: Any, to_host: Callable[[Any], Array]) -> list[Array]:
-    outputs = [to_host(each) for each in (result if isinstance(result, tuple) else (result,))]
+def _read(job: Job, result: Any, as_array: Callable[[Any], Array]) -> list[Array]:
+    outputs = [as_array(each) for each in (result if isinstance(result, tuple) else (result,))]
     for output in outputs:
         if output.shape != job.shape:
             raise WrongOutputError(f"its shape is {output.shape}, and not {job.shape}")
@@ -46,6 +47,34 @@ def fault_of(
     ordered: bool = True,
 ) -> str | None:
     """Why the output is wrong, or None. `ordered` adds the slower tests of independence."""
+    return _fault(work, job, lambda: _read(job, call(), to_host), np.asarray, ordered)
+
+
+def fault_on_card(
+    work: Work,
+    job: Job,
+    call: Callable[[], Any],
+    detach: Callable[[Any], Any],
+    *,
+    ordered: bool = True,
+) -> str | None:
+    """`fault_of`, with CuPy's own kernels going over the output. Only the windows cross the bus."""
+    cupy = importlib.import_module("cupy")
+
+    def outputs() -> list[Array]:
+        return _read(job, call(), lambda output: cupy.from_dlpack(detach(output)))
+
+    there = job if job.x is None else job._replace(x=cupy.asarray(job.x))
+    return _fault(work, there, outputs, cupy.asnumpy, ordered)
+
+
+def _fault(
+    work: Work,
+    job: Job,
+    next_outputs: Callable[[], list[Array]],
+    fetch: Callable[[Array], Array],
+    ordered: bool,
+) -> str | None:
     parts: list[Array] = []
     beginnings, draws, deadline = set(), 0, time.monotonic() + _PATIENCE_SECONDS
     try:
@@ -54,9 +83,9 @@ def fault_of(
             or draws < _LEAST_DRAWS
             or (draws < _ENOUGH_DRAWS and time.monotonic() < deadline)
         ):
-            outputs = _read(job, call(), to_host)
-            beginnings.add(outputs[0][:_WINDOW].tobytes())
-            parts.append(_windows(work.evidence(job, outputs)))
+            outputs = next_outputs()
+            beginnings.add(fetch(outputs[0][:_WINDOW]).tobytes())
+            parts.append(fetch(_windows(work.evidence(job, outputs))))
             draws += len(parts[-1])
     except WrongOutputError as error:
         return str(error)

@@ -33,7 +33,10 @@ def _as_they_are(job: Job, outputs: list[Array]) -> Array:
 
 @dataclass(frozen=True)
 class Work:
-    """`job(size)` may round the size. `evidence` turns a call's outputs into draws from its law."""
+    """`job(size)` may round the size. `evidence` turns a call's outputs into draws from its law.
+
+    It is given NumPy arrays, or CuPy arrays, to which NumPy's functions pass the work on.
+    """
 
     title: str
     job: Callable[[int], Job]
@@ -54,11 +57,23 @@ def _activations(size: int) -> Job:
 
 def _kept(job: Job, outputs: list[Array]) -> Array:
     """Every output, the gradient too, must be x dropped by one mask and scaled."""
-    kept = outputs[0] != 0
+    kept: Array = outputs[0] != 0
     expected = job.x / np.float32(1 - RATE) * kept
     if not all((abs(output - expected) <= 1e-6 * expected).all() for output in outputs):
         raise WrongOutputError("its values are not x * mask / (1 - rate)")
-    return np.asarray(kept)
+    return kept
+
+
+def _rectified(size: int) -> Job:
+    """As after a ReLU. A zero can take another path through a divider, or through a branch."""
+    job = _activations(size)
+    job.x[1:] *= np.random.default_rng(5).integers(0, 2, size - 1, bool)  # never all zeros
+    return job
+
+
+def _kept_where_it_shows(job: Job, outputs: list[Array]) -> Array:
+    kept: Array = _kept(job, outputs)[job.x != 0]
+    return kept
 
 
 def _probs(classes: int) -> Array:
@@ -92,14 +107,13 @@ def _lighter_mass(job: Job, outputs: list[Array], *, logits: bool) -> Array:
     """
     if not ((outputs[0] >= 0) & (outputs[0] < job.x.shape[1])).all():
         raise WrongOutputError("it drew a class that does not exist")
-    masses = []
-    for row, drawn in zip(job.x, outputs[0], strict=True):
-        weights = np.exp(row) if logits else row
-        own = weights[int(drawn)]
-        share = _spread_within_class.random() * float(own) * np.count_nonzero(weights == own)
-        lighter = (weights * (weights < own)).sum(dtype=np.float64)
-        masses.append((lighter + share) / weights.sum(dtype=np.float64))
-    return np.array(masses)
+    weights = np.exp(job.x) if logits else job.x
+    own = np.take_along_axis(weights, outputs[0].astype(np.int64)[:, None], axis=1)
+    spread = np.asarray(_spread_within_class.random(len(weights)), like=weights)
+    share = spread * own[:, 0] * (weights == own).sum(axis=1)
+    lighter = (weights * (weights < own)).sum(axis=1, dtype=np.float64)
+    masses: Array = (lighter + share) / weights.sum(axis=1, dtype=np.float64)
+    return masses
 
 
 def _count_rows(size: int) -> Job:
@@ -119,6 +133,9 @@ WORKS = {
     ),
     "bernoulli": Work("Bernoulli", _plain("bool", stats.bernoulli(CHANCE)), value_bytes=1),
     "dropout": Work("dropout float32", _activations, target=5, evidence=_kept),
+    "dropout-half-zeros": Work(
+        "dropout, half zeros", _rectified, target=5, evidence=_kept_where_it_shows
+    ),
     "dropout-gradient": Work(
         "dropout, then its gradient", _activations, target=4, evidence=_kept, value_bytes=8
     ),
@@ -152,3 +169,8 @@ WORKS = {
 #: The experiment has sizes of its own, and is left out of rankings.
 EXPERIMENT, EXPERIMENT_SIZES = "scaling", (4_000_000, 8_000_000)
 QUICK_SIZES = (100, 2**13, 2**18)
+
+
+def operation(work: str) -> str:
+    """What a library is asked to do: the work's name, less what only describes the job."""
+    return work.partition("-float")[0].removesuffix("-half-zeros")

@@ -8,7 +8,7 @@ import scipy
 from scipy.stats import sampling
 
 from workbench.timing.libraries.base import Library, Ways
-from workbench.timing.works import CHANCE, RATE, TRIALS, WORKS, Job
+from workbench.timing.works import CHANCE, RATE, TRIALS, WORKS, Job, operation
 
 _KEEP = 1 - RATE
 
@@ -54,7 +54,7 @@ def _shared_ways(xp: Any, rng: Any, work: str, job: Job) -> Ways:
         "binomial": {"binomial": lambda: rng.binomial(TRIALS, CHANCE, n)},
         "scaling": {"multiply": lambda: scaled_mask(False), "divide": lambda: scaled_mask(True)},
     }
-    return table.get(work.partition("-float")[0], {})
+    return table.get(operation(work), {})
 
 
 def numpy_peer(device: str) -> Library | None:
@@ -95,7 +95,7 @@ def cupy_peer(device: str) -> Library:
     rng, legacy = cupy.random.default_rng(0), cupy.random.RandomState(0)
 
     def ways(work: str, job: Job) -> Ways:
-        n, dtype, kind = job.shape[0], job.dtype, work.partition("-float")[0]
+        n, dtype, kind = job.shape[0], job.dtype, operation(work)
         probs: Any = cupy.asarray(job.x) if work == "categorical" else None
         older: dict[str, Ways] = {
             "uniform": {"RandomState": lambda: legacy.random_sample(n, dtype)},

@@ -20,3 +20,4 @@ class Library(NamedTuple):
     ways: Callable[[str, Job], Ways]
     to_host: Callable[[Any], Array] = np.asarray
     versions: tuple[tuple[str, str], ...] = ()
+    detach: Callable[[Any], Any] = lambda output: output  # so that DLPack will take it

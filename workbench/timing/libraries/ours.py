@@ -6,7 +6,7 @@ from workbench import backends
 from workbench.generator import Generator
 from workbench.samplers.arguments import to_host
 from workbench.timing.libraries.base import Library, Ways
-from workbench.timing.works import CHANCE, RATE, TRIALS, Job
+from workbench.timing.works import CHANCE, RATE, TRIALS, Job, operation
 
 
 def backend(name: str) -> Library:
@@ -35,6 +35,6 @@ def backend(name: str) -> Library:
         }
         if work == "scaling":
             return {} if name == "numpy" else {"fused": calls["dropout"]}
-        return {"": calls[work.partition("-float")[0]]}
+        return {"": calls[operation(work)]}
 
     return Library(f"workbench {name}", "ours", ways, to_host, tuple(loaded.versions().items()))

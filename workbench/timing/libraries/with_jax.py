@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.timing.clock import Call
 from workbench.timing.libraries.base import Library, Ways
-from workbench.timing.works import CHANCE, RATE, TRIALS, Job
+from workbench.timing.works import CHANCE, RATE, TRIALS, Job, operation
 
 
 def _functions(jax: Any, job: Job) -> dict[str, Callable[[Any, Any], Any]]:
@@ -66,7 +66,7 @@ def peer(device: str) -> Library:
         return call_in_float64 if job.dtype == "float64" else call
 
     def ways(work: str, job: Job) -> Ways:
-        function = _functions(jax, job).get(work.partition("-float")[0])
+        function = _functions(jax, job).get(operation(work))
         generators = ("threefry2x32", "rbg") if function else ()
         return {name: compiled(function, job, name) for name in generators if function}
 

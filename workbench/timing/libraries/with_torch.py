@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from workbench.timing.libraries.base import Library, Ways
-from workbench.timing.works import CHANCE, RATE, TRIALS, Job
+from workbench.timing.works import CHANCE, RATE, TRIALS, Job, operation
 
 _MOST_TRIALS = 2**27
 
@@ -63,10 +63,11 @@ def peer(device: str) -> Library:
                 raise MemoryError("it holds every trial, and would need over 2 GB")
             law = torch.distributions.Multinomial(TRIALS, x, validate_args=False)
             return {"Multinomial": lambda: law.sample((n,))}
-        return table.get(work.partition("-float")[0], {})
+        return table.get(operation(work), {})
 
     versions = (
         ("PyTorch", str(torch.__version__)),
         ("PyTorch threads", str(torch.get_num_threads())),
     )
-    return Library("PyTorch", "peer", ways, lambda y: y.detach().cpu().numpy(), versions)
+    detach = torch.Tensor.detach
+    return Library("PyTorch", "peer", ways, lambda y: detach(y).cpu().numpy(), versions, detach)
