@@ -1,35 +1,175 @@
-"""Run the gpu tests and then the timings, from a checkout in which nothing is installed.
+"""Run the gpu tests and then the timings, in commands that each end by a deadline.
 
-It needs NumPy, SciPy, CuPy, Numba and pytest. Arguments are passed on to pytest.
+Repeat the command until it stops exiting 3. It then exits 0, or 1 if a test or a work failed or a
+target was missed; 2 means that it could not start. Every step is saved as it ends, and copied to
+the folder that OUT names. Other arguments are passed on to pytest.
+
+It needs a checkout, NumPy, SciPy, CuPy, Numba and pytest, and no installation.
 """
 
+import argparse
 import os
-import runpy
+import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
-import pytest
-
+STARTED = time.monotonic()
 ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(ROOT), str(ROOT / "benchmarks")]
+
+from gpu_progress import Progress, fingerprint  # noqa: E402
+from on_gpu import MUST_LEAD, meets_targets  # noqa: E402
+
+from workbench import backends, timing  # noqa: E402
+from workbench.timing.libraries import PEERS  # noqa: E402
+from workbench.timing.results import RECORDED  # noqa: E402
+from workbench.timing.worker import Worker, WorkerError, versions_of  # noqa: E402
+
+#: The works with a target come first, in case the time on the card runs out.
+WORKS = list(dict.fromkeys([*MUST_LEAD, *timing.WORKS]))
+TESTS = [
+    *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("tests/conformance/test_*.py")),
+    "tests/gpu",
+    "tests/timing/test_on_card.py",
+]
+PASSED, FAILED, CANNOT_START, UNFINISHED = range(4)
+PYTEST_USAGE_ERROR, NO_TEST_SELECTED = 4, 5
 
 
-def main() -> int:
-    os.chdir(ROOT)
-    sys.path.insert(0, str(ROOT))
-    from workbench import BackendUnavailableError, backends
-
-    try:
-        backends.load("cupy")
-    except BackendUnavailableError as error:
-        print(error, file=sys.stderr)
-        return 2
-    print("not run here: the CPU backends' tests, the host emulator, the lessons")
-    tests = pytest.main(["-q", "-m", "gpu", "tests/conformance", "tests/gpu", *sys.argv[1:]])
-    timings = runpy.run_path("benchmarks/on_gpu.py")["main"]()
-    print(
-        f"tests {'failed' if tests else 'passed'}; speed targets {'missed' if timings else 'met'}"
+def read_options(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
-    return int(bool(tests or timings))
+    add = parser.add_argument
+    add("--seconds", type=float, default=450, help="this command's deadline (450)")
+    add("--step-seconds", type=float, default=240, help="a longer step has failed (240)")
+    add("--folder", type=Path, default=ROOT / "build" / "gpu-run", help="(build/gpu-run)")
+    add("--resume", type=Path, metavar="FOLDER", help="also take what another machine saved")
+    add("--retry", action="store_true", help="try the failed steps again")
+    add("--restart", action="store_true", help="discard what was saved")
+    add("--work", action="append", choices=WORKS, metavar="NAME", help="time only these")
+    add("--peer", action="append", choices=PEERS, help="time only beside these")
+    add("--quick", action="store_true", help="small sizes and few rounds")
+    add("--backend", choices=backends.NAMES, default="cupy", help="a CPU's, to rehearse")
+    options, for_pytest = parser.parse_known_args(arguments)
+    if not (0 < options.seconds < 1e6 and 0 < options.step_seconds < 1e6):
+        parser.error("--seconds and --step-seconds must lie between 0 and a million")
+    if options.resume and options.restart:
+        parser.error("--restart would discard what --resume brings")
+    selection = ["-m", "gpu"] if options.backend == "cupy" else ["-k", options.backend]
+    options.pytest = [*selection, *for_pytest]
+    options.works = options.work or WORKS
+    return options
+
+
+def take_up(options: argparse.Namespace, versions: dict[str, str]) -> Progress:
+    """The saved steps that still hold for this code, card and plan."""
+    package = fingerprint(ROOT / "workbench")
+    card = versions.get("card", "no card")
+    progress = Progress(
+        "gpu" if options.backend == "cupy" else "cpu",
+        tested=f"{package} {fingerprint(ROOT / 'tests')} {' '.join(options.pytest)}",
+        timed=f"a {'quick' if options.quick else 'full'} run of {options.backend} "
+        f"beside {', '.join(options.peer or PEERS)} on {card}, from sources {package}",
+        folders=[options.folder, *([Path(os.environ["OUT"])] if os.environ.get("OUT") else [])],
+    )
+    if options.resume:
+        progress.take(options.resume)
+    for folder in [] if options.restart else progress.folders:
+        if progress.is_saved_in(folder):
+            progress.take(folder)
+    if options.retry:
+        progress.forget_failures()
+    progress.save()
+    return progress
+
+
+def run_tests(path: str, options: argparse.Namespace, seconds: float) -> str | None:
+    """Why they failed, or None."""
+    command = [sys.executable, "-u", "-m", "pytest", "-q", "--tb=short", path, *options.pytest]
+    try:
+        status = subprocess.run(command, cwd=ROOT, timeout=seconds).returncode
+    except subprocess.TimeoutExpired:
+        raise TimeoutError from None
+    if status == PYTEST_USAGE_ERROR:
+        raise ValueError(f"pytest cannot start with {' '.join(options.pytest)}")
+    return None if status in (0, NO_TEST_SELECTED) else f"pytest exited with status {status}"
+
+
+def run_step(
+    step: str, options: argparse.Namespace, progress: Progress, worker: Worker, seconds: float
+) -> None:
+    if step in TESTS:
+        progress.end_tests(step, run_tests(step, options, seconds))
+        return
+    plan = {"backends": [options.backend], "peers": options.peer, "quick": options.quick}
+    try:
+        progress.add_timings(worker.call(partial(timing.run, [step], **plan), seconds))
+    except WorkerError as error:
+        progress.fail_work(step, str(error))
+
+
+def advance(
+    options: argparse.Namespace, progress: Progress, worker: Worker, deadline: float
+) -> None:
+    steps = progress.left(TESTS, options.works)
+    for step in steps:
+        if step not in TESTS and any(map(progress.tests.get, steps)):
+            print("\nstopped before the timings, which a change that mends the tests may void")
+            return
+        start = time.monotonic()
+        if (seconds := min(deadline - start, options.step_seconds)) <= 0:
+            return
+        print(f"\n== {step}", flush=True)
+        try:
+            run_step(step, options, progress, worker, seconds)
+        except TimeoutError:
+            if seconds < options.step_seconds:
+                print("\nstopped at this command's deadline; the next one starts here")
+                return
+            end = progress.end_tests if step in TESTS else progress.fail_work
+            end(step, f"it took longer than --step-seconds, {seconds:g}")
+        print(f"saved, after {time.monotonic() - start:.0f} s", flush=True)
+
+
+def conclude(options: argparse.Namespace, progress: Progress) -> int:
+    results, failures = progress.results, progress.failures()
+    print("\nnot run here: the other backends' tests, the host emulator, the lessons")
+    print(f"saved in {' and '.join(map(str, progress.folders))}")
+    for step, why in failures.items():
+        print(f"FAILED {step}: {why}")
+    if left := progress.left(TESTS, options.works):
+        print(f"{len(left)} steps are left, from {left[0]}; run this command again")
+        return UNFINISHED
+    is_whole = options.backend == "cupy" and not (options.quick or options.work or options.peer)
+    met = True
+    if results:
+        print(results, *results.notes, sep="\n")
+        met = not is_whole or meets_targets(results)
+        if is_whole and not failures and not os.environ.get("OUT"):
+            results.save(RECORDED / "gpu.json")
+            print(f"recorded as {RECORDED / 'gpu.json'}")
+    print(f"finished; {len(failures)} steps failed{'' if met else ', and a target was missed'}")
+    return PASSED if met and not failures else FAILED
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options, worker = read_options(arguments), Worker()
+    deadline = STARTED + options.seconds
+    try:
+        versions = worker.call(partial(versions_of, options.backend), deadline - time.monotonic())
+        progress = take_up(options, versions)
+        advance(options, progress, worker, deadline)
+        return conclude(options, progress)
+    except TimeoutError:
+        print(f"the backend did not start in {options.seconds:g} seconds", file=sys.stderr)
+    except (WorkerError, ValueError, OSError) as error:
+        print(error, file=sys.stderr)
+    finally:
+        worker.stop()
+    return CANNOT_START
 
 
 if __name__ == "__main__":
