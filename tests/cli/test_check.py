@@ -1,4 +1,8 @@
+import subprocess
+import sys
+
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -89,6 +93,54 @@ def test_multinomial():
     assert check("m.csv", "multinomial(10, [0.3, 0.3, 0.4])").exit_code == 1
 
 
+@pytest.mark.parametrize(
+    ("names", "column"),
+    [([0], []), ([0, 1, 2], ["--column", "all"]), ([2023, 2024], ["--column", "2"])],
+)
+@pytest.mark.parametrize("size", [3, 600])
+def test_a_header_of_numbers_never_fails_a_fair_die(names, column, size):
+    rolls = np.random.default_rng(0).integers(1, 7, (size, len(names)))
+    pd.DataFrame(rolls, columns=names).to_csv("die.csv", sep=";", index=False)
+    arguments = ["die.csv", "randint(1, 7)", *column]
+    result = check(*arguments)
+    assert result.exit_code == 2
+    assert all(words in result.stderr for words in ("line 1", "--header", "--no-header"))
+    assert check(*arguments, "--no-header").exit_code == 1
+    assert check(*arguments, "--header").exit_code == (0 if size == 600 else 3)
+
+
+def test_a_loaded_die_fails_whatever_its_first_row():
+    pd.Series(np.random.default_rng(0).integers(1, 6, 600)).to_csv("die.csv", index=False)
+    assert check("die.csv", "randint(1, 7)").exit_code == 1
+
+
+def test_a_first_row_that_gets_the_values_refused(tmp_path):
+    (tmp_path / "coin.csv").write_text(f"0;{2**53}\n0;520\n1;480\n")
+    result = check("coin.csv", "[0.5, 0.5]", "--counts", "2")
+    assert result.exit_code == 2
+    assert all(words in result.stderr for words in ("counts must sum", "--header"))
+
+
+def test_a_harmless_header_of_numbers_is_kept_and_named(normals):
+    pd.Series(normals).to_csv("z.csv.gz", index=False)
+    assert check("z.csv.gz", "norm", "--report", "z.json").exit_code == 0
+    report = wb.Report.load("z.json")
+    assert report.n == normals.size + 1
+    assert "--header" in report.notes[0].message
+
+
+def test_encoding_and_thousands(tmp_path):
+    (tmp_path / "coin.csv").write_text('côté,n\n0,"1,020"\n1,980\n', encoding="cp1252")
+    options = ["--counts", "n", "--encoding", "cp1252", "--thousands", ",", "--report", "c.json"]
+    assert check("coin.csv", "[0.5, 0.5]", *options).exit_code == 0
+    assert wb.Report.load("c.json").n == 2_000
+
+
+def test_only_text_needs_pandas():
+    code = "import sys, workbench.cli.reading.files; sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_names_stay_text(tmp_path, normals):
     np.savetxt("[red]z.txt", normals, header="[/bold]<script>\x1b[2J", comments="")
     result = check("[red]z.txt", "norm", "--report", "z.html")
@@ -105,6 +157,7 @@ def test_names_stay_text(tmp_path, normals):
     [
         (["absent.csv", "norm"], "absent.csv: No such file"),
         (["book.xlsx", "norm"], "save its sheet as CSV"),
+        (["z.npy.gz", "norm"], "unpack it first"),
         (["z.json", "gauss(0, 1)"], "A law is one of"),
         (["z.json", "norm(0, -1)"], "Error"),
         (["z.json", "[0.5, 0.4]"], "Error"),

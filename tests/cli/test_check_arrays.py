@@ -1,3 +1,4 @@
+import contextlib
 import io
 import zipfile
 
@@ -85,3 +86,25 @@ def test_a_damaged_archive_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="damaged"):
         read_file(path, Request())
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_changed_value_fails_the_crc(tmp_path, save):
+    path = tmp_path / "a.npz"
+    save(path, np.random.default_rng(0).random(10_000))
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        read_file(path, Request())
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_no_changed_byte_of_an_archive_changes_the_values(tmp_path, save):
+    path = tmp_path / "a.npz"
+    save(path, GRID)
+    whole = path.read_bytes()
+    for index, byte in enumerate(whole):
+        path.write_bytes(whole[:index] + bytes([byte ^ 0x11]) + whole[index + 1 :])
+        with contextlib.suppress(ValueError, OSError):
+            assert read_file(path, Request()).values.tolist() == GRID.tolist()

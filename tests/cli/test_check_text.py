@@ -1,3 +1,6 @@
+import bz2
+import gzip
+import lzma
 import re
 
 import numpy as np
@@ -15,8 +18,8 @@ COIN = {"labels": frozenset({"heads", "tails", "on edge"})}
 
 @pytest.fixture
 def read(tmp_path):
-    def read_text(text, **options):
-        path = tmp_path / "data.csv"
+    def read_text(text, name="data.csv", **options):
+        path = tmp_path / name
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return read_file(path, Request(**options))
 
@@ -53,6 +56,29 @@ def read(tmp_path):
         (",0\n0,1.52\n1,-0.5\n2,3\n", {"columns": ("0",)}),
         ("1.52 -0.5 3 ", {"columns": ("all",)}),
         ("1.52 -0.5\n3\n", {"columns": ("all",)}),
+        ("2024\n1.52\n-0.5\n3\n", {"header": True}),
+        ("x\n1.52\n-0.5\n3\n", {"header": True}),
+        ("Run 3 of 4\n0,1\n7,1.52\n8,-0.5\n9,3\n", {"header": True, "columns": ("1",)}),
+        ("# x\n1.52\n-0.5\n3\n", {"header": False}),
+        ("state,x\nSD,1.52\nND,-0.5\nmean,3\n", X),
+        ("method,x\nmean,1.52\nmedian,-0.5\nmean,3\n", {"columns": ("2",)}),
+        ("x,,,\n1.52,,mean,0.01\n-0.5,,sd,1.2\n3,,n,3\n,,max,3\n", X),
+        ("x,,,\n1.52,,mean,0.01\n-0.5\n3\n", X),
+        ("x\n1.52,,mean,0.01\n-0.5\n3\n", X),
+        ("x;;mean;1,34\n1,52;;;\n-0,5;;;\n3;;;\n", X | COMMA),
+        ("x,tags\n1.52,1;2\n-0.5,3;4\n3,5;6\n", X),
+        ("a|b,1.52\nc|d,-0.5\ne|f,3\n", {"columns": ("2",)}),
+        ("x tags\n1.52 a;b\n-0.5 c;d\n3 e;f\n", X),
+        ("name;x\nLee, Ann;1.52\nLi, Bo;-0.5\nRay, Cy;3\n", {}),
+        ('note,x\n"two\nlines",1.52\n5" nail,-0.5\n,3\n', X),
+        ("1.52\n-0.5\n3\n# seed 1\n#\n# made by me, today\n# a, b\n# c, d\n", {}),
+        ("# n x\n1 1.52\n2 -0.5\n3 3\n# 4\n", X),
+        ("x values\n# n m x\n1 7 1.52\n2 8 -0.5\n3 9 3\n", X),
+        ("id,x\n# 1,1.52\n# 2,-0.5\n# 3,3\n", X),
+        ("x\ty\n17\t1.52\t1\n4\t-0.5\t2\n9\t3\t3\n", X),
+        ("x\nMazda RX4\t1.52\nDatsun 710\t-0.5\nValiant\t3\n", X),
+        ("Größe\n1.52\n-0.5\n3\n".encode("cp1252"), {"encoding": "cp1252"}),
+        ("n\tx\r\n1\t1.52\r\n2\t-0.5\r\n3\t3\r\n".encode("utf-16"), X | {"encoding": "utf-16"}),
     ],
 )
 def test_every_form_gives_the_clean_values(read, text, options):
@@ -102,6 +128,29 @@ def test_every_form_gives_the_clean_values(read, text, options):
         ("side\nheads\nNA\n", COIN, "line 3: a value is missing"),
         ("x\nGröße\n1\n".encode("cp1252"), {}, "line 2 is not UTF-8"),
         ("1\n2\n".encode("utf-16"), {}, "line 1 is not UTF-8"),
+        ("1\n2\n".encode("utf-16-le"), {}, "--encoding utf-16"),
+        ("1\n2\0\0005\n3\n", {}, "line 2 is not UTF-8"),
+        ("1\n", {"encoding": "klingon"}, "--encoding must be"),
+        ("1\n", {"thousands": ",", "decimal": ","}, "--thousands must be"),
+        ('919\n"1,204"\n950\n', {}, "--decimal , if it is 1.204, or --thousands , if it is 1204"),
+        ("1,204\n1,350\n", {}, "--thousands ,"),
+        ("919\n1,20\n", {"thousands": ","}, "line 2: '1,20' is not a number"),
+        ("2023-24\n1\n2\n", {}, "If line 1 is a header, pass --header"),
+        ("2023,2024\n1.5,2.5\n3.5,4.5\n", {"columns": ("2024",)}, "pass --header"),
+        ("x\n1\n2\n", {"header": False}, "line 1: 'x' is not a number"),
+        ("x,\n1,52\n1,61\n", X, "--decimal ,"),
+        ("x,y\n1.5,2\n3.5\n4.5,6\n7,8\n", X, "line 3: a value is missing"),
+        ("x,,,\n1.5,,mean,2\n2.5,,,\n3.5,,,\n", {}, "line 2: there are too many cells"),
+        ("x\ty\n1\t2\t3\n1\t4\t5\n", X, "no column 'x'"),
+        ('n,x\n"a\nb",1\nc,oops\n', X, "line 4, column 2"),
+        ('n,x\n"a,1\nb,2\n"c,3\nd,4\n', X, "line 2 has a stray quote"),
+        ("1\n2\ncrashed\n", {}, "line 3: 'crashed' is not a number"),
+        ("n,x\na,1.5\nb,2.5\nMean,2.0\n", X, "line 4: 'Mean' starts a summary"),
+        ("n,x\n" + "a,1\nb,3\n" * 6 + "Count,12\nSD:,1.04\n", X, "line 15: 'SD:' starts a summary"),
+        ("n,x\nmean,2.33\na,1\nb,2\nc,4\n", X, "line 2: 'mean' starts a summary"),
+        ("n,m,x\na,b,1\nc,d,2\n,TOTAL,99\n", X, "line 4: 'TOTAL' starts a summary"),
+        ("x,n\nheads,5\ntails,4\nTotal,9\n", COIN | X | {"counts": "n"}, "starts a summary"),
+        ("n,x\na,heads\nb,tails\nSum,2\n", COIN | X, "line 4: 'Sum' starts a summary"),
     ],
 )
 def test_a_refusal_names_the_cause(read, text, options, message):
@@ -121,6 +170,79 @@ def test_lines_that_are_not_data_are_named(read):
     assert "line 5;" in blank
     assert "lines 4 to 6" in span
     assert read("1\n2\n").notes == []
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "note"),
+    [
+        ("1\n2\n# done\n", {}, "comment: line 3."),
+        ("state,x\nND,1\nSD,5\nNE,2\n", X, "like a summary: line 3."),
+        ("x\n7\t1\n4\t2\n", X, "R's row names"),
+        ("0\n1\n2\n", {}, "line 1 ('0'). If pandas wrote it"),
+    ],
+)
+def test_a_doubtful_line_is_named(read, text, options, note):
+    assert note in " ".join(read(text, **options).notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('919\n"1,204"\n"1,000,000.5"\n', {"thousands": ","}),
+        ("919\n1,204\n1,000,000.5\n", {"thousands": ","}),
+        ('n,x\n1,919\n2,"1,204"\n3,"1,000,000.5"\n', X | {"thousands": ","}),
+        ("919\n1.204\n1.000.000,5\n", {"thousands": "."}),
+        ("919\n1 204\n1\u202f000\u202f000,5\n", COMMA | {"thousands": " "}),
+        ("919\n1'204\n1’000’000.5\n", {"thousands": "'"}),
+    ],
+)
+def test_thousands(read, text, options):
+    assert read(text, **options).values.tolist() == [919, 1204, 1_000_000.5]
+
+
+def test_floats_come_back_bit_for_bit(read):
+    values = np.random.default_rng(0).normal(size=40_000) * np.logspace(-300, 300, 40_000)
+    assert read("\n".join(map(repr, values.tolist()))).values.tobytes() == values.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "dtype"),
+    [(-1, 2**53 + 1, "int64"), (2**53 + 1, 2**64 - 1, "uint64"), (0.5, 2**60, "float64")],
+)
+@pytest.mark.parametrize("between", [0, 20_000])
+def test_large_integers_stay_exact(read, first, last, dtype, between):
+    written = [first, *[1] * between, last]
+    values = read("\n".join(map(str, written))).values
+    assert (values.tolist(), values.dtype) == (written, dtype)
+
+
+def test_labels_that_pandas_would_convert_stay_words(read):
+    labels = ["NA", "None", "nan", "null", "True", "007"]
+    assert read("\n".join(labels), labels=frozenset(labels)).values.tolist() == labels
+
+
+@pytest.mark.parametrize("mark", [" ", ",", "\t"])
+def test_one_long_line_of_values(read, mark):
+    values = np.arange(30_000) + 0.5
+    text = "draws\n" + "".join(f"{value}{mark}" for value in values) + "\n"
+    np.testing.assert_array_equal(read(text, columns=("all",)).values, values)
+
+
+def test_lines_are_counted_across_blocks(read):
+    with pytest.raises(ValueError, match="line 30003: there are too many cells"):
+        read('n,x\n"a\nb",1\n' + "c,2\n" * 29_999 + "d,3,4\n", **X)
+
+
+@pytest.mark.parametrize(("name", "packer"), [("a.txt.gz", gzip), ("a.bz2", bz2), ("A.XZ", lzma)])
+def test_compressed_text(read, monkeypatch, name, packer):
+    packed = packer.compress(b"x\n1.52\n-0.5\n3\n")
+    assert read(packed, name).values.tolist() == VALUES
+    for damaged in (packed[:-5], packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:], b"1\n2\n"):
+        with pytest.raises(ValueError, match="damaged"):
+            read(damaged, name)
+    monkeypatch.setattr(rows, "MOST_BYTES", 1000)
+    with pytest.raises(ValueError, match="1,000 bytes"):
+        read(packer.compress(b"1\n" * 1000), name)
 
 
 def test_what_a_broken_sampler_prints_is_kept(read):
@@ -169,6 +291,7 @@ def test_rows_of_a_multinomial(read):
         (rows, "MOST_BYTES", "bytes"),
         (rows, "MOST_LINES", "lines"),
         (rows, "MOST_LINE_CHARACTERS", "characters"),
+        (rows, "MOST_PADDED_CELLS", "cells"),
         (table, "MOST_VALUES", "values"),
         (table, "MOST_COLUMNS", "columns"),
     ],

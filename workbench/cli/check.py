@@ -1,6 +1,7 @@
 """`workbench check`"""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +39,16 @@ def check(
     decimal: Annotated[
         str | None, typer.Option(help="The decimal mark of a text file: '.' or ','.")
     ] = None,
+    thousands: Annotated[
+        str | None, typer.Option(help="The mark that groups digits, as in 1,204.")
+    ] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether the first row names the columns."),
+    ] = None,
+    encoding: Annotated[
+        str, typer.Option(help="That of a text file, such as cp1252 or utf-16 from Excel.")
+    ] = "UTF-8",
     rounding: Annotated[
         str | None,
         typer.Option(help="The step (0.01) or dtype (float32) that the values were rounded to."),
@@ -54,6 +65,7 @@ def check(
     """
     import workbench as wb
     from workbench.cli.reading.files import read_file
+    from workbench.cli.reading.first_row import judge_unless_header_decides
     from workbench.cli.reading.law import read_law
     from workbench.cli.reading.request import Request, printable
     from workbench.validation.findings import Finding
@@ -67,19 +79,22 @@ def check(
             columns=tuple(column or ()),
             counts=counts,
             decimal=decimal,
+            thousands=thousands,
+            header=header,
+            encoding=encoding,
             labels=written.labels,
             row_length=written.row_length,
             bfloat16=rounding == "bfloat16",
         )
         data = read_file(file, request)
-        result = wb.check(
-            data.values,
-            written.law,
-            counts=data.counts,
+        judge = partial(
+            wb.check,
+            law=written.law,
             rounding=None if rounding is None else _step_or_dtype(rounding),
             ordered=not unordered,
             alpha=alpha,
         )
+        result = judge_unless_header_decides(data, judge)
 
     origin = ", ".join(filter(None, [printable(file.name), data.part]))
     notes = [Finding("file", "note", " ".join(data.notes))] if data.notes else []

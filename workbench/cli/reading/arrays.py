@@ -91,6 +91,8 @@ def _read_member(
         if member.compress_type != zipfile.ZIP_STORED:
             stream.seek(0)
             return npy.read_array(stream, allow_pickle=False).view(header.dtype)
+        while stream.read(2**20):  # zipfile checks the CRC at the end, which mapping would skip
+            pass
     with path.open("rb") as raw:
         raw.seek(member.header_offset)
         lengths = _ZIP_ENTRY.unpack(raw.read(_ZIP_ENTRY.size))

@@ -1,22 +1,27 @@
 """Which columns of a table to read. Where there is a choice, it is the user's."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from workbench.cli.reading.cells import is_numeric
 from workbench.cli.reading.layout import Layout
 from workbench.cli.reading.request import Request, listed, quoted
 
 
-def column_name(layout: Layout, index: int) -> str:
-    name = layout.names[index]
-    return f"{index + 1} ({quoted(name)})" if name else str(index + 1)
+class Columns(NamedTuple):
+    values: list[int]
+    counts: list[int]  # one, or none
+    width: int  # of the table around them
+    description: str
+    every_cell: bool = False
 
 
 def column_names(layout: Layout, indices: Sequence[int]) -> str:
-    return listed([column_name(layout, index) for index in indices])
+    names = layout.names
+    return listed([f"{i + 1} ({quoted(names[i])})" if names[i] else i + 1 for i in indices])
 
 
-def find_column(layout: Layout, wanted: str) -> int:
+def _find_column(layout: Layout, wanted: str) -> int:
     exact = [index for index, name in enumerate(layout.names) if name == wanted]
     named = exact or [i for i, name in enumerate(layout.names) if name.lower() == wanted.lower()]
     if len(named) > 1:
@@ -26,7 +31,7 @@ def find_column(layout: Layout, wanted: str) -> int:
     if wanted.isdecimal() and 1 <= int(wanted) <= len(layout.names):
         return int(wanted) - 1
     present = column_names(layout, range(len(layout.names)))
-    unnamed = "" if layout.header else ", and no header names them all"
+    unnamed = "" if layout.header else f", and no header names them all{layout.header_advice}"
     raise ValueError(f"it has no column {quoted(wanted)}; its columns are {present}{unnamed}")
 
 
@@ -45,16 +50,16 @@ def _numbers_the_rows(layout: Layout, index: int) -> bool:
     return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
 
 
-def value_columns(layout: Layout, request: Request, counted: int | None) -> list[int]:
+def _value_columns(layout: Layout, request: Request, counted: list[int]) -> list[int]:
     if request.columns:
-        chosen = [find_column(layout, wanted) for wanted in request.columns]
-        if counted in chosen or len(set(chosen)) < len(chosen):
+        chosen = [_find_column(layout, wanted) for wanted in request.columns]
+        if len({*chosen, *counted}) < len(chosen + counted):
             raise ValueError("--column and --counts name one column twice")
         return chosen
     present = [
         index
         for index, name in enumerate(layout.names)
-        if index != counted and (name or any(_first_cells(layout, index)))
+        if index not in counted and (name or any(_first_cells(layout, index)))
     ]
     if not present:
         raise ValueError("it has no column of values besides the counts")
@@ -72,3 +77,17 @@ def value_columns(layout: Layout, request: Request, counted: int | None) -> list
         advice += f" (column {usable[0] + 1} may only number the rows)"
     line = layout.first_rows[0].line
     raise ValueError(f"from line {line} its columns are {column_names(layout, present)}; {advice}")
+
+
+def choose_columns(layout: Layout, request: Request) -> Columns:
+    width = len(layout.names)
+    if request.every_cell and "all" not in layout.names:
+        if request.counts is not None or request.row_length > 1:
+            raise ValueError("--column all goes with neither --counts nor a multinomial")
+        return Columns([0], [], width, "every cell", every_cell=True)
+    counts = [] if request.counts is None else [_find_column(layout, request.counts)]
+    values = _value_columns(layout, request, counts)
+    description = f"column{'s' * (len(values) > 1)} {column_names(layout, values)}" * (width > 1)
+    if request.chooses and layout.header:  # an empty heading parts the table from side cells
+        width = [*layout.names, ""].index("", max(values + counts) + 1)
+    return Columns(values, counts, width, description)

@@ -1,165 +1,159 @@
 """Where a table's title and header end, and its data begins."""
 
-from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from statistics import mode
+from typing import NamedTuple
 
 from workbench.cli.reading.cells import is_numeric
 from workbench.cli.reading.request import Request, quoted
-from workbench.cli.reading.rows import HEAD_ROWS, Row, TextFile
+from workbench.cli.reading.rows import TextFile
+from workbench.cli.reading.separator import HEAD_ROWS
 
-_MOST_HEAD_CELLS = 2**18
+_MOST_HEAD_CELLS = 2**21
 
 
-@dataclass(frozen=True)
-class Layout:
-    titles: list[Row]
-    header: Row | None
-    names: list[str]  # one a column, and empty where the header gives none
-    first_rows: list[Row]
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # without a comment's mark, or the empty cells that pad a spreadsheet's row
+    length: int  # with that padding
+    comment: bool
+
+    def is_numbering(self, skipped: int = 0) -> bool:
+        """As pandas heads unnamed columns, after an empty cell for its index."""
+        return self.cells == [""] * skipped + [str(i) for i in range(self.length - skipped)]
 
 
 def _head(file: TextFile) -> list[Row]:
-    head, cells = [], 0
-    for row in islice(file.rows(), HEAD_ROWS):
-        head.append(row)
-        cells += len(row.cells)
-        if cells > _MOST_HEAD_CELLS:
-            break
+    rows = chain.from_iterable(zip(*block.filled(), strict=True) for block in file.blocks())
+    head = []
+    for line, padded, length in islice(rows, min(HEAD_ROWS, 2 + _MOST_HEAD_CELLS // file.width)):
+        cells = padded.tolist()
+        if comment := line in file.comments[: int(line)]:
+            cells[0] = cells[0].removeprefix("# ")
+            cells = cells[cells[0] == "#" :]
+        while cells and not cells[-1]:
+            cells.pop()
+        head.append(Row(int(line), cells, int(length), comment))
     return head
 
 
-def _is_comment(row: Row) -> bool:
-    """As `numpy.savetxt` writes its header."""
-    return row.cells[0].startswith("# ")
-
-
-def _names(row: Row) -> list[str]:
-    return [row.cells[0].removeprefix("# "), *row.cells[1 : row.width]]
-
-
-def _joined_comment(row: Row) -> Row:
-    """Undo the split of "# x y" after its mark."""
-    if row.cells[0] != "#" or len(row.cells) == 1:
-        return row
-    return Row(row.line, [f"# {row.cells[1]}", *row.cells[2:]])
-
-
-class _Head:
-    """The first rows of a file, of which the lower half is taken to show the table's shape."""
+class Layout:
+    """Decided on the first rows, of which the lower half is taken to show the table's shape."""
 
     def __init__(self, file: TextFile, request: Request) -> None:
-        rows = _head(file)
-        if not rows:
+        self._file, self._request, self._rows = file, request, _head(file)
+        if not self._rows:
             raise ValueError("it holds no values")
-        self.rows = list(map(_joined_comment, rows)) if file.separator == " " else rows
-        self.file, self.request = file, request
-        lower = self.rows[len(rows) // 2 :]
-        self.width = mode(row.width for row in lower)
-        self.padded_width = max(self.width, mode(len(row.cells) for row in lower))
+        table = [row for row in self._rows if not row.comment] or self._rows
+        self._width = mode(len(row.cells) for row in table[len(table) // 2 :])
+        self._length = max(self._width, mode(row.length for row in table[len(table) // 2 :]))
+
+        header, start = self._split()
+        self.header = None if header is None else self._rows[header]
+        self.titles = self._rows[: start if header is None else header]
+        below = self._rows[start:]
+        self.first_rows = [row for row in below if not row.comment] or below
+        if not self.first_rows:
+            raise ValueError("it holds a header but no values")
+        self.top = self.header.line if self.header else self.first_rows[0].line - 1
+        # If every row starts as a comment does, none is one.
+        self.comments = [
+            n for n in file.comments if n > self.top and not self.first_rows[0].comment
+        ]
+        self.has_row_names = header is not None and self._omits_row_names(header)
+        if self.header is None:
+            widths = (min(len(row.cells), self._length) for row in self.first_rows)
+            self.names = [""] * max(self._width, 1, *widths)
+        else:
+            self.names = [""] * self.has_row_names + self.header.cells
+        if request.decimal is None and request.thousands is None:
+            self._refuse_ambiguous_commas()
+        if request.decimal != "." and file.head.separator == ",":
+            self._refuse_split_numbers()
+
+    @property
+    def header_advice(self) -> str:
+        if self.header is not None or self._request.header is not None:
+            return ""
+        return f". If line {self.first_rows[0].line} is a header, pass --header"
+
+    def _spans(self, row: Row) -> bool:
+        return max(1, self._width) <= len(row.cells) <= self._length
 
     def _is_data(self, row: Row) -> bool:
-        if _is_comment(row):
-            return False
         # A row of another width, such as the title "Run 3", is judged by how it starts.
-        cells = row.cells if self._spans_the_table(row) else row.cells[:1]
-        return any(cell in self.request.labels or is_numeric(cell) for cell in cells)
+        cells = row.cells if self._spans(row) else row.cells[:1]
+        return not row.comment and any(c in self._request.labels or is_numeric(c) for c in cells)
 
-    def _spans_the_table(self, row: Row) -> bool:
-        return max(1, self.width) <= row.width <= self.padded_width
-
-    def omits_row_names(self, index: int) -> bool:
-        """R's write.table gives the column of row names no heading."""
-        if not 0 < self.rows[index].width == self.width - 1 or index + 1 == len(self.rows):
+    def _omits_row_names(self, index: int) -> bool:
+        """R's write.table gives the column of row names no heading, and repeats no name."""
+        row, below = self._rows[index], self._rows[index + 1 :]
+        padded = row.length > len(row.cells) + row.comment
+        if padded or len(row.cells) != self._width - 1 or not any(map(self._is_data, below[:1])):
             return False
-        below = self.rows[index + 1]
-        if self.file.line(below.line).startswith('"'):
-            return self.file.line(self.rows[index].line).startswith('"') and self._is_data(below)
-        return self.file.separator != "," and below.cells[0] == "1"
+        if self._file.line(below[0].line).startswith('"'):
+            return self._file.line(row.line).startswith('"')
+        names = [name for row in below for name in row.cells[:1]]
+        if self._file.head.separator == "," or len(set(names)) < len(below):
+            return False
+        return all(name.isdecimal() or not is_numeric(name) for name in names)
 
     def _could_be_header(self, index: int) -> bool:
-        return self._spans_the_table(self.rows[index]) or self.omits_row_names(index)
-
-    def _named_header(self) -> int | None:
-        asked = [*self.request.columns, self.request.counts]
-        wanted = {name for name in asked if name and not name.isdecimal()} - self.request.labels
-        for index, row in enumerate(self.rows):
-            if wanted.intersection(_names(row)) and self._could_be_header(index):
-                return index
-        return None
-
-    def _is_numbered_header(self, index: int) -> bool:
-        """pandas heads unnamed columns ",0,1,2"."""
-        cells = self.rows[index].cells
-        return len(cells) > 1 and cells == ["", *map(str, range(len(cells) - 1))]
+        return self._spans(self._rows[index]) or self._omits_row_names(index)
 
     def _is_header_above(self, index: int) -> bool:
         """Of two like rows of words, the lower may be damaged data, so it is not the header."""
-        upper, lower = self.rows[index - 1], self.rows[index]
-        if _is_comment(upper) or upper.line + 1 != lower.line or upper.width != lower.width:
+        upper, lower = self._rows[index - 1], self._rows[index]
+        if upper.comment or upper.line + 1 != lower.line or len(upper.cells) != len(lower.cells):
             return False
-        return upper.width > 1 or " " not in upper.cells[0]
+        return len(upper.cells) > 1 or " " not in upper.cells[0]
 
-    def split(self) -> tuple[int | None, int]:
+    def _split(self) -> tuple[int | None, int]:
         """The indices of the header, if there is one, and of the first row of data."""
-        if (named := self._named_header()) is not None:
-            return named, named + 1
-        start = next((i for i, row in enumerate(self.rows) if self._is_data(row)), None)
+        rows, request = self._rows, self._request
+        if request.header is False:
+            table = (i for i, row in enumerate(rows) if self._spans(row) or self._is_data(row))
+            return None, next((i for i in table if not rows[i].comment), 0)
+        named = [i for i, row in enumerate(rows) if request.names.intersection(row.cells)]
+        padded = [i for i in named if rows[i].length >= self._width]  # over side cells
+        for header in [*filter(self._could_be_header, named), *padded]:
+            return header, header + 1
+        start = next((i for i, row in enumerate(rows) if self._is_data(row)), None)
         if start is None:
-            kind = "the law's labels" if self.request.labels else "numbers"
-            last = self.rows[-1].line
+            kind = "the law's labels" if request.labels else "numbers"
             raise ValueError(
-                f"no row of {kind} was found up to line {last}, {quoted(self.file.line(last))}"
+                f"no row of {kind} was found up to line {self._file.cite(rows[-1].line)}"
             )
-        if self._is_numbered_header(start):
+        if rows[start].is_numbering(skipped=1):
             return start, start + 1
-        header = next((i for i in reversed(range(start)) if self._could_be_header(i)), None)
-        if header is None:
-            while start and not self.rows[start - 1].width:  # missing values, not titles
-                start -= 1
-            return None, start
-        while header and self._is_header_above(header):
-            header -= 1
-        return header, header + 1
+        for header in filter(self._could_be_header, reversed(range(start))):
+            while header and self._is_header_above(header):
+                header -= 1
+            return header, header + 1
+        if request.header:
+            return start, start + 1
+        while start and not rows[start - 1].cells:  # missing values, not titles
+            start -= 1
+        return None, start
 
+    def _refuse_ambiguous_commas(self) -> None:
+        # "face,count" settles it, but "Height, m" may be one heading.
+        settled = self.header and self.names[1:] and ", " not in self._file.line(self.header.line)
+        if self._file.head.commas_are_ambiguous and not settled:
+            line = next((row for row in self.first_rows if row.cells[1:]), self.first_rows[0]).line
+            raise ValueError(
+                f"line {line}: the comma in {quoted(self._file.line(line))} may be part of a "
+                "number; pass --decimal , if it is a decimal comma, --thousands , if it groups "
+                f"digits, or --decimal . if it separates columns{self.header_advice}"
+            )
 
-def _refuse_ambiguous_commas(file: TextFile, layout: Layout) -> None:
-    # "face,count" settles it, but "Height, m" may be one heading.
-    if layout.header is not None and ", " not in file.line(layout.header.line):
-        return
-    row = next((row for row in layout.first_rows if row.width > 1), layout.first_rows[0])
-    raise ValueError(
-        f"line {row.line}: the comma in {quoted(file.line(row.line))} may be part of a number; "
-        "pass --decimal , if it is a decimal comma, or --decimal . if it separates columns"
-    )
-
-
-def _refuse_split_numbers(file: TextFile, layout: Layout) -> None:
-    """Under the header "name,x", the row "Ann,1,52" has an unquoted decimal comma."""
-    if layout.header is not None or not layout.titles:
-        return
-    above, row = layout.titles[-1], layout.first_rows[0]
-    if 1 < above.width < row.width and above.line + 1 == row.line:
-        raise ValueError(
-            f"line {row.line} has {row.width} cells, but line {above.line} names {above.width}; "
-            "put numbers with a decimal comma in quotes, or pass --decimal . if there are none"
-        )
-
-
-def find_layout(file: TextFile, request: Request) -> Layout:
-    head = _Head(file, request)
-    header, start = head.split()
-    first_rows = head.rows[start:]
-    if not first_rows:
-        raise ValueError("it holds a header but no values")
-    if header is None:
-        width = max(head.width, *(min(row.width, head.padded_width) for row in first_rows))
-        layout = Layout(head.rows[:start], None, [""] * width, first_rows)
-    else:
-        names = [""] * head.omits_row_names(header) + _names(head.rows[header])
-        layout = Layout(head.rows[:header], head.rows[header], names, first_rows)
-    if request.decimal is None and file.commas_are_ambiguous:
-        _refuse_ambiguous_commas(file, layout)
-    if request.decimal != "." and file.separator == ",":
-        _refuse_split_numbers(file, layout)
-    return layout
+    def _refuse_split_numbers(self) -> None:
+        """Under the header "name,x", the row "Ann,1,52" has an unquoted decimal comma."""
+        if self.header is None and self.titles:
+            above, row = self.titles[-1], self.first_rows[0]
+            if 1 < len(above.cells) < len(row.cells) and above.line + 1 == row.line:
+                raise ValueError(
+                    f"line {row.line} has {len(row.cells)} cells, but line {above.line} names "
+                    f"{len(above.cells)}; put numbers with a decimal comma in quotes, or pass "
+                    "--decimal . if there are none"
+                )

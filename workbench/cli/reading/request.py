@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -18,14 +18,48 @@ class Request:
     labels: frozenset[str] = frozenset()  # the law's outcomes, if they are words
     row_length: int = 1  # the numbers in one draw, which is K for a multinomial
     bfloat16: bool = False
+    thousands: str | None = None
+    header: bool | None = None  # None takes a row of words, but no row of numbers
+    encoding: str = "UTF-8"
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', but is {quoted(str(self.decimal))}")
+        if self.thousands not in (None, *{",", ".", " ", "'"} - {self.decimal}):
+            raise ValueError(
+                "--thousands must be a comma, a point, a space or an apostrophe, and differ from "
+                f"--decimal, but is {quoted(str(self.thousands))}"
+            )
+        if self.thousands == ".":
+            object.__setattr__(self, "decimal", ",")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise ValueError(
+                f"--encoding must be such as cp1252 or utf-16, but is {quoted(self.encoding)}"
+            ) from None
 
     @property
     def every_cell(self) -> bool:
         return self.columns == ("all",)
+
+    @property
+    def chooses(self) -> bool:
+        """Whether the user has said which columns hold the values, so that others do not count."""
+        return bool(self.columns) and not self.every_cell
+
+    @property
+    def names(self) -> set[str]:
+        """The headings asked for."""
+        asked = [*self.columns, self.counts]
+        return {name for name in asked if name and not name.isdecimal()} - self.labels
+
+
+class FirstRow(NamedTuple):
+    """A row that was read as data, but could be a header of numbers."""
+
+    place: str
+    length: int  # its share of the values
 
 
 @dataclass(frozen=True)
@@ -34,6 +68,7 @@ class Data:
     counts: NDArray[Any] | None = None
     part: str = ""  # the column or array, where the file has several
     notes: list[str] = field(default_factory=list)  # what was not read as data
+    doubtful: FirstRow | None = None
 
 
 def quoted(text: str) -> str:

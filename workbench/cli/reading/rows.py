@@ -1,6 +1,7 @@
-"""A text file as rows of cells."""
+"""A text file as rows of cells. pandas splits them, and converts, fills and skips nothing."""
 
 import csv
+import importlib
 import io
 import re
 from collections.abc import Iterator
@@ -8,119 +9,136 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.cli.reading.request import Request
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from workbench.cli.reading.cells import Cells, is_comment
+from workbench.cli.reading.request import Request, quoted
+from workbench.cli.reading.separator import Head
 
 MOST_BYTES = 2**27
 MOST_LINES = 2**23
 MOST_LINE_CHARACTERS = 2**24
-HEAD_ROWS = 200  # the layout is decided on these, and every later row must keep to it
+MOST_PADDED_CELLS = 2**28
 
-_QUOTED = re.compile(r'"[^"]*"')
-_COMMA_OUTSIDE_A_NUMBER = re.compile(r"(?<!\d),|,(?!\d)")
-_NUMBER_WITH_COMMA = re.compile(
-    r"[-+−]?((\d+|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?|\d{1,3}(,\d{3})+\.\d+)"
-)
+_DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_WIDEST_FRAME = 2**14
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
+class Rows(NamedTuple):
+    lines: NDArray[np.int64]  # where each row starts
+    cells: Cells  # padded with ""
+    lengths: NDArray[np.int64]  # without that padding
 
-    @property
-    def width(self) -> int:
-        """The number of cells, less the empty ones that spreadsheets pad a row with."""
-        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+    def where(self, kept: NDArray[np.bool_]) -> "Rows":
+        return Rows(self.lines[kept], self.cells[kept], self.lengths[kept])
+
+    def filled(self, width: int | None = None) -> "Rows":
+        """Those that are not blank. A lone "" is how pandas writes a missing value."""
+        return self.where((self.cells[:, :width] != "").any(axis=1) | (self.lengths == 1))
 
 
-def _read_utf8(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        content = stream.read(MOST_BYTES + 1)
+def _read_text(path: Path, encoding: str) -> str:
+    opener = importlib.import_module(_DECOMPRESSORS.get(path.suffix.lower(), "io")).open
+    with opener(path, "rb") as stream:
+        try:
+            content = stream.read(MOST_BYTES + 1)
+        except Exception as error:  # each decompressor has errors of its own
+            raise ValueError(f"it is damaged, or is not what its name says ({error})") from None
     if len(content) > MOST_BYTES:
         raise ValueError(f"the limit for text is {MOST_BYTES:,} bytes; save the values as .npy")
-    if max(content.count(b"\n"), content.count(b"\r")) > MOST_LINES:
-        raise ValueError(f"the limit for text is {MOST_LINES:,} lines; save the values as .npy")
     try:
-        content.decode("utf-8")
+        text: str = content.decode(encoding).removeprefix("\ufeff")
+        fault = text.find("\0")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        text = content[: error.start].decode(encoding)
+        fault = len(text)
+    if fault >= 0:
+        line = text.count("\n", 0, fault) + 1
         raise ValueError(
-            f"line {line} is not UTF-8 text; save the file as 'CSV UTF-8', "
-            "or end its name in .npy or .npz if NumPy wrote it"
-        ) from None
-    return content
-
-
-def _commas_could_be_in_numbers(line: str) -> bool:
-    return all(_NUMBER_WITH_COMMA.fullmatch(word) for word in line.split() if "," in word)
-
-
-def _most(votes: list[bool]) -> bool:
-    return 2 * sum(votes) > len(votes)
+            f"line {line} is not {encoding} text; name its encoding, such as --encoding cp1252 or "
+            "--encoding utf-16 for Excel's, or end its name in .npy or .npz if NumPy wrote it"
+        )
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise ValueError(f"the limit for text is {MOST_LINES:,} lines; save the values as .npy")
+    return text
 
 
 class TextFile:
     def __init__(self, path: Path, request: Request) -> None:
-        self._content = _read_utf8(path)
-        self.blank_lines: list[int] = []
-        head = list(islice((line for line in self._lines() if line.strip(",; \t\n")), HEAD_ROWS))
-        # The lower half, since a title may hold any mark; and no marks within quotes or labels.
-        self._sample = [
-            _QUOTED.sub('""', line).strip(" \n") if line.strip() not in request.labels else ""
-            for line in head[len(head) // 2 :]
-        ]
-        self.separator = self._find_separator(request)
+        self._content = _read_text(path, request.encoding).encode()
+        self.head = Head(self._lines(), request)
+        self._mark = mark = self.head.separator or "\t"
+        padding = " \n" if self.head.separator == "\t" else None
+        trimmed, number, self.width, widest = io.BytesIO(), 0, 1, 1
+        self.comments: list[int] = []
+        for number, line in enumerate(self._lines(), 1):
+            line = line.strip(padding)
+            trimmed.write(f"{line}\n".encode())
+            if "#" in line and is_comment(line) and line not in request.labels:
+                self.comments.append(number)
+            if mark in line:
+                width = len(line.split()) if mark == " " else line.count(mark) + 1
+                if width > self.width:
+                    self.width, widest = width, number
+        if self.width * number > MOST_PADDED_CELLS:
+            raise ValueError(
+                f"the limit is {MOST_PADDED_CELLS:,} cells, if all lines match line {widest}"
+            )
+        self._content = trimmed.getvalue()
 
     def _lines(self) -> Iterator[str]:
-        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(self._content), "utf-8-sig"), 1):
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(self._content), "utf-8"), 1):
             if len(line) > MOST_LINE_CHARACTERS:
                 raise ValueError(f"line {number} is past {MOST_LINE_CHARACTERS:,} characters")
             yield line
 
-    def _commas_separate(self, decimal: str | None) -> bool:
-        if decimal != ",":
-            return _most(["," in line for line in self._sample])
-        return any(',"' in line or '",' in line for line in self._sample) or _most(
-            [bool(_COMMA_OUTSIDE_A_NUMBER.search(line)) for line in self._sample]
-        )
-
-    def _find_separator(self, request: Request) -> str | None:
-        for mark in "\t;|":
-            if _most([mark in line for line in self._sample]):
-                return mark
-        if self._commas_separate(request.decimal):
-            return ","
-        spaced = _most([" " in line for line in self._sample])
-        return " " if spaced or (request.every_cell and not request.labels) else None
-
-    @property
-    def commas_are_ambiguous(self) -> bool:
-        """Whether rows look like `1,52`, which may be one number or two."""
-        votes = [_commas_could_be_in_numbers(line) for line in self._sample if "," in line]
-        return self.separator == "," and _most(votes)
-
     def line(self, number: int) -> str:
         return next(islice(self._lines(), number - 1, None)).strip()
 
-    def rows(self) -> Iterator[Row]:
-        """The rows that are not blank, from the top. The others are kept in `blank_lines`."""
-        padding = " \n" if self.separator == "\t" else None
-        reader = csv.reader(
-            (line.strip(padding) + "\n" for line in self._lines()),
-            delimiter=self.separator or "\t",
+    def cite(self, number: int) -> str:
+        return f"{number} ({quoted(self.line(number))})"
+
+    def _grids(self) -> Iterator[Cells]:
+        if self.width > _WIDEST_FRAME:  # a stream of values; pandas would take minutes over it
+            for line in self._lines():
+                bare = re.sub(f'"([^"{self._mark}]*)"', r"\1", line).rstrip("\n")
+                yield np.array([bare.split(self._mark.strip(" ") or None) or [None]], object)
+            return
+        # Only the Python engine tells a short row from empty cells, and refuses a stray quote.
+        for frame in pd.read_csv(
+            io.BytesIO(self._content),
+            engine="python",
+            sep=self._mark,
             skipinitialspace=True,
-            strict=True,
-        )
-        self.blank_lines, line = [], 1
+            header=None,
+            names=list(range(self.width)),
+            index_col=False,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            chunksize=min(2**14, 2**21 // self.width),
+        ):
+            yield frame.to_numpy(copy=True)
+
+    def blocks(self) -> Iterator[Rows]:
+        """Every row from the top, many at a time."""
+        start = 1
         try:
-            for raw in reader:
-                cells = list(map(str.strip, raw))
-                if any(cells) or len(cells) == 1:  # a lone "" is how pandas writes a missing value
-                    yield Row(line, cells)
-                else:
-                    self.blank_lines.append(line)
-                line = reader.line_num + 1
-        except csv.Error as error:
-            advice = "; for a decimal comma, pass --decimal ," if self.commas_are_ambiguous else ""
+            for cells in self._grids():
+                present, heights = pd.notna(cells), np.ones(len(cells), np.int64)
+                cells[~present] = ""
+                if "\n" in "".join(cells.ravel().tolist()):  # within quotes
+                    heights += ["".join(row).count("\n") for row in cells.tolist()]
+                cells[present] = np.frompyfunc(str.strip, 1, 1)(cells[present])
+                yield Rows(start + heights.cumsum() - heights, cells, present.sum(axis=1))
+                start += int(heights.sum())
+        except (csv.Error, pd.errors.ParserError) as error:
+            closed = re.compile(f'"[^"]*"(?=["{self._mark}\n])')
+            below = islice(enumerate(self._lines(), 1), start - 1, None)
+            odd = (n for n, line in below if '"' in closed.sub("", line) or len(line) > 2**17)
+            advice = "; for a decimal comma, pass --decimal ," * self.head.commas_are_ambiguous
             raise ValueError(
-                f"line {line} has a stray quote or too long a cell ({error}){advice}"
+                f"line {next(odd, start)} has a stray quote or too long a cell ({error}){advice}"
             ) from None
