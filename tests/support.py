@@ -1,8 +1,12 @@
 """Helpers that tests in several folders share."""
 
+import contextlib
 import importlib.util
 import json
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +75,33 @@ class Library:
 
     def fixed(self, block):
         return FixedWords(block, backend=self.backend)
+
+
+def run_python(code, *, cwd=ROOT, check=True, **environment):
+    """All that `code` prints in an interpreter of its own, which has `np` and `wb`."""
+    source = "import numpy as np, workbench as wb\n" + textwrap.dedent(code)
+    command, env = [sys.executable, "-c", source], os.environ | environment
+    result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=240)
+    assert not check or result.returncode == 0, result.stderr
+    return result.stdout + result.stderr
+
+
+@contextlib.contextmanager
+def full_disk(room=2048):
+    """No file may grow past `room` bytes."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def optional_library(name):
+    if not importlib.util.find_spec(name):
+        skip_outside_ci(f"{name} is not installed")
+    return importlib.import_module(name)
 
 
 def skip_outside_ci(reason):

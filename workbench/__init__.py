@@ -1,10 +1,10 @@
 """Random samplers and dropout with the same bits on every backend, and a validator for any."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from workbench.backends.protocol import BackendUnavailableError
 from workbench.generator import Generator
+from workbench.interrupts import import_whole as _import_whole
 from workbench.layers import Dropout
 from workbench.samplers.gradient import categorical_grad
 from workbench.samplers.mask import Mask
@@ -45,7 +45,7 @@ _ON_FIRST_USE = {
 def __getattr__(name: str) -> Any:
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
-    return getattr(importlib.import_module(_ON_FIRST_USE[name]), name)
+    return getattr(_import_whole(_ON_FIRST_USE[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,22 +1,10 @@
-"""Threads, forks, the disk cache and imports, each in an interpreter of its own."""
+"""Threads, forks and imports, each in an interpreter of its own."""
 
 import os
-import shutil
-import subprocess
-import sys
-import textwrap
 
 import pytest
 
-from support import ROOT
-
-
-def run(code, *, cwd=ROOT, check=True, **environment):
-    source = "import numpy as np, workbench as wb\n" + textwrap.dedent(code)
-    command, env = [sys.executable, "-c", source], os.environ | environment
-    result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=240)
-    assert not check or result.returncode == 0, result.stderr
-    return result.stdout + result.stderr
+from support import run_python as run
 
 
 def test_threads_that_share_a_generator_get_each_call_once():
@@ -82,19 +70,6 @@ def test_a_thread_may_sample_after_the_main_thread_has_ended():
 def test_a_bad_thread_count_is_named():
     output = run("wb.Generator()", check=False, WORKBENCH_NUM_THREADS="many")
     assert "WORKBENCH_NUM_THREADS must be a positive integer, but is 'many'" in output
-
-
-def test_the_cache_is_used_and_notices_a_constant_in_another_file(tmp_path):
-    shutil.copytree(ROOT / "workbench", tmp_path / "workbench", ignore=lambda *_: ["__pycache__"])
-    code = "print(*(wb.Generator(0, backend=name).bits() for name in ('numba', 'numpy')))"
-    settings = {"cwd": tmp_path, "NUMBA_DEBUG_CACHE": "1"}
-    assert "data saved" in run(code, **settings)
-    assert "data loaded" in run(code, **settings)
-
-    constants = tmp_path / "workbench" / "backends" / "constants.py"
-    constants.write_bytes(constants.read_bytes().replace(b"ROUNDS = 10", b"ROUNDS = 7"))
-    fast, plain = run(code, **settings).split()[-2:]
-    assert fast == plain != str(0x6627E8D5)
 
 
 def test_heavy_libraries_load_only_when_used():

@@ -1,10 +1,10 @@
 """Backends by name. Each is imported when it is first asked for."""
 
-import importlib
 from typing import cast
 
 from workbench.backends.locks import fork_safe_lock
 from workbench.backends.protocol import Backend, BackendUnavailableError
+from workbench.interrupts import import_whole
 
 NAMES = ("numpy", "numba", "cupy")
 
@@ -18,7 +18,7 @@ def load(name: str) -> Backend:
     if name not in NAMES:
         raise ValueError(f"backend must be one of {NAMES}, but is {name!r}")
     with _importing:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = import_whole(f"{__name__}.{name}")
         return cast(Backend, module.connect() if name == "cupy" else module)
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from workbench.backends.locks import hold_during_fork
+from workbench.backends.numba.cache import DiskCache
+from workbench.interrupts import interrupt_held
 
 #: A scalar whose machine type Numba infers.
 Number: TypeAlias = Any
@@ -69,7 +71,7 @@ def _compile_variant(function: Callable[..., Any], variant: str) -> Callable[...
     copy.__qualname__ = f"{function.__name__}_{variant}_{_DIGEST}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(copy)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
-        compiled.enable_caching()
+        compiled._cache = DiskCache(copy)
     return cast(Callable[..., Any], compiled)
 
 
@@ -81,9 +83,10 @@ def kernel(function: F) -> F:
         key = tuple(
             [(a.dtype, a.flags.writeable) if type(a) is np.ndarray else type(a) for a in arguments]
         )
-        if (compiled := variants.get(key)) is None:
-            variant = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
-            compiled = variants.setdefault(key, _compile_variant(function, variant))
-        return compiled(*arguments)
+        if (compiled := variants.get(key)) is not None:
+            return compiled(*arguments)
+        variant = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
+        with interrupt_held():  # Numba imports more as it compiles, and LLVM swallows exceptions
+            return variants.setdefault(key, _compile_variant(function, variant))(*arguments)
 
     return cast(F, launch)

@@ -4,7 +4,6 @@ import os
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from workbench.backends.numba.settings import whole_number_setting
 
@@ -26,35 +25,25 @@ class _Pool:
         self.forget_threads()
 
     def forget_threads(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Future[None], Callable[[], None]]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._started = 0
         self._starting = threading.Lock()
 
-    def submit(self, job: Callable[[], None], copies: int) -> list[Future[None]]:
+    def offer(self, job: Callable[[], None], copies: int) -> None:
+        """Have up to `copies` threads run `job`, which must not raise, once they are free."""
         with self._starting:
             while self._started < copies:
                 try:
                     threading.Thread(target=self._serve, name="workbench", daemon=True).start()
                 except RuntimeError:  # none can be had, so the caller does the work
-                    return []
+                    return
                 self._started += 1
-        futures: list[Future[None]] = [Future() for _ in range(copies)]
-        for future in futures:
-            self._jobs.put((future, job))
-        return futures
+        for _ in range(copies):
+            self._jobs.put(job)
 
     def _serve(self) -> None:
         while True:
-            self._run(*self._jobs.get())
-
-    @staticmethod
-    def _run(future: Future[None], job: Callable[[], None]) -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                job()
-                future.set_result(None)
-            except BaseException as error:
-                future.set_exception(error)
+            self._jobs.get()()
 
 
 pool = _Pool()
@@ -72,31 +61,63 @@ def _spans(total: int, unit: int, most_units: int) -> list[tuple[int, int]]:
     return spans
 
 
+class _SharedWork:
+    """Chunks for any thread to claim. It uses bare locks: Ctrl-C can leave a Future half set."""
+
+    def __init__(self, spans: list[tuple[int, int]], task: Callable[[int, int], None]) -> None:
+        self._unclaimed, self._task = spans[::-1], task
+        self._helpers: list[threading.Lock] = []
+        self.errors: list[BaseException] = []
+
+    def work(self) -> None:
+        while True:
+            try:
+                span = self._unclaimed.pop()
+            except IndexError:
+                return
+            self._task(*span)
+
+    def help(self) -> None:
+        busy = threading.Lock()
+        with busy:
+            self._helpers.append(busy)  # before any claim, so that `finish` cannot miss it
+            try:
+                self.work()
+            except BaseException as error:
+                self.errors.append(error)
+
+    def finish(self) -> None:
+        """Drop the unclaimed chunks, and wait for those in hand. It is safe to repeat."""
+        self._unclaimed.clear()
+        for busy in self._helpers:
+            with busy:
+                pass
+
+
 def for_each_chunk(
     total: int, unit: int, task: Callable[[int, int], None], most_units: int = MOST_UNITS
 ) -> None:
     """Call task(start, stop) for chunks of range(total), on this thread and the pool's.
 
     Every chunk starts at a multiple of `unit`, the least work worth waking a thread for.
+    No task runs after this has returned or raised.
     """
     if 0 < total <= unit:
         task(0, total)
         return
-    unclaimed = _spans(total, unit, most_units)[::-1]
-
-    def work() -> None:
+    spans = _spans(total, unit, most_units)
+    shared = _SharedWork(spans, task)
+    try:
+        pool.offer(shared.help, min(pool.size, len(spans)) - 1)
+        shared.work()
+        shared.finish()
+    except BaseException:
         while True:
             try:
-                span = unclaimed.pop()
-            except IndexError:
-                return
-            task(*span)
-
-    helpers = pool.submit(work, min(pool.size, len(unclaimed)) - 1)
-    try:
-        work()
-    finally:
-        unclaimed.clear()  # after Ctrl-C, helpers stop at the end of their chunk
-        for future in helpers:
-            if not future.cancel():
-                future.result()
+                shared.finish()
+                break
+            except BaseException:  # Ctrl-C again, but a helper is still writing
+                continue
+        raise
+    if shared.errors:
+        raise shared.errors[0]
