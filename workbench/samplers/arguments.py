@@ -37,6 +37,8 @@ def on_device(value: Any) -> bool:
         return False
     if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):  # saves a CUDA call
         return True
+    if _is_tensor(value):  # PyTorch has devices that DLPack cannot name
+        return not (value.is_cpu or value.is_meta)
     if hasattr(value, "__dlpack_device__"):
         return value.__dlpack_device__()[0] not in _DLPACK_HOST_MEMORY
     return hasattr(value, "__cuda_array_interface__")
@@ -53,6 +55,21 @@ def to_host(result: Any) -> Array:
     return np.asarray(result) if device is None else device.download(result)
 
 
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _from_tensor(tensor: Any) -> Array:
+    """A host tensor's memory as an array. PyTorch does not know ml_dtypes' bfloat16."""
+    torch = sys.modules["torch"]
+    tensor = tensor.detach().resolve_neg()
+    if tensor.dtype != torch.bfloat16:
+        return np.asarray(tensor)
+    import ml_dtypes
+
+    return np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+
+
 def as_array(name: str, value: Any, device: Device | None) -> Array:
     """`value` as an array, left where it is and not copied if it already is one."""
     if type(value) is np.ndarray:
@@ -66,10 +83,18 @@ def as_array(name: str, value: Any, device: Device | None) -> Array:
         return device.adopt(name, value)
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; fill it first")
+    is_tensor = _is_tensor(value)
+    if is_tensor and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise TypeError(
+            f"{name} requires gradients, which would not reach it through this call; "
+            f"pass {name}.detach()"
+        )
     try:
-        return np.asarray(value)
+        return _from_tensor(value) if is_tensor else np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular, but is {show(value)}") from error
+    except (TypeError, RuntimeError) as error:  # sparse, float8, traced, or a list of such
+        raise TypeError(f"{name} cannot be read as an array of numbers: {error}") from error
 
 
 def real(name: str, value: Any, device: Device | None) -> Parameter:
