@@ -16,6 +16,7 @@ from scipy import special, stats
 
 import workbench as wb
 from workbench.gallery import FAULTS
+from workbench.saving import write_whole
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
@@ -197,7 +198,7 @@ def main() -> None:
             ["Sampler", "Version", "Verdict", "First failure or note"], real + list(mxnet_rows())
         ),
     )
-    (ROOT / "docs" / "evidence.md").write_text(text, encoding="utf-8")
+    write_whole(ROOT / "docs" / "evidence.md", text)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,16 @@ import json
 import re
 
 import matplotlib
+import nbformat
 import numpy as np
 import pytest
 from scipy import stats
 
 import workbench as wb
+from tools.execute_notebooks import execute
 from workbench.validation import charts
 
-from support import ROOT
+from support import ROOT, recorded
 
 Z = np.random.default_rng(5).normal(size=50_000)
 REPORTS = {
@@ -93,3 +95,70 @@ def test_bad_files(tmp_path):
         path.write_text(content)
         with pytest.raises(ValueError, match=message):
             wb.Report.load(path)
+
+
+def every_row(stored, **changes):
+    return {"findings": [row | changes for row in stored["findings"]]}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda stored: {"findings": []}, "verdict is 'fail', but its findings say 'pass'"),
+        (lambda stored: {"findings": [], "verdict": "pass", "pvalue": 1}, "holds no findings"),
+        (lambda stored: every_row(stored, status="FAIL"), r"status in findings\[0\] cannot be"),
+        (lambda stored: every_row(stored, status="pass") | {"verdict": "pass"}, "p-value that"),
+        (lambda stored: {"verdict": "pass"}, "its findings say 'fail'"),
+        (lambda stored: {"notes": stored["findings"]}, r"status in notes\[0\]"),
+        (lambda stored: {"conclusive": "false"}, "conclusive in the report cannot be 'false'"),
+        (lambda stored: {"pvalue": float("nan")}, "pvalue in the report cannot be nan"),
+    ],
+)
+def test_a_report_that_contradicts_itself_is_refused(damage, message, tmp_path):
+    stored = recorded("report_v1.json")
+    (tmp_path / "report.json").write_text(json.dumps(stored | damage(stored)))
+    with pytest.raises(ValueError, match=f"damaged report: .*{message}"):
+        wb.Report.load(tmp_path / "report.json")
+
+
+def damaged_copies(value):
+    """Copies with one part removed or replaced. Of a list of numbers, only the first is."""
+    yield from (None, "x", -1, 10**400, [], [[]], {})
+    if isinstance(value, dict):
+        for key in value:
+            yield {other: own for other, own in value.items() if other != key}
+            yield from (value | {key: part} for part in damaged_copies(value[key]))
+    elif isinstance(value, list) and value:
+        yield value[1:]
+        for i in range(len(value) if "status" in str(value[0]) else 1):
+            yield from ([*value[:i], part, *value[i + 1 :]] for part in damaged_copies(value[i]))
+
+
+@pytest.mark.slow
+def test_a_damaged_report_is_refused_or_still_fails_and_can_be_shown(tmp_path):
+    path, whole, drawn = tmp_path / "report.json", recorded("report_v1.json"), set()
+    for stored in damaged_copies(whole):
+        path.write_text(json.dumps(stored))
+        try:
+            report = wb.Report.load(path)
+        except ValueError:
+            continue
+        assert "FAIL" in str(report)
+        assert "fail" in report._repr_html_()
+        for name in set(charts.available(report)) - {charts.OVERVIEW}:
+            if (key := str(dataclasses.asdict(report[name]))) not in drawn:
+                drawn.add(key)
+                charts.draw(report, name, None, detached=True)
+    assert len(drawn) > 5
+
+
+@pytest.mark.slow
+def test_figures_still_show_in_a_kernel_whose_first_figure_was_a_report_s():
+    cells = [
+        "import workbench as wb; wb.check([0, 1, 1] * 50, [0.5, 0.5]).plot();",
+        "import matplotlib.pyplot as plt; plt.plot([1, 2]);",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    execute(notebook, ROOT)
+    for cell in notebook.cells:
+        assert any("image/png" in output.get("data", {}) for output in cell.outputs)

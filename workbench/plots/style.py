@@ -1,12 +1,16 @@
 """Colours that colour-blind readers can tell apart, and text that survives a projector."""
 
-from contextlib import AbstractContextManager
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from workbench.saving import write_whole
 
 # The Okabe-Ito palette.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -52,9 +56,16 @@ def use_style() -> None:
     mpl.rcParams.update(_STYLE)
 
 
-def styled() -> AbstractContextManager[None]:
+@contextmanager
+def styled() -> Iterator[None]:
     """Apply the style for a while, leaving the user's own settings alone."""
-    return mpl.rc_context(_STYLE)
+    # rc_context would also undo what pyplot sets as it starts, and a notebook would show no more.
+    before = {key: mpl.rcParams[key] for key in _STYLE}
+    try:
+        use_style()
+        yield
+    finally:
+        mpl.rcParams.update(before)
 
 
 def new_axes(*, detached: bool = False) -> Axes:
@@ -71,4 +82,9 @@ def save(ax: Axes, target: Path | IO[bytes]) -> None:
     """Write the figure that holds `ax` as a PNG."""
     figure = ax.figure
     assert isinstance(figure, Figure)
-    figure.savefig(target, format="png", dpi=120, metadata={"Software": None})
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=120, metadata={"Software": None})
+    if isinstance(target, str | Path):
+        write_whole(target, png.getvalue())
+    else:
+        target.write(png.getvalue())

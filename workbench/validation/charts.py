@@ -35,7 +35,8 @@ def _tails(finding: Finding, ax: Axes) -> str:
     if finding.status == "pass":
         return "The tails hold what they should"
     lowest, highest = finding.details["lowest"], finding.details["highest"]
-    return f"{finding.message.split(': ')[-2]}: values run from {lowest:.3g} to {highest:.3g}"
+    fault = finding.message.rpartition(": ")[0].rpartition(": ")[2]
+    return f"{fault}: values run from {lowest:.3g} to {highest:.3g}"
 
 
 def _pairs(finding: Finding, ax: Axes) -> str:
@@ -56,7 +57,8 @@ _CHARTS: dict[str, Callable[[Finding, Axes], str]] = {
 
 def available(report: "Report") -> list[str]:
     """The names that `draw` accepts, the most telling first."""
-    drawable = [f for f in report.findings if f.name in _CHARTS and [] not in f.details.values()]
+    charted = [f for f in report.findings if f.name in _CHARTS and f.details]
+    drawable = [f for f in charted if [] not in f.details.values()]
     drawable.sort(key=lambda finding: 1 if finding.status == "pass" else finding.pvalue or 0)
     names = [finding.name for finding in drawable]
     if report.failures and (not drawable or drawable[0].status != "fail"):

@@ -6,7 +6,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from workbench.saving import write_whole
 from workbench.validation.findings import Finding
+from workbench.validation.stored import require_sound
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,14 +115,14 @@ class Report:
             from workbench.validation import html
 
             text = html.page(self)
-        target.write_text(text + "\n", encoding="utf-8")
+        write_whole(target, text + "\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a report that was saved as JSON."""
+        """Read a report that was saved as JSON. One that contradicts itself is refused."""
         try:
             stored: Any = json.loads(Path(path).read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not a JSON report: {error}") from None
         if not isinstance(stored, dict) or stored.pop("format", None) != REPORT_FORMAT:
             raise ValueError(f"{path} is not a report: it lacks the format {REPORT_FORMAT!r}")
@@ -129,13 +131,14 @@ class Report:
                 f"{path} has format version {version!r}, but this release reads version "
                 f"{REPORT_VERSION}; a newer report needs a newer sampler-workbench"
             )
-        stored.pop("verdict", None)
         try:
+            require_sound(stored)
+            del stored["verdict"]
             for rows in ("findings", "notes", "skipped"):
                 stored[rows] = [Finding(**row) for row in stored[rows]]
             return cls(**stored)
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"{path} is a damaged report: {error!r}") from None
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path} is a damaged report: {error}") from None
 
     def __rich__(self) -> "RenderableType":
         from workbench.validation import terminal
