@@ -1,4 +1,5 @@
 import sys
+from multiprocessing.connection import Connection
 
 import pytest
 from typer.testing import CliRunner
@@ -53,6 +54,7 @@ def test_a_crash_is_reported_with_its_input(invoke):
     assert "crashed, with signal SIGABRT. To reproduce: fn(0.25, 9)" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_hang_in_native_code_is_reported_with_its_input(invoke):
     result = invoke("bernoulli", "mine.py:sleeps", "--dtype", "float64", "--seconds", "5")
     assert result.exit_code == 1
@@ -74,3 +76,31 @@ def test_bad_input_exits_2(invoke, words, message):
     result = invoke(*words)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_a_pipe_that_breaks_when_polled_is_a_crash_too(invoke, monkeypatch):
+    """As on Windows, where a dead child's pipe does not read as ended."""
+    recv, waiting = Connection.recv, []
+
+    def poll(pipe, _):
+        try:
+            waiting.append(recv(pipe))
+        except EOFError:
+            raise BrokenPipeError from None
+        return True
+
+    monkeypatch.setattr(Connection, "poll", poll)
+    monkeypatch.setattr(Connection, "recv", lambda _: waiting.pop())
+    result = invoke("bernoulli", "mine.py:crashes", "--seconds", "60")
+    assert result.exit_code == 1
+    assert "A call crashed" in result.stdout
+
+
+def test_a_crash_of_the_audit_is_not_blamed_on_the_sampler(invoke, tmp_path):
+    (tmp_path / "ours.py").write_text(
+        "from mine import sound\nfrom workbench.validation.auditing.run import Audit\n"
+        "Audit.run = lambda *_: 1 / 0"
+    )
+    result = invoke("bernoulli", "ours.py:sound")
+    assert result.exit_code == 4
+    assert "ZeroDivisionError" in result.stderr

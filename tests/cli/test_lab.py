@@ -1,4 +1,6 @@
+import importlib
 import json
+import os
 
 import pytest
 from typer.testing import CliRunner
@@ -52,7 +54,7 @@ def test_only_solutions_and_spoilers_lose_their_outputs():
     [
         (["--copy-only", "--solution"], "--solution is not an option"),
         (["--lesson", 11], "from 0 to 10"),
-        (["--ip", "127.0.0.1"], "--ip=127.0.0.1"),
+        (["--no-browser", "other"], "name one folder"),
     ],
 )
 def test_bad_input_copies_nothing(arguments, message, tmp_path):
@@ -67,3 +69,65 @@ def test_a_missing_jupyterlab_is_named(tmp_path, monkeypatch):
     result = lab(tmp_path)
     assert result.exit_code == 2
     assert "pip install jupyterlab`" in result.stderr
+
+
+@pytest.fixture
+def started(tmp_path, monkeypatch):
+    """The words after `jupyterlab` in each command that would have been started."""
+    commands = []
+    command = importlib.import_module("workbench.cli.lab")
+    monkeypatch.setattr(command, "_become", lambda words: commands.append(words[3:]))
+    monkeypatch.chdir(tmp_path)
+    return commands
+
+
+@pytest.mark.parametrize(
+    ("words", "folder", "option"),
+    [
+        ("--ip 127.0.0.1", "workbench-lessons", "--ip=127.0.0.1"),
+        ("--ip 127.0.0.1 class", "class", "--ip=127.0.0.1"),
+        ("class --log-level WARN", "class", "--log-level=WARN"),
+        ("--ServerApp.base_url /x --lesson 3", "workbench-lessons", "--ServerApp.base_url=/x"),
+        ("--no-browser class", "class", "--no-browser"),
+        ("--ip=127.0.0.1 class", "class", "--ip=127.0.0.1"),
+    ],
+)
+def test_an_option_s_value_is_no_folder(started, tmp_path, words, folder, option):
+    assert lab(*words.split()).exit_code == 0
+    assert list(tmp_path.iterdir()) == [tmp_path / folder]
+    assert started[0][0] == str(tmp_path / folder)
+    assert option in started[0]
+
+
+@pytest.mark.parametrize("user", [0, 1000])
+def test_only_root_is_allowed_to_be_root(started, monkeypatch, user):
+    monkeypatch.setattr(os, "geteuid", lambda: user, raising=False)
+    lab()
+    assert ("--allow-root" in started[0]) == (user == 0)
+
+
+@pytest.mark.parametrize("inside", [".", "data"])
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [([], []), (["class"], []), (["class"], ["class"]), (["--solutions"], ["--solutions"])],
+)
+def test_from_inside_a_copy_that_copy_opens(started, tmp_path, monkeypatch, first, again, inside):
+    lab(*first)
+    (copy,) = tmp_path.iterdir()
+    (copy / "data").mkdir()
+    before = sorted(tmp_path.rglob("*"))
+    monkeypatch.chdir(copy / inside)
+    lab(*again)
+    assert started[1][0] == str(copy)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_stray_lesson_or_the_other_edition_is_no_copy(started, tmp_path, monkeypatch):
+    (tmp_path / FIRST).write_text("{}")
+    lab()
+    monkeypatch.chdir(started[0][0])
+    lab("--solutions")
+    assert [os.path.split(words[0])[1] for words in started] == [
+        "workbench-lessons",
+        "workbench-solutions",
+    ]

@@ -1,5 +1,7 @@
 """The `workbench` command."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -11,15 +13,19 @@ from workbench.cli.check import check
 from workbench.cli.doctor import doctor
 from workbench.cli.lab import SETTINGS as LAB_SETTINGS
 from workbench.cli.lab import lab
+from workbench.cli.outcome import crash_apart
 from workbench.cli.validate import validate
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command(context_settings=LAB_SETTINGS)(lab)
-app.command()(check)
-app.command()(audit)
-app.command()(validate)
-app.command()(bench)
-app.command()(doctor)
+# Typer's boxed help gives every flag a type, and keeps our docstrings' line breaks.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(crash_apart(lab))
+for command in (check, audit, validate, bench, doctor):
+    app.command()(crash_apart(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,6 +41,8 @@ def _options(
     ] = False,
 ) -> None:
     """The workbench for random sampling and dropout."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the user's letters, or ours
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def main() -> None:

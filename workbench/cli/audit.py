@@ -6,6 +6,7 @@ import multiprocessing
 import operator
 import signal
 import sys
+import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -52,12 +53,16 @@ def _child(pipe: Connection, kind: str, target: str, options: dict[str, Any]) ->
         job = Audit.read(kind, _load(target), **options)
     except (ValueError, TypeError) as error:
         pipe.send(error)
-    else:
+        return
+    try:
         pipe.send(job.run(pipe.send))
+    except Exception:  # the function's own are in the report, so this one is not its fault
+        pipe.send(RuntimeError(f"the audit broke down:\n{traceback.format_exc()}"))
 
 
 def _ending(code: int | None) -> str:
-    return f"signal {signal.Signals(-code).name}" if code and code < 0 else f"exit status {code}"
+    names = {-number: number.name for number in signal.Signals}
+    return f"signal {names[code]}" if code in names else f"exit status {code}"
 
 
 def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
@@ -76,12 +81,12 @@ def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
                 limit = (
                     patience(options["seconds"]) if len(calls) > 1 else WARM_UP_SECONDS
                 ) + _GRACE_SECONDS
-                if not ours.poll(limit):
-                    problem = f"did not return within {limit:g} s"
-                    break
                 try:
+                    if not ours.poll(limit):
+                        problem = f"did not return within {limit:g} s"
+                        break
                     message = ours.recv()
-                except EOFError:
+                except (EOFError, OSError):  # on Windows, even polling a dead child raises
                     child.join(_GRACE_SECONDS)
                     problem = f"crashed, with {_ending(child.exitcode)}"
                     break
@@ -110,12 +115,20 @@ def audit(
         ),
     ],
     function: Annotated[str, typer.Argument(help="module:function or file.py:function.")],
-    dtype: Annotated[str, typer.Option(help="float16, bfloat16, float32 or float64.")] = "float32",
-    arrays: Annotated[str, typer.Option(help="numpy, cupy or torch.")] = "numpy",
-    device: Annotated[str | None, typer.Option(help="For torch, such as cuda.")] = None,
-    mode: Annotated[str, typer.Option(help="The dropout's mode.")] = "upscale_in_train",
+    dtype: Annotated[
+        str, typer.Option(metavar="NAME", help="float16, bfloat16, float32 or float64.")
+    ] = "float32",
+    arrays: Annotated[str, typer.Option(metavar="NAME", help="numpy, cupy or torch.")] = "numpy",
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For torch, such as cuda.")
+    ] = None,
+    mode: Annotated[
+        str, typer.Option(metavar="NAME", help="The dropout's mode.")
+    ] = "upscale_in_train",
     inplace: Annotated[bool, typer.Option("--inplace", help="The dropout changes x.")] = False,
-    seconds: Annotated[float, typer.Option(help="The time to spend after warming up.")] = 10.0,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", help="The time to spend after warming up.")
+    ] = 10.0,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:

@@ -1,8 +1,10 @@
-"""What the commands that give a report share: two options, and how they end."""
+"""How commands end, and two options of those that give a report."""
 
+import functools
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -14,15 +16,39 @@ from workbench.backends.protocol import BackendUnavailableError
 if TYPE_CHECKING:
     from workbench.validation.report import Report
 
-BAD_INPUT = 2
+BAD_INPUT, CRASHED = 2, 4
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 AlphaOption = Annotated[
-    float, typer.Option(help="The most that a correct sampler's chance of failing may be.")
+    float,
+    typer.Option(metavar="P", help="The most that a correct sampler's chance of failing may be."),
 ]
 ReportOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also save a .html or .json report.")
 ]
+
+
+def crash_apart(command: Callable[..., None]) -> Callable[..., None]:
+    """Python, Typer and Rich all exit with 1 on an error, which here means a failed sampler."""
+
+    @functools.wraps(command)
+    def run(*arguments: object, **options: object) -> None:
+        try:
+            try:
+                command(*arguments, **options)
+            finally:
+                sys.stdout.flush()
+        except typer.Exit:
+            raise
+        except (BrokenPipeError, SystemExit):  # Rich's answer to a reader that left, as `head` does
+            raise typer.Exit(CRASHED) from None
+        except Exception:
+            with suppress(OSError):
+                traceback.print_exc()
+                print("Error: workbench crashed. This is no verdict on a sampler.", file=sys.stderr)
+            raise typer.Exit(CRASHED) from None
+
+    return run
 
 
 @contextmanager
@@ -47,10 +73,12 @@ def check_options(alpha: float, report: Path | None) -> None:
 
 def finish(result: "Report", path: Path | None) -> NoReturn:
     console = Console()
-    console.print(result)
-    if len(result.findings) > 12:  # the verdict has scrolled away
-        console.print(f"\n{result.verdict.upper()}: {result.headline}", highlight=False)
-    if path is not None:
-        with bad_input():
-            result.save(path)
+    try:
+        console.print(result)
+        if len(result.findings) > 12:  # the verdict has scrolled away
+            console.print(f"\n{result.verdict.upper()}: {result.headline}", highlight=False)
+    finally:  # the report is saved even if it cannot be printed
+        if path is not None:
+            with bad_input():
+                result.save(path)
     raise typer.Exit(EXIT_CODES[result.verdict])

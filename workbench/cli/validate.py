@@ -13,10 +13,11 @@ def validate(
     backend: Annotated[
         list[str] | None,
         typer.Option(
-            help=f"One of {', '.join(backends.NAMES)}; may be repeated. Default: all available."
+            metavar="NAME",
+            help=f"One of {', '.join(backends.NAMES)}; may be repeated. Default: all available.",
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="From 0 to 2**64 - 1.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="From 0 to 2**64 - 1.")] = 0,
     report: ReportOption = None,
 ) -> None:
     """Test every sampler against its exact law, and compare the backends bit for bit.
