@@ -3,14 +3,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: lab test lint notebooks figures timings benchmark evidence
+# A worker for each core, so BLAS must not start threads of its own.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+
+.PHONY: lab test test-slow lint notebooks figures timings benchmark evidence
 
 lab: .venv/.lab
 	$(BIN)/python -m workbench lab --lesson 2 $(LAB_FLAGS)
 
 test: .venv/.test
-	$(BIN)/python -m pytest -n 2 --dist loadscope --nbval --nbval-current-env \
+	$(PYTEST) -m "not slow" --dist loadscope --nbval --nbval-current-env \
 		--doctest-modules workbench tests notebooks
+
+test-slow: .venv/.test
+	$(PYTEST) -m slow --dist worksteal tests
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

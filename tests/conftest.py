@@ -79,7 +79,12 @@ def cupy():
 
 
 @pytest.fixture(
-    params=["numpy", "numba", *LAUNCH_SHAPES, pytest.param("card", marks=pytest.mark.gpu)]
+    params=[
+        "numpy",
+        "numba",
+        *(pytest.param(shape, marks=pytest.mark.slow) for shape in LAUNCH_SHAPES),
+        pytest.param("card", marks=pytest.mark.gpu),
+    ]
 )
 def lib(request, emulate):
     if request.param in ("numpy", "numba"):

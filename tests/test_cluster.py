@@ -49,6 +49,7 @@ def test_a_client_serves_as_an_executor_and_sends_lambdas(client):
     assert check(executor=client) == check()
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_changes_nothing(client, tmp_path):
     def pids():
         client.wait_for_workers(2, timeout=120)
@@ -61,6 +62,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client, tmp_path):
     assert report == wb.check(normals, stats.norm(), n=10**7, seed=3)
 
 
+@pytest.mark.slow
 def test_the_client_s_memory_does_not_grow_with_n(client):
     def peak(n):
         gc.collect()

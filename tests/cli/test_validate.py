@@ -22,6 +22,7 @@ def invoke(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_the_whole_sweep_passes_from_the_command_line(tmp_path):
     path = tmp_path / "report.json"
     command = [sys.executable, "-m", "workbench", "validate", "--seed", "3", "--report", path]
@@ -76,6 +77,7 @@ def test_bad_input_exits_2_before_any_work(invoke, arguments, message):
     assert "cases done" not in result.stderr
 
 
+@pytest.mark.slow
 def test_the_gpu_backend_joins_the_sweep(invoke, emulate):
     emulate()
     result = invoke()

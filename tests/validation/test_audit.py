@@ -39,6 +39,7 @@ def ours(rng):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ours(wb.Generator(0, backend="numpy")))
 def test_our_samplers_pass_every_case(kind):
     report = wb.audit(kind, ours(wb.Generator(0))[kind], seconds=None)
@@ -46,6 +47,7 @@ def test_our_samplers_pass_every_case(kind):
     assert report.notes + report.skipped == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [name for name, f in FAULTS.items() if f.shows_as != "forced bits"]
 )
@@ -60,6 +62,7 @@ def test_the_gallery(name, monkeypatch):
     assert report.notes if fault.shows_as == "note" else "To reproduce: " in text(report.failures)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", libraries.ENTRIES)
 def test_real_libraries(name):
     entry = libraries.ENTRIES[name]
@@ -209,6 +212,7 @@ OTHER_FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OTHER_FAULTS)
 def test_faults_outside_the_gallery_are_named(name):
     kind, words, make = OTHER_FAULTS[name]

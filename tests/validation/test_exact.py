@@ -41,6 +41,7 @@ def test_with_large_counts_the_bound_is_near_the_textbook_value():
     assert 1 < independence_pvalue(table) / stats.chi2_contingency(table).pvalue < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", [stats.lognorm(1), stats.binom(9, 0.1)])
 def test_whole_reports_keep_their_budget(law):
     g, runs, alpha = np.random.default_rng(0), 300, 0.2
