@@ -4,10 +4,12 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from workbench.course import checks
-from workbench.course.checks.answers import Answer, Hint, StillOpen, guarded
+from workbench.course.checks.answers import Answer, Hint, StillOpen
 
 #: Each lesson's module in `checks` lists its own. Students' notebooks hold these names, so they
 #: never change.
@@ -40,8 +42,9 @@ class Outcome:
 def check_exercise(name: str, answer: Answer | None) -> Outcome:
     """Try the function `answer` on the exercise `name`. A faulty answer never raises.
 
-    Random answers are judged by their distribution, so any correct method passes, except for
-    a chance of about one in a million.
+    Random answers must draw from what they are given, and are judged by their distribution, so
+    any correct method passes, except for a chance of about one in a million. Each call runs in a
+    thread of its own, and is stopped after about five seconds of work.
 
     >>> check_exercise("tail-count", lambda n, limit: None)
     ○ tail-count: still open. Make the function return your answer.
@@ -52,10 +55,20 @@ def check_exercise(name: str, answer: Answer | None) -> Outcome:
         return Outcome(name, "open")
     if not callable(answer):
         return Outcome(name, "wrong", "Pass the function itself, without calling it.")
+    calls = 0
+
+    def counted(*arguments: Any) -> Any:
+        nonlocal calls
+        calls += 1
+        return answer(*arguments)
+
     try:
-        EXERCISES[name](guarded(answer))
-    except StillOpen:
-        return Outcome(name, "open")
+        with np.errstate(all="ignore"):
+            EXERCISES[name](counted)
+    except StillOpen as inputs:
+        if calls == 1:
+            return Outcome(name, "open")
+        return Outcome(name, "wrong", f"{inputs}, your function returns nothing.")
     except Hint as hint:
         return Outcome(name, "wrong", str(hint))
     return Outcome(name, "correct")

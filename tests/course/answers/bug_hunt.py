@@ -41,10 +41,32 @@ def first_probes(count):
     return lambda sample: all(probe(sample) for probe in probes)
 
 
+def by_narrowest_fit(rng, probs, size):
+    classes = rng.categorical(probs, size)
+    return classes.astype(np.min_scalar_type(classes.max()))
+
+
+def in_blocks(rng, probs, size):
+    return np.repeat(np.arange(len(probs)), rng.multinomial(size, probs)).astype(
+        smallest(len(probs))
+    )
+
+
 OTHER_METHODS = {
-    "innocent-repeats": [lambda n, m: np.sum(1 - (1 - 1 / m) ** np.arange(n))],
-    "compact-classes": [classes_as(smallest)],
-    "test-the-sampler": [first_probes(5)],
+    "innocent-repeats": [
+        lambda n, m: np.sum(1 - (1 - 1 / m) ** np.arange(n)),
+        lambda n, m: n - m + m * stats.binom.pmf(0, n, 1 / m),
+        lambda n, m: n - m * (1 - np.float32(1 - 1 / m) ** n),
+    ],
+    "compact-classes": [
+        classes_as(smallest),
+        lambda rng, probs, size: rng.categorical(probs, size, dtype=smallest(len(probs))),
+        lambda rng, probs, size: [smallest(len(probs))(k) for k in rng.categorical(probs, size)],
+    ],
+    "test-the-sampler": [
+        first_probes(5),
+        lambda sample: np.all([first_probes(count)(sample) for count in (3, 5)]),
+    ],
 }
 
 MISTAKES = {
@@ -54,13 +76,18 @@ MISTAKES = {
         "equal pairs": lambda n, m: n * (n - 1) / 2 / m,
         "later ones": lambda n, m: n - n * (1 - 1 / m) ** (n - 1),
         "exponential": lambda n, m: n - m * (1 - np.exp(-n / m)),
-        "you give 0": lambda n, m: 0,
+        "n=23, m=365, your result is 0,": lambda n, m: 0,
     },
     "compact-classes": {
         "unsigned": classes_as(lambda count: np.int64),
         "class 256 does not fit": classes_as(lambda count: np.uint8),
         "last is number 255": classes_as(np.min_scalar_type),
         "do not fit probs": lambda rng, p, size: (rng.bits(size) % len(p)).astype(smallest(len(p))),
+        "class 299 does not fit": by_narrowest_fit,
+        "about the next": in_blocks,
+        "with the same seed": lambda rng, p, size: (
+            np.random.default_rng().choice(len(p), size, p=p).astype(smallest(len(p)))
+        ),
     },
     "test-the-sampler": {
         "more classes": first_probes(0),

@@ -1,5 +1,5 @@
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 import workbench as wb
 
@@ -46,19 +46,49 @@ def score(z, arms, rewards):
     return rewards @ (np.eye(z.size)[arms] - special.softmax(z)) / arms.size
 
 
+def row_by_row(rng, logits, size):
+    return [race(rng, special.softmax(logits), 1)[0] for _ in range(size)]
+
+
+def by_differences(z, t, arms, rewards):
+    def objective(z):
+        return np.mean(rewards * special.log_softmax(z / t)[arms])
+
+    return optimize.approx_fprime(z, objective, 1e-6)
+
+
 OTHER_METHODS = {
     "read-an-alias-table": [
         lambda own, alias: [
             (own[k] + sum(1 - own[alias == k])) / len(own) for k in range(len(own))
         ],
+        lambda own, alias: np.float32(np.diag(own) + np.eye(own.size)[alias].T * (1 - own)).mean(
+            axis=1
+        ),
+        lambda own, alias: (
+            1 / own.size
+            - (1 - own) / own.size
+            + np.bincount(alias, 1 - own, own.size) / own.size
+            + 1e-16
+        ),
     ],
-    "nucleus": [lambda probs, mass: normalised(probs * (mass_above(probs) < mass))],
+    "nucleus": [
+        lambda probs, mass: normalised(probs * (mass_above(probs) < mass)),
+        lambda probs, mass: special.softmax(np.where(mass_above(probs) < mass, np.log(probs), -40)),
+        lambda probs, mass: normalised(np.float32(probs) * (mass_above(probs) < mass)).tolist(),
+    ],
     "gold-and-silver": [
         one_after_another,
         lambda rng, logits, size: race(rng, special.softmax(logits), size),
     ],
-    "tempered-reinforce": [lambda z, t, arms, rewards: score(z / t, arms, rewards) / t],
+    "tempered-reinforce": [
+        lambda z, t, arms, rewards: score(z / t, arms, rewards) / t,
+        by_differences,
+        lambda z, t, arms, rewards: np.float32(score(np.float32(z) / t, arms, rewards)) / t,
+    ],
 }
+
+SLOW_METHODS = {"gold-and-silver": [row_by_row]}
 
 MISTAKES = {
     "read-an-alias-table": {
@@ -74,6 +104,10 @@ MISTAKES = {
         "too many": lambda probs, mass: normalised(probs * (mass_above(probs) <= mass)),
         "sorted": lambda probs, mass: -np.sort(-normalised(probs * (mass_above(probs) < mass))),
         "Sort from the largest": lambda probs, mass: normalised(probs * (probs.cumsum() < mass)),
+        "mass=0.9": lambda probs, mass: normalised(probs * (mass_above(probs) < 0.8)),
+        "but should be 0.": lambda probs, mass: normalised(
+            probs * (mass_above(probs) < mass) + 1e-6
+        ),
     },
     "gold-and-silver": {
         "same class twice": lambda rng, z, size: rng.categorical(logits=z, draws=(size, 2)),
@@ -86,10 +120,13 @@ MISTAKES = {
             rng.normal(size=(size, z.size)) - z
         )[:, :2],
         "overflow": lambda rng, z, size: race(rng, np.exp(z), size),
-        "same pairs": lambda rng, z, size: one_after_another(
+        "in a row": lambda rng, z, size: one_after_another(
             wb.Generator(1, backend="numpy"), z, size
         ),
-        "whole numbers": lambda rng, z, size: rng.uniform(size=(size, 2)),
+        "should be one of [0, 1, 2, 3]": lambda rng, z, size: rng.uniform(size=(size, 2)),
+        "with the same seed": lambda rng, z, size: race(
+            np.random.default_rng(), special.softmax(z), size
+        ),
     },
     "tempered-reinforce": {
         "chain rule": lambda z, t, arms, rewards: score(z / t, arms, rewards),
@@ -100,5 +137,11 @@ MISTAKES = {
         "sign": lambda z, t, arms, rewards: -score(z / t, arms, rewards) / t,
         "softmax needs it": lambda z, t, arms, rewards: score(z, arms, rewards) / t,
         "denominator": lambda z, t, arms, rewards: np.bincount(arms, rewards) / arms.size / t,
+        "differentiate by z[j]": lambda z, t, arms, rewards: (
+            score(z / t, arms, rewards - rewards.mean()) / t
+        ),
+        "temperature=0.4": lambda z, t, arms, rewards: (
+            (np.bincount(arms, rewards) / arms.size - rewards.mean() * special.softmax(z / t)) / t
+        ),
     },
 }

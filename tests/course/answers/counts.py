@@ -50,12 +50,51 @@ def by_subtracting(probs):
     return np.where(left > 1e-12, probs / left, 0)
 
 
+def by_moments(n, a, b):
+    lead = np.float32(np.arange(-n, n + 1))
+    chances = np.polynomial.polynomial.polypow([b, 1 - a - b, a], n, maxpower=n)
+    return np.float32(chances @ lead**2) - np.float32(chances @ lead) ** 2
+
+
+def by_fourier(n, first, second):
+    keep = (1 - first) * (1 - second)
+    return np.fft.ifft(np.fft.fft([1 - keep, keep], n + 1) ** n).real
+
+
+def row_by_row(rng, n, probs, total, size):
+    rows = []
+    while len(rows) < size:
+        if (row := rng.multinomial(n, probs))[:2].sum() == total:
+            rows.append(row)
+    return rows
+
+
 OTHER_METHODS = {
-    "dropout-twice": [over_the_middle],
-    "variance-of-a-lead": [lambda n, a, b: apart(n, a, b) + 2 * n * a * b],
+    "dropout-twice": [
+        over_the_middle,
+        by_fourier,
+        lambda n, r, s: np.diff(
+            np.float32(stats.binom.cdf(np.arange(-1, n + 1), n, (1 - r) * (1 - s)))
+        ),
+        lambda n, r, s: law(n, r + s - r * s)[::-1].tolist(),
+    ],
+    "variance-of-a-lead": [
+        lambda n, a, b: apart(n, a, b) + 2 * n * a * b,
+        by_moments,
+        lambda n, a, b: [1, -1, 0] @ stats.multinomial.cov(n, [a, b, 1 - a - b]) @ [1, -1, 0],
+    ],
     "tallies-given-a-total": [in_parts, by_waiting],
-    "shares-of-the-rest": [lambda probs: [p and p / sum(probs[k:]) for k, p in enumerate(probs)]],
+    "shares-of-the-rest": [
+        lambda probs: [p and p / sum(probs[k:]) for k, p in enumerate(probs)],
+        lambda probs: np.nan_to_num(probs / tails(probs)),
+        lambda probs: np.nan_to_num(
+            np.exp(np.log(probs) - np.logaddexp.accumulate(np.log(probs[::-1]))[::-1])
+        ),
+        lambda probs: np.float32(probs / np.maximum(tails(probs), 1e-300)),
+    ],
 }
+
+SLOW_METHODS = {"tallies-given-a-total": [row_by_row]}
 
 MISTAKES = {
     "dropout-twice": {
@@ -66,6 +105,7 @@ MISTAKES = {
         "first dropout alone": lambda n, r, s: law(n, 1 - r),
         "one unit's chance": lambda n, r, s: law(n, 1 - r) * law(n, 1 - s),
         "yours has shape (6,)": lambda n, r, s: over_the_middle(n, r, s)[:-1],
+        "your result[0] is": lambda n, r, s: over_the_middle(n, r, s).round(3),
     },
     "variance-of-a-lead": {
         "independent": apart,
@@ -75,6 +115,7 @@ MISTAKES = {
         "one voter": lambda n, a, b: a + b - (a - b) ** 2,
         "as a share": lambda n, a, b: (a + b - (a - b) ** 2) / n,
         "Start from": lambda n, a, b: n * a * (1 - a) - n * b * (1 - b),
+        "n=50": lambda n, a, b: 727.5,
     },
     "tallies-given-a-total": {
         "whole numbers": lambda rng, n, probs, total, size: np.tile(n * probs, (size, 1)),
@@ -87,7 +128,8 @@ MISTAKES = {
             rng, n, probs, *more, rest=np.ones(probs.size - 2)
         ),
         "not independent": sorted_rows,
-        "same tallies": lambda rng, *more: in_parts(wb.Generator(1, backend="numpy"), *more),
+        "in a row": lambda rng, *more: in_parts(wb.Generator(1, backend="numpy"), *more),
+        "with the same seed": lambda rng, *more: in_parts(np.random.default_rng(), *more),
     },
     "shares-of-the-rest": {
         "of the whole": lambda probs: probs,
@@ -96,5 +138,9 @@ MISTAKES = {
         "sum of probs[k:]": lambda probs: probs / (1 - probs),
         "do not divide": lambda probs: probs / tails(probs),
         "tiny tail": by_subtracting,
+        "1e-200": lambda probs: probs / (tails(probs) + 1e-30),
+        "A tiny share is not 0": lambda probs: np.nan_to_num(
+            1 - np.append(tails(probs)[1:], 0) / tails(probs)
+        ),
     },
 }

@@ -1,5 +1,7 @@
+import math
+
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 norm = stats.norm
 GRID = np.linspace(0, 6, 601)
@@ -21,18 +23,76 @@ def factor(width):
     return np.sqrt(2 / np.pi) * width * np.exp(0.5 / width**2)
 
 
+def by_rejection(seed):
+    def sample(u, limit):
+        rng, kept = np.random.default_rng(seed), np.empty(0)
+        while kept.size < u.size:
+            z = rng.normal(size=u.size)
+            kept = np.append(kept, z[z > limit])
+        return kept[: u.size]
+
+    return sample
+
+
+def own_tail(seed, arranged=lambda z, u: z):
+    return lambda u, limit: arranged(
+        stats.truncnorm.rvs(limit, np.inf, size=u.size, random_state=seed), u
+    )
+
+
+def by_root_finding(u, limit):
+    def excess(z, chance):
+        return special.log_ndtr(-z) - special.log_ndtr(-limit) - np.log(chance)
+
+    return [optimize.brentq(excess, limit, 40, args=(chance,)) for chance in u]
+
+
+def dart_by_dart(a, b):
+    darts = [(p, q, p * p + q * q) for p, q in zip(a.tolist(), b.tolist(), strict=True)]
+    pairs = [(p * (k := math.sqrt(-2 * math.log(s) / s)), q * k) for p, q, s in darts if s < 1]
+    return zip(*pairs, strict=True)
+
+
+def by_angle(a, b):
+    inside = np.hypot(a, b) < 1
+    radius, angle = np.sqrt(-4 * np.log(np.hypot(a, b)[inside])), np.arctan2(b, a)[inside]
+    return radius * np.cos(angle), radius * np.sin(angle)
+
+
+def own_normals(seed):
+    return lambda a, b: np.random.default_rng(seed).normal(size=(np.sum(a**2 + b**2 < 1), 2)).T
+
+
+def own_radius(s):
+    return np.sqrt(-2 * np.log(np.random.default_rng(1).random(s.size)) / s)
+
+
 OTHER_METHODS = {
     "normal-beyond": [
         lambda u, limit: norm.isf((1 - u) * norm.sf(limit)),
         lambda u, limit: -special.ndtri_exp(np.log(u) + special.log_ndtr(-limit)),
+        lambda u, limit: stats.truncnorm.ppf(u, limit, np.inf),
+        lambda u, limit: np.float32(norm.isf(np.float32(u) * norm.sf(limit))),
+        by_root_finding,
     ],
     "polar-method": [
         polar_with(right_stretch, lambda x, y: np.array([y, -x])),
         polar_with(lambda s: np.sqrt(-2 * np.log(1 - s) / s)),
+        dart_by_dart,
+        by_angle,
+        lambda a, b: polar_with(right_stretch)(np.float32(a), np.float32(b)),
+        lambda a, b: by_angle(a[::-1], b[::-1]),
     ],
     "laplace-cover": [
         lambda width: np.min(stats.laplace.pdf(GRID, scale=width) / norm.pdf(GRID)),
         lambda width: 1 / factor(width),
+        lambda width: stats.laplace.pdf(1 / width, scale=width) / norm.pdf(1 / width),
+        lambda width: (
+            optimize.minimize_scalar(
+                lambda x: np.exp(x**2 / 2 - x / width) * (np.pi / 2) ** 0.5 / width, bounds=(0, 9)
+            ).fun
+        ),
+        lambda width: 1 / factor(np.float32(width)),
     ],
 }
 
@@ -41,12 +101,20 @@ MISTAKES = {
         "rounds to 1": lambda u, limit: norm.ppf(norm.cdf(limit) + u * norm.sf(limit)),
         "left tail": lambda u, limit: norm.ppf(u * norm.sf(limit)),
         "Clipping": lambda u, limit: np.maximum(norm.ppf(u), limit),
-        "shape of the normal's tail": lambda u, limit: limit + abs(norm.ppf(u)),
+        "not the tail's inverse CDF": [
+            lambda u, limit: limit + abs(norm.ppf(u)),
+            lambda u, limit: np.sqrt(limit**2 - 2 * np.log(u)),
+            lambda u, limit: norm.isf(np.maximum(u, 1e-4) * norm.sf(limit)),
+            own_tail(1),
+            own_tail(1, lambda z, u: np.sort(z)[u.argsort().argsort()]),
+            by_rejection(1),
+        ],
         "below the limit": lambda u, limit: limit + norm.ppf(u),
         "given 0 to 1": lambda u, limit: norm.ppf(norm.cdf(limit) + u),
+        "The same u gave different values": [own_tail(None), by_rejection(None)],
     },
     "polar-method": {
-        "outside the circle": lambda a, b: np.array([a, b]) * right_stretch(a**2 + b**2),
+        "none for those outside": lambda a, b: np.array([a, b]) * right_stretch(a**2 + b**2),
         "too small": polar_with(lambda s: np.sqrt(-2 * np.log(s))),
         "variance is 1/2": polar_with(lambda s: np.sqrt(-2 * np.log(np.sqrt(s)) / s)),
         "mind the sign": polar_with(lambda s: np.sqrt(2 * np.log(s) / s)),
@@ -54,12 +122,13 @@ MISTAKES = {
         "copies": polar_with(right_stretch, lambda x, y: (x, x)),
         "not round": polar_with(right_stretch, lambda x, y: (abs(x), y)),
         "two arrays": polar_with(right_stretch, lambda x, y: x),
+        "came in two calls": [own_normals(None), own_normals(1), polar_with(own_radius)],
     },
     "laplace-cover": {
         "That is M": factor,
         "thrown away": lambda width: 1 - 1 / factor(width),
         "meets the bell at 0": lambda width: stats.laplace.pdf(0, scale=width) / norm.pdf(0),
         "factor of two": lambda width: 2 / factor(width),
-        "you give 0.76": lambda width: 0.76,
+        "width=2, your result is 0.76": lambda width: 0.76,
     },
 }

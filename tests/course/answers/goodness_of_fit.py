@@ -1,3 +1,4 @@
+import bisect
 import itertools
 
 import numpy as np
@@ -40,17 +41,51 @@ def each(p, q):
     return np.sum((q - p) ** 2 / p)
 
 
+def record_by_record(rng, observed, probs):
+    n, limit = observed.sum(), score(observed, probs) - 1e-9
+    return np.mean(score([rng.multinomial(n, probs) for _ in range(20_000)], probs) > limit)
+
+
+def on_a_grid(a, b):
+    return np.abs(differences(a, b, np.linspace(min(*a, *b), max(*a, *b), 500))).max()
+
+
+def by_bisecting_n(p, q, alpha, power):
+    limit, freedom = stats.chi2.isf(alpha, len(p) - 1), len(p) - 1
+    return bisect.bisect(
+        range(10**8), power, 1, key=lambda n: stats.ncx2.sf(limit, freedom, n * each(p, q))
+    )
+
+
 OTHER_METHODS = {
     "two-sample-gap": [
         lambda a, b: stats.ks_2samp(a, b).statistic,
         lambda a, b: np.abs(differences(a, b, np.union1d(a, b))).max(),
+        lambda a, b: max(
+            abs(sum(1 / len(a) for v in a if v < x) - sum(1 / len(b) for v in b if v < x))
+            for x in [*a, *b]
+        ),
+        lambda a, b: max(
+            abs(stats.ecdf(a).cdf.evaluate(np.r_[a, b]) - stats.ecdf(b).cdf.evaluate(np.r_[a, b]))
+        ),
     ],
     "smooth-the-steps": [
         lambda rng, x, law: law.cdf(x) - rng.uniform(size=x.size, dtype=np.float32) * law.pmf(x),
         lambda rng, x, law: rng.uniform(law.cdf(x - 1), law.cdf(x)),
+        lambda rng, x, law: np.float32(1 - law.sf(x) - rng.uniform(size=x.size) * law.pmf(x)),
     ],
     "simulated-pvalue": [by_listing, lambda *given: np.mean(excess(*given) > -1e-9)],
-    "draws-for-power": [lambda p, q, *rates: int(push(len(p) - 1, *rates) / each(p, q)) + 1],
+    "draws-for-power": [
+        lambda p, q, *rates: int(push(len(p) - 1, *rates) / each(p, q)) + 1,
+        by_bisecting_n,
+    ],
+}
+
+SLOW_METHODS = {
+    "smooth-the-steps": [
+        lambda rng, values, law: [law.cdf(x) - rng.uniform() * law.pmf(x) for x in values]
+    ],
+    "simulated-pvalue": [record_by_record],
 }
 
 MISTAKES = {
@@ -58,25 +93,38 @@ MISTAKES = {
         "Either CDF": lambda a, b: differences(a, b, np.r_[a, b]).max(),
         "Look at both": lambda a, b: np.abs(differences(a, b, a)).max(),
         "one tall step": one_value_at_a_time,
-        "you give 7": lambda a, b: 7,
+        "your result is 7,": lambda a, b: 7,
+        "1.000001": on_a_grid,
     },
     "smooth-the-steps": {
         "its own draw": lambda rng, x, law: law.cdf(x) - rng.uniform() * law.pmf(x),
         "top of the step": lambda rng, x, law: law.cdf(x) + rng.uniform(size=x.size) * law.pmf(x),
         "own value's step": lambda rng, x, law: rng.uniform(size=x.size),
         "evenly": lambda rng, x, law: law.cdf(x) - rng.uniform(size=x.size) ** 2 * law.pmf(x),
+        "with the same seed": lambda rng, x, law: np.random.default_rng().uniform(
+            law.cdf(x - 1), law.cdf(x)
+        ),
+        "not independently": lambda rng, x, law: (
+            law.cdf(x) - np.sort(rng.uniform(size=x.size)) * law.pmf(x)
+        ),
     },
     "simulated-pvalue": {
         "curve's answer": lambda rng, seen, p: stats.chisquare(seen, seen.sum() * p).pvalue,
         "tie with yours": lambda *given: np.mean(excess(*given) > 1e-9),
         "looks upward": lambda *given: np.mean(excess(*given) < -1e-9),
         "the same total": lambda *given: 0,
+        "did not use rng": [
+            lambda rng, *given: np.mean(excess(np.random.default_rng(), *given) > -1e-9),
+            lambda rng, *given: np.mean(excess(np.random.default_rng(1), *given) > -1e-9),
+        ],
+        "even if rounding differs": lambda *given: np.mean(excess(*given) >= 0),
     },
     "draws-for-power": {
         "freedom fewer": lambda p, q, *rates: push(len(p), *rates) / each(p, q),
         "claimed probabilities": lambda p, q, *rates: push(len(p) - 1, *rates) / each(q, p),
         "Use the power": lambda p, q, alpha, power: stats.chi2.isf(alpha, len(p) - 1) / each(p, q),
         "That is λ": lambda p, q, *rates: push(len(p) - 1, *rates),
-        "you give 1,000": lambda *given: 1000,
+        "your result is 1000,": lambda *given: 1000,
+        "power=0.8": lambda p, q, *rates: push(len(p) - 1, 1e-6, 0.99) / each(p, q),
     },
 }

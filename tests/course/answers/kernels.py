@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+from scipy import stats
 
 
 def by_unravelling(i, blocks, threads):
@@ -36,12 +37,22 @@ def stopwatch(summary, *, rounds=5, batch=1, warm=True, waits=True):
 
 
 OTHER_METHODS = {
-    "which-thread": [by_unravelling],
-    "break-even-size": [by_harmonic_sum],
+    "which-thread": [
+        by_unravelling,
+        lambda i, g, t: (i // (4 * t) % g, i % (4 * t) // 4, i // (4 * t * g)),
+        lambda *given: np.array(by_unravelling(*given), float),
+    ],
+    "break-even-size": [
+        by_harmonic_sum,
+        lambda *given: by_harmonic_sum(*np.float32(given) * np.float32([1e-9, 1e-9, 1e-9, 1e9])),
+        lambda cpu, card, link, t: t / np.maximum(8 * (1 / cpu - 1 / card - 1 / link), 0),
+    ],
     "fair-stopwatch": [
         stopwatch(min, rounds=2),
         stopwatch(np.median, batch=20),
         stopwatch(np.median, rounds=7, warm=False),
+        stopwatch(lambda readings: stats.trim_mean(readings, 0.2)),
+        stopwatch(np.mean, rounds=1, batch=5000),
     ],
 }
 
@@ -52,7 +63,7 @@ MISTAKES = {
         "within their block": lambda i, g, t: (i // 4 // t % g, i // 4 % (g * t), i // 4 // t // g),
         "passes from 0": lambda *given: np.add(by_unravelling(*given), [0, 0, 1]),
         "the order is": lambda *given: by_unravelling(*given)[::-1],
-        "you give (0, 0, 0)": lambda *given: (0, 0, 0),
+        "is [0, 0, 0], but should be [3, 13, 4]": lambda *given: (0, 0, 0),
     },
     "break-even-size": {
         "left out the link": lambda cpu, card, link, t: tie(t, 8 / cpu - 8 / card),
@@ -63,6 +74,9 @@ MISTAKES = {
         "writes 4 more": lambda *given: 2 * by_harmonic_sum(*given),
         "never wins": lambda cpu, card, link, t: t / (8 / cpu - 8 / card - 8 / link),
         "solve for n": lambda *given: 1000,
+        "card=1e+10": lambda cpu, card, link, t: (
+            t / (8 / cpu - 8 / card - 8 / link) if link > cpu else math.inf
+        ),
     },
     "fair-stopwatch": {
         "never launched": lambda launch, wait, clock: 0.001,

@@ -1,5 +1,5 @@
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import workbench as wb
 
@@ -50,15 +50,49 @@ def deviation(rate):
     return (rate / (1 - rate)) ** 0.5
 
 
+def by_minimising(x, y, rates):
+    penalties = rates / (1 - rates) * np.sum(x**2, axis=0)
+    return optimize.minimize(lambda w: np.sum((y - x @ w) ** 2) + penalties @ w**2, 0 * rates).x
+
+
+def smoothed_bits(p):
+    return -np.sum(p * np.log2(p + 1e-12), axis=-1)
+
+
+def sorted_factors(rng, x, rate):
+    return x * np.sort(rng.normal(1, deviation(rate), x.shape), axis=1)
+
+
 OTHER_METHODS = {
-    "dropout-regression": [least_squares_over_every_mask],
-    "relu-over-masks": [by_recursion],
-    "mask-disagreement": [lambda p: special.rel_entr(p, p.mean(0)).sum(1).mean() / np.log(2)],
+    "dropout-regression": [
+        least_squares_over_every_mask,
+        by_minimising,
+        lambda *given: with_penalty(lambda x, r: np.diag(x.T @ x) / (1 - r) - np.diag(x.T @ x))(
+            *map(np.float32, given)
+        ),
+    ],
+    "relu-over-masks": [
+        by_recursion,
+        lambda w, x, r: by_recursion(np.float32(w), np.float32(x), r),
+        lambda w, x, r: w @ x + by_recursion(-w, x, r),
+    ],
+    "mask-disagreement": [
+        lambda p: special.rel_entr(p, p.mean(0)).sum(1).mean() / np.log(2),
+        lambda p: smoothed_bits(p.mean(0)) - smoothed_bits(p).mean(),
+        lambda p: bits(np.float32(p).mean(0)) - bits(np.float32(p)).mean(),
+        lambda p: np.mean([stats.entropy(row, p.mean(0), base=2) for row in p]),
+    ],
     "gaussian-dropout": [
         lambda rng, x, r: rng.normal(x, abs(x) * deviation(r)),
         lambda rng, x, r: x + x * deviation(r) * special.ndtri(rng.uniform(size=x.shape)),
         lambda rng, x, r: x * rng.normal(1, deviation(r), x.shape, dtype=np.float32),
     ],
+}
+
+SLOW_METHODS = {
+    "gaussian-dropout": [
+        lambda rng, x, r: [[value * rng.normal(1, deviation(r)) for value in row] for row in x]
+    ]
 }
 
 MISTAKES = {
@@ -79,6 +113,7 @@ MISTAKES = {
         "not of keeping": lambda w, x, r: chances(every_mask(x.size), 1 - r) @ outputs(w, x, r),
         "whole sum": lambda w, x, r: np.maximum(w * x, 0).sum(),
         "instead of sampling": by_sampling,
+        "List every mask": lambda w, x, r: by_recursion(w, abs(x), r),
     },
     "mask-disagreement": {
         "whole doubt": lambda p: bits(p.mean(0)),
@@ -100,6 +135,11 @@ MISTAKES = {
             x * (1 + 3**0.5 * deviation(r) * rng.uniform(-1, 1, x.shape))
         ),
         "NaN or infinity": lambda rng, x, r: x * np.sqrt(rng.normal(1, 1, x.shape)),
-        "same noise": lambda rng, x, r: x * wb.Generator(1).normal(1, deviation(r), x.shape),
+        "in a row": lambda rng, x, r: x * wb.Generator(1).normal(1, deviation(r), x.shape),
+        "with the same seed": lambda rng, x, r: (
+            x * np.random.default_rng().normal(1, deviation(r), x.shape)
+        ),
+        "not independent": sorted_factors,
+        "rate=0.7, the factor's": lambda rng, x, r: x * rng.normal(1, 0.5, x.shape),
     },
 }

@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 
 M0, M1, WORD = 0xD2511F53, 0xCD9E8D57, 2**32
@@ -30,15 +32,49 @@ def step_by_step(x, a, c, m, n):
     return x
 
 
+def by_matrix_power(x, a, c, m, n):
+    step, state = np.array([[a, c], [0, 1]], object), np.array([x, 1], object)
+    for digit in reversed(f"{n:b}"):
+        state = step @ state % m if digit == "1" else state
+        step = step @ step % m
+    return state[0]
+
+
+def own_uniforms(seed):
+    def convert(words):
+        return np.float32(
+            (np.random.default_rng(seed).integers(2**23, size=words.size) + 0.5) / 2**23
+        )
+
+    return convert
+
+
 OTHER_METHODS = {
-    "chance-of-high": [lambda low, high, dtype: gap_below(high, dtype) / (2 * high - 2 * low)],
+    "chance-of-high": [
+        lambda low, high, dtype: gap_below(high, dtype) / (2 * high - 2 * low),
+        lambda low, high, dtype: (high - np.nextafter(dtype(high), dtype(low))) / 2 / (high - low),
+        lambda low, high, dtype: Fraction(gap_below(high, dtype)) / 2 / Fraction(high - low),
+    ],
     "open-uniform": [
         lambda words: np.float32(((words >> 8) | 1) / 2**24),
         lambda words: np.float32((words % 2**23 + 0.5) / 2**23),
         lambda words: np.clip(np.float32(words / 2**32), 2**-33, 1 - 2**-24),
+        lambda words: ((words >> 9) | 0x3F800000).view(np.float32) - np.float32(1 - 2**-24),
+        lambda words: np.float32(((words >> 9) + 1.0) / (2**23 + 1)),
+        lambda words: [np.float32((word // 512 + 0.5) / 2**23) for word in words.tolist()],
     ],
-    "undo-philox-round": [undo, lambda words, key: np.array(undo(words, key), np.uint32)],
-    "lcg-jump": [by_series, by_recursion],
+    "undo-philox-round": [
+        undo,
+        lambda words, key: np.array(undo(words, key), np.uint32),
+        lambda words, key: (word for word in undo(words, key)),
+        lambda words, key: [np.uint64(undo(words, key)[0]), *undo(words, key)[1:]],
+    ],
+    "lcg-jump": [
+        by_series,
+        by_recursion,
+        by_matrix_power,
+        lambda *given: np.uint64(by_series(*given)),
+    ],
 }
 
 MISTAKES = {
@@ -47,14 +83,21 @@ MISTAKES = {
         "whole of the last gap": lambda low, high, dtype: gap_below(high, dtype) / (high - low),
         "a length": lambda low, high, dtype: gap_below(high, dtype) / 2,
         "in that dtype": lambda low, high, dtype: gap_below(high, np.float64) / 2 / (high - low),
+        "your result is 0, but should be 5.960464e-08": lambda low, high, dtype: 0,
+        "dtype=float64": lambda low, high, dtype: max(
+            gap_below(high, dtype) / 2 / (high - low), 1e-16
+        ),
     },
     "open-uniform": {
-        "0xffffff00 gives exactly 1": lambda words: np.float32(((words >> 8) + 0.5) / 2**24),
-        "0x00000000 gives exactly 0": lambda words: np.float32((words >> 8) / 2**24),
-        "not float64": lambda words: (words + 0.5) / 2**32,
+        "For words[4128]=4294967295, your result[4128] is 1, but should be below 1": lambda words: (
+            np.float32(((words >> 8) + 0.5) / 2**24)
+        ),
+        "gives exactly 0": lambda words: np.float32((words >> 8) / 2**24),
+        "is float64, but should be float32": lambda words: (words + 0.5) / 2**32,
         "at least 23 bits": lambda words: np.float32(((words >> 10) + 0.5) / 2**22),
         "not spread evenly": lambda words: np.float32(((words >> 9) + 0.5) / 2**24),
         "what you divide by": lambda words: np.float32(((words >> 8) + 0.5) / 2**23),
+        "came in two calls": [own_uniforms(None), own_uniforms(1)],
     },
     "undo-philox-round": {
         "key is still mixed": lambda words, key: undo(words, (0, 0)),
@@ -63,7 +106,7 @@ MISTAKES = {
         "high halves": lambda words, key: undo(words, key, shift=33),
         "Start with c0 and c2": lambda words, key: (words[3] // M0, 0, words[1] // M1, 0),
         "not float": lambda words, key: (words[3] / M0, 0, words[1] / M1, 0),
-        "four words": lambda words, key: 7,
+        "shape (4,)": lambda words, key: 7,
     },
     "lcg-jump": {
         "too slow": step_by_step,

@@ -1,13 +1,24 @@
-"""Calling a student's function, and recognising known mistakes in what it returns."""
+"""Calling a student's function, and comparing what it returns with what is due."""
 
-from collections.abc import Callable, Mapping
+import itertools
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from workbench.course.checks.time_limit import OutOfTime, run_limited
+from workbench.course.checks.wording import inputs_at, show, show_inputs
+from workbench.generator import Generator
+
 Answer: TypeAlias = Callable[..., Any]
 Floats: TypeAlias = NDArray[np.float64]
+
+_ROUNDING = 1e-5  # room for a few dozen steps in float32
+_LONGEST_TUPLE = 4  # that any exercise asks for
+_LONGEST_ERROR = 300
 
 
 class Hint(Exception):
@@ -18,46 +29,154 @@ class StillOpen(Exception):
     """The answer has not been written yet."""
 
 
-def guarded(answer: Answer) -> Answer:
-    """Wrap `answer` so that it cannot change the check's arrays, and its errors become hints."""
+def _agree(
+    values: ArrayLike, target: ArrayLike, scale: ArrayLike, rtol: float
+) -> NDArray[np.bool_]:
+    due = np.asarray(target, np.float64)
+    near = np.abs(np.subtract(values, due)) <= rtol * np.maximum(np.abs(due), scale)
+    return np.where(np.isfinite(due), near, due == values)
 
-    def call(*arguments: Any) -> Any:
-        copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
+
+def close(
+    values: ArrayLike, target: ArrayLike, scale: ArrayLike = 0, rtol: float = _ROUNDING
+) -> bool:
+    """Equal but for rounding, even that of float32.
+
+    `scale` is the size of the terms that a right method may add and subtract. A smaller target
+    keeps their rounding error. Leave it at 0 where a tiny value must be right in its own digits.
+    """
+    return bool(_agree(values, target, scale, rtol).all())
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One call of an answer. `value` is plain data, or None if the result cannot be read."""
+
+    inputs: Mapping[str, Any]
+    value: NDArray[Any] | Generator | None
+    description: str
+    seconds: float = 0.0
+
+    def hint(self, advice: str, got: Any, due: Any, what: str = "your result") -> Hint:
+        """Every hint about a value is made here, and gives the input and both values."""
+        facts = f"{show_inputs(self.inputs)}, {what} is {show(got)}, but should be {show(due)}."
+        return Hint(f"{advice} {facts}")
+
+    def hint_at(self, advice: str, wrong: NDArray[np.bool_], got: ArrayLike, due: Any) -> Hint:
+        """A hint about the first element that is `wrong`. `due` is an array, or words."""
+        index = np.argwhere(wrong)[0].tolist()
+        yours, right = (np.broadcast_to(side, wrong.shape)[tuple(index)] for side in (got, due))
+        narrowed = replace(self, inputs=inputs_at(self.inputs, index, wrong.shape))
+        return narrowed.hint(advice, yours, right, f"your result{index or ''}")
+
+    def forbid(self, wrong: NDArray[np.bool_], advice: str, due: Any) -> None:
+        if wrong.any():
+            raise self.hint_at(advice, wrong, self.floats(wrong.shape), due)
+
+    def wrong_type(self, wanted: str) -> Hint:
+        return Hint(f"Return {wanted}; yours is {self.description}".rstrip(".") + ".")
+
+    def array(self, shape: tuple[int, ...] = ()) -> NDArray[Any]:
+        """The result in its own dtype. It must have this shape."""
+        wanted = f"an array of shape {shape}" if shape else "a single number"
+        if not isinstance(self.value, np.ndarray):
+            raise self.wrong_type(wanted)
+        if self.value.shape != shape:
+            raise Hint(
+                f"{show_inputs(self.inputs)}, return {wanted}; yours has shape {self.value.shape}."
+            )
+        return self.value
+
+    def floats(self, shape: tuple[int, ...] = ()) -> Floats:
         try:
-            with np.errstate(all="ignore"):
-                result = answer(*copies)
-        except NotImplementedError:
-            raise StillOpen from None
-        except Exception as error:
-            raise Hint(f"Your function raised {type(error).__name__}: {error}") from error
-        if result is None or result is Ellipsis:
-            raise StillOpen
-        return result
+            return self.array(shape).astype(np.float64)
+        except OverflowError:
+            raise Hint(
+                f"{show_inputs(self.inputs)}, your result is too large for a float."
+            ) from None
 
-    return call
+    def require(
+        self,
+        right: ArrayLike,
+        mistakes: Mapping[str, ArrayLike],
+        otherwise: str,
+        *,
+        scale: ArrayLike = 0,
+        rtol: float = _ROUNDING,
+    ) -> None:
+        """Accept what is `close` to `right`. `mistakes` maps advice to the result that earns it."""
+        values = self.floats(np.shape(right))
+        wrong = ~_agree(values, right, scale, rtol)
+        if not wrong.any():
+            return
+        earned = (advice for advice, made in mistakes.items() if close(values, made, scale, rtol))
+        advice = next(earned, otherwise)
+        if values.size <= _LONGEST_TUPLE:
+            raise self.hint(advice, values, right)
+        raise self.hint_at(advice, wrong, values, right)
 
 
-def as_floats(result: Any, shape: tuple[int, ...] = ()) -> Floats:
-    """The result as an array, which must have this shape."""
-    wanted = f"an array of shape {shape}" if shape else "a single number"
+def _describe(error: BaseException) -> str:
+    name = type(error).__name__
     try:
-        values = np.asarray(result, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise Hint(f"Return {wanted}; yours is a {type(result).__name__}.") from None
-    if values.shape != shape:
-        raise Hint(f"Return {wanted}; yours has shape {values.shape}.")
-    return values
+        return f"{name}: {error}"[:_LONGEST_ERROR].removesuffix(": ")
+    except BaseException:
+        return name
 
 
-def close(values: ArrayLike, target: ArrayLike) -> bool:
-    """Equal but for rounding, even that of float32."""
-    return bool(np.allclose(values, target, rtol=1e-5, atol=0))
+def _plain(result: Any) -> NDArray[Any] | Generator | None:
+    """A copy that holds none of the student's code, and so cannot raise or hang later."""
+    if isinstance(result, Generator):
+        twin = Generator.from_state(result.state, backend="numpy")
+        result.spawn(0)  # moves it on, as its user would, which shows up one that is shared
+        return twin
+    if isinstance(result, Iterator):
+        result = list(itertools.islice(result, _LONGEST_TUPLE + 1))
+        if len(result) > _LONGEST_TUPLE:
+            return None
+    array = np.array(result)
+    if array.dtype != object:
+        return array if np.can_cast(array.dtype, np.longdouble) else None
+    if not all(hasattr(item, "__float__") for item in array.flat):
+        return None
+    items = [
+        int(item) if isinstance(item, numbers.Integral) else float(item) for item in array.flat
+    ]
+    return np.array(items, object).reshape(array.shape)
 
 
-def require_close(
-    values: Floats, right: ArrayLike, mistakes: Mapping[str, ArrayLike], otherwise: str
-) -> None:
-    """Accept `right`. `mistakes` maps each hint to the wrong result that earns it."""
-    if not close(values, right):
-        matching = (hint for hint, wrong in mistakes.items() if close(values, wrong))
-        raise Hint(next(matching, otherwise))
+def _attempt(answer: Answer, inputs: Mapping[str, Any]) -> Reply:
+    """All that runs the student's code. Ctrl-C aside, it raises only Hint and StillOpen."""
+    copies = [a.copy() if isinstance(a, np.ndarray) else a for a in inputs.values()]
+    try:
+        result = answer(*copies)
+    except KeyboardInterrupt:
+        raise
+    except NotImplementedError:
+        raise StillOpen(show_inputs(inputs)) from None
+    except BaseException as error:
+        raise Hint(f"{show_inputs(inputs)}, your function raised {_describe(error)}") from None
+    if result is None or result is Ellipsis:
+        raise StillOpen(show_inputs(inputs))
+
+    description = f"of type {type(result).__name__}"
+    try:
+        if isinstance(result, np.ndarray):
+            description = f"an array of {result.dtype}"
+        return Reply(inputs, _plain(result), description)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return Reply(inputs, None, f"{description}, and reading it raised {_describe(error)}")
+
+
+def ask(answer: Answer, patience: Callable[[], float] = lambda: 1, /, **inputs: Any) -> Reply:
+    """Call `answer` with copies of the inputs, by position. Their names are for the hints."""
+    try:
+        reply, seconds = run_limited(lambda: _attempt(answer, inputs), patience)
+    except OutOfTime:
+        raise Hint(
+            f"{show_inputs(inputs)}, your function ran so long that it was stopped. "
+            "Look for a loop that never ends, or that would need far too many turns."
+        ) from None
+    return replace(reply, seconds=seconds)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.course.checks.answers import Answer, Hint, as_floats, require_close
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
+from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
 from workbench.gallery import FAULTS
 from workbench.gallery.catalogue import Sampler
 from workbench.gallery.sound import Array, inverse_cdf
@@ -16,9 +17,8 @@ _DRAWS = 20_000
 
 
 def innocent_repeats(expected_repeats: Answer) -> None:
-    for n, m in ((23, 365), (20, 6), (1_000_000, 2**24)):
+    for n, m in ((23, 365), (20, 6), (1_000_000, 2**24), (1, 10)):
         different = -m * math.expm1(n * math.log1p(-1 / m))
-        repeats = as_floats(expected_repeats(n, m))
         mistakes = {
             "That is the number of different values. How many draws are left over?": different,
             "That is the number of values that are never drawn. How many are?": m - different,
@@ -33,32 +33,52 @@ def innocent_repeats(expected_repeats: Answer) -> None:
             ),
         }
         otherwise = (
-            f"For n={n:,} and m={m:,} you give {repeats:.6g}. One draw misses a given value with "
-            "chance 1 - 1/m. What is the chance that all n do?"
+            "One draw misses a given value with chance 1 - 1/m. What is the chance that all n do?"
         )
-        require_close(repeats, n - different, mistakes, otherwise)
+        ask(expected_repeats, n=n, m=m).require(n - different, mistakes, otherwise, scale=n)
+
+
+def _require_smallest_type(reply: Reply, size: int, count: int) -> None:
+    dtype, smallest = reply.array((size,)).dtype, np.min_scalar_type(count - 1)
+    if dtype == smallest:
+        return
+    if dtype.kind != "u":
+        advice = "Return an array of unsigned integers."
+    elif dtype.itemsize < smallest.itemsize:
+        advice = f"With {count:,} classes, class {count - 1:,} does not fit in {dtype}."
+    else:
+        advice = f"With {count:,} classes the last is number {count - 1:,}, so less will do."
+    raise reply.hint(advice, dtype, smallest, "the dtype")
+
+
+def _require_classes(draw: Answer, probs: Floats) -> None:
+    reply, size = ask_for_many(draw, _DRAWS, probs=probs, size=lambda size: size)
+    _require_smallest_type(reply, size, probs.size)
+    classes = reply.floats((size,))
+    reply.forbid(classes >= probs.size, "There is no such class.", f"below {probs.size}")
+    starts = np.unique([0, 1, probs.size // 2, probs.size - 1])
+    groups, chances = np.searchsorted(starts, classes, "right") - 1, np.add.reduceat(probs, starts)
+    if not check(groups, chances, ordered=False, alpha=1e-7):
+        advice = (
+            "The type is right, but the draws do not fit probs. Take the classes in groups "
+            f"that start at {starts.tolist()}, numbered from 0."
+        )
+        raise share_hint(reply, advice, groups, chances.take, "group")
+    if not check(groups, chances, alpha=1e-7):
+        raise Hint("The classes are as common as they should be, but one tells you about the next.")
 
 
 def compact_classes(draw: Answer) -> None:
-    rng = Generator(0, backend="numpy")
-    for count, bits in ((3, 8), (256, 8), (257, 16), (65_536, 16), (65_537, 32)):
+    for count in (3, 256, 257, 65_536, 65_537):
         probs = np.full(count, 0.25 / (count - 2))
         probs[[0, -1]] = 0.25, 0.5
-        result = draw(rng, probs, _DRAWS)
-        classes = as_floats(result, (_DRAWS,))
-        dtype = np.asarray(result).dtype
-        if dtype.kind != "u":
-            raise Hint(f"Return an array of unsigned integers; yours holds {dtype}.")
-        if 8 * dtype.itemsize < bits:
-            raise Hint(f"With {count:,} classes, class {count - 1:,} does not fit in {dtype}.")
-        if 8 * dtype.itemsize > bits:
-            raise Hint(
-                f"With {count:,} classes the last is number {count - 1:,}, "
-                f"so {dtype} is larger than it need be."
-            )
-        groups = (classes > 0).astype(np.int64) + (classes >= count - 1)
-        if classes.max() >= count or not check(groups, [0.25, 0.25, 0.5], alpha=2e-7):
-            raise Hint(f"The type is right, but with {count:,} classes the draws do not fit probs.")
+        _require_classes(draw, probs)
+
+    # The type must hold the classes that were not drawn, too.
+    probs = np.append([0.5, 0.5], np.full(298, 1e-20))
+    reply = ask(draw, rng=Generator(0, backend="numpy"), probs=probs, size=100)
+    _require_smallest_type(reply, 100, probs.size)
+    require_given_rng(draw, (100,), probs=probs, size=100)
 
 
 def _line_up() -> Iterator[tuple[Sampler, str]]:
@@ -91,9 +111,10 @@ def _line_up() -> Iterator[tuple[Sampler, str]]:
 
 def judge_the_test(is_sound: Answer) -> None:
     for sampler, fault in _line_up():
-        verdict = is_sound(sampler)
-        if not isinstance(verdict, bool | np.bool_):
-            raise Hint(f"Return True or False; yours is a {type(verdict).__name__}.")
+        reply = ask(is_sound, sample=sampler)
+        verdict = reply.value
+        if not isinstance(verdict, np.ndarray) or verdict.dtype != bool or verdict.ndim:
+            raise reply.wrong_type("True or False")
         if verdict and fault:
             raise Hint(f"You passed a sampler with {fault}")
         if not verdict and not fault:

@@ -1,10 +1,11 @@
 """Checks for lesson 05."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-from workbench.course.checks.answers import Answer, Floats, Hint, as_floats, require_close
-from workbench.generator import Generator
+from workbench.course.checks.answers import Answer, Floats, Hint, ask
+from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
 from workbench.validation.check import check
 
 _PAIRS = 60_000
@@ -35,8 +36,8 @@ def read_an_alias_table(probabilities_of: Answer) -> None:
             ),
         }
         otherwise = "Column j gives own[j] / K to class j, and the rest of its 1/K to alias[j]."
-        result = as_floats(probabilities_of(own, alias), own.shape)
-        require_close(result, (own + given) / size, mistakes, otherwise)
+        reply = ask(probabilities_of, own=own, alias=alias)
+        reply.require((own + given) / size, mistakes, otherwise, scale=1 / size)
 
 
 def _likeliest(probs: Floats, count: int) -> Floats:
@@ -46,42 +47,52 @@ def _likeliest(probs: Floats, count: int) -> Floats:
 
 def nucleus(truncate: Answer) -> None:
     # Sums of these are exact, so that a mass of 0.75 is reached exactly.
-    probs = np.array([3, 16, 1, 8, 4, 32]) / 64
-    for mass, count in ((0.8, 3), (0.9, 4), (0.75, 2), (0.2, 1), (1.0, 6)):
+    six, four = np.array([3, 16, 1, 8, 4, 32]) / 64, np.array([5, 2, 6, 3]) / 16
+    for probs, mass, count in (
+        (six, 0.8, 3),
+        (six, 0.9, 4),
+        (six, 0.75, 2),
+        (six, 0.2, 1),
+        (six, 1.0, 6),
+        (four, 0.7, 3),
+    ):
         right = _likeliest(probs, count)
         mistakes = {
             "The right classes are kept. Now rescale them to sum to 1.": probs * (right > 0),
             "Those are sorted. Put each probability back in its class's place.": (
                 np.sort(right)[::-1]
             ),
-            f"At mass {mass} you keep one class too few. Keep the one that reaches the mass.": (
+            "You keep one class too few. Keep the one that reaches the mass.": (
                 _likeliest(probs, count - 1)
             ),
-            f"At mass {mass} you keep one class too many. Reaching the mass exactly is enough.": (
+            "You keep one class too many. Reaching the mass exactly is enough.": (
                 _likeliest(probs, count + 1)
             ),
         }
         otherwise = (
-            f"For probs={probs.tolist()} and mass={mass}, keep the likeliest {count}. "
+            f"Keep the likeliest {count}. "
             "Sort from the largest down, and stop when the running sum reaches the mass."
         )
-        require_close(as_floats(truncate(probs, mass), probs.shape), right, mistakes, otherwise)
+        ask(truncate, probs=probs, mass=mass).require(right, mistakes, otherwise, scale=probs.min())
 
 
-def _follows(classes: Floats, weights: Floats) -> bool:
+def _follows(classes: ArrayLike, weights: Floats) -> bool:
     return check(classes, weights.ravel() / weights.sum(), ordered=False, alpha=1e-7).passed
 
 
-def _require_pairs(pairs: Floats, probs: Floats) -> None:
-    if not np.isin(pairs, np.arange(probs.size)).all():
-        raise Hint(f"Return classes, which here are whole numbers from 0 to {probs.size - 1}.")
+def _require_pairs(first_two: Answer, probs: Floats, offset: float) -> None:
+    logits = np.log(probs) + offset
+    reply, size = ask_for_many(first_two, _PAIRS, logits=logits, size=lambda size: size)
+    pairs = reply.floats((size, 2))
+    classes = np.arange(probs.size)
+    reply.forbid(~np.isin(pairs, classes), "Return classes.", f"one of {classes.tolist()}")
     first, second = pairs.T
-    if (first == second).any():
-        raise Hint("Some rows hold the same class twice. Strike the first out.")
+    twice = np.column_stack([np.zeros(size, bool), first == second])
+    reply.forbid(twice, "Some rows hold the same class twice. Strike the first out.", "another")
     if (pairs == pairs[0]).all():
         raise Hint("Every row is the same. Each class in each row needs noise of its own.")
 
-    codes = first * probs.size + second
+    codes = (first * probs.size + second).astype(np.int64)
     different = np.outer(probs, probs) * (1 - np.eye(probs.size))
     right = different / (1 - probs[:, None])
     if _follows(codes, right):
@@ -89,30 +100,27 @@ def _require_pairs(pairs: Floats, probs: Floats) -> None:
             raise Hint("The pairs have the right law, but one row tells you about the next.")
         return
     if _follows(codes, right.T):
-        raise Hint("The columns are swapped. The winner comes first.")
-    if _follows(codes, different):
-        raise Hint(
+        advice = "The columns are swapped. The winner comes first."
+    elif _follows(codes, different):
+        advice = (
             "Redrawing both after a clash cheats the favourite, which clashes most. Keep the first."
         )
-    if _follows(first, probs):
-        raise Hint("The first class is right. After class i, class j has chance p[j] / (1 - p[i]).")
-    raise Hint(
-        "The first column does not follow softmax. If you add noise, it must be "
-        "-log(-log(u)), and the highest score wins."
-    )
+    elif _follows(first, probs):
+        advice = "The first class is right. After class i, class j has chance p[j] / (1 - p[i])."
+    else:
+        advice = (
+            "The first column does not follow softmax. If you add noise, it must be "
+            "-log(-log(u)), and the highest score wins."
+        )
+    raise share_hint(reply, advice, pairs, lambda rows: right[*rows.T])
 
 
 def gold_and_silver(first_two: Answer) -> None:
-    rng = Generator(0, backend="numpy")
     probs = np.array([0.15, 0.5, 0.05, 0.3])
-    pairs, again = (as_floats(first_two(rng, np.log(probs), _PAIRS), (_PAIRS, 2)) for _ in range(2))
-    _require_pairs(pairs, probs)
-    if np.array_equal(pairs, again):
-        raise Hint("Two calls gave the same pairs. Draw from the rng that you are given.")
-
-    probs = np.array([0.6, 0.1, 0.3])
+    _require_pairs(first_two, probs, 0)
+    require_given_rng(first_two, (300, 2), logits=np.log(probs), size=300)
     try:
-        _require_pairs(as_floats(first_two(rng, np.log(probs) + 1000, _PAIRS), (_PAIRS, 2)), probs)
+        _require_pairs(first_two, np.array([0.6, 0.1, 0.3]), 1000)
     except Hint as error:
         raise Hint(
             f"Four small logits work, but three near 1000 do not. Does exp overflow? {error}"
@@ -120,11 +128,12 @@ def gold_and_silver(first_two: Answer) -> None:
 
 
 def tempered_reinforce(gradient: Answer) -> None:
-    logits = np.array([0.3, -1.0, 1.2, 0.0])
     arms = np.array([2, 0, 2, 3, 2, 0, 2])
     rewards = np.array([1.0, 0.5, -2.0, 3.0, 0.0, 1.5, 4.0])
-    pulled = np.bincount(arms, rewards, logits.size) / arms.size
-    for temperature in (2.0, 0.4):
+    # In the second case nobody pulled the last arm.
+    for scores, temperature in (([0.3, -1.0, 1.2, 0.0], 2.0), ([0.3, -1.0, 1.2, 0.0, 0.5], 0.4)):
+        logits = np.array(scores)
+        pulled = np.bincount(arms, rewards, logits.size) / arms.size
         inner = pulled - rewards.mean() * special.softmax(logits / temperature)
         right = inner / temperature
         mistakes = {
@@ -140,8 +149,8 @@ def tempered_reinforce(gradient: Answer) -> None:
             ),
         }
         otherwise = "Write log p[k] = z[k] / T - log(sum(exp(z / T))), and differentiate by z[j]."
-        result = as_floats(gradient(logits, temperature, arms, rewards), logits.shape)
-        require_close(result, right, mistakes, otherwise)
+        reply = ask(gradient, logits=logits, temperature=temperature, arms=arms, rewards=rewards)
+        reply.require(right, mistakes, otherwise, scale=np.abs(rewards).max() / temperature)
 
 
 CHECKS = {

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from workbench.course.checks.answers import Answer, Floats, Hint, as_floats, close, require_close
-from workbench.generator import Generator
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
+from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
 from workbench.validation.check import check
 
 _TALLIES = 40_000
@@ -24,8 +24,8 @@ def dropout_twice(survivors: Answer) -> None:
         k = np.arange(n + 1)
         mistakes = {hint: stats.binom.pmf(k, n, chance) for hint, chance in chances.items()}
         otherwise = "What is one unit's chance of surviving both? The units are independent coins."
-        result = as_floats(survivors(n, first, second), k.shape)
-        require_close(result, stats.binom.pmf(k, n, keep), mistakes, otherwise)
+        reply = ask(survivors, n=n, first=first, second=second)
+        reply.require(stats.binom.pmf(k, n, keep), mistakes, otherwise, scale=1 / k.size)
 
 
 def variance_of_a_lead(lead_variance: Answer) -> None:
@@ -41,32 +41,36 @@ def variance_of_a_lead(lead_variance: Answer) -> None:
             "That is the variance of the lead as a share. Give it in votes.": right / n**2,
         }
         otherwise = "Start from Var[X - Y] = Var[X] + Var[Y] - 2 Cov[X, Y]."
-        require_close(as_floats(lead_variance(n, a, b)), right, mistakes, otherwise)
+        ask(lead_variance, n=n, a=a, b=b).require(right, mistakes, otherwise, scale=n)
 
 
-def _follows(counts: Floats, n: int, weights: Floats) -> bool:
+def _require_part(reply: Reply, counts: Floats, n: int, weights: Floats, advice: str) -> None:
     law = stats.multinomial(n, weights / weights.sum())
-    return check(counts, law, ordered=False, alpha=1e-7).passed
+    if not check(counts, law, ordered=False, alpha=1e-7):
+        raise share_hint(reply, advice, counts, law.pmf, "rows in which those counts are")
 
 
-def _require_tallies(counts: Floats, n: int, probs: Floats, total: int) -> None:
-    if not np.isin(counts, np.arange(n + 1)).all():
-        raise Hint(f"Counts are whole numbers from 0 to n, which here is {n}.")
+def _require_tallies(reply: Reply, counts: Floats, n: int, probs: Floats, total: int) -> None:
+    reply.forbid(~np.isin(counts, np.arange(n + 1)), "Counts are whole numbers.", f"from 0 to {n}")
     pair, rest = counts[:, :2], counts[:, 2:]
-    if (pair.sum(axis=1) != total).any():
-        raise Hint(f"The first two counts must sum to total, here {total}, in every row.")
-    if (rest.sum(axis=1) != n - total).any():
-        raise Hint("Some rows do not sum to n. The other faces compete for the n - total rolls.")
-    if not _follows(pair, total, probs[:2]):
-        raise Hint(
-            "The first two counts are split wrongly. If a roll shows one of those two faces, "
-            "what is the chance that it is the first?"
-        )
-    if not _follows(rest, n - total, probs[2:]):
-        raise Hint(
-            "The first two counts are right. The other faces keep their proportions, "
-            "so divide their probabilities by their sum."
-        )
+    for part, due, advice in (
+        (pair, total, "The first two counts must sum to total in every row."),
+        (counts, n, "Some rows do not sum to n. The other faces compete for the n - total rolls."),
+    ):
+        sums = part.sum(axis=1)
+        if (sums != due).any():
+            row = np.argmax(sums != due)
+            raise reply.hint(advice, sums[row], due, f"that sum in row {row}")
+    advice = (
+        "The first two counts are split wrongly. If a roll shows one of those two faces, "
+        "what is the chance that it is the first?"
+    )
+    _require_part(reply, pair, total, probs[:2], advice)
+    advice = (
+        "The first two counts are right. The other faces keep their proportions, "
+        "so divide their probabilities by their sum."
+    )
+    _require_part(reply, rest, n - total, probs[2:], advice)
     # The joint law of one count from each part, as a single class.
     laws = [
         stats.binom.pmf(np.arange(rolls + 1), rolls, part[0] / part.sum())
@@ -78,16 +82,13 @@ def _require_tallies(counts: Floats, n: int, probs: Floats, total: int) -> None:
 
 
 def tallies_given_a_total(tallies_given: Answer) -> None:
-    rng = Generator(0, backend="numpy")
     for n, chances, total in ((12, [0.1, 0.3, 0.25, 0.15, 0.2], 5), (7, [0.4, 0.2, 0.1, 0.3], 3)):
         probs = np.array(chances)
-        counts, again = (
-            as_floats(tallies_given(rng, n, probs, total, _TALLIES), (_TALLIES, probs.size))
-            for _ in range(2)
+        reply, size = ask_for_many(
+            tallies_given, _TALLIES, n=n, probs=probs, total=total, size=lambda size: size
         )
-        _require_tallies(counts, n, probs, total)
-        if np.array_equal(counts, again):
-            raise Hint("Two calls gave the same tallies. Draw from the rng that you are given.")
+        _require_tallies(reply, reply.floats((size, probs.size)), n, probs, total)
+    require_given_rng(tallies_given, (200, probs.size), n=n, probs=probs, total=4, size=200)
 
 
 def shares_of_the_rest(shares: Answer) -> None:
@@ -101,12 +102,11 @@ def shares_of_the_rest(shares: Answer) -> None:
             probs[:-1] / np.array([0.9, 0.5, 0.2])
         ),
     }
-    result = as_floats(shares(probs), probs.shape)
-    for hint, wrong in mistakes.items():
-        if close(result[: wrong.size], wrong):
-            raise Hint(hint)
-    if not close(result, [0.1, 4 / 9, 0.6, 1]):
-        raise Hint("Class k's share is probs[k] divided by the sum of probs[k:].")
+    reply = ask(shares, probs=probs)
+    result = reply.floats(probs.shape)
+    earned = (advice for advice, made in mistakes.items() if close(result[: made.size], made))
+    otherwise = "Class k's share is probs[k] divided by the sum of probs[k:]."
+    reply.require([0.1, 4 / 9, 0.6, 1], {}, next(earned, otherwise))
 
     zeros = "Where no probability is left, return 0 and do not divide."
     tiny = "Subtracting from 1 loses a tiny tail. Add up what is left, starting from the end."
@@ -114,13 +114,14 @@ def shares_of_the_rest(shares: Answer) -> None:
         ([0.5, 0.0, 0.5, 0.0, 0.0], [0.5, 0, 1, 0, 0], zeros),
         ([1.0, 1e-20, 1e-20], [1, 0.5, 1], tiny),
         ([0.75, 0.25, 1e-200, 3e-200, 0.0], [0.75, 1, 0.25, 1, 0], tiny),
+        ([1e-20, 0.5, 0.5], [1e-20, 0.5, 1], "A tiny share is not 0. Do not round it away."),
     ):
         try:
-            result = as_floats(shares(np.array(chances)), (len(chances),))
+            reply = ask(shares, probs=np.array(chances))
         except Hint as error:
-            raise Hint(f"Try {chances}. {advice} {error}") from error
-        if not close(result, right):
-            raise Hint(f"For {chances} you give {result.tolist()}. {advice}")
+            raise Hint(f"{advice} {error}") from error
+        # Only a 0 has room for noise. A tiny share must be right in its own digits.
+        reply.require(right, {}, advice, scale=1e-7 * np.equal(right, 0))
 
 
 CHECKS = {

@@ -3,13 +3,15 @@
 import math
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
-from workbench.course.checks.answers import Answer, Floats, Hint, as_floats, require_close
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
+from workbench.course.checks.draws import require_one_by_one
 from workbench.generator import Generator
 
 _DRAWS = 50_000
 _ALPHA = 2e-7  # for each of a check's tests, of which there are at most five
+_Z_TOLERANCE = 1e-4  # room for float32 at a limit of 30, or for a root finder
 
 
 def _uniforms(*shape: int) -> Floats:
@@ -21,63 +23,78 @@ def _is_uniform(values: Floats) -> bool:
     return bool(stats.kstest(values, "uniform", method="asymp").pvalue > _ALPHA)
 
 
+def _tail_advice(z: Floats, limit: float) -> str:
+    if not np.isfinite(z).all():
+        if limit < 10:
+            return "Some values are not finite. Is ppf given 0 to 1?"
+        return (
+            "The CDF rounds to 1 and your values are not finite. "
+            "Floats are crowded near 0, so work with the small probability beyond the limit."
+        )
+    if (z <= -limit).all():
+        return "Those values are in the left tail. Reflect them."
+    if (z < limit - _Z_TOLERANCE).any():
+        return (
+            "Some values lie below the limit. Squeeze u into the range of probabilities that "
+            "belongs to the tail, and then invert."
+        )
+    if np.mean(z == limit) > 0.02:
+        return "Many values equal the limit. Clipping piles them up there."
+    return (
+        "The values exceed the limit, but are not the tail's inverse CDF at u. Given Z > limit, "
+        "the chance that Z > z is sf(z) / sf(limit): set that equal to u, or to 1 - u."
+    )
+
+
 def normal_beyond(sample: Answer) -> None:
-    u = _uniforms(_DRAWS)
-    for limit in (1.0, -0.5, 4.0, 10.0, 30.0):
-        z = as_floats(sample(u, limit), u.shape)
-        if not np.isfinite(z).all():
-            if limit < 10:
-                raise Hint(f"At limit {limit:g}, some values are not finite. Is ppf given 0 to 1?")
+    # Multiples of 2**-20, so that float32 holds both u and 1 - u.
+    u = np.append(np.ceil(_uniforms(198) * (2**20 - 1)), [1, 2**20 - 1]) / 2**20
+    for limit in (1.0, -0.5, 0.0, 4.0, 10.0, 30.0):
+        reply, again = (ask(sample, u=u, limit=limit) for _ in range(2))
+        z = reply.floats(u.shape)
+        if not np.array_equal(z, again.floats(u.shape), equal_nan=True):
             raise Hint(
-                f"At limit {limit:g}, the CDF rounds to 1 and your values are not finite. "
-                "Floats are crowded near 0, so work with the small probability beyond the limit."
+                "The same u gave different values in two calls. Draw nothing, and throw nothing "
+                "away: turn each u into its own value with an inverse CDF."
             )
-        if (z <= -limit).all():
-            raise Hint("Those values are in the left tail. Reflect them.")
-        if (z < limit - 1e-9).any():
-            raise Hint(
-                f"Some values lie below the limit {limit:g}. Squeeze u into the range of "
-                "probabilities that belongs to the tail, and then invert."
-            )
-        if np.mean(z == limit) > 0.01:
-            raise Hint("Many values equal the limit. Clipping piles them up there.")
-        if not _is_uniform(np.exp(special.log_ndtr(-z) - special.log_ndtr(-limit))):
-            mean = stats.norm.pdf(limit) / stats.norm.sf(limit)
-            raise Hint(
-                f"The values exceed {limit:g}, but do not have the shape of the normal's tail: "
-                f"their mean is {z.mean():.3f}, and should be about {mean:.3f}. "
-                "Given Z > limit, the chance that Z > z is sf(z) / sf(limit)."
-            )
+        # An inverse CDF may rise with u or fall with it.
+        rising, falling = stats.norm.isf(np.array([1 - u, u]) * stats.norm.sf(limit))
+        right = min(rising, falling, key=lambda right: np.nansum(np.minimum(abs(z - right), 1)))
+        reply.forbid(~(abs(z - right) <= _Z_TOLERANCE), _tail_advice(z, limit), right)
+
+
+def _normal_pairs(polar: Answer, a: Floats, b: Floats) -> tuple[Reply, Floats]:
+    reply, inside = ask(polar, a=a, b=b), int(np.sum(a**2 + b**2 < 1))
+    if not isinstance(reply.value, np.ndarray) or reply.value.shape[:-1] != (2,):
+        raise Hint("Return two arrays of real numbers, x and y, of the same length.")
+    if (pairs := reply.value.shape[1]) != inside:
+        advice = "Return a pair for each dart inside the circle, and none for those outside."
+        raise reply.hint(advice, pairs, inside, "the number of pairs")
+    return reply, reply.floats((2, inside))
+
+
+def _radius_advice(squares: Floats) -> str:
+    if abs(squares.mean() - 0.5) < 0.02:
+        return "The values are too small. cos θ is a over the dart's distance, not a."
+    if _is_uniform(np.exp(-squares)):
+        return "The variance is 1/2. The radius is sqrt(-2 log s), with s the squared distance."
+    return "The radius is wrong. Use s where Box-Muller uses u, and a / sqrt(s) as the cosine."
 
 
 def polar_method(polar: Answer) -> None:
     a, b = 2 * _uniforms(2, _DRAWS) - 1
-    inside = int(np.sum(a**2 + b**2 < 1))
-    result = polar(a, b)
-    try:
-        x, y = (np.asarray(part, np.float64) for part in result)
-    except (TypeError, ValueError):
-        raise Hint("Return two arrays, x and y.") from None
-    if x.size == _DRAWS:
-        raise Hint("You return a pair for every dart. Leave out those outside the circle.")
-    x, y = as_floats(x, (inside,)), as_floats(y, (inside,))
-    if not np.isfinite([x, y]).all():
-        raise Hint("Some values are not finite. The logarithm of s is negative: mind the sign.")
-    if np.allclose(np.abs(x), np.abs(y)):
+    reply, pairs = _normal_pairs(polar, a, b)
+    advice = "Some values are not finite. The logarithm of s is negative: mind the sign."
+    reply.forbid(~np.isfinite(pairs), advice, "finite")
+    require_one_by_one(lambda part: _normal_pairs(polar, a[part], b[part])[1], pairs, "darts")
+    x, y = pairs
+    if close(np.abs(x), np.abs(y)):
         raise Hint("x and y are copies of each other. One takes the cosine, the other the sine.")
 
     squares = x**2 + y**2
     if not _is_uniform(np.exp(-squares / 2)):
-        if abs(squares.mean() - 0.5) < 0.02:
-            raise Hint("The values are too small. cos θ is a over the dart's distance, not a.")
-        if _is_uniform(np.exp(-squares)):
-            raise Hint(
-                "The variance is 1/2. The radius is sqrt(-2 log s), with s the squared distance."
-            )
-        raise Hint(
-            f"The radius is wrong: x² + y² averages {squares.mean():.3g}, and should average 2. "
-            "Use s where Box-Muller uses u, and a / sqrt(s) as the cosine."
-        )
+        moments = np.round([squares.mean(), squares.var()], 2)
+        raise reply.hint(_radius_advice(squares), moments, [2, 4], "[mean, variance] of x² + y²")
     turns = np.arctan2(y, x) / (2 * np.pi) % 1
     cells, _, _ = np.histogram2d(np.exp(-squares / 2), turns, 12, [(0, 1), (0, 1)])
     if stats.chisquare(cells.ravel()).pvalue < _ALPHA:
@@ -88,9 +105,6 @@ def laplace_cover(share_kept: Answer) -> None:
     for width in (2.0, 1.0, 0.5, 0.8, 3.5):
         at_zero = 2 * width / math.sqrt(2 * math.pi)
         factor = at_zero * math.exp(1 / (2 * width**2))
-        share = as_floats(share_kept(width))
-        if abs(share * factor - 1) < 1e-3:  # a maximum found on a grid is good enough
-            continue
         mistakes = {
             "That is M, the area under the cover. The area under the bell is 1.": factor,
             "That is the share that is thrown away.": 1 - 1 / factor,
@@ -100,10 +114,11 @@ def laplace_cover(share_kept: Answer) -> None:
             "You are out by a factor of two. g spreads its area over both signs.": 2 / factor,
         }
         otherwise = (
-            f"For width {width:g} you give {share:.4g}. M is the largest value of the normal "
-            "density divided by g: take the logarithm of that ratio, and differentiate."
+            "M is the largest value of the normal density divided by g: take the logarithm of "
+            "that ratio, and differentiate."
         )
-        require_close(share, 1 / factor, mistakes, otherwise)
+        # A maximum found on a grid is good enough.
+        ask(share_kept, width=width).require(1 / factor, mistakes, otherwise, rtol=1e-3)
 
 
 CHECKS = {

@@ -1,11 +1,13 @@
 """Checks for lesson 07."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from scipy import optimize, stats
 
-from workbench.course.checks.answers import Answer, Floats, Hint, as_floats, require_close
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
+from workbench.course.checks.draws import DRAW_FROM_RNG, ask_for_many, require_given_rng, share_hint
 from workbench.generator import Generator
 from workbench.validation.check import check
 
@@ -20,12 +22,12 @@ def _differences(a: Floats, b: Floats, at: Floats) -> Floats:
 def two_sample_gap(gap_of: Answer) -> None:
     low, high = np.array([0.3, 2.5, 0.1, 0.7, 0.2]), np.array([1.5, 0.25, 3.0, 0.9, 2.0, 1.1, 0.8])
     tied = np.array([2.0, 1, 2, 2, 3, 1, 2, 2]), np.array([2.0, 3, 2, 1, 2, 3])
-    for a, b in ((low, high), (high, low), tied, tied[::-1]):
+    crowded = np.array([1.000001, 1.000002, 1.000003, 900]), np.array([1.000004, -700, 1.000005])
+    for a, b in ((low, high), (high, low), tied, tied[::-1], crowded, (low, np.tile(low, 2))):
         both = np.concatenate([a, b])
         differences = _differences(a, b, both)
         steps = np.concatenate([np.full(a.size, 1 / a.size), np.full(b.size, -1 / b.size)])
         one_by_one = np.cumsum(steps[np.argsort(both, kind="stable")])
-        gap = as_floats(gap_of(a, b))
         mistakes = {
             "Either CDF may be the higher one. Take the size of the difference.": min(
                 differences.max(), -differences.min()
@@ -35,32 +37,41 @@ def two_sample_gap(gap_of: Answer) -> None:
             ),
             "Tied values make one tall step. Compare only at its top.": abs(one_by_one).max(),
         }
-        otherwise = (
-            f"For {a.tolist()} and {b.tolist()} you give {gap:.4g}. At each value, "
-            "find the share of each sample that lies at or below it."
+        otherwise = "At each value, find the share of each sample that lies at or below it."
+        ask(gap_of, a=a, b=b).require(np.abs(differences).max(), mistakes, otherwise, scale=1)
+
+
+def _require_smooth(smooth: Answer, law: Any) -> None:
+    drawn = law.rvs(_VALUES, random_state=0)
+    reply, size = ask_for_many(smooth, _VALUES, values=lambda size: drawn[:size], law=law)
+    u, values = reply.floats((size,)), drawn[:size]
+    foot, top = law.cdf(values - 1), law.cdf(values)
+    if np.unique(u).size <= np.unique(values).size:
+        raise Hint("Equal values still give equal results. Give each its own draw from rng.")
+    outside = ~((foot - 1e-6 <= u) & (u <= top + 1e-6))
+    if outside.any():
+        advice = (
+            "law.cdf(x) is the top of the step at x. Spread the value below it."
+            if (u >= top - 1e-6).all()
+            else "Each result must stay within its own value's step of the CDF. "
+            "Where does that step start, and how tall is it?"
         )
-        require_close(gap, np.abs(differences).max(), mistakes, otherwise)
+        first = np.argmax(outside)
+        raise reply.hint_at(advice, outside, u, f"from {foot[first]:.4g} to {top[first]:.4g}")
+    within = np.clip((u - foot) / (top - foot), 0, 1)
+    # Cells let any precision pass, and show a pattern from one value to the next.
+    cells = np.minimum(np.nan_to_num(within) * 32, 31).astype(np.int64)
+    if not check(cells, stats.randint(0, 32), ordered=False, alpha=1e-7):
+        advice, what = "Spread the results evenly over the four quarters of each step.", "quarter"
+        raise share_hint(reply, advice, cells // 8 + 1, stats.randint(1, 5).pmf, what)
+    if not check(cells, stats.randint(0, 32), alpha=1e-7):
+        raise Hint("The results are spread evenly, but not independently of each other.")
+    require_given_rng(smooth, (20,), values=values[:20], law=law)
 
 
 def smooth_the_steps(smooth: Answer) -> None:
-    rng = Generator(0, backend="numpy")
     for law in (stats.binom(5, 0.3), stats.poisson(2.5), stats.randint(-2, 4)):
-        values = law.ppf(rng.uniform(size=_VALUES)).astype(np.int64)
-        u = as_floats(smooth(rng, values, law), (_VALUES,))
-        foot, top = law.cdf(values - 1), law.cdf(values)
-        if np.unique(u).size <= np.unique(values).size:
-            raise Hint("Equal values still give equal results. Give each its own draw from rng.")
-        if (u >= top - 1e-6).all():
-            raise Hint("law.cdf(x) is the top of the step at x. Spread the value below it.")
-        if not ((foot - 1e-6 <= u) & (u <= top + 1e-6)).all():
-            raise Hint(
-                "Each result must stay within its own value's step of the CDF. "
-                "Where does that step start, and how tall is it?"
-            )
-        within = np.clip((u - foot) / (top - foot), 0, 1)
-        # Cells let any precision pass, and show a pattern from one value to the next.
-        if not check(np.minimum(within * 32, 31).astype(np.int64), stats.randint(0, 32)):
-            raise Hint("Spread the results evenly over each step, and independently.")
+        _require_smooth(smooth, law)
 
 
 def _exact_pvalues(observed: Floats, probs: Floats) -> tuple[float, float, float]:
@@ -74,24 +85,40 @@ def _exact_pvalues(observed: Floats, probs: Floats) -> tuple[float, float, float
     return chances[scores > score - 1e-9].sum(), chances[scores > score + 1e-9].sum(), textbook
 
 
+def _simulate(pvalue_of: Answer, observed: Floats, probs: Floats) -> tuple[Reply, bool]:
+    """The reply, and whether the answer drew from its generator."""
+    rng = Generator(0)
+
+    def has_drawn() -> bool:
+        return bool(rng.state["calls"])
+
+    # The statement sets the size here, and a loop of SciPy calls over so many records is slow.
+    reply = ask(pvalue_of, lambda: 8 if has_drawn() else 1, rng=rng, observed=observed, probs=probs)
+    return reply, has_drawn()
+
+
 def simulated_pvalue(pvalue_of: Answer) -> None:
-    rng = Generator(0, backend="numpy")
     cases = (([4, 1, 1], [0.5, 0.25, 0.25]), ([7, 2, 1], [0.9, 0.09, 0.01]))
     for counts, chances in (*cases, ([5, 3, 1, 1], [0.25] * 4), ([1, 2, 4], [1 / 3] * 3)):
         observed, probs = np.array(counts), np.array(chances)
         right, strict, textbook = _exact_pvalues(observed, probs)
         allowed = 5.5 * np.sqrt(right * (1 - right) / _SIMULATED_RECORDS)
-        pvalue = as_floats(pvalue_of(rng, observed, probs))
+        reply, has_drawn = _simulate(pvalue_of, observed, probs)
+        pvalue = reply.floats()
         if abs(pvalue - right) <= allowed:
-            continue
+            # An answer that lists every record needs no randomness, and is exact.
+            if has_drawn or close(pvalue, right):
+                continue
+            raise Hint(f"That is near, but you did not use rng. {DRAW_FROM_RNG}")
         if np.isclose(pvalue, textbook):
-            raise Hint("That is the chi-square curve's answer, which is poor for so few draws.")
-        if min(abs(1 - pvalue - right), abs(1 - pvalue - strict)) <= allowed:
-            raise Hint("That is the chance of a lower score. A p-value looks upward.")
-        said = f"For counts {counts} you give {pvalue:.3f}, and the exact answer is {right:.3f}."
-        if strict - 0.02 <= pvalue < right:
-            raise Hint(f"{said} Records that tie with yours count too, even if rounding differs.")
-        raise Hint(f"{said} Simulate 20,000 records from probs, each with the same total.")
+            advice = "That is the chi-square curve's answer, which is poor for so few draws."
+        elif min(abs(1 - pvalue - right), abs(1 - pvalue - strict)) <= allowed:
+            advice = "That is the chance of a lower score. A p-value looks upward."
+        elif strict - 0.02 <= pvalue < right:
+            advice = "Records that tie with yours count too, even if rounding differs."
+        else:
+            advice = "Simulate 20,000 records from probs, each with the same total."
+        raise reply.hint(advice, pvalue, f"within {allowed:.3f} of {right:.3f}")
 
 
 def _push_needed(freedom: int, alpha: float, power: float) -> float:
@@ -108,9 +135,6 @@ def draws_for_power(draws: Answer) -> None:
         claimed, actual, freedom = np.array(ideal), np.array(faulty), len(ideal) - 1
         squares = (actual - claimed) ** 2
         each, push = np.sum(squares / claimed), _push_needed(freedom, alpha, power)
-        n = as_floats(draws(claimed, actual, alpha, power))
-        if np.isclose(n, push / each, rtol=0.01):
-            continue
         mistakes = {
             "There is one degree of freedom fewer than there are cells.": (
                 _push_needed(freedom + 1, alpha, power) / each
@@ -123,12 +147,12 @@ def draws_for_power(draws: Answer) -> None:
             ),
             "That is λ. How many draws does it take to make it so large?": push,
         }
-        matching = (hint for hint, wrong in mistakes.items() if np.isclose(n, wrong, rtol=0.01))
         otherwise = (
-            f"For alpha={alpha:g} and power={power} you give {n:,.0f}. Find the threshold with "
-            "stats.chi2.isf, then the n at which stats.ncx2.sf of it reaches the power."
+            "Find the threshold with stats.chi2.isf, then the n at which stats.ncx2.sf of it "
+            "reaches the power."
         )
-        raise Hint(next(matching, otherwise))
+        reply = ask(draws, claimed=claimed, actual=actual, alpha=alpha, power=power)
+        reply.require(push / each, mistakes, otherwise, rtol=0.01)
 
 
 CHECKS = {

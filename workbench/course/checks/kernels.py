@@ -1,12 +1,13 @@
 """Checks for lesson 10."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from workbench.course.checks.answers import Answer, Hint, as_floats, require_close
+from workbench.course.checks.answers import Answer, ask
 
 # All three are made up, and none describes a real device.
 _LAUNCH_SECONDS, _COMPILE_SECONDS, _DELAY_SECONDS = 1e-6, 2.0, 0.5
+_ARRIVAL = 100.0
 
 
 def _seat(group: int, blocks: int, threads: int) -> list[int]:
@@ -14,11 +15,9 @@ def _seat(group: int, blocks: int, threads: int) -> list[int]:
 
 
 def which_thread(who_wrote: Answer) -> None:
-    for i, blocks, threads in ((2_999, 5, 32), (3, 2, 4), (4, 1, 1), (100_003, 7, 256)):
+    cases = (2_999, 5, 32), (3, 2, 4), (4, 1, 1), (100_003, 7, 256), (3 * 10**12 + 7, 120, 96)
+    for i, blocks, threads in cases:
         block, thread, k = right = _seat(i // 4, blocks, threads)
-        given = as_floats(who_wrote(i, blocks, threads), (3,)).tolist()
-        if given == right:
-            continue
         mistakes = {
             "A thread takes a group of four elements. Which group holds i?": (
                 _seat(i, blocks, threads)
@@ -29,14 +28,13 @@ def which_thread(who_wrote: Answer) -> None:
             "Threads are numbered within their block.": [block, block * threads + thread, k],
             "Count passes from 0.": [block, thread, k + 1],
         }
+        reply = ask(who_wrote, i=i, blocks=blocks, threads=threads)
         otherwise = (
-            f"For i={i}, blocks={blocks} and threads={threads} you give "
-            f"({', '.join(f'{value:g}' for value in given)}). "
-            "Find the group g, and undo g = (k * blocks + b) * threads + t."
+            "The numbers are right, but the order is block, thread, pass."
+            if sorted(reply.floats((3,))) == sorted(right)
+            else "Find the group g, and undo g = (k * blocks + b) * threads + t."
         )
-        if sorted(given) == sorted(right):
-            otherwise = "The numbers are right, but the order is block, thread, pass."
-        raise Hint(next((hint for hint, wrong in mistakes.items() if wrong == given), otherwise))
+        reply.require(right, mistakes, otherwise, rtol=0)
 
 
 def _tie(start: float, saved: float) -> float:
@@ -46,7 +44,6 @@ def _tie(start: float, saved: float) -> float:
 def break_even_size(break_even: Answer) -> None:
     for cpu, card, link, start in ((1e10, 2e11, 4e10, 1e-5), (3e9, 5e10, 9e9, 4e-4)):
         saved = 8 / cpu - 8 / card - 8 / link
-        size = as_floats(break_even(cpu, card, link, start))
         mistakes = {
             "You left out the link, which the input and the result must both cross.": (
                 _tie(start, saved + 8 / link)
@@ -60,9 +57,12 @@ def break_even_size(break_even: Answer) -> None:
             "Fused dropout reads 4 bytes an element and writes 4 more.": 2 * start / saved,
         }
         otherwise = "Write down each side's time for n elements, set them equal, and solve for n."
-        require_close(size, start / saved, mistakes, otherwise)
-    if as_floats(break_even(2e10, 1e12, 1e10, 1e-5)) != math.inf:
-        raise Hint("With a link slower than the CPU's memory, the card never wins: return np.inf.")
+        reply = ask(break_even, cpu=cpu, card=card, link=link, start=start)
+        reply.require(start / saved, mistakes, otherwise)
+    # The link is too slow, then the card, and then only the two together.
+    for cpu, card, link in ((2e10, 1e12, 1e10), (2e10, 1e10, 1e12), (2e10, 3e10, 4e10)):
+        advice = "The card never wins if it saves no time on each element: return np.inf."
+        ask(break_even, cpu=cpu, card=card, link=link, start=1e-5).require(math.inf, {}, advice)
 
 
 @dataclass
@@ -72,7 +72,7 @@ class _Device:
     kernel_seconds: float
     unlucky: int
     free_at: float
-    now: float = 100.0
+    now: float = _ARRIVAL
     launches: int = 0
     timed_a_wait: bool = False
     waited: bool = False
@@ -92,7 +92,7 @@ class _Device:
         return self.now
 
 
-def _stopwatch_hint(device: _Device, seconds: float) -> str:
+def _stopwatch_advice(device: _Device, seconds: float) -> str:
     if not device.launches:
         return "You never launched the kernel."
     if seconds < device.kernel_seconds / 10 or not device.timed_a_wait:
@@ -106,16 +106,19 @@ def _stopwatch_hint(device: _Device, seconds: float) -> str:
             "Your answer is too long. Warm up with a launch that you do not count, wait until the "
             "queue is empty before you start the clock, and give the time of one kernel."
         )
-    return f"You give {seconds:.3g} s, which is too short. Is every kernel waited for?"
+    return "Your answer is too short. Is every kernel waited for?"
 
 
 def fair_stopwatch(kernel_seconds: Answer) -> None:
     trials = [(0.003, -1, 0.0), (0.007, -1, 105.0), *((0.004, n, 0.0) for n in range(1, 13))]
     for usual, unlucky, busy_until in trials:
         device = _Device(usual, unlucky, busy_until)
-        seconds = float(as_floats(kernel_seconds(device.launch, device.wait, device.clock)))
-        if not math.isclose(seconds, usual, rel_tol=0.05):
-            raise Hint(_stopwatch_hint(device, seconds))
+        reply = ask(kernel_seconds, launch=device.launch, wait=device.wait, clock=device.clock)
+        advice = _stopwatch_advice(device, float(reply.floats()))
+        setting = {"kernel time": usual, "work already queued": max(busy_until - _ARRIVAL, 0)}
+        if unlucky > 0:
+            setting["unlucky launch"] = unlucky
+        replace(reply, inputs=setting).require(usual, {}, advice, rtol=0.05)
 
 
 CHECKS = {

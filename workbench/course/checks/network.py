@@ -6,7 +6,8 @@ import math
 import numpy as np
 from scipy import special, stats
 
-from workbench.course.checks.answers import Answer, Floats, Hint, as_floats, close, require_close
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
+from workbench.course.checks.draws import ask_for_many, require_given_rng
 from workbench.generator import Generator
 from workbench.validation.check import check
 
@@ -37,19 +38,22 @@ def dropout_regression(best_weights: Answer) -> None:
                 rates * (1 - rates) * squares
             ),
         }
-        require_close(
-            as_floats(best_weights(x, y, rates), rates.shape),
-            _penalised_fit(x, y, odds * squares),
+        right = _penalised_fit(x, y, odds * squares)
+        ask(best_weights, X=x, y=y, rates=rates).require(
+            right,
             {hint: _penalised_fit(x, y, penalty) for hint, penalty in penalties.items()},
             "Write the mean loss as the squared error plus a penalty on each weight, and set its "
             "gradient to zero. The penalties land on the diagonal of X.T @ X.",
+            scale=np.abs(right).max(),
+            rtol=2e-4,  # a numerical minimiser is good enough
         )
 
 
 def relu_over_masks(mean_output: Answer) -> None:
     rng = Generator(0, backend="numpy")
-    for rate, size in ((0.3, 6), (0.8, 9), (0.0, 4)):
-        w, x = rng.uniform(0.5, 2, (2, size))
+    for rate, size in ((0.3, 6), (0.8, 9), (0.0, 4), (0.5, 10)):
+        w, x = rng.uniform(0.5, 2, (2, size)).round(2)
+        x[2] *= -1
         w[1::2] *= -1
         w[0] += 1
         masks = np.array(list(itertools.product((0, 1), repeat=size)))
@@ -66,13 +70,13 @@ def relu_over_masks(mean_output: Answer) -> None:
             "Rate is the chance of dropping, not of keeping.": chances[::-1] @ outputs,
             "The ReLU acts on the whole sum, not on each term.": np.maximum(w * x, 0).sum(),
         }
-        result = as_floats(mean_output(w, x, rate))
+        reply = ask(mean_output, w=w, x=x, rate=rate)
         otherwise = (
             "Close, but the answer can be exact: list the masks instead of sampling them."
-            if np.isclose(result, right, rtol=0.05)
+            if np.isclose(reply.floats(), right, rtol=0.05)
             else "List every mask. Multiply the unit's output by that mask's chance, and add up."
         )
-        require_close(result, right, mistakes, otherwise)
+        reply.require(right, mistakes, otherwise, scale=np.abs(w * x).max())
 
 
 def _entropy(probs: Floats) -> Floats:
@@ -80,9 +84,11 @@ def _entropy(probs: Floats) -> Floats:
 
 
 def mask_disagreement(disagreement: Answer) -> None:
-    rng = Generator(0, backend="numpy")
-    for shape in ((7, 4), (3, 10)):
-        probs = special.softmax(rng.normal(0, 2, shape), axis=1)
+    for probs in (
+        np.array([[0.7, 0.1, 0.15, 0.05], [0.2, 0.5, 0.1, 0.2], [0.05, 0.05, 0.3, 0.6]]),
+        special.softmax(Generator(0, backend="numpy").normal(0, 2, (7, 10)), axis=1),
+        np.array([[0.1, 0.2, 0.7]] * 3),
+    ):
         total, own = _entropy(probs.mean(axis=0)), _entropy(probs)
         right = total - own.mean()
         mistakes = {
@@ -93,30 +99,32 @@ def mask_disagreement(disagreement: Answer) -> None:
             "Average the masks' entropies; do not add them.": total - own.sum(),
         }
         otherwise = "Rows are masks and columns are classes. An entropy sums over the classes."
-        require_close(as_floats(disagreement(probs)), right, mistakes, otherwise)
+        ask(disagreement, probs=probs).require(right, mistakes, otherwise, scale=1)
 
-    hint = "Two masks that are sure of different classes should give 1 bit. Take 0 log 0 as 0."
+    advice = "Two masks that are sure of different classes should give 1 bit. Take 0 log 0 as 0."
     try:
-        result = as_floats(disagreement(np.eye(2, 3)))
+        reply = ask(disagreement, probs=np.eye(2, 3))
     except Hint as error:
-        raise Hint(f"{hint} {error}") from error
-    if not close(result, 1):
-        raise Hint(hint)
+        raise Hint(f"{advice} {error}") from error
+    reply.require(1, {}, advice)
 
 
-def _require_matching_noise(y: Floats, x: Floats, rate: float) -> None:
+def _require_matching_noise(reply: Reply, x: Floats, rate: float) -> None:
     def is_standard(z: Floats) -> bool:
         # float32, so that an answer computed in either precision is judged alike.
         return bool(check(z.astype(np.float32), stats.norm(), ordered=False, alpha=1e-7))
 
-    if not np.isfinite(y).all():
-        raise Hint(f"At rate {rate} your result holds NaN or infinity.")
+    y = reply.floats(x.shape)
+    reply.forbid(~np.isfinite(y), "Your result holds NaN or infinity.", "finite")
     if np.mean(y == 0) > 0.01:
         raise Hint("Nothing should be set to zero: the factor is Gaussian, not a mask.")
     factors, odds = y / x, rate / (1 - rate)
     if (np.isclose(factors, factors[:1]).all()) or np.isclose(factors, factors[:, :1]).all():
         raise Hint("Each element needs a random factor of its own.")
-    if is_standard((factors - 1) / math.sqrt(odds)):
+    if is_standard(z := (factors - 1) / math.sqrt(odds)):
+        octiles = np.searchsorted(stats.norm.ppf(np.arange(1, 8) / 8), z)
+        if not check(octiles, stats.randint(0, 8), alpha=1e-7):
+            raise Hint("The factors have the right law, but are not independent of each other.")
         return
     mistakes = {
         "The second argument of normal is a standard deviation, not a variance.": (
@@ -128,21 +136,23 @@ def _require_matching_noise(y: Floats, x: Floats, rate: float) -> None:
         "The factor has mean 0, but dropout leaves the mean alone.": factors / math.sqrt(odds),
         "Your noise is added. Dropout's noise grows with the signal.": (y - x) / math.sqrt(odds),
     }
-    otherwise = (
-        f"At rate {rate} your factor has mean {factors.mean():.2f} and variance "
-        f"{factors.var():.2f}. It should be Gaussian, with those of mask / (1 - rate)."
-    )
-    raise Hint(next((hint for hint, z in mistakes.items() if is_standard(z)), otherwise))
+    otherwise = "The factor should be Gaussian, with the mean and variance of mask / (1 - rate)."
+    advice = next((advice for advice, z in mistakes.items() if is_standard(z)), otherwise)
+    moments, due = np.round([[factors.mean(), factors.var()], [1, odds]], 2)
+    raise reply.hint(advice, moments, due, "the factor's [mean, variance]")
 
 
 def gaussian_dropout(noisy: Answer) -> None:
-    rng = Generator(0, backend="numpy")
-    x = rng.uniform(1, 4, (200, 100))
+    x = Generator(1, backend="numpy").uniform(1, 4, (800, 25))
+    x[:, ::2] *= -1
     for rate in (0.2, 0.7):
-        first, second = (as_floats(noisy(rng, x, rate), x.shape) for _ in range(2))
-        _require_matching_noise(first, x, rate)
-        if close(first, second):
-            raise Hint("Two calls gave the same noise. Draw from the rng that you are given.")
+        reply, rows = ask_for_many(noisy, len(x), x=lambda rows: x[:rows], rate=rate)
+        _require_matching_noise(reply, x[:rows], rate)
+
+    few = x[:3, :4]
+    require_given_rng(noisy, few.shape, x=few, rate=0.5)
+    reply = ask(noisy, rng=Generator(0, backend="numpy"), x=few, rate=0.0)
+    reply.require(few, {}, "Rate 0 should change nothing.")
 
 
 CHECKS = {

@@ -1,54 +1,78 @@
 """Checks for lesson 09."""
 
+import contextlib
 import itertools
 
 import numpy as np
 
-from workbench.course.checks.answers import Answer, Hint, as_floats, require_close
+from workbench.course.checks.answers import Answer, Hint, ask
+from workbench.course.checks.collisions import EPOCHS, RANKS, SEEDS, Occasion, Pair, suspects
 from workbench.generator import Generator
 
-# The round numbers catch seeds such as 100 * epoch + rank.
-_OCCASIONS = list(itertools.product((0, 1), (0, 1, 10, 100, 1000), (0, 1, 10, 100, 1000)))
-_CALLS = 3
+_LAST = (SEEDS - 1, EPOCHS - 1, RANKS - 1)
+_OCCASIONS = [
+    *itertools.product(range(3), repeat=3),
+    # Digits that are written side by side run together, as do bits that are packed too closely.
+    *itertools.product((1, 11), repeat=3),
+    *((number, 0, 0) for number in (*(2**k for k in range(32)), *(10**k for k in range(10)))),
+    *((0, number, 0) for number in (*(2**k for k in range(10)), 10, 100, 1000)),
+    *((0, 0, number) for number in (*(2**k for k in range(10)), 10, 100, 1000)),
+    # A float loses the low bits of a large number.
+    *itertools.product((SEEDS - 2, SEEDS - 1), (0, 1), (0, 1)),
+    _LAST,
+]
+# Generators with one seed are unrelated only if neither could ever catch up with the other.
+_CALLS_APART = 10**9
 
 
-def _first_draws(rng: object) -> list[bytes]:
-    """The start of each of the next few calls. It leaves `rng` where it is."""
-    if not isinstance(rng, Generator):
-        raise Hint(f"Return a wb.Generator; yours has the type {type(rng).__name__}.")
-    twin = Generator.from_state(rng.state, backend="numpy")
-    try:
-        return [twin.bits(4).tobytes() for _ in range(_CALLS)]
-    except ValueError as error:
-        raise Hint(f"Your generator cannot draw: {error}.") from error
+def _start(worker_rng: Answer, occasion: Occasion) -> tuple[int, int]:
+    """The generator's seed and its count of calls, from which all its draws follow."""
+    seed, epoch, rank = occasion
+    reply = ask(worker_rng, seed=seed, epoch=epoch, rank=rank)
+    if not isinstance(reply.value, Generator):
+        raise reply.wrong_type("a wb.Generator")
+    return reply.value.seed, reply.value.state["calls"]
 
 
-def _clash(first: tuple[int, ...], second: tuple[int, ...], shifted: bool) -> Hint:
-    differing = [
-        name for name, a, b in zip(("seed", "epoch", "rank"), first, second, strict=True) if a != b
-    ]
-    if shifted:
-        advice = "One is the other a call or two later, so it soon repeats the other's draws."
+def _require_apart(pair: Pair, first: tuple[int, int], second: tuple[int, int]) -> None:
+    gap = abs(first[1] - second[1])
+    if first[0] != second[0] or gap >= _CALLS_APART:
+        return
+    names = ("seed", "epoch", "rank")
+    differing = [name for name, a, b in zip(names, *pair, strict=True) if a != b]
+    if gap:
+        advice = f"One is only {gap:,} ahead in its calls, so the other soon repeats its draws."
     elif len(differing) == 1:
         advice = f"The {differing[0]} makes no difference between them."
     else:
         advice = f"A change of {' and '.join(differing)} cancels out. Could spawn keep them apart?"
-    return Hint(f"(seed, epoch, rank) = {first} and {second} share their draws. {advice}")
+    raise Hint(f"(seed, epoch, rank) = {pair[0]} and {pair[1]} share their draws. {advice}")
 
 
 def worker_generator(worker_rng: Answer) -> None:
-    seen: dict[bytes, tuple[tuple[int, ...], int]] = {}
-    for occasion in _OCCASIONS:
-        for call, draws in enumerate(_first_draws(worker_rng(*occasion))):
-            earlier, its_call = seen.setdefault(draws, (occasion, call))
-            if earlier != occasion:
-                raise _clash(earlier, occasion, shifted=its_call != call)
-    for occasion in (_OCCASIONS[0], _OCCASIONS[-1], (2**32 - 1, 1023, 1023)):
-        if _first_draws(worker_rng(*occasion)) != _first_draws(worker_rng(*occasion)):
-            raise Hint(
-                "The same three numbers gave different draws, so the run cannot be repeated. "
-                "Build the generator from those numbers alone."
-            )
+    starts = {occasion: _start(worker_rng, occasion) for occasion in dict.fromkeys(_OCCASIONS)}
+    for first, second in itertools.combinations(starts, 2):
+        _require_apart((first, second), starts[first], starts[second])
+    if any(_start(worker_rng, again) != starts[again] for again in ((0, 0, 0), (SEEDS - 1, 1, 1))):
+        raise Hint(
+            "The same three numbers gave different draws, so the run cannot be repeated. "
+            "Build a new generator from those numbers alone."
+        )
+
+    pairs: list[Pair] = []
+    with contextlib.suppress(Hint):  # the answer need not accept the search's own kind of integer
+        pairs = list(dict.fromkeys(suspects(lambda occasion: _start(worker_rng, occasion)[0])))
+    for pair in pairs:
+        _require_apart(pair, _start(worker_rng, pair[0]), _start(worker_rng, pair[1]))
+
+    bits = max(
+        (seed + (calls // _CALLS_APART << 64)).bit_length() for seed, calls in starts.values()
+    )
+    if 2**bits < SEEDS * EPOCHS * RANKS:
+        raise Hint(
+            f"Your seeds have only {bits} bits, and the three numbers hold 52, so some workers "
+            "must share their draws. A wb.Generator takes a seed of 64 bits."
+        )
 
 
 def locate_element(locate: Answer) -> None:
@@ -61,9 +85,6 @@ def locate_element(locate: Answer) -> None:
     for i, shape, grid in cases:
         r, c = divmod(i, shape[1])
         (j, p), (k, q) = divmod(r, grid[0]), divmod(c, grid[1])
-        given = as_floats(locate(i, shape, grid), (4,)).tolist()
-        if given == [p, q, j, k]:
-            continue
         by_height = divmod(i, shape[0])
         mistakes = {
             "The worker and the place in its shard are swapped.": [j, k, p, q],
@@ -77,11 +98,10 @@ def locate_element(locate: Answer) -> None:
             ],
         }
         otherwise = (
-            f"For i={i}, shape={shape} and grid={grid} you give "
-            f"({', '.join(f'{value:g}' for value in given)}). Find the row r and the column c "
-            "in the whole first. Then r = p + grid[0] * j, with p below grid[0]."
+            "Find the row r and the column c in the whole first. Then r = p + grid[0] * j, with p "
+            "below grid[0]."
         )
-        raise Hint(next((hint for hint, wrong in mistakes.items() if wrong == given), otherwise))
+        ask(locate, i=i, shape=shape, grid=grid).require([p, q, j, k], mistakes, otherwise, rtol=0)
 
 
 def shrunken_error_bar(reported_share: Answer) -> None:
@@ -89,10 +109,10 @@ def shrunken_error_bar(reported_share: Answer) -> None:
         earlier, later = np.triu_indices(runs, 1)
         gaps = later - earlier
         right = np.minimum(gaps, workers).mean() / workers
-        share = as_floats(reported_share(runs, workers))
         mistakes = {
-            "That holds for neighbouring seeds. Other pairs of runs lie further apart.": 1
-            / workers,
+            "That holds for neighbouring seeds. Other pairs of runs lie further apart.": (
+                1 / workers
+            ),
             "That is the share of the standard deviation. Square it.": np.sqrt(right),
             "That is the share that goes missing. How much is left?": 1 - right,
             "A run is not paired with itself.": right * (runs - 1) / runs,
@@ -101,11 +121,8 @@ def shrunken_error_bar(reported_share: Answer) -> None:
                 np.minimum(np.arange(1, runs), workers).mean() / workers
             ),
         }
-        otherwise = (
-            f"For {runs} runs of {workers} workers you give {share:.6g}. "
-            "Section 3 gives the share for one pair of runs whose seeds are d apart."
-        )
-        require_close(share, right, mistakes, otherwise)
+        otherwise = "Section 3 gives the share for one pair of runs whose seeds are d apart."
+        ask(reported_share, runs=runs, workers=workers).require(right, mistakes, otherwise, scale=1)
 
 
 CHECKS = {

@@ -1,0 +1,121 @@
+"""Looking for two occasions, (seed, epoch, rank), that some arithmetic turns into one number.
+
+These are only suspects. The check tries them on the answer itself, so a bad guess does no harm.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Occasion: TypeAlias = tuple[int, ...]
+Pair: TypeAlias = tuple[Occasion, Occasion]
+
+SEEDS, EPOCHS, RANKS = 2**32, 1024, 1024
+_ORIGIN_AND_UNITS = (0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)
+_NO_MODULUS = 2**521 - 1  # a prime that no seed comes near
+_MOST_STEPS = 24
+
+
+@dataclass
+class _Working:
+    """The results of an answer's arithmetic, which a hash or `spawn` would otherwise hide."""
+
+    steps: list[int] = field(default_factory=list)
+    moduli: set[int] = field(default_factory=set)
+    uses_xor: bool = False
+
+    def watched(self, occasion: Occasion) -> Occasion:
+        """The same numbers, as integers that record here whatever is computed from them."""
+
+        def recording(name: str, side: str) -> Callable[[int, Any], Any]:
+            def method(own: int, other: Any) -> Any:
+                result = getattr(int, f"__{side}{name}__")(own, other)
+                if result is NotImplemented or len(self.steps) >= _MOST_STEPS:
+                    return result
+                self.steps.append(result)
+                self.uses_xor |= name == "xor"
+                if name in ("mod", "and") and other > 1:
+                    self.moduli.add(int(other) + (name == "and"))
+                return integer(result)
+
+            return method
+
+        names = ("add", "sub", "mul", "lshift", "or", "xor", "and", "mod")
+        methods = {f"__{s}{name}__": recording(name, s) for name in names for s in ("", "r")}
+        integer = type("int", (int,), methods)
+        return tuple(integer(number) for number in occasion)
+
+
+def _cancelling_sum(weights: Occasion, modulus: int) -> Iterator[Pair]:
+    """The nearest two occasions with equal a * seed + b * epoch + c * rank, if there are any.
+
+    A number of weight 0 stays at 0. Each multiple of b or of c is written as a remainder plus
+    some steps of a. Two with the same remainder are bridged by the seed if their steps are near.
+    """
+    a, b, c = weights
+    divisor = math.gcd(a, modulus)
+    period = modulus // divisor
+    inverse = pow(a // divisor, -1, period)
+    moves = [(epoch, 0) for epoch in range(EPOCHS if b else 1)]
+    moves += [(0, rank) for rank in range(1 - RANKS, RANKS) if rank and c]
+    turns = (0, period) if a else (0,)  # the steps go round in a circle
+    places = []
+    for epoch, rank in moves:
+        quotient, remainder = divmod(b * epoch + c * rank, divisor)
+        steps = quotient * inverse % period
+        places += [(remainder, steps + turn, epoch, rank) for turn in turns]
+    changes = [
+        (low[1] - high[1], high[2] - low[2], high[3] - low[3])
+        for low, high in itertools.pairwise(sorted(places))
+        if low[0] == high[0] and high[1] - low[1] < SEEDS and abs(high[3] - low[3]) < RANKS
+    ]
+    if changes:
+        change = min(changes, key=lambda change: abs(change[1]) + abs(change[2]))
+        yield tuple(max(d, 0) for d in change), tuple(max(-d, 0) for d in change)
+
+
+def _cancelling_xor(weights: Occasion) -> Iterator[Pair]:
+    """Two occasions with equal a * seed ^ b * epoch ^ c * rank, in 64 bits, if any are found."""
+    weights = tuple(weight % 2**64 for weight in weights)
+    a = weights[0]
+    # A seed that is only shifted can undo any difference within its own 32 bits.
+    is_shifted = a.bit_count() == 1
+    lengths = (1, EPOCHS, RANKS) if is_shifted else (128, 128, 128)
+    seeds, epochs, ranks = np.ix_(
+        *(
+            np.arange(length if weight else 1, dtype=np.uint64) * np.uint64(weight)
+            for length, weight in zip(lengths, weights, strict=True)
+        )
+    )
+    mixed = seeds ^ epochs ^ ranks
+    keys = mixed & ~np.uint64(a * (SEEDS - 1) % 2**64) if is_shifted else mixed
+    ordered = np.sort(keys, axis=None)
+    for key in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
+        first, second = map(tuple, np.argwhere(keys == key)[:2].tolist())
+        if is_shifted:
+            second = (int(mixed[first] ^ mixed[second]) // a, *second[1:])
+        yield first, second
+
+
+def suspects(seed_of: Callable[[Occasion], int]) -> Iterator[Pair]:
+    """Pairs of occasions that collide if some step of `seed_of` is a weighted sum, or a xor."""
+    workings = [_Working() for _ in _ORIGIN_AND_UNITS]
+    for working, occasion in zip(workings, _ORIGIN_AND_UNITS, strict=True):
+        working.steps.insert(0, seed_of(working.watched(occasion)))
+    steps = list(zip(*(working.steps for working in workings), strict=False))
+
+    sums = {tuple(value - origin for value in values) for origin, *values in steps}
+    # Two of the three may cancel, however the third is mixed in.
+    sums |= {part for a, b, c in sums for part in ((0, b, c), (a, 0, c), (a, b, 0))}
+    moduli = sorted({_NO_MODULUS, 2**64, 2**32} | workings[0].moduli, reverse=True)
+    for modulus, weights in itertools.product(moduli, sorted(sums)):
+        if weights.count(0) < 2:
+            yield from _cancelling_sum(weights, modulus)
+    if workings[0].uses_xor:
+        for weights in sorted({tuple(v ^ origin for v in values) for origin, *values in steps}):
+            if weights.count(0) < 2:
+                yield from _cancelling_xor(weights)

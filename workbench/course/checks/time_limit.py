@@ -1,0 +1,125 @@
+"""Running code that may never return, with no signals: on any system, and from any thread."""
+
+import contextvars
+import ctypes
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from types import FrameType
+from typing import Generic, TypeVar
+
+Result = TypeVar("Result")
+
+#: Processor time, so that a busy machine makes no answer late.
+WORK_SECONDS = 5.0
+_TICK_SECONDS = 0.05
+# Code that gets less than this share of a core is taken to be asleep, not crowded out.
+_LEAST_SHARE = 1 / 25
+# Importing and compiling are slow only once, and an import that is cut short stays broken.
+_PREPARING_MODULES = {"importlib._bootstrap", "numba.core.compiler_lock"}
+_PREPARING_SECONDS = 120.0
+_STOP_ATTEMPTS = 20
+
+
+class OutOfTime(Exception):
+    """The function was stopped before it returned."""
+
+
+class _Stop(SystemExit):
+    """Raised inside the running code, past any `except Exception`."""
+
+
+class _StopAgain(_Stop):
+    """For code with a bare `except`: the first line of its handler raises too.
+
+    Python builds the exception in the thread that receives it, which is the one to be traced.
+    """
+
+    def __init__(self) -> None:
+        for frame, _ in traceback.walk_stack(sys._getframe(1)):
+            if frame.f_globals is globals():
+                break
+            frame.f_trace = _stop_at_a_line
+        sys.settrace(lambda *_: None)
+
+
+def _stop_at_a_line(frame: FrameType, event: str, argument: object) -> None:
+    if event == "line":
+        raise _Stop
+
+
+class _Worker(threading.Thread, Generic[Result]):
+    """A daemon, since one that is blocked inside compiled code can only be left behind."""
+
+    result: Result
+    error: BaseException | None = None
+
+    def __init__(self, function: Callable[[], Result]) -> None:
+        super().__init__(daemon=True)
+        self.function, self.context = function, contextvars.copy_context()
+        self.done = threading.Event()
+
+    def run(self) -> None:
+        try:
+            self.result = self.context.run(self.function)
+        except BaseException as error:
+            self.error = error
+        finally:
+            self.done.set()
+
+    def is_preparing(self) -> bool:
+        innermost = sys._current_frames().get(self.ident or 0)
+        return innermost is not None and any(
+            frame.f_globals.get("__name__") in _PREPARING_MODULES
+            for frame, _ in traceback.walk_stack(innermost)
+        )
+
+    def stop(self) -> None:
+        for attempt in range(_STOP_ATTEMPTS):
+            if self.ident is None or self.done.is_set():
+                return
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(self.ident), ctypes.py_object(_StopAgain if attempt else _Stop)
+            )
+            self.done.wait(_TICK_SECONDS)
+
+
+def _supervise(worker: _Worker[Result], patience: Callable[[], float]) -> float:
+    worked = waited = prepared = 0.0
+    processor, wall = time.process_time(), time.monotonic()
+    worker.start()  # after the clocks are read, since it may keep the interpreter until it is done
+    while True:
+        is_done = worker.done.wait(_TICK_SECONDS)
+        processor_before, wall_before = processor, wall
+        processor, wall = time.process_time(), time.monotonic()
+        if not is_done and prepared < _PREPARING_SECONDS and worker.is_preparing():
+            prepared += _TICK_SECONDS
+            continue
+        # Work on several cores at once counts once.
+        worked += min(processor - processor_before, wall - wall_before)
+        if is_done:
+            return worked
+        waited += _TICK_SECONDS
+        slept = waited - worked / _LEAST_SHARE
+        if max(worked, slept) > WORK_SECONDS * patience():
+            raise OutOfTime
+
+
+def run_limited(
+    function: Callable[[], Result], patience: Callable[[], float]
+) -> tuple[Result, float]:
+    """Return what `function` returns, and roughly the seconds for which it worked.
+
+    It may work, or sleep, for `patience()` times WORK_SECONDS. Ctrl-C stops it too. One operation
+    that never releases the interpreter, such as 10**10**10, cannot be stopped.
+    """
+    worker = _Worker(function)
+    try:
+        seconds = _supervise(worker, patience)
+    finally:
+        worker.stop()
+    if worker.error is not None:
+        raise worker.error
+    return worker.result, seconds
