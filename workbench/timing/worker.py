@@ -25,6 +25,7 @@ def _serve(connection: Any) -> None:
     with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):  # the parent has gone
         while True:
             function = connection.recv()
+            answer: tuple[Any, str | None]
             try:
                 answer = function(), None
             except BackendUnavailableError as error:
