@@ -109,6 +109,13 @@ def test_a_header_of_numbers_never_fails_a_fair_die(names, column, size):
     assert check(*arguments, "--header").exit_code == (0 if size == 600 else 3)
 
 
+def test_a_header_of_numbers_over_labels():
+    sides = np.random.default_rng(0).choice(["H", "T"], 600)
+    pd.Series(sides).to_csv("coin.csv", index=False)
+    assert check("coin.csv", "{'H': 0.5, 'T': 0.5}").exit_code == 2
+    assert check("coin.csv", "{'H': 0.5, 'T': 0.5}", "--header").exit_code == 0
+
+
 def test_a_loaded_die_fails_whatever_its_first_row():
     pd.Series(np.random.default_rng(0).integers(1, 6, 600)).to_csv("die.csv", index=False)
     assert check("die.csv", "randint(1, 7)").exit_code == 1

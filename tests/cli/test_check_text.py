@@ -74,6 +74,7 @@ def read(tmp_path):
         ("1.52\n-0.5\n3\n# seed 1\n#\n# made by me, today\n# a, b\n# c, d\n", {}),
         ("# n x\n1 1.52\n2 -0.5\n3 3\n# 4\n", X),
         ("x values\n# n m x\n1 7 1.52\n2 8 -0.5\n3 9 3\n", X),
+        ("name,x\nA\0nn,1.52\nBo,-0.5\nCy,3\n", X),
         ("id,x\n# 1,1.52\n# 2,-0.5\n# 3,3\n", X),
         ("x\ty\n17\t1.52\t1\n4\t-0.5\t2\n9\t3\t3\n", X),
         ("x\nMazda RX4\t1.52\nDatsun 710\t-0.5\nValiant\t3\n", X),
@@ -130,6 +131,7 @@ def test_every_form_gives_the_clean_values(read, text, options):
         ("1\n2\n".encode("utf-16"), {}, "line 1 is not UTF-8"),
         ("1\n2\n".encode("utf-16-le"), {}, "--encoding utf-16"),
         ("1\n2\0\0005\n3\n", {}, "line 2 is not UTF-8"),
+        ("1\n2\0005\n3\n", {}, r"line 2: '2\x005' is not a number"),
         ("1\n", {"encoding": "klingon"}, "--encoding must be"),
         ("1\n", {"thousands": ",", "decimal": ","}, "--thousands must be"),
         ('919\n"1,204"\n950\n', {}, "--decimal , if it is 1.204, or --thousands , if it is 1204"),
@@ -144,6 +146,7 @@ def test_every_form_gives_the_clean_values(read, text, options):
         ("x\ty\n1\t2\t3\n1\t4\t5\n", X, "no column 'x'"),
         ('n,x\n"a\nb",1\nc,oops\n', X, "line 4, column 2"),
         ('n,x\n"a,1\nb,2\n"c,3\nd,4\n', X, "line 2 has a stray quote"),
+        ("x values\n# n x\n1 5\n2 6\n3 7\n", X, "line 2: there are too many cells"),
         ("1\n2\ncrashed\n", {}, "line 3: 'crashed' is not a number"),
         ("n,x\na,1.5\nb,2.5\nMean,2.0\n", X, "line 4: 'Mean' starts a summary"),
         ("n,x\n" + "a,1\nb,3\n" * 6 + "Count,12\nSD:,1.04\n", X, "line 15: 'SD:' starts a summary"),
@@ -224,7 +227,7 @@ def test_labels_that_pandas_would_convert_stay_words(read):
 @pytest.mark.parametrize("mark", [" ", ",", "\t"])
 def test_one_long_line_of_values(read, mark):
     values = np.arange(30_000) + 0.5
-    text = "draws\n" + "".join(f"{value}{mark}" for value in values) + "\n"
+    text = "draws\n\n" + "".join(f"{value}{mark}" for value in values) + "\n\n"
     np.testing.assert_array_equal(read(text, columns=("all",)).values, values)
 
 

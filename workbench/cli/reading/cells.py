@@ -76,8 +76,10 @@ def _number(cell: str, request: Request) -> str:
     if literal := _literal(cell, request.decimal, request.thousands):
         return literal
     _refuse_missing(cell)
-    readings = {flag: _literal(cell, *marks) for flag, marks in _SPELLINGS.items()}
-    advice = ", or ".join(f"{flag} if it is {text:.30}" for flag, text in readings.items() if text)
+    readings: dict[str | None, str] = {}
+    for flag, marks in _SPELLINGS.items():
+        readings.setdefault(_literal(cell, *marks), flag)
+    advice = ", or ".join(f"{flag} if it is {text:.30}" for text, flag in readings.items() if text)
     given = " with --decimal ," * (request.decimal == "," and "." in cell)
     raise CellError(f"{quoted(cell)} is not a number{given}{advice and '; pass '}{advice}", cell)
 

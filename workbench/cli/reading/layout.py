@@ -28,7 +28,7 @@ def _head(file: TextFile) -> list[Row]:
     head = []
     for line, padded, length in islice(rows, min(HEAD_ROWS, 2 + _MOST_HEAD_CELLS // file.width)):
         cells = padded.tolist()
-        if comment := line in file.comments[: int(line)]:
+        if comment := line in file.comments:
             cells[0] = cells[0].removeprefix("# ")
             cells = cells[cells[0] == "#" :]
         while cells and not cells[-1]:
@@ -55,11 +55,10 @@ class Layout:
         self.first_rows = [row for row in below if not row.comment] or below
         if not self.first_rows:
             raise ValueError("it holds a header but no values")
-        self.top = self.header.line if self.header else self.first_rows[0].line - 1
+        first = self.first_rows[0]
+        self.top = self.header.line if self.header else first.line - 1
         # If every row starts as a comment does, none is one.
-        self.comments = [
-            n for n in file.comments if n > self.top and not self.first_rows[0].comment
-        ]
+        self.comments = sorted(n for n in file.comments if n > first.line and not first.comment)
         self.has_row_names = header is not None and self._omits_row_names(header)
         if self.header is None:
             widths = (min(len(row.cells), self._length) for row in self.first_rows)

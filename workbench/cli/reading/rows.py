@@ -23,6 +23,7 @@ MOST_LINE_CHARACTERS = 2**24
 MOST_PADDED_CELLS = 2**28
 
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_WIDE_OR_ZEROED = re.compile("[\0\r\n]\0")  # UTF-16 without its mark, or a block lost in a crash
 _WIDEST_FRAME = 2**14
 
 
@@ -50,7 +51,8 @@ def _read_text(path: Path, encoding: str) -> str:
         raise ValueError(f"the limit for text is {MOST_BYTES:,} bytes; save the values as .npy")
     try:
         text: str = content.decode(encoding).removeprefix("\ufeff")
-        fault = text.find("\0")
+        zeros = _WIDE_OR_ZEROED.search(text) if "\0" in text else None
+        fault = zeros.start() if zeros else -1
     except UnicodeDecodeError as error:
         text = content[: error.start].decode(encoding)
         fault = len(text)
@@ -72,12 +74,12 @@ class TextFile:
         self._mark = mark = self.head.separator or "\t"
         padding = " \n" if self.head.separator == "\t" else None
         trimmed, number, self.width, widest = io.BytesIO(), 0, 1, 1
-        self.comments: list[int] = []
+        self.comments: set[int] = set()
         for number, line in enumerate(self._lines(), 1):
             line = line.strip(padding)
             trimmed.write(f"{line}\n".encode())
             if "#" in line and is_comment(line) and line not in request.labels:
-                self.comments.append(number)
+                self.comments.add(number)
             if mark in line:
                 width = len(line.split()) if mark == " " else line.count(mark) + 1
                 if width > self.width:
@@ -104,7 +106,8 @@ class TextFile:
         if self.width > _WIDEST_FRAME:  # a stream of values; pandas would take minutes over it
             for line in self._lines():
                 bare = re.sub(f'"([^"{self._mark}]*)"', r"\1", line).rstrip("\n")
-                yield np.array([bare.split(self._mark.strip(" ") or None) or [None]], object)
+                cells = bare.split(self._mark.strip(" ") or None)
+                yield np.array([cells] if bare else [[]], object)
             return
         # Only the Python engine tells a short row from empty cells, and refuses a stray quote.
         for frame in pd.read_csv(

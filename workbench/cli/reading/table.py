@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.cli.reading.cells import CellError, Cells, joined, read_counts, read_values
+from workbench.cli.reading.cells import (
+    CellError,
+    Cells,
+    is_numeric,
+    joined,
+    read_counts,
+    read_values,
+)
 from workbench.cli.reading.columns import choose_columns, column_names
 from workbench.cli.reading.layout import Layout
 from workbench.cli.reading.request import Data, FirstRow, Request, listed, quoted
@@ -60,7 +67,7 @@ class _Table:
             place += f", column {column_names(self.layout, [columns[column]])}"
         if rows.lines[row] == self.first_line:
             cause += self.layout.header_advice
-            if self.layout.header and cell[:1].isalpha():
+            if self.layout.header and cell and not any(map(is_numeric, rows.cells[row])):
                 cause += ". If this line is the header, give --column the column's name"
         raise ValueError(f"{place}: {cause}")
 
@@ -118,7 +125,7 @@ class _Table:
             np.concatenate(counts) if counts else None,
             columns.description,
             self._notes(),
-            first_row if layout.header_advice and not request.labels else None,
+            first_row if layout.header_advice and values[0] not in request.labels else None,
         )
 
 
