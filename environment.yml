@@ -10,6 +10,7 @@ dependencies:
   - numba>=0.60
   - ml_dtypes>=0.4
   - matplotlib-base>=3.9
+  - pandas>=2.2.2
   - typer>=0.16
   - rich>=13.7
   - jinja2>=3.1
