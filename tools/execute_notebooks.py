@@ -15,9 +15,11 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
+from workbench.course.demo import WIDGET_VIEW
+from workbench.saving import write_whole
+
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
 CELL_TIMEOUT_SECONDS = 300
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 PORTABLE_METADATA = {
     "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
@@ -68,7 +70,7 @@ def refresh(path: Path) -> None:
     if warnings := stderr_of(notebook):
         sys.exit(f"{path.name} is unchanged, because a cell wrote to stderr:\n{warnings}")
     make_portable(notebook)
-    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+    write_whole(path, nbformat.writes(notebook) + "\n")
 
 
 def main() -> None:

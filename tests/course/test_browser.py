@@ -1,5 +1,6 @@
 """`workbench lab` in a real browser."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -13,6 +14,22 @@ from support import ROOT, skip_outside_ci
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 PATIENCE_MS = 180_000
+#: Makes the whole notebook part of the page, and not only the cells that are in view.
+NO_WINDOWING = """async () => {
+    const panel = jupyterapp.shell.currentWidget;
+    await panel.sessionContext.ready;
+    panel.content.notebookConfig = {...panel.content.notebookConfig, windowingMode: "none"};
+}"""
+RUN_THROUGH_THE_DEMO = """async () => {
+    const notebook = jupyterapp.shell.currentWidget.content;
+    const cells = [...notebook.model.cells].map(cell => cell.sharedModel.getSource());
+    notebook.activeCellIndex = cells.findIndex(source => source.includes("Slider(")) + 1;
+    await jupyterapp.commands.execute("notebook:run-all-above");
+}"""
+IS_CLIPPED = """own => own.scrollWidth > own.clientWidth
+    || own.getBoundingClientRect().right > own.closest(".wb-demo").getBoundingClientRect().right"""
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -29,15 +46,17 @@ def page():
         chromium.close()
 
 
-@pytest.fixture
-def address(page, tmp_path):
+@contextlib.contextmanager
+def lesson_in_lab(page, home, number, *, signatures="own"):
+    """A server for as long as the `with` lasts. It trusts what was saved with its `signatures`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=1"]
+    options = ["--no-browser", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=1"]
     options += ["--LabApp.news_url=", "--LabApp.extension_manager=readonly"]
     options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    homes = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "RUNTIME")}
-    command = [sys.executable, "-m", "workbench", "lab", tmp_path / "class", "--lesson", "2"]
+    homes = {f"JUPYTER_{kind}_DIR": str(home / kind) for kind in ("CONFIG", "RUNTIME")}
+    homes["JUPYTER_DATA_DIR"] = str(home / signatures)
+    command = [sys.executable, "-m", "workbench", "lab", home / "class", "--lesson", str(number)]
     with subprocess.Popen(
         [*command, "--port", str(port), *options],
         env=os.environ | homes | {"PYTHONPATH": str(ROOT)},
@@ -48,34 +67,60 @@ def address(page, tmp_path):
             found = (
                 re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w+", line) for line in server.stderr
             )
-            yield next(filter(None, found))[0]
+            page.goto(next(filter(None, found))[0])
+            yield demo_cell(page)
         finally:
-            page.close()
+            page.goto("about:blank")
             server.terminate()
             server.communicate()
 
 
-def test_moving_a_slider_changes_the_plot(page, address):
+def demo_cell(page):
+    page.locator(".jp-Notebook h1").wait_for()
+    page.evaluate(NO_WINDOWING)
+    cell = page.locator(".jp-CodeCell").filter(has_text="Slider(").first
+    cell.locator(".jp-Cell-outputWrapper").scroll_into_view_if_needed()
+    return cell
+
+
+def slide(cell, share):
+    """Click this far along the first slider, and return the one picture that then shows."""
     from playwright.sync_api import expect
 
-    page.goto(address)
-    expect(page.locator(".jp-Notebook h1")).to_contain_text("Bernoulli masks", timeout=PATIENCE_MS)
-    page.evaluate(
-        """async () => {
-            const panel = jupyterapp.shell.currentWidget;
-            await panel.sessionContext.ready;
-            const cells = [...panel.content.model.cells].map(cell => cell.sharedModel.getSource());
-            const demo = cells.findIndex(source => source.includes("Slider("));
-            panel.content.activeCellIndex = demo + 1;
-            await jupyterapp.commands.execute("notebook:run-all-above");
-            await panel.content.scrollToItem(demo + 1, "center");
-        }"""
-    )
-    picture = page.locator("img.widget-image").first
-    picture.scroll_into_view_if_needed()
-    before, source = picture.screenshot(), picture.get_attribute("src")
+    track, picture = cell.locator(".noUi-base").first, cell.locator("img:visible")
+    track.wait_for()
+    before = picture.get_attribute("src")
+    track.click(position={"x": share * track.bounding_box()["width"], "y": 2})
+    expect(picture).not_to_have_attribute("src", before, timeout=PATIENCE_MS)
+    return picture.screenshot()
 
-    track = page.locator(".noUi-base").first
-    track.click(position={"x": track.bounding_box()["width"] - 3, "y": 2})
-    expect(picture).not_to_have_attribute("src", source, timeout=PATIENCE_MS)
-    assert picture.screenshot() != before
+
+def test_a_picture_follows_its_slider_and_outlives_the_server(page, tmp_path):
+    from playwright.sync_api import expect
+
+    with lesson_in_lab(page, tmp_path, 0) as cell:
+        copies = cell.locator(".jp-RenderedImage img")
+        page.evaluate(RUN_THROUGH_THE_DEMO)
+        first = copies.get_attribute("src")
+        slid = slide(cell, 0.98)
+        expect(copies).not_to_have_attribute("src", first, timeout=PATIENCE_MS)
+        last = copies.get_attribute("src")
+        page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+
+        page.reload()
+        assert slide(demo_cell(page), 0.02) != slid
+
+    for signatures, notice in [("own", "Error displaying widget"), ("other", "use the sliders")]:
+        with lesson_in_lab(page, tmp_path, 0, signatures=signatures) as cell:
+            expect(cell).to_contain_text(notice, timeout=PATIENCE_MS)  # the widget has given up
+            expect(cell.locator("img:visible")).to_have_attribute("src", last)
+            assert "Error displaying widget" not in page.inner_text("body")
+
+
+def test_the_longest_values_and_labels_of_sliders_are_not_clipped(page, tmp_path):
+    with lesson_in_lab(page, tmp_path, 9) as cell:
+        page.evaluate(RUN_THROUGH_THE_DEMO)
+        slide(cell, 1 / 3)
+        texts = cell.locator(".widget-slider").locator(".widget-label, .widget-readout").all()
+        assert "columns (model-parallel)" in [text.inner_text() for text in texts]
+        assert [text.inner_text() for text in texts if text.evaluate(IS_CLIPPED)] == []

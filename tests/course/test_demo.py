@@ -1,9 +1,11 @@
 import base64
 import sys
 
+import ipywidgets
 import pytest
 
 from workbench.course import Demo, Slider
+from workbench.course.demo import WIDGET_VIEW
 
 
 def line(figure, slope):
@@ -25,10 +27,43 @@ def test_a_slider_redraws_the_picture_and_an_error_is_shown():
     assert trouble.value == ""
 
 
-def test_without_ipywidgets_it_is_a_picture_and_says_why(monkeypatch, capsys):
+@pytest.fixture
+def outputs(monkeypatch):
+    """What a notebook would hold for the cell, by display id or else by position."""
+    held = {}
+
+    def display(bundle, raw, display_id=None, update=False):
+        assert update == (display_id in held)
+        held[display_id or len(held)] = bundle
+
+    monkeypatch.setattr("IPython.display.display", display)
+    return held.values()
+
+
+def test_the_picture_is_an_output_of_its_own_that_follows_the_slider(outputs):
+    demo()._ipython_display_()
+    _, widget, picture = outputs
+    assert "image/png" not in widget
+    assert base64.b64decode(picture["image/png"]) == demo().picture()
+
+    reference = "IPY_MODEL_" + widget[WIDGET_VIEW]["model_id"]
+    ipywidgets.widget_serialization["from_json"](reference, None).children[0].value = 2
+    _, _, picture = outputs
+    assert base64.b64decode(picture["image/png"]) == demo().picture(slope=2)
+
+
+def test_without_ipywidgets_it_is_a_picture_and_says_why(outputs, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
-    assert base64.b64decode(demo()._repr_mimebundle_()["image/png"]) == demo().picture()
+    demo()._ipython_display_()
+    assert list(outputs) == [demo()._repr_mimebundle_()]
     assert "pip install ipywidgets" in capsys.readouterr().out
+
+
+def test_if_ipywidgets_fails_it_is_a_picture_and_says_why(outputs, monkeypatch, capsys):
+    monkeypatch.delattr(ipywidgets, "SelectionSlider")
+    demo()._ipython_display_()
+    assert list(outputs) == [demo()._repr_mimebundle_()]
+    assert "SelectionSlider" in capsys.readouterr().out
 
 
 def test_a_start_outside_the_values_is_refused():

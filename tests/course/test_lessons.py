@@ -1,5 +1,6 @@
 """The committed lessons: their exercises, their links, and what they leave out."""
 
+import itertools
 import re
 
 import nbformat
@@ -48,6 +49,13 @@ def test_the_solution_is_correct(source):
 @each_exercise
 def test_without_its_solution_an_exercise_is_open(source):
     assert outcome_of(edition.without_solutions(source)).status == "open"
+
+
+@each_lesson
+def test_an_exercise_that_is_handed_a_generator_says_that_it_is_ours(lesson):
+    for prose, code in itertools.pairwise(nbformat.read(lesson, as_version=4).cells):
+        if "check_exercise(" in code.source and re.search(r"def \w+\(rng\b", code.source):
+            assert "`wb.Generator`" in prose.source
 
 
 @each_lesson

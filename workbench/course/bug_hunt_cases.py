@@ -1,11 +1,14 @@
 """The suspects of lesson 08, and the judge of a diagnosis. Reading this file spoils the hunt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import special, stats
 
+from workbench.course.secrecy import Suspect
 from workbench.gallery import FAULTS
 from workbench.gallery.catalogue import Sampler
 from workbench.gallery.sound import Array
@@ -23,6 +26,14 @@ CAUSES = (
     "small integer",
     "nothing",
 )
+
+_USAGES = {
+    "uniform": "(low, high, size), which takes two numbers and a whole number",
+    "normal": "(loc, scale, size), which takes two numbers and a whole number",
+    "categorical": "(probs, size), which takes an array of probabilities and a whole number",
+    "binomial": "(n, p, size), which takes a whole number, a probability and a whole number",
+    "dropout": "(x, rate), which takes a NumPy array and a number from 0 to 1",
+}
 
 
 class _Case(NamedTuple):
@@ -100,6 +111,13 @@ _CASES = {
     ),
 }
 
+_THOUSAND = np.full(1000, 0.001)
+_LAST_PROBES: dict[str, tuple[Callable[[Sampler, int], Any], Any]] = {
+    "F": (lambda f, n: f(np.ones((n // 2, 2)).T, 0.25).ravel() != 0, [0.25, 0.75]),
+    "G": (lambda g, n: g(0, 1, n), stats.norm()),
+    "H": (lambda h, n: h(_THOUSAND, n), _THOUSAND),
+}
+
 
 class _SteadyDraws:
     """What the gallery needs of a NumPy generator, from a stream that no upgrade changes."""
@@ -123,23 +141,27 @@ def _sound_normal(rng: np.random.Generator) -> Sampler:
     return normal
 
 
-def _masked(sampler: Sampler) -> Sampler:
-    """Keep the gallery's names, which give the answer away, out of the function's repr."""
+def _suspect(letter: str, seed: int) -> Suspect:
+    name = _CASES[letter].fault
+    kind, make = (FAULTS[name].kind, FAULTS[name].make) if name else ("normal", _sound_normal)
+    return Suspect(
+        letter + _USAGES[kind],
+        lambda: make(cast(np.random.Generator, _SteadyDraws(Generator(seed)))),
+    )
 
-    def suspect(*arguments: Any, **keywords: Any) -> Any:
-        return sampler(*arguments, **keywords)
 
-    return suspect
-
-
-def suspects(seed: int) -> list[Sampler]:
+def suspects(seed: int) -> list[Suspect]:
     """The samplers A to H, each with a stream of its own."""
-    makers = [FAULTS[case.fault].make if case.fault else _sound_normal for case in _CASES.values()]
-    streams = Generator(seed, backend="numpy").spawn(len(makers))
-    return [
-        _masked(make(cast(np.random.Generator, _SteadyDraws(Generator(stream.seed)))))
-        for make, stream in zip(makers, streams, strict=True)
-    ]
+    streams = Generator(seed, backend="numpy").spawn(len(_CASES))
+    return [_suspect(letter, stream.seed) for letter, stream in zip(_CASES, streams, strict=True)]
+
+
+def last_probes(f: Sampler, g: Sampler, h: Sampler) -> dict[str, tuple[Callable[[int], Any], Any]]:
+    """The searching probes for F, G and H. They are kept here because they give the cases away."""
+    return {
+        letter: (partial(draw, suspect), law)
+        for suspect, (letter, (draw, law)) in zip((f, g, h), _LAST_PROBES.items(), strict=True)
+    }
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,12 +3,32 @@
 import base64
 import io
 import itertools
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from workbench import plots
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_ASLEEP = "Run the notebook up to here to use the sliders of this figure."
+# A Demo has three outputs: this style, the widget, and the picture, which outlives the kernel.
+# JupyterLab replaces a dead widget by an error, and after a reload of the page it no longer updates
+# other outputs. So there the widget shows its own copy of the picture, and is hidden once dead.
+_STYLE = """<style>
+.wb-demo .widget-label, .wb-demo .widget-readout { min-width: max-content; flex: none; }
+.wb-demo .widget-readout { width: 14em; max-width: none; text-align: left; }
+.wb-demo > .widget-label { min-width: 0; height: auto; white-space: normal; }
+.wb-demo img, .jp-OutputArea-child:has(.wb-style),
+.jp-OutputArea-child:has(.wb-style) + :not(:has(.wb-demo)) > *,
+.jp-OutputArea-child:has(.wb-style) + :has(.wb-demo) + * { display: none; }
+.jp-OutputArea-child .wb-demo img { display: block; }
+.jp-OutputArea-child:has(.wb-style) + :not(:has(.wb-demo))::after {
+  content: "%s";
+  display: block; margin-left: 6em; color: var(--jp-content-font-color2);
+}
+</style><span class="wb-style"></span>"""
 
 
 class Slider(NamedTuple):
@@ -53,7 +73,8 @@ class Demo:
         ends = [(slider.values[0], slider.values[-1]) for slider in self.sliders.values()]
         return (dict(zip(self.sliders, own, strict=True)) for own in itertools.product(*ends))
 
-    def widget(self, png: bytes) -> Any:
+    def widget(self, png: bytes, on_redraw: Callable[[bytes], Any] = lambda png: None) -> Any:
+        """The sliders, above a picture that starts as `png`."""
         import ipywidgets
 
         image = ipywidgets.Image(value=png, format="png", layout={"max_width": "100%"})
@@ -65,7 +86,7 @@ class Demo:
                 value=slider.start,
                 continuous_update=False,  # or redraws would queue up behind the hand
                 style={"description_width": "15em"},
-                layout={"width": "48em", "max_width": "95%"},
+                layout={"width": "56em", "max_width": "95%"},
             )
             for name, slider in self.sliders.items()
         }
@@ -73,22 +94,43 @@ class Demo:
         def redraw(_: Any) -> None:
             try:
                 image.value = self.picture(**{name: own.value for name, own in controls.items()})
+                on_redraw(image.value)
                 trouble.value = ""
             except Exception as error:  # Jupyter would put it in a log that nobody opens
                 trouble.value = f"The picture is out of date: {type(error).__name__}: {error}"
 
         for control in controls.values():
             control.observe(redraw, "value")
-        return ipywidgets.VBox([*controls.values(), ipywidgets.Box([image]), trouble])
+        box = ipywidgets.VBox([*controls.values(), ipywidgets.Box([image]), trouble])
+        return box.add_class("wb-demo")
 
     def __repr__(self) -> str:
         return f"A figure with sliders for: {', '.join(s.label for s in self.sliders.values())}"
 
+    def _bundle(self, png: bytes) -> dict[str, Any]:
+        return {"text/plain": repr(self), "image/png": base64.b64encode(png).decode()}
+
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        png = self.picture()
-        bundle = {"text/plain": repr(self), "image/png": base64.b64encode(png).decode()}
+        return self._bundle(self.picture())
+
+    def _ipython_display_(self) -> None:
+        from IPython import display
+
+        publish: Any = display.display
+        png, picture_id = self.picture(), uuid.uuid4().hex
+
+        def show(png: bytes, update: bool = True) -> None:
+            publish(self._bundle(png), raw=True, display_id=picture_id, update=update)
+
         try:
-            return dict(self.widget(png)._repr_mimebundle_()) | bundle
+            model_id = self.widget(png, show).model_id
         except ImportError:
             print("The sliders need ipywidgets: pip install ipywidgets")
-            return bundle
+        except Exception as error:
+            print(f"The sliders are missing, as ipywidgets failed: {type(error).__name__}: {error}")
+        else:
+            # ipywidgets 7 and 8 display a widget by different methods, but both send this.
+            view = {"version_major": 2, "version_minor": 0, "model_id": model_id}
+            publish({"text/html": _STYLE % _ASLEEP}, raw=True)
+            publish({WIDGET_VIEW: view, "text/plain": _ASLEEP}, raw=True)
+        show(png, update=False)

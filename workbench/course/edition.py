@@ -1,15 +1,21 @@
 """The lessons as a class gets them: copied out of the package, with or without their solutions."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
+
+from workbench.saving import write_whole
 
 _PACKAGE = Path(__file__).parent.parent
 _SOLUTION = re.compile(
     r"^([ \t]*)# BEGIN SOLUTION[ \t]*\n.*?# END SOLUTION[ \t]*$", re.DOTALL | re.MULTILINE
 )
 _STUB = r"\1# Replace the next line with your answer.\n\1raise NotImplementedError"
+_ASSERT = re.compile(r"^[ \t]*assert .*(\n|$)", re.MULTILINE)
+_SWITCH = re.compile(r"^SHOW_ANSWERS = True\b", re.MULTILINE)
+_FOLD = "<details><summary><b>Guess first, then open the answer</b></summary>\n\n{}\n\n</details>"
 
 
 def lessons() -> list[Path]:
@@ -26,21 +32,28 @@ def without_solutions(source: str) -> str:
     return _SOLUTION.sub(_STUB, source)
 
 
+def _without_spoilers(code: str) -> str:
+    """An assert states the result, so it would answer the question before the cell has run."""
+    return _SWITCH.sub("SHOW_ANSWERS = False", _ASSERT.sub("", code)).rstrip()
+
+
+def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
+    source, is_spoiler = "".join(cell["source"]), "spoiler" in cell["metadata"].get("tags", ())
+    if cell["cell_type"] != "code":
+        return cell | {"source": _FOLD.format(source).splitlines(True)} if is_spoiler else cell
+    code = without_solutions(_without_spoilers(source) if is_spoiler else source)
+    if code == source and not is_spoiler:
+        return cell
+    return cell | {"source": code.splitlines(True), "outputs": [], "execution_count": None}
+
+
 def student_edition(notebook: dict[str, Any]) -> dict[str, Any]:
-    """Solutions become stubs. Their cells, and those tagged "spoiler", lose their outputs."""
-    cells = []
-    for cell in notebook["cells"]:
-        source = "".join(cell["source"])
-        stubbed = without_solutions(source)
-        is_spoiler = stubbed != source or "spoiler" in cell["metadata"].get("tags", ())
-        if cell["cell_type"] == "code" and is_spoiler:
-            cell = cell | {
-                "source": stubbed.splitlines(True),
-                "outputs": [],
-                "execution_count": None,
-            }
-        cells.append(cell)
-    return notebook | {"cells": cells}
+    """Solutions become stubs, with no outputs, and cells tagged "spoiler" keep their secrets.
+
+    Such prose is folded away. Such code loses its outputs and its asserts, which must each be one
+    line, and has `SHOW_ANSWERS` switched off.
+    """
+    return notebook | {"cells": [_student_cell(cell) for cell in notebook["cells"]]}
 
 
 def copy_lessons(folder: Path, *, solutions: bool = False) -> dict[str, bool]:
@@ -48,12 +61,11 @@ def copy_lessons(folder: Path, *, solutions: bool = False) -> dict[str, bool]:
     folder.mkdir(parents=True, exist_ok=True)
     is_new = {}
     for lesson in lessons():
-        notebook, target = json.loads(lesson.read_bytes()), folder / lesson.name
-        edition = notebook if solutions else student_edition(notebook)
-        try:
-            with target.open("x", encoding="utf-8", newline="\n") as file:
-                file.write(json.dumps(edition, indent=1, ensure_ascii=False) + "\n")
-            is_new[lesson.name] = True
-        except FileExistsError:
-            is_new[lesson.name] = False
+        target = folder / lesson.name
+        is_new[lesson.name] = not os.path.lexists(target)
+        if is_new[lesson.name]:
+            notebook = json.loads(lesson.read_bytes())
+            edition = notebook if solutions else student_edition(notebook)
+            # Whole or not at all, since the next run would keep a cut-off file as a student's work.
+            write_whole(target, json.dumps(edition, indent=1, ensure_ascii=False) + "\n")
     return is_new
