@@ -20,6 +20,7 @@ dependencies:
   - scikit-learn>=1.5
   - threadpoolctl
   - cupy>=14  # the GPU backend; delete this line on a machine with no NVIDIA card
+  # - cuda-version=12  # for a V100, P100 or GTX 10xx, which CUDA 13 dropped
   - pip
   - pip:
       - --editable .

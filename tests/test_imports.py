@@ -7,12 +7,12 @@ import pytest
 from support import ROOT
 
 MAY_IMPORT = {
-    "backends": set(),
+    "backends": {"interrupts"},
     "samplers": {"backends"},
-    "plots": set(),
-    "validation": {"plots"},
+    "plots": {"saving"},
+    "validation": {"plots", "saving"},
     "suite": {"generator", "samplers", "backends", "validation"},
-    "timing": {"generator", "samplers", "backends", "validation", "plots"},
+    "timing": {"generator", "samplers", "backends", "validation", "plots", "saving"},
 }
 
 

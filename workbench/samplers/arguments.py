@@ -67,7 +67,7 @@ def _from_tensor(tensor: Any) -> Array:
         return np.asarray(tensor)
     import ml_dtypes
 
-    return np.asarray(tensor.view(torch.int16)).view(np.dtype(ml_dtypes.bfloat16))
+    return np.asarray(np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16))
 
 
 def as_array(name: str, value: Any, device: Device | None) -> Array:
