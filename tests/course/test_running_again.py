@@ -30,7 +30,7 @@ def changed_cells(sources, folder):
         first_pass.append(source)
         if re.search(r"^Demo\(", source, re.MULTILINE):
             redraws.append(f"hash(demo_{number}.picture(**[*demo_{number}.corners()][-1]))")
-            first_pass += [f"demo_{number} = _", redraws[-1]]
+            first_pass += [f"demo_{number} = Out[{len(first_pass)}]", redraws[-1]]
     cells = [new_code_cell(source) for source in first_pass + redraws + sources[::-1] + redraws]
     notebook = new_notebook(cells=cells)
     TOOL["execute"](notebook, folder)

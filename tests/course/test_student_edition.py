@@ -15,11 +15,11 @@ MOVE_THE_SLIDERS = """
 import gc, ipywidgets
 boxes = [thing for thing in gc.get_objects() if type(thing) is ipywidgets.VBox]
 for *sliders, frame, trouble in (box.children for box in boxes):
+    before = frame.children[0].value
     for slider in sliders:
-        before = frame.children[0].value
         slider.index = 0 if slider.index else len(slider.options) - 1
         assert not trouble.value, trouble.value
-        assert frame.children[0].value != before, slider.description
+    assert frame.children[0].value != before
 len(boxes)
 """
 

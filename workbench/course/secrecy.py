@@ -36,7 +36,8 @@ class Suspect:
     def rewind(self) -> None:
         """Go back to the start of its random numbers, so that an experiment can be repeated."""
         sampler = self._make()
-        self._call = lambda arguments, keywords: sampler(*arguments, **keywords)  # has no name
+        # Wrapped, since the sampler's own repr names its fault.
+        self._call: Callable[..., Any] = lambda arguments, keywords: sampler(*arguments, **keywords)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         advice = f"these arguments do not suit {self._usage}"
