@@ -4,9 +4,11 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check
 
 # A worker for each core, so BLAS must not start threads of its own.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+PYTEST := $(ONE_THREAD) $(BIN)/python -m pytest -n 2
+STUDENT_TESTS := tests/course/test_student_edition.py
 
-.PHONY: lab test test-slow lint notebooks figures timings benchmark evidence
+.PHONY: lab test test-slow test-colab lint notebooks figures timings benchmark evidence
 
 lab: .venv/.lab
 	$(BIN)/python -m workbench lab --lesson 2 $(LAB_FLAGS)
@@ -16,7 +18,12 @@ test: .venv/.test
 		--doctest-modules workbench tests notebooks
 
 test-slow: .venv/.test
-	$(PYTEST) -m slow --dist worksteal tests
+	$(PYTEST) -m slow --dist worksteal --ignore $(STUDENT_TESTS) tests
+
+# Numba's cache is kept apart, or the two versions would overwrite each other's.
+test-colab: .venv-colab/.test
+	$(ONE_THREAD) NUMBA_CACHE_DIR=$(CURDIR)/.venv-colab/numba .venv-colab/bin/python -m pytest \
+		-n 2 --disable-warnings $(STUDENT_TESTS) tests/course/test_demo.py tests/cli/test_check_text.py
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -47,4 +54,10 @@ $(BIN)/python:
 # One stamp for each extra, so that `make lab` does not wait for the test tools.
 .venv/.lab .venv/.test .venv/.lint .venv/.nvrtc .venv/.peers: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[$(subst .venv/.,,$@)]'
+	touch $@
+
+.venv-colab/.test: pyproject.toml tests/colab.txt
+	$(PYTHON) -m venv .venv-colab
+	.venv-colab/bin/python -m pip install --disable-pip-version-check --constraint tests/colab.txt \
+		--editable . ipykernel ipywidgets nbclient scikit-learn sympy pytest pytest-xdist
 	touch $@
