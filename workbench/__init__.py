@@ -1,21 +1,26 @@
 """Random samplers and dropout with the same bits on every backend, and a validator for any."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from workbench.backends.protocol import BackendUnavailableError
 from workbench.generator import Generator
 from workbench.interrupts import import_whole as _import_whole
 from workbench.layers import Dropout
+from workbench.moved import OldNames
 from workbench.samplers.gradient import categorical_grad
 from workbench.samplers.mask import Mask
 from workbench.samplers.shard import Shard
 
 if TYPE_CHECKING:
-    from workbench.validation.auditing.run import audit
+    from workbench.validation.audit import audit
+    from workbench.validation.auditing.kind import Kind
     from workbench.validation.check import check
-    from workbench.validation.findings import Finding
-    from workbench.validation.power import draws_needed
-    from workbench.validation.report import Report
+    from workbench.validation.judging.power import draws_needed
+    from workbench.validation.reports.findings import Finding
+    from workbench.validation.reports.report import Report
+
+sys.meta_path.append(OldNames())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +28,7 @@ __all__ = [
     "Dropout",
     "Finding",
     "Generator",
+    "Kind",
     "Mask",
     "Report",
     "Shard",
@@ -34,11 +40,12 @@ __all__ = [
 
 # The validator needs SciPy, which takes longer to import than all the rest.
 _ON_FIRST_USE = {
-    "audit": "workbench.validation.auditing.run",
+    "audit": "workbench.validation.audit",
     "check": "workbench.validation.check",
-    "draws_needed": "workbench.validation.power",
-    "Finding": "workbench.validation.findings",
-    "Report": "workbench.validation.report",
+    "draws_needed": "workbench.validation.judging.power",
+    "Finding": "workbench.validation.reports.findings",
+    "Kind": "workbench.validation.auditing.kind",
+    "Report": "workbench.validation.reports.report",
 }
 
 

@@ -1,5 +1,6 @@
 """Surviving Ctrl-C, or a notebook's Stop button, during work that cannot be left half done."""
 
+import ctypes
 import importlib
 import signal
 import sys
@@ -33,6 +34,11 @@ def interrupt_held() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
         if held:
             usual(signal.SIGINT, held.pop())
+
+
+def raise_in_thread(thread: int, error: type[BaseException]) -> None:
+    """Make a thread raise at its next line of Python. Native code is not interrupted."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
 
 
 def import_whole(name: str) -> ModuleType:

@@ -44,7 +44,7 @@ def test_chunks_are_merged_in_their_order():
 
 def test_how_chunks_are_batched_changes_nothing(monkeypatch):
     one_by_one = wb.check(normals, stats.norm(), n=50_000, seed=1)
-    monkeypatch.setattr("workbench.validation.streaming._LEAST_TASKS", 4)
+    monkeypatch.setattr("workbench.validation.data.streaming._LEAST_TASKS", 4)
     assert wb.check(normals, stats.norm(), n=50_000, seed=1) == one_by_one
 
 
@@ -67,7 +67,7 @@ def test_few_tasks_wait_at_once_and_an_error_cancels_them(monkeypatch):
         seeds.append(seed)
         return normals(size, seed) if len(seeds) < 100 else 1 / 0
 
-    monkeypatch.setattr("workbench.validation.streaming._LARGEST_CHUNK", 100)
+    monkeypatch.setattr("workbench.validation.data.streaming._LARGEST_CHUNK", 100)
     seeds, executor = [], Lazy()
     with pytest.raises(ZeroDivisionError):
         wb.check(fails_late, stats.norm(), n=10**12, seed=0, executor=executor)

@@ -10,7 +10,7 @@ from scipy import stats
 
 import workbench as wb
 from tools.execute_notebooks import execute
-from workbench.validation import charts
+from workbench.validation.reports import charts
 
 from support import ROOT, recorded
 

@@ -2,12 +2,11 @@
 
 import importlib
 import importlib.util
-import multiprocessing
 import operator
-import signal
 import sys
 import traceback
-from multiprocessing.connection import Connection
+from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,9 +15,10 @@ from rich.console import Console
 from rich.text import Text
 
 from workbench.cli.outcome import AlphaOption, ReportOption, bad_input, check_options, finish
+from workbench.processes import Stopped, Tell, run_apart
 
 if TYPE_CHECKING:
-    from workbench.validation.report import Report
+    from workbench.validation.reports.report import Report
 
 #: Beyond the audit's own patience, which stops a hang in Python code but not in native code.
 _GRACE_SECONDS = 10
@@ -45,74 +45,44 @@ def _load(target: str) -> Any:
         raise ValueError(f"{target} cannot be loaded: {type(error).__name__}: {error}") from None
 
 
-def _child(pipe: Connection, kind: str, target: str, options: dict[str, Any]) -> None:
-    """Send the text of each call before it is made, and then a report or an error."""
-    from workbench.validation.auditing.run import Audit
+def _audit(kind: str, target: str, options: dict[str, Any], tell: Tell) -> "Report":
+    """In the child, which tells the text of each call before it is made."""
+    from workbench.validation.auditing.runner import Audit
 
+    job = Audit.read(kind, _load(target), **options)
     try:
-        job = Audit.read(kind, _load(target), **options)
-    except (ValueError, TypeError) as error:
-        pipe.send(error)
-        return
-    try:
-        pipe.send(job.run(pipe.send))
+        return job.run(tell)
     except Exception:  # the function's own are in the report, so this one is not its fault
-        pipe.send(RuntimeError(f"the audit broke down:\n{traceback.format_exc()}"))
-
-
-def _ending(code: int | None) -> str:
-    names = {-number: number.name for number in signal.Signals}
-    return f"signal {names[code]}" if code in names else f"exit status {code}"
+        raise RuntimeError(f"the audit broke down:\n{traceback.format_exc()}") from None
 
 
 def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
-    from workbench.validation.auditing.run import stopped_report
+    from workbench.validation.auditing.runner import stopped_report
     from workbench.validation.auditing.subject import WARM_UP_SECONDS, patience
 
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=_child, args=(theirs, kind, target, options))
-    child.start()
-    theirs.close()
-    calls: list[str] = []
+    calls: deque[str] = deque(maxlen=2)
+
+    def limit() -> float:
+        is_warm = len(calls) > 1
+        return (patience(options["seconds"]) if is_warm else WARM_UP_SECONDS) + _GRACE_SECONDS
+
+    def hear(call: str) -> None:
+        calls.append(call)
+        status.update(Text(call[:70]))
+
     try:
         with Console(stderr=True).status("loading") as status:
-            while True:
-                limit = (
-                    patience(options["seconds"]) if len(calls) > 1 else WARM_UP_SECONDS
-                ) + _GRACE_SECONDS
-                try:
-                    if not ours.poll(limit):
-                        problem = f"did not return within {limit:g} s"
-                        break
-                    message = ours.recv()
-                except (EOFError, OSError):  # on Windows, even polling a dead child raises
-                    child.join(_GRACE_SECONDS)
-                    problem = f"crashed, with {_ending(child.exitcode)}"
-                    break
-                if isinstance(message, Exception):
-                    raise message
-                if not isinstance(message, str):
-                    report: Report = message
-                    return report
-                calls = [*calls[-1:], message]
-                status.update(Text(message[:70]))
-    finally:
-        child.kill()
-        child.join()
-    if not calls:
-        raise ValueError(f"loading {target} {problem}")
-    return stopped_report(kind, options["alpha"], calls[-1], f"A call {problem}.")
+            return run_apart(partial(_audit, kind, target, options), hear, limit)
+    except Stopped as stop:
+        if not calls:
+            raise ValueError(f"loading {target} {stop}") from None
+        return stopped_report(kind, options["alpha"], calls[-1], stop.code, f"A call {stop}.")
 
 
 def audit(
     kind: Annotated[
         str,
-        typer.Argument(
-            help=(
-                "uniform, normal, bernoulli, binomial, categorical, logits, multinomial or dropout."
-            )
-        ),
+        typer.Argument(help="Such as normal, logits or dropout. Any other word lists them all."),
     ],
     function: Annotated[str, typer.Argument(help="module:function or file.py:function.")],
     dtype: Annotated[

@@ -68,7 +68,7 @@ def check(
     from workbench.cli.reading.first_row import judge_unless_header_decides
     from workbench.cli.reading.law import read_law
     from workbench.cli.reading.request import Request, printable
-    from workbench.validation.findings import Finding
+    from workbench.validation.reports.findings import Finding
 
     with bad_input():
         check_options(alpha, report)

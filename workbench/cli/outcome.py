@@ -14,7 +14,7 @@ from rich.console import Console
 from workbench.backends.protocol import BackendUnavailableError
 
 if TYPE_CHECKING:
-    from workbench.validation.report import Report
+    from workbench.validation.reports.report import Report
 
 BAD_INPUT, CRASHED = 2, 4
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -63,8 +63,8 @@ def bad_input() -> Iterator[None]:
 
 def check_options(alpha: float, report: Path | None) -> None:
     """Refuse these before any work is done."""
-    from workbench.validation.findings import read_alpha
-    from workbench.validation.report import report_path
+    from workbench.validation.battery.alpha import read_alpha
+    from workbench.validation.reports.report import report_path
 
     read_alpha(alpha)
     if report is not None:

@@ -26,7 +26,7 @@ def validate(
     """
     from workbench.generator import Generator
     from workbench.suite import run
-    from workbench.validation.findings import Finding
+    from workbench.validation.reports.findings import Finding
 
     with bad_input():
         check_options(run.ALPHA, report)
@@ -38,5 +38,6 @@ def validate(
     result = run.validate(
         chosen, seed, progress=lambda cases: with_progress(cases, "cases", lambda case: case.name)
     )
-    result.skipped.extend(Finding(name, "skipped", why) for name, why in reasons.items() if why)
+    for name in [name for name in reasons if name not in chosen]:
+        result.skipped.append(Finding(name, "skipped", reasons[name] or "", code="unavailable"))
     finish(result, report)

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from workbench import plots
-from workbench.validation.report import Report
+from workbench.validation.reports.report import Report
 
 _TESTS = {
     "support": "support",

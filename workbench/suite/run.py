@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from workbench.generator import Generator
 from workbench.samplers.arguments import to_host
 from workbench.suite.cases import Case, all_cases
+from workbench.validation.battery.alpha import combined, read_alpha
+from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.check import check
-from workbench.validation.findings import Finding, read_alpha, status_of
-from workbench.validation.report import Report
+from workbench.validation.reports.findings import Finding, status_of
+from workbench.validation.reports.report import Report
 
 REFERENCE = "numpy"
 ALPHA = 1e-6
@@ -18,17 +20,20 @@ def _summary(name: str, report: Report, alpha: float, tests: int) -> Finding:
     worst = min(
         report.findings, key=lambda finding: 1 if finding.pvalue is None else finding.pvalue
     )
-    gaps = [note.details["cdf_gap"] for note in report.notes if note.name == "reach"]
-    message = f"would show a CDF gap of {gaps[0]:.2g}" if status == "pass" and gaps else str(worst)
-    return Finding(name, status, message, pvalue=report.pvalue)
+    if status != "pass" or not report.reach:
+        return Finding(
+            name, status, str(worst), pvalue=report.pvalue, code=worst.code, cause=worst.cause
+        )
+    message = f"would show a CDF gap of {report.reach.cdf_gap:.2g}"
+    return Finding(name, status, message, pvalue=report.pvalue, code=CONSISTENT, reach=report.reach)
 
 
 def _agreement(backend: str, differing: list[str], cases: int) -> Finding:
     name = f"{backend} equals {REFERENCE}"
     if differing:
         message = f"The bits differ in {len(differing)} of {cases} cases: {'; '.join(differing)}."
-        return Finding(name, "fail", message, pvalue=0.0)
-    return Finding(name, "pass", f"same bits in all {cases} cases", pvalue=1.0)
+        return Finding(name, "fail", message, pvalue=0.0, code="bits-differ")
+    return Finding(name, "pass", f"same bits in all {cases} cases", pvalue=1.0, code=CONSISTENT)
 
 
 def validate(
@@ -72,7 +77,7 @@ def validate(
         against="each sampler's exact law, rounded as its output is",
         n=total,
         alpha=alpha,
-        pvalue=min(1.0, *(tests * (finding.pvalue or 0) for finding in findings + agreements)),
+        pvalue=combined([finding.pvalue or 0 for finding in findings + agreements], 1 / tests),
         conclusive=all(report.conclusive for report in reports),
         findings=findings + agreements,
     )

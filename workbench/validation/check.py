@@ -1,26 +1,22 @@
 """`check`: every test that applies, under one error budget."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from workbench.validation.executors import read_executor
-from workbench.validation.findings import read_alpha
-from workbench.validation.laws.reading import mapping_law
+from workbench.validation.battery.alpha import read_alpha
+from workbench.validation.data.executors import read_executor
+from workbench.validation.data.streaming import Source
+from workbench.validation.judging.pipeline import judge_array, judge_stream
+from workbench.validation.laws.reading import read_law
+from workbench.validation.laws.structured.base import Structure
 from workbench.validation.laws.tables import LabelLaw
-from workbench.validation.multinomial import MultinomialCheck, is_multinomial
-from workbench.validation.report import Report
-from workbench.validation.scalars import StreamCheck, check_array, is_normal_family
-from workbench.validation.sources import MAX_VALUES, numeric_array, read_counts
-from workbench.validation.streaming import AllValues, Source, summarise
+from workbench.validation.reports.report import Report
+from workbench.validation.values.sources import numeric_array
 
 DEFAULT_DRAWS = 1_000_000
-Reader = Callable[[Any], NDArray[Any]]
 
 
 def _whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
@@ -32,49 +28,6 @@ def _whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
             f"{name} must be a whole number from {lowest} to {highest:,}, but is {value}"
         )
     return int(number)
-
-
-def _check_function(
-    source: Source, law: Any, rounding: Any, ordered: bool, alpha: float, executor: Executor | None
-) -> Report:
-    if is_normal_family(law):
-        if source.n > MAX_VALUES:
-            raise ValueError(
-                f"fitting 'normal' holds all values at once, so n may be {MAX_VALUES:,} at most"
-            )
-        _, chunks = summarise(source, AllValues(), executor)
-        return _check_data(np.concatenate(chunks), law, None, rounding, ordered, alpha)
-    plan = (
-        MultinomialCheck(law, source.n, ordered, alpha)
-        if is_multinomial(law)
-        else StreamCheck(law, source.n, rounding, ordered, alpha)
-    )
-    plan, total = summarise(source, plan, executor)
-    with np.errstate(all="ignore"):
-        return plan.report(total)
-
-
-@np.errstate(all="ignore")
-def _check_data(
-    array: NDArray[Any], law: Any, counts: Any, rounding: Any, ordered: bool, alpha: float
-) -> Report:
-    if array.size > MAX_VALUES:
-        raise ValueError(
-            f"source has {array.size:,} values, and an array may have {MAX_VALUES:,}; "
-            "pass a function that returns them in parts"
-        )
-    if not is_multinomial(law):
-        weights = None if counts is None else read_counts(counts, array.shape)
-        return check_array(array, law, weights, rounding, ordered, alpha)
-    if counts is not None:
-        repeats = read_counts(counts, array.shape[:-1])
-        if repeats.sum() * array.shape[-1] > MAX_VALUES:
-            raise ValueError(
-                f"counts stand for more than {MAX_VALUES:,} values of multinomial rows"
-            )
-        array, ordered = np.repeat(array.reshape(-1, array.shape[-1]), repeats, axis=0), False
-    plan = MultinomialCheck(law, array.size // np.size(law.p), ordered, alpha)
-    return plan.report(plan.summarise(array))
 
 
 def check(
@@ -117,12 +70,14 @@ def check(
         raise TypeError("source must be an array or a function, but is text; pass list(source)")
     if isinstance(source, Mapping) and counts is None:
         source, counts = list(source), list(source.values())
-    law = mapping_law(law) if isinstance(law, Mapping) else law
-    read: Reader = law.encode if isinstance(law, LabelLaw) else partial(numeric_array, "source")
+    law = read_law(law)
+    read = law.encode if isinstance(law, LabelLaw) else partial(numeric_array, "source")
     if not callable(source):
         if n is not None or seed is not None or executor is not None:
             raise TypeError("n, seed and executor are for a source that is a function")
-        return _check_data(read(source), law, counts, rounding, ordered, alpha)
+        return judge_array(
+            read(source), law, alpha, counts=counts, rounding=rounding, ordered=ordered
+        )
     if counts is not None:
         raise TypeError("counts are for a source that is an array")
     n = DEFAULT_DRAWS if n is None else _whole_number("n", n, 1, 10**15)
@@ -134,5 +89,5 @@ def check(
                 "other; source is then called as source(size, seed)"
             )
         executor = read_executor(executor, source)
-    stream = Source(source, n, seed, read, np.size(law.p) if is_multinomial(law) else None)
-    return _check_function(stream, law, rounding, ordered, alpha, executor)
+    stream = Source(source, n, seed, read, law.width if isinstance(law, Structure) else None)
+    return judge_stream(stream, law, alpha, rounding, ordered, executor)

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from workbench.cli.reading.request import Data, Request, listed, quoted
-from workbench.validation.sources import MAX_VALUES
+from workbench.validation.values.sources import MAX_VALUES
 
 MOST_BYTES = 2**30
 

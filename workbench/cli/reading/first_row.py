@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from workbench.cli.reading.request import Data
-from workbench.validation.report import Report
+from workbench.validation.reports.report import Report
 
 
 def _refuse_if_first_row_decides(data: Data, judge: Callable[..., Report], effect: str) -> None:

@@ -1,6 +1,6 @@
-"""Calling someone else's function: its clock, its exceptions and its hangs."""
+"""Calling someone else's function: its results, its clock, its exceptions and its hangs."""
 
-import ctypes
+import math
 import threading
 import time
 import warnings
@@ -8,28 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from workbench.interrupts import raise_in_thread
+from workbench.validation.auditing.endings import Hung, Raised, Skip, WrongAnswer
+from workbench.validation.auditing.inputs import Inputs, Vector
+from workbench.validation.values.sources import is_numeric, to_numpy
 
 WARM_UP_SECONDS = 120.0
-
-
-class Fault(Exception):
-    """The sampler gave a wrong answer."""
-
-
-class Remark(Exception):
-    """The sampler follows a convention that is worth knowing about."""
-
-
-class Skip(Exception):
-    """The case was not judged."""
-
-
-class Raised(Exception):
-    """The sampler raised. Whether that is a fault depends on the input."""
-
-
-class Hung(BaseException):
-    """Not an Exception, so that the sampler's own handlers let it pass."""
 
 
 def patience(seconds: float | None) -> float:
@@ -40,7 +26,10 @@ def patience(seconds: float | None) -> float:
 class Subject:
     """Use it in a `with`, which watches for hangs. Only Python code can be interrupted so."""
 
-    def __init__(self, seconds: float | None, on_call: Callable[[str], None]) -> None:
+    def __init__(
+        self, fn: Any, inputs: Inputs, seconds: float | None, on_call: Callable[[str], None]
+    ) -> None:
+        self.fn, self.inputs = fn, inputs
         self.patience, self._on_call = patience(seconds), on_call
         self.last_call, self.last_seconds = "", 0.0
         self._start: float | None = None
@@ -60,8 +49,7 @@ class Subject:
             with self._lock:
                 if self._interrupt_at is not None and time.monotonic() > self._interrupt_at:
                     self._interrupt_at = None
-                    thread, error = ctypes.c_ulong(self._thread), ctypes.py_object(Hung)
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
+                    raise_in_thread(self._thread, Hung)
 
     def elapsed(self) -> float:
         """Seconds since the first call, the warm-up, ended."""
@@ -77,9 +65,9 @@ class Subject:
                 warnings.simplefilter("ignore")  # extreme inputs are meant to strain it
                 return function()
         except NotImplementedError as error:
-            raise Skip(f"Not implemented. {error}".strip()) from None
+            raise Skip("not-implemented", f"Not implemented. {error}".strip()) from None
         except MemoryError:
-            raise Skip("It ran out of memory.") from None
+            raise Skip("no-memory", "It ran out of memory.") from None
         except (Exception, SystemExit) as error:
             raise Raised(f"{type(error).__name__}: {str(error)[:300]}") from None
         finally:
@@ -87,3 +75,35 @@ class Subject:
                 self._interrupt_at = None
             self.last_seconds = 0.0 if self._start is None else time.monotonic() - start
             self._start = self._start or time.monotonic()
+
+    def sample(
+        self, parameters: tuple[Any, ...], size: int, row: tuple[int, ...] = ()
+    ) -> NDArray[Any]:
+        """One call fn(*parameters, size), whose draws each have the shape `row`."""
+        arguments = [self.inputs.argument(each) for each in parameters]
+        texts = [each.text if isinstance(each, Vector) else repr(each) for each in parameters]
+        result = self.call(
+            f"fn({', '.join([*texts, str(size)])})", lambda: self.fn(*arguments, size)
+        )
+        for given, argument in zip(parameters, arguments, strict=True):
+            if isinstance(given, Vector) and not is_unchanged(argument, given.values):
+                raise WrongAnswer("changed-input", "It changed the array that it was given.")
+        return received(result, (size, *row))
+
+
+def is_unchanged(array: Any, values: NDArray[Any]) -> bool:
+    return np.array_equal(to_numpy("", array).astype(float), values, equal_nan=True)
+
+
+def received(result: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    """A copy of the result on the host, since a sampler may reuse its buffer."""
+    try:
+        array = to_numpy("the result", result)
+    except (TypeError, ValueError) as error:
+        raise WrongAnswer("no-array", f"It returned no array: {error}.") from None
+    if not is_numeric(array):
+        kind = type(result).__name__
+        raise WrongAnswer("no-array", f"It returned {kind}, and not an array of numbers.")
+    if array.shape != shape and not (array.size == math.prod(shape) and shape[:1] == (1,)):
+        raise WrongAnswer("shape", f"It returned shape {array.shape}, where {shape} was asked for.")
+    return array.reshape(shape).copy()

@@ -1,1 +1,25 @@
-"""The statistical tests, one to a file."""
+"""The statistical tests: a file each, which sets `TEST`."""
+
+import importlib
+
+from workbench.validation.battery.base import Chart, Test
+
+#: In the order of a report's rows.
+_FILES = """
+    support
+    chi_square
+    kolmogorov_smirnov
+    tails
+    location
+    spread
+    rare_classes
+    serial_dependence
+    axis_dependence
+    repeated_blocks
+"""
+_LISTED = [importlib.import_module(f"{__name__}.{file}").TEST for file in _FILES.split()]
+TESTS: dict[str, Test] = {test.name: test for test in _LISTED}
+
+
+def chart_of(name: str) -> Chart | None:
+    return TESTS[name].chart if name in TESTS else None

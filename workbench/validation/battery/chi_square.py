@@ -1,16 +1,29 @@
 """Counts in cells against their expected counts."""
 
 import functools
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import stats
 
 from workbench.validation.battery import simulation
+from workbench.validation.battery.base import (
+    CONSISTENT,
+    Alarm,
+    CannotRun,
+    Chart,
+    Evidence,
+    Result,
+    Test,
+)
 from workbench.validation.battery.exact import multinomial_pvalue
-from workbench.validation.findings import CannotRun, Measurement
 from workbench.validation.laws.base import Law
-from workbench.validation.sample import Counts, Floats, Sample
-from workbench.validation.wording import amount
+from workbench.validation.values import fields
+from workbench.validation.values.sample import Counts, Floats
+from workbench.validation.values.wording import amount
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 LEAST_EXPECTED = 5
 _MOST_SIMULATED_CELLS = 40
@@ -58,7 +71,8 @@ def _pvalue(observed: Counts, probs: Floats, statistic: float, alpha: float) -> 
     return simulation.pvalue(statistic, _simulated(int(observed.sum()), tuple(probs)), bound)
 
 
-def chi_square(sample: Sample, law: Law, edges: Floats, alpha: float) -> Measurement:
+def chi_square(evidence: Evidence) -> Result:
+    sample, law, edges = evidence.sample, evidence.law, evidence.marginal.cells.edges
     n = sample.n
     cumulative = law.at_most(edges)
     kept = _pooled(n * cumulative, n)
@@ -70,17 +84,24 @@ def chi_square(sample: Sample, law: Law, edges: Floats, alpha: float) -> Measure
 
     terms = (observed - expected) ** 2 / expected
     statistic, freedom, worst = float(terms.sum()), edges.size, int(terms.argmax())
-    return Measurement(
-        statistic,
-        _pvalue(observed, probs, statistic, alpha),
-        f"The counts in {probs.size:,} cells are as near to expected as chance allows.",
+    calm = f"The counts in {probs.size:,} cells are as near to expected as chance allows."
+    text = (
         f"The counts in {probs.size:,} cells are off. Most of all, {observed[worst]:,} values "
-        f"{_cell_name(edges, worst, law)}, where about {amount(expected[worst])} should.",
-        float(stats.chi2.sf(statistic, freedom)),
-        {
-            "edges": edges.tolist(),
-            "observed": observed.tolist(),
-            "expected": expected.tolist(),
-            "degrees_of_freedom": freedom,
-        },
+        f"{_cell_name(edges, worst, law)}, where about {amount(expected[worst])} should."
     )
+    lists = {"edges": edges.tolist(), "observed": observed.tolist(), "expected": expected.tolist()}
+    pvalue = _pvalue(observed, probs, statistic, evidence.alpha)
+    textbook, details = stats.chi2.sf(statistic, freedom), lists | {"degrees_of_freedom": freedom}
+    return Result(statistic, pvalue, calm, Alarm("counts-off", text), float(textbook), details)
+
+
+def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
+    from workbench.plots import evidence
+
+    evidence.cell_residuals(details["observed"], details["expected"], ax)
+    how = "scatter as" if code == CONSISTENT else "stray further than"
+    return f"Cell counts {how} chance allows"
+
+
+_CHART = Chart(_draw, {"observed": fields.COUNTS, "expected": fields.COUNTS})
+TEST = Test("chi-square", "distribution", 3, chi_square, chart=_CHART, telling=10)

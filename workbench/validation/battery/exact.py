@@ -1,10 +1,11 @@
 """P-values that hold at any sample size and however far out in the tail.
 
 A table of counts is a chain of single counts, each binomial or hypergeometric given those before
-it. Spread a count evenly over its step of the CDF and it becomes an exact normal z. Its *score*
-is the mean of z**2 over that step. Averaging only removes spread, so a sum S of k scores has
-E (S - a)+ <= E (chi2_k - a)+ for every a, and Markov's inequality turns that into a p-value.
-With large counts, S is Pearson's statistic.
+it. Spread a count evenly over its step of the CDF, and the chain becomes independent exact normals
+z (Rosenblatt's transformation, randomised). A count's *score* is the mean of z**2 over its step.
+By Jensen's inequality, averaging only removes spread, so a sum S of k scores has
+E (S - a)+ <= E (chi2_k - a)+ for every a. Markov's inequality, at the best a, turns that into a
+p-value. With large counts, S is Pearson's statistic.
 """
 
 import math
@@ -12,7 +13,7 @@ import math
 import numpy as np
 from scipy import special, stats
 
-from workbench.validation.sample import Counts, Floats
+from workbench.validation.values.sample import Counts, Floats
 
 _TINY = 1e-300
 _REACH = 37.0  # a normal tail holds more than _TINY out to here

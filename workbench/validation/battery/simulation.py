@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.validation.sample import Floats
+from workbench.validation.values.sample import Floats
 
 RUNS = 40_000
 WORTH_IT_FROM_ALPHA = 1e-3
@@ -15,7 +15,10 @@ def generator() -> np.random.Generator:
 
 
 def pvalue(statistic: float, simulated: Floats, bound: float) -> float:
-    """The share of runs at least as extreme, or `bound` where too few are to tell."""
+    """The share of runs at least as extreme, or `bound` where too few are to tell.
+
+    Counting the data as one more run makes it a true p-value: Barnard's Monte Carlo test.
+    """
     hits = int((simulated >= statistic * (1 - 1e-9)).sum())
     share = (max(hits, _LEAST_HITS) + 1) / (simulated.size + 1)
     return share if hits >= _LEAST_HITS else min(share, bound)

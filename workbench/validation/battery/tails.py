@@ -1,15 +1,29 @@
 """Counts far out on both sides, where chi-square and KS have almost no power."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from workbench.validation.battery.alpha import combined
+from workbench.validation.battery.base import CONSISTENT, Alarm, Chart, Evidence, Result, Test
 from workbench.validation.battery.exact import binomial_pvalues
-from workbench.validation.findings import Measurement
+from workbench.validation.data.marginals import tail_masses
 from workbench.validation.laws.base import Law
-from workbench.validation.sample import Floats, Sample
-from workbench.validation.wording import amount, number
+from workbench.validation.values import fields
+from workbench.validation.values.sample import Floats, Sample
+from workbench.validation.values.wording import amount, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CUT = "tail-cut"
+_HEADINGS = {
+    "rate-off": "A rate is off",
+    CUT: "A tail is cut",
+    "tail-heavy": "A tail is too heavy",
+    "tail-light": "A tail is too light",
+}
 
 
 class _Tail(NamedTuple):
@@ -18,18 +32,6 @@ class _Tail(NamedTuple):
     observed: int
     expected: float
     pvalue: float
-
-
-def _masses(n: int) -> list[float]:
-    """0.1, 0.01 and so on, down to the first tail that expects less than one value."""
-    return [10.0**-depth for depth in range(1, len(str(n)) + 1)]
-
-
-def thresholds(law: Law, n: int) -> tuple[Floats, Floats]:
-    """Where the lower tails end, and where the upper ones start."""
-    masses = np.array(_masses(n))
-    low, high = np.unique(law.lower_quantile(masses)), np.unique(law.upper_quantile(masses))
-    return low[np.isfinite(low)], high[np.isfinite(high)]
 
 
 def _at_depths(sample: Sample, law: Law, low: Floats, high: Floats) -> list[_Tail]:
@@ -69,31 +71,41 @@ def _counted(tail: _Tail, n: int) -> str:
     )
 
 
-def _alarm(tail: _Tail, sample: Sample) -> str:
-    counted = _counted(tail, sample.n)
-    if sample.values.size <= 2:
-        return f"A rate is off: {counted}"
-    if not tail.observed:
-        return f"A tail is cut: {counted} This is typical of too little precision, or of clipping."
-    return f"A tail is too {'heavy' if tail.observed > tail.expected else 'light'}: {counted}"
+def _alarm(tail: _Tail, sample: Sample) -> Alarm:
+    code = "tail-heavy" if tail.observed > tail.expected else "tail-light"
+    code = "rate-off" if sample.values.size <= 2 else code if tail.observed else CUT
+    cause = "too little precision, or clipping" if code == CUT else ""
+    return Alarm(code, f"{_HEADINGS[code]}: {_counted(tail, sample.n)}", cause)
 
 
-def tails(sample: Sample, law: Law, low: Floats, high: Floats) -> Measurement:
-    depths = _at_depths(sample, law, low, high)
-    worst = min(_at_extremes(sample, law) + depths, key=lambda tail: tail.pvalue)
-    return Measurement(
-        float(worst.observed),
-        min(worst.pvalue * (len(depths) + 4), 1.0),
-        f"Both tails are within chance. The most unusual: {_counted(worst, sample.n)}",
-        _alarm(worst, sample),
-        details={
-            "tails": [tail._asdict() for tail in depths],
-            "lowest": sample.lowest.value,
-            "highest": sample.highest.value,
-        },
-    )
+def tails(evidence: Evidence) -> Result:
+    sample, law, cells = evidence.sample, evidence.law, evidence.marginal.cells
+    depths = _at_depths(sample, law, cells.low_tails, cells.high_tails)
+    every = _at_extremes(sample, law) + depths
+    worst = min(every, key=lambda tail: tail.pvalue)
+    pvalue = combined([worst.pvalue], 1 / len(every))
+    calm = f"Both tails are within chance. The most unusual: {_counted(worst, sample.n)}"
+    ends = {"lowest": sample.lowest.value, "highest": sample.highest.value}
+    details = {"tails": [tail._asdict() for tail in depths], **ends}
+    return Result(float(worst.observed), pvalue, calm, _alarm(worst, sample), None, details)
 
 
 def smallest_cut_caught(n: int, alpha: float) -> float:
     """The mass of a missing tail that is certain to fail this test at `alpha`."""
-    return -math.expm1(math.log(alpha / (2 * len(_masses(n)) + 4)) / n)
+    return -math.expm1(math.log(alpha / (2 * len(tail_masses(n)) + 4)) / n)
+
+
+def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
+    from workbench.plots import evidence
+
+    evidence.tail_counts(details["tails"], ax)
+    if code == CONSISTENT:
+        return "The tails hold what they should"
+    heading = _HEADINGS.get(code, "A tail is off")
+    return f"{heading}: values run from {details['lowest']:.3g} to {details['highest']:.3g}"
+
+
+_TAIL = fields.record(side=fields.text, observed=fields.COUNT, expected=fields.number(5e-324))
+_NEEDS = {"tails": fields.list_of(_TAIL), "lowest": fields.number(), "highest": fields.number()}
+_CHART = Chart(_draw, _NEEDS)
+TEST = Test("tails", "distribution", 1, tails, lambda e: e.has_magnitudes, chart=_CHART, telling=20)

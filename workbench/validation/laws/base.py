@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.sample import Floats
-from workbench.validation.wording import number
+from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import number
 
 
 class Law(ABC):

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.grids import FloatGrid
 from workbench.validation.laws.base import Law
-from workbench.validation.sample import Floats
-from workbench.validation.wording import number
+from workbench.validation.values.grids import FloatGrid
+from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import number
 
 _MOST_UNIT_CELLS = 4096
 

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from workbench.validation.grids import FloatGrid, Grid, StepGrid, float_info
+from workbench.formats import FORMATS
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.continuous import ContinuousLaw
 from workbench.validation.laws.lattice import LatticeLaw
+from workbench.validation.laws.structured import read_structure
 from workbench.validation.laws.tables import ClassLaw, LabelLaw, TableLaw, TabulatedLaw
-from workbench.validation.sample import Floats, Sample
-from workbench.validation.sources import numeric_array
-from workbench.validation.wording import listing, number
+from workbench.validation.values.grids import FloatGrid, Grid, StepGrid
+from workbench.validation.values.sample import Floats, Sample
+from workbench.validation.values.sources import numeric_array
+from workbench.validation.values.wording import listing, number
 
 _FAMILIES = (stats.rv_continuous, stats.rv_discrete)
 _EXPECTED = (
@@ -42,7 +44,7 @@ def _probabilities(law: Any) -> Floats:
         raise ValueError(
             f"law's probabilities must be 0 or more, but law[{first}] is {probs[first]}"
         )
-    epsilon = float_info("float64" if given.dtype.kind in "biu" else given.dtype.name).eps
+    epsilon = FORMATS.get(given.dtype.name, FORMATS["float64"]).epsilon
     if not abs(probs.sum() - 1) <= math.sqrt(epsilon):
         raise ValueError(
             f"law's probabilities must sum to 1, but sum to {probs.sum():.10g}; "
@@ -51,7 +53,7 @@ def _probabilities(law: Any) -> Floats:
     return probs
 
 
-def mapping_law(law: Mapping[Any, float]) -> Law:
+def _mapping_law(law: Mapping[Any, float]) -> Law:
     labels, probs = list(law), _probabilities(list(law.values()))
     if not all(isinstance(label, numbers.Real) and math.isfinite(label) for label in labels):
         return LabelLaw(labels, probs)
@@ -60,6 +62,19 @@ def mapping_law(law: Mapping[Any, float]) -> Law:
     listed = listing(f"{number(values[i])}: {probs[i]:.4g}" for i in order)
     description = f"{values.size:,} values, {listed}"
     return TableLaw(values[order], probs[order], description)
+
+
+def read_law(law: Any) -> Any:
+    """A mapping as a table, and a law of rows as its structure. Others wait for the data's grid."""
+    return _mapping_law(law) if isinstance(law, Mapping) else read_structure(law) or law
+
+
+def is_continuous(law: Any) -> bool:
+    return isinstance(getattr(law, "dist", None), stats.rv_continuous)
+
+
+def is_normal_family(law: Any) -> bool:
+    return isinstance(law, str) and law == "normal"
 
 
 def fitted_normal(sample: Sample, grid: Grid) -> Law:
@@ -81,7 +96,7 @@ def _discrete_law(centred: Any, loc: float, name: str, grid: Grid) -> Law:
     if type(centred.dist)._cdf is stats.rv_discrete._cdf and np.isfinite(centred.support()[0]):
         return TabulatedLaw(centred, loc, name)
     if isinstance(grid, FloatGrid) and grid.dtype != np.float64:
-        exact_up_to = 2.0 ** (float_info(grid.dtype.name).nmant + 1)
+        exact_up_to = FORMATS[grid.dtype.name].whole_numbers
         if abs(centred.mean() + loc) + 10 * centred.std() > exact_up_to:
             return LatticeLaw(centred, loc, name, grid)
     return LatticeLaw(centred, loc, name, None)

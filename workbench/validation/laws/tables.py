@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.lattice import LatticeLaw
-from workbench.validation.sample import Floats
-from workbench.validation.wording import listing
+from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import listing
 
 
 class TableLaw(Law):

@@ -1,0 +1,43 @@
+"""`audit`: inputs chosen to expose the usual faults of a kind of sampler."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.runner import Audit
+from workbench.validation.reports.report import Report
+
+
+def audit(
+    kind: str | Kind,
+    fn: Callable[..., Any],
+    *,
+    dtype: Any = np.float32,
+    arrays: str = "numpy",
+    device: Any = None,
+    mode: str = "upscale_in_train",
+    inplace: bool = False,
+    alpha: float = 1e-6,
+    seconds: float | None = 10.0,
+) -> Report:
+    """Call `fn` on inputs chosen to expose the usual faults of its kind, and judge the results.
+
+        "uniform"      fn(low, high, size)     "categorical"  fn(probs, size)
+        "normal"       fn(loc, scale, size)    "logits"       fn(logits, size)
+        "bernoulli"    fn(p, size)             "multinomial"  fn(n, probs, size)
+        "binomial"     fn(n, p, size)          "dropout"      fn(x, rate) -> y or (y, backward)
+
+    For any other sampler, pass a `Kind`. Inputs are exact in `dtype`. Arrays come from `arrays`:
+    "numpy", "cupy" or "torch" (on `device`, with gradients by autograd). `mode` and `inplace`
+    describe a dropout. NotImplementedError from `fn` skips a case.
+
+    It takes about `seconds` at most after the first call, and lists what it had to skip.
+    `seconds=None` runs a fixed plan. A correct sampler fails with probability at most `alpha`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> audit("dropout", lambda x, rate: x * (rng.random(x.shape) >= rate)).verdict
+    'fail'
+    """
+    return Audit.read(kind, fn, dtype, arrays, device, mode, inplace, alpha, seconds).run()

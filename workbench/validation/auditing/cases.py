@@ -1,0 +1,60 @@
+"""A case: one input for the sampler, and how its results are judged."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from workbench.validation.auditing.trial import Trial
+from workbench.validation.laws.reading import is_continuous
+from workbench.validation.laws.structured import read_structure
+
+_SMALL_CALLS = 400
+
+
+class Case(NamedTuple):
+    name: str
+    run: Callable[[Trial], None]
+    #: "core" must run for a pass. An "extreme" input may be refused.
+    level: Literal["core", "ordinary", "extreme"] = "ordinary"
+    #: What a wrong distribution here usually means.
+    cause: str = ""
+    #: Its share of the time.
+    weight: float = 1
+
+
+def follows(
+    name: str,
+    parameters: tuple[Any, ...],
+    law: Any,
+    draws: int,
+    *,
+    scale: float = 1,
+    most: int = 2**30,
+    **details: Any,
+) -> Case:
+    """The case that fn(*parameters, size) follows `law`, in calls of at most `most` draws."""
+
+    def run(trial: Trial) -> None:
+        rows = read_structure(law)
+        call = partial(trial.subject.sample, parameters, row=(rows.width,) if rows else ())
+        data = trial.budget.grow(call, draws, scale, most)
+        rounding = trial.subject.inputs.rounding_of(data) if is_continuous(law) else None
+        trial.judge(data, rows or law, rounding=rounding)
+
+    return Case(name, run, **details)
+
+
+def small_calls(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:
+    def many(size: int, trial: Trial) -> None:
+        calls = trial.budget.repeat(partial(trial.subject.sample, parameters, size), _SMALL_CALLS)
+        trial.judge_positions(calls, law)
+
+    def halves(trial: Trial) -> None:
+        data = trial.subject.sample(parameters, 512).reshape(2, -1)
+        trial.judge(data, law, about="With each half of a call in one row: ")
+
+    cause = "a position that is treated specially, such as the first or a vector loop's remainder"
+    yield Case("many calls of size 9", partial(many, 9), "core", cause)
+    yield Case("many calls of size 1", partial(many, 1), cause=cause)
+    yield Case("many calls of size 2", partial(many, 2), cause=cause)
+    yield Case("the halves of a call", halves)

@@ -1,0 +1,26 @@
+"""fn(p, size)"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.validation.auditing.cases import Case, follows, small_calls
+from workbench.validation.auditing.inputs import Inputs
+from workbench.validation.auditing.kind import Kind
+
+
+def _cases(inputs: Inputs) -> Iterator[Case]:
+    def case(p: float, draws: int, **details: Any) -> Case:
+        p = inputs.exact(p)
+        return follows(f"p {p:.6g}", (p,), [1 - p, p], draws, **details)
+
+    coarse = "a uniform or a threshold with too few bits"
+    yield case(0.3, 4_000_000, level="core", cause=f"{coarse}, or p taken for 1 - p", weight=3)
+    yield case(0.01, 4_000_000, level="core", cause=coarse, weight=3)
+    yield from small_calls((0.25,), [0.75, 0.25])
+    for p in (0.5, 0.9, 0.99, 1 - 2.0 ** -min(inputs.format.fraction_bits, 12), 5 * 2.0**-16):
+        yield case(p, 2_000_000, cause=coarse)
+    for p in (0, 1):
+        yield case(p, 2_000_000, cause="a comparison that includes the wrong end of the uniform")
+
+
+KIND = Kind("bernoulli", cases=_cases)

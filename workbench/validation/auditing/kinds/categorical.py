@@ -1,0 +1,68 @@
+"""fn(probs, size), which gives classes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from workbench.validation.auditing.cases import Case, small_calls
+from workbench.validation.auditing.classes import (
+    BASIC,
+    LONG,
+    SEARCH,
+    UNNORMALISED,
+    ZEROS,
+    draws_classes,
+    runs,
+    wide_cases,
+)
+from workbench.validation.auditing.endings import Raised, Remark, WrongAnswer
+from workbench.validation.auditing.inputs import Inputs, Vector
+from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.trial import Trial
+
+
+def _unnormalised_classes(trial: Trial) -> None:
+    try:
+        data = trial.subject.sample((trial.subject.inputs.vector([0.25, 0.25]),), 513)
+    except Raised:
+        return
+    if not np.isin(data, [0, 1]).all():
+        wrong = data[~np.isin(data, [0, 1])][0]
+        text = f"It returned class {wrong}, but there are only classes 0 and 1."
+        cause = "probabilities that fall short of 1 let the search run off the end"
+        raise WrongAnswer("impossible-value", text, cause)
+    if stats.binomtest(int(data.sum()), data.size).pvalue < 1e-9:
+        raise Remark("unnormalised", f"{UNNORMALISED}.")
+
+
+def _cases(inputs: Inputs) -> Iterator[Case]:
+    def case(name: str, vector: Vector, draws: int = 200_000, **details: Any) -> Case:
+        return draws_classes(name, vector, vector.values, draws, **details)
+
+    basic = inputs.vector(BASIC)
+    yield case("four classes", basic, 2_000_000, level="core", cause=SEARCH, weight=3)
+    yield case(
+        "zeros at both ends",
+        inputs.vector([0, 0.25, 0, 0.75, 0, 0]),
+        1_000_000,
+        level="core",
+        cause=ZEROS,
+    )
+    yield from small_calls((basic,), BASIC)
+    yield case("two classes", inputs.vector([0.125, 0.875]), cause=SEARCH)
+    yield case("one class", inputs.vector([1.0]), 1000, cause=SEARCH)
+    yield case("one certain class", inputs.vector([0, 0, 1.0, 0]), 1000, cause=ZEROS)
+    yield case(
+        "a strided view", inputs.vector(BASIC, strided=True), cause="strides that are ignored"
+    )
+    rare = runs([(2.0**-8, 3), (2.0**-12, 3), (2.0**-15, 3)], inputs)
+    yield case("rare classes", rare, 2_000_000, cause="a uniform with too few bits", weight=2)
+    yield case("301 classes", runs([(2.0**-9, 299)], inputs), 500_000, cause=LONG)
+    yield case("4,100 classes", runs([(2.0**-13, 4088)], inputs), 100_000, cause=LONG)
+    yield Case("probabilities that sum to 0.5", _unnormalised_classes, "extreme")
+    yield from wide_cases(case, inputs, "zeros")
+
+
+KIND = Kind("categorical", cases=_cases)

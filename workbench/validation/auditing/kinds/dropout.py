@@ -1,0 +1,147 @@
+"""fn(x, rate), which gives y or (y, backward)."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from workbench.validation.auditing.cases import Case
+from workbench.validation.auditing.dropout_call import WHOLE, DropoutCall, View, mixed_values
+from workbench.validation.auditing.endings import Remark, WrongAnswer
+from workbench.validation.auditing.inputs import Inputs
+from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.trial import Trial
+
+_SHAPES = ((4, 6, 10), (8, 16, 64), (8, 64, 256), (8, 64, 4096))
+_TRANSPOSED = View(".swapaxes(1, 2)", lambda x: x.swapaxes(1, 2))
+_VIEWS = {
+    "a transposed view": _TRANSPOSED,
+    "a strided view": View("[..., ::2]", lambda x: x[..., ::2]),
+    "a transposed and strided view": View(
+        ".swapaxes(0, 2)[..., ::2]", lambda x: x.swapaxes(0, 2)[..., ::2]
+    ),
+    "an offset view": View("[1:, 1:, 1:]", lambda x: x[1:, 1:, 1:]),
+    "a matrix": View("[0]", lambda x: x[0]),
+    "four axes": View(".reshape(2, -1, *x.shape[1:])", lambda x: x.reshape(2, -1, *x.shape[1:])),
+}
+_REVERSED = View("[::-1, :, ::-1]", lambda x: x[::-1, :, ::-1])
+
+
+def _kept(
+    trial: Trial, shape: tuple[int, ...], rate: float, view: View = WHOLE, start: int = 0
+) -> Any:
+    return DropoutCall(trial.subject, mixed_values(shape, start), rate, view).kept()
+
+
+def _gradient(shape: tuple[int, ...], rate: float, view: View, trial: Trial) -> None:
+    DropoutCall(trial.subject, mixed_values(shape), rate, view, tracked=True).check_gradient()
+
+
+def _rate(rate: float, draws: int, trial: Trial) -> None:
+    # A wrong scale is hard to name from a single element.
+    kept = trial.budget.grow(lambda size: _kept(trial, (size + 64,), rate), draws)
+    trial.judge(kept, [rate, 1 - rate], about="With 1 for kept and 0 for dropped: ")
+
+
+def _calls(size: int, trial: Trial) -> None:
+    """Inputs differ between calls, to tell a mask that depends on them from a stuck one."""
+    starts = count(0, size)
+    kept = trial.budget.repeat(lambda: _kept(trial, (size,), 0.25, start=next(starts)), 300)
+    trial.judge_positions(kept, [0.25, 0.75], parts=5)
+    if size > 1:
+        for axis, what in ((1, "number kept in a call"), (0, "times that a position is kept")):
+            law = stats.binom(kept.shape[axis], 0.75)
+            trial.judge(kept.sum(axis=axis), law, parts=5, about=f"For the {what}: ")
+
+
+def _layout(view: View, largest: int, trial: Trial) -> None:
+    shape = max(
+        (s for s in _SHAPES[:largest] if math.prod(s) <= trial.budget.largest_call()),
+        key=math.prod,
+        default=_SHAPES[0],
+    )
+    kept = _kept(trial, shape, 0.25, view)
+    trial.judge(kept, [0.25, 0.75], parts=kept.ndim + 1)
+    for axis, length in enumerate(kept.shape):
+        about = f"For the number kept along axis {axis}: "
+        law = stats.binom(length, 0.75)
+        trial.judge(kept.sum(axis=axis), law, parts=kept.ndim + 1, about=about, ordered=False)
+
+
+def _by_value(trial: Trial) -> None:
+    pairs = trial.budget.grow(
+        lambda size: np.c_[mixed_values((size,)), _kept(trial, (size,), 0.25)], 200_000
+    )
+    x, kept = pairs.T
+    for name, chosen in (("negative", x < 0), ("small", abs(x) < 0.25), ("large", abs(x) > 4)):
+        trial.judge(
+            kept[chosen], [0.25, 0.75], parts=3, about=f"Among {name} inputs: ", ordered=False
+        )
+
+
+def _special_values(trial: Trial) -> None:
+    x = np.resize([np.nan, 1, np.inf, 0, 2], 1000)
+    call = DropoutCall(trial.subject, x, 0.5)
+    call.kept(among=np.isfinite(x) & (x != 0))
+    if call.y[x == 0].any():
+        raise WrongAnswer("wrong-value", "An input of 0 gave an output that is not 0.")
+    if (call.y[np.isnan(x)] != 0).all():
+        text = "A dropped NaN stays NaN, because the mask multiplies where it could select."
+        raise Remark("nan-survives", text)
+
+
+def _gradient_at_zero(trial: Trial) -> None:
+    """After a ReLU many inputs are 0, and the output does not show whether they were kept."""
+    passed = (
+        DropoutCall(trial.subject, np.zeros(1000), 0.25, tracked=True).backward(np.ones(1000)) != 0
+    )
+    trial.judge(passed, [0.25, 0.75], about="With 1 for a gradient that is passed on: ")
+
+
+def _empty(trial: Trial) -> None:
+    _kept(trial, (0, 3), 0.5)
+
+
+def _cases(inputs: Inputs) -> Iterator[Case]:
+    def rate(value: float, draws: int, level: Any = "ordinary", weight: float = 1) -> Case:
+        value = inputs.exact(value)
+        cause = (
+            "a uniform or a threshold with too few bits, or rate taken for the chance of keeping"
+        )
+        return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, cause, weight)
+
+    position = "a fixed number of drops, a reused mask, or a position that is treated specially"
+    shared = "one random number serving several elements"
+    yield rate(0.1, 3_000_000, "core", 4)
+    yield Case("many calls of size 129", partial(_calls, 129), "core", position, 2)
+    yield Case("three axes", partial(_layout, WHOLE, 3), "core", shared)
+    yield rate(0, 1_000_000, "core")
+    yield rate(1, 1_000_000, "extreme")  # some libraries refuse it
+    for name, view in (("", WHOLE), (" of a transposed view", _TRANSPOSED)):
+        yield Case(f"the gradient{name}", partial(_gradient, _SHAPES[1], 0.25, view))
+    yield Case("the gradient at rate 1", partial(_gradient, _SHAPES[0], 1.0, WHOLE), "extreme")
+    cause = "a backward pass that guesses the mask from where the output is not 0"
+    yield Case("the gradient where x is 0", _gradient_at_zero, cause=cause)
+    views = _VIEWS | ({} if inputs.library == "torch" else {"a reversed view": _REVERSED})
+    for name, view in views.items():
+        yield Case(name, partial(_layout, view, 3), cause=shared)
+    for value, draws in (
+        (0.5, 1_000_000),
+        (0.9, 1_000_000),
+        (0.01, 2_000_000),
+        (5 * 2.0**-14, 1_000_000),
+    ):
+        yield rate(value, draws, weight=2)
+    for size in (1, 7):
+        yield Case(f"many calls of size {size}", partial(_calls, size), cause=position)
+    yield Case("inputs of any sign and size", _by_value, cause="a mask that depends on x")
+    yield Case("a large transposed view", partial(_layout, _TRANSPOSED, 4), cause=shared, weight=3)
+    yield Case("NaN, infinity and zero", _special_values, "extreme")
+    yield Case("an empty array", _empty, "extreme")
+
+
+KIND = Kind("dropout", cases=_cases)

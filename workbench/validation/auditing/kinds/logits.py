@@ -1,0 +1,65 @@
+"""fn(logits, size), which gives classes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from workbench.validation.auditing.cases import Case, small_calls
+from workbench.validation.auditing.classes import (
+    LONG,
+    SEARCH,
+    ZEROS,
+    draws_classes,
+    runs,
+    wide_cases,
+)
+from workbench.validation.auditing.inputs import Inputs, Vector
+from workbench.validation.auditing.kind import Kind
+
+
+def _cases(inputs: Inputs) -> Iterator[Case]:
+    def case(name: str, vector: Vector, draws: int = 200_000, **details: Any) -> Case:
+        return draws_classes(name, vector, special.softmax(vector.values), draws, **details)
+
+    def of_logs(name: str, vector: Vector, draws: int, **details: Any) -> Case:
+        live = vector.values > 0
+        values = np.where(live, inputs.grid.snap(np.log(np.where(live, vector.values, 1))), -np.inf)
+        return case(name, Vector(values, f"log({vector.text})"), draws, **details)
+
+    # Differences of these are exact in every dtype, also after the shifts.
+    basic, wide = inputs.vector([0, 2, -1, 0.5]), np.array([0, 4, 4, 0, -4.0])
+    formula = "a mistake in the softmax, or in the sign or scale of the Gumbel noise"
+    overflow = (
+        "exp() overflowing or underflowing, because the largest logit is not subtracted first"
+    )
+    yield case("four logits", basic, 2_000_000, level="core", cause=formula, weight=3)
+    yield case("logits near 1000", inputs.vector(wide + 1000), level="core", cause=overflow)
+    yield from small_calls((basic,), special.softmax(basic.values))
+    yield case("logits near -1000", inputs.vector(wide - 1000), cause=overflow)
+    yield case("logits near 100", inputs.vector(wide + 100), cause=overflow)
+    cast = "logits that are cast to fewer bits"
+    yield case("logits that need every bit", inputs.vector([20.06, 20.19, 19.94]), cause=cast)
+    yield case("large logits that need every bit", inputs.vector([1000.2, 1001.3]), cause=cast)
+    masked = inputs.vector([-np.inf, 0, -np.inf, 1, -np.inf])
+    yield case("-inf at both ends", masked, 1_000_000, cause=ZEROS)
+    yield case("one logit", inputs.vector([5.0]), 1000, cause=SEARCH)
+    yield case(
+        "a strided view",
+        inputs.vector(basic.values, strided=True),
+        cause="strides that are ignored",
+    )
+    yield case(
+        "rare classes",
+        inputs.vector([-5, 0, -8, -10]),
+        2_000_000,
+        cause="noise with too few bits",
+        weight=2,
+    )
+    yield of_logs("301 classes", runs([(2.0**-9, 299)], inputs), 500_000, cause=LONG)
+    yield of_logs("4,100 classes", runs([(2.0**-13, 4088)], inputs), 100_000, cause=LONG)
+    yield from wide_cases(of_logs, inputs, "-inf")
+
+
+KIND = Kind("logits", cases=_cases)

@@ -1,0 +1,93 @@
+"""What a statistical test is given, what it answers, and the record that describes it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from workbench.validation.data.groups import Chunk, Grouping
+from workbench.validation.data.marginals import Marginal
+from workbench.validation.laws.base import Law
+from workbench.validation.laws.tables import LabelLaw
+from workbench.validation.values.fields import Rule
+from workbench.validation.values.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: The code of a finding that passes.
+CONSISTENT = "consistent"
+
+
+class CannotRun(Exception):
+    """The data gives this test nothing to work on. The report lists it as skipped."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`fitted` says that the law's mean and deviation came from the data."""
+
+    marginal: Marginal
+    alpha: float
+    fitted: bool
+    #: For a test of independence: the groups, and the sum of what its `count` gave for each chunk.
+    grouping: Grouping | None = None
+    counted: Any = None
+
+    @property
+    def law(self) -> Law:
+        return self.marginal.cells.law
+
+    @property
+    def sample(self) -> Sample:
+        if not self.marginal.sample.n:
+            raise CannotRun("There are no finite values.")
+        return self.marginal.sample
+
+    @property
+    def has_magnitudes(self) -> bool:
+        """Labels have no ends and no middle."""
+        return not isinstance(self.law, LabelLaw)
+
+
+class Alarm(NamedTuple):
+    """What to report if the test does not pass. `cause` is given only where the sign is clear."""
+
+    code: str
+    text: str
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """`pvalue` must be exact, or an upper bound. `calm` is what to report for a pass."""
+
+    statistic: float
+    pvalue: float
+    calm: str
+    alarm: Alarm
+    textbook_pvalue: float | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Chart(NamedTuple):
+    """draw(details, code, ax) returns the title. A stored report's details must fit `needs`."""
+
+    draw: Callable[[dict[str, Any], str, "Axes"], str]
+    needs: Mapping[str, Rule]
+
+
+@dataclass(frozen=True)
+class Test:
+    """The tests that apply share alpha by `weight`. One of weight 0 must fail only on proof."""
+
+    name: str
+    aspect: Literal["distribution", "independence"]
+    weight: float
+    run: Callable[[Evidence], Result]
+    #: It may look at the law and the data's shape, but not at the values.
+    applies: Callable[[Evidence], bool] = lambda _: True
+    #: What a test of independence needs from a chunk. `earlier + later` must summarise both.
+    count: Callable[[Chunk], Any] = lambda _: 0
+    chart: Chart | None = None
+    #: When several fail, the highest says most about the cause.
+    telling: int = 0

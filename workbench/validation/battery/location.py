@@ -1,0 +1,26 @@
+"""Whether the values sit too high or too low: the mean of their normal scores."""
+
+import numpy as np
+from scipy import special, stats
+
+from workbench.validation.battery.base import Alarm, Evidence, Result, Test
+from workbench.validation.battery.moments import cell_cdf, has_edges, mean_score
+
+
+def location(evidence: Evidence) -> Result:
+    edges, cdf = evidence.marginal.cells.coarse_edges, cell_cdf(evidence)
+    probs = np.diff(cdf)
+    mean = mean_score(evidence, probs, -np.diff(stats.norm.pdf(special.ndtri(cdf))) / probs)
+    side = "high" if mean.z > 0 else "low"
+    text = f"The values sit too {side}, by about {abs(mean.effect):.2g} standard deviations."
+    if edges.size == 1:
+        share = 1 - evidence.sample.count_at_most(edges)[0] / evidence.sample.n
+        text = (
+            f"A rate is too {side}: {100 * share:.5g}% of the values lie above "
+            f"{evidence.law.name(edges[0])}, where {100 * probs[1]:.5g}% should."
+        )
+    calm = "The values sit neither too high nor too low."
+    return Result(mean.z, mean.pvalue, calm, Alarm(f"too-{side}", text), mean.textbook_pvalue)
+
+
+TEST = Test("location", "distribution", 1, location, lambda e: has_edges(e, 1), telling=40)

@@ -1,0 +1,56 @@
+"""Classes too rare to judge one by one, grouped by how rare they are."""
+
+import numpy as np
+
+from workbench.validation.battery.alpha import combined
+from workbench.validation.battery.base import Alarm, Evidence, Result, Test
+from workbench.validation.battery.exact import binomial_pvalues
+from workbench.validation.laws.tables import TableLaw
+from workbench.validation.values.sample import Counts, Floats
+from workbench.validation.values.wording import amount
+
+
+def _bands(probs: Floats) -> Counts:
+    """Each class's band, from 0 for the rarest. A band spans a factor of 4 in probability.
+
+    Classes of 1/128 and up are not rare, and share the last band.
+    """
+    band = np.clip(np.frexp(probs)[1] // 2, -32, -3).astype(np.int64) + 32
+    return np.asarray(np.cumsum(np.bincount(band) > 0)[band] - 1)
+
+
+def _applies(evidence: Evidence) -> bool:
+    probs = evidence.law.probs if isinstance(evidence.law, TableLaw) else np.ones(1)
+    return probs.size > 2 and bool(_bands(np.array([probs.min(), probs.max()])).any())
+
+
+def _alarm(ratio: float, counted: str) -> Alarm:
+    if ratio < 0.5:
+        cause = "a CDF summed in low precision, or truncation such as top-p"
+        return Alarm("rare-classes-lost", f"Rare classes are lost: {counted}", cause)
+    if ratio > 1.2:
+        cause = "a floor or an added epsilon"
+        return Alarm("rare-classes-too-often", f"Rare classes come too often: {counted}", cause)
+    return Alarm("rare-classes-off", f"Rare classes are off: {counted}")
+
+
+def rare_classes(evidence: Evidence) -> Result:
+    sample, law = evidence.sample, evidence.law
+    assert isinstance(law, TableLaw)
+    n, band = sample.n, _bands(law.probs)
+    counts = sample.count_at_most(law.values) - sample.count_below(law.values)
+    # Every band but the commonest, together with all that are rarer.
+    observed = np.cumsum(np.bincount(band, counts.astype(np.float64)))[:-1].astype(np.int64)
+    masses = np.cumsum(np.bincount(band, law.probs), dtype=np.float64)[:-1]
+    pvalues = binomial_pvalues(observed, n, masses)
+    worst = int(pvalues.argmin())
+    counted = (
+        f"{observed[worst]:,} of {n:,} values are among the {(band <= worst).sum():,} rarest "
+        f"classes, where about {amount(n * masses[worst])} should be."
+    )
+    calm = f"Rare classes come as often as they should. The most unusual group: {counted}"
+    alarm = _alarm(observed[worst] / (n * masses[worst]), counted)
+    return Result(float(observed[worst]), combined(pvalues), calm, alarm)
+
+
+TEST = Test("rare-classes", "distribution", 0.5, rare_classes, _applies, telling=50)

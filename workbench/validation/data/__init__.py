@@ -1,0 +1,1 @@
+"""From a source to summaries that add up: chunks, workers, cells and groups."""

@@ -1,0 +1,58 @@
+"""The values in their order, each reduced to its quartile, for the tests of independence."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.validation.laws.base import Law
+from workbench.validation.values.sample import Floats, Sample
+
+
+def _quartile_cuts(cdf: Floats) -> NDArray[np.intp]:
+    """Where an ascending CDF is nearest to each quartile, and below 1."""
+    count = np.searchsorted(cdf, 1 - 1e-12)
+    wanted = np.array([0.25, 0.5, 0.75] if count else [])
+    after = np.minimum(np.searchsorted(cdf, wanted), count - 1)
+    before = np.maximum(after - 1, 0)
+    return np.unique(np.where(wanted - cdf[before] < cdf[after] - wanted, before, after))
+
+
+class Grouping:
+    """Up to four groups, cut at some of `values`, whose CDF is `cdf`. `first` is the first data."""
+
+    def __init__(self, law: Law, values: Floats, cdf: Floats, first: Sample, n: int) -> None:
+        chosen = _quartile_cuts(cdf)
+        self.n, self.cuts = n, values[chosen]
+        self.shares = np.diff(cdf[chosen], prepend=0, append=1)
+
+        # Data with more ties than the law has is a fault of distribution, and not of order.
+        tied = first.values.size < first.n
+        ties = float((first.counts / first.n) @ ((first.counts - 1) / (first.n - 1))) if tied else 0
+        #: At least the chance that two values are equal.
+        self.collision = max(law.collision_chance(max(n, 1)), ties)
+
+        ends = [law.name(cut) for cut in self.cuts]
+        middle = [f"in ({low}, {high}]" for low, high in pairwise(ends)]
+        self.names = [f"up to {ends[0]}", *middle, f"above {ends[-1]}"] if ends else []
+        starts = np.append(0, law.at_most(self.cuts))[:-1]
+        for i in np.flatnonzero(np.isclose(law.below(self.cuts), starts)):
+            self.names[i] = f"equal to {ends[i]}"
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Finite values that came one after another, in their own shape if all were finite."""
+
+    values: Floats
+    grouping: Grouping
+    alpha: float
+
+    @cached_property
+    def groups(self) -> NDArray[np.uint8]:
+        groups = np.zeros(self.values.shape, np.uint8)
+        for cut in self.grouping.cuts:
+            groups += self.values > cut
+        return groups

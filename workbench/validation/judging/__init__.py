@@ -1,0 +1,1 @@
+"""The pipeline: chunks → projections → summaries → tests → findings → report."""

@@ -1,0 +1,1 @@
+"""Findings and the verdict; above them the terminal, HTML, charts and JSON."""

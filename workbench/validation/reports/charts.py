@@ -1,0 +1,43 @@
+"""Which picture shows the evidence behind each finding."""
+
+from matplotlib.axes import Axes
+
+from workbench import plots
+from workbench.plots import evidence
+from workbench.validation.battery import chart_of
+from workbench.validation.reports.outcome import Outcome
+
+#: The chart of all p-values, which every report has.
+OVERVIEW = "overview"
+
+
+def available(report: Outcome) -> list[str]:
+    """The names that `draw` accepts, the most telling first."""
+    drawable = [f for f in report.findings if chart_of(f.name) and f.details]
+    drawable = [f for f in drawable if [] not in f.details.values()]
+    drawable.sort(key=lambda finding: 1 if finding.status == "pass" else finding.pvalue or 0)
+    names = [finding.name for finding in drawable]
+    if report.failures and (not drawable or drawable[0].status != "fail"):
+        return [OVERVIEW, *names]
+    return [*names, OVERVIEW]
+
+
+def draw(report: Outcome, name: str | None, ax: Axes | None, *, detached: bool = False) -> Axes:
+    """Draw on `ax` in the user's style, or on new axes in ours."""
+    names = available(report)
+    name = names[0] if name is None else name
+    if name not in names:
+        raise ValueError(f"finding must be one of {names}, but is {name!r}")
+    if ax is None:
+        ax = plots.new_axes(detached=detached)
+        with plots.styled():
+            return draw(report, name, ax)
+    if chart := chart_of(name):
+        finding = report[name]
+        title = chart.draw(finding.details, finding.code, ax)
+    else:
+        rows = [(f.name, f.pvalue, f.status) for f in report.findings if f.pvalue is not None]
+        evidence.pvalues(rows, ax)
+        title = report.headline.capitalize()
+    ax.set_title(title, loc="left", parse_math=False)
+    return ax

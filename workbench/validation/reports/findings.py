@@ -1,0 +1,53 @@
+"""What one test found."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
+
+SUSPICIOUS_BELOW = 0.01
+
+
+class Reach(NamedTuple):
+    """The least CDF gap, and the least missing tail, that would have failed 99 times in 100."""
+
+    cdf_gap: float
+    tail_mass: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One row of a report. Programs should read its `code`, since the `message` may be reworded.
+
+    The verdict rests on `pvalue`, which is exact or an upper bound. `textbook_pvalue` is the
+    usual approximation, for comparison. `details` holds the counts behind them, as plain JSON.
+    """
+
+    name: str
+    status: Status
+    message: str
+    statistic: float | None = None
+    pvalue: float | None = None
+    textbook_pvalue: float | None = None
+    details: dict[str, Any] = field(default_factory=dict, repr=False)
+    #: What the test is about: "distribution", "independence", or "" for neither.
+    aspect: str = ""
+    #: What was found, such as "tail-cut"; "consistent" for a pass.
+    code: str = ""
+    #: The likely cause in words, or "" where the evidence points to none.
+    cause: str = ""
+    reach: Reach | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.message}"
+
+
+def note(code: str, message: str, **fields: Any) -> Finding:
+    return Finding(code, "note", message, code=code, **fields)
+
+
+def status_of(pvalue: float, alpha: float, share: float) -> Status:
+    """Judge a test that was given this share of `alpha`."""
+    if not pvalue > alpha * share:
+        return "fail"
+    return "suspicious" if pvalue < SUSPICIOUS_BELOW * share else "pass"

@@ -1,0 +1,74 @@
+"""Findings, and the verdict that follows from them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench.validation.reports.findings import Finding, Reach
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """The part of a `Report` that its renderers read."""
+
+    subject: str
+    against: str
+    n: int
+    alpha: float
+    pvalue: float
+    conclusive: bool
+    findings: list[Finding]
+    notes: list[Finding] = field(default_factory=list)
+    skipped: list[Finding] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[Finding]:
+        """The findings that fail. Suspicious ones are not among them."""
+        return [finding for finding in self.findings if finding.status == "fail"]
+
+    @property
+    def verdict(self) -> Literal["pass", "fail", "inconclusive"]:
+        """Inconclusive means that nothing failed, but on too little evidence to pass."""
+        if self.failures:
+            return "fail"
+        return "pass" if self.conclusive else "inconclusive"
+
+    @property
+    def passed(self) -> bool:
+        """False for an inconclusive report too."""
+        return self.verdict == "pass"
+
+    @property
+    def reach(self) -> Reach | None:
+        """How small a fault a check that passed would have seen. An audit has one for each row."""
+        return next((note.reach for note in self.notes if note.reach), None)
+
+    @property
+    def headline(self) -> str:
+        """The verdict in a sentence."""
+        if self.failures:
+            return f"{len(self.failures)} of {len(self.findings)} tests found a departure"
+        if not self.conclusive:
+            return "too little evidence to judge"
+        doubtful = any(finding.status == "suspicious" for finding in self.findings)
+        return "no departure found" + (", but a result is suspicious" if doubtful else "")
+
+    @property
+    def by_aspect(self) -> str:
+        """Distribution and independence apart, since one can be right without the other."""
+        words = []
+        for aspect in ("distribution", "independence"):
+            statuses = {f.status for f in self.findings if f.aspect == aspect}
+            result = "FAILS" if "fail" in statuses else "no departure found"
+            words.append(f"{aspect.capitalize()}: {result if statuses else 'not tested'}.")
+        return " ".join(words) if any(f.aspect for f in self.findings) else ""
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __getitem__(self, name: str) -> Finding:
+        for finding in self.findings + self.skipped + self.notes:
+            if finding.name == name:
+                return finding
+        raise KeyError(
+            f"no finding is called {name!r}; there are {[f.name for f in self.findings]}"
+        )

@@ -1,0 +1,69 @@
+"""A verdict with its evidence, and the ways to show and keep it."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from workbench.saving import write_whole
+from workbench.validation.reports import stored, terminal
+from workbench.validation.reports.outcome import Outcome
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from rich.console import RenderableType
+
+
+def report_path(path: str | os.PathLike[str]) -> Path:
+    """Check that a report can be saved under this name."""
+    result = Path(path)
+    if result.suffix.lower() not in (".json", ".html"):
+        raise ValueError(f"a report's file name must end in .json or .html, but is {str(path)!r}")
+    if not result.parent.is_dir():
+        raise FileNotFoundError(f"the folder {str(result.parent)!r} does not exist")
+    if result.is_dir():
+        raise IsADirectoryError(f"{str(path)!r} is a folder")
+    return result
+
+
+class Report(Outcome):
+    """What the validator found. It is true only for a pass.
+
+    `pvalue` is for the whole report, which fails when it is at most `alpha`. `findings` are the
+    tests that ran; `report["tails"]` gets one by name.
+    """
+
+    def assert_passed(self) -> None:
+        """Raise AssertionError, with the whole table, unless the verdict is a pass."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(f"\n{self}")
+
+    def plot(self, ax: "Axes | None" = None, *, finding: str | None = None) -> "Axes":
+        """Draw the evidence behind one finding: by default, the most telling one."""
+        from workbench.validation.reports import charts
+
+        return charts.draw(self, finding, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write JSON, or one self-contained HTML page, as the name's ending says."""
+        from workbench.validation.reports import html
+
+        target = report_path(path)
+        render = stored.to_json if target.suffix.lower() == ".json" else html.page
+        write_whole(target, render(self) + "\n")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a report that any release saved as JSON. One that contradicts itself is refused."""
+        return stored.read(cls, path)
+
+    def __rich__(self) -> "RenderableType":
+        return terminal.renderable(self)
+
+    def __repr__(self) -> str:
+        return terminal.plain_text(self)
+
+    def _repr_html_(self) -> str:
+        from workbench.validation.reports import html
+
+        return html.table(self)

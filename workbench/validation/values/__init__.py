@@ -1,0 +1,1 @@
+"""Numbers as the validator reads, sorts, rounds and writes them."""

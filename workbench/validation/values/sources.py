@@ -1,0 +1,55 @@
+"""Reading data from any array library."""
+
+import importlib
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.formats import FORMATS
+from workbench.validation.values.sample import Counts
+
+MAX_VALUES = 2**27
+
+
+def to_numpy(name: str, value: Any) -> NDArray[Any]:
+    """A host array of the same dtype, from NumPy, CuPy, PyTorch, JAX or a list."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array; pass {name}.compressed() or fill it first")
+    if hasattr(value, "detach"):  # PyTorch
+        value = value.detach().cpu()
+        if str(value.dtype) == "torch.bfloat16":
+            return np.asarray(value.float().numpy(), importlib.import_module("ml_dtypes").bfloat16)
+        value = value.numpy()
+    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
+        value = value.get()
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular, but is {reprlib.repr(value)}") from error
+
+
+def is_numeric(array: NDArray[Any]) -> bool:
+    return array.dtype.kind in "biuf" or array.dtype.name in FORMATS
+
+
+def numeric_array(name: str, value: Any) -> NDArray[Any]:
+    array = to_numpy(name, value)
+    if not is_numeric(array):
+        raise TypeError(f"{name} must be an array of real numbers, but is {reprlib.repr(value)}")
+    return array
+
+
+def read_counts(counts: Any, shape: tuple[int, ...]) -> Counts:
+    array = numeric_array("counts", counts).astype(np.float64)
+    if array.shape != shape:
+        raise ValueError(f"counts must have source's shape {shape}, but has shape {array.shape}")
+    array = array.ravel()
+    sound = (array >= 0) & (array == np.floor(array)) & np.isfinite(array)
+    if not sound.all():
+        first = np.argmin(sound)
+        raise ValueError(f"counts must be whole, from 0 up, but counts[{first}] is {array[first]}")
+    if array.sum() > 2**53:
+        raise ValueError(f"counts must sum to at most 2**53, but sum to {array.sum():.3g}")
+    return array.astype(np.int64)
