@@ -1,24 +1,77 @@
-"""The Python examples in the README and the docs run, each page from top to bottom."""
+"""The Python examples in the README and the docs run, and give the verdicts that they claim."""
 
+import ast
 import re
+import shutil
 
 import matplotlib
 import pytest
 
-from support import ROOT
+from support import ROOT, run_python
 
+EXTENDING = ROOT / "docs" / "extending.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+def blocks(page, language):
+    text = page.read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def run(source):
+    """Run it, and return how many verdicts its comments claimed."""
+    names, lines, claims = {"print": lambda shown, *_, **__: shown}, source.splitlines(), 0
+    for statement in ast.parse(source).body:
+        text = ast.get_source_segment(source, statement)
+        last = lines[statement.end_lineno - 1]
+        if claim := re.search(r"  # (PASS|FAIL|INCONCLUSIVE)\b", last):
+            target = ast.unparse(statement.targets[0]) if hasattr(statement, "targets") else "_"
+            report = names[target] = eval(ast.unparse(statement.value), names)
+            assert report.verdict == claim[1].lower(), text
+            claims += 1
+        else:
+            exec(compile(ast.Module([statement], []), "example", "exec"), names)
+    return claims
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page != EXTENDING],
+    ids=lambda page: page.name,
+)
+def test_examples_run_and_keep_their_word(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(examples(page)), {})
+    source = "\n".join(blocks(page, "python"))
+    assert run(source) == len(re.findall(r"#.*\b(PASS|FAIL|INCONCLUSIVE)\b", source))
+
+
+def test_a_false_claim_is_noticed():
+    with pytest.raises(AssertionError, match=r"wb\.check"):
+        run("import workbench as wb\nprint(wb.check([0] * 99, [0.5, 0.5]))  # PASS, surely")
+
+
+@pytest.mark.slow
+def test_the_walk_through_works_on_a_copy_of_the_package(tmp_path):
+    """A block that starts with a path is a new file, and a diff adds lines after its context."""
+    shutil.copytree(ROOT / "workbench", tmp_path / "workbench", ignore=lambda *_: ["__pycache__"])
+    uses = []
+    for block in blocks(EXTENDING, "python"):
+        if new := re.match(r"# (workbench/\S+)\n", block):
+            assert not (tmp_path / new[1]).exists()
+            (tmp_path / new[1]).write_text(block, encoding="utf-8")
+        else:
+            uses.append(block)
+    for block in blocks(EXTENDING, "diff"):
+        for name, change in re.findall(r"^--- (\S+)\n((?:[ +].*\n)+)", block, re.M):
+            before = "".join(re.findall(r"^ (.*\n)", change, re.M))
+            after = "".join(re.findall(r"^[ +](.*\n)", change, re.M))
+            text = (tmp_path / name).read_text(encoding="utf-8")
+            assert text.count(before) == 1, name
+            (tmp_path / name).write_text(text.replace(before, after), encoding="utf-8")
+    code = f"from test_docs import run\nprint('claims:', run({''.join(uses)!r}))"
+    output = run_python(code, cwd=tmp_path, PYTHONPATH=str(ROOT / "tests"))
+    assert re.search(r"claims: [1-9]", output)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -32,7 +32,7 @@ def report(request):
 def test_json_is_strict_and_loads_back_equal(report, tmp_path):
     report.save(tmp_path / "report.json")
     stored = json.loads((tmp_path / "report.json").read_bytes(), parse_constant=pytest.fail)
-    assert (stored["version"], stored["verdict"]) == (1, report.verdict)
+    assert (stored["version"], stored["verdict"]) == (2, report.verdict)
     assert wb.Report.load(tmp_path / "report.json") == report
 
 
@@ -41,6 +41,31 @@ def test_a_stored_version_1_report_opens_and_draws(tmp_path):
     assert [finding.name for finding in report.failures] == ["tails"]
     report.save(tmp_path / "report.html")
     assert (tmp_path / "report.html").read_bytes().count(b"<img") == 5
+
+
+def test_a_version_1_report_opens_whole_and_survives_saving_again(tmp_path):
+    stored = recorded("report_v1.json")
+    report = wb.Report.load(ROOT / "tests" / "data" / "report_v1.json")
+    for rows in ("findings", "notes", "skipped"):
+        for row, finding in zip(stored[rows], getattr(report, rows), strict=True):
+            assert row.items() <= dataclasses.asdict(finding).items()
+    assert (report["tails"].code, report["support"].code) == ("unrecorded", "consistent")
+    report.save(tmp_path / "again.json")
+    assert wb.Report.load(tmp_path / "again.json") == report
+
+
+def test_a_version_1_pass_gets_its_reach():
+    report = wb.Report.load(ROOT / "tests" / "data" / "report_v1_pass.json")
+    assert report.passed
+    assert report.reach._asdict() == report["reach"].details
+
+
+def test_a_stored_version_2_report_opens():
+    report = wb.Report.load(ROOT / "tests" / "data" / "report_v2.json")
+    assert (report["tails"].code, report["tails"].cause) == (
+        "tail-cut",
+        "too little precision, or clipping",
+    )
 
 
 def test_the_page_needs_no_other_file(report, tmp_path):

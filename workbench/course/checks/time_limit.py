@@ -1,7 +1,6 @@
 """Running code that may never return, with no signals: on any system, and from any thread."""
 
 import contextvars
-import ctypes
 import sys
 import threading
 import time
@@ -9,6 +8,8 @@ import traceback
 from collections.abc import Callable
 from types import FrameType
 from typing import Generic, TypeVar
+
+from workbench.interrupts import raise_in_thread
 
 Result = TypeVar("Result")
 
@@ -80,9 +81,7 @@ class _Worker(threading.Thread, Generic[Result]):
         for attempt in range(_STOP_ATTEMPTS):
             if self.ident is None or self.done.is_set():
                 return
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(self.ident), ctypes.py_object(_StopAgain if attempt else _Stop)
-            )
+            raise_in_thread(self.ident, _StopAgain if attempt else _Stop)
             self.done.wait(_TICK_SECONDS)
 
 

@@ -8,14 +8,15 @@ from workbench.validation.auditing.trial import Trial
 from workbench.validation.laws.reading import is_continuous
 from workbench.validation.laws.structured import read_structure
 
+#: A "core" case must run for a pass. An "extreme" input may be refused.
+Level = Literal["core", "ordinary", "extreme"]
 _SMALL_CALLS = 400
 
 
 class Case(NamedTuple):
     name: str
     run: Callable[[Trial], None]
-    #: "core" must run for a pass. An "extreme" input may be refused.
-    level: Literal["core", "ordinary", "extreme"] = "ordinary"
+    level: Level = "ordinary"
     #: What a wrong distribution here usually means.
     cause: str = ""
     #: Its share of the time.

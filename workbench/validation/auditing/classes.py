@@ -15,6 +15,7 @@ BASIC = [0.125, 0.5, 0.0625, 0.3125]
 SEARCH = "an off-by-one or the wrong comparison in searching the CDF"
 ZEROS = "a class of probability 0 that is not skipped, or that leads to 0 / 0"
 FLOOR = "a floor or an epsilon added to every probability"
+STRIDES = "strides that are ignored"
 LONG = "a CDF summed in too few bits, or an index type that is too narrow"
 UNNORMALISED = "Probabilities that do not sum to 1 are neither refused nor normalised"
 

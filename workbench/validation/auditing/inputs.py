@@ -50,7 +50,7 @@ class Inputs:
             raise ValueError(f"arrays={library!r} cannot be used here: {error}") from error
 
     def use(self, name: str) -> None:
-        self.name, self.info = name(name)
+        self.name, self.format = name, FORMATS[name]
         self.grid = FloatGrid(self.format.dtype)
 
     def exact(self, x: float) -> float:

@@ -26,7 +26,7 @@ class Kind:
 
     `ordinary` and `extreme` list tuples of parameters. A pass needs every ordinary one; a sampler
     may refuse an extreme one. Floats are first rounded to the audit's dtype, and lists become
-    arrays of its library. `law` returns anything that `check` takes.
+    arrays of its library. `law` returns a law as `check` takes it, with all its parameters set.
 
     >>> import numpy as np, workbench as wb
     >>> from scipy import stats

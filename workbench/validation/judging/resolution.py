@@ -43,12 +43,10 @@ def resolution(values: Floats, law: Law, grid: Grid) -> Finding | None:
     x, epsilon = np.unique(probe), FORMATS[grid.dtype.name].epsilon
     if probe.size < _LEAST_VALUES or x.size < 3 or not 1e-280 < np.ptp(x) < 1e280:
         return None
-    narrower = (
-        n for n in ("float16", "bfloat16", "float32") if int(n[-2:]) < 8 * grid.dtype.itemsize
-    )
+    narrower = (own for own in FORMATS.values() if own.bits < 8 * grid.dtype.itemsize)
     if step := _decimal_step(x, epsilon):
         where, rounding = f"are multiples of {step:g}", f"{step:g}"
-    elif name := next((name for name in narrower if _holds(name, x)), None):
+    elif name := next((own.name for own in narrower if (x.astype(own.dtype) == x).all()), None):
         where, rounding = f"fit in {name}", repr(name)
     elif x.size >= 30 and (power := _binary_step(x, grid, epsilon)) is not None:
         where, rounding = f"are multiples of 2**{power}", f"2**{power}"
@@ -59,9 +57,3 @@ def resolution(values: Floats, law: Law, grid: Grid) -> Finding | None:
         f"pass rounding={rounding}; if not, the sampler wastes precision."
     )
     return note("resolution", message)
-
-
-def _holds(name: str, x: Floats) -> bool:
-    if name == "bfloat16":  # by its bits, so that ml_dtypes is not needed
-        return _holds("float32", x) and not (x.astype(np.float32).view(np.uint32) & 0xFFFF).any()
-    return bool((x.astype(name) == x).all())

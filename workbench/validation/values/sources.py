@@ -1,6 +1,5 @@
 """Reading data from any array library."""
 
-import importlib
 import reprlib
 from typing import Any
 
@@ -19,8 +18,9 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
         raise TypeError(f"{name} is a masked array; pass {name}.compressed() or fill it first")
     if hasattr(value, "detach"):  # PyTorch
         value = value.detach().cpu()
-        if str(value.dtype) == "torch.bfloat16":
-            return np.asarray(value.float().numpy(), importlib.import_module("ml_dtypes").bfloat16)
+        own = FORMATS.get(str(value.dtype).removeprefix("torch."))
+        if own and own.library != "numpy":  # which is all that PyTorch converts to
+            return np.asarray(value.float().numpy(), own.dtype)
         value = value.numpy()
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
         value = value.get()

@@ -11,6 +11,7 @@ from workbench.validation.auditing.classes import (
     BASIC,
     LONG,
     SEARCH,
+    STRIDES,
     UNNORMALISED,
     ZEROS,
     draws_classes,
@@ -43,20 +44,13 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
 
     basic = inputs.vector(BASIC)
     yield case("four classes", basic, 2_000_000, level="core", cause=SEARCH, weight=3)
-    yield case(
-        "zeros at both ends",
-        inputs.vector([0, 0.25, 0, 0.75, 0, 0]),
-        1_000_000,
-        level="core",
-        cause=ZEROS,
-    )
+    gaps = inputs.vector([0, 0.25, 0, 0.75, 0, 0])
+    yield case("zeros at both ends", gaps, 1_000_000, level="core", cause=ZEROS)
     yield from small_calls((basic,), BASIC)
     yield case("two classes", inputs.vector([0.125, 0.875]), cause=SEARCH)
     yield case("one class", inputs.vector([1.0]), 1000, cause=SEARCH)
     yield case("one certain class", inputs.vector([0, 0, 1.0, 0]), 1000, cause=ZEROS)
-    yield case(
-        "a strided view", inputs.vector(BASIC, strided=True), cause="strides that are ignored"
-    )
+    yield case("a strided view", inputs.vector(BASIC, strided=True), cause=STRIDES)
     rare = runs([(2.0**-8, 3), (2.0**-12, 3), (2.0**-15, 3)], inputs)
     yield case("rare classes", rare, 2_000_000, cause="a uniform with too few bits", weight=2)
     yield case("301 classes", runs([(2.0**-9, 299)], inputs), 500_000, cause=LONG)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.auditing.cases import Case
+from workbench.validation.auditing.cases import Case, Level
 from workbench.validation.auditing.dropout_call import WHOLE, DropoutCall, View, mixed_values
 from workbench.validation.auditing.endings import Remark, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs
@@ -33,7 +33,7 @@ _REVERSED = View("[::-1, :, ::-1]", lambda x: x[::-1, :, ::-1])
 
 def _kept(
     trial: Trial, shape: tuple[int, ...], rate: float, view: View = WHOLE, start: int = 0
-) -> Any:
+) -> NDArray[np.bool_]:
     return DropoutCall(trial.subject, mixed_values(shape, start), rate, view).kept()
 
 
@@ -59,12 +59,8 @@ def _calls(size: int, trial: Trial) -> None:
 
 
 def _layout(view: View, largest: int, trial: Trial) -> None:
-    shape = max(
-        (s for s in _SHAPES[:largest] if math.prod(s) <= trial.budget.largest_call()),
-        key=math.prod,
-        default=_SHAPES[0],
-    )
-    kept = _kept(trial, shape, 0.25, view)
+    affordable = [s for s in _SHAPES[1:largest] if math.prod(s) <= trial.budget.largest_call()]
+    kept = _kept(trial, [_SHAPES[0], *affordable][-1], 0.25, view)
     trial.judge(kept, [0.25, 0.75], parts=kept.ndim + 1)
     for axis, length in enumerate(kept.shape):
         about = f"For the number kept along axis {axis}: "
@@ -78,9 +74,8 @@ def _by_value(trial: Trial) -> None:
     )
     x, kept = pairs.T
     for name, chosen in (("negative", x < 0), ("small", abs(x) < 0.25), ("large", abs(x) > 4)):
-        trial.judge(
-            kept[chosen], [0.25, 0.75], parts=3, about=f"Among {name} inputs: ", ordered=False
-        )
+        about = f"Among {name} inputs: "
+        trial.judge(kept[chosen], [0.25, 0.75], parts=3, about=about, ordered=False)
 
 
 def _special_values(trial: Trial) -> None:
@@ -96,9 +91,8 @@ def _special_values(trial: Trial) -> None:
 
 def _gradient_at_zero(trial: Trial) -> None:
     """After a ReLU many inputs are 0, and the output does not show whether they were kept."""
-    passed = (
-        DropoutCall(trial.subject, np.zeros(1000), 0.25, tracked=True).backward(np.ones(1000)) != 0
-    )
+    call = DropoutCall(trial.subject, np.zeros(1000), 0.25, tracked=True)
+    passed = call.backward(np.ones(1000)) != 0
     trial.judge(passed, [0.25, 0.75], about="With 1 for a gradient that is passed on: ")
 
 
@@ -107,13 +101,11 @@ def _empty(trial: Trial) -> None:
 
 
 def _cases(inputs: Inputs) -> Iterator[Case]:
-    def rate(value: float, draws: int, level: Any = "ordinary", weight: float = 1) -> Case:
+    def rate(value: float, draws: int, level: Level = "ordinary", weight: float = 1) -> Case:
         value = inputs.exact(value)
-        cause = (
-            "a uniform or a threshold with too few bits, or rate taken for the chance of keeping"
-        )
-        return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, cause, weight)
+        return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, coarse, weight)
 
+    coarse = "a uniform or a threshold with too few bits, or rate taken for the chance of keeping"
     position = "a fixed number of drops, a reused mask, or a position that is treated specially"
     shared = "one random number serving several elements"
     yield rate(0.1, 3_000_000, "core", 4)
@@ -129,13 +121,8 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     views = _VIEWS | ({} if inputs.library == "torch" else {"a reversed view": _REVERSED})
     for name, view in views.items():
         yield Case(name, partial(_layout, view, 3), cause=shared)
-    for value, draws in (
-        (0.5, 1_000_000),
-        (0.9, 1_000_000),
-        (0.01, 2_000_000),
-        (5 * 2.0**-14, 1_000_000),
-    ):
-        yield rate(value, draws, weight=2)
+    for value in (0.5, 0.9, 0.01, 5 * 2.0**-14):
+        yield rate(value, 2_000_000 if value == 0.01 else 1_000_000, weight=2)
     for size in (1, 7):
         yield Case(f"many calls of size {size}", partial(_calls, size), cause=position)
     yield Case("inputs of any sign and size", _by_value, cause="a mask that depends on x")

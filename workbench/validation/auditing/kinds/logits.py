@@ -10,6 +10,7 @@ from workbench.validation.auditing.cases import Case, small_calls
 from workbench.validation.auditing.classes import (
     LONG,
     SEARCH,
+    STRIDES,
     ZEROS,
     draws_classes,
     runs,
@@ -48,7 +49,7 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield case(
         "a strided view",
         inputs.vector(basic.values, strided=True),
-        cause="strides that are ignored",
+        cause=STRIDES,
     )
     yield case(
         "rare classes",

@@ -7,7 +7,13 @@ from typing import Any
 from scipy import stats
 
 from workbench.validation.auditing.cases import Case, follows
-from workbench.validation.auditing.classes import BASIC, UNNORMALISED, ZEROS, runs
+from workbench.validation.auditing.classes import (
+    BASIC,
+    STRIDES,
+    UNNORMALISED,
+    ZEROS,
+    runs,
+)
 from workbench.validation.auditing.endings import Raised, Remark
 from workbench.validation.auditing.inputs import Inputs, Vector
 from workbench.validation.auditing.kind import Kind
@@ -15,10 +21,9 @@ from workbench.validation.auditing.trial import Trial
 
 
 def _unnormalised_counts(trial: Trial) -> None:
+    probs = trial.subject.inputs.vector([0.25, 0.25, 0.25])
     try:
-        counts = trial.subject.sample(
-            (100, trial.subject.inputs.vector([0.25, 0.25, 0.25])), 65, (3,)
-        )
+        counts = trial.subject.sample((100, probs), 65, (3,))
     except Raised:
         return
     last = counts[:, -1].astype(float).sum()
@@ -27,16 +32,16 @@ def _unnormalised_counts(trial: Trial) -> None:
         raise Remark("unnormalised", text)
 
 
-def _small_multinomial_calls(trial: Trial) -> None:
+def _small_calls(trial: Trial) -> None:
     call = partial(trial.subject.sample, (12, trial.subject.inputs.vector(BASIC)), 3, (4,))
     trial.judge_positions(trial.budget.repeat(call, 400)[..., 1], stats.binom(12, BASIC[1]))
 
 
 def _cases(inputs: Inputs) -> Iterator[Case]:
     def case(name: str, n: float, vector: Vector, draws: int = 50_000, **details: Any) -> Case:
-        trials, classes = int(inputs.exact(n)), vector.values.size
+        trials = int(inputs.exact(n))
         law = stats.multinomial(trials, vector.values / vector.values.sum())
-        name, scale = f"n {trials:,}, {name}", max(trials, classes)
+        name, scale = f"n {trials:,}, {name}", max(trials, vector.values.size)
         return follows(name, (trials, vector), law, draws, scale=scale, **details)
 
     basic = inputs.vector(BASIC)
@@ -44,42 +49,24 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     binomials = "a mistake in the binomial sampler underneath"
     yield case("four classes", 5, basic, 200_000, level="core", cause=chain, weight=2)
     yield case("four classes", 100, basic, level="core", cause=binomials)
-    yield Case(
-        "many calls of size 3",
-        _small_multinomial_calls,
-        "core",
-        "a position that is treated specially",
-    )
+    yield Case("many calls of size 3", _small_calls, "core", "a position that is treated specially")
     yield case("four classes", 1, basic, cause=chain)
     yield case("four classes", 0, basic, 200, level="extreme")
     yield case("two classes", 20, inputs.vector([0.5, 0.5]), cause=binomials)
     yield case("trailing zeros", 5, inputs.vector([1.0, 0, 0]), 200, cause=ZEROS)
     yield case("zeros between", 50, inputs.vector([0, 0.25, 0, 0.75, 0, 0]), cause=ZEROS)
     yield case("one class", 9, inputs.vector([1.0]), 200)
-    yield case(
-        "a strided view",
-        30,
-        inputs.vector(BASIC, strided=True),
-        5000,
-        cause="strides that are ignored",
-    )
-    yield case(
-        "100 classes", 1000, runs([(2.0**-7, 66), (2.0**-14, 32)], inputs), 5000, cause=chain
-    )
+    yield case("a strided view", 30, inputs.vector(BASIC, strided=True), 5000, cause=STRIDES)
+    many = runs([(2.0**-7, 66), (2.0**-14, 32)], inputs)
+    yield case("100 classes", 1000, many, 5000, cause=chain)
     yield case("four classes", 10_000, basic, cause=binomials)
     yield Case("probabilities that sum to 0.75", _unnormalised_counts, "extreme")
     if inputs.name == "float32":
         rounded = inputs.vector([0.5, 0.5, *[5e-10] * 8])
         yield case("a normalised float32 vector", 100, rounded, 2000, level="extreme")
+    two, precision = inputs.vector([0.25, 0.75]), "arithmetic in too few bits"
     for n in (1e6, 1e8, 2**33, 2**40) if inputs.format.overflow_exponent > 40 else ():
-        yield case(
-            "two classes",
-            n,
-            inputs.vector([0.25, 0.75]),
-            20_000,
-            level="extreme",
-            cause="arithmetic in too few bits",
-        )
+        yield case("two classes", n, two, 20_000, level="extreme", cause=precision)
 
 
 KIND = Kind("multinomial", cases=_cases)

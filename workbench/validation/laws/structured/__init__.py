@@ -1,17 +1,17 @@
-"""Laws of whole rows. Each is one file, and one entry in `READERS`."""
+"""Laws of whole rows: a file each, whose `read(law)` gives a `Structure`, or None for another's."""
 
+import importlib
 from typing import Any
 
-from workbench.validation.laws.structured import multinomial
 from workbench.validation.laws.structured.base import Structure
 
-#: Each gives its structure for a `law` argument that it knows, and else None.
-READERS = [
-    multinomial.read,
-]
+_FILES = """
+    multinomial
+"""
+_READERS = [importlib.import_module(f"{__name__}.{file}").read for file in _FILES.split()]
 
 
 def read_structure(law: Any) -> Structure | None:
     if isinstance(law, Structure):
         return law
-    return next(filter(None, (read(law) for read in READERS)), None)
+    return next(filter(None, (read(law) for read in _READERS)), None)

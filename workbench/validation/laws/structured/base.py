@@ -14,7 +14,7 @@ class Projection(NamedTuple):
     """`of(rows)` gives a number for each row, and those are independent draws from `law`.
 
     With `pooled`, each row holds that many draws of classes, and `of(rows)` counts each class.
-    `law` is anything that `check` takes for single numbers. `of` must pickle, to reach workers.
+    `law` is a frozen SciPy law, or the classes' probabilities. `of` must pickle, to reach workers.
     """
 
     name: str

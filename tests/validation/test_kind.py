@@ -1,0 +1,53 @@
+"""A user's own kind of sampler."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import workbench as wb
+
+POISSON = wb.Kind("poisson", stats.poisson, ordinary=[(0.1,), (2000.0,)], extreme=[(1e5,)])
+
+
+def test_a_fault_at_one_parameter_fails_that_case_alone():
+    g = np.random.default_rng(0)
+    report = wb.audit(POISSON, lambda mean, size: g.poisson(min(mean, 1e4), size), seconds=None)
+    assert [finding.name for finding in report.failures] == ["poisson(100000.0)"]
+
+
+@pytest.mark.parametrize(("most", "verdict"), [(1e4, "pass"), (1e3, "inconclusive")])
+def test_a_pass_needs_every_ordinary_parameter(most, verdict):
+    g = np.random.default_rng(0)
+
+    def poisson(mean, size):
+        if mean > most:
+            raise NotImplementedError
+        return g.poisson(mean, size)
+
+    assert wb.audit(POISSON, poisson, seconds=None).verdict == verdict
+
+
+def test_parameters_are_exact_in_the_dtype_and_a_law_may_have_rows():
+    g, seen = np.random.default_rng(0), set()
+
+    def counts(n, weights, size):
+        seen.add((type(n), weights.dtype, weights.tolist()[0]))
+        return g.multinomial(n, weights.astype(float) / weights.sum(dtype=float), size)
+
+    kind = wb.Kind("counts", lambda n, w: stats.multinomial(n, w / w.sum()), [(3, [0.1, 0.7])])
+    wb.audit(kind, counts, dtype="float16", seconds=None).assert_passed()
+    assert seen == {(int, np.dtype("float16"), float(np.float16(0.1)))}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((stats.poisson(3), [(3.0,)]), "law must be a function"),
+        ((stats.poisson, []), "at least one"),
+        ((stats.poisson, [3.0]), r"tuples, such as \(3.0,\)"),
+        ((stats.poisson, [(-3.0,)]), "outside their range"),
+    ],
+)
+def test_a_bad_kind_is_not_blamed_on_the_sampler(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        wb.audit(wb.Kind("poisson", *arguments), pytest.fail)
