@@ -22,6 +22,7 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict workbench
+	$(BIN)/lint-imports
 
 notebooks: .venv/.lab
 	$(BIN)/python tools/execute_notebooks.py

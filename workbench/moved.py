@@ -7,6 +7,15 @@ from types import ModuleType
 
 #: From the released name to today's, both under `workbench.`.
 MOVED = {
+    "course.bug_hunt_cases": "course.lessons.bug_hunt",
+    "course.bug_hunt_charts": "course.lessons.bug_hunt",
+    "course.diagrams": "course.lessons.dropout",
+    "course.gaussians_diagrams": "course.lessons.gaussians",
+    "course.kernels_diagrams": "course.lessons.kernels",
+    "course.mystery": "course.lessons.start_here",
+    "course.network_figures": "course.lessons.network",
+    "course.seeds_diagrams": "course.lessons.seeds",
+    "course.uniforms_diagrams": "course.lessons.uniforms",
     "validation.auditing.run": "validation.audit",
     "validation.charts": "validation.reports.charts",
     "validation.executors": "validation.data.executors",

@@ -9,6 +9,7 @@ from workbench.cli import app
 from workbench.course import edition
 
 FIRST = "00_start_here.ipynb"
+COUNT = len(edition.lessons())
 
 
 def lab(*arguments):
@@ -17,13 +18,13 @@ def lab(*arguments):
 
 def test_a_student_s_work_is_never_overwritten(tmp_path):
     folder = tmp_path / "my class" / "leçons"
-    assert "Copied 11 of 11" in lab(folder, "--copy-only").stdout
+    assert f"Copied {COUNT} of {COUNT}" in lab(folder, "--copy-only").stdout
     (folder / FIRST).write_text("my work")
     next(folder.glob("04_*")).unlink()
     again = lab(folder, "--copy-only", "--solutions")
     assert again.exit_code == 0
-    assert "Copied 1 of 11" in again.stdout
-    assert "Left 10" in again.stdout
+    assert f"Copied 1 of {COUNT}" in again.stdout
+    assert f"Left {COUNT - 1}" in again.stdout
     assert (folder / FIRST).read_text() == "my work"
 
 
@@ -53,7 +54,7 @@ def test_only_solutions_and_spoilers_lose_their_outputs():
     ("arguments", "message"),
     [
         (["--copy-only", "--solution"], "--solution is not an option"),
-        (["--lesson", 11], "from 0 to 10"),
+        (["--lesson", COUNT], f"from 0 to {COUNT - 1}"),
         (["--no-browser", "other"], "name one folder"),
     ],
 )

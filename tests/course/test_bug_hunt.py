@@ -6,8 +6,9 @@ import warnings
 import numpy as np
 import pytest
 
-from workbench.course import edition, mystery
-from workbench.course.bug_hunt_cases import CAUSES, diagnose, suspects
+from workbench.course import edition
+from workbench.course.lessons import start_here
+from workbench.course.lessons.bug_hunt import CAUSES, diagnose, suspects
 from workbench.course.secrecy import discreetly
 from workbench.gallery import FAULTS
 
@@ -71,8 +72,8 @@ def test_stop_and_a_lack_of_memory_keep_their_kind_and_lose_their_frames(kind):
 
 def test_the_first_puzzle_keeps_its_recipe_out_of_its_help_and_its_errors():
     with pytest.raises(TypeError, match="whole numbers") as caught:
-        mystery.two_samples(0, 1e6)
-    shown = inspect.getsource(mystery.two_samples) + everything_shown(caught.value)
+        start_here.two_samples(0, 1e6)
+    shown = inspect.getsource(start_here.two_samples) + everything_shown(caught.value)
     assert not re.search("coarse|ppf|bits|second", shown)
 
 

@@ -8,15 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workbench.course import checks
+from workbench.course import lessons
 from workbench.course.checks.answers import Answer, Hint, StillOpen
 
-#: Each lesson's module in `checks` lists its own. Students' notebooks hold these names, so they
+#: Each lesson's module in `lessons` lists its own. Students' notebooks hold these names, so they
 #: never change.
 EXERCISES: Mapping[str, Callable[[Answer], None]] = {
     name: check
-    for module in pkgutil.iter_modules(checks.__path__, f"{checks.__name__}.")
-    for name, check in getattr(importlib.import_module(module.name), "CHECKS", {}).items()
+    for module in pkgutil.iter_modules(lessons.__path__, f"{lessons.__name__}.")
+    for name, check in importlib.import_module(module.name).CHECKS.items()
 }
 
 

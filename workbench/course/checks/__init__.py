@@ -1,1 +1,1 @@
-"""One file for each lesson. A check returns if the answer is right, and raises a Hint if not."""
+"""Calling a student's function and judging its replies, for every lesson's checks."""

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from workbench.course.checks.showing import inputs_at, show, show_inputs
 from workbench.course.checks.time_limit import OutOfTime, run_limited
-from workbench.course.checks.wording import inputs_at, show, show_inputs
 from workbench.generator import Generator
 
 Answer: TypeAlias = Callable[..., Any]

@@ -5,13 +5,13 @@ from matplotlib.axes import Axes
 from workbench import plots
 from workbench.plots import evidence
 from workbench.validation.battery import chart_of
-from workbench.validation.reports.outcome import Outcome
+from workbench.validation.reports.verdict import Verdict
 
 #: The chart of all p-values, which every report has.
 OVERVIEW = "overview"
 
 
-def available(report: Outcome) -> list[str]:
+def available(report: Verdict) -> list[str]:
     """The names that `draw` accepts, the most telling first."""
     drawable = [f for f in report.findings if chart_of(f.name) and f.details]
     drawable = [f for f in drawable if [] not in f.details.values()]
@@ -22,7 +22,7 @@ def available(report: Outcome) -> list[str]:
     return [*names, OVERVIEW]
 
 
-def draw(report: Outcome, name: str | None, ax: Axes | None, *, detached: bool = False) -> Axes:
+def draw(report: Verdict, name: str | None, ax: Axes | None, *, detached: bool = False) -> Axes:
     """Draw on `ax` in the user's style, or on new axes in ours."""
     names = available(report)
     name = names[0] if name is None else name

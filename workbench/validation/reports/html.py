@@ -5,7 +5,7 @@ import io
 
 import jinja2
 
-from workbench.validation.reports.outcome import Outcome
+from workbench.validation.reports.verdict import Verdict
 from workbench.validation.values import wording
 
 _templates = jinja2.Environment(
@@ -18,11 +18,11 @@ _templates = jinja2.Environment(
 _templates.filters.update(chance=wording.chance, statistic=wording.statistic)
 
 
-def table(report: Outcome) -> str:
+def table(report: Verdict) -> str:
     return _templates.get_template("table.html").render(report=report)
 
 
-def page(report: Outcome) -> str:
+def page(report: Verdict) -> str:
     from workbench import plots
     from workbench.validation.reports import charts
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from workbench.saving import write_whole
 from workbench.validation.reports import stored, terminal
-from workbench.validation.reports.outcome import Outcome
+from workbench.validation.reports.verdict import Verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ def report_path(path: str | os.PathLike[str]) -> Path:
     return result
 
 
-class Report(Outcome):
+class Report(Verdict):
     """What the validator found. It is true only for a pass.
 
     `pvalue` is for the whole report, which fails when it is at most `alpha`. `findings` are the

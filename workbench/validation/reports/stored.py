@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from workbench.validation.battery import chart_of
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.reports.findings import Finding, Reach
-from workbench.validation.reports.outcome import Outcome
+from workbench.validation.reports.verdict import Verdict
 from workbench.validation.values.fields import (
     CHANCE,
     COUNT,
@@ -24,7 +24,7 @@ from workbench.validation.values.fields import (
 )
 
 FORMAT, VERSION = "workbench.report", 2
-T = TypeVar("T", bound=Outcome)
+T = TypeVar("T", bound=Verdict)
 
 _STATUSES = {
     "findings": one_of("pass", "suspicious", "fail", "note", "skipped"),
@@ -45,7 +45,7 @@ _FINDING: dict[str, Rule] = {
 }
 
 
-def to_json(report: Outcome) -> str:
+def to_json(report: Verdict) -> str:
     head = {"format": FORMAT, "version": VERSION, "verdict": report.verdict}
     return json.dumps(head | asdict(report), indent=1, allow_nan=False)
 
@@ -69,7 +69,7 @@ def _finding(row: dict[str, Any], status: Rule, place: str) -> Finding:
     return Finding(**row)
 
 
-def _require_agreement(report: Outcome, verdict: str) -> None:
+def _require_agreement(report: Verdict, verdict: str) -> None:
     if verdict != report.verdict:
         raise ValueError(f"its verdict is {verdict!r}, but its findings say {report.verdict!r}")
     if report.passed and not report.findings:

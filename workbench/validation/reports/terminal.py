@@ -6,14 +6,14 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from workbench.validation.reports.outcome import Outcome
+from workbench.validation.reports.verdict import Verdict
 from workbench.validation.values import wording
 
 _STYLES = {"pass": "green", "suspicious": "yellow", "inconclusive": "yellow", "fail": "bold red"}
 _PLAIN_WIDTH = 100
 
 
-def _table(report: Outcome) -> Table:
+def _table(report: Verdict) -> Table:
     rows = [
         {
             "test": f.name,
@@ -37,7 +37,7 @@ def _table(report: Outcome) -> Table:
     return table
 
 
-def renderable(report: Outcome) -> Group:
+def renderable(report: Verdict) -> Group:
     verdict = (report.verdict.upper(), _STYLES[report.verdict])
     numbers = f"p-value {wording.chance(report.pvalue)}, alpha {report.alpha:g}"
     return Group(
@@ -48,7 +48,7 @@ def renderable(report: Outcome) -> Group:
     )
 
 
-def plain_text(report: Outcome) -> str:
+def plain_text(report: Verdict) -> str:
     text = io.StringIO()
     console = Console(file=text, width=_PLAIN_WIDTH, color_system=None, force_jupyter=False)
     console.print(renderable(report))

@@ -7,7 +7,7 @@ from workbench.validation.reports.findings import Finding, Reach
 
 
 @dataclass(frozen=True, repr=False)
-class Outcome:
+class Verdict:
     """The part of a `Report` that its renderers read."""
 
     subject: str

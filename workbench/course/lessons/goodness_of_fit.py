@@ -1,4 +1,4 @@
-"""Checks for lesson 07."""
+"""Lesson 07: its checks."""
 
 import itertools
 from typing import Any

@@ -1,4 +1,4 @@
-"""Checks for lesson 05."""
+"""Lesson 05: its checks."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -1,4 +1,4 @@
-"""Checks for lesson 06."""
+"""Lesson 06: its checks."""
 
 import numpy as np
 from scipy import stats
