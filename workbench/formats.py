@@ -45,3 +45,9 @@ FORMATS = {
         FloatFormat("float64", 64, 52),
     )
 }
+#: Those that NumPy itself lacks.
+BORROWED = {name: each for name, each in FORMATS.items() if each.library != "numpy"}
+
+
+def format_of(dtype: np.dtype[Any]) -> FloatFormat | None:
+    return FORMATS.get(dtype.type.__name__)  # `dtype.name` costs more than a hundred draws

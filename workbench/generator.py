@@ -1,25 +1,28 @@
 """The generator: a seed, a count of calls, and a backend to compute on."""
 
+# ArrayLike includes scalars, so the overloads that give a scalar overlap the rest, as NumPy's do.
+# mypy: disable-error-code="overload-overlap"
+
 import secrets
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from workbench import backends
 from workbench.backends.locks import fork_safe_lock
 from workbench.backends.protocol import Array, Stream
 from workbench.samplers import categorical, continuous, counts, dropout
 from workbench.samplers.arguments import Size, integer, show
-from workbench.samplers.distributions import read_one_of
 from workbench.samplers.dropout import NoiseShape
-from workbench.samplers.mask import Settings
-from workbench.samplers.outputs import hand_back
+from workbench.samplers.mask import Mask, Settings
 from workbench.samplers.shard import Shard
 
 STATE_FORMAT = "workbench.generator"
 STATE_VERSION = 1
+
+Scalar: TypeAlias = float | np.floating[Any] | np.integer[Any]
 
 _counting = fork_safe_lock()
 
@@ -41,6 +44,12 @@ def require_format(state: Any, owner: str, name: str, version: int) -> None:
             f"state has format version {show(state.get('version'))}, but this release reads "
             f"version {version}; a newer state needs a newer sampler-workbench"
         )
+
+
+def read_position(state: Any) -> tuple[int, int]:
+    """The seed, and the count of calls, in a generator's state."""
+    require_format(state, "generator", STATE_FORMAT, STATE_VERSION)
+    return _unsigned_64("seed", state.get("seed")), _unsigned_64("calls", state.get("calls"))
 
 
 class Generator:
@@ -68,10 +77,12 @@ class Generator:
 
     @property
     def seed(self) -> int:
+        """The seed, also if the system chose it. `Generator(seed)` starts again from call 0."""
         return self._seed
 
     @property
     def backend(self) -> str:
+        """The backend's name. `from_state` carries on with another."""
         return self._backend.name
 
     @property
@@ -87,9 +98,9 @@ class Generator:
     @classmethod
     def from_state(cls, state: Mapping[str, Any], *, backend: str = "numba") -> Self:
         """Continue from a `state`, which may come from another backend."""
-        require_format(state, "generator", STATE_FORMAT, STATE_VERSION)
+        require_format(state, "generator", STATE_FORMAT, STATE_VERSION)  # which is no damage
         try:
-            seed, calls = (_unsigned_64(key, state.get(key)) for key in ("seed", "calls"))
+            seed, calls = read_position(state)
         except (TypeError, ValueError) as error:
             raise ValueError(f"state is damaged: {error}") from None
         generator = cls(seed, backend=backend)
@@ -127,10 +138,21 @@ class Generator:
             child._seeded = self._seeded
         return children
 
-    def bits(self, size: Size | None = None) -> Any:
+    @overload
+    def bits(self, size: None = None) -> np.uint32: ...
+    @overload
+    def bits(self, size: Size) -> NDArray[np.uint32]: ...
+    def bits(self, size: Size | None = None) -> np.uint32 | Array:
         """Raw uint32 words. A generator's first call gives the published Philox4x32-10 stream."""
         return counts.bits(self._backend, self._next_stream, size)
 
+    @overload
+    def uniform(self, low: Scalar = 0.0, high: Scalar = 1.0, size: None = None) -> np.float64: ...
+    @overload
+    def uniform(
+        self, low: Scalar = 0.0, high: Scalar = 1.0, size: None = None, *, dtype: DTypeLike
+    ) -> np.floating[Any]: ...
+    @overload
     def uniform(
         self,
         low: ArrayLike = 0.0,
@@ -140,7 +162,17 @@ class Generator:
         dtype: DTypeLike | None = None,
         out: Array | None = None,
         shard: Shard | None = None,
-    ) -> Any:
+    ) -> Array: ...
+    def uniform(
+        self,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> np.floating[Any] | Array:
         """Uniform values low + u (high - low), never equal to `high`.
 
         The bounds are rounded to the dtype and the results are rounded down, so the end values
@@ -149,10 +181,17 @@ class Generator:
         >>> Generator(0).uniform(-1, 1, 3, dtype="float32")
         array([-0.20190716,  0.76104033,  0.47142553], dtype=float32)
         """
-        return continuous.uniform(
-            self._backend, self._next_stream, low, high, size, dtype, out, shard
+        return continuous.UNIFORM.draw(
+            self._backend, self._next_stream, {"low": low, "high": high}, size, dtype, out, shard
         )
 
+    @overload
+    def normal(self, loc: Scalar = 0.0, scale: Scalar = 1.0, size: None = None) -> np.float64: ...
+    @overload
+    def normal(
+        self, loc: Scalar = 0.0, scale: Scalar = 1.0, size: None = None, *, dtype: DTypeLike
+    ) -> np.floating[Any]: ...
+    @overload
     def normal(
         self,
         loc: ArrayLike = 0.0,
@@ -162,7 +201,17 @@ class Generator:
         dtype: DTypeLike | None = None,
         out: Array | None = None,
         shard: Shard | None = None,
-    ) -> Any:
+    ) -> Array: ...
+    def normal(
+        self,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> np.floating[Any] | Array:
         """Normal values loc + scale z, by Box-Muller.
 
         |z| reaches 6.76 in float16 and float32, and 8.57 in float64. Parameters that could
@@ -171,21 +220,35 @@ class Generator:
         >>> Generator(0).normal(loc=[0, 100], scale=0).tolist()
         [0.0, 100.0]
         """
-        return continuous.normal(
-            self._backend, self._next_stream, loc, scale, size, dtype, out, shard
+        return continuous.NORMAL.draw(
+            self._backend, self._next_stream, {"loc": loc, "scale": scale}, size, dtype, out, shard
         )
 
-    def bernoulli(self, p: ArrayLike, size: Size | None = None) -> Any:
+    @overload
+    def bernoulli(self, p: Scalar, size: None = None) -> np.bool_: ...
+    @overload
+    def bernoulli(self, p: ArrayLike, size: Size | None = None) -> NDArray[np.bool_]: ...
+    def bernoulli(self, p: ArrayLike, size: Size | None = None) -> np.bool_ | Array:
         """Booleans u < p, where u is the float64 uniform that this call would have drawn.
 
         >>> Generator(0).bernoulli([0, 1])
         array([False,  True])
         """
-        return counts.bernoulli(self._backend, self._next_stream, p, size)
+        return counts.BERNOULLI.draw(self._backend, self._next_stream, {"p": p}, size)
 
+    @overload
+    def binomial(self, n: Scalar, p: Scalar, size: None = None) -> np.int64: ...
+    @overload
+    def binomial(
+        self, n: Scalar, p: Scalar, size: None = None, *, dtype: DTypeLike
+    ) -> np.number[Any]: ...
+    @overload
     def binomial(
         self, n: ArrayLike, p: ArrayLike, size: Size | None = None, *, dtype: DTypeLike = np.int64
-    ) -> Any:
+    ) -> Array: ...
+    def binomial(
+        self, n: ArrayLike, p: ArrayLike, size: Size | None = None, *, dtype: DTypeLike = np.int64
+    ) -> np.number[Any] | Array:
         """The number of successes in `n` trials, for n up to 2**40 and any p, however small.
 
         `dtype` is any integer or float type that holds every count up to n exactly.
@@ -193,11 +256,11 @@ class Generator:
         >>> Generator(0).binomial([5, 2**40], 1.0).tolist()
         [5, 1099511627776]
         """
-        return counts.binomial(self._backend, self._next_stream, n, p, size, dtype)
+        return counts.BINOMIAL.draw(self._backend, self._next_stream, {"n": n, "p": p}, size, dtype)
 
     def multinomial(
         self, n: ArrayLike, probs: ArrayLike, draws: Size = (), *, dtype: DTypeLike = np.int64
-    ) -> Any:
+    ) -> Array:
         """How `n` trials fall into K classes, as counts of shape batch + draws + (K,).
 
         `probs` has shape batch + (K,), and its rows sum to 1. `n`, at most 2**40, broadcasts with
@@ -208,6 +271,39 @@ class Generator:
         """
         return counts.multinomial(self._backend, self._next_stream, n, probs, draws, dtype)
 
+    @overload
+    def categorical(
+        self,
+        probs: ArrayLike | None = None,
+        draws: Size = (),
+        *,
+        weights: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        dtype: DTypeLike = np.int32,
+        return_log_prob: Literal[False] = False,
+    ) -> Array: ...
+    @overload
+    def categorical(
+        self,
+        probs: ArrayLike | None = None,
+        draws: Size = (),
+        *,
+        weights: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        dtype: DTypeLike = np.int32,
+        return_log_prob: Literal[True],
+    ) -> tuple[Array, Array]: ...
+    @overload
+    def categorical(
+        self,
+        probs: ArrayLike | None = None,
+        draws: Size = (),
+        *,
+        weights: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        dtype: DTypeLike = np.int32,
+        return_log_prob: bool,
+    ) -> Array | tuple[Array, Array]: ...
     def categorical(
         self,
         probs: ArrayLike | None = None,
@@ -217,11 +313,12 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: bool = False,
-    ) -> Any:
+    ) -> Array | tuple[Array, Array]:
         """Class indices, with replacement. Parameters of shape batch + (K,) give batch + draws.
 
         Pass one of `probs` (rows sum to 1), `weights` (any scale) and `logits` (-inf rules a
         class out). A class lighter than about K / 2**62 of its row's heaviest is never drawn.
+        One row with no `draws` gives a scalar, which a type checker takes for an array.
 
         With `return_log_prob`, return (samples, log_prob). For `probs` that is log p[k]; for the
         other two it includes the normaliser. `categorical_grad` is its gradient.
@@ -229,14 +326,50 @@ class Generator:
         >>> Generator(0).categorical(weights=[[0, 3, 0], [0, 0, 7]], draws=2).tolist()
         [[1, 1], [2, 2]]
         """
-        given = read_one_of(probs, weights, logits, self._backend)
-        result = categorical.categorical(
-            self._backend, self._next_stream, given, draws, dtype, return_log_prob
+        options = (probs, weights, logits)
+        return categorical.categorical(
+            self._backend, self._next_stream, options, draws, dtype, return_log_prob
         )
-        if self._backend.device is not None:
-            hand_back(self._backend.device, probs, weights, logits)
-        return result
 
+    @overload
+    def dropout(
+        self,
+        x: ArrayLike,
+        rate: ArrayLike = 0.5,
+        *,
+        training: bool = True,
+        mode: str = "upscale_in_train",
+        noise_shape: NoiseShape = None,
+        out: Array | None = None,
+        return_mask: Literal[False] = False,
+        shard: Shard | None = None,
+    ) -> Array: ...
+    @overload
+    def dropout(
+        self,
+        x: ArrayLike,
+        rate: ArrayLike = 0.5,
+        *,
+        training: bool = True,
+        mode: str = "upscale_in_train",
+        noise_shape: NoiseShape = None,
+        out: Array | None = None,
+        return_mask: Literal[True],
+        shard: Shard | None = None,
+    ) -> tuple[Array, Mask]: ...
+    @overload
+    def dropout(
+        self,
+        x: ArrayLike,
+        rate: ArrayLike = 0.5,
+        *,
+        training: bool = True,
+        mode: str = "upscale_in_train",
+        noise_shape: NoiseShape = None,
+        out: Array | None = None,
+        return_mask: bool,
+        shard: Shard | None = None,
+    ) -> Array | tuple[Array, Mask]: ...
     def dropout(
         self,
         x: ArrayLike,
@@ -248,7 +381,7 @@ class Generator:
         out: Array | None = None,
         return_mask: bool = False,
         shard: Shard | None = None,
-    ) -> Any:
+    ) -> Array | tuple[Array, Mask]:
         """Set each element of `x` to +0 with probability `rate`, even a NaN.
 
             mode                  training               inference
@@ -263,6 +396,7 @@ class Generator:
         array([0., 2., 2., 2.])
         """
         settings = Settings.read(rate, mode, training, self._backend.device)
-        return dropout.dropout(
+        y, mask = dropout.dropout(
             self._backend, self._next_stream, x, settings, noise_shape, out, return_mask, shard
         )
+        return y if mask is None else (y, mask)

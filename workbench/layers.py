@@ -6,13 +6,12 @@ from typing import Any, NamedTuple, Self
 from numpy.typing import ArrayLike
 
 from workbench import backends
-from workbench.backends.protocol import Array, Backend, Shape, Stream
-from workbench.generator import Generator, require_format
+from workbench.backends.protocol import Array, Backend, Device, Shape, Stream
+from workbench.generator import Generator, read_position, require_format
 from workbench.samplers import dropout
 from workbench.samplers.arguments import entries_of, flag, integer, shape_argument, show
 from workbench.samplers.dropout import NoiseShape
 from workbench.samplers.mask import Mask, Settings, float_input, read_chance
-from workbench.samplers.outputs import hand_back
 from workbench.samplers.shard import Shard
 
 STATE_FORMAT = "workbench.dropout"
@@ -39,7 +38,9 @@ class _Pass(NamedTuple):
         return {"shape": list(self.shape), "rate": rate, "call": self.call, "shard": shard}
 
     @classmethod
-    def from_json(cls, stored: Any, mode: str, noise_shape: Noise, calls: int) -> Self:
+    def from_json(
+        cls, stored: Any, mode: str, noise_shape: Noise, calls: int, host: Device
+    ) -> Self:
         shard, call = stored["shard"], stored["call"]
         if call is not None and not 0 <= integer("call", call) < calls:
             raise ValueError(f"its forward pass is call {call}, but its generator has made {calls}")
@@ -47,7 +48,7 @@ class _Pass(NamedTuple):
             shard = Shard(shard["global_shape"], [slice(*axis) for axis in shard["index"]])
         shape = shape_argument("shape", stored["shape"])
         dropout.local_noise(noise_shape, shape, shard)
-        return cls(shape, Settings.read(stored["rate"], mode, call is not None, None), shard, call)
+        return cls(shape, Settings.read(stored["rate"], mode, call is not None, host), shard, call)
 
 
 def _read_noise(noise_shape: NoiseShape) -> Noise:
@@ -118,6 +119,7 @@ class Dropout:
 
     @property
     def rate(self) -> float:
+        """The chance of dropping. Setting it sets `keep_prob`, from the next forward pass."""
         return self._settings.rate
 
     @rate.setter
@@ -127,6 +129,7 @@ class Dropout:
 
     @property
     def keep_prob(self) -> float:
+        """1 - rate, or exactly the value that was set. Setting it sets `rate`."""
         return self._keep_prob
 
     @keep_prob.setter
@@ -135,6 +138,7 @@ class Dropout:
 
     @property
     def training(self) -> bool:
+        """True at first. `backward` follows its forward pass, whatever this says by then."""
         return self._settings.training
 
     @training.setter
@@ -143,14 +147,17 @@ class Dropout:
 
     @property
     def mode(self) -> str:
+        """Either "upscale_in_train" or "downgrade_in_infer", however that was spelled."""
         return self._settings.mode
 
     @property
     def noise_shape(self) -> Noise:
+        """As given, but as a tuple. None means a decision for each element."""
         return self._noise_shape
 
     @property
     def backend(self) -> str:
+        """The backend's name. Loading a state does not change it."""
         return self._backend.name
 
     @property
@@ -166,6 +173,7 @@ class Dropout:
         return last.mask
 
     def train(self, training: bool = True) -> Self:
+        """Set `training`, and return the layer itself."""
         self.training = training
         return self
 
@@ -173,7 +181,9 @@ class Dropout:
         """Switch to inference, which drops nothing and leaves the stream where it is."""
         return self.train(False)
 
-    def forward(self, x: ArrayLike, *, out: Array | None = None, shard: Shard | None = None) -> Any:
+    def forward(
+        self, x: ArrayLike, *, out: Array | None = None, shard: Shard | None = None
+    ) -> Array:
         """Drop and scale `x`, and keep the mask for `backward`. `out=x` works in place."""
         if isinstance(shard, Shard) and not self._rng._seeded:
             raise ValueError(
@@ -195,7 +205,7 @@ class Dropout:
 
     __call__ = forward
 
-    def backward(self, grad: ArrayLike, *, out: Array | None = None) -> Any:
+    def backward(self, grad: ArrayLike, *, out: Array | None = None) -> Array:
         """The gradient in the latest forward pass's input, at the rate and mode of that pass."""
         if self._last is None:
             raise RuntimeError("backward needs the mask of a forward pass; call forward first")
@@ -207,8 +217,7 @@ class Dropout:
             )
         assert self.mask is not None
         result = self.mask.apply(values, out=out)
-        if self._backend.device is not None:
-            hand_back(self._backend.device, grad)
+        self._backend.device.hand_back((grad,))
         return result
 
     def state_dict(self) -> dict[str, Any]:
@@ -231,20 +240,21 @@ class Dropout:
 
     def _load(self, state: Mapping[str, Any], backend: str) -> None:
         require_format(state, "Dropout layer", STATE_FORMAT, STATE_VERSION)
+        host = backends.load("numpy").device
         try:
-            settings = Settings.read(state["rate"], state["mode"], state["training"], None)
-            keep_prob = read_chance("keep_prob", state["keep_prob"], None)
+            settings = Settings.read(state["rate"], state["mode"], state["training"], host)
+            keep_prob = read_chance("keep_prob", state["keep_prob"], host)
             if keep_prob != 1 - settings.rate and settings.rate != 1 - keep_prob:
                 raise ValueError(f"rate {settings.rate} and keep_prob {keep_prob} do not sum to 1")
             noise_shape = _read_noise(state["noise_shape"])
-            rng = Generator.from_state(state["generator"], backend=backend)
+            _, calls = read_position(state["generator"])
             if (last := state["last_forward"]) is not None:
-                last = _Pass.from_json(last, settings.mode, noise_shape, rng.state["calls"])
+                last = _Pass.from_json(last, settings.mode, noise_shape, calls, host)
         except KeyError as missing:
             raise ValueError(f"state is damaged: it has no entry {missing}") from None
         except (IndexError, TypeError, ValueError) as error:
-            cause = str(error).removeprefix("state is damaged: ")
-            raise ValueError(f"state is damaged: {cause}") from None
+            raise ValueError(f"state is damaged: {error}") from None
+        rng = Generator.from_state(state["generator"], backend=backend)
         self._settings, self._keep_prob, self._noise_shape = settings, keep_prob, noise_shape
         self._rng, self._last = rng, last
 

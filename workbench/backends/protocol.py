@@ -1,6 +1,6 @@
 """What a backend must offer. Arguments arrive checked, so a kernel never refuses anything."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -14,6 +14,9 @@ Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 #: A float, or an array that broadcasts to the output: float64 on the host, any dtype on a GPU.
 Parameter: TypeAlias = Any
+Form: TypeAlias = Literal["probs", "weights", "logits"]
+#: Rows' maxima (NaN where there is one), minima (not of logits) and sums (only of probs).
+Summary: TypeAlias = tuple[Array, Array, Array]
 
 
 class BackendUnavailableError(RuntimeError):
@@ -23,7 +26,7 @@ class BackendUnavailableError(RuntimeError):
 class Rows(NamedTuple):
     """Categorical distributions, one to a row of a contiguous float32 or float64 matrix."""
 
-    kind: Literal["probs", "weights", "logits"]
+    kind: Form
     values: Array
     maxima: Array
 
@@ -31,6 +34,12 @@ class Rows(NamedTuple):
     def weight_bits(self) -> int:
         """The bits that an integer weight may have if a row's sum is to stay under 2**63."""
         return 63 - int(self.values.shape[1] - 1).bit_length()
+
+    def entries(self, samples: Parameter) -> Array:
+        """Where host samples, of shape batch + draws, lie in the flattened rows."""
+        classes = np.asarray(samples).astype(np.intp)
+        starts = np.arange(0, self.values.size, self.values.shape[1])
+        return classes + starts.repeat(classes.size // max(starts.size, 1)).reshape(classes.shape)
 
 
 class Screen(NamedTuple):
@@ -41,32 +50,53 @@ class Screen(NamedTuple):
     constants: tuple[float, ...]
 
 
+class Rule(NamedTuple):
+    """A rule about values, which is worded once, wherever the arrays live.
+
+    `check(*parameters)` raises the error, on the host. `screens` let a GPU find that it would not,
+    without fetching the arrays. The host never reads them, so they may be a generator.
+    """
+
+    check: Callable[..., None]
+    parameters: tuple[Parameter, ...]
+    screens: Iterable[Screen] = ()
+
+
 class Device(Protocol):
-    """What a backend with its own memory does in place of NumPy."""
+    """The memory that a backend works in: the host's or a card's. Both take host input."""
+
+    @property
+    def summarise(self) -> Callable[[Array, Form], Summary]: ...
+
+    def holds(self, value: Any) -> bool:
+        """Whether `value` is an array that kernels can write to."""
 
     def adopt(self, name: str, value: Any) -> Array:
-        """Any library's device array as one of ours that shares its memory."""
+        """Any library's array, or a list, as one of ours. An array is neither moved nor copied."""
 
     def hand_back(self, values: Iterable[Any]) -> None:
-        """Make the libraries that own these device arrays wait for the kernels launched so far."""
+        """End a call, given its arguments as the caller passed them.
 
-    def upload(self, array: Array) -> Array:
-        """A host array on the device. A device array stays as it is."""
+        A GPU's kernels may still be running, and another library must not yet read an output,
+        nor overwrite or free an input.
+        """
 
-    def download(self, array: Array) -> Array: ...
+    def upload(self, array: Array, /) -> Array:
+        """`array` in this memory."""
+
+    def download(self, array: Array, /) -> Array:
+        """`array` in the host's memory."""
 
     def address(self, array: Array) -> int: ...
 
-    def may_share_memory(self, first: Array, second: Array) -> bool: ...
+    def apart_from(self, out: Array, source: Parameter) -> Parameter:
+        """`source`, copied if writing to `out` could change it before it is read."""
 
-    def converted(self, array: Array, dtype: np.dtype[Any], *, copy: bool) -> Array:
-        """`array`, contiguous and of this dtype."""
+    def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        """`array` where it is, contiguous and of this dtype."""
 
-    def summarise(self, matrix: Array) -> tuple[Array, Array, Array]:
-        """Each row's maximum (NaN if it has one), minimum and sum."""
-
-    def passes(self, screens: Sequence[Screen]) -> bool:
-        """Run the screens, and read back one status for all."""
+    def enforce(self, *rules: Rule) -> None:
+        """Raise the error of the first rule that is broken."""
 
     def pack(self, kept: Parameter, shape: Shape) -> Array: ...
 
@@ -74,38 +104,29 @@ class Device(Protocol):
         """Booleans from a mask's bits. No mask keeps everything."""
 
     def gradient(
-        self, rows: Rows, samples: Array, incoming: Parameter, base: Parameter, out: Array
+        self, rows: Rows, samples: Parameter, incoming: Parameter, base: Parameter, out: Array
     ) -> None:
-        """Write `base` plus the gradient that `categorical_grad` describes."""
+        """Write `base`, which is 0.0 or `out`, plus the gradient of `categorical_grad`."""
 
 
 class Backend(Protocol):
-    """Kernels write into `out`, which has any strides and overlaps no input unless it is `x`."""
+    """Kernels write into `out`, which has any strides and overlaps no input unless it is `x`.
+
+    Beside those below, each element-wise sampler has a kernel of its own name, such as
+    `normal(stream, loc, scale, out)`. See `samplers.elementwise`.
+    """
 
     name: str
 
     @property
-    def device(self) -> Device | None:
-        """None for a backend that works in the host's memory."""
+    def device(self) -> Device: ...
 
     def versions(self) -> dict[str, str]:
         """The libraries and hardware in use, by name."""
 
     def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array: ...
 
-    def summarise(self, matrix: Array, kind: str) -> tuple[Array, Array, Array]:
-        """Host rows' maxima (NaN where there is one), minima (not of logits), sums (of probs)."""
-
     def bits(self, stream: Stream, out: Array) -> None: ...
-
-    def uniform(self, stream: Stream, low: Parameter, high: Parameter, out: Array) -> None:
-        """Bounds on the host are already rounded to the dtype of `out`."""
-
-    def normal(self, stream: Stream, loc: Parameter, scale: Parameter, out: Array) -> None: ...
-
-    def bernoulli(self, stream: Stream, p: Parameter, out: Array) -> None: ...
-
-    def binomial(self, stream: Stream, n: Parameter, p: Parameter, out: Array) -> None: ...
 
     def multinomial(self, stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array) -> None:
         """`n` and `row`, an index into `rows`, broadcast to all but the last axis of `out`."""

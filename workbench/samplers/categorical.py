@@ -1,35 +1,32 @@
 """Categorical draws."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from workbench.backends.protocol import Backend
+from workbench.backends.protocol import Array, Backend
 from workbench.samplers.arguments import NextStream, Size, flag, shape_argument
-from workbench.samplers.distributions import Distributions
+from workbench.samplers.distributions import read_one_of
 from workbench.samplers.outputs import dtype_argument, require_room, unwrapped
-from workbench.samplers.rules import enforce
 
 
 def categorical(
     backend: Backend,
     next_stream: NextStream,
-    given: Distributions,
+    options: tuple[ArrayLike | None, ArrayLike | None, ArrayLike | None],
     draws: Size,
     dtype: DTypeLike | None,
     return_log_prob: bool,
-) -> Any:
-    each = shape_argument("draws", draws)
+) -> Array | tuple[Array, Array]:
+    given, each = read_one_of(*options, backend.device), shape_argument("draws", draws)
     dtype = dtype_argument(np.int32 if dtype is None else dtype)
     require_room(dtype, given.classes - 1, "a class index")
-    enforce(backend.device, given.rule)
+    backend.device.enforce(given.rule)
     flat, shape = (math.prod(given.batch), math.prod(each)), given.batch + each
     samples = backend.empty(shape, dtype)
-    if not flag("return_log_prob", return_log_prob):
-        backend.categorical(next_stream(), given.rows, samples.reshape(flat), None)
-        return unwrapped(samples)
-    log_prob = backend.empty(shape, given.dtype)
-    backend.categorical(next_stream(), given.rows, samples.reshape(flat), log_prob.reshape(flat))
-    return unwrapped(samples), unwrapped(log_prob)
+    logs = backend.empty(shape, given.dtype) if flag("return_log_prob", return_log_prob) else None
+    flat_logs = None if logs is None else logs.reshape(flat)
+    backend.categorical(next_stream(), given.rows, samples.reshape(flat), flat_logs)
+    backend.device.hand_back(options)
+    return unwrapped(samples) if logs is None else (unwrapped(samples), unwrapped(logs))

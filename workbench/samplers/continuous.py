@@ -4,22 +4,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
-from workbench.backends.protocol import Array, Backend, Device, Parameter, Screen
-from workbench.samplers.arguments import NextStream, Size, on_device, real
-from workbench.samplers.outputs import (
-    LARGEST,
-    apart_from,
-    float_dtype,
-    hand_back,
-    output,
-    result_shape,
-    unwrapped,
-    writable,
-)
-from workbench.samplers.rules import Rule, enforce, fetched, require
-from workbench.samplers.shard import Shard, narrowed
+from workbench.backends.protocol import Device, Parameter, Rule, Screen
+from workbench.samplers.elementwise import Elementwise
+from workbench.samplers.outputs import LARGEST, float_dtype
+from workbench.samplers.rules import require
 
 #: Just above sqrt(-2 log u) at the smallest u, which is 2**-33 or 2**-53, by the dtype's bytes.
 NORMAL_REACH = {2: 6.77, 4: 6.77, 8: 8.58}
@@ -27,19 +16,14 @@ NORMAL_REACH = {2: 6.77, 4: 6.77, 8: 8.58}
 
 def _rounded(value: Parameter, dtype: np.dtype[Any]) -> Parameter:
     """The nearest values of `dtype`, still held in float64. Infinite where they overflow."""
-    if on_device(value):  # its kernel rounds it
-        return value
     with np.errstate(all="ignore"):
-        if type(value) is float:
-            return float(dtype.type(value))
-        return value.astype(dtype, copy=False).astype(np.float64, copy=False)
+        if isinstance(value, np.ndarray):
+            return value.astype(dtype, copy=False).astype(np.float64, copy=False)
+        return float(dtype.type(value)) if type(value) is float else value  # a GPU rounds its own
 
 
 @np.errstate(all="ignore")
-def _check_bounds(
-    low: Parameter, high: Parameter, dtype: np.dtype[Any], device: Device | None
-) -> None:
-    low, high = fetched(low, device), fetched(high, device)
+def _check_bounds(dtype: np.dtype[Any], low: Parameter, high: Parameter) -> None:
     start, end = _rounded(low, dtype), _rounded(high, dtype)
     width = end - start
     sound = (width > 0) & (width < np.inf)
@@ -51,11 +35,19 @@ def _check_bounds(
         require(sound, "high - low must be finite in float64", low=low, high=high)
 
 
+def _bounds(
+    device: Device, dtype: np.dtype[Any], low: Parameter, high: Parameter
+) -> tuple[Parameter, ...]:
+    # The full checks cost more than a hundred draws, so the commonest parameters go round them.
+    if type(low) is float and type(high) is float and low == 0 and high == 1:
+        return low, high
+    screen = Screen("bounds", (low, high), (dtype.itemsize,))
+    device.enforce(Rule(partial(_check_bounds, dtype), (low, high), [screen]))
+    return _rounded(low, dtype), _rounded(high, dtype)
+
+
 @np.errstate(all="ignore")
-def _check_spread(
-    loc: Parameter, scale: Parameter, dtype: np.dtype[Any], device: Device | None
-) -> None:
-    loc, scale = fetched(loc, device), fetched(scale, device)
+def _check_spread(dtype: np.dtype[Any], loc: Parameter, scale: Parameter) -> None:
     reach, largest = NORMAL_REACH[dtype.itemsize], LARGEST[dtype]
     sound = (scale >= 0) & (abs(loc) + reach * scale <= largest)
     if sound is not True and not np.all(sound):
@@ -65,62 +57,15 @@ def _check_spread(
         require(sound, rule, loc=loc, scale=scale)
 
 
-# The full checks cost more than a hundred draws, so the commonest parameters go round them.
-def _is_standard(low: Parameter, high: Parameter) -> bool:
-    return type(low) is float and type(high) is float and low == 0 and high == 1
+def _spread(
+    device: Device, dtype: np.dtype[Any], loc: Parameter, scale: Parameter
+) -> tuple[Parameter, ...]:
+    if type(loc) is float and type(scale) is float and abs(loc) <= 1e3 and 0 <= scale <= 1e3:
+        return loc, scale  # these fit any dtype
+    screen = Screen("spread", (loc, scale), (NORMAL_REACH[dtype.itemsize], LARGEST[dtype]))
+    device.enforce(Rule(partial(_check_spread, dtype), (loc, scale), [screen]))
+    return loc, scale
 
 
-def _fits_any_dtype(loc: Parameter, scale: Parameter) -> bool:
-    return type(loc) is float and type(scale) is float and abs(loc) <= 1e3 and 0 <= scale <= 1e3
-
-
-def uniform(
-    backend: Backend,
-    next_stream: NextStream,
-    low: ArrayLike,
-    high: ArrayLike,
-    size: Size | None,
-    dtype: DTypeLike | None,
-    out: Array | None,
-    shard: Shard | None,
-) -> Any:
-    device = backend.device
-    start, end = real("low", low, device), real("high", high, device)
-    given = None if out is None else writable("out", out, device)
-    shape = result_shape(size, given, shard, low=start, high=end)
-    dtype = float_dtype(dtype, given)
-    result = output(backend, given, shape, dtype)
-    if not _is_standard(start, end):
-        screen = Screen("bounds", (start, end), (dtype.itemsize,))
-        enforce(device, Rule(partial(_check_bounds, start, end, dtype, device), (screen,)))
-        start, end = (apart_from(result, _rounded(bound, dtype), device) for bound in (start, end))
-    backend.uniform(narrowed(next_stream(), shard), start, end, result)
-    if device is not None:
-        hand_back(device, low, high, out)
-    return unwrapped(result, size is None) if out is None else out
-
-
-def normal(
-    backend: Backend,
-    next_stream: NextStream,
-    loc: ArrayLike,
-    scale: ArrayLike,
-    size: Size | None,
-    dtype: DTypeLike | None,
-    out: Array | None,
-    shard: Shard | None,
-) -> Any:
-    device = backend.device
-    centre, spread = real("loc", loc, device), real("scale", scale, device)
-    given = None if out is None else writable("out", out, device)
-    shape = result_shape(size, given, shard, loc=centre, scale=spread)
-    dtype = float_dtype(dtype, given)
-    result = output(backend, given, shape, dtype)
-    if not _fits_any_dtype(centre, spread):
-        screen = Screen("spread", (centre, spread), (NORMAL_REACH[dtype.itemsize], LARGEST[dtype]))
-        enforce(device, Rule(partial(_check_spread, centre, spread, dtype, device), (screen,)))
-        centre, spread = apart_from(result, centre, device), apart_from(result, spread, device)
-    backend.normal(narrowed(next_stream(), shard), centre, spread, result)
-    if device is not None:
-        hand_back(device, loc, scale, out)
-    return unwrapped(result, size is None) if out is None else out
+UNIFORM = Elementwise("uniform", float_dtype, _bounds)
+NORMAL = Elementwise("normal", float_dtype, _spread)

@@ -2,17 +2,16 @@
 
 import math
 import sys
-from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workbench.backends.protocol import Array, Backend, Device, Rows, Shape
-from workbench.samplers.arguments import as_array, on_device, real, show
-from workbench.samplers.rules import Rule, require, within
-
-Kind: TypeAlias = Literal["probs", "weights", "logits"]
+from workbench.backends.protocol import Array, Device, Form, Rows, Rule, Screen, Shape, Summary
+from workbench.formats import FORMATS, format_of
+from workbench.samplers.arguments import real, show
+from workbench.samplers.rules import require, within
 
 
 class Distributions(NamedTuple):
@@ -26,21 +25,19 @@ class Distributions(NamedTuple):
         return int(self.rows.values.shape[1])
 
 
-def _float_array(kind: Kind, value: ArrayLike, device: Device | None) -> Array:
-    array = as_array(kind, value, device)
+def _float_array(kind: Form, value: ArrayLike, device: Device) -> Array:
+    array = device.adopt(kind, value)
     if not array.ndim or not array.shape[-1]:
         if array.dtype.kind in "OUS":
             raise TypeError(f"{kind} must be an array of real numbers, but is {show(value)}")
         raise ValueError(
             f"{kind} must have a last axis of one or more classes, but has shape {array.shape}"
         )
-    if array.dtype.char in "efd" or array.dtype.name == "bfloat16":
+    if format_of(array.dtype):
         return array
     if array.dtype != bool:
         array = real(kind, value, device)
-    if device is not None and on_device(array):
-        return device.converted(array, np.dtype(np.float64), copy=False)
-    return array.astype(np.float64, copy=False)
+    return device.converted(array, np.dtype(np.float64))
 
 
 def _refuse_row(sound: Array, batch: Shape, message: str, found: Array | None = None) -> None:
@@ -55,15 +52,12 @@ def _refuse_row(sound: Array, batch: Shape, message: str, found: Array | None = 
 
 def _sum_tolerance(dtype: np.dtype[Any]) -> float:
     """The root of the dtype's epsilon: a real float32 softmax is off by hundreds of epsilons."""
-    return math.sqrt(2.0**-7 if dtype.name == "bfloat16" else np.finfo(dtype).eps)
+    return math.sqrt(FORMATS[dtype.type.__name__].epsilon)
 
 
 @np.errstate(all="ignore")
-def _check(
-    rows: Rows, minima: Array, sums: Array, batch: Shape, dtype: np.dtype[Any], advice: str
-) -> None:
-    kind, matrix, maxima = rows
-    values = matrix.reshape(*batch, matrix.shape[1])
+def _check(kind: Form, values: Array, summary: Summary, dtype: np.dtype[Any], advice: str) -> None:
+    (maxima, minima, sums), batch = summary, values.shape[:-1]
     if kind == "logits":
         if not (maxima < np.inf).all():
             require(values < np.inf, "logits must be finite or -inf", logits=values)
@@ -79,52 +73,38 @@ def _check(
         _refuse_row(abs(sums - 1) <= _sum_tolerance(dtype), batch, message, sums)
 
 
-def read_distributions(
-    kind: Kind,
-    value: ArrayLike,
-    backend: Backend,
-    advice: str = "pass weights= to have it normalised",
-) -> Distributions:
-    device = backend.device
+def _screens(kind: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Screen]:
+    (maxima, minima, sums), largest = summary, sys.float_info.max
+    yield within(maxima, -largest if kind == "logits" else math.ulp(0), largest)
+    if kind != "logits":
+        yield within(minima, 0, largest)
+    if kind == "probs":
+        yield within(sums, 1 - _sum_tolerance(dtype), 1 + _sum_tolerance(dtype))
+
+
+def read_distributions(kind: Form, value: ArrayLike, device: Device, advice: str) -> Distributions:
     array = _float_array(kind, value, device)
     batch, classes, dtype = array.shape[:-1], array.shape[-1], array.dtype
     working = np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
     result_dtype = np.dtype(np.float16) if dtype.char == "e" else working
-    flat = (math.prod(batch), classes)
+    values = device.converted(array, working)
+    matrix = values.reshape((math.prod(batch), classes))
+    summary = device.summarise(matrix, kind)
 
-    if device is None or not on_device(array):
-        with np.errstate(invalid="ignore"):
-            matrix = np.require(array, working, ["C", "A"]).reshape(flat)
-        maxima, minima, sums = backend.summarise(matrix, kind)
-        rows = Rows(kind, matrix, maxima)
-        rule = Rule(partial(_check, rows, minima, sums, batch, dtype, advice), ())
-        return Distributions(rows, batch, result_dtype, rule)
+    def check() -> None:  # no parameters, which would be quoted as float64
+        maxima, minima, sums = map(device.download, summary)
+        _check(kind, device.download(values), (maxima, minima, sums), dtype, advice)
 
-    matrix = device.converted(array, working, copy=False).reshape(flat)
-    maxima, minima, sums = device.summarise(matrix)
-    largest, tolerance = sys.float_info.max, _sum_tolerance(dtype)
-    screens = [within(maxima, -largest if kind == "logits" else math.ulp(0), largest)]
-    if kind != "logits":
-        screens.append(within(minima, 0, largest))
-    if kind == "probs":
-        screens.append(within(sums, 1 - tolerance, 1 + tolerance))
-
-    def check() -> None:
-        values, highest, lowest, totals = map(device.download, (matrix, maxima, minima, sums))
-        _check(Rows(kind, values, highest), lowest, totals, batch, dtype, advice)
-
-    return Distributions(Rows(kind, matrix, maxima), batch, result_dtype, Rule(check, (*screens,)))
+    rule = Rule(check, (), _screens(kind, summary, dtype))
+    return Distributions(Rows(kind, matrix, summary[0]), batch, result_dtype, rule)
 
 
 def read_one_of(
-    probs: ArrayLike | None,
-    weights: ArrayLike | None,
-    logits: ArrayLike | None,
-    backend: Backend,
+    probs: ArrayLike | None, weights: ArrayLike | None, logits: ArrayLike | None, device: Device
 ) -> Distributions:
-    options: dict[Kind, ArrayLike | None] = {"probs": probs, "weights": weights, "logits": logits}
+    options: dict[Form, ArrayLike | None] = {"probs": probs, "weights": weights, "logits": logits}
     given = {kind: value for kind, value in options.items() if value is not None}
     if len(given) != 1:
         got = " and ".join(given) or "none"
         raise TypeError(f"pass exactly one of probs, weights and logits, but got {got}")
-    return read_distributions(*given.popitem(), backend)
+    return read_distributions(*given.popitem(), device, "pass weights= to have it normalised")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from workbench.backends.protocol import Array, Backend, Shape, Stream
 from workbench.samplers.arguments import NextStream, entries_of, flag, shape_argument
 from workbench.samplers.mask import Mask, Settings, float_input, source_and_target
-from workbench.samplers.outputs import fits, hand_back
+from workbench.samplers.outputs import fits
 from workbench.samplers.shard import Shard, narrowed, of_noise, read_shard
 
 NoiseShape: TypeAlias = int | Sequence[int | None] | None
@@ -38,7 +38,7 @@ def local_noise(
 ) -> tuple[Shape, Shard | None]:
     """The shape of the decisions for an `x` of this shape, and their place in the global noise."""
     if shard is None:
-        return resolve_noise_shape(noise_shape, shape), None
+        return shape if noise_shape is None else resolve_noise_shape(noise_shape, shape), None
     if shape != read_shard(shard).shape:
         hint = "; pass x[shard.index]" if shape == shard.global_shape else ""
         raise ValueError(
@@ -72,7 +72,7 @@ def dropout(
     out: Array | None,
     return_mask: bool,
     shard: Shard | None,
-) -> Any:
+) -> tuple[Array, Mask | None]:
     values, return_mask = float_input(x, backend.device), flag("return_mask", return_mask)
     noise, own_noise = local_noise(noise_shape, values.shape, shard)
     source, target = source_and_target(backend, values, out)
@@ -83,13 +83,11 @@ def dropout(
     if not settings.training:
         backend.multiply(source, settings.factor, target)
     elif bits is None or count == values.size:
-        stream = narrowed(next_stream(), own_noise)
+        stream = next_stream() if shard is None else narrowed(next_stream(), own_noise)
         backend.dropout(stream, settings.threshold, source, settings.divisor, target, bits)
     else:
         backend.draw_mask(narrowed(next_stream(), own_noise), settings.threshold, count, bits)
         backend.apply_mask(bits, noise, source, settings.divisor, target)
-    if backend.device is not None:
-        hand_back(backend.device, x, out)
-
-    result = target if out is None else out
-    return (result, Mask._from_bits(backend.name, bits, noise, settings)) if return_mask else result
+    backend.device.hand_back((x, out))
+    mask = Mask._from_bits(backend.name, bits, noise, settings) if return_mask else None
+    return target if out is None else out, mask

@@ -1,16 +1,15 @@
 """A dropout mask, stored at one bit an element."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench import backends
-from workbench.backends.protocol import Array, Backend, Device, Shape
-from workbench.samplers.arguments import as_array, device_of, flag, on_device, real, shape_of, show
-from workbench.samplers.outputs import LARGEST, apart_from, fits, hand_back, output, writable
-from workbench.samplers.rules import Rule, enforce, fetched, probability, require, within
+from workbench.backends.protocol import Array, Backend, Device, Rule, Shape
+from workbench.samplers.arguments import flag, real, shape_of, show
+from workbench.samplers.outputs import LARGEST, fits, matching, writable
+from workbench.samplers.rules import require, require_probability, within
 
 _MODES = {
     "upscale_in_train": "upscale_in_train",
@@ -19,15 +18,15 @@ _MODES = {
 }
 
 
-def read_chance(name: str, value: ArrayLike, device: Device | None) -> float:
+def read_chance(name: str, value: ArrayLike, device: Device) -> float:
     if type(value) is float and 0 <= value <= 1:
         return value
     chance = real(name, value, device)
     if shape_of(chance):
         raise ValueError(f"{name} must be a single number, but has shape {chance.shape}")
-    chance = fetched(chance, device)
-    probability(name, chance, None).check()
-    return float(chance)
+    number = float(device.download(chance))
+    require_probability(name, number)
+    return number
 
 
 class Settings(NamedTuple):
@@ -38,7 +37,7 @@ class Settings(NamedTuple):
     training: bool
 
     @classmethod
-    def read(cls, rate: ArrayLike, mode: str, training: bool, device: Device | None) -> Self:
+    def read(cls, rate: ArrayLike, mode: str, training: bool, device: Device) -> Self:
         chance = read_chance("rate", rate, device)
         if not isinstance(mode, str) or mode not in _MODES:
             error = ValueError if isinstance(mode, str) else TypeError
@@ -61,19 +60,16 @@ class Settings(NamedTuple):
         return 1.0 if self.mode == "upscale_in_train" else 1 - self.rate
 
 
-def float_input(x: ArrayLike, device: Device | None, name: str = "x") -> Array:
-    array = as_array(name, x, device)
-    if device is None and array.dtype in LARGEST:
-        return array
-    dtype = array.dtype.newbyteorder("=")
-    if dtype not in LARGEST:
-        raise TypeError(
-            f"{name} must have dtype float16, float32 or float64, but has dtype {array.dtype}; "
-            "convert it first, for example with astype(np.float32)"
-        )
-    if array.dtype != dtype:
-        array = array.astype(dtype)
-    return array if device is None else device.upload(array)
+def float_input(x: ArrayLike, device: Device, name: str = "x") -> Array:
+    array = device.adopt(name, x)
+    if array.dtype not in LARGEST:
+        if (native := array.dtype.newbyteorder("=")) not in LARGEST:
+            raise TypeError(
+                f"{name} must have dtype float16, float32 or float64, but has dtype {array.dtype}; "
+                "convert it first, for example with astype(np.float32)"
+            )
+        array = array.astype(native)
+    return device.upload(array)
 
 
 def source_and_target(backend: Backend, x: Array, out: Array | None) -> tuple[Array, Array]:
@@ -81,25 +77,21 @@ def source_and_target(backend: Backend, x: Array, out: Array | None) -> tuple[Ar
     if out is None:
         return x, backend.empty(x.shape, x.dtype)
     device = backend.device
-    target = output(backend, writable("out", out, device), x.shape, x.dtype)
-    starts = {
-        array.ctypes.data if device is None else device.address(array) for array in (x, target)
-    }
-    in_place = len(starts) == 1 and target.strides == x.strides
-    return (x if in_place else apart_from(target, x, device)), target
+    target = matching(writable("out", out, device), x.shape, x.dtype)
+    in_place = device.address(target) == device.address(x) and target.strides == x.strides
+    return (x if in_place else device.apart_from(target, x)), target
 
 
-def _read_kept(kept: ArrayLike | None, device: Device | None) -> Array:
-    flags = as_array("kept", kept, device)
+def _read_kept(kept: ArrayLike | None, device: Device) -> Array:
+    flags = device.adopt("kept", kept)
     if flags.dtype.kind not in "biuf":
         raise TypeError(f"kept must be an array of booleans, but is {show(kept)}")
 
-    def check() -> None:
-        values = fetched(flags, device)
+    def check(values: Array) -> None:
         require((values == 0) | (values == 1), "kept must hold only 0 and 1", kept=values)
 
     if flags.dtype != bool:
-        enforce(device, Rule(check, (within(flags, 0, 1, whole=True),)))
+        device.enforce(Rule(check, (flags,), [within(flags, 0, 1, whole=True)]))
     return flags
 
 
@@ -123,21 +115,16 @@ class Mask:
         mode: str = "upscale_in_train",
         training: bool = True,
     ) -> None:
-        device = device_of(kept, rate)
+        self._backend = backends.needed_for(kept, rate)
+        device = backends.load(self._backend or "numpy").device
         self._settings = Settings.read(rate, mode, training, device)
         flags = _read_kept(True if kept is None and not self.training else kept, device)
-        self._backend = None if device is None else "cupy"
         self._shape = flags.shape
         self._bits: Array | None = None
         if self.training:
             # Rate 1 keeps nothing, whatever `kept` says.
-            if device is None:
-                self._bits = np.packbits(
-                    (flags != 0) & (self.rate < 1), axis=None, bitorder="little"
-                )
-            else:
-                self._bits = device.pack(flags if self.rate < 1 else 0.0, flags.shape)
-                hand_back(device, kept)
+            self._bits = device.pack(flags if self.rate < 1 else 0.0, flags.shape)
+            device.hand_back((kept,))
 
     @classmethod
     def _from_bits(cls, backend: str, bits: Array | None, shape: Shape, settings: Settings) -> Self:
@@ -147,39 +134,37 @@ class Mask:
 
     @property
     def rate(self) -> float:
+        """The chance of dropping that was asked for, not the share that was dropped."""
         return self._settings.rate
 
     @property
     def mode(self) -> str:
+        """Either "upscale_in_train" or "downgrade_in_infer", however that was spelled."""
         return self._settings.mode
 
     @property
     def training(self) -> bool:
+        """False if it drops nothing, and scales as its mode does in inference."""
         return self._settings.training
 
     @property
     def shape(self) -> Shape:
-        """The noise shape."""
+        """The noise shape: that of the decisions, which may be smaller than x's."""
         return self._shape
 
     @property
     def kept(self) -> Array:
         """A new bool array in the noise shape. All true for inference."""
-        if self._backend and (device := backends.load(self._backend).device):
-            return device.unpack(self._bits, self._shape)
-        if self._bits is None:
-            return np.ones(self._shape, bool)
-        flags = np.unpackbits(self._bits, count=math.prod(self._shape), bitorder="little")
-        return flags.view(bool).reshape(self._shape)
+        return backends.load(self._backend or "numpy").device.unpack(self._bits, self._shape)
 
     @property
     def nbytes(self) -> int:
         """The bytes that the stored bits take: none for inference."""
         return 0 if self._bits is None else self._bits.nbytes
 
-    def apply(self, x: ArrayLike, *, out: Array | None = None) -> Any:
+    def apply(self, x: ArrayLike, *, out: Array | None = None) -> Array:
         """Drop and scale `x`, whose shape the noise shape must broadcast to."""
-        backend = backends.load(self._backend or ("cupy" if on_device(x) else "numba"))
+        backend = backends.load(self._backend or backends.needed_for(x) or "numba")
         values = float_input(x, backend.device)
         if not fits(self._shape, values.shape):
             raise ValueError(
@@ -190,8 +175,7 @@ class Mask:
             backend.multiply(source, self._settings.factor, target)
         else:
             backend.apply_mask(self._bits, self._shape, source, self._settings.divisor, target)
-        if backend.device is not None:
-            hand_back(backend.device, x, out)
+        backend.device.hand_back((x, out))
         return target if out is None else out
 
     def __repr__(self) -> str:

@@ -1,38 +1,40 @@
 """The shape and dtype of a result, and the `out` array that receives it."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.backends.protocol import Array, Backend, Device, Parameter, Shape
-from workbench.samplers.arguments import Size, as_array, on_device, shape_argument, show
+from workbench.backends.host import on_gpu
+from workbench.backends.protocol import Array, Device, Shape
+from workbench.formats import BORROWED, FORMATS, format_of
+from workbench.samplers.arguments import Size, shape_argument, show
 from workbench.samplers.shard import Shard, read_shard
 
 #: The float dtypes that samplers give, each with its largest finite value.
-LARGEST = {np.dtype(t): float(np.finfo(t).max) for t in (np.float16, np.float32, np.float64)}
+LARGEST = {each.dtype: each.largest for name, each in FORMATS.items() if name not in BORROWED}
 _FLOAT64 = np.dtype(np.float64)
 
 
 def dtype_argument(dtype: DTypeLike) -> np.dtype[Any]:
+    if isinstance(dtype, str) and dtype in BORROWED:
+        return BORROWED[dtype].dtype
     try:
-        if isinstance(dtype, str) and dtype == "bfloat16":
-            import ml_dtypes
-
-            dtype = ml_dtypes.bfloat16
         return np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         raise TypeError(f"dtype must be a NumPy dtype, but is {show(dtype)}") from None
 
 
+@functools.cache
 def whole_number_limit(dtype: np.dtype[Any]) -> int:
     """`dtype` holds every whole number from 0 to this one exactly."""
     if dtype.kind in "iu":
         return int(np.iinfo(dtype).max)
-    if dtype.kind == "f":
+    if own := format_of(dtype):
+        return own.whole_numbers
+    if dtype.kind == "f":  # a long double, whose format depends on the machine
         return 2 << int(np.finfo(dtype).nmant)
-    if dtype.name == "bfloat16":
-        return 2**8
     raise TypeError(f"dtype must be an integer or float type, but is {dtype}")
 
 
@@ -52,13 +54,11 @@ def fits(shape: Shape, target: Shape) -> bool:
 
 
 def result_shape(
-    size: Size | None, out: Array | None, shard: Shard | None = None, **parameters: Parameter
+    size: Size | None, shapes: dict[str, Shape], out: Array | None, shard: Shard | None
 ) -> Shape:
-    """The shard's shape or `size`, else that of `out`, else the parameters' broadcast together."""
-    shapes = {}
-    for name, value in parameters.items():
-        if type(value) is not float:
-            shapes[name] = value.shape
+    """The shard's shape or `size`, else that of `out`, else the parameters' `shapes` broadcast."""
+    if type(size) is int and size >= 0 and not shapes and shard is None:  # the commonest call
+        return (size,)
     if shard is not None:
         source, shape = "the shard's shape", read_shard(shard).shape
         if size is not None:
@@ -67,9 +67,11 @@ def result_shape(
         source, shape = "size", shape_argument("size", size)
     elif out is not None:
         source, shape = "out's shape", out.shape
+    elif len(shapes) < 2:
+        return max(shapes.values(), default=())
     else:
         try:
-            return np.broadcast_shapes(*shapes.values()) if shapes else ()
+            return np.broadcast_shapes(*shapes.values())
         except ValueError:
             listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
             raise ValueError(f"{listed} do not broadcast together") from None
@@ -88,16 +90,18 @@ def _is_read_only(out: Any) -> bool:
         return False
 
 
-def writable(name: str, out: Any, device: Device | None) -> Array:
+def writable(name: str, out: Any, device: Device) -> Array:
     """Check that `out` is an array that can be written element by element."""
+    if type(out) is np.ndarray and out.flags.carray and device.holds(out):  # the commonest
+        return out
     if _is_read_only(out):
         raise ValueError(f"{name} is read-only")
-    if not on_device(out) and (device is not None or not isinstance(out, np.ndarray)):
+    if not device.holds(out) and not on_gpu(out):  # `adopt` has better words for the latter
         raise TypeError(
             f"{name} must be a NumPy array on a CPU backend and a device array on the GPU, "
             f"but is {show(out)}"
         )
-    array = as_array(name, out, device)
+    array = device.adopt(name, out)
     extent = array.dtype.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if array.size and length > 1 and stride < extent:
@@ -106,10 +110,7 @@ def writable(name: str, out: Any, device: Device | None) -> Array:
     return array
 
 
-def output(backend: Backend, out: Array | None, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """A new array, or `out` once it is known to match."""
-    if out is None:
-        return backend.empty(shape, dtype)
+def matching(out: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
     if out.dtype != dtype:
         raise TypeError(f"out must have dtype {dtype}, but has dtype {out.dtype}")
     if out.shape != shape:
@@ -130,26 +131,6 @@ def float_dtype(dtype: DTypeLike | None, out: Array | None) -> np.dtype[Any]:
     return result
 
 
-def apart_from(out: Array, source: Parameter, device: Device | None) -> Parameter:
-    """`source`, copied if writing to `out` could change it before it is read."""
-    if device is None:
-        overlaps = type(source) is not float and np.may_share_memory(out, source)
-        return source.copy() if overlaps else source
-    if on_device(source) and device.may_share_memory(out, source):
-        is_float = source.dtype in LARGEST
-        return device.converted(source, source.dtype if is_float else _FLOAT64, copy=True)
-    return source
-
-
-def hand_back(device: Device, *arguments: Any) -> None:
-    """End a call on a GPU, given its arguments as the caller passed them.
-
-    Its kernels may still be running, and another library must not yet read an output, nor
-    overwrite or free an input.
-    """
-    device.hand_back(filter(on_device, arguments))
-
-
-def unwrapped(result: Array, wanted: bool = True) -> Any:
-    """A 0-d host result as a scalar, where that is `wanted`. CuPy has no scalars."""
-    return result[()] if wanted and not result.ndim and isinstance(result, np.ndarray) else result
+def unwrapped(result: Array) -> Array:
+    """A 0-d host result as a scalar. CuPy has no scalars."""
+    return result[()] if not result.ndim and isinstance(result, np.ndarray) else result

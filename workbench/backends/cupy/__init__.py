@@ -1,11 +1,11 @@
 """The GPU backend: the CUDA C++ in kernels/, compiled and launched by CuPy."""
 
 import functools
-import importlib
 
 from workbench.backends.cupy.backend import CupyBackend
 from workbench.backends.cupy.card import Card, cuda_version
 from workbench.backends.protocol import Backend, BackendUnavailableError
+from workbench.interrupts import import_whole
 
 #: Before it, a kernel that is passed None gets a stray pointer in place of a null one.
 _OLDEST_CUPY = 14
@@ -25,7 +25,7 @@ def _unavailable(cause: str) -> BackendUnavailableError:
 def connect() -> Backend:
     """Return the backend once a kernel has run, or say which link in the chain is missing."""
     try:
-        cupy = importlib.import_module("cupy")
+        cupy = import_whole("cupy")
     except Exception as error:  # conda's raises TypeError if its environment is not activated
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         broken = f"CuPy fails to import: {error}\nIf it came from conda, activate its environment."

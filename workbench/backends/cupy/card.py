@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.backends.cupy import sources
+from workbench.backends.host import as_numpy, lost_gradient, on_gpu
 from workbench.backends.protocol import Array, Shape
 
 
@@ -61,11 +62,10 @@ class Card:
         self._kernels[kernel]((blocks,), (self.threads,), tuple(map(_argument, arguments)))
 
     def empty(self, shape: Shape, dtype: Any) -> Any:
-        if np.dtype(dtype).name not in sources.TYPES or not np.dtype(dtype).isnative:
+        dtype = np.dtype(dtype)
+        if dtype.name not in sources.TYPES or not dtype.isnative:
             raise TypeError(f"dtype {dtype} is not available on a GPU")
-        if (
-            math.prod(filter(None, shape)) * np.dtype(dtype).itemsize >= 2**63
-        ):  # CuPy would wrap round
+        if math.prod(filter(None, shape)) * dtype.itemsize >= 2**63:  # CuPy would wrap round
             raise ValueError(f"an array of shape {shape} is too big")
         return self.cupy.empty(shape, dtype)
 
@@ -81,7 +81,10 @@ class Card:
         return self.cupy.asarray(flat).reshape(array.shape)
 
     def download(self, array: Any) -> Array:
-        return np.asarray(array.get())
+        if not on_gpu(array):
+            return as_numpy(array)
+        own = array if isinstance(array, self.cupy.ndarray) else self.adopt("the array", array)
+        return np.asarray(own.get())
 
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
@@ -90,10 +93,7 @@ class Card:
         array = value
         if not isinstance(value, self.cupy.ndarray):
             if getattr(value, "requires_grad", False):
-                raise TypeError(
-                    f"{name} requires gradients, which would not reach it through this call; "
-                    f"pass {name}.detach()"
-                )
+                raise lost_gradient(name)
             # Either way, CuPy's stream waits for what the other library has queued.
             share = self.cupy.from_dlpack if hasattr(value, "__dlpack__") else self.cupy.asarray
             try:
@@ -119,7 +119,7 @@ class Card:
 
     def hand_back(self, values: Iterable[Any]) -> None:
         """DLPack orders our stream behind the lender's, and has no way to order it back."""
-        lent = [value for value in values if not isinstance(value, self.cupy.ndarray)]
+        lent = [each for each in values if on_gpu(each) and not isinstance(each, self.cupy.ndarray)]
         if not lent:
             return
         ours, torch = self.cupy.cuda.get_current_stream(), sys.modules.get("torch")

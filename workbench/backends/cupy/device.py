@@ -1,8 +1,9 @@
 """The GPU's side of checking arguments and handling arrays. See `protocol.Device`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,35 +11,69 @@ import numpy as np
 from workbench.backends.cupy import rows
 from workbench.backends.cupy.card import Card
 from workbench.backends.cupy.operands import is_contiguous, operand
-from workbench.backends.protocol import Array, Parameter, Screen, Shape
+from workbench.backends.host import on_gpu
+from workbench.backends.numpy import device as host
+from workbench.backends.protocol import Array, Form, Parameter, Rule, Screen, Shape, Summary
 
 
 class CupyDevice:
+    """Host input stays with the host, until a kernel needs it."""
+
+    holds = staticmethod(on_gpu)
+
     def __init__(self, card: Card) -> None:
         self._card = card
-        self.adopt, self.hand_back, self.address = card.adopt, card.hand_back, card.address
+        self.hand_back, self.address = card.hand_back, card.address
         self.upload, self.download = card.upload, card.download
-        self.summarise = partial(rows.summarise, card)
         self.gradient = partial(rows.gradient, card)
+
+    def adopt(self, name: str, value: Any) -> Array:
+        return (self._card if on_gpu(value) else host).adopt(name, value)
+
+    def summarise(self, matrix: Array, kind: Form) -> Summary:
+        return (
+            rows.summarise(self._card, matrix) if on_gpu(matrix) else host.summarise(matrix, kind)
+        )
 
     def _extent(self, array: Array) -> range:
         reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
         start = self.address(array) + sum(reach for reach in reaches if reach < 0)
         return range(start, start + sum(map(abs, reaches)) + array.dtype.itemsize)
 
-    def may_share_memory(self, first: Array, second: Array) -> bool:
-        a, b = self._extent(first), self._extent(second)
-        return a.start < b.stop and b.start < a.stop
+    def apart_from(self, out: Array, source: Parameter) -> Parameter:
+        if on_gpu(source):
+            a, b = self._extent(out), self._extent(source)
+            if a.start < b.stop and b.start < a.stop:
+                return self._copy(source, source.dtype if source.dtype.kind == "f" else np.float64)
+        return source
 
-    def converted(self, array: Array, dtype: np.dtype[Any], *, copy: bool) -> Array:
-        if not copy and array.dtype == dtype and is_contiguous(array):
-            return array
+    def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        if not on_gpu(array):
+            return host.converted(array, dtype)
+        return array if array.dtype == dtype and is_contiguous(array) else self._copy(array, dtype)
+
+    def _copy(self, array: Array, dtype: Any) -> Array:
         card = self._card
         result: Array = card.empty(array.shape, dtype)
         card.launch("convert", array.size, operand(card, array), operand(card, result), array.size)
         return result
 
-    def passes(self, screens: Sequence[Screen]) -> bool:
+    def enforce(self, *rules: Rule) -> None:
+        """Arrays cost one small read for all rules, and come to the host only if one is bad."""
+        remote = [[s for s in rule.screens if any(map(on_gpu, s.arrays))] for rule in rules]
+        passed = any(remote) and self._passes(chain(*remote))
+        for rule, screened in zip(rules, remote, strict=True):
+            if not (passed and screened):
+                rule.check(*map(self._fetched, rule.parameters))
+
+    def _fetched(self, value: Parameter) -> Parameter:
+        """A parameter as the host would have read it."""
+        if not on_gpu(value):
+            return value
+        array = host.converted(self.download(value), np.dtype(np.float64))
+        return array if array.ndim else float(array)
+
+    def _passes(self, screens: Iterable[Screen]) -> bool:
         card = self._card
         status = card.zeros((1,), np.uint32)
         for kernel, arrays, constants in screens:

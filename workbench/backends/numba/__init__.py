@@ -3,6 +3,7 @@
 import llvmlite
 import numba
 
+from workbench.backends.host import Host
 from workbench.backends.numba import threads
 from workbench.backends.numba.binomial import binomial
 from workbench.backends.numba.categorical import categorical
@@ -15,7 +16,7 @@ from workbench.backends.numba.uniform import bernoulli, uniform
 from workbench.backends.numba.weights import summarise
 
 name = "numba"
-device = None
+device = Host(summarise)
 
 
 def versions() -> dict[str, str]:
@@ -40,7 +41,6 @@ __all__ = [
     "multiply",
     "name",
     "normal",
-    "summarise",
     "uniform",
     "versions",
 ]

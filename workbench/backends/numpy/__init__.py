@@ -2,6 +2,7 @@
 
 from numpy import __version__, empty
 
+from workbench.backends.host import Host
 from workbench.backends.numpy.binomial import binomial
 from workbench.backends.numpy.categorical import categorical, summarise
 from workbench.backends.numpy.dropout import apply_mask, draw_mask, dropout, multiply
@@ -11,7 +12,7 @@ from workbench.backends.numpy.philox import bits
 from workbench.backends.numpy.uniform import bernoulli, uniform
 
 name = "numpy"
-device = None
+device = Host(summarise)
 
 
 def versions() -> dict[str, str]:
@@ -32,7 +33,6 @@ __all__ = [
     "multiply",
     "name",
     "normal",
-    "summarise",
     "uniform",
     "versions",
 ]

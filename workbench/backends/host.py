@@ -1,0 +1,138 @@
+"""The host as a device: arrays of any library in its memory, handled by NumPy."""
+
+import math
+import reprlib
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from workbench.backends.protocol import Array, Form, Parameter, Rows, Rule, Shape, Summary
+from workbench.formats import BORROWED
+
+_DLPACK_HOST_MEMORY = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def on_gpu(value: Any) -> bool:
+    """Whether `value` is an array, of any library, in a GPU's memory."""
+    if value is None or isinstance(value, (float, np.ndarray)):
+        return False
+    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):  # saves a CUDA call
+        return True
+    if _is_tensor(value):  # PyTorch has devices that DLPack cannot name
+        return not (value.is_cpu or value.is_meta)
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] not in _DLPACK_HOST_MEMORY
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def as_numpy(value: Any) -> Array:
+    """Any library's host array, sharing its memory."""
+    if type(value) is np.ndarray or not _is_tensor(value):
+        return np.asarray(value)
+    tensor = value.detach().resolve_neg()
+    if own := BORROWED.get(str(tensor.dtype).removeprefix("torch.")):  # it can cross only as bits
+        bits = tensor.view(getattr(sys.modules["torch"], f"int{own.bits}"))
+        return np.asarray(bits).view(own.dtype)
+    return np.asarray(tensor)
+
+
+def lost_gradient(name: str) -> TypeError:
+    return TypeError(
+        f"{name} requires gradients, which would not reach it through this call; "
+        f"pass {name}.detach()"
+    )
+
+
+def _gradient(rows: Rows, picked: Array) -> Array:
+    """`picked` holds, for each class, the sum of the incoming gradients of its draws."""
+    values, maxima = rows.values.astype(np.float64), rows.maxima[:, None]
+    pulled = picked.sum(axis=1, keepdims=True)
+    if rows.kind == "logits":
+        weights = np.exp(values - maxima)
+        return np.asarray(picked - pulled * weights / weights.sum(axis=1, keepdims=True))
+    if rows.kind == "probs":
+        return np.where(picked == 0, 0, picked / values)
+    # The plain sum of huge weights overflows, and so do both terms for tiny ones.
+    unit = np.minimum(maxima, 1).astype(np.float64)
+    direct = np.where(picked == 0, 0, picked / (values / unit))
+    shared = pulled / (values / maxima).sum(axis=1, keepdims=True) / (maxima / unit)
+    return np.asarray((direct - shared) / unit)
+
+
+class Host:
+    """See `protocol.Device`. Each CPU backend brings its own way to summarise rows."""
+
+    download = staticmethod(as_numpy)
+
+    def __init__(self, summarise: Callable[[Array, Form], Summary]) -> None:
+        self.summarise = summarise
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, np.ndarray)
+
+    def adopt(self, name: str, value: Any) -> Array:
+        if type(value) is np.ndarray:
+            return value
+        if on_gpu(value):
+            raise TypeError(
+                f"{name} is a {type(value).__name__} on a GPU, but this backend runs on the CPU; "
+                "use backend='cupy', or copy it to the host first"
+            )
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array, whose mask would be lost; fill it first")
+        if _is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+            raise lost_gradient(name)
+        try:
+            return as_numpy(value)
+        except ValueError as error:
+            raise ValueError(f"{name} must be rectangular, but is {reprlib.repr(value)}") from error
+        except (TypeError, RuntimeError) as error:  # sparse, float8, traced, or a list of such
+            raise TypeError(f"{name} cannot be read as an array of numbers: {error}") from error
+
+    def hand_back(self, values: Iterable[Any]) -> None:
+        """The host's kernels have ended when they return."""
+
+    def upload(self, array: Array) -> Array:
+        return array
+
+    def address(self, array: Array) -> int:
+        return array.ctypes.data
+
+    def apart_from(self, out: Array, source: Parameter) -> Parameter:
+        overlaps = type(source) is not float and np.may_share_memory(out, source)
+        return source.copy() if overlaps else source
+
+    def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+            return array
+        with np.errstate(invalid="ignore"):  # a signalling NaN is refused by name later
+            return array.astype(dtype, order="C")
+
+    def enforce(self, *rules: Rule) -> None:
+        for check, parameters, _ in rules:
+            check(*parameters)
+
+    def pack(self, kept: Parameter, shape: Shape) -> Array:
+        flags = np.not_equal(kept, 0, out=np.empty(shape, bool))
+        return np.packbits(flags, axis=None, bitorder="little")
+
+    def unpack(self, mask: Array | None, shape: Shape) -> Array:
+        if mask is None:
+            return np.ones(shape, bool)
+        flags = np.unpackbits(mask, count=math.prod(shape), bitorder="little")
+        return flags.view(bool).reshape(shape)
+
+    def gradient(
+        self, rows: Rows, samples: Parameter, incoming: Parameter, base: Parameter, out: Array
+    ) -> None:
+        entries = rows.entries(samples)
+        pulls = np.broadcast_to(incoming, entries.shape).ravel()
+        picked = np.bincount(entries.ravel(), pulls, rows.values.size).reshape(rows.values.shape)
+        gradient = _gradient(rows, picked).reshape(out.shape)
+        out[...] = out + gradient if base is out else gradient
