@@ -109,6 +109,31 @@ def test_a_header_of_numbers_never_fails_a_fair_die(names, column, size):
     assert check(*arguments, "--header").exit_code == (0 if size == 600 else 3)
 
 
+@pytest.mark.parametrize(
+    ("title", "width"),
+    [("Die rolls", 1), ("Rolls", 1), ("# Rolls", 1), ("Lab 3\nRolls\n", 1), ("Rolls, run 3", 2)],
+)
+def test_a_title_over_a_header_of_numbers_never_fails_a_fair_die(tmp_path, title, width):
+    rolls = pd.DataFrame(np.random.default_rng(0).integers(1, 7, (600, width)))
+    (tmp_path / "die.csv").write_text(f"{title}\n{rolls.to_csv(index=False)}", newline="")
+    arguments = ["die.csv", "randint(1, 7)", "--decimal", ".", *["--column", "all"] * (width > 1)]
+    result = check(*arguments)
+    assert result.exit_code == 2
+    assert all(words in result.stderr for words in ("('0", "--header", "--no-header"))
+    assert check(*arguments, "--no-header").exit_code == 1
+    assert check(*arguments, "--header", "--report", "die.json").exit_code == 0
+    assert wb.Report.load("die.json").n == rolls.size
+
+
+@pytest.mark.parametrize(
+    ("first", "options"), [(7, []), (7, ["--header"]), (0, ["--column", "face", "--header"])]
+)
+def test_an_impossible_first_value_under_a_sure_header_fails(first, options):
+    rolls = [first, *np.random.default_rng(0).integers(1, 7, 600)]
+    pd.Series(rolls, name="face").to_csv("die.csv", index=False)
+    assert check("die.csv", "randint(1, 7)", *options).exit_code == 1
+
+
 def test_a_header_of_numbers_over_labels():
     sides = np.random.default_rng(0).choice(["H", "T"], 600)
     pd.Series(sides).to_csv("coin.csv", index=False)

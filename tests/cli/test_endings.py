@@ -59,3 +59,4 @@ def test_help_shows_no_python_types(command):
     result = CliRunner().invoke(app, [command, "--help"])
     assert result.exit_code == 0
     assert not re.search(r"<(bool|list)|\[\[", result.stdout)
+    assert not re.search(r"--\S+ <", result.stdout)

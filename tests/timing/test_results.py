@@ -86,6 +86,19 @@ def test_dollar_signs_in_a_run_stay_text(tmp_path):
     assert len(list(tmp_path.glob("*.png"))) == 4
 
 
+def test_bench_counts_the_contenders_that_dropped_out_and_shows_other_notes(tmp_path):
+    results, failure = timing.recorded(), "JAX failed at bits, 100: the compiler is too slow"
+    results.notes.append(failure)
+    results.save(tmp_path / "run.json")
+    shown = CliRunner().invoke(app, ["bench", "--load", tmp_path / "run.json"]).stdout
+    assert f"{len(results.dropped)} slow contenders were left out" in shown
+    assert failure in shown
+    assert "to time beyond" not in shown
+    for last in results.dropped:
+        own = results.select(work=last.work, library=last.library, way=last.way)
+        assert last.size == max(m.size for m in own) < results.sizes(last.work)[-1]
+
+
 def test_a_run_that_lacks_a_work_says_so():
     ax = timing.plot_times(timing.Results.load(STORED), "dropout-half-zeros", axes())
     assert ax.texts[0].get_text() == "This run did not time dropout-half-zeros."

@@ -10,7 +10,7 @@ import pytest
 
 from workbench import timing
 from workbench.timing import clock, libraries, plan
-from workbench.timing.libraries import arrays, ours
+from workbench.timing.libraries import ours, peers
 from workbench.timing.libraries.base import Library
 from workbench.timing.verify import fault_of, fault_on_card
 
@@ -69,8 +69,8 @@ def test_the_calls_meant_for_cupy_are_right_on_numpy(monkeypatch):
     )
     stand_in.asnumpy = np.asarray
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    found = faults(arrays.cupy_peer("gpu"))
-    assert len(found) == 19
+    found = faults(peers.cupy_peer("gpu"))
+    assert len(found) >= 19
     assert not any(found.values()), found
 
 

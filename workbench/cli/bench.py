@@ -1,7 +1,7 @@
 """`workbench bench`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 Names = list[str] | None
 
 
+def _repeated(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{meaning}; may be repeated.")
+
+
 def _print(results: "Results") -> None:
     console = Console(highlight=False, markup=False)
     for device in results.devices:
@@ -29,8 +33,7 @@ def _print(results: "Results") -> None:
             )
         for work in results.works:
             if standing := results.standing(work, device):
-                ours, peer, copy, target = standing
-                ratio = peer and peer.median / ours.median
+                (ours, peer, copy, target), ratio = standing, standing.speedup
                 table.add_row(
                     work,
                     f"{ours.size:,}",
@@ -44,11 +47,10 @@ def _print(results: "Results") -> None:
     wrong = {(m.contender, m.work): m.fault for m in results.measurements if m.fault}
     for (contender, work), fault in wrong.items():
         console.print(f"Not ranked: {contender} is wrong at {work}: {fault}")
-    if dropped := sum("too slow" in note for note in results.notes):
-        console.print(f"{dropped} slow contenders were left out at the larger sizes.")
-    for note in results.notes:
-        if "too slow" not in note:
-            console.print(note)
+    if results.dropped:
+        console.print(f"{len(results.dropped)} slow contenders were left out at the larger sizes.")
+    for note in results.other_notes:
+        console.print(note)
 
 
 def _check_targets(output: Path | None, plots: Path | None) -> None:
@@ -68,18 +70,10 @@ def _check_targets(output: Path | None, plots: Path | None) -> None:
 
 def bench(
     quick: Annotated[bool, typer.Option("--quick", help="Small sizes and few rounds.")] = False,
-    work: Annotated[
-        Names, typer.Option(help="Such as dropout or normal-float32; may be repeated.")
-    ] = None,
-    size: Annotated[
-        list[int] | None, typer.Option(help="Values in a call; may be repeated.")
-    ] = None,
-    backend: Annotated[
-        Names, typer.Option(help=f"One of {', '.join(backends.NAMES)}; may be repeated.")
-    ] = None,
-    peer: Annotated[
-        Names, typer.Option(help="NumPy, SciPy, PyTorch, JAX or cupy.random; may be repeated.")
-    ] = None,
+    work: Annotated[Names, _repeated("NAME", "Such as dropout or normal-float32")] = None,
+    size: Annotated[list[int] | None, _repeated("N", "Values in a call")] = None,
+    backend: Annotated[Names, _repeated("NAME", f"One of {', '.join(backends.NAMES)}")] = None,
+    peer: Annotated[Names, _repeated("NAME", "NumPy, SciPy, PyTorch, JAX or cupy.random")] = None,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the results as JSON.")
     ] = None,

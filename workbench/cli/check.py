@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from workbench.cli.outcome import AlphaOption, ReportOption, bad_input, check_options, finish
+from workbench.formats import FORMATS
 
 
 def _step_or_dtype(rounding: str) -> float | str:
@@ -22,36 +23,40 @@ def check(
     law: Annotated[
         str,
         typer.Option(
+            "--law",
+            metavar="LAW",
             help="A SciPy law such as 'norm(0, 1)', 'normal' for any mean and deviation, a list of "
-            "probabilities, or a dict from labels to probabilities."
+            "probabilities, or a dict from labels to probabilities.",
         ),
     ],
     column: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="NAME",
             help="The name or number (from 1) of the column or .npz array to test; may be "
-            "repeated. 'all' reads every cell of a text file, line by line."
+            "repeated. 'all' reads every cell of a text file, line by line.",
         ),
     ] = None,
     counts: Annotated[
-        str | None, typer.Option(help="The column or array that says how often each value came.")
+        str | None, typer.Option(metavar="NAME", help="The column or array of how often each came.")
     ] = None,
     decimal: Annotated[
-        str | None, typer.Option(help="The decimal mark of a text file: '.' or ','.")
+        str | None,
+        typer.Option(metavar="MARK", help="The decimal mark of a text file: '.' or ','."),
     ] = None,
     thousands: Annotated[
-        str | None, typer.Option(help="The mark that groups digits, as in 1,204.")
+        str | None, typer.Option(metavar="MARK", help="What groups digits, as in 1,204.")
     ] = None,
     header: Annotated[
         bool | None,
         typer.Option("--header/--no-header", help="Whether the first row names the columns."),
     ] = None,
     encoding: Annotated[
-        str, typer.Option(help="That of a text file, such as cp1252 or utf-16 from Excel.")
+        str, typer.Option(metavar="NAME", help="Of a text file, such as Excel's cp1252 or utf-16.")
     ] = "UTF-8",
     rounding: Annotated[
         str | None,
-        typer.Option(help="The step (0.01) or dtype (float32) that the values were rounded to."),
+        typer.Option(metavar="TO", help="The step (0.01) or dtype (float32) they were rounded to."),
     ] = None,
     unordered: Annotated[
         bool, typer.Option("--unordered", help="The order means nothing, as in a sorted file.")
@@ -68,7 +73,7 @@ def check(
     from workbench.cli.reading.first_row import judge_unless_header_decides
     from workbench.cli.reading.law import read_law
     from workbench.cli.reading.request import Request, printable
-    from workbench.validation.reports.findings import Finding
+    from workbench.validation.reports.findings import note
 
     with bad_input():
         check_options(alpha, report)
@@ -84,7 +89,7 @@ def check(
             encoding=encoding,
             labels=written.labels,
             row_length=written.row_length,
-            bfloat16=rounding == "bfloat16",
+            float_format=FORMATS.get(rounding or ""),
         )
         data = read_file(file, request)
         judge = partial(
@@ -97,6 +102,6 @@ def check(
         result = judge_unless_header_decides(data, judge)
 
     origin = ", ".join(filter(None, [printable(file.name), data.part]))
-    notes = [Finding("file", "note", " ".join(data.notes))] if data.notes else []
+    notes = [note("file", " ".join(data.notes))] if data.notes else []
     result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
     finish(result, report)

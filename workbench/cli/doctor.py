@@ -7,18 +7,16 @@ import typer
 from rich.console import Console
 
 import workbench
-from workbench import backends, golden
+from workbench import backends
 from workbench.generator import Generator
 
 
-def _differing_hashes(backend: str) -> list[str]:
+def _hashes_match(backend: str) -> dict[str, bool]:
+    from workbench.golden import HASHES, fingerprint
+
     generator = partial(Generator, backend=backend)
     with Console(stderr=True).status(f"{backend}: sampling, and compiling on a first run"):
-        return [
-            name
-            for name, known in golden.HASHES.items()
-            if golden.fingerprint(name, generator) != known
-        ]
+        return {name: fingerprint(name, generator) == known for name, known in HASHES.items()}
 
 
 def doctor() -> None:
@@ -35,9 +33,10 @@ def doctor() -> None:
             continue
         versions = backends.load(name).versions()
         print(f"\n{name}: " + ", ".join(f"{part} {version}" for part, version in versions.items()))
-        if differing := _differing_hashes(name):
+        matches = _hashes_match(name)
+        if differing := [call for call, match in matches.items() if not match]:
             sound = False
             print(f"  WRONG: {len(differing)} golden hashes differ: {', '.join(differing)}")
         else:
-            print(f"  all {len(golden.HASHES)} golden hashes match")
+            print(f"  all {len(matches)} golden hashes match")
     raise typer.Exit(0 if sound else 1)

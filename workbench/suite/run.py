@@ -1,10 +1,11 @@
-"""Runs the sweep on some backends, and sums it up in one report."""
+"""Runs the catalogue's cases on some backends, and sums it up in one report."""
 
 from collections.abc import Callable, Iterable, Sequence
 
+from workbench.backends import to_host
+from workbench.catalogue import ENTRIES
+from workbench.catalogue.entry import SuiteCase
 from workbench.generator import Generator
-from workbench.samplers.arguments import to_host
-from workbench.suite.cases import Case, all_cases
 from workbench.validation.battery.alpha import combined, read_alpha
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.check import check
@@ -42,13 +43,14 @@ def validate(
     *,
     n: int = 1_000_000,
     alpha: float = ALPHA,
-    progress: Callable[[list[Case]], Iterable[Case]] = iter,
+    progress: Callable[[list[SuiteCase]], Iterable[SuiteCase]] = iter,
 ) -> Report:
     """Check every case on each backend, and compare each backend's bits with the reference's.
 
     Backends that give the same bits share one row, since their tests would be the same.
     """
-    alpha, cases, backends = read_alpha(alpha), all_cases(n), list(dict.fromkeys(backends))
+    alpha, backends = read_alpha(alpha), list(dict.fromkeys(backends))
+    cases = [case for entry in ENTRIES.values() for case in entry.cases(n)]
     tests = len(cases) * len(backends)
     streams = Generator(seed, backend=REFERENCE).spawn(len(cases))
     differing: dict[str, list[str]] = {name: [] for name in backends if name != REFERENCE}

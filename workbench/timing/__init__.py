@@ -6,23 +6,28 @@
 'NumPy'
 """
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING
 
 from workbench.timing.plan import run
 from workbench.timing.results import Measurement, Results, recorded
 from workbench.timing.works import WORKS
 
+if TYPE_CHECKING:
+    from workbench.timing.charts import plot_scaling as plot_scaling
+    from workbench.timing.charts import plot_speedups as plot_speedups
+    from workbench.timing.charts import plot_throughput as plot_throughput
+    from workbench.timing.charts import plot_times as plot_times
+
 _CHARTS = ("plot_scaling", "plot_speedups", "plot_throughput", "plot_times")
 __all__ = ["WORKS", "Measurement", "Results", "recorded", "run"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """The charts load on first use, so that a machine without Matplotlib can still record."""
     if name not in _CHARTS:
         raise AttributeError(f"module 'workbench.timing' has no attribute {name!r}")
-    from workbench.timing import charts
-
-    return getattr(charts, name)
+    return getattr(importlib.import_module("workbench.timing.charts"), name)
 
 
 def __dir__() -> list[str]:

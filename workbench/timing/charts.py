@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -47,7 +46,8 @@ def _absence(results: Results | None, device: str | None, work: str | None) -> s
     return None
 
 
-def _source(ax: Axes, results: Results, device: str, label: str) -> None:
+def _finish(ax: Axes, results: Results, device: str | None, label: str) -> None:
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=11)
     ax.set_xlabel(_literal(f"{label}\n({results.machine(device)}, {results.date})"))
 
 
@@ -85,26 +85,29 @@ def _against_size(
     ax.set(xscale="log", yscale="log")
     ax.yaxis.set_major_formatter(_PLAIN_NUMBERS)
     ax.yaxis.set_minor_formatter(NullFormatter())
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=11)
-    _source(ax, results, device, "values in one call; bands span the middle half of the rounds")
+    _finish(ax, results, device, "values in one call; bands span the middle half of the rounds")
 
 
-def _standing(results: Results, work: str, device: str) -> str:
-    size = results.sizes(work, device)[-1]
-    peer, ratio = results.best(work, size, "peer", device), results.speedup(work, size, device)
-    return f": {ratio:.1f}× {_literal(peer.library)}'s speed at {size:,}" if peer and ratio else ""
+def _lead(ratio: float | None, peer: Measurement | None) -> str:
+    return f"{ratio:.1f}× {_literal(peer.library)}" if ratio and peer else ""
 
 
 def plot_times(
     results: Results | None, work: str, ax: Axes | None = None, *, device: str | None = None
 ) -> Axes:
-    """The time of a call against its size. `device` defaults to the run's first."""
+    """The time of a call against its size, in each library's fastest way at that size.
+
+    Here and in the other plots, `device` defaults to the run's first, and `results` may be None.
+    """
     absence, ax = _absence(results, device, work), _axes(ax)
     if absence or results is None:
         return _say(ax, absence or "")
     device = device or results.devices[0]
     _against_size(ax, results, work, device, lambda size, seconds: seconds * 1e3)
-    ax.set(ylabel="milliseconds a call", title=WORKS[work].title + _standing(results, work, device))
+    size, title = results.sizes(work, device)[-1], WORKS[work].title
+    if lead := _lead(results.speedup(work, size, device), results.best(work, size, "peer", device)):
+        title += f": {lead}'s speed at {size:,}"
+    ax.set(ylabel="milliseconds a call", title=title)
     return ax
 
 
@@ -125,39 +128,21 @@ def plot_throughput(
     return ax
 
 
-class _Rank(NamedTuple):
-    ours: Measurement
-    peer: Measurement
-    speedup: float
-    target: float | None
-
-
-def _ranking(results: Results, device: str | None) -> list[_Rank]:
-    standings = [results.standing(work, device) for work in WORKS if work != EXPERIMENT]
-    return [
-        _Rank(s.ours, s.peer, s.peer.median / s.ours.median, s.target)
-        for s in standings
-        if s and s.peer
-    ]
-
-
 def plot_speedups(
     results: Results | None, ax: Axes | None = None, *, device: str | None = None
 ) -> Axes:
-    """For each work, how many times as fast as the best peer we are, with any target."""
+    """For each work, how many times as fast as the best peer we are, at its `Results.standing`."""
     absence = _absence(results, device, None)
-    rows = _ranking(results, device) if results and not absence else []
+    standings = [results.standing(w, device) for w in WORKS if results and w != EXPERIMENT]
+    rows = [standing for standing in standings if standing and standing.peer]
     ax = _axes(ax, 1.6 + 0.36 * max(len(rows), 5))
     if not rows or results is None:
         return _say(ax, absence or "This run has no peer to compare with.")
-    device, places = device or results.devices[0], -np.arange(len(rows))
-    ratios = [row.speedup for row in rows]
+    places, ratios = -np.arange(len(rows)), [row.speedup for row in rows if row.speedup]
     ax.barh(places, ratios, color=[plots.colour_of(row.ours.library) for row in rows], height=0.7)
-    for place, row in zip(places, rows, strict=True):
-        text = f"{row.speedup:.1f}× {_literal(row.peer.library)}"
-        ax.annotate(
-            text, (max(row.speedup, row.target or 1), place), (7, -4), textcoords="offset points"
-        )
+    for place, ratio, row in zip(places, ratios, rows, strict=True):
+        text, end = _lead(ratio, row.peer), max(ratio, row.target or 1)
+        ax.annotate(text, (end, place), (7, -4), textcoords="offset points")
     if targets := [(r.target, place) for r, place in zip(rows, places, strict=True) if r.target]:
         style = {"marker": "|", "markersize": 20, "markeredgewidth": 3, "linestyle": ""}
         ax.plot(*zip(*targets, strict=True), color=plots.ORANGE, label="target", **style)  # type: ignore[arg-type]
@@ -167,9 +152,8 @@ def plot_speedups(
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter(_PLAIN_NUMBERS)
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=11)
     ax.set_title(f"At these sizes we lead in {sum(r > 1 for r in ratios)} of {len(rows)} works")
-    _source(ax, results, device, "times as fast as the best peer")
+    _finish(ax, results, device, "times as fast as the best peer")
     return ax
 
 
@@ -200,11 +184,10 @@ def plot_scaling(
     middles = np.arange(len(sizes)) * (len(names) + 1) + (len(names) - 1) / 2
     ax.set_xticks(middles, [f"{size:,}" for size in sizes])
     ax.margins(y=0.1)
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=11)
     ratio = results.speedup(EXPERIMENT, sizes[-1], device)
     title = f": fused is {ratio:.1f}× as fast as the best" if ratio else ""
     ax.set(ylabel="milliseconds for dropout", title=f"Multiply or divide{title}")
-    _source(ax, results, device, "float32 elements")
+    _finish(ax, results, device, "float32 elements")
     return ax
 
 

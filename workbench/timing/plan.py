@@ -12,13 +12,14 @@ import numpy as np
 
 import workbench
 from workbench import backends as all_backends
+from workbench.catalogue.work import Job
 from workbench.samplers.arguments import integer
 from workbench.timing import libraries, machine, precompile
 from workbench.timing.clock import FULL, QUICK, Call, Clock, event_clock, race, wall_clock
 from workbench.timing.libraries.base import Library
-from workbench.timing.results import Measurement, Results
+from workbench.timing.results import Measurement, Results, dropped_after
 from workbench.timing.verify import fault_of, fault_on_card
-from workbench.timing.works import EXPERIMENT, EXPERIMENT_SIZES, QUICK_SIZES, WORKS, Job
+from workbench.timing.works import EXPERIMENT, EXPERIMENT_SIZES, QUICK_SIZES, WORKS
 
 SIZES = {"cpu": (100, 1000, 10**4, 10**5, 10**6, 2**22, 2**24)}
 SIZES["gpu"] = (100, 10**4, 10**5, 10**6, 2**22, 2**24, 2**28)
@@ -59,8 +60,7 @@ class _Series:
         close = last.nanoseconds <= _CLOSE * min(rivals, default=0)
         if last.nanoseconds * size < limit * 1e9 or close or last.size < 2**13:
             return False
-        note = f"{last.contender} is too slow at {self.work} to time beyond {last.size:,} values."
-        self.notes.append(note)
+        self.notes.append(dropped_after(last))
         return True
 
     def _fault(self, library: Library, job: Job, call: Call, ordered: bool) -> str | None:
@@ -114,12 +114,12 @@ class _Series:
         return rows
 
 
-def _chosen(kind: str, given: Iterable[str] | None, known: Collection[str]) -> list[str]:
+def _chosen(what: str, given: Iterable[str] | None, known: Collection[str]) -> list[str]:
     names = list(known if given is None else [given] if isinstance(given, str) else given)
     by_lower_case = {name.lower(): name for name in known}
     for name in names:
         if str(name).lower() not in by_lower_case:
-            raise ValueError(f"{kind} must be one of {', '.join(known)}, but is {name!r}")
+            raise ValueError(f"{what} must be one of {', '.join(known)}, but is {name!r}")
     return list(dict.fromkeys(by_lower_case[name.lower()] for name in names))
 
 
@@ -130,14 +130,10 @@ def _read_sizes(sizes: Iterable[int]) -> list[int]:
     return whole
 
 
-def _sizes(work: str, device: str, quick: bool, given: list[int] | None) -> list[int]:
-    if given:
-        wanted: Iterable[int] = given
-    elif work == EXPERIMENT:
-        wanted = EXPERIMENT_SIZES[:1] if quick else EXPERIMENT_SIZES
-    else:
-        wanted = QUICK_SIZES if quick else {*SIZES[device], WORKS[work].headline}
-    return sorted(wanted)
+def _usual_sizes(work: str, device: str, quick: bool) -> list[int]:
+    if work == EXPERIMENT:
+        return list(EXPERIMENT_SIZES[:1] if quick else EXPERIMENT_SIZES)
+    return sorted(QUICK_SIZES if quick else {*SIZES[device], WORKS[work].headline})
 
 
 def _fields(backends: list[str], peers: list[str], notes: list[str]) -> dict[str, list[Library]]:
@@ -162,6 +158,8 @@ def run(
     """Time `works`, names from `WORKS`, on our `backends` and beside the installed `peers`.
 
     Each defaults to all that there are. `quick` takes three small sizes and fewer rounds.
+    A size counts the values of the work's largest array, and is rounded to whole rows. A peer that
+    is missing, fails or is too slow is named in the result's `notes`; an error of ours is raised.
     `progress` is given the list of (device, work, size), and yields its entries.
     """
     works, peers = _chosen("work", works, WORKS), _chosen("peer", peers, libraries.PEERS)
@@ -176,13 +174,13 @@ def run(
         raise ValueError("there is nothing to time: name at least one work and one backend")
 
     compile_ahead = quick and "numba" in backends and len(works) == len(WORKS)
-    with precompile.meanwhile(works) if compile_ahead else contextlib.nullcontext():
+    with precompile.meanwhile() if compile_ahead else contextlib.nullcontext():
         fields = _fields(backends, peers, notes)
     if quick and any(library.name == "JAX" for own in fields.values() for library in own):
         notes.append("A quick run times JAX at the largest size only, and not at counts.")
     series = {
         (device, work): _Series(
-            work, device, _sizes(work, device, quick, given_sizes), present, quick, notes
+            work, device, given_sizes or _usual_sizes(work, device, quick), present, quick, notes
         )
         for device, present in fields.items()
         for work in works

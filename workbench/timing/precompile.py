@@ -21,18 +21,13 @@ def _call_once(works: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def meanwhile(works: list[str]) -> Iterator[None]:
+def meanwhile() -> Iterator[None]:
     """Another process fills the disk cache. If it fails, this one compiles at the first call."""
-    command = [
-        sys.executable,
-        "-m",
-        __name__,
-        *(work for work in works if work in _SLOW_TO_COMPILE),
-    ]
+    command = [sys.executable, "-m", __name__, *_SLOW_TO_COMPILE]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL):
         yield
-        _call_once([work for work in works if work not in _SLOW_TO_COMPILE])
+        _call_once([work for work in WORKS if work not in _SLOW_TO_COMPILE])
 
 
 if __name__ == "__main__":

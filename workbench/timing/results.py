@@ -52,8 +52,13 @@ class Measurement:
 
     @property
     def nanoseconds(self) -> float:
-        """For each value."""
+        """The median, for each value."""
         return self.median / self.size * 1e9
+
+
+def dropped_after(last: Measurement) -> str:
+    """The note on a contender that dropped out. It is part of the file format, so it is fixed."""
+    return f"{last.contender} is too slow at {last.work} to time beyond {last.size:,} values."
 
 
 class Standing(NamedTuple):
@@ -64,10 +69,17 @@ class Standing(NamedTuple):
     copy: Measurement | None
     target: float | None
 
+    @property
+    def speedup(self) -> float | None:
+        return self.peer.median / self.ours.median if self.peer else None
+
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """One run. `notes` say what was left out, and why."""
+    """One run. `notes` say what was left out, and why.
+
+    `devices` ("cpu", "gpu") and `works` list what it has, in the order that they were timed.
+    """
 
     date: str
     hardware: dict[str, str]
@@ -84,6 +96,18 @@ class Results:
     def works(self) -> list[str]:
         return list(dict.fromkeys(m.work for m in self.measurements))
 
+    @property
+    def dropped(self) -> list[Measurement]:
+        """The last measurement of each contender that was too slow to go on."""
+        by_note = {dropped_after(m): m for m in self.measurements}
+        return [by_note[note] for note in self.notes if note in by_note]
+
+    @property
+    def other_notes(self) -> list[str]:
+        """The notes that `dropped` does not account for."""
+        known = set(map(dropped_after, self.dropped))
+        return [note for note in self.notes if note not in known]
+
     def select(self, **fields: Any) -> list[Measurement]:
         """The right measurements with these fields. A field given as None may have any value.
 
@@ -98,6 +122,7 @@ class Results:
         ]
 
     def sizes(self, work: str, device: str | None = None) -> list[int]:
+        """Those with a right measurement, rising, and by default on any device."""
         return sorted({m.size for m in self.select(work=work, device=device)})
 
     def best(
@@ -108,7 +133,7 @@ class Results:
         return min(entries, key=lambda m: m.median, default=None)
 
     def speedup(self, work: str, size: int, device: str | None = None) -> float | None:
-        """How many times as fast as the best peer our best backend is."""
+        """How many times as fast as the best peer our best backend is; None if one is missing."""
         ours, peer = (self.best(work, size, role, device) for role in ("ours", "peer"))
         return peer.median / ours.median if ours and peer else None
 
@@ -141,7 +166,7 @@ class Results:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write JSON, with a line for each measurement."""
+        """Write JSON, with a line for each measurement. A failure leaves the old file as it was."""
         content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(self)}
         rows = ",\n".join(f"  {json.dumps(row)}" for row in content.pop("measurements"))
         head = json.dumps(content, indent=1).removesuffix("\n}")
@@ -149,6 +174,7 @@ class Results:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote. A damaged or newer file is a ValueError that names the cause."""
         try:
             content = json.loads(Path(path).read_bytes())
         except (ValueError, RecursionError) as error:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.protocol import Array
-from workbench.timing.works import Job, Work, WrongOutputError
+from workbench.catalogue.work import Job, Work, WrongOutputError
+from workbench.timing.clock import Call
 from workbench.validation.check import check
 
 #: A full run makes about a thousand checks.
@@ -41,40 +42,13 @@ def _windows(draws: Array) -> Array:
 def fault_of(
     work: Work,
     job: Job,
-    call: Callable[[], Any],
-    to_host: Callable[[Any], Array],
+    call: Call,
+    as_array: Callable[[Any], Array],
     *,
     ordered: bool = True,
+    fetch: Callable[[Array], Array] = np.asarray,
 ) -> str | None:
     """Why the output is wrong, or None. `ordered` adds the slower tests of independence."""
-    return _fault(work, job, lambda: _read(job, call(), to_host), np.asarray, ordered)
-
-
-def fault_on_card(
-    work: Work,
-    job: Job,
-    call: Callable[[], Any],
-    detach: Callable[[Any], Any],
-    *,
-    ordered: bool = True,
-) -> str | None:
-    """`fault_of`, with CuPy's own kernels going over the output. Only the windows cross the bus."""
-    cupy = importlib.import_module("cupy")
-
-    def outputs() -> list[Array]:
-        return _read(job, call(), lambda output: cupy.from_dlpack(detach(output)))
-
-    there = job if job.x is None else job._replace(x=cupy.asarray(job.x))
-    return _fault(work, there, outputs, cupy.asnumpy, ordered)
-
-
-def _fault(
-    work: Work,
-    job: Job,
-    next_outputs: Callable[[], list[Array]],
-    fetch: Callable[[Array], Array],
-    ordered: bool,
-) -> str | None:
     parts: list[Array] = []
     beginnings, draws, deadline = set(), 0, time.monotonic() + _PATIENCE_SECONDS
     try:
@@ -83,7 +57,7 @@ def _fault(
             or draws < _LEAST_DRAWS
             or (draws < _ENOUGH_DRAWS and time.monotonic() < deadline)
         ):
-            outputs = next_outputs()
+            outputs = _read(job, call(), as_array)
             beginnings.add(fetch(outputs[0][:_WINDOW]).tobytes())
             parts.append(fetch(_windows(work.evidence(job, outputs))))
             draws += len(parts[-1])
@@ -93,3 +67,19 @@ def _fault(
         return "every call gives the same values"
     failures = check(np.concatenate(parts), job.law, alpha=ALPHA, ordered=ordered).failures
     return failures[0].message if failures else None
+
+
+def fault_on_card(
+    work: Work, job: Job, call: Call, detach: Callable[[Any], Any], *, ordered: bool = True
+) -> str | None:
+    """`fault_of`, with CuPy's own kernels going over the output. Only the windows cross the bus."""
+    cupy = importlib.import_module("cupy")
+    there = job if job.x is None else job._replace(x=cupy.asarray(job.x))
+    return fault_of(
+        work,
+        there,
+        call,
+        lambda y: cupy.from_dlpack(detach(y)),
+        ordered=ordered,
+        fetch=cupy.asnumpy,
+    )

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from workbench.cli.reading.arrays import read_npy, read_npz
+from workbench.cli.reading.numpy_files import read_npy, read_npz
 from workbench.cli.reading.request import Data, Request, printable
 
 _READERS = {".npy": read_npy, ".npz": read_npz}

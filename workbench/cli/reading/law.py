@@ -3,8 +3,7 @@
 import ast
 import difflib
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from scipy import stats
 
@@ -34,8 +33,7 @@ _FAMILIES = {
 }
 
 
-@dataclass(frozen=True)
-class WrittenLaw:
+class WrittenLaw(NamedTuple):
     law: Any
     labels: frozenset[str] = frozenset()  # its outcomes, if they are words
     row_length: int = 1  # the numbers in one draw

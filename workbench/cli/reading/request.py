@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from workbench.formats import FORMATS, FloatFormat
+
 _MOST_SHOWN_CHARACTERS = 60
 _MOST_LISTED = 8
 
@@ -17,10 +19,11 @@ class Request:
     decimal: str | None = None  # None reads a point, but stops where a comma could be meant
     labels: frozenset[str] = frozenset()  # the law's outcomes, if they are words
     row_length: int = 1  # the numbers in one draw, which is K for a multinomial
-    bfloat16: bool = False
+    bfloat16: bool = False  # short for that `float_format`
     thousands: str | None = None
     header: bool | None = None  # None takes a row of words, but no row of numbers
     encoding: str = "UTF-8"
+    float_format: FloatFormat | None = None  # of an array that was saved without its type
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -32,6 +35,8 @@ class Request:
             )
         if self.thousands == ".":
             object.__setattr__(self, "decimal", ",")
+        if self.bfloat16:
+            object.__setattr__(self, "float_format", FORMATS["bfloat16"])
         try:
             "".encode(self.encoding)
         except LookupError:

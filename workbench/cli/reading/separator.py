@@ -7,7 +7,7 @@ from itertools import islice
 from workbench.cli.reading.cells import is_comment, is_value
 from workbench.cli.reading.request import Request
 
-HEAD_ROWS = 200  # the layout is decided on these, and every later row must keep to it
+HEAD_ROWS = 200  # the outline is decided on these, and every later row must keep to it
 
 _MOST_CELLS_WEIGHED = 256
 _QUOTED = re.compile(r'"[^"]*"')

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from workbench.cli.reading.columns import Columns
 from workbench.cli.reading.request import Request, quoted
-from workbench.cli.reading.rows import Rows
+from workbench.cli.reading.text_file import RowBlock
 
 _STATISTICS: dict[str, list[Callable[..., Any]]] = {
     **{word: [np.sum] for word in ("total", "totals", "grand total", "sum")},
@@ -35,7 +35,7 @@ class Suspect(NamedTuple):
         return ValueError(f"line {self.line}: {cause}")
 
 
-def find_suspects(rows: Rows, above: int, columns: Columns, request: Request) -> list[Suspect]:
+def find_suspects(rows: RowBlock, above: int, columns: Columns, request: Request) -> list[Suspect]:
     near, suspects = rows.cells[:, : min(max(columns.values) + 2, columns.width)], []
     found = pd.Index(near.ravel(), object).isin(_WORDS.keys() - request.labels)
     for row, column in np.argwhere(found.reshape(near.shape)).tolist():

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from workbench.cli.reading.cells import is_numeric
 from workbench.cli.reading.request import Request, quoted
-from workbench.cli.reading.rows import TextFile
 from workbench.cli.reading.separator import HEAD_ROWS
+from workbench.cli.reading.text_file import TextFile
 
 _MOST_HEAD_CELLS = 2**21
 
@@ -37,7 +37,7 @@ def _head(file: TextFile) -> list[Row]:
     return head
 
 
-class Layout:
+class Outline:
     """Decided on the first rows, of which the lower half is taken to show the table's shape."""
 
     def __init__(self, file: TextFile, request: Request) -> None:
@@ -48,6 +48,7 @@ class Layout:
         self._width = mode(len(row.cells) for row in table[len(table) // 2 :])
         self._length = max(self._width, mode(row.length for row in table[len(table) // 2 :]))
 
+        self._first_data = next((i for i, row in enumerate(self._rows) if self._is_data(row)), None)
         header, start = self._split()
         self.header = None if header is None else self._rows[header]
         self.titles = self._rows[: start if header is None else header]
@@ -72,7 +73,7 @@ class Layout:
 
     @property
     def header_advice(self) -> str:
-        if self.header is not None or self._request.header is not None:
+        if self._request.header is not None or (self.header and not self._may_be_under_title()):
             return ""
         return f". If line {self.first_rows[0].line} is a header, pass --header"
 
@@ -107,9 +108,19 @@ class Layout:
             return False
         return len(upper.cells) > 1 or " " not in upper.cells[0]
 
+    def _may_be_under_title(self) -> bool:
+        """Whether the data starts like pandas' header, under what may be a title or a header."""
+        start = self._first_data
+        if not start or not self._rows[start].is_numbering() or self._request.names - {"all"}:
+            return False
+        above = self._rows[start - 1]
+        return len(above.cells) == 1 or " " in self._file.line(above.line)
+
     def _split(self) -> tuple[int | None, int]:
         """The indices of the header, if there is one, and of the first row of data."""
-        rows, request = self._rows, self._request
+        rows, request, start = self._rows, self._request, self._first_data
+        if start and request.header is not None and self._may_be_under_title():
+            return (start, start + 1) if request.header else (None, start)
         if request.header is False:
             table = (i for i, row in enumerate(rows) if self._spans(row) or self._is_data(row))
             return None, next((i for i in table if not rows[i].comment), 0)
@@ -117,11 +128,10 @@ class Layout:
         padded = [i for i in named if rows[i].length >= self._width]  # over side cells
         for header in [*filter(self._could_be_header, named), *padded]:
             return header, header + 1
-        start = next((i for i, row in enumerate(rows) if self._is_data(row)), None)
         if start is None:
-            kind = "the law's labels" if request.labels else "numbers"
+            wanted = "the law's labels" if request.labels else "numbers"
             raise ValueError(
-                f"no row of {kind} was found up to line {self._file.cite(rows[-1].line)}"
+                f"no row of {wanted} was found up to line {self._file.cite(rows[-1].line)}"
             )
         if rows[start].is_numbering(skipped=1):
             return start, start + 1

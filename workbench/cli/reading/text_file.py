@@ -27,15 +27,15 @@ _WIDE_OR_ZEROED = re.compile("[\0\r\n]\0")  # UTF-16 without its mark, or a bloc
 _WIDEST_FRAME = 2**14
 
 
-class Rows(NamedTuple):
+class RowBlock(NamedTuple):
     lines: NDArray[np.int64]  # where each row starts
     cells: Cells  # padded with ""
     lengths: NDArray[np.int64]  # without that padding
 
-    def where(self, kept: NDArray[np.bool_]) -> "Rows":
-        return Rows(self.lines[kept], self.cells[kept], self.lengths[kept])
+    def where(self, kept: NDArray[np.bool_]) -> "RowBlock":
+        return RowBlock(self.lines[kept], self.cells[kept], self.lengths[kept])
 
-    def filled(self, width: int | None = None) -> "Rows":
+    def filled(self, width: int | None = None) -> "RowBlock":
         """Those that are not blank. A lone "" is how pandas writes a missing value."""
         return self.where((self.cells[:, :width] != "").any(axis=1) | (self.lengths == 1))
 
@@ -125,7 +125,7 @@ class TextFile:
         ):
             yield frame.to_numpy(copy=True)
 
-    def blocks(self) -> Iterator[Rows]:
+    def blocks(self) -> Iterator[RowBlock]:
         """Every row from the top, many at a time."""
         start = 1
         try:
@@ -135,7 +135,7 @@ class TextFile:
                 if "\n" in "".join(cells.ravel().tolist()):  # within quotes
                     heights += ["".join(row).count("\n") for row in cells.tolist()]
                 cells[present] = np.frompyfunc(str.strip, 1, 1)(cells[present])
-                yield Rows(start + heights.cumsum() - heights, cells, present.sum(axis=1))
+                yield RowBlock(start + heights.cumsum() - heights, cells, present.sum(axis=1))
                 start += int(heights.sum())
         except (csv.Error, pd.errors.ParserError) as error:
             closed = re.compile(f'"[^"]*"(?=["{self._mark}\n])')

@@ -6,16 +6,15 @@ import struct
 import tokenize
 import zipfile
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from workbench.cli.reading.request import Data, Request, listed, quoted
+from workbench.formats import FORMATS
 from workbench.validation.values.sources import MAX_VALUES
 
 MOST_BYTES = 2**30
@@ -24,8 +23,7 @@ _MOST_HEADER_BYTES = 2**14
 _ZIP_ENTRY = struct.Struct("<26xHH")  # ends with the lengths of its name and its extra field
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(NamedTuple):
     shape: tuple[int, ...]
     order: Literal["C", "F"]
     dtype: np.dtype[Any]
@@ -35,13 +33,13 @@ class _Header:
 def _usable_dtype(dtype: np.dtype[Any], request: Request) -> np.dtype[Any]:
     if dtype.hasobject:
         raise ValueError("it holds Python objects, which are never unpickled; save plain numbers")
-    if dtype == np.dtype("V2"):
-        if not request.bfloat16:
-            raise ValueError(
-                "it holds untyped 2-byte values; for bfloat16, pass --rounding bfloat16"
-            )
-        dtype = np.dtype(ml_dtypes.bfloat16)
-    elif dtype.kind not in "biufU":
+    for each in FORMATS.values():  # NumPy saves another library's floats as plain bytes
+        if each.library != "numpy" and dtype == np.dtype(f"V{each.bits // 8}"):
+            if each != request.float_format:
+                advice = f"for {each.name}, pass --rounding {each.name}"
+                raise ValueError(f"it holds untyped {dtype.itemsize}-byte values; {advice}")
+            return each.dtype
+    if dtype.kind not in "biufU":
         raise ValueError(f"it holds {quoted(str(dtype))}, not real numbers or Unicode labels")
     return dtype
 

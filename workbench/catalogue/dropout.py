@@ -1,0 +1,159 @@
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from operator import methodcaller as call
+from typing import Any
+
+import numpy as np
+
+from workbench.backends.protocol import Array
+from workbench.catalogue.entry import FLOATS, Cases, SuiteCase, per_float, ramp, stats
+from workbench.catalogue.work import Job, Work, WrongOutputError
+
+RATE = 0.3
+KEEP = 1 - RATE
+
+GOLDEN = per_float(
+    "dropout",
+    lambda rng, dtype: (
+        rng.dropout(ramp(dtype)[0], 0.3),
+        rng.dropout(ramp(dtype)[1], 0.6, noise_shape=(1, None)),
+    ),
+    *("1b4e6a87a8512f1e", "e145da01763cbba8", "2d211d6579069ace"),
+)
+
+
+def _decisions(kept_value: Array, y: Array) -> Array:
+    """1 for an exact kept value, 0 for a dropped one, and the impossible class 2 for others."""
+    return np.where(y == 0, 0, np.where(y == kept_value, 1, 2))
+
+
+def cases(n: int) -> Cases:
+    grid = np.linspace(1, 2, n // 100 * 100).reshape(-1, 100)
+    for dtype, rate in product(FLOATS, (0.01, 0.5, 0.9)):
+        x = grid.astype(dtype)
+        kept = (x.astype(np.promote_types(dtype, np.float32)) / (1 - rate)).astype(dtype)
+        draw, view = call("dropout", x, rate), partial(_decisions, kept)
+        yield SuiteCase(f"dropout({rate}) {dtype}", draw, [rate, 1 - rate], view)
+
+    x = grid.astype(np.float32)
+    draw = call("dropout", x.T, 0.3, mode="downgrade_in_infer")
+    yield SuiteCase("dropout, transposed, unscaled", draw, [0.3, 0.7], partial(_decisions, x.T))
+
+    def in_row(y: Array) -> Array:
+        return np.asarray(_decisions(x * 2, y).sum(axis=1))
+
+    yield SuiteCase("dropout, kept in a row", call("dropout", x), stats.binom(100, 0.5), in_row)
+    draw = call("dropout", x, noise_shape=(None, 1))
+    yield SuiteCase("dropout of whole rows", draw, [0.5, 0.5], lambda y: in_row(y) / 100)
+
+
+def _activations(size: int) -> Job:
+    x = 1 + np.random.default_rng(1).random(size, np.float32)
+    return Job(size, (size,), "float32", stats.bernoulli(KEEP), x)
+
+
+def _rectified(size: int) -> Job:
+    """As after a ReLU. A zero can take another path through a divider, or through a branch."""
+    job = _activations(size)
+    job.x[1:] *= np.random.default_rng(5).integers(0, 2, size - 1, bool)  # never all zeros
+    return job
+
+
+def _kept(job: Job, outputs: list[Array]) -> Array:
+    """Every output, the gradient too, must be x dropped by one mask and scaled."""
+    kept: Array = outputs[0] != 0
+    expected = job.x / np.float32(KEEP) * kept
+    if not all((abs(output - expected) <= 1e-6 * expected).all() for output in outputs):
+        raise WrongOutputError("its values are not x * mask / (1 - rate)")
+    return kept
+
+
+def _masked(x: Any, mask: Any) -> Any:
+    y = x * mask
+    y *= 1 / KEEP  # in place, as is ordinary
+    return y
+
+
+def _jax_dropout(jax: Any, key: Any, x: Any) -> Any:
+    return jax.numpy.where(jax.random.bernoulli(key, KEEP, x.shape), x / KEEP, 0)
+
+
+def _our_passes(rng: Any, job: Job) -> tuple[Any, Any]:
+    y, mask = rng.dropout(job.x, RATE, return_mask=True)
+    return y, mask.apply(job.x)
+
+
+def _array_passes(rng: Any, job: Job) -> tuple[Any, Any]:
+    mask = rng.random(job.size, "float32") >= RATE
+    return _masked(job.x, mask), _masked(job.x, mask)
+
+
+def _torch_passes(torch: Any, job: Job) -> tuple[Any, Any]:
+    leaf = job.x.detach().requires_grad_()
+    y = torch.nn.functional.dropout(leaf, RATE)
+    return y, *torch.autograd.grad(y, leaf, job.x)
+
+
+def _jax_passes(jax: Any, key: Any, job: Job) -> tuple[Any, Any]:
+    y, backward = jax.vjp(partial(_jax_dropout, jax, key), job.x)
+    return y, *backward(job.x)
+
+
+def _array_scaling(divide: bool, rng: Any, job: Job) -> Any:
+    mask = job.xp.floor(rng.random(job.size, "float32") + KEEP)
+    if divide:
+        mask /= KEEP
+    else:
+        mask *= 1 / KEEP
+    mask *= job.x
+    return mask
+
+
+def _torch_scaling(divide: bool, torch: Any, job: Job) -> Any:
+    mask = torch.rand(job.size, device=job.device).add_(KEEP).floor_()
+    return (mask.div_(KEEP) if divide else mask.mul_(1 / KEEP)).mul_(job.x)
+
+
+_DROPOUT = Work(
+    "dropout float32",
+    _activations,
+    target=5,
+    evidence=_kept,
+    ours=lambda rng, job: rng.dropout(job.x, RATE),
+    numpy_and_cupy={
+        "x * mask": lambda rng, job: _masked(job.x, rng.random(job.size, "float32") >= RATE)
+    },
+    torch={"dropout": lambda torch, job: torch.nn.functional.dropout(job.x, RATE)},
+    jax=lambda jax, key, job: _jax_dropout(jax, key, job.x),
+)
+_DIVIDES = {"multiply": False, "divide": True}
+WORKS = {
+    "dropout": _DROPOUT,
+    "dropout-half-zeros": replace(
+        _DROPOUT,
+        title="dropout, half zeros",
+        job=_rectified,
+        evidence=lambda job, outputs: _kept(job, outputs)[job.x != 0],
+    ),
+    "dropout-gradient": Work(
+        "dropout, then its gradient",
+        _activations,
+        target=4,
+        evidence=_kept,
+        value_bytes=8,
+        ours=_our_passes,
+        numpy_and_cupy={"x * mask": _array_passes},
+        torch={"autograd": _torch_passes},
+        jax=_jax_passes,
+    ),
+    "scaling": Work(
+        "multiply against divide",
+        _activations,
+        headline=8_000_000,
+        evidence=_kept,
+        ours=_DROPOUT.ours,
+        numpy_and_cupy={way: partial(_array_scaling, divide) for way, divide in _DIVIDES.items()},
+        torch={way: partial(_torch_scaling, divide) for way, divide in _DIVIDES.items()},
+    ),
+}
