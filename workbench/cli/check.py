@@ -38,7 +38,7 @@ def check(
         ),
     ] = None,
     counts: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column or array of how often each came.")
+        str | None, typer.Option(metavar="NAME", help="The column or array that counts each value.")
     ] = None,
     decimal: Annotated[
         str | None,
@@ -56,7 +56,7 @@ def check(
     ] = "UTF-8",
     rounding: Annotated[
         str | None,
-        typer.Option(metavar="TO", help="The step (0.01) or dtype (float32) they were rounded to."),
+        typer.Option(metavar="TO", help="The step (0.01) or dtype (float32) of rounded values."),
     ] = None,
     unordered: Annotated[
         bool, typer.Option("--unordered", help="The order means nothing, as in a sorted file.")
