@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from workbench import backends
 from workbench.backends.locks import fork_safe_lock
-from workbench.backends.protocol import Array, Stream
+from workbench.backends.protocol import Array, Floats, Stream
 from workbench.samplers import categorical, continuous, counts, dropout
 from workbench.samplers.arguments import Size, integer, show
 from workbench.samplers.dropout import NoiseShape
@@ -154,15 +154,9 @@ class Generator:
     ) -> np.floating[Any]: ...
     @overload
     def uniform(
-        self,
-        low: ArrayLike = 0.0,
-        high: ArrayLike = 1.0,
-        size: Size | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-        out: Array | None = None,
-        shard: Shard | None = None,
-    ) -> Array: ...
+        self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size | None = None
+    ) -> NDArray[np.float64]: ...
+    @overload
     def uniform(
         self,
         low: ArrayLike = 0.0,
@@ -172,7 +166,17 @@ class Generator:
         dtype: DTypeLike | None = None,
         out: Array | None = None,
         shard: Shard | None = None,
-    ) -> np.floating[Any] | Array:
+    ) -> Floats: ...
+    def uniform(
+        self,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> np.floating[Any] | Floats:
         """Uniform values low + u (high - low), never equal to `high`.
 
         The bounds are rounded to the dtype and the results are rounded down, so the end values
@@ -193,15 +197,9 @@ class Generator:
     ) -> np.floating[Any]: ...
     @overload
     def normal(
-        self,
-        loc: ArrayLike = 0.0,
-        scale: ArrayLike = 1.0,
-        size: Size | None = None,
-        *,
-        dtype: DTypeLike | None = None,
-        out: Array | None = None,
-        shard: Shard | None = None,
-    ) -> Array: ...
+        self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size | None = None
+    ) -> NDArray[np.float64]: ...
+    @overload
     def normal(
         self,
         loc: ArrayLike = 0.0,
@@ -211,7 +209,17 @@ class Generator:
         dtype: DTypeLike | None = None,
         out: Array | None = None,
         shard: Shard | None = None,
-    ) -> np.floating[Any] | Array:
+    ) -> Floats: ...
+    def normal(
+        self,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> np.floating[Any] | Floats:
         """Normal values loc + scale z, by Box-Muller.
 
         |z| reaches 6.76 in float16 and float32, and 8.57 in float64. Parameters that could
@@ -292,7 +300,7 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: Literal[True],
-    ) -> tuple[Array, Array]: ...
+    ) -> tuple[Array, Floats]: ...
     @overload
     def categorical(
         self,
@@ -303,7 +311,7 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: bool,
-    ) -> Array | tuple[Array, Array]: ...
+    ) -> Array | tuple[Array, Floats]: ...
     def categorical(
         self,
         probs: ArrayLike | None = None,
@@ -313,7 +321,7 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: bool = False,
-    ) -> Array | tuple[Array, Array]:
+    ) -> Array | tuple[Array, Floats]:
         """Class indices, with replacement. Parameters of shape batch + (K,) give batch + draws.
 
         Pass one of `probs` (rows sum to 1), `weights` (any scale) and `logits` (-inf rules a
@@ -343,7 +351,7 @@ class Generator:
         out: Array | None = None,
         return_mask: Literal[False] = False,
         shard: Shard | None = None,
-    ) -> Array: ...
+    ) -> Floats: ...
     @overload
     def dropout(
         self,
@@ -356,7 +364,7 @@ class Generator:
         out: Array | None = None,
         return_mask: Literal[True],
         shard: Shard | None = None,
-    ) -> tuple[Array, Mask]: ...
+    ) -> tuple[Floats, Mask]: ...
     @overload
     def dropout(
         self,
@@ -369,7 +377,7 @@ class Generator:
         out: Array | None = None,
         return_mask: bool,
         shard: Shard | None = None,
-    ) -> Array | tuple[Array, Mask]: ...
+    ) -> Floats | tuple[Floats, Mask]: ...
     def dropout(
         self,
         x: ArrayLike,
@@ -381,7 +389,7 @@ class Generator:
         out: Array | None = None,
         return_mask: bool = False,
         shard: Shard | None = None,
-    ) -> Array | tuple[Array, Mask]:
+    ) -> Floats | tuple[Floats, Mask]:
         """Set each element of `x` to +0 with probability `rate`, even a NaN.
 
             mode                  training               inference

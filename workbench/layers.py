@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 from numpy.typing import ArrayLike
 
 from workbench import backends
-from workbench.backends.protocol import Array, Backend, Device, Shape, Stream
+from workbench.backends.protocol import Array, Backend, Device, Floats, Shape, Stream
 from workbench.generator import Generator, read_position, require_format
 from workbench.samplers import dropout
 from workbench.samplers.arguments import entries_of, flag, integer, shape_argument, show
@@ -183,7 +183,7 @@ class Dropout:
 
     def forward(
         self, x: ArrayLike, *, out: Array | None = None, shard: Shard | None = None
-    ) -> Array:
+    ) -> Floats:
         """Drop and scale `x`, and keep the mask for `backward`. `out=x` works in place."""
         if isinstance(shard, Shard) and not self._rng._seeded:
             raise ValueError(
@@ -205,7 +205,7 @@ class Dropout:
 
     __call__ = forward
 
-    def backward(self, grad: ArrayLike, *, out: Array | None = None) -> Array:
+    def backward(self, grad: ArrayLike, *, out: Array | None = None) -> Floats:
         """The gradient in the latest forward pass's input, at the rate and mode of that pass."""
         if self._last is None:
             raise RuntimeError("backward needs the mask of a forward pass; call forward first")

@@ -5,7 +5,6 @@ tests/gpu/test_cupy_calls.py holds these parts against the real CuPy.
 """
 
 import math
-import re
 import struct
 from functools import partial
 from types import SimpleNamespace
@@ -103,6 +102,26 @@ def kernel_argument(value):
     return value.dtype.kind, value.tobytes()
 
 
+class Kernel:
+    def __init__(self, cupy, name):
+        self.cupy, self.name = cupy, name
+
+    def __call__(self, grid, block, args):
+        launch = (self.name, *grid, *block, list(map(kernel_argument, args)))
+        self.cupy.stream.submit(partial(self.cupy.process.launch, *launch))
+
+
+class Module:
+    def __init__(self, cupy, code, name_expressions):
+        self.cupy, self.code, self.templates = cupy, code, name_expressions or ()
+
+    def get_function(self, name):
+        # As in CuPy, a template is found by its expression, and any other only by a C name.
+        assert name in self.templates or f'extern "C" KERNEL {name}(' in self.code
+        assert f"KERNEL {name.partition('<')[0]}(" in self.code
+        return Kernel(self.cupy, name)
+
+
 class FakeCupy:
     __version__ = "emulated"
     ndarray = Array
@@ -141,12 +160,4 @@ class FakeCupy:
         return array.__dlpack__(stream=self.stream.ptr)
 
     def RawModule(self, *, code, options, name_expressions):
-        def get_function(name):
-            # As in CuPy, a template is found by its expression, and any other only by a C name.
-            assert name in (name_expressions or ()) or f'extern "C" KERNEL {name}(' in code
-            assert re.search(rf"KERNEL {name.partition('<')[0]}\(", code)
-            return lambda grid, block, args: self.stream.submit(
-                partial(self.process.launch, name, *grid, *block, list(map(kernel_argument, args)))
-            )
-
-        return SimpleNamespace(get_function=get_function)
+        return Module(self, code, name_expressions)

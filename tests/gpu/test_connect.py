@@ -1,5 +1,6 @@
 """Each missing link gives its own error, and nothing falls back to the CPU."""
 
+import re
 import sys
 import tomllib
 from unittest import mock
@@ -31,10 +32,11 @@ def test_no_cupy(fake, monkeypatch):
     assert_unavailable(r'CuPy is not installed.*pip install "cupy-cuda12x\[ctk\]>=14".*V100')
 
 
-def test_the_advice_names_the_package_that_the_extra_installs():
+def test_the_advice_names_the_package_that_the_extra_installs(fake, monkeypatch):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     (requirement,) = project["optional-dependencies"]["cuda12"]
-    assert f'"{requirement}"' in gpu._INSTALL
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert_unavailable(re.escape(f'"{requirement}"'))
 
 
 @pytest.mark.parametrize("version", ["9.6.0", "13.6.0"])

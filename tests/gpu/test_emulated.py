@@ -11,7 +11,10 @@ from workbench import backends
 from workbench.backends.cupy import sources
 from workbench.backends.numpy import philox
 from workbench.backends.numpy.uniform import unit_float64
-from workbench.backends.protocol import Stream
+from workbench.backends.protocol import Rule, Stream
+from workbench.samplers.elementwise import Elementwise
+from workbench.samplers.outputs import float_dtype
+from workbench.samplers.rules import require
 
 from emulator.process import DeviceFault
 from mirror import DeviceLibrary
@@ -44,6 +47,24 @@ def test_a_call_reads_back_one_status_at_most(emulate, name):
     assert_same_bits(result.get(), call(reference(), np.asarray))
 
 
+def test_a_new_sampler_needs_no_screen(emulate):
+    def check(scale):
+        require(scale > 0.5, "scale must be over a half", scale=scale)
+
+    def accept(device, dtype, scale):
+        device.enforce(Rule(check, (scale,)))
+        return 0.0, scale
+
+    def draw(scale):
+        centred = Elementwise("normal", float_dtype, accept)
+        return centred.draw(backends.load("cupy"), lambda: Stream(0, 0), {"scale": scale}, None)
+
+    cupy = emulate()
+    assert_same_bits(draw(cupy.asarray(X + 1)).get(), reference().normal(0, X + 1))
+    with pytest.raises(ValueError, match=r"over a half, but scale\[0\] is 0\.1"):
+        draw(cupy.asarray(X))
+
+
 class Foreign:
     """Another library's device array."""
 
@@ -57,6 +78,14 @@ class Foreign:
         if self.array is None:
             raise BufferError("it is sparse")
         return self.array
+
+
+def test_any_array_comes_to_the_host(emulate):
+    x = emulate().asarray(X)
+    for array in (x, Foreign(x), X):
+        assert type(backends.to_host(array)) is np.ndarray
+        assert_same_bits(backends.to_host(array), X)
+    assert backends.to_host(X) is X
 
 
 def test_foreign_arrays_are_shared_through_dlpack(emulate):

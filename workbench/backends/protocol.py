@@ -11,6 +11,7 @@ from workbench.backends.stream import Stream as Stream
 
 #: A NumPy array, or a CuPy array, which shared code asks only for its shape, strides and dtype.
 Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 Shape: TypeAlias = tuple[int, ...]
 #: A float, or an array that broadcasts to the output: float64 on the host, any dtype on a GPU.
 Parameter: TypeAlias = Any
@@ -55,6 +56,7 @@ class Rule(NamedTuple):
 
     `check(*parameters)` raises the error, on the host. `screens` let a GPU find that it would not,
     without fetching the arrays. The host never reads them, so they may be a generator.
+    With none, a GPU's arrays are always fetched.
     """
 
     check: Callable[..., None]

@@ -25,18 +25,18 @@ class Distributions(NamedTuple):
         return int(self.rows.values.shape[1])
 
 
-def _float_array(kind: Form, value: ArrayLike, device: Device) -> Array:
-    array = device.adopt(kind, value)
+def _float_array(form: Form, value: ArrayLike, device: Device) -> Array:
+    array = device.adopt(form, value)
     if not array.ndim or not array.shape[-1]:
         if array.dtype.kind in "OUS":
-            raise TypeError(f"{kind} must be an array of real numbers, but is {show(value)}")
+            raise TypeError(f"{form} must be an array of real numbers, but is {show(value)}")
         raise ValueError(
-            f"{kind} must have a last axis of one or more classes, but has shape {array.shape}"
+            f"{form} must have a last axis of one or more classes, but has shape {array.shape}"
         )
     if format_of(array.dtype):
         return array
     if array.dtype != bool:
-        array = real(kind, value, device)
+        array = real(form, value, device)
     return device.converted(array, np.dtype(np.float64))
 
 
@@ -56,54 +56,54 @@ def _sum_tolerance(dtype: np.dtype[Any]) -> float:
 
 
 @np.errstate(all="ignore")
-def _check(kind: Form, values: Array, summary: Summary, dtype: np.dtype[Any], advice: str) -> None:
+def _check(form: Form, values: Array, summary: Summary, dtype: np.dtype[Any], advice: str) -> None:
     (maxima, minima, sums), batch = summary, values.shape[:-1]
-    if kind == "logits":
+    if form == "logits":
         if not (maxima < np.inf).all():
             require(values < np.inf, "logits must be finite or -inf", logits=values)
         _refuse_row(maxima > -np.inf, batch, "logits need a finite entry, but {row} is all -inf")
     else:
         if not ((maxima < np.inf).all() and minima.min(initial=0) >= 0):
-            rule = f"{kind} must be finite and not negative"
-            require((values >= 0) & (values < np.inf), rule, **{kind: values})
-        _refuse_row(maxima > 0, batch, f"{kind} need a positive entry, but {{row}} is all zero")
-    if kind == "probs":
+            rule = f"{form} must be finite and not negative"
+            require((values >= 0) & (values < np.inf), rule, **{form: values})
+        _refuse_row(maxima > 0, batch, f"{form} need a positive entry, but {{row}} is all zero")
+    if form == "probs":
         digits = 10 if dtype.itemsize == 8 else 6
         message = f"probs must sum to 1, but {{row}} sums to {{found:.{digits}g}}; {advice}"
         _refuse_row(abs(sums - 1) <= _sum_tolerance(dtype), batch, message, sums)
 
 
-def _screens(kind: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Screen]:
+def _screens(form: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Screen]:
     (maxima, minima, sums), largest = summary, sys.float_info.max
-    yield within(maxima, -largest if kind == "logits" else math.ulp(0), largest)
-    if kind != "logits":
+    yield within(maxima, -largest if form == "logits" else math.ulp(0), largest)
+    if form != "logits":
         yield within(minima, 0, largest)
-    if kind == "probs":
+    if form == "probs":
         yield within(sums, 1 - _sum_tolerance(dtype), 1 + _sum_tolerance(dtype))
 
 
-def read_distributions(kind: Form, value: ArrayLike, device: Device, advice: str) -> Distributions:
-    array = _float_array(kind, value, device)
+def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str) -> Distributions:
+    array = _float_array(form, value, device)
     batch, classes, dtype = array.shape[:-1], array.shape[-1], array.dtype
     working = np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
     result_dtype = np.dtype(np.float16) if dtype.char == "e" else working
     values = device.converted(array, working)
     matrix = values.reshape((math.prod(batch), classes))
-    summary = device.summarise(matrix, kind)
+    summary = device.summarise(matrix, form)
 
     def check() -> None:  # no parameters, which would be quoted as float64
         maxima, minima, sums = map(device.download, summary)
-        _check(kind, device.download(values), (maxima, minima, sums), dtype, advice)
+        _check(form, device.download(values), (maxima, minima, sums), dtype, advice)
 
-    rule = Rule(check, (), _screens(kind, summary, dtype))
-    return Distributions(Rows(kind, matrix, summary[0]), batch, result_dtype, rule)
+    rule = Rule(check, (), _screens(form, summary, dtype))
+    return Distributions(Rows(form, matrix, summary[0]), batch, result_dtype, rule)
 
 
 def read_one_of(
     probs: ArrayLike | None, weights: ArrayLike | None, logits: ArrayLike | None, device: Device
 ) -> Distributions:
     options: dict[Form, ArrayLike | None] = {"probs": probs, "weights": weights, "logits": logits}
-    given = {kind: value for kind, value in options.items() if value is not None}
+    given = {form: value for form, value in options.items() if value is not None}
     if len(given) != 1:
         got = " and ".join(given) or "none"
         raise TypeError(f"pass exactly one of probs, weights and logits, but got {got}")

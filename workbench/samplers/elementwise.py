@@ -1,4 +1,4 @@
-"""What samplers share whose every element is one draw: parameters, shape, dtype, out and shard."""
+"""The path that every element-wise sampler takes: its parameters, shape, dtype, out and shard."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from workbench.samplers.shard import Shard, narrowed
 
 @dataclass(frozen=True, slots=True)
 class Elementwise:
-    """The meaning of such a sampler."""
+    """The meaning of a sampler that makes each element from its own words and parameters."""
 
     #: Every backend has a function of this name: kernel(stream, *parameters, out).
     kernel: str
@@ -36,7 +36,9 @@ class Elementwise:
     ) -> Array:
         device, parameters, shapes = backend.device, [], {}
         for name, value in given.items():
-            if type(value) is not float and type(value := real(name, value, device)) is not float:
+            if type(value) is not float:
+                value = real(name, value, device)
+            if type(value) is not float:  # an array
                 shapes[name] = value.shape
             parameters.append(value)
         target = None if out is None else writable("out", out, device)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench import backends
-from workbench.backends.protocol import Array, Device, Parameter, Rule, Screen, Shape
+from workbench.backends.protocol import Array, Device, Floats, Parameter, Rule, Screen, Shape
 from workbench.formats import format_of
 from workbench.samplers.arguments import real, shape_of
 from workbench.samplers.distributions import Distributions, read_one_of
@@ -59,7 +59,7 @@ def categorical_grad(
     weights: ArrayLike | None = None,
     logits: ArrayLike | None = None,
     add_to: Array | None = None,
-) -> Array:
+) -> Floats:
     """Return the gradient of sum(grad_log_prob * log_prob) in the parameters that were sampled.
 
     A draw of class k with incoming gradient g adds to entry j of its row:

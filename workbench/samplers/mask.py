@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from numpy.typing import ArrayLike
 
 from workbench import backends
-from workbench.backends.protocol import Array, Backend, Device, Rule, Shape
+from workbench.backends.protocol import Array, Backend, Device, Floats, Rule, Shape
 from workbench.samplers.arguments import flag, real, shape_of, show
 from workbench.samplers.outputs import LARGEST, fits, matching, writable
 from workbench.samplers.rules import require, require_probability, within
@@ -162,7 +162,7 @@ class Mask:
         """The bytes that the stored bits take: none for inference."""
         return 0 if self._bits is None else self._bits.nbytes
 
-    def apply(self, x: ArrayLike, *, out: Array | None = None) -> Array:
+    def apply(self, x: ArrayLike, *, out: Array | None = None) -> Floats:
         """Drop and scale `x`, whose shape the noise shape must broadcast to."""
         backend = backends.load(self._backend or backends.needed_for(x) or "numba")
         values = float_input(x, backend.device)

@@ -30,10 +30,10 @@ class CupyDevice:
     def adopt(self, name: str, value: Any) -> Array:
         return (self._card if on_gpu(value) else host).adopt(name, value)
 
-    def summarise(self, matrix: Array, kind: Form) -> Summary:
-        return (
-            rows.summarise(self._card, matrix) if on_gpu(matrix) else host.summarise(matrix, kind)
-        )
+    def summarise(self, matrix: Array, form: Form) -> Summary:
+        if not on_gpu(matrix):
+            return host.summarise(matrix, form)
+        return rows.summarise(self._card, matrix)
 
     def _extent(self, array: Array) -> range:
         reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
