@@ -38,8 +38,8 @@ class Elementwise:
         for name, value in given.items():
             if type(value) is not float:
                 value = real(name, value, device)
-            if type(value) is not float:  # an array
-                shapes[name] = value.shape
+                if type(value) is not float:  # an array
+                    shapes[name] = value.shape
             parameters.append(value)
         target = None if out is None else writable("out", out, device)
         shape, dtype = result_shape(size, shapes, target, shard), self.read_dtype(dtype, target)
