@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from workbench.backends.numba.scalars import from_half, to_half
+from workbench.backends.numba.operands import for_kernel, from_half, load, to_half
 
 from support import assert_same_bits
 
@@ -28,3 +28,10 @@ def test_narrowing_rounds_as_numpy_does_at_and_beside_every_tie():
     values = np.concatenate([exact, ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties)])
     narrowed = each(to_half, values, np.empty(values.size, np.uint16))
     assert_same_bits(narrowed.view(np.float16), values.astype(np.float16))
+
+
+def test_a_kernel_tells_float16_from_integers_of_its_width():
+    first = numba.njit(lambda values: load(values, 0))
+    one = np.ones(1, np.float16)
+    assert first(for_kernel(one)) == 1
+    assert first(for_kernel(one.view(np.uint16))) == 0x3C00

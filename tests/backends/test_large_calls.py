@@ -1,5 +1,7 @@
 """The kernels that only large calls reach on the Numba backend, against the reference."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,23 @@ def test_batched_multinomials(rows, draws):
     probs /= probs.sum(axis=1, keepdims=True)
     n = np.floor(10 ** inputs.uniform(-0.5, 4, rows)) if rows > 1 else 300
     both(lambda rng: rng.multinomial(n, probs, draws, dtype=np.int32))
+
+
+# All zeros and all ones fail every attempt of BTRS. The third is accepted at once.
+@pytest.mark.parametrize("block", [ZEROS, ONES, (0, 0xA0000000, 0, 0x40000000)])
+def test_forced_words_go_through_the_batched_kernels(block, monkeypatch):
+    monkeypatch.delattr(import_module("workbench.backends.numba.binomial"), "_one_by_one")
+    monkeypatch.delattr(import_module("workbench.backends.numba.multinomial"), "_row_by_row")
+    n = np.full(COUNT, 15)  # inversion, but for a few that may use up all their attempts
+    n[::1000] = 1000
+    fast, plain = (FixedWords(block, backend=name) for name in ("numba", "numpy"))
+    for call in (
+        lambda rng: rng.binomial(n, np.full(COUNT, 0.3)),
+        lambda rng: rng.multinomial(n, [0.3, 0.5, 0.2]),
+    ):
+        counts = call(fast)
+        assert_same_bits(counts, call(plain))
+        assert len(np.unique(counts, axis=0)) == 2  # one outcome for each n
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

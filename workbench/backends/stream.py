@@ -1,6 +1,9 @@
 """Which random words a call gets."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 
 class Part(NamedTuple):
@@ -18,8 +21,8 @@ class Part(NamedTuple):
 class Stream(NamedTuple):
     """The words of one call: block b is Philox of the counter (b, call) under the key `seed`.
 
-    With `fixed_block`, every block holds those four words instead. That is how tests bring about
-    events, such as all-zero words, that real draws would take years to reach.
+    With `fixed_block`, the words are forced: every block holds those four instead, in the kernels
+    that users run. That brings about events, such as all-zero words, that would take years to draw.
 
     With `part`, uniform, normal and dropout take each element's words by its index in the whole.
     """
@@ -28,3 +31,12 @@ class Stream(NamedTuple):
     call: int
     fixed_block: tuple[int, int, int, int] | None = None
     part: Part | None = None
+    by_row: NDArray[np.uint64] | None = None  # a (seed, call) for each row, in place of the above
+
+    @classmethod
+    def for_rows(cls, seeds: ArrayLike, calls: ArrayLike) -> Self:
+        """For `categorical`: row i draws what call calls[i] of seeds[i] would for that row alone.
+
+        Both have one entry for each row, on the host.
+        """
+        return cls(0, 0, by_row=np.array([seeds, calls], np.uint64).T.copy())

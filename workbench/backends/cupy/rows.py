@@ -90,7 +90,8 @@ def categorical(card: Card, stream: Stream, rows: Rows, out: Array, log_prob: Ar
     sums = (table.wholes, table.within, table.totals)
     results = (operand(card, out), operand(card, 0.0 if log_prob is None else log_prob))
     kernel, pairs = f"categorical<{table.real}>", (out.size + 1) // 2
-    card.launch(kernel, pairs, encode(stream), table.struct, *sums, *results, draws)
+    by_row = None if stream.by_row is None else card.upload(stream.by_row)
+    card.launch(kernel, pairs, encode(stream), by_row, table.struct, *sums, *results, draws)
 
 
 def gradient(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends import constants
+from workbench.formats import FORMATS
 
 FOLDER = Path(__file__).parent / "kernels"
 #: Without this, a * b + c is fused and rounds differently from the CPU.
@@ -16,35 +17,26 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 
 #: Axes of length 1 do not count, so an array with more would not fit on any card.
 MAX_DIMS = 40
-_WIDTHS = (8, 16, 32, 64)
-TYPES: tuple[str, ...] = ("bool", "bfloat16", "float16", "float32", "float64")
-TYPES += tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in _WIDTHS)
+TYPES = ("bool", *FORMATS, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 KINDS = ("probs", "weights", "logits")
+#: The formats that are sampled, with their types in kernels/ieee.cuh.
 C_TYPES = {"float16": "F16", "float32": "F32", "float64": "double"}
 
-_BY_LAYOUT = [f"<{real}, {plain}>" for real in C_TYPES.values() for plain in ("true", "false")]
-_BY_PRECISION = ["<F32>", "<double>"]
-_FILES = {
-    "philox.cu": {"bits": [""]},
-    "uniform.cu": {"uniform": _BY_LAYOUT, "unit_uniform": [""], "bernoulli": [""]},
-    "normal.cu": {"normal": _BY_LAYOUT},
-    "dropout.cu": dict.fromkeys(["dropout", "apply_mask", "multiply"], _BY_LAYOUT)
-    | {"draw_mask": [""]},
-    "binomial.cu": {"binomial": [""]},
-    "multinomial.cu": {"later_sums": [""], "multinomial": [""]},
-    "summary.cu": dict.fromkeys(["summarise_segments", "summarise_rows"], _BY_PRECISION),
-    "categorical.cu": dict.fromkeys(["sum_segments", "categorical"], _BY_PRECISION)
-    | {"accumulate_segments": [""]},
-    "gradient.cu": {"gather_pulls": [""], "gradient": _BY_PRECISION},
-    "convert.cu": {name: [""] for name in ("convert", "pack_mask", "unpack_mask")},
-    "screen.cu": {f"screen_{name}": [""] for name in ("range", "bounds", "spread", "samples")},
+#: What a kernel is compiled for, by the parameters of its template.
+_VARIANTS = {
+    "": [""],
+    "class Real": ["<F32>", "<double>"],
+    "class T, bool Plain": [
+        f"<{real}, {plain}>" for real in C_TYPES.values() for plain in ("true", "false")
+    ],
 }
+_DECLARATION = re.compile(r'^(?:template <(.+)>\n|extern "C" )KERNEL (\w+)', re.MULTILINE)
 #: Every kernel that can be launched, with its file. The tests compile each of them.
 KERNELS = {
-    name + variant: file
-    for file, kernels in _FILES.items()
-    for name, variants in kernels.items()
-    for variant in variants
+    name + variant: path.name
+    for path in sorted(FOLDER.glob("*.cu"))
+    for parameters, name in _DECLARATION.findall(path.read_text(encoding="utf-8"))
+    for variant in _VARIANTS[parameters]
 }
 
 

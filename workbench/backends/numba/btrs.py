@@ -5,12 +5,18 @@ import numpy as np
 from workbench.backends import constants as c
 from workbench.backends.numba.elementary import exp, log, log1p, polynomial
 from workbench.backends.numba.jit import Number, helper, step
-from workbench.backends.numba.philox import LONG_TILE, philox
+from workbench.backends.numba.philox import one_block
+from workbench.backends.numba.tiles import LONG_TILE
 from workbench.backends.numba.uniform import open_unit_float64
 from workbench.backends.protocol import Array
 
 #: Elements whose first attempts fit in a tile.
 PER_TILE = LONG_TILE // 2
+
+
+@helper
+def mode_of(n: float, p: float) -> Number:
+    return np.floor((n + 1) * p)
 
 
 @helper
@@ -97,11 +103,10 @@ def rare_count(
     """Binomial(n, p) for p <= 1/2. The words are the block of the element's first attempt."""
     if n * p < c.INVERSION_BELOW_MEAN:
         return invert(open_unit_float64(u_word), n, p)
-    mode: float = np.floor((n + 1) * p)
+    mode: float = mode_of(n, p)
     for attempt in range(c.MAX_ATTEMPTS):
-        if attempt and stream.size == 2:  # a fixed block is the same at every attempt
-            block = np.uint64(index | attempt << c.ATTEMPT_SHIFT)
-            u_word, v_word = philox(stream[0], stream[1], block)
+        if attempt:
+            u_word, v_word = one_block(stream, index | attempt << c.ATTEMPT_SHIFT)
         u, v = open_unit_float64(u_word), open_unit_float64(v_word)
         k, sure = candidate(u, v, n, p)
         if sure or (0 <= k <= n and log_height(u, v, n, p) <= log_pmf_ratio(k, mode, n, p)):

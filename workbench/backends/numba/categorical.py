@@ -6,7 +6,6 @@ its result.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,11 @@ from workbench.backends.numba import threads
 from workbench.backends.numba.chunks import SMALL_CHUNK, read_only
 from workbench.backends.numba.elementary import log, power_of_two
 from workbench.backends.numba.flags import list_flagged
+from workbench.backends.numba.intrinsics import multiply_high, scratch
 from workbench.backends.numba.jit import Number, helper, kernel, step
-from workbench.backends.numba.philox import LONG_TILE, encode, new_tile, next_long_words
+from workbench.backends.numba.philox import one_block
 from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.numba.scalars import multiply_high
+from workbench.backends.numba.tiles import LONG_TILE, encode_rows, fill_tile
 from workbench.backends.numba.weights import (
     SUMMED_BITS,
     Scale,
@@ -28,7 +28,7 @@ from workbench.backends.numba.weights import (
 )
 from workbench.backends.protocol import Array, Rows, Stream
 
-_SEGMENT = 1024  # classes
+_SEGMENT = 1024  # classes, which fit in `scratch`
 _MOST_FEW = 128  # draws, each of which searches the segments one by one
 _CELLS_PER_CLASS = 64  # most cells then hold one class
 _CACHED_CELLS = 2**16  # past this, more cells than classes cost more in misses than they save
@@ -61,10 +61,8 @@ def _build_guide(cumulative: Array, total: Number, shift: Number, guide: Array) 
 
 
 @step
-def choose(
-    words: Array, cumulative: Array, guide: Array, shift: Number, scratch: Any, out: Array
-) -> None:
-    unsure, places = scratch
+def _choose(words: Array, cumulative: Array, guide: Array, shift: Number, out: Array) -> None:
+    unsure, places = scratch(np.uint8), scratch(np.uint16)
     for i in range(out.size):
         out[i] = guide[words[i] >> shift]
     for i in range(out.size):
@@ -77,7 +75,7 @@ def choose(
 
 @kernel
 def _few_from_long_rows(
-    stream: Array,
+    streams: Array,
     values: Array,
     maxima: Array,
     logits: bool,
@@ -87,8 +85,8 @@ def _few_from_long_rows(
     out: Array,
 ) -> None:
     """Fill whole rows of draws. Only a drawn segment is walked class by class."""
-    room, tile = np.empty(_SEGMENT, values.dtype), new_tile()
-    within = np.empty(_SEGMENT, np.uint64)
+    room, within = scratch(values.dtype), scratch(np.uint64)
+    per_stream = len(values) // len(streams) * draws
     before = np.zeros(-(-values.shape[1] // _SEGMENT) + 1, np.uint64)
     for index in range(first, first + out.size):
         row, maximum = values[index // draws], maxima[index // draws]
@@ -98,7 +96,8 @@ def _few_from_long_rows(
                 part = row[segment * _SEGMENT : (segment + 1) * _SEGMENT]
                 mass = whole_sum(weights_of(part, maximum, logits, room), scale)
                 before[segment + 1] = before[segment] + mass
-        word = next_long_words(tile, stream, index & ~1, 2, NOTHING)[index & 1]
+        which, own = divmod(index, per_stream)
+        word = one_block(streams[which], own >> 1)[own & 1]
         target = multiply_high(word, before[-1])
         drawn = np.int64(_search(before, np.uint64(1), target)) - 1
         part = row[drawn * _SEGMENT : (drawn + 1) * _SEGMENT]
@@ -110,7 +109,7 @@ def _few_from_long_rows(
 
 @kernel
 def _categorical(
-    stream: Array,
+    streams: Array,
     values: Array,
     maxima: Array,
     logits: bool,
@@ -121,16 +120,12 @@ def _categorical(
     out: Array,
 ) -> None:
     """Fill `out`, the flat draws from number `first` on. It may start and end inside a row."""
-    classes = values.shape[1]
-    room, cumulative, tile = (
-        np.empty(classes, values.dtype),
-        np.empty(classes, np.uint64),
-        new_tile(),
-    )
+    classes, tile = values.shape[1], scratch(np.uint64)
+    room, cumulative = np.empty(classes, values.dtype), np.empty(classes, np.uint64)
+    per_stream = len(values) // len(streams) * draws
     shift = np.uint64(65 - math.frexp(guide.size)[1])
-    scratch = np.empty(LONG_TILE, np.uint8), np.empty(LONG_TILE, np.uint16)
     index, stop = first, first + out.size
-    tiled, row_end = first - LONG_TILE, first
+    tiled = tile_end = row_end = first
     while index < stop:
         if index == row_end:
             row = index // draws
@@ -138,12 +133,13 @@ def _categorical(
             weights = weights_of(values[row], maxima[row], logits, room)
             total = _accumulate(weights, scale_of(maxima[row], logits, weight_bits), cumulative)
             _build_guide(cumulative, total, shift, guide)
-        if index >= tiled + LONG_TILE:
-            tiled = index & ~1
-            next_long_words(tile, stream, tiled, min(LONG_TILE, stop - tiled), NOTHING)
-        end = min(row_end, tiled + LONG_TILE, stop)
-        part = out[index - first : end - first]
-        choose(tile[index - tiled :], cumulative, guide, shift, scratch, part)
+        if index == tile_end:
+            which, own = divmod(index, per_stream)
+            tiled = index - (own & 1)
+            tile_end = min(tiled + LONG_TILE, (which + 1) * per_stream, stop)
+            fill_tile(tile, streams[which], own >> 1, (tile_end - tiled + 1) >> 1, NOTHING)
+        end = min(row_end, tile_end)
+        _choose(tile[index - tiled :], cumulative, guide, shift, out[index - first : end - first])
         index = end
 
 
@@ -206,7 +202,7 @@ def categorical(stream: Stream, rows: Rows, out: Array, log_prob: Array | None) 
     index_type = np.int32 if classes <= 2**31 else np.int64
     table = (read_only(rows.values), rows.maxima)
     layout = (rows.kind == "logits", rows.weight_bits, draws)
-    encoded, cells = encode(stream), _guide_cells(classes, draws)
+    encoded, cells = encode_rows(stream), _guide_cells(classes, draws)
     few = rows.weight_bits <= SUMMED_BITS and draws <= min(classes // _SEGMENT, _MOST_FEW)
 
     def task(start: int, stop: int) -> None:

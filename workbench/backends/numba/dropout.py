@@ -9,11 +9,14 @@ import numpy as np
 from numba import types
 
 from workbench.backends.numba import threads
-from workbench.backends.numba.chunks import SMALL_CHUNK, fill
+from workbench.backends.numba.chunks import SMALL_CHUNK
+from workbench.backends.numba.elementwise import draw, elementwise, fill
+from workbench.backends.numba.intrinsics import scratch
 from workbench.backends.numba.jit import by_type, helper, kernel, step
-from workbench.backends.numba.philox import TILE, encode, new_tile, next_words
-from workbench.backends.numba.prefetch import NOTHING, upcoming
-from workbench.backends.numba.scalars import load, onward, stored, working
+from workbench.backends.numba.operands import load, onward, store, working
+from workbench.backends.numba.parts import next_words
+from workbench.backends.numba.prefetch import NOTHING
+from workbench.backends.numba.tiles import TILE, encode
 from workbench.backends.protocol import Array, Shape, Stream
 
 _NO_MASK = np.empty(0, np.uint8)
@@ -23,7 +26,7 @@ _GATHER_LOW_BITS = np.uint64(0x0102040810204080)  # moves bit 0 of byte i to bit
 
 
 @step
-def decide(words: Array, threshold: int, count: int, kept: Array) -> None:
+def _decide(words: Array, threshold: int, count: int, kept: Array) -> None:
     lowest, possible = np.uint32(threshold), threshold < 2**32
     for i in range(count):
         kept[i] = (words[i] >= lowest) & possible
@@ -56,36 +59,33 @@ def _select(kept: Array, given: Array, divisor: float, out: Array) -> None:
     x = _input(given, out)
     for i in range(out.size):
         quotient = load(x, i) / working(x, divisor)
-        out[i] = stored(out, quotient if kept[i] else working(x, 0))
+        store(out, i, quotient if kept[i] else working(x, 0))
 
 
-@kernel
+@elementwise(np.uint32)
 def _dropout(
-    stream: Array, threshold: int, divisor: float, mask: Array, first: int, out: Array, x: Array
+    words: Array, first: int, out: Array, x: Array, threshold: int, divisor: float, whole: Any
 ) -> None:
-    tile, kept = new_tile(), np.empty(TILE, np.uint8)
-    for start in range(0, out.size, TILE):
-        part = out[start : start + TILE]
-        ahead = upcoming(part, _input(onward(x, start), part), 4)
-        words = next_words(tile, stream, first + start, part.size, ahead)
-        decide(words, threshold, part.size, kept)
-        _select(kept, onward(x, start), divisor, part)
-        if mask.size:
-            _pack(kept, part.size, mask[(first + start) >> 3 :])
+    (mask,), kept = whole, scratch(np.uint8)
+    _decide(words, threshold, out.size, kept)
+    _select(kept, x, divisor, out)
+    if mask.size:
+        _pack(kept, out.size, mask[first >> 3 :])
 
 
 @kernel
 def _draw_mask(stream: Array, threshold: int, mask: Array, first: int, stop: int) -> None:
-    tile, kept = new_tile(), np.empty(TILE, np.uint8)
+    words, kept = scratch(np.uint32), scratch(np.uint8)
     for start in range(first, stop, TILE):
         count = min(TILE, stop - start)
-        decide(next_words(tile, stream, start, count, NOTHING), threshold, count, kept)
+        next_words(words, stream, start, count, NOTHING)
+        _decide(words, threshold, count, kept)
         _pack(kept, count, mask[start >> 3 :])
 
 
 @kernel
 def _apply_packed(mask: Array, divisor: float, first: int, out: Array, x: Array) -> None:
-    kept = np.empty(TILE, np.uint8)
+    kept = scratch(np.uint8)
     for start in range(0, out.size, TILE):
         part = out[start : start + TILE]
         _unpack(mask[(first + start) >> 3 :], part.size, kept)
@@ -101,14 +101,14 @@ def _apply_unpacked(divisor: float, first: int, out: Array, x: Array, kept: Arra
 def _multiply(factor: float, first: int, out: Array, given: Array) -> None:
     x = _input(given, out)
     for i in range(out.size):
-        out[i] = stored(out, load(x, i) * working(x, factor))
+        store(out, i, load(x, i) * working(x, factor))
 
 
 def dropout(
     stream: Stream, threshold: int, x: Array, divisor: float, out: Array, mask: Array | None
 ) -> None:
-    mask = _NO_MASK if mask is None else mask
-    fill(partial(_dropout, encode(stream), threshold, divisor, mask), out, x)
+    whole = (_NO_MASK if mask is None else mask,)  # a bare array would be cut into tiles
+    draw(_dropout, stream, out, x, threshold, divisor, whole)
 
 
 def draw_mask(stream: Stream, threshold: int, count: int, mask: Array) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from numba import types
 
 from workbench.backends.constants import DOUBLE, SINGLE
+from workbench.backends.numba.intrinsics import reinterpret
 from workbench.backends.numba.jit import Number, by_type, helper
-from workbench.backends.numba.scalars import reinterpret
 
 
 @by_type

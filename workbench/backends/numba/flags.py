@@ -1,20 +1,19 @@
 """Listing the few elements of a tile that need more work, without a branch for each element."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from workbench.backends.numba.jit import Number, step
+from workbench.backends.numba.jit import intrinsic, step
 from workbench.backends.protocol import Array
 
 _GROUP = 64
 
 
-def _as_bits(_: Any, flags: Any, at: Any) -> Any:
+@intrinsic
+def _group_as_bits(_: Any, flags: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         group = ir.VectorType(ir.IntType(8), _GROUP)
         start = builder.gep(
@@ -26,15 +25,12 @@ def _as_bits(_: Any, flags: Any, at: Any) -> Any:
     return types.uint64(flags, types.int64), emit
 
 
-def _lowest_bit(_: Any, bits: Any) -> Any:
+@intrinsic
+def _place_of_lowest_bit(_: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
 
     return types.int64(types.uint64), emit
-
-
-_group_as_bits: Callable[[Array, int], Number] = intrinsic(_as_bits)
-_place_of_lowest_bit: Callable[[Number], int] = intrinsic(_lowest_bit)
 
 
 @step

@@ -29,22 +29,25 @@ _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdi
 
 hold_during_fork(global_compiler_lock)
 
+#: Make a function for kernels from one that, given the argument types, says what LLVM code to emit.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
+
 
 def helper(function: F) -> F:
     """Compile a function for kernels to call. It is inlined, so that their loops vectorise."""
     return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
-def step(function: F) -> F:
+def step(function: F, **options: bool) -> F:
     """Compile a function, too large to inline, for kernels to call.
 
     It cannot allocate or return arrays, and so skips the atomic counting of references to them.
     """
-    return cast(F, numba.njit(_nrt=False, **_OPTIONS)(function))
+    return cast(F, numba.njit(_nrt=False, **options, **_OPTIONS)(function))
 
 
 def allocating_step(function: F) -> F:
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return cast(F, numba.njit(_nrt=True, **_OPTIONS)(function))
 
 
 def in_any_order(function: F) -> F:
@@ -63,19 +66,30 @@ def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
     return stub
 
 
-def _compile_variant(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
+def specialised(function: F, name: str, **constants: Any) -> F:
+    """A copy of `function` under another name, that has these as globals.
+
+    A closure would do the same, but Numba's cache never recognises one that holds a function.
+    """
+    copy = types.FunctionType(function.__code__, function.__globals__ | constants, name)
+    copy.__qualname__ = name
+    return cast(F, copy)
+
+
+def _compile_variant(
+    function: Callable[..., Any], variant: str, **options: bool
+) -> Callable[..., Any]:
     # Numba names a cache file after the function. The digest in the name makes it notice edits to
     # other files. The variant gives each signature its own file: processes that compile different
     # signatures at once can overwrite each other's code in a shared one.
-    copy = types.FunctionType(function.__code__, function.__globals__)
-    copy.__qualname__ = f"{function.__name__}_{variant}_{_DIGEST}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(copy)
+    copy = specialised(function, f"{function.__name__}_{variant}_{_DIGEST}")
+    compiled = numba.njit(nogil=True, **options, **_OPTIONS)(copy)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
         compiled._cache = DiskCache(copy)
     return cast(Callable[..., Any], compiled)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: bool) -> F:
     """Compile an entry point on first use. It releases the GIL and is cached on disk."""
     variants: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
@@ -87,6 +101,7 @@ def kernel(function: F) -> F:
             return compiled(*arguments)
         variant = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
         with interrupt_held():  # Numba imports more as it compiles, and LLVM swallows exceptions
-            return variants.setdefault(key, _compile_variant(function, variant))(*arguments)
+            compiled = _compile_variant(function, variant, **options)
+            return variants.setdefault(key, compiled)(*arguments)
 
     return cast(F, launch)

@@ -5,18 +5,13 @@ import numpy as np
 from workbench.backends.numba import threads
 from workbench.backends.numba.binomial import SMALLEST_CHUNK
 from workbench.backends.numba.btrs import PER_TILE, rare_count
-from workbench.backends.numba.btrs_batch import (
-    BATCH,
-    Scratch,
-    is_worth_batching,
-    new_scratch,
-    rare_counts,
-)
+from workbench.backends.numba.btrs_batch import BATCH, is_worth_batching, rare_counts
 from workbench.backends.numba.chunks import read, read_only
+from workbench.backends.numba.intrinsics import scratch
 from workbench.backends.numba.jit import kernel
-from workbench.backends.numba.philox import encode, fill_tile, new_tile
+from workbench.backends.numba.operands import load
 from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.numba.scalars import load
+from workbench.backends.numba.tiles import encode, fill_tile
 from workbench.backends.protocol import Array, Parameter, Rows, Stream
 
 _MOST_BATCHED_CLASSES = 256  # beyond this, a batch's rows no longer stay in the cache
@@ -28,7 +23,7 @@ def _row_by_row(
 ) -> None:
     """Fill rows of counts that start at element `first`."""
     classes = probs.shape[1]
-    tile, tails = new_tile(), np.empty(classes + 1)
+    tile, tails = scratch(np.uint64), np.empty(classes + 1)
     tiled = first - PER_TILE  # the element whose first attempt starts the tile
     for i in range(out.shape[0]):
         if i == 0 or row[i] != row[i - 1]:
@@ -55,12 +50,12 @@ def _row_by_row(
 
 @kernel
 def _class_by_class(
-    stream: Array, first: int, out: Array, n: Parameter, row: Array, probs: Array, scratch: Scratch
+    stream: Array, first: int, out: Array, n: Parameter, row: Array, probs: Array
 ) -> None:
     classes = probs.shape[1]
-    left, rarer, rare = np.empty(BATCH), np.empty(BATCH), np.empty(BATCH)
+    left, rarer, rare = scratch(np.float64), scratch(np.float64), scratch(np.float64)
     # A distribution's sums of later classes are in the column of its first row in the batch.
-    later, column = np.empty((classes, BATCH)), np.empty(BATCH, np.uint16)
+    later, column = np.empty((classes, BATCH)), scratch(np.uint16)
     for start in range(0, out.shape[0], BATCH):
         part, own = out[start : start + BATCH], row[start : start + BATCH]
         for i in range(own.size):
@@ -76,7 +71,7 @@ def _class_by_class(
                 here, rest = np.float64(probs[own[i], k]), later[k, column[i]]
                 rarer[i] = min(here, rest) / (here + rest) if left[i] else 0.0
             index = first + start * classes + k
-            rare_counts(stream, index, classes, left[: own.size], rarer, scratch, rare)
+            rare_counts(stream, index, classes, left[: own.size], rarer, rare)
             for i in range(own.size):
                 count = left[i] - rare[i] if probs[own[i], k] > later[k, column[i]] else rare[i]
                 part[i, k] = count
@@ -88,17 +83,14 @@ def _class_by_class(
 def multinomial(stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array) -> None:
     shape, classes = out.shape[:-1], out.shape[-1]
     counts, encoded = out.reshape(-1, classes), encode(stream)
-    batched = classes <= _MOST_BATCHED_CLASSES and is_worth_batching(stream, len(counts), out.size)
+    batched = classes <= _MOST_BATCHED_CLASSES and is_worth_batching(len(counts), out.size)
+    launch = _class_by_class if batched else _row_by_row
 
     def task(start: int, stop: int) -> None:
         target = counts[start:stop]
         part = target if out.dtype == np.int64 else np.empty(target.shape, np.int64)
         trials, which = read(n, shape, start, stop), read(row, shape, start, stop)
-        given = (encoded, start * classes, part, trials, which, read_only(rows.values))
-        if batched:
-            _class_by_class(*given, new_scratch())
-        else:
-            _row_by_row(*given)
+        launch(encoded, start * classes, part, trials, which, read_only(rows.values))
         if part is not target:
             target[...] = part
 

@@ -11,21 +11,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from workbench.backends.numba.chunks import fill
 from workbench.backends.numba.elementary import log_of_parts, on_circle, split
+from workbench.backends.numba.elementwise import draw, elementwise, fill
 from workbench.backends.numba.interleave import interleave_loops_above
-from workbench.backends.numba.jit import Number, by_type, helper, kernel
+from workbench.backends.numba.intrinsics import scratch
+from workbench.backends.numba.jit import Number, by_type, helper, kernel, step
+from workbench.backends.numba.operands import load, onward, store, working
 from workbench.backends.numba.parts import gather, locate
-from workbench.backends.numba.philox import (
-    LONG_TILE,
-    TILE,
-    encode,
-    new_tile,
-    next_long_words,
-    next_words,
-)
-from workbench.backends.numba.prefetch import upcoming
-from workbench.backends.numba.scalars import load, onward, stored, working
+from workbench.backends.numba.tiles import LONG_TILE, encode
 from workbench.backends.numba.uniform import open_unit_float64
 from workbench.backends.protocol import Array, Parameter, Part, Stream
 
@@ -71,12 +64,12 @@ def _pair(radius: Number, angle_word: Number) -> tuple[Number, Number]:
 
 @helper
 def _scaled(out: Array, i: int, z: Number, loc: Parameter, scale: Parameter) -> Number:
-    return stored(out, working(out, load(loc, i)) + working(out, load(scale, i)) * z)
+    return working(out, load(loc, i)) + working(out, load(scale, i)) * z
 
 
-@helper
-def from_words(words: Array, loc: Parameter, scale: Parameter, scratch: Any, out: Array) -> None:
-    angles, f, e = scratch
+def _box_muller(words: Array, first: int, out: Array, loc: Parameter, scale: Parameter) -> None:
+    real = type(working(out, 0))
+    angles, f, e = scratch(words.dtype), scratch(real), scratch(real)
     pairs = (out.size + 1) >> 1
     for i in range(pairs):
         radius_word, angles[i] = words[2 * i], words[2 * i + 1]
@@ -86,50 +79,34 @@ def from_words(words: Array, loc: Parameter, scale: Parameter, scratch: Any, out
     for i in range(out.size >> 1):
         x, y = _pair(f[i], angles[i])
         x, y = _scaled(out, 2 * i, x, loc, scale), _scaled(out, 2 * i + 1, y, loc, scale)
-        out[2 * i], out[2 * i + 1] = x, y
+        store(out, 2 * i, x)
+        store(out, 2 * i + 1, y)
     interleave_loops_above(2)
     if out.size & 1:
         x, _ = _pair(f[pairs - 1], angles[pairs - 1])
-        out[-1] = _scaled(out, out.size - 1, x, loc, scale)
+        store(out, out.size - 1, _scaled(out, out.size - 1, x, loc, scale))
 
 
-@kernel
-def _narrow(stream: Array, first: int, out: Array, loc: Parameter, scale: Parameter) -> None:
-    tile, pairs = new_tile(), TILE // 2
-    scratch = np.empty(pairs, np.uint32), np.empty(pairs, np.float32), np.empty(pairs, np.float32)
-    for start in range(0, out.size, TILE):
-        part = out[start : start + TILE]
-        words = next_words(tile, stream, first + start, part.size, upcoming(part, part, 4))
-        from_words(words, onward(loc, start), onward(scale, start), scratch, part)
-
-
-@kernel
-def _wide(stream: Array, first: int, out: Array, loc: Parameter, scale: Parameter) -> None:
-    tile, pairs = new_tile(), LONG_TILE // 2
-    scratch = np.empty(pairs, np.uint64), np.empty(pairs), np.empty(pairs)
-    for start in range(0, out.size, LONG_TILE):
-        part = out[start : start + LONG_TILE]
-        words = next_long_words(tile, stream, first + start, part.size, upcoming(part, part, 2))
-        from_words(words, onward(loc, start), onward(scale, start), scratch, part)
+_narrow, _wide = elementwise(np.uint32)(_box_muller), elementwise(np.uint64)(_box_muller)
+_whole_pairs = step(_box_muller)
 
 
 @kernel
 def _unpaired(
-    stream: Any, words: Array, z: Array, first: int, out: Array, loc: Parameter, scale: Parameter
+    stream: Any, word: Any, first: int, out: Array, loc: Parameter, scale: Parameter
 ) -> None:
     """For a part that splits pairs: compute each element's pair, and keep one of the two."""
-    pairs = z.size // 2
-    scratch = np.empty(pairs, words.dtype), np.empty(pairs, z.dtype), np.empty(pairs, z.dtype)
-    own, both = np.empty(pairs, np.int64), np.empty(2 * pairs, np.int64)
+    pairs, words, z = LONG_TILE // 2, scratch(word), scratch(type(working(out, 0)))
+    own, both = scratch(np.int64), scratch(np.int64)
     for start in range(0, out.size, pairs):
         part, locs, scales = out[start : start + pairs], onward(loc, start), onward(scale, start)
         locate(stream[1], first + start, own[: part.size])
         for i in range(part.size):
             both[2 * i], both[2 * i + 1] = own[i] & ~1, own[i] | 1
         gather(stream[0], both[: 2 * part.size], words)
-        from_words(words, -0.0, 1.0, scratch, z[: 2 * part.size])
+        _whole_pairs(words, first, z[: 2 * part.size], -0.0, 1.0)
         for i in range(part.size):
-            part[i] = _scaled(part, i, z[2 * i + (own[i] & 1)], locs, scales)
+            store(part, i, _scaled(part, i, z[2 * i + (own[i] & 1)], locs, scales))
 
 
 def _keeps_pairs(part: Part) -> bool:
@@ -139,13 +116,9 @@ def _keeps_pairs(part: Part) -> bool:
 
 
 def normal(stream: Stream, loc: Parameter, scale: Parameter, out: Array) -> None:
-    encoded, long = encode(stream), out.itemsize == 8
+    long = out.itemsize == 8
     if stream.part is None or _keeps_pairs(stream.part):
-        fill(partial(_wide if long else _narrow, encoded), out, loc, scale)
-        return
-    word, real = (np.uint64, np.float64) if long else (np.uint32, np.float32)
-
-    def launch(*chunk: Any) -> None:
-        _unpaired(encoded, np.empty(LONG_TILE, word), np.empty(LONG_TILE, real), *chunk)
-
-    fill(launch, out, loc, scale)
+        draw(_wide if long else _narrow, stream, out, loc, scale)
+    else:
+        word = np.dtype(np.uint64 if long else np.uint32)
+        fill(partial(_unpaired, encode(stream), word), out, loc, scale)

@@ -1,16 +1,17 @@
 """The words of a shard, whose elements are scattered through the whole array."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numba import types
 
-from workbench.backends.numba.jit import allocating_step, step
-from workbench.backends.numba.philox_vector import LANES, write_blocks, write_run
-from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.protocol import Array, Part
-
-
-def encode_part(part: Part) -> Array:
-    """The first index, then each axis's length and step, innermost first."""
-    return np.array([part.first, *(number for axis in part.axes for number in axis)], np.int64)
+from workbench.backends.numba.intrinsics import scratch
+from workbench.backends.numba.jit import allocating_step, by_type, step
+from workbench.backends.numba.philox_vector import LANES
+from workbench.backends.numba.prefetch import NOTHING, Upcoming
+from workbench.backends.numba.tiles import fill_listed, fill_tile
+from workbench.backends.protocol import Array
 
 
 @step
@@ -45,21 +46,37 @@ def _list_blocks(indices: Array, shift: int, blocks: Array) -> int:
 
 @allocating_step
 def gather(stream: Array, indices: Array, words: Array) -> None:
-    """Write the 32-bit or 64-bit words with these indices, which are used up."""
+    """Write the 32-bit or 64-bit words with these indices, a tile at most, which are used up."""
     shift = 2 if words.itemsize == 4 else 1
     first_block = indices[0] >> shift  # the indices ascend, block by block
     span = (indices[-1] >> shift) - first_block + 1
     spare = np.empty(2 * (indices.size + 2 * LANES), np.uint64)
-    if stream.size > 2:
-        spare[0], spare[1] = stream[2], stream[3]
-        indices &= (1 << shift) - 1
-    elif span <= indices.size // 2 + 1:  # so close together that no block is worth skipping
-        write_run(spare, stream[0], stream[1], first_block, span, NOTHING)
+    if span <= indices.size // 2 + 1:  # so close together that no block is worth skipping
+        fill_tile(spare, stream, first_block, span, NOTHING)
         indices -= first_block << shift
     else:
-        blocks = np.zeros(indices.size + LANES, np.int64)
-        for i in range(0, _list_blocks(indices, shift, blocks), LANES):
-            write_blocks(spare, 2 * i, stream[0], stream[1], blocks[i:])
+        blocks = scratch(np.int64)
+        fill_listed(spare, stream, blocks, _list_blocks(indices, shift, blocks))
     source = spare.view(words.dtype)
     for i in range(indices.size):
         words[i] = source[np.uint64(indices[i])]
+
+
+@by_type
+def next_words(words: Any, stream: Any, first: Any, count: Any, ahead: Any) -> Callable[..., Any]:
+    """Write the 32-bit or 64-bit words of `count` elements from `first`, a multiple of 4."""
+    shift = 2 if words.dtype == types.uint32 else 1
+
+    def of_whole(words: Array, stream: Array, first: int, count: int, ahead: Upcoming) -> None:
+        fill_tile(words.view(np.uint64), stream, first >> shift, ((count - 1) >> shift) + 1, ahead)
+
+    def of_part(words: Array, stream: Any, first: int, count: int, ahead: Upcoming) -> None:
+        whole, part = stream
+        if part.size == 3 and part[2] == 1 and part[0] % 4 == 0:  # `Part.is_whole_blocks`
+            next_words(words, whole, part[0] + first, count, ahead)
+        else:
+            indices = scratch(np.int64)[:count]
+            locate(part, first, indices)
+            gather(whole, indices, words)
+
+    return of_whole if isinstance(stream, types.Array) else of_part

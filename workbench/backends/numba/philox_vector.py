@@ -4,18 +4,13 @@ Left to itself, LLVM puts four blocks in flight, and the core then waits on each
 Sixteen keep it busy and still fit in AVX2's registers. The code is not tied to any processor.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from workbench.backends.constants import PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS
-from workbench.backends.numba.jit import Number, step
-from workbench.backends.numba.prefetch import Upcoming, prefetch
-from workbench.backends.protocol import Array
+from workbench.backends.numba.jit import intrinsic
 
 LANES = 16
 
@@ -87,17 +82,21 @@ def _listed(builder: Any, numbers: Any, group: int) -> list[Any]:
     ]
 
 
-def _write_blocks(_: Any, tile: Any, at: Any, seed: Any, call: Any, which: Any) -> Any:
+@intrinsic
+def write_blocks(_: Any, tile: Any, at: Any, seed: Any, call: Any, which: Any) -> Any:
+    """Put LANES blocks in uint64 tile[at:].
+
+    `which` is an array of their numbers, or the number of the first. Then all share its high half,
+    which makes part of the first rounds constant, and those past a multiple of 2**32 are wrong.
+    """
     listed = isinstance(which, types.Array)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, offset, key, call_number, chosen = arguments
         if listed:
             chosen = context.make_array(which)(context, builder, chosen).data
-        blocks, calls = (
-            _listed if listed else _consecutive,
-            _halves_in_every_lane(builder, call_number),
-        )
+        blocks = _listed if listed else _consecutive
+        calls = _halves_in_every_lane(builder, call_number)
         counters = [blocks(builder, chosen, group) + calls for group in range(LANES // 8)]
         _rounds(builder, key, counters)
         start = builder.gep(context.make_array(tile)(context, builder, array).data, [offset])
@@ -108,25 +107,3 @@ def _write_blocks(_: Any, tile: Any, at: Any, seed: Any, call: Any, which: Any) 
 
     last = which if listed else types.uint64
     return types.void(tile, types.int64, types.uint64, types.uint64, last), emit
-
-
-#: write_blocks(tile, at, seed, call, which) puts LANES blocks in uint64 tile[at:]. `which` is an
-#: array of their numbers, or the number of the first. Then all share its high half, which makes
-#: part of the first rounds constant, and those past a multiple of 2**32 come out wrong.
-write_blocks: Callable[..., None] = intrinsic(_write_blocks)
-
-
-@step
-def write_run(
-    tile: Array, seed: Number, call: Number, first_block: int, count: int, ahead: Upcoming
-) -> None:
-    """Write consecutive blocks, and up to LANES - 1 of no use after them."""
-    done = 0
-    while done < count:
-        high, low = (first_block + done) & -(2**32), (first_block + done) & (2**32 - 1)
-        run = min(count - done, 2**32 - low)
-        for i in range(0, run, LANES):
-            block = np.uint64(high | ((low + i) & (2**32 - 1)))
-            prefetch(ahead, done + i, LANES)
-            write_blocks(tile, 2 * (done + i), seed, call, block)
-        done += run

@@ -7,9 +7,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from workbench.backends.numba.jit import Number, helper
+from workbench.backends.numba.jit import Number, by_type, helper, intrinsic
 from workbench.backends.protocol import Array
 
 #: Two addresses, and how many bytes from each belong to one block.
@@ -18,7 +17,10 @@ NOTHING = (0, 0, 0)
 _CACHE_LINE = 64
 
 
-def _prefetch(_: Any, address: Any) -> Any:
+@intrinsic
+def _prefetch_line(_: Any, address: Any) -> Any:
+    """Only a hint, so any address is safe."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
@@ -30,14 +32,20 @@ def _prefetch(_: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
-#: Only a hint, so any address is safe.
-_prefetch_line: Callable[[int], None] = intrinsic(_prefetch)
+@by_type
+def upcoming(words: Any, out: Any, operands: Any) -> Callable[..., Any]:
+    """`out`, and with it the first operand if that is an array of the same type, as dropout's."""
+    both = len(operands) > 0 and getattr(operands[0], "dtype", None) == out.dtype
 
+    def out_twice(words: Array, out: Array, operands: Any) -> Upcoming:
+        address = np.int64(out.ctypes.data)
+        return address, address, 16 // words.itemsize * out.itemsize
 
-@helper
-def upcoming(first: Array, second: Array, per_block: int) -> Upcoming:
-    """Two arrays of one dtype, or one twice, of which each block makes `per_block` elements."""
-    return np.int64(first.ctypes.data), np.int64(second.ctypes.data), per_block * first.itemsize
+    def with_operand(words: Array, out: Array, operands: Any) -> Upcoming:
+        first, second = np.int64(out.ctypes.data), np.int64(operands[0].ctypes.data)
+        return first, second, 16 // words.itemsize * out.itemsize
+
+    return with_operand if both else out_twice
 
 
 @helper

@@ -1,24 +1,16 @@
 """Uniform and Bernoulli values from words."""
 
 from collections.abc import Callable
-from functools import partial
+from operator import setitem
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from workbench.backends.numba.chunks import fill
-from workbench.backends.numba.jit import Number, by_type, helper, kernel
-from workbench.backends.numba.philox import (
-    LONG_TILE,
-    TILE,
-    encode,
-    new_tile,
-    next_long_words,
-    next_words,
-)
-from workbench.backends.numba.prefetch import upcoming
-from workbench.backends.numba.scalars import from_half, load, onward, reinterpret, to_half
+from workbench.backends.numba.elementwise import draw, elementwise
+from workbench.backends.numba.intrinsics import reinterpret
+from workbench.backends.numba.jit import Number, by_type, helper
+from workbench.backends.numba.operands import CONVERSIONS, load
 from workbench.backends.protocol import Array, Parameter, Stream
 
 
@@ -56,17 +48,19 @@ def _down_to_float32(x: Number) -> Number:
     return reinterpret(np.int32(bits + (1 if bits < 0 else -1))) if nearest > x else nearest
 
 
-@helper
-def _down_to_half(x: Number) -> Number:
-    nearest = to_half(x)
-    return np.uint16(nearest + (1 if x < 0 else -1)) if from_half(nearest) > x else nearest
-
-
 @by_type
-def _round_down(out: Any, x: Any) -> Callable[..., Any]:
+def _store_rounded_down(out: Any, i: Any, x: Any) -> Callable[..., Any]:
     if out.dtype == types.float32:
-        return lambda out, x: _down_to_float32(x)
-    return lambda out, x: _down_to_half(_down_to_float32(x))
+        return lambda out, i, x: setitem(out, i, _down_to_float32(x))
+    (name,) = out.dtype.fields
+    widen, narrow = CONVERSIONS[name]
+
+    def store_bits(out: Array, i: int, x: Number) -> None:
+        single = _down_to_float32(x)
+        bits = narrow(single)
+        out[i][name] = np.uint16(bits + (1 if single < 0 else -1)) if widen(bits) > single else bits
+
+    return store_bits
 
 
 @helper
@@ -79,64 +73,44 @@ def _between(u: Number, low: Number, high: Number) -> Number:
     return x if x < high else _float64_below(high)
 
 
-@kernel
-def _unit_float32(stream: Array, first: int, out: Array) -> None:
-    tile = new_tile()
-    for start in range(0, out.size, TILE):
-        part = out[start : start + TILE]
-        words = next_words(tile, stream, first + start, part.size, upcoming(part, part, 4))
-        for i in range(part.size):
-            part[i] = unit_float32(words[i])
+@elementwise(np.uint32)
+def _unit_float32(words: Array, first: int, out: Array) -> None:
+    for i in range(out.size):
+        out[i] = unit_float32(words[i])
 
 
-@kernel
-def _unit_float64(stream: Array, first: int, out: Array) -> None:
-    tile = new_tile()
-    for start in range(0, out.size, LONG_TILE):
-        part = out[start : start + LONG_TILE]
-        words = next_long_words(tile, stream, first + start, part.size, upcoming(part, part, 2))
-        for i in range(part.size):
-            part[i] = unit_float64(words[i])
+@elementwise(np.uint64)
+def _unit_float64(words: Array, first: int, out: Array) -> None:
+    for i in range(out.size):
+        out[i] = unit_float64(words[i])
 
 
-@kernel
-def _narrow(stream: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
-    tile = new_tile()
-    for start in range(0, out.size, TILE):
-        part, lows, highs = out[start : start + TILE], onward(low, start), onward(high, start)
-        words = next_words(tile, stream, first + start, part.size, upcoming(part, part, 4))
-        for i in range(part.size):
-            width = load(highs, i) - load(lows, i)
-            part[i] = _round_down(part, load(lows, i) + unit_float32(words[i]) * width)
+@elementwise(np.uint32)
+def _narrow(words: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
+    for i in range(out.size):
+        width = load(high, i) - load(low, i)
+        _store_rounded_down(out, i, load(low, i) + unit_float32(words[i]) * width)
 
 
-@kernel
-def _wide(stream: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
-    tile = new_tile()
-    for start in range(0, out.size, LONG_TILE):
-        part, lows, highs = out[start : start + LONG_TILE], onward(low, start), onward(high, start)
-        words = next_long_words(tile, stream, first + start, part.size, upcoming(part, part, 2))
-        for i in range(part.size):
-            part[i] = _between(unit_float64(words[i]), load(lows, i), load(highs, i))
-
-
-@kernel
-def _bernoulli(stream: Array, first: int, out: Array, p: Parameter) -> None:
-    tile = new_tile()
-    for start in range(0, out.size, LONG_TILE):
-        part, chances = out[start : start + LONG_TILE], onward(p, start)
-        words = next_long_words(tile, stream, first + start, part.size, upcoming(part, part, 2))
-        for i in range(part.size):
-            part[i] = unit_float64(words[i]) < load(chances, i)
+@elementwise(np.uint64)
+def _wide(words: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
+    for i in range(out.size):
+        out[i] = _between(unit_float64(words[i]), load(low, i), load(high, i))
 
 
 def uniform(stream: Stream, low: Parameter, high: Parameter, out: Array) -> None:
     is_unit = isinstance(low, float) and isinstance(high, float) and (low, high) == (0, 1)
     if is_unit and out.itemsize > 2:
-        fill(partial(_unit_float64 if out.itemsize == 8 else _unit_float32, encode(stream)), out)
+        draw(_unit_float64 if out.itemsize == 8 else _unit_float32, stream, out)
     else:
-        fill(partial(_wide if out.itemsize == 8 else _narrow, encode(stream)), out, low, high)
+        draw(_wide if out.itemsize == 8 else _narrow, stream, out, low, high)
+
+
+@elementwise(np.uint64)
+def _bernoulli(words: Array, first: int, out: Array, p: Parameter) -> None:
+    for i in range(out.size):
+        out[i] = unit_float64(words[i]) < load(p, i)
 
 
 def bernoulli(stream: Stream, p: Parameter, out: Array) -> None:
-    fill(partial(_bernoulli, encode(stream)), out, p)
+    draw(_bernoulli, stream, out, p)

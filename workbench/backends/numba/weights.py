@@ -11,8 +11,8 @@ from workbench.backends.numba import threads
 from workbench.backends.numba.chunks import SMALL_CHUNK, read_only
 from workbench.backends.numba.elementary import exp, power_of_two
 from workbench.backends.numba.interleave import interleave_loops_above
+from workbench.backends.numba.intrinsics import reinterpret
 from workbench.backends.numba.jit import Number, by_type, helper, in_any_order, kernel, step
-from workbench.backends.numba.scalars import reinterpret
 from workbench.backends.numpy.categorical import summarise as summarise_with_numpy
 from workbench.backends.protocol import Array
 

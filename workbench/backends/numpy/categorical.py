@@ -7,7 +7,7 @@ mass, a zero weight is never drawn, and no draw falls past the last class.
 import numpy as np
 
 from workbench.backends.numpy.elementary import exp, log
-from workbench.backends.numpy.philox import LOW, long_words
+from workbench.backends.numpy.philox import LOW, long_words_by_row
 from workbench.backends.protocol import Array, Rows, Stream
 
 
@@ -69,7 +69,7 @@ def log_probabilities(rows: Rows, scaled: Array, classes: Array) -> Array:
 def categorical(stream: Stream, rows: Rows, out: Array, log_prob: Array | None) -> None:
     scaled = scaled_weights(rows)
     cumulative = np.cumsum(scaled.astype(np.uint64), axis=1)
-    classes = choose(cumulative, long_words(stream, out.size).reshape(out.shape))
+    classes = choose(cumulative, long_words_by_row(stream, *out.shape))
     out[...] = classes
     if log_prob is not None:
         log_prob[...] = log_probabilities(rows, scaled, classes)

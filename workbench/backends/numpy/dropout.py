@@ -9,8 +9,8 @@ from workbench.backends.protocol import Array, Shape, Stream
 
 
 def _widened(x: Array) -> Array:
-    """float16 is computed in float32, and rounded once when it is stored."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x
+    """A 16-bit float is computed in float32, and rounded once when it is stored."""
+    return x.astype(np.float32) if x.itemsize == 2 else x
 
 
 def draw_mask(stream: Stream, threshold: int, count: int, mask: Array) -> None:

@@ -69,5 +69,13 @@ def long_words(stream: Stream, count: int) -> Array:
     return join(words(stream, 2 * count))
 
 
+def long_words_by_row(stream: Stream, rows: int, count: int) -> Array:
+    """Return `count` 64-bit words for each row, from its own stream if it has one."""
+    if stream.by_row is None:
+        return long_words(stream, rows * count).reshape(rows, count)
+    own = (Stream(seed, call, stream.fixed_block) for seed, call in stream.by_row.tolist())
+    return np.array([long_words(each, count) for each in own], np.uint64).reshape(rows, count)
+
+
 def bits(stream: Stream, out: Array) -> None:
     out[...] = words(stream, out.size).reshape(out.shape)

@@ -1,6 +1,6 @@
 // Categorical draws, as in numpy/categorical.py. Weights are integers, so summing them in
 // parallel gives exactly the sums that the CPU gets one by one.
-#include "philox.cuh"
+#include "parts.cuh"
 #include "rows.cuh"
 
 // Sums each segment's whole parts, and the fractions that only the normaliser needs. If `within`
@@ -89,10 +89,18 @@ INLINE double log_probability(const Table<Real>& table, i64 r, i64 k, const doub
   return (widen(row.values[k]) - widen(row.maximum)) - logarithm(normaliser);
 }
 
-// `log_prob` is a scalar when none is wanted.
+// The word for a draw of a row that has a seed and a call of its own.
+INLINE u64 own_word(Stream stream, const u64* seed_and_call, i64 draw) {
+  stream.seed = seed_and_call[0], stream.call = seed_and_call[1];
+  Pair<u64> pair(stream, draw);
+  return draw & 1 ? pair.odd : pair.even;
+}
+
+// `by_row` is null when the rows share the stream, and `log_prob` is a scalar when none is wanted.
 template <class Real>
-KERNEL categorical(Stream stream, Table<Real> table, const u64* wholes, const u64* within,
-                   const double* totals, Operand out, Operand log_prob, i64 draws) {
+KERNEL categorical(Stream stream, const u64* by_row, Table<Real> table, const u64* wholes,
+                   const u64* within, const double* totals, Operand out, Operand log_prob,
+                   i64 draws) {
   i64 count = table.layout.rows * draws;
   for_each((count + 1) / 2, [&](i64 block) {
     Words<4> words(stream, block);
@@ -100,7 +108,9 @@ KERNEL categorical(Stream stream, Table<Real> table, const u64* wholes, const u6
     for (int j = 0; j < 2; ++j) {
       i64 i = 2 * block + j;
       if (i == count) break;
-      i64 r = i / draws, k = choose(table, r, wholes, within, words.long_word(j));
+      i64 r = i / draws;
+      u64 word = by_row ? own_word(stream, by_row + 2 * r, i - r * draws) : words.long_word(j);
+      i64 k = choose(table, r, wholes, within, word);
       store(out, i, k);
       if (log_prob.data) store(log_prob, i, log_probability(table, r, k, totals));
     }
