@@ -52,12 +52,12 @@ def test_a_false_claim_is_noticed():
 
 
 @pytest.mark.slow
-def test_the_walk_through_works_on_a_copy_of_the_package(tmp_path):
+def test_the_walk_through_works_on_a_copy_of_the_package(tmp_path, build_device):
     """A block that starts with a path is a new file, and a diff adds lines after its context."""
     shutil.copytree(ROOT / "workbench", tmp_path / "workbench", ignore=lambda *_: ["__pycache__"])
     uses = []
-    for block in blocks(EXTENDING, "python"):
-        if new := re.match(r"# (workbench/\S+)\n", block):
+    for block in blocks(EXTENDING, "(?:python|cuda)"):
+        if new := re.match(r"(?:#|//) (workbench/\S+)\n", block):
             assert not (tmp_path / new[1]).exists()
             (tmp_path / new[1]).write_text(block, encoding="utf-8")
         else:
@@ -72,6 +72,12 @@ def test_the_walk_through_works_on_a_copy_of_the_package(tmp_path):
     code = f"from test_docs import run\nprint('claims:', run({''.join(uses)!r}))"
     output = run_python(code, cwd=tmp_path, PYTHONPATH=str(ROOT / "tests"))
     assert re.search(r"claims: [1-9]", output)
+
+    # The suite's own test of the hashes, which now has one more, runs the CUDA kernel.
+    shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    words = ["tests/conformance/test_stream.py", "-k", "golden and angle and emulated"]
+    assert "3 passed" in run_python(f"import pytest; pytest.main({words})", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
+from workbench.backends import to_host
 from workbench.backends.protocol import BackendUnavailableError
 from workbench.generator import Generator
 from workbench.interrupts import import_whole as _import_whole
@@ -36,6 +37,7 @@ __all__ = [
     "categorical_grad",
     "check",
     "draws_needed",
+    "to_host",
 ]
 
 # The validator needs SciPy, which takes longer to import than all the rest.

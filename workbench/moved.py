@@ -7,6 +7,7 @@ from types import ModuleType
 
 #: From the released name to today's, both under `workbench.`.
 MOVED = {
+    "cli.reading.rows": "cli.reading.text_file",
     "course.bug_hunt_cases": "course.lessons.bug_hunt",
     "course.bug_hunt_charts": "course.lessons.bug_hunt",
     "course.diagrams": "course.lessons.dropout",
@@ -16,6 +17,7 @@ MOVED = {
     "course.network_figures": "course.lessons.network",
     "course.seeds_diagrams": "course.lessons.seeds",
     "course.uniforms_diagrams": "course.lessons.uniforms",
+    "timing.libraries.arrays": "timing.libraries.peers",
     "validation.auditing.run": "validation.audit",
     "validation.charts": "validation.reports.charts",
     "validation.executors": "validation.data.executors",

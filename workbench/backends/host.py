@@ -53,10 +53,10 @@ def _gradient(rows: Rows, picked: Array) -> Array:
     """`picked` holds, for each class, the sum of the incoming gradients of its draws."""
     values, maxima = rows.values.astype(np.float64), rows.maxima[:, None]
     pulled = picked.sum(axis=1, keepdims=True)
-    if rows.kind == "logits":
+    if rows.form == "logits":
         weights = np.exp(values - maxima)
         return np.asarray(picked - pulled * weights / weights.sum(axis=1, keepdims=True))
-    if rows.kind == "probs":
+    if rows.form == "probs":
         return np.where(picked == 0, 0, picked / values)
     # The plain sum of huge weights overflows, and so do both terms for tiny ones.
     unit = np.minimum(maxima, 1).astype(np.float64)

@@ -27,7 +27,7 @@ class BackendUnavailableError(RuntimeError):
 class Rows(NamedTuple):
     """Categorical distributions, one to a row of a contiguous float32 or float64 matrix."""
 
-    kind: Form
+    form: Form
     values: Array
     maxima: Array
 

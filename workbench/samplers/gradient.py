@@ -15,7 +15,7 @@ from workbench.samplers.rules import require
 
 
 def _samples_rule(given: Distributions, samples: Parameter) -> Rule:
-    impossible = -math.inf if given.rows.kind == "logits" else 0.0
+    impossible = -math.inf if given.rows.form == "logits" else 0.0
 
     def check(classes: Parameter, values: Array) -> None:
         valid = (classes >= 0) & (classes < given.classes) & (classes == np.floor(classes))
@@ -31,7 +31,7 @@ def _samples_rule(given: Distributions, samples: Parameter) -> Rule:
 def _check_shapes(given: Distributions, samples: Shape, incoming: Shape) -> None:
     if samples[: len(given.batch)] != given.batch:
         raise ValueError(
-            f"samples must have a shape that starts with {given.batch}, as {given.rows.kind} "
+            f"samples must have a shape that starts with {given.batch}, as {given.rows.form} "
             f"does, but has shape {samples}"
         )
     if not fits(incoming, samples):

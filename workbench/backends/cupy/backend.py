@@ -15,7 +15,6 @@ from workbench.backends.cupy.operands import (
     operand,
     variant,
 )
-from workbench.backends.numpy.categorical import summarise
 from workbench.backends.protocol import Array, Parameter, Rows, Shape, Stream
 
 
@@ -37,7 +36,6 @@ class CupyBackend:
     def __init__(self, card: Card) -> None:
         self.card, self.device = card, CupyDevice(card)
         self.empty, self.versions = card.empty, card.versions
-        self.summarise = summarise
         self.categorical = partial(by_row.categorical, card)
 
     def _operands(self, shape: Shape, *values: Parameter) -> list[Struct]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.backends.cupy.card import Card, Struct
 from workbench.backends.cupy.operands import encode, operand
-from workbench.backends.cupy.sources import C_TYPES, KINDS
+from workbench.backends.cupy.sources import C_TYPES, FORMS
 from workbench.backends.protocol import Array, Parameter, Rows, Stream
 
 _WARP = 32
@@ -60,7 +60,7 @@ class _Table:
         head = (
             card.address(values),
             card.address(maxima),
-            KINDS.index(rows.kind),
+            FORMS.index(rows.form),
             rows.weight_bits,
         )
         self.struct = Struct(struct.pack("=2Q7q", *head, *layout), (values, maxima))
@@ -85,7 +85,7 @@ def categorical(card: Card, stream: Stream, rows: Rows, out: Array, log_prob: Ar
         card,
         rows,
         every_sum=draws > Layout.of(rows.values).segments,
-        totals=log_prob is not None and rows.kind != "probs",
+        totals=log_prob is not None and rows.form != "probs",
     )
     sums = (table.wholes, table.within, table.totals)
     results = (operand(card, out), operand(card, 0.0 if log_prob is None else log_prob))

@@ -18,7 +18,7 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 #: Axes of length 1 do not count, so an array with more would not fit on any card.
 MAX_DIMS = 40
 TYPES = ("bool", *FORMATS, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
-KINDS = ("probs", "weights", "logits")
+FORMS = ("probs", "weights", "logits")
 #: The formats that are sampled, with their types in kernels/ieee.cuh.
 C_TYPES = {"float16": "F16", "float32": "F32", "float64": "double"}
 
@@ -63,7 +63,7 @@ def constants_header() -> str:
     values = {name: value for name, value in vars(constants).items() if name.isupper()}
     values |= {"MAX_DIMS": MAX_DIMS, "LARGEST_DOUBLE": np.finfo(np.float64).max}
     values |= {f"TYPE_{name.upper()}": code for code, name in enumerate(TYPES)}
-    values |= {f"KIND_{name.upper()}": code for code, name in enumerate(KINDS)}
+    values |= {f"FORM_{name.upper()}": code for code, name in enumerate(FORMS)}
     pairs = (pair for name, value in values.items() for pair in _definitions(name, value))
     return "".join(f"#define {name} {text}\n" for name, text in pairs)
 

@@ -25,22 +25,3 @@ def versions() -> dict[str, str]:
         "llvmlite": llvmlite.__version__,
         "threads": str(threads.pool.size),
     }
-
-
-__all__ = [
-    "apply_mask",
-    "bernoulli",
-    "binomial",
-    "bits",
-    "categorical",
-    "device",
-    "draw_mask",
-    "dropout",
-    "empty",
-    "multinomial",
-    "multiply",
-    "name",
-    "normal",
-    "uniform",
-    "versions",
-]

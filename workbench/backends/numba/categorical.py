@@ -201,7 +201,7 @@ def categorical(stream: Stream, rows: Rows, out: Array, log_prob: Array | None) 
     classes, draws = rows.values.shape[1], out.shape[1]
     index_type = np.int32 if classes <= 2**31 else np.int64
     table = (read_only(rows.values), rows.maxima)
-    layout = (rows.kind == "logits", rows.weight_bits, draws)
+    layout = (rows.form == "logits", rows.weight_bits, draws)
     encoded, cells = encode_rows(stream), _guide_cells(classes, draws)
     few = rows.weight_bits <= SUMMED_BITS and draws <= min(classes // _SEGMENT, _MOST_FEW)
 
@@ -216,7 +216,7 @@ def categorical(stream: Stream, rows: Rows, out: Array, log_prob: Array | None) 
             target[...] = part
         if log_prob is not None:
             logs = np.empty(target.size)
-            _log_probabilities(*table, rows.kind != "probs", *layout, start, part, logs)
+            _log_probabilities(*table, rows.form != "probs", *layout, start, part, logs)
             with np.errstate(over="ignore", under="ignore"):
                 log_prob.ravel()[start:stop] = logs
 

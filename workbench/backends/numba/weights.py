@@ -64,12 +64,12 @@ def _summarise(
                 sums[i] += _sum(part)
 
 
-def summarise(matrix: Array, kind: str) -> tuple[Array, Array, Array]:
+def summarise(matrix: Array, form: str) -> tuple[Array, Array, Array]:
     if matrix.size < SMALL_CHUNK:  # not worth compiling for
-        return summarise_with_numpy(matrix, kind)
+        return summarise_with_numpy(matrix, form)
     count, classes = matrix.shape
     results = np.empty(count, matrix.dtype), np.empty(count, matrix.dtype), np.empty(count)
-    given = read_only(matrix), kind == "probs"
+    given = read_only(matrix), form == "probs"
     threads.for_each_chunk(
         count, -(-4 * SMALL_CHUNK // classes), lambda *span: _summarise(*given, *results, *span)
     )

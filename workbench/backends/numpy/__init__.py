@@ -17,22 +17,3 @@ device = Host(summarise)
 
 def versions() -> dict[str, str]:
     return {"NumPy": __version__}
-
-
-__all__ = [
-    "apply_mask",
-    "bernoulli",
-    "binomial",
-    "bits",
-    "categorical",
-    "device",
-    "draw_mask",
-    "dropout",
-    "empty",
-    "multinomial",
-    "multiply",
-    "name",
-    "normal",
-    "uniform",
-    "versions",
-]

@@ -12,15 +12,15 @@ from workbench.backends.protocol import Array, Rows, Stream
 
 
 @np.errstate(all="ignore")
-def summarise(matrix: Array, kind: str) -> tuple[Array, Array, Array]:
+def summarise(matrix: Array, form: str) -> tuple[Array, Array, Array]:
     maxima = matrix.max(axis=1)
-    minima = maxima if kind == "logits" else matrix.min(axis=1)
-    return maxima, minima, matrix.sum(axis=1, dtype=np.float64) if kind == "probs" else maxima
+    minima = maxima if form == "logits" else matrix.min(axis=1)
+    return maxima, minima, matrix.sum(axis=1, dtype=np.float64) if form == "probs" else maxima
 
 
 def scaled_weights(rows: Rows) -> Array:
     """Scale each row by the power of two that puts its maximum just under 2**weight_bits."""
-    weights = exp(rows.values - rows.maxima[:, None]) if rows.kind == "logits" else rows.values
+    weights = exp(rows.values - rows.maxima[:, None]) if rows.form == "logits" else rows.values
     _, exponent = np.frexp(weights.max(axis=1, keepdims=True))
     return np.asarray(np.ldexp(weights.astype(np.float64), rows.weight_bits - exponent))
 
@@ -57,10 +57,10 @@ def row_totals(scaled: Array, weight_bits: int) -> Array:
 
 def log_probabilities(rows: Rows, scaled: Array, classes: Array) -> Array:
     chosen = np.take_along_axis(rows.values, classes, axis=1).astype(np.float64)
-    if rows.kind == "probs":
+    if rows.form == "probs":
         return log(chosen)
     total = row_totals(scaled, rows.weight_bits)
-    if rows.kind == "weights":
+    if rows.form == "weights":
         return log(np.take_along_axis(scaled, classes, axis=1) / total)
     return (chosen - rows.maxima[:, None]) - log(total * 2.0 ** (1 - rows.weight_bits))
 

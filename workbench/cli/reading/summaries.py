@@ -23,7 +23,7 @@ _SPELLINGS = (str.lower, str.upper, str.title, str.capitalize)
 _WORDS = {spell(w) + end: w for w in _STATISTICS for spell in _SPELLINGS for end in ("", ":")}
 
 
-class Suspect(NamedTuple):
+class SummaryRow(NamedTuple):
     """A row with one of those words in it."""
 
     row: int
@@ -35,11 +35,13 @@ class Suspect(NamedTuple):
         return ValueError(f"line {self.line}: {cause}")
 
 
-def find_suspects(rows: RowBlock, above: int, columns: Columns, request: Request) -> list[Suspect]:
+def find_suspects(
+    rows: RowBlock, above: int, columns: Columns, request: Request
+) -> list[SummaryRow]:
     near, suspects = rows.cells[:, : min(max(columns.values) + 2, columns.width)], []
     found = pd.Index(near.ravel(), object).isin(_WORDS.keys() - request.labels)
     for row, column in np.argwhere(found.reshape(near.shape)).tolist():
-        suspects.append(Suspect(above + row, int(rows.lines[row]), near[row, column]))
+        suspects.append(SummaryRow(above + row, int(rows.lines[row]), near[row, column]))
         if column in columns.values or columns.every_cell:
             raise suspects[-1].refusal()
         if column == 0 and not request.chooses:
@@ -55,7 +57,7 @@ def _is_statistic(value: float, word: str, others: NDArray[Any]) -> bool:
     )
 
 
-def refuse_summaries(suspects: list[Suspect], values: NDArray[Any], request: Request) -> None:
+def refuse_summaries(suspects: list[SummaryRow], values: NDArray[Any], request: Request) -> None:
     """A closing total, or a row whose word comes once and whose value is what the word says."""
     times = Counter(_WORDS[suspect.cell] for suspect in suspects)
     top = suspects[0].row  # rows such as Min, Max and Count may lie between it and the data

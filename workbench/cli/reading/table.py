@@ -18,7 +18,7 @@ from workbench.cli.reading.cells import (
 from workbench.cli.reading.columns import choose_columns, column_names
 from workbench.cli.reading.outline import Outline
 from workbench.cli.reading.request import Data, FirstRow, Request, listed, quoted
-from workbench.cli.reading.summaries import Suspect, find_suspects, refuse_summaries
+from workbench.cli.reading.summaries import SummaryRow, find_suspects, refuse_summaries
 from workbench.cli.reading.text_file import RowBlock, TextFile
 
 MOST_VALUES = 2**23
@@ -33,7 +33,7 @@ class _TableReader:
         self.columns = choose_columns(self.outline, request)
         self.first_line = self.last_line = self.outline.first_rows[0].line
         self.blank: list[int] = []
-        self.suspects: list[Suspect] = []
+        self.suspects: list[SummaryRow] = []
 
     def _refuse_other_widths(self, rows: RowBlock) -> None:
         width, header = self.columns.width, self.outline.header

@@ -83,8 +83,8 @@ INLINE i64 choose(const Table<Real>& table, i64 r, const u64* wholes, const u64*
 template <class Real>
 INLINE double log_probability(const Table<Real>& table, i64 r, i64 k, const double* totals) {
   ScaledRow<Real> row = table.row(r);
-  if (table.kind == KIND_PROBS) return logarithm(widen(row.values[k]));
-  if (table.kind == KIND_WEIGHTS) return logarithm(row[k] / totals[r]);
+  if (table.form == FORM_PROBS) return logarithm(widen(row.values[k]));
+  if (table.form == FORM_WEIGHTS) return logarithm(row[k] / totals[r]);
   double normaliser = totals[r] * power_of_two<double>(1 - table.weight_bits);
   return (widen(row.values[k]) - widen(row.maximum)) - logarithm(normaliser);
 }

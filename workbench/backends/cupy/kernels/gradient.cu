@@ -20,14 +20,14 @@ KERNEL gradient(Table<Real> table, const double* picked, const double* pulled,
     i64 r = i / table.layout.classes;
     ScaledRow<Real> row = table.row(r);
     double value = widen(table.values[i]), maximum = widen(row.maximum), slope;
-    if (table.kind == KIND_LOGITS) {
+    if (table.form == FORM_LOGITS) {
       double weight = value - maximum < -708 ? 0 : unclamped_exponential(value - maximum);
       slope = picked[i] - pulled[r] * weight / (totals[r] / row.scale(1));
     } else {
       // Weights that are all tiny are measured in units of the largest, or both terms overflow.
-      double unit = table.kind == KIND_WEIGHTS ? smaller(maximum, 1.0) : 1;
+      double unit = table.form == FORM_WEIGHTS ? smaller(maximum, 1.0) : 1;
       slope = picked[i] == 0 ? 0 : picked[i] / (value / unit);
-      if (table.kind == KIND_WEIGHTS) {
+      if (table.form == FORM_WEIGHTS) {
         slope -= pulled[r] / (totals[r] / row.scale(maximum)) / (maximum / unit);
       }
       slope /= unit;

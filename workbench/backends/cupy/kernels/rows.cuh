@@ -74,15 +74,15 @@ struct ScaledRow {
   }
 };
 
-// A batch of distributions. `kind` is KIND_PROBS, KIND_WEIGHTS or KIND_LOGITS.
+// A batch of distributions. `form` is FORM_PROBS, FORM_WEIGHTS or FORM_LOGITS.
 template <class Real>
 struct Table {
   const Real* values;
   const Real* maxima;
-  i64 kind, weight_bits;
+  i64 form, weight_bits;
   Layout layout;
 
   INLINE ScaledRow<Real> row(i64 r) const {
-    return {values + r * layout.classes, maxima[r], kind == KIND_LOGITS, int(weight_bits)};
+    return {values + r * layout.classes, maxima[r], form == FORM_LOGITS, int(weight_bits)};
   }
 };
