@@ -53,9 +53,9 @@ def _class_by_class(
     stream: Array, first: int, out: Array, n: Parameter, row: Array, probs: Array
 ) -> None:
     classes = probs.shape[1]
-    left, rarer, rare = scratch(np.float64), scratch(np.float64), scratch(np.float64)
+    left, rarer, rare = np.empty(BATCH), np.empty(BATCH), np.empty(BATCH)  # slower in `scratch`
     # A distribution's sums of later classes are in the column of its first row in the batch.
-    later, column = np.empty((classes, BATCH)), scratch(np.uint16)
+    later, column = np.empty((classes, BATCH)), np.empty(BATCH, np.uint16)
     for start in range(0, out.shape[0], BATCH):
         part, own = out[start : start + BATCH], row[start : start + BATCH]
         for i in range(own.size):
