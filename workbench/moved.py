@@ -7,6 +7,7 @@ from types import ModuleType
 
 #: From the released name to today's, both under `workbench.`.
 MOVED = {
+    "backends.numba.scalars": "backends.numba.operands",
     "cli.reading.rows": "cli.reading.text_file",
     "course.bug_hunt_cases": "course.lessons.bug_hunt",
     "course.bug_hunt_charts": "course.lessons.bug_hunt",
