@@ -3,6 +3,7 @@
 import llvmlite
 import numba
 
+from workbench.backends.host import Host
 from workbench.backends.numba import threads
 from workbench.backends.numba.binomial import binomial
 from workbench.backends.numba.categorical import categorical
@@ -15,7 +16,7 @@ from workbench.backends.numba.uniform import bernoulli, uniform
 from workbench.backends.numba.weights import summarise
 
 name = "numba"
-device = None
+device = Host(summarise)
 
 
 def versions() -> dict[str, str]:
@@ -24,23 +25,3 @@ def versions() -> dict[str, str]:
         "llvmlite": llvmlite.__version__,
         "threads": str(threads.pool.size),
     }
-
-
-__all__ = [
-    "apply_mask",
-    "bernoulli",
-    "binomial",
-    "bits",
-    "categorical",
-    "device",
-    "draw_mask",
-    "dropout",
-    "empty",
-    "multinomial",
-    "multiply",
-    "name",
-    "normal",
-    "summarise",
-    "uniform",
-    "versions",
-]

@@ -2,6 +2,7 @@
 
 from numpy import __version__, empty
 
+from workbench.backends.host import Host
 from workbench.backends.numpy.binomial import binomial
 from workbench.backends.numpy.categorical import categorical, summarise
 from workbench.backends.numpy.dropout import apply_mask, draw_mask, dropout, multiply
@@ -11,28 +12,8 @@ from workbench.backends.numpy.philox import bits
 from workbench.backends.numpy.uniform import bernoulli, uniform
 
 name = "numpy"
-device = None
+device = Host(summarise)
 
 
 def versions() -> dict[str, str]:
     return {"NumPy": __version__}
-
-
-__all__ = [
-    "apply_mask",
-    "bernoulli",
-    "binomial",
-    "bits",
-    "categorical",
-    "device",
-    "draw_mask",
-    "dropout",
-    "empty",
-    "multinomial",
-    "multiply",
-    "name",
-    "normal",
-    "summarise",
-    "uniform",
-    "versions",
-]

@@ -1,0 +1,161 @@
+"""Lesson 05: its checks."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from workbench.course.checks.answers import Answer, Floats, Hint, ask
+from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
+from workbench.validation.check import check
+
+_PAIRS = 60_000
+
+
+def read_an_alias_table(probabilities_of: Answer) -> None:
+    tables = (
+        ([0.5, 1.0, 0.25, 0.75, 0.6], [1, 1, 3, 1, 3]),
+        ([0.0, 0.3, 1.0], [2, 2, 2]),
+    )
+    for heights, donors in tables:
+        own, alias = np.array(heights), np.array(donors)
+        size = own.size
+        given = np.bincount(alias, 1 - own, size)
+        given_once = np.zeros(size)
+        given_once[alias] = 1 - own
+        mistakes = {
+            "Those are areas, which sum to K. Each column is picked with chance 1/K.": own + given,
+            "A class also owns the top of every column whose alias it is.": own / size,
+            "Rescaling is not enough: the top of each column belongs to its alias.": (
+                own / own.sum()
+            ),
+            "With a repeated index, a[index] += b adds only once. Try np.add.at or a loop.": (
+                (own + given_once) / size
+            ),
+            "The parts are swapped: a column's own class has own, and its alias 1 - own.": (
+                (1 - own + np.bincount(alias, own, size)) / size
+            ),
+        }
+        otherwise = "Column j gives own[j] / K to class j, and the rest of its 1/K to alias[j]."
+        reply = ask(probabilities_of, own=own, alias=alias)
+        reply.require((own + given) / size, mistakes, otherwise, scale=1 / size)
+
+
+def _likeliest(probs: Floats, count: int) -> Floats:
+    kept = np.where(probs >= np.sort(probs)[-min(max(count, 1), probs.size)], probs, 0)
+    return np.asarray(kept / kept.sum())
+
+
+def nucleus(truncate: Answer) -> None:
+    # Sums of these are exact, so that a mass of 0.75 is reached exactly.
+    six, four = np.array([3, 16, 1, 8, 4, 32]) / 64, np.array([5, 2, 6, 3]) / 16
+    for probs, mass, count in (
+        (six, 0.8, 3),
+        (six, 0.9, 4),
+        (six, 0.75, 2),
+        (six, 0.2, 1),
+        (six, 1.0, 6),
+        (four, 0.7, 3),
+    ):
+        right = _likeliest(probs, count)
+        mistakes = {
+            "The right classes are kept. Now rescale them to sum to 1.": probs * (right > 0),
+            "Those are sorted. Put each probability back in its class's place.": (
+                np.sort(right)[::-1]
+            ),
+            "You keep one class too few. Keep the one that reaches the mass.": (
+                _likeliest(probs, count - 1)
+            ),
+            "You keep one class too many. Reaching the mass exactly is enough.": (
+                _likeliest(probs, count + 1)
+            ),
+        }
+        otherwise = (
+            f"Keep the likeliest {count}. "
+            "Sort from the largest down, and stop when the running sum reaches the mass."
+        )
+        ask(truncate, probs=probs, mass=mass).require(right, mistakes, otherwise, scale=probs.min())
+
+
+def _follows(classes: ArrayLike, weights: Floats) -> bool:
+    return check(classes, weights.ravel() / weights.sum(), ordered=False, alpha=1e-7).passed
+
+
+def _require_pairs(first_two: Answer, probs: Floats, offset: float) -> None:
+    logits = np.log(probs) + offset
+    reply, size = ask_for_many(first_two, _PAIRS, logits=logits, size=lambda size: size)
+    pairs = reply.floats((size, 2))
+    classes = np.arange(probs.size)
+    reply.forbid(~np.isin(pairs, classes), "Return classes.", f"one of {classes.tolist()}")
+    first, second = pairs.T
+    twice = np.column_stack([np.zeros(size, bool), first == second])
+    reply.forbid(twice, "Some rows hold the same class twice. Strike the first out.", "another")
+    if (pairs == pairs[0]).all():
+        raise Hint("Every row is the same. Each class in each row needs noise of its own.")
+
+    codes = (first * probs.size + second).astype(np.int64)
+    different = np.outer(probs, probs) * (1 - np.eye(probs.size))
+    right = different / (1 - probs[:, None])
+    if _follows(codes, right):
+        if not check(first, probs, alpha=1e-7):
+            raise Hint("The pairs have the right law, but one row tells you about the next.")
+        return
+    if _follows(codes, right.T):
+        advice = "The columns are swapped. The winner comes first."
+    elif _follows(codes, different):
+        advice = (
+            "Redrawing both after a clash cheats the favourite, which clashes most. Keep the first."
+        )
+    elif _follows(first, probs):
+        advice = "The first class is right. After class i, class j has chance p[j] / (1 - p[i])."
+    else:
+        advice = (
+            "The first column does not follow softmax. If you add noise, it must be "
+            "-log(-log(u)), and the highest score wins."
+        )
+    raise share_hint(reply, advice, pairs, lambda rows: right[*rows.T])
+
+
+def gold_and_silver(first_two: Answer) -> None:
+    probs = np.array([0.15, 0.5, 0.05, 0.3])
+    _require_pairs(first_two, probs, 0)
+    require_given_rng(first_two, (300, 2), logits=np.log(probs), size=300)
+    try:
+        _require_pairs(first_two, np.array([0.6, 0.1, 0.3]), 1000)
+    except Hint as error:
+        raise Hint(
+            f"Four small logits work, but three near 1000 do not. Does exp overflow? {error}"
+        ) from error
+
+
+def tempered_reinforce(gradient: Answer) -> None:
+    arms = np.array([2, 0, 2, 3, 2, 0, 2])
+    rewards = np.array([1.0, 0.5, -2.0, 3.0, 0.0, 1.5, 4.0])
+    # In the second case nobody pulled the last arm.
+    for scores, temperature in (([0.3, -1.0, 1.2, 0.0], 2.0), ([0.3, -1.0, 1.2, 0.0, 0.5], 0.4)):
+        logits = np.array(scores)
+        pulled = np.bincount(arms, rewards, logits.size) / arms.size
+        inner = pulled - rewards.mean() * special.softmax(logits / temperature)
+        right = inner / temperature
+        mistakes = {
+            "That is the gradient in logits / temperature. The chain rule adds a factor.": inner,
+            "That is the sum over the pulls. Take their mean.": right * arms.size,
+            "Divide by the number of pulls, and by the temperature too.": inner * arms.size,
+            "The sign is reversed. We want the gradient of the reward, not of a loss.": -right,
+            "The arms were drawn at this temperature, so the softmax needs it too.": (
+                (pulled - rewards.mean() * special.softmax(logits)) / temperature
+            ),
+            "Every logit is in the softmax's denominator. You have left out the term -p[j].": (
+                pulled / temperature
+            ),
+        }
+        otherwise = "Write log p[k] = z[k] / T - log(sum(exp(z / T))), and differentiate by z[j]."
+        reply = ask(gradient, logits=logits, temperature=temperature, arms=arms, rewards=rewards)
+        reply.require(right, mistakes, otherwise, scale=np.abs(rewards).max() / temperature)
+
+
+CHECKS = {
+    "read-an-alias-table": read_an_alias_table,
+    "nucleus": nucleus,
+    "gold-and-silver": gold_and_silver,
+    "tempered-reinforce": tempered_reinforce,
+}

@@ -1,0 +1,132 @@
+"""Lesson 06: its checks."""
+
+import numpy as np
+from scipy import stats
+
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
+from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
+from workbench.validation.check import check
+
+_TALLIES = 40_000
+
+
+def dropout_twice(survivors: Answer) -> None:
+    for n, first, second in ((6, 0.2, 0.3), (15, 0.6, 0.1), (4, 0.0, 0.25)):
+        keep = (1 - first) * (1 - second)
+        chances = {
+            "That is the law of the number dropped. How many survive?": 1 - keep,
+            "The rates are chances of being dropped. A survivor is kept twice.": first * second,
+            "A unit is lost if either dropout removes it, not only if both do.": 1 - first * second,
+            "Rates do not add: the second dropout acts only on the survivors.": 1 - first - second,
+            "That is after the first dropout alone.": 1 - first,
+            "That is after the second dropout alone.": 1 - second,
+        }
+        k = np.arange(n + 1)
+        mistakes = {hint: stats.binom.pmf(k, n, chance) for hint, chance in chances.items()}
+        otherwise = "What is one unit's chance of surviving both? The units are independent coins."
+        reply = ask(survivors, n=n, first=first, second=second)
+        reply.require(stats.binom.pmf(k, n, keep), mistakes, otherwise, scale=1 / k.size)
+
+
+def variance_of_a_lead(lead_variance: Answer) -> None:
+    for n, a, b in ((1000, 0.45, 0.3), (50, 0.1, 0.7), (10, 0.5, 0.5)):
+        apart, tie = n * (a * (1 - a) + b * (1 - b)), n * a * b
+        right = apart + 2 * tie
+        mistakes = {
+            "That treats the counts as independent, but a vote for A is not one for B.": apart,
+            "Mind the signs: you subtract twice a covariance that is negative.": apart - 2 * tie,
+            "The covariance enters twice, like the cross term of (x - y) squared.": apart + tie,
+            "That is the standard deviation. Square it.": right**0.5,
+            "That is the variance for one voter. There are n of them.": right / n,
+            "That is the variance of the lead as a share. Give it in votes.": right / n**2,
+        }
+        otherwise = "Start from Var[X - Y] = Var[X] + Var[Y] - 2 Cov[X, Y]."
+        ask(lead_variance, n=n, a=a, b=b).require(right, mistakes, otherwise, scale=n)
+
+
+def _require_part(reply: Reply, counts: Floats, n: int, weights: Floats, advice: str) -> None:
+    law = stats.multinomial(n, weights / weights.sum())
+    if not check(counts, law, ordered=False, alpha=1e-7):
+        raise share_hint(reply, advice, counts, law.pmf, "rows in which those counts are")
+
+
+def _require_tallies(reply: Reply, counts: Floats, n: int, probs: Floats, total: int) -> None:
+    reply.forbid(~np.isin(counts, np.arange(n + 1)), "Counts are whole numbers.", f"from 0 to {n}")
+    pair, rest = counts[:, :2], counts[:, 2:]
+    for part, due, advice in (
+        (pair, total, "The first two counts must sum to total in every row."),
+        (counts, n, "Some rows do not sum to n. The other faces compete for the n - total rolls."),
+    ):
+        sums = part.sum(axis=1)
+        if (sums != due).any():
+            row = np.argmax(sums != due)
+            raise reply.hint(advice, sums[row], due, f"that sum in row {row}")
+    advice = (
+        "The first two counts are split wrongly. If a roll shows one of those two faces, "
+        "what is the chance that it is the first?"
+    )
+    _require_part(reply, pair, total, probs[:2], advice)
+    advice = (
+        "The first two counts are right. The other faces keep their proportions, "
+        "so divide their probabilities by their sum."
+    )
+    _require_part(reply, rest, n - total, probs[2:], advice)
+    # The joint law of one count from each part, as a single class.
+    laws = [
+        stats.binom.pmf(np.arange(rolls + 1), rolls, part[0] / part.sum())
+        for rolls, part in ((total, probs[:2]), (n - total, probs[2:]))
+    ]
+    joint = pair[:, 0] * (n - total + 1) + rest[:, 0]
+    if not check(joint, np.outer(*laws).ravel(), alpha=1e-7):
+        raise Hint("Each part has the right law, but the parts, or the rows, are not independent.")
+
+
+def tallies_given_a_total(tallies_given: Answer) -> None:
+    for n, chances, total in ((12, [0.1, 0.3, 0.25, 0.15, 0.2], 5), (7, [0.4, 0.2, 0.1, 0.3], 3)):
+        probs = np.array(chances)
+        reply, size = ask_for_many(
+            tallies_given, _TALLIES, n=n, probs=probs, total=total, size=lambda size: size
+        )
+        _require_tallies(reply, reply.floats((size, probs.size)), n, probs, total)
+    require_given_rng(tallies_given, (200, probs.size), n=n, probs=probs, total=4, size=200)
+
+
+def shares_of_the_rest(shares: Answer) -> None:
+    probs = np.array([0.1, 0.4, 0.3, 0.2])
+    mistakes = {
+        "Those are shares of the whole. Divide each by the probability that is left.": probs,
+        "That divides by the classes so far. What is left is this class and the later ones.": (
+            probs / np.cumsum(probs)
+        ),
+        "What is left includes the class itself, so no share can exceed 1.": (
+            probs[:-1] / np.array([0.9, 0.5, 0.2])
+        ),
+    }
+    reply = ask(shares, probs=probs)
+    result = reply.floats(probs.shape)
+    earned = (advice for advice, made in mistakes.items() if close(result[: made.size], made))
+    otherwise = "Class k's share is probs[k] divided by the sum of probs[k:]."
+    reply.require([0.1, 4 / 9, 0.6, 1], {}, next(earned, otherwise))
+
+    zeros = "Where no probability is left, return 0 and do not divide."
+    tiny = "Subtracting from 1 loses a tiny tail. Add up what is left, starting from the end."
+    for chances, right, advice in (
+        ([0.5, 0.0, 0.5, 0.0, 0.0], [0.5, 0, 1, 0, 0], zeros),
+        ([1.0, 1e-20, 1e-20], [1, 0.5, 1], tiny),
+        ([0.75, 0.25, 1e-200, 3e-200, 0.0], [0.75, 1, 0.25, 1, 0], tiny),
+        ([1e-20, 0.5, 0.5], [1e-20, 0.5, 1], "A tiny share is not 0. Do not round it away."),
+    ):
+        try:
+            reply = ask(shares, probs=np.array(chances))
+        except Hint as error:
+            raise Hint(f"{advice} {error}") from error
+        # Only a 0 has room for noise. A tiny share must be right in its own digits.
+        reply.require(right, {}, advice, scale=1e-7 * np.equal(right, 0))
+
+
+CHECKS = {
+    "dropout-twice": dropout_twice,
+    "variance-of-a-lead": variance_of_a_lead,
+    "tallies-given-a-total": tallies_given_a_total,
+    "shares-of-the-rest": shares_of_the_rest,
+}

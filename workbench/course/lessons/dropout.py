@@ -1,0 +1,200 @@
+"""Lesson 02: its drawings, whose code would teach nothing about sampling, and its checks."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+from scipy import stats
+
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
+from workbench.course.checks.draws import ask_for_many, require_given_rng
+from workbench.generator import Generator
+from workbench.plots import BLUE, GREY, ORANGE, RED
+from workbench.validation.check import check
+
+_FLOAT32_STEP = 2.0**-24
+
+
+def sliding_rulers(u: NDArray[np.float64], rate: float, ax: Axes) -> Axes:
+    """The draws `u` on [0, 1), and the same ruler slid as the step and floor formulas slide it."""
+    rulers = {
+        "u ≥ rate": (0.0, "as drawn: cut at rate"),
+        "step(u − rate)": (-rate, "slid left by rate: cut at 0"),
+        "floor(keep + u)": (1 - rate, "slid right by keep: cut at 1"),
+    }
+    kept = u >= rate
+    heights = np.linspace(-0.12, 0.12, u.size)  # so that close draws do not hide each other
+    for row, (shift, caption) in enumerate(rulers.values()):
+        cut = rate + shift
+        ax.barh(row, [rate, 1 - rate], 0.36, [shift, cut], color=[ORANGE, BLUE], alpha=0.2)
+        ax.vlines(cut, row - 0.42, row + 0.26, color="black")
+        ax.text(cut + 0.02, row - 0.27, caption)
+        for chosen, colour, marker, label in (
+            (~kept, RED, "x", "dropped: mask 0"),
+            (kept, BLUE, "o", "kept: mask 1"),
+        ):
+            places, rows = u[chosen] + shift, row + heights[chosen]
+            ax.scatter(places, rows, 45, colour, marker=marker, label=None if row else label)
+    ax.set_yticks(range(len(rulers)), list(rulers))
+    ax.set_xticks(sorted({-rate, 0, rate, 1 - rate, 1, 2 - rate}))
+    ax.set(xlabel="the number that the formula looks at", ylabel="formula")
+    ax.set(xlim=(-rate - 0.05, 2.05 - rate), ylim=(2.5, -0.6))
+    ax.grid(axis="x", alpha=0.3)
+    ax.legend(loc="center right", bbox_to_anchor=(1, 0.62))
+    return ax
+
+
+def rounded_sums(keep: np.float32, draws: Sequence[np.float32], whole: int, ax: Axes) -> Axes:
+    """Arrows from each exact keep + u near the number `whole` to what float32 stores for it."""
+    for u in draws:
+        exact = (float(keep) + float(u) - whole) / _FLOAT32_STEP
+        stored = (float(keep + u) - whole) / _FLOAT32_STEP
+        crosses = exact < 0 <= stored
+        colour = RED if crosses else GREY
+        arrow = {"arrowstyle": "-|>", "color": colour, "linewidth": 3 if crosses else 1.5}
+        ax.annotate("", (stored, 0), (exact, 1), arrowprops=arrow | {"shrinkA": 6, "shrinkB": 6})
+        ax.scatter(exact, 1, 70, colour)
+        ax.scatter(stored, 0, 70, BLUE, marker="s")
+    ax.axvline(0, color="black", linewidth=1, linestyle="--", zorder=0)
+    ax.text(-0.1, 1.25, f"floor is {whole - 1}", ha="right")
+    ax.text(0.1, 1.25, f"floor is {whole}")
+    ax.set_yticks([0, 1], ["stored", "exact"])
+    ax.set(xlabel=f"distance from {whole}, in steps of $2^{{-24}}$", ylabel="keep + u")
+    ax.set(xlim=(-4.4, 1.8), ylim=(-0.25, 1.45))
+    return ax
+
+
+# All four lengths differ, so that a mask along the wrong axis cannot pass.
+_IMAGES, _CHANNELS, _HEIGHT, _WIDTH = 2_000, 8, 3, 5
+
+
+def rate_on_a_grid(true_rate: Answer) -> None:
+    cases = (0.01, 8), (0.3, 4), (0.25, 4), (0.0, 8), (1.0, 8), (0.001, 10), (1e-20, 16)
+    for rate, bits in cases:
+        size = 2**bits
+        dropped = math.ceil(rate * size)
+        mistakes = {
+            "That is the rate asked for. Count the grid points that lie below it.": rate,
+            "That is the share kept. Which share is dropped?": 1 - dropped / size,
+            "That is the number of grid points dropped. What share of the grid is it?": dropped,
+            "You are one point short. Did you count u = 0?": (dropped - 1) / size,
+            "You drop one point too many. When u equals the rate, it is kept.": (
+                (dropped + 1) / size
+            ),
+        }
+        otherwise = f"How many of 0/{size}, 1/{size}, ..., {size - 1}/{size} lie below the rate?"
+        reply = ask(true_rate, rate=rate, bits=bits)
+        reply.require(dropped / size, mistakes, otherwise, scale=1 / size)
+
+
+def neuron_variance(variance: Answer) -> None:
+    rng = Generator(0, backend="numpy")
+    for rate, size in ((0.2, 5), (0.7, 12), (0.0, 3)):
+        w, x = rng.normal(size=(2, size)).round(2)
+        keep, squares = 1 - rate, np.sum((w * x) ** 2)
+        right = rate / keep * squares
+        mistakes = {
+            "That is the standard deviation. Square it.": math.sqrt(right),
+            "You left out the division by keep, which gets squared too.": rate * keep * squares,
+            "Dividing by keep divides the variance by keep squared.": rate * squares,
+            "Each input has its own mask: square the terms, then add them.": (
+                rate / keep * (w @ x) ** 2
+            ),
+            "A constant factor enters a variance squared, and w is one too.": (
+                rate / keep * (w @ x**2)
+            ),
+        }
+        if rate:
+            mistakes["Rate and keep are swapped. Rate 0 must give 0."] = keep / rate * squares
+        otherwise = "Find the variance of one term, w[i] * y[i]. Independent terms' variances add."
+        reply = ask(variance, w=w, x=x, rate=rate)
+        reply.require(right, mistakes, otherwise, scale=squares)
+
+
+def backward(gradient: Answer) -> None:
+    rng = Generator(0, backend="numpy")
+    grad = rng.normal(size=(6, 7)).round(2)
+    for rate, noise_shape in ((0.2, (6, 7)), (0.7, (1, 7)), (0.0, (6, 7)), (255 / 256, (6, 1))):
+        kept, keep = rng.bernoulli(1 - rate, noise_shape), 1 - rate
+        kept.flat[0] = True
+        mistakes = {
+            "The forward pass divided by keep, so its derivative must too.": grad * kept,
+            "A dropped input cannot change the loss, so its gradient is 0.": grad / keep,
+            "The gradient must go through the same mask and scale as x did.": grad,
+            "Backward repeats the scaling; it does not undo it.": grad * kept * keep,
+            "The mask is inverted: kept is True where a value survived.": grad * ~kept / keep,
+        }
+        if rate:
+            mistakes["Divide by keep, which is 1 - rate, not by rate."] = grad * kept / rate
+        otherwise = "Differentiate y = x * kept / (1 - rate) by x, and multiply by grad."
+        reply = ask(gradient, grad=grad, kept=kept, rate=rate)
+        reply.require(grad * kept / keep, mistakes, otherwise, scale=np.abs(grad))
+
+    advice = "Rates below 1 are right. At rate 1 nothing is kept: return zeros, without dividing."
+    try:
+        reply = ask(gradient, grad=grad, kept=np.zeros(grad.shape, bool), rate=1.0)
+    except Hint as error:
+        raise Hint(f"{advice} {error}") from error
+    reply.require(np.zeros(grad.shape), {}, advice, scale=np.abs(grad))
+
+
+def _kept_channels(reply: Reply, images: Floats, rate: float) -> NDArray[np.bool_]:
+    """Read the mask back from the result, checking its shape and the survivors' scale."""
+    kept: NDArray[np.bool_] = ~(np.abs(reply.floats(images.shape)) < 1e-6)
+    if kept.all() or not kept.any():
+        advice = f"{'Nothing' if kept.all() else 'Everything'} was dropped."
+        raise reply.hint(advice, 1 - kept.mean(), f"about {rate}", "the share dropped")
+    if (kept != kept[:, :, :1, :1]).any():
+        raise Hint("Some channels are only partly dropped. Height and width share one decision.")
+    survivors = images * kept
+    mistakes = {
+        "The survivors are unscaled. Divide them by 1 - rate.": survivors,
+        "The survivors are divided by rate, not by 1 - rate.": survivors / rate,
+        "The survivors are multiplied by 1 - rate. Divide instead.": survivors * (1 - rate),
+    }
+    otherwise = "A surviving value should be its input divided by 1 - rate."
+    reply.require(survivors / (1 - rate), mistakes, otherwise, scale=1)
+    return kept[:, :, 0, 0]
+
+
+def _require_independent_coins(reply: Reply, kept: NDArray[np.bool_], rate: float) -> None:
+    if (kept == kept[:1]).all():
+        raise Hint("Every image loses the same channels. Each needs its own decisions.")
+    if (kept == kept[:, :1]).all():
+        raise Hint("Whole images are dropped. Each channel needs its own decision.")
+    if not check(kept, stats.bernoulli(1 - rate), ordered=False, alpha=1e-7):
+        swapped = check(kept, stats.bernoulli(rate), ordered=False)
+        advice = (
+            "Rate is the chance of dropping, not of keeping."
+            if swapped
+            else "Each channel should be dropped with a chance equal to the rate."
+        )
+        raise reply.hint(advice, 1 - kept.mean(), f"about {rate}", "the share dropped")
+    coins = check(kept, stats.bernoulli(1 - rate), alpha=1e-7)
+    if not (coins and check(kept.sum(axis=1), stats.binom(_CHANNELS, 1 - rate), alpha=1e-7)):
+        raise Hint("The rate is right, but the decisions are not independent of each other.")
+
+
+def channel_dropout(drop_channels: Answer) -> None:
+    images = Generator(1, backend="numpy").uniform(1, 2, (_IMAGES, _CHANNELS, _HEIGHT, _WIDTH))
+    images[..., ::2] *= -1
+    for rate in (0.25, 0.6):
+        reply, count = ask_for_many(
+            drop_channels, _IMAGES, images=lambda count: images[:count], rate=rate
+        )
+        _require_independent_coins(reply, _kept_channels(reply, images[:count], rate), rate)
+
+    few = images[:20, :7, :2, :4]
+    require_given_rng(drop_channels, few.shape, images=few, rate=0.5)
+    reply = ask(drop_channels, rng=Generator(0, backend="numpy"), images=few, rate=0.0)
+    reply.require(few, {}, "Rate 0 should change nothing.")
+
+
+CHECKS = {
+    "rate-on-a-grid": rate_on_a_grid,
+    "neuron-variance": neuron_variance,
+    "dropout-backward": backward,
+    "channel-dropout": channel_dropout,
+}

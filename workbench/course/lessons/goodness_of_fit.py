@@ -1,0 +1,163 @@
+"""Lesson 07: its checks."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from scipy import optimize, stats
+
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
+from workbench.course.checks.draws import DRAW_FROM_RNG, ask_for_many, require_given_rng, share_hint
+from workbench.generator import Generator
+from workbench.validation.check import check
+
+_VALUES = 50_000
+_SIMULATED_RECORDS = 20_000
+
+
+def _differences(a: Floats, b: Floats, at: Floats) -> Floats:
+    return np.asarray(np.mean(a[:, None] <= at, axis=0) - np.mean(b[:, None] <= at, axis=0))
+
+
+def two_sample_gap(gap_of: Answer) -> None:
+    low, high = np.array([0.3, 2.5, 0.1, 0.7, 0.2]), np.array([1.5, 0.25, 3.0, 0.9, 2.0, 1.1, 0.8])
+    tied = np.array([2.0, 1, 2, 2, 3, 1, 2, 2]), np.array([2.0, 3, 2, 1, 2, 3])
+    crowded = np.array([1.000001, 1.000002, 1.000003, 900]), np.array([1.000004, -700, 1.000005])
+    for a, b in ((low, high), (high, low), tied, tied[::-1], crowded, (low, np.tile(low, 2))):
+        both = np.concatenate([a, b])
+        differences = _differences(a, b, both)
+        steps = np.concatenate([np.full(a.size, 1 / a.size), np.full(b.size, -1 / b.size)])
+        one_by_one = np.cumsum(steps[np.argsort(both, kind="stable")])
+        mistakes = {
+            "Either CDF may be the higher one. Take the size of the difference.": min(
+                differences.max(), -differences.min()
+            ),
+            "The widest gap may lie at a value of either sample. Look at both.": min(
+                np.abs(_differences(a, b, at)).max() for at in (a, b)
+            ),
+            "Tied values make one tall step. Compare only at its top.": abs(one_by_one).max(),
+        }
+        otherwise = "At each value, find the share of each sample that lies at or below it."
+        ask(gap_of, a=a, b=b).require(np.abs(differences).max(), mistakes, otherwise, scale=1)
+
+
+def _require_smooth(smooth: Answer, law: Any) -> None:
+    drawn = law.rvs(_VALUES, random_state=0)
+    reply, size = ask_for_many(smooth, _VALUES, values=lambda size: drawn[:size], law=law)
+    u, values = reply.floats((size,)), drawn[:size]
+    foot, top = law.cdf(values - 1), law.cdf(values)
+    if np.unique(u).size <= np.unique(values).size:
+        raise Hint("Equal values still give equal results. Give each its own draw from rng.")
+    outside = ~((foot - 1e-6 <= u) & (u <= top + 1e-6))
+    if outside.any():
+        advice = (
+            "law.cdf(x) is the top of the step at x. Spread the value below it."
+            if (u >= top - 1e-6).all()
+            else "Each result must stay within its own value's step of the CDF. "
+            "Where does that step start, and how tall is it?"
+        )
+        first = np.argmax(outside)
+        raise reply.hint_at(advice, outside, u, f"from {foot[first]:.4g} to {top[first]:.4g}")
+    within = np.clip((u - foot) / (top - foot), 0, 1)
+    # Cells let any precision pass, and show a pattern from one value to the next.
+    cells = np.minimum(np.nan_to_num(within) * 32, 31).astype(np.int64)
+    if not check(cells, stats.randint(0, 32), ordered=False, alpha=1e-7):
+        advice, what = "Spread the results evenly over the four quarters of each step.", "quarter"
+        raise share_hint(reply, advice, cells // 8 + 1, stats.randint(1, 5).pmf, what)
+    if not check(cells, stats.randint(0, 32), alpha=1e-7):
+        raise Hint("The results are spread evenly, but not independently of each other.")
+    require_given_rng(smooth, (20,), values=values[:20], law=law)
+
+
+def smooth_the_steps(smooth: Answer) -> None:
+    for law in (stats.binom(5, 0.3), stats.poisson(2.5), stats.randint(-2, 4)):
+        _require_smooth(smooth, law)
+
+
+def _exact_pvalues(observed: Floats, probs: Floats) -> tuple[float, float, float]:
+    """The chances of a score at least as high and of a higher one, and the textbook p-value."""
+    n = int(observed.sum())
+    starts = itertools.product(range(n + 1), repeat=probs.size - 1)
+    records = np.array([(*start, n - sum(start)) for start in starts if sum(start) <= n])
+    chances = stats.multinomial.pmf(records, n, probs)
+    scores = np.sum((records - n * probs) ** 2 / (n * probs), axis=1)
+    score, textbook = stats.chisquare(observed, n * probs)
+    return chances[scores > score - 1e-9].sum(), chances[scores > score + 1e-9].sum(), textbook
+
+
+def _simulate(pvalue_of: Answer, observed: Floats, probs: Floats) -> tuple[Reply, bool]:
+    """The reply, and whether the answer drew from its generator."""
+    rng = Generator(0)
+
+    def has_drawn() -> bool:
+        return bool(rng.state["calls"])
+
+    # The statement sets the size here, and a loop of SciPy calls over so many records is slow.
+    reply = ask(pvalue_of, lambda: 8 if has_drawn() else 1, rng=rng, observed=observed, probs=probs)
+    return reply, has_drawn()
+
+
+def simulated_pvalue(pvalue_of: Answer) -> None:
+    cases = (([4, 1, 1], [0.5, 0.25, 0.25]), ([7, 2, 1], [0.9, 0.09, 0.01]))
+    for counts, chances in (*cases, ([5, 3, 1, 1], [0.25] * 4), ([1, 2, 4], [1 / 3] * 3)):
+        observed, probs = np.array(counts), np.array(chances)
+        right, strict, textbook = _exact_pvalues(observed, probs)
+        allowed = 5.5 * np.sqrt(right * (1 - right) / _SIMULATED_RECORDS)
+        reply, has_drawn = _simulate(pvalue_of, observed, probs)
+        pvalue = reply.floats()
+        if abs(pvalue - right) <= allowed:
+            # An answer that lists every record needs no randomness, and is exact.
+            if has_drawn or close(pvalue, right):
+                continue
+            raise Hint(f"That is near, but you did not use rng. {DRAW_FROM_RNG}")
+        if np.isclose(pvalue, textbook):
+            advice = "That is the chi-square curve's answer, which is poor for so few draws."
+        elif min(abs(1 - pvalue - right), abs(1 - pvalue - strict)) <= allowed:
+            advice = "That is the chance of a lower score. A p-value looks upward."
+        elif strict - 0.02 <= pvalue < right:
+            advice = "Records that tie with yours count too, even if rounding differs."
+        else:
+            advice = "Simulate 20,000 records from probs, each with the same total."
+        raise reply.hint(advice, pvalue, f"within {allowed:.3f} of {right:.3f}")
+
+
+def _push_needed(freedom: int, alpha: float, power: float) -> float:
+    limit = stats.chi2.isf(alpha, freedom)
+    return float(optimize.brentq(lambda x: stats.ncx2.sf(limit, freedom, x) - power, 1e-6, 1e3))
+
+
+def draws_for_power(draws: Answer) -> None:
+    for ideal, faulty, alpha, power in (
+        ([0.99, 0.01], [0.9881, 0.0119], 1e-6, 0.99),
+        ([1 / 6] * 6, [0.165] * 5 + [0.175], 0.05, 0.8),
+        ([0.5, 0.3, 0.2], [0.499, 0.3, 0.201], 1e-3, 0.5),
+    ):
+        claimed, actual, freedom = np.array(ideal), np.array(faulty), len(ideal) - 1
+        squares = (actual - claimed) ** 2
+        each, push = np.sum(squares / claimed), _push_needed(freedom, alpha, power)
+        mistakes = {
+            "There is one degree of freedom fewer than there are cells.": (
+                _push_needed(freedom + 1, alpha, power) / each
+            ),
+            "Divide by the claimed probabilities: the test knows no others.": (
+                push / np.sum(squares / actual)
+            ),
+            "That pushes the score only as far as the threshold. Use the power too.": (
+                stats.chi2.isf(alpha, freedom) / each
+            ),
+            "That is λ. How many draws does it take to make it so large?": push,
+        }
+        otherwise = (
+            "Find the threshold with stats.chi2.isf, then the n at which stats.ncx2.sf of it "
+            "reaches the power."
+        )
+        reply = ask(draws, claimed=claimed, actual=actual, alpha=alpha, power=power)
+        reply.require(push / each, mistakes, otherwise, rtol=0.01)
+
+
+CHECKS = {
+    "two-sample-gap": two_sample_gap,
+    "smooth-the-steps": smooth_the_steps,
+    "simulated-pvalue": simulated_pvalue,
+    "draws-for-power": draws_for_power,
+}

@@ -1,0 +1,200 @@
+"""Lesson 03: its drawings, whose code would teach nothing about sampling, and its checks."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+from scipy import special, stats
+
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
+from workbench.course.checks.draws import ask_for_many, require_given_rng
+from workbench.generator import Generator
+from workbench.plots import BLUE, ORANGE
+from workbench.validation.check import check
+
+
+def digit(image: NDArray[np.float64], ax: Axes) -> Axes:
+    """A row of 64 pixels between 0 and 1, as ink on paper."""
+    ax.imshow(image.reshape(8, 8), cmap="gray_r", vmin=0, vmax=1)
+    ax.set(xticks=[], yticks=[])
+    ax.spines[:].set_visible(True)
+    return ax
+
+
+def band(
+    epochs: Sequence[int], values: NDArray[np.float64], label: str, colour: str, line: str, ax: Axes
+) -> Axes:
+    """The mean and range of `values`, which has a row for each epoch and a column for each seed."""
+    ax.plot(epochs, values.mean(axis=1), color=colour, linestyle=line, label=label)
+    ax.fill_between(epochs, values.min(axis=1), values.max(axis=1), color=colour, alpha=0.13, lw=0)
+    ax.set_xscale("log")
+    ax.set_xticks(epochs, [str(epoch) for epoch in epochs])
+    ax.minorticks_off()
+    return ax
+
+
+def vote(probs: NDArray[np.float64], ballots: NDArray[np.intp], ax: Axes) -> Axes:
+    """One pass's probability for each digit, beside its share of the masks' `ballots`."""
+    digits = np.arange(probs.size)
+    shares = np.bincount(ballots, minlength=probs.size) / ballots.size
+    ax.bar(digits - 0.2, probs, 0.4, color=ORANGE, label="probability, from one pass")
+    ax.bar(digits + 0.2, shares, 0.4, color=BLUE, label=f"votes of {ballots.size} masks")
+    ax.set(xticks=digits, xlabel="digit", ylabel="probability, or share of votes")
+    ax.set(yticks=np.linspace(0, 1, 5), ylim=(0, 1.15))
+    ax.set_title(f"{shares.max():.0%} of the masks vote for {shares.argmax()}")
+    ax.legend(loc="upper center", ncols=2, borderaxespad=0, columnspacing=1)
+    return ax
+
+
+def _penalised_fit(x: Floats, y: Floats, penalties: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(x.T @ x + np.diag(penalties), x.T @ y), np.float64)
+
+
+def dropout_regression(best_weights: Answer) -> None:
+    rng = Generator(0, backend="numpy")
+    for rates in (np.array([0.1, 0.3, 0.6, 0.8]), np.array([0.0, 0.7, 0.2])):
+        # Columns of unequal length and non-zero mean tell the sum of squares from its look-alikes.
+        x = rng.normal(1.0, 1.0, (30, rates.size)) * np.arange(1, rates.size + 1)
+        y = x.sum(axis=1) + rng.normal(size=len(x))
+        odds, squares = rates / (1 - rates), np.sum(x**2, axis=0)
+        penalties = {
+            "That is plain least squares. Where is the penalty?": 0 * odds,
+            "These columns are not of length 1. A longer column makes more noise.": odds,
+            "The loss is a sum over rows, so the penalty is a sum too, not a mean.": (
+                odds * squares / len(x)
+            ),
+            "The penalty takes each column's squared length.": odds * np.sqrt(squares),
+            "Dropout's noise grows with x squared, so do not centre the columns.": (
+                odds * len(x) * x.var(axis=0)
+            ),
+            "The variance of a scaled mask is rate / (1 - rate), not rate.": rates * squares,
+            "Survivors are divided by keep, which gets squared in the variance.": (
+                rates * (1 - rates) * squares
+            ),
+        }
+        right = _penalised_fit(x, y, odds * squares)
+        ask(best_weights, X=x, y=y, rates=rates).require(
+            right,
+            {hint: _penalised_fit(x, y, penalty) for hint, penalty in penalties.items()},
+            "Write the mean loss as the squared error plus a penalty on each weight, and set its "
+            "gradient to zero. The penalties land on the diagonal of X.T @ X.",
+            scale=np.abs(right).max(),
+            rtol=2e-4,  # a numerical minimiser is good enough
+        )
+
+
+def relu_over_masks(mean_output: Answer) -> None:
+    rng = Generator(0, backend="numpy")
+    for rate, size in ((0.3, 6), (0.8, 9), (0.0, 4), (0.5, 10)):
+        w, x = rng.uniform(0.5, 2, (2, size)).round(2)
+        x[2] *= -1
+        w[1::2] *= -1
+        w[0] += 1
+        masks = np.array(list(itertools.product((0, 1), repeat=size)))
+        keep, sums = 1 - rate, masks @ (w * x)
+        chances = np.prod(np.where(masks, keep, rate), axis=1)
+        outputs = np.maximum(sums / keep, 0)
+        right = chances @ outputs
+        mistakes = {
+            "That is weight scaling. Apply the ReLU for each mask, and then average.": (
+                max(w @ x, 0)
+            ),
+            "The masks are not equally likely, unless the rate is 0.5.": outputs.mean(),
+            "The survivors are unscaled. Divide them by 1 - rate.": right * keep,
+            "Rate is the chance of dropping, not of keeping.": chances[::-1] @ outputs,
+            "The ReLU acts on the whole sum, not on each term.": np.maximum(w * x, 0).sum(),
+        }
+        reply = ask(mean_output, w=w, x=x, rate=rate)
+        otherwise = (
+            "Close, but the answer can be exact: list the masks instead of sampling them."
+            if np.isclose(reply.floats(), right, rtol=0.05)
+            else "List every mask. Multiply the unit's output by that mask's chance, and add up."
+        )
+        reply.require(right, mistakes, otherwise, scale=np.abs(w * x).max())
+
+
+def _entropy(probs: Floats) -> Floats:
+    return np.asarray(special.entr(probs).sum(axis=-1) / math.log(2), np.float64)
+
+
+def mask_disagreement(disagreement: Answer) -> None:
+    for probs in (
+        np.array([[0.7, 0.1, 0.15, 0.05], [0.2, 0.5, 0.1, 0.2], [0.05, 0.05, 0.3, 0.6]]),
+        special.softmax(Generator(0, backend="numpy").normal(0, 2, (7, 10)), axis=1),
+        np.array([[0.1, 0.2, 0.7]] * 3),
+    ):
+        total, own = _entropy(probs.mean(axis=0)), _entropy(probs)
+        right = total - own.mean()
+        mistakes = {
+            "That is the whole doubt. Subtract the doubt that each mask has by itself.": total,
+            "That is the masks' own doubt. Subtract it from that of their average.": own.mean(),
+            "The sign is wrong: averaging can only add doubt.": -right,
+            "That is in natural units. For bits, take logarithms to base 2.": right * math.log(2),
+            "Average the masks' entropies; do not add them.": total - own.sum(),
+        }
+        otherwise = "Rows are masks and columns are classes. An entropy sums over the classes."
+        ask(disagreement, probs=probs).require(right, mistakes, otherwise, scale=1)
+
+    advice = "Two masks that are sure of different classes should give 1 bit. Take 0 log 0 as 0."
+    try:
+        reply = ask(disagreement, probs=np.eye(2, 3))
+    except Hint as error:
+        raise Hint(f"{advice} {error}") from error
+    reply.require(1, {}, advice)
+
+
+def _require_matching_noise(reply: Reply, x: Floats, rate: float) -> None:
+    def is_standard(z: Floats) -> bool:
+        # float32, so that an answer computed in either precision is judged alike.
+        return bool(check(z.astype(np.float32), stats.norm(), ordered=False, alpha=1e-7))
+
+    y = reply.floats(x.shape)
+    reply.forbid(~np.isfinite(y), "Your result holds NaN or infinity.", "finite")
+    if np.mean(y == 0) > 0.01:
+        raise Hint("Nothing should be set to zero: the factor is Gaussian, not a mask.")
+    factors, odds = y / x, rate / (1 - rate)
+    if (np.isclose(factors, factors[:1]).all()) or np.isclose(factors, factors[:, :1]).all():
+        raise Hint("Each element needs a random factor of its own.")
+    if is_standard(z := (factors - 1) / math.sqrt(odds)):
+        octiles = np.searchsorted(stats.norm.ppf(np.arange(1, 8) / 8), z)
+        if not check(octiles, stats.randint(0, 8), alpha=1e-7):
+            raise Hint("The factors have the right law, but are not independent of each other.")
+        return
+    mistakes = {
+        "The second argument of normal is a standard deviation, not a variance.": (
+            (factors - 1) / odds
+        ),
+        "That is the variance of a bare mask. Dividing by keep makes it larger.": (
+            (factors - 1) / math.sqrt(rate * (1 - rate))
+        ),
+        "The factor has mean 0, but dropout leaves the mean alone.": factors / math.sqrt(odds),
+        "Your noise is added. Dropout's noise grows with the signal.": (y - x) / math.sqrt(odds),
+    }
+    otherwise = "The factor should be Gaussian, with the mean and variance of mask / (1 - rate)."
+    advice = next((advice for advice, z in mistakes.items() if is_standard(z)), otherwise)
+    moments, due = np.round([[factors.mean(), factors.var()], [1, odds]], 2)
+    raise reply.hint(advice, moments, due, "the factor's [mean, variance]")
+
+
+def gaussian_dropout(noisy: Answer) -> None:
+    x = Generator(1, backend="numpy").uniform(1, 4, (800, 25))
+    x[:, ::2] *= -1
+    for rate in (0.2, 0.7):
+        reply, rows = ask_for_many(noisy, len(x), x=lambda rows: x[:rows], rate=rate)
+        _require_matching_noise(reply, x[:rows], rate)
+
+    few = x[:3, :4]
+    require_given_rng(noisy, few.shape, x=few, rate=0.5)
+    reply = ask(noisy, rng=Generator(0, backend="numpy"), x=few, rate=0.0)
+    reply.require(few, {}, "Rate 0 should change nothing.")
+
+
+CHECKS = {
+    "dropout-regression": dropout_regression,
+    "relu-over-masks": relu_over_masks,
+    "mask-disagreement": mask_disagreement,
+    "gaussian-dropout": gaussian_dropout,
+}

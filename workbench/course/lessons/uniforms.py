@@ -1,0 +1,203 @@
+"""Lesson 01: its drawings, whose code would teach nothing about sampling, and its checks."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from scipy import stats
+
+from workbench.backends.constants import PHILOX_MULTIPLIERS
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
+from workbench.course.checks.draws import require_one_by_one
+from workbench.generator import Generator
+from workbench.plots import BLUE, RED
+
+_NEVER_TO_ALWAYS = LinearSegmentedColormap.from_list("flips", [BLUE, "white", RED])
+
+
+def cube_from_two_sides(triples: NDArray[np.float64], figure: Figure) -> None:
+    """Points in the unit cube, seen from an ordinary angle and from along RANDU's planes."""
+    # This line of sight is at right angles to (9, -6, 1), the normal of the planes.
+    x, y, z = 5, 8, 3
+    elevation, azimuth = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+    views = {"From most sides": azimuth - 25, "Along the planes": azimuth}
+    for place, (title, angle) in enumerate(views.items(), start=1):
+        ax: Any = figure.add_subplot(1, 2, place, projection="3d", proj_type="ortho")
+        ax.plot(*triples.T, ".", markersize=2, color=BLUE)
+        ax.view_init(elevation, angle)
+        ax.set_box_aspect((1, 1, 1), zoom=0.92)
+        ax.set(xlabel="first", ylabel="second", zlabel="third")
+        ax.set(xticks=[0, 1], yticks=[0, 1], zticks=[0, 1])
+        ax.set_title(title, loc="center")
+        ax.grid(False)
+
+
+def flip_chances(chances: NDArray[np.float64], ax: Axes) -> Axes:
+    """How often each bit of a block changes (columns) when one of the counter's does (rows)."""
+    image = ax.imshow(chances, _NEVER_TO_ALWAYS, vmin=0, vmax=1, interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, ticks=[0, 0.5, 1], label="chance of changing", shrink=0.8)
+    word_starts = range(0, 128, 32)
+    ax.set(xlabel="bit of the block", ylabel="flipped bit of the counter")
+    ax.set(xticks=word_starts, yticks=word_starts)
+    return ax
+
+
+def landings(results: NDArray[np.float64], ax: Axes) -> Axes:
+    """A spike at each distinct result, as tall as its count. A spike at 1 is marked out."""
+    values, counts = np.unique(results, return_counts=True)
+    for chosen, colour, marker in ((values < 1, BLUE, "o"), (values == 1, RED, "X")):
+        ax.vlines(values[chosen], 0, counts[chosen], color=colour)
+        ax.plot(values[chosen], counts[chosen], marker, color=colour, markersize=8)
+    ax.set_xticks(np.arange(9) / 8, ["0", "1/8", "1/4", "3/8", "1/2", "5/8", "3/4", "7/8", "1"])
+    ax.set(ylabel="words", ylim=(0, 10), yticks=[0, 4, 8])
+    return ax
+
+
+_WORD = 2**32
+_WORDS = 200_000
+# Thousands of times what a jump by doubling takes.
+_JUMP_SECONDS = 0.2
+
+
+def chance_of_high(chance: Answer) -> None:
+    cases: list[tuple[float, float, type[np.floating[Any]]]] = [
+        (2.0, 6.0, np.float32),
+        (0.0, 1.0, np.float16),
+        (1e6, 1e6 + 1, np.float32),
+        (-3.0, -1.0, np.float16),
+        (-1.0, 1.0, np.float64),
+        (1.0, 4.0, np.float32),
+    ]
+    for low, high, dtype in cases:
+        below, above = (
+            abs(float(np.nextafter(dtype(high), dtype(side))) - high) for side in (-np.inf, np.inf)
+        )
+        right = below / 2 / (high - low)
+        mistakes = {
+            "You use the gap above high, but the draws lie below it.": above / 2 / (high - low),
+            "That is the whole of the last gap. Only part of it is nearer to high.": 2 * right,
+            "That is a length. What share of the interval is it?": below / 2,
+        }
+        otherwise = (
+            "Find the float just below high in that dtype, and ask which numbers between the two "
+            "are nearer to high."
+        )
+        ask(chance, low=low, high=high, dtype=dtype).require(right, mistakes, otherwise)
+
+
+def open_uniform(convert: Answer) -> None:
+    ends = np.append(np.arange(4096), 2 ** np.arange(32)).astype(np.uint32)
+    random = Generator(0, backend="numpy").bits(_WORDS)
+    words = np.concatenate([ends, ~ends, random])
+    reply = ask(convert, words=words)
+    u = reply.floats(words.shape)
+    if (dtype := reply.array(words.shape).dtype) != np.float32:
+        raise reply.hint("The rounding to float32 is the hard part.", dtype, "float32", "the dtype")
+    reply.forbid(~((u >= 0) & (u <= 1)), "Check what you divide by.", "between 0 and 1")
+    reply.forbid(u == 0, "A word gives exactly 0. Move the values off it.", "above 0")
+    off_the_grid = (
+        "A word gives exactly 1. Just below 1, float32 values are 2**-24 apart: does your largest "
+        "value fall on that grid?"
+    )
+    reply.forbid(u == 1, off_the_grid, "below 1")
+
+    def convert_some(part: slice) -> Floats:
+        return ask(convert, words=words[part]).floats(words[part].shape)
+
+    require_one_by_one(convert_some, u, "words")
+    drawn = u[-_WORDS:]
+    # With 23 bits 1.2% of these values repeat an earlier one, and with 22 bits 2.3% do.
+    if (repeats := 1 - np.unique(drawn).size / _WORDS) > 0.018:
+        advice = "Use at least 23 bits of each word."
+        raise reply.hint(advice, f"{repeats:.1%}", "about 1.2% or less", "the share of repeats")
+    if (gap := stats.kstest(drawn, "uniform")).pvalue < 1e-6:
+        point = gap.statistic_location
+        below, what = np.mean(drawn < point), f"the share below {point:.4g}"
+        raise reply.hint("The values are not spread evenly.", below, f"about {point:.4g}", what)
+
+
+def _whole(reply: Reply, due: int | list[int]) -> list[int]:
+    result = reply.array(np.shape(due))
+    numbers = result.ravel().tolist()
+    if result.tolist() != due and not all(isinstance(number, int) for number in numbers):
+        advice = "Work in whole numbers, not floats: a float loses the low bits."
+        raise reply.hint(advice, result, due)
+    return [int(number) for number in numbers]
+
+
+def _undoing_advice(given: list[int], before: list[int], key: tuple[int, int]) -> str:
+    (w0, w1, w2, w3), (c0, c1, c2, c3) = given, before
+    if (w0, w2) == (c2, c0):
+        return "c0 and c2 have changed places. The round crosses them over."
+    if (w0, w2) != (c0, c2):
+        return (
+            "Start with c0 and c2. Each survives alone in the low half of a product, and "
+            "multiplying by the inverse of its multiplier brings it back."
+        )
+    if (w1, w3) == (c1 ^ key[0], c3 ^ key[1]):
+        return "c0 and c2 are right, but the key is still mixed into c1 and c3."
+    return "c0 and c2 are right. Multiply them out again to find the high halves."
+
+
+def undo_philox_round(undo: Answer) -> None:
+    rows = Generator(0, backend="numpy").bits((20, 6)).tolist()
+    for *before, k0, k1 in (*rows, [0] * 6, [_WORD - 1] * 6):
+        c0, c1, c2, c3 = before
+        high0, low0 = divmod(PHILOX_MULTIPLIERS[0] * c0, _WORD)
+        high1, low1 = divmod(PHILOX_MULTIPLIERS[1] * c2, _WORD)
+        reply = ask(undo, words=(high1 ^ c1 ^ k0, low1, high0 ^ c3 ^ k1, low0), key=(k0, k1))
+        if not all(0 <= word < _WORD for word in reply.array((4,)).tolist()):
+            advice = "A word does not fit in 32 bits. Keep the remainder modulo 2**32."
+            raise reply.hint(advice, reply.value, before)
+        if (given := _whole(reply, before)) != before:
+            raise reply.hint(_undoing_advice(given, before, (k0, k1)), given, before)
+
+
+def _after(x: int, a: int, c: int, m: int, n: int) -> int:
+    """By the sum of a geometric series, with a modulus that leaves room to divide by a - 1."""
+    power = pow(a, n, m * (a - 1))
+    return (power * x + (power - 1) // (a - 1) * c) % m
+
+
+def _quickly(jump: Answer, x: int, a: int, c: int, m: int, n: int) -> Reply:
+    for _ in range(2):  # one slow call may be the garbage collector's doing
+        reply = ask(jump, x=x, a=a, c=c, m=m, n=n)
+        if reply.seconds < _JUMP_SECONDS:
+            return reply
+    raise Hint(
+        f"That is too slow already at n = {n:,}. Halve the number of steps again and again, "
+        "and take the remainder after every product."
+    )
+
+
+def lcg_jump(jump: Answer) -> None:
+    generators = [(7, 5, 3, 1009), (12_345, 6364136223846793005, 1442695040888963407, 2**64)]
+    # n grows gently, so that a slow answer is stopped long before it could hang the notebook.
+    steps = [2, 1, 0, *range(3, 9), *(3**k + k for k in range(2, 38)), 10**18]
+    for n, (x, a, c, m) in itertools.product(steps, generators):
+        reply, right = _quickly(jump, x, a, c, m, n), _after(x, a, c, m, n)
+        [given] = _whole(reply, right)
+        if given == right:
+            continue
+        power = pow(a, n, m)
+        if given % m == right:
+            advice = "Take the remainder modulo m at the end, too."
+        elif given in {power * x % m, (power * x + c) % m, (power * x + n * c) % m}:
+            advice = "Each step adds c, and every later step multiplies that c by a."
+        elif given in {_after(x, a, c, m, n + 1), _after(x, a, c, m, max(n - 1, 0))}:
+            advice = "You are one step out. Zero steps should leave x as it is."
+        else:
+            advice = "Two steps take x to a * (a * x + c) + c."
+        raise reply.hint(advice, given, right)
+
+
+CHECKS = {
+    "chance-of-high": chance_of_high,
+    "open-uniform": open_uniform,
+    "undo-philox-round": undo_philox_round,
+    "lcg-jump": lcg_jump,
+}
