@@ -334,9 +334,13 @@ def _line_up() -> Iterator[tuple[Sampler, str]]:
     )
 
 
+def _itself(sampler: Sampler) -> Sampler:
+    return sampler
+
+
 def judge_the_test(is_sound: Answer) -> None:
     for sampler, fault in _line_up():
-        reply = ask(is_sound, sample=sampler)
+        reply = ask(is_sound, sample=Suspect("sample(probs, size)", partial(_itself, sampler)))
         verdict = reply.value
         if not isinstance(verdict, np.ndarray) or verdict.dtype != bool or verdict.ndim:
             raise reply.wrong_type("True or False")
