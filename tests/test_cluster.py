@@ -32,6 +32,7 @@ def client(tmp_path_factory):
         yield client
 
 
+@pytest.mark.slow
 def test_sharded_dropout_equals_the_whole(client):
     x = reference().normal(size=(301, 203), dtype=np.float32)
     shards = [wb.Shard.cyclic(x.shape, at, (2, 3)) for at in np.ndindex(2, 3)]
@@ -42,6 +43,7 @@ def test_sharded_dropout_equals_the_whole(client):
     assert_same_bits(assembled, train_on_part(x, None))
 
 
+@pytest.mark.slow
 def test_a_client_serves_as_an_executor_and_sends_lambdas(client):
     def check(**how):
         return wb.check(lambda n, seed: poissons(n, seed), stats.poisson(3), seed=2, **how)

@@ -24,5 +24,5 @@ def test_an_old_name_gives_the_same_module(old):
 
 
 def test_a_released_pickle_finds_its_classes():
-    assert pickle.loads(b"cworkbench.validation.reports.report\nReport\n.") is wb.Report
-    assert pickle.loads(b"cworkbench.validation.reports.findings\nFinding\n.") is wb.Finding
+    assert pickle.loads(b"cworkbench.validation.report\nReport\n.") is wb.Report
+    assert pickle.loads(b"cworkbench.validation.findings\nFinding\n.") is wb.Finding

@@ -1,4 +1,7 @@
+import errno
 import os
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -55,3 +58,20 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_whole(pipe, b"report")
         assert reader.read() == b"report"
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "geteuid") or os.geteuid(), reason="only root can give a file away"
+)
+def test_root_leaves_a_file_with_its_owner(tmp_path):
+    (path := tmp_path / "report").touch()
+    os.chown(path, 1234, 1234)
+    write_whole(path, "new")
+    assert (path.stat().st_uid, path.read_text()) == (1234, "new")
+
+
+def test_a_file_that_is_mounted_into_a_container_is_still_saved(tmp_path, monkeypatch):
+    (path := tmp_path / "report").write_text("old")
+    monkeypatch.setattr(Path, "replace", mock.Mock(side_effect=OSError(errno.EBUSY, "busy")))
+    write_whole(path, "new")
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "new")

@@ -23,9 +23,9 @@ from gpu_progress import Progress, fingerprint  # noqa: E402
 from on_gpu import MUST_LEAD, meets_targets  # noqa: E402
 
 from workbench import backends, timing  # noqa: E402
+from workbench.processes import Worker, WorkerError  # noqa: E402
 from workbench.timing.libraries import PEERS  # noqa: E402
 from workbench.timing.results import RECORDED  # noqa: E402
-from workbench.timing.worker import Worker, WorkerError, versions_of  # noqa: E402
 
 #: The works with a target come first, in case the time on the card runs out.
 WORKS = list(dict.fromkeys([*MUST_LEAD, *timing.WORKS]))
@@ -98,6 +98,14 @@ def run_tests(path: str, options: argparse.Namespace, seconds: float) -> str | N
     return None if status in (0, NO_TEST_SELECTED) else f"pytest exited with status {status}"
 
 
+def versions_of(backend: str) -> dict[str, str] | str:
+    """Or why it is unavailable."""
+    try:
+        return backends.load(backend).versions()
+    except backends.BackendUnavailableError as error:
+        return str(error)
+
+
 def run_step(
     step: str, options: argparse.Namespace, progress: Progress, worker: Worker, seconds: float
 ) -> None:
@@ -160,6 +168,8 @@ def main(arguments: list[str] | None = None) -> int:
     deadline = STARTED + options.seconds
     try:
         versions = worker.call(partial(versions_of, options.backend), deadline - time.monotonic())
+        if isinstance(versions, str):
+            raise ValueError(versions)
         progress = take_up(options, versions)
         advance(options, progress, worker, deadline)
         return conclude(options, progress)

@@ -1,30 +1,43 @@
-"""Running someone else's code in a child process, so that a hang or a crash ends only that."""
+"""Running code in a second process, so that a hang or a crash ends only that."""
 
+import contextlib
 import multiprocessing
 import signal
+import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-Tell = Callable[[Any], None]
 
 _SECONDS_TO_END = 10
+_parent: Connection
 
 
-class Stopped(Exception):
-    """The child hung or died. The message goes on from a subject, as in "a call ..."."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
+class WorkerError(Exception):
+    """The function raised, and the message is its traceback."""
 
 
-def _child(pipe: Connection, task: Callable[[Tell], Any]) -> None:
-    try:
-        pipe.send(("result", task(lambda news: pipe.send(("news", news)))))
-    except Exception as error:
-        pipe.send(("error", error))
+class WorkerDied(WorkerError):
+    """The message goes on from a subject: "crashed, with signal SIGABRT"."""
+
+
+def tell(news: Any) -> None:
+    """From a function that a `Worker` runs, to its caller's `hear`."""
+    _parent.send(("news", news))
+
+
+def _serve(parent: Connection) -> None:
+    global _parent
+    _parent = parent
+    with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):  # the parent has gone
+        while True:
+            function = parent.recv()
+            try:
+                parent.send(("result", function()))
+            except Exception:
+                parent.send(("error", traceback.format_exc().rstrip()))
 
 
 def _ending(code: int | None) -> str:
@@ -32,30 +45,45 @@ def _ending(code: int | None) -> str:
     return f"signal {names[code]}" if code in names else f"exit status {code}"
 
 
-def run_apart(task: Callable[[Tell], T], hear: Tell, patience: Callable[[], float]) -> T:
-    """Return or raise what task(tell) does in a new process. What it tells, `hear` gets here.
+class Worker:
+    """One process serves call after call, since libraries take seconds to import. Always `stop` it.
 
-    It is killed after `patience()` seconds without news.
+    After a failure it is replaced: a CUDA error spoils every later call in its process.
     """
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=_child, args=(theirs, task))
-    child.start()
-    theirs.close()
-    try:
-        while True:
-            try:
-                if not ours.poll(seconds := patience()):
-                    raise Stopped("hang", f"did not return within {seconds:g} s")
-                kind, content = ours.recv()
-            except (EOFError, OSError):  # on Windows, even polling a dead child raises
-                child.join(_SECONDS_TO_END)
-                raise Stopped("crash", f"crashed, with {_ending(child.exitcode)}") from None
-            if kind == "error":
-                raise content
-            if kind == "result":
-                return content  # type: ignore[no-any-return]
-            hear(content)
-    finally:
-        child.kill()
-        child.join()
+
+    _process: BaseProcess | None = None
+
+    def call(
+        self, function: Callable[[], T], seconds: float, hear: Callable[[Any], float] = float
+    ) -> T:
+        """Raises TimeoutError after `seconds`. Each news sets a new wait, which `hear` returns."""
+        if self._process is None:
+            context = multiprocessing.get_context("spawn")
+            self._pipe, theirs = context.Pipe()
+            self._process = context.Process(target=_serve, args=(theirs,))
+            self._process.start()
+            theirs.close()
+        try:
+            self._pipe.send(function)
+            while self._pipe.poll(max(seconds, 0)):
+                sort, content = self._pipe.recv()
+                if sort == "result":
+                    return content  # type: ignore[no-any-return]
+                if sort == "error":
+                    failure: Exception = WorkerError(content)
+                    break
+                seconds = hear(content)
+            else:
+                failure = TimeoutError(f"did not return within {seconds:g} s")
+        except (EOFError, OSError):  # on Windows, even polling a dead child raises
+            self._process.join(_SECONDS_TO_END)
+            failure = WorkerDied(f"crashed, with {_ending(self._process.exitcode)}")
+        self.stop()
+        raise failure
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._pipe.close()
+            self._process = None

@@ -37,6 +37,7 @@ def invoke(tmp_path, monkeypatch):
     return lambda *words: CliRunner().invoke(app, ["audit", *words], env={"COLUMNS": "400"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "status"), [("mine:sound", 0), ("mine.py:backwards", 1), ("mine.py:missing", 3)]
 )

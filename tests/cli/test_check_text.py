@@ -303,3 +303,23 @@ def test_limits(read, monkeypatch, module, limit, unit):
     monkeypatch.setattr(module, limit, 2)
     with pytest.raises(ValueError, match=f" 2 {unit}"):
         read("5 6 7\n" * 3, columns=("1",))
+
+
+@pytest.mark.parametrize("mark", [",", "\t", ";"])
+def test_a_whole_row_that_starts_like_a_comment_is_data(read, mark):
+    data = read("tag,x\na,1\n# 1,99\nb,2\nc,3\n# done\n".replace(",", mark), **X)
+    assert data.values.tolist() == [1, 99, 2, 3]
+    assert "comment: line 6." in " ".join(data.notes)
+
+
+def test_side_cells_do_not_hide_a_missing_value(read):
+    assert read("x,,c\n1,,a\n2,,b\n,,c\n", **X).values.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="line 3: a value is missing"):
+        read("x,,c\n1,,a\n,,b\n2,,c\n", **X)
+
+
+@pytest.mark.parametrize(("place", "value"), [(20, 170.0), (40, 170.6)])
+def test_a_row_called_mean_is_data_in_mid_file_or_when_only_near_the_mean(read, place, value):
+    rows = ["a,169", "b,171"] * 20
+    rows.insert(place, f"mean,{value}")
+    assert read("\n".join(["method,x", *rows]), **X).values[place] == value

@@ -35,6 +35,7 @@ def test_the_whole_sweep_passes_from_the_command_line(tmp_path):
     assert report["numba equals numpy"].status == "pass"
 
 
+@pytest.mark.slow
 def test_a_biased_sampler_exits_1(invoke, monkeypatch, tmp_path):
     reference = backends.load("numpy")
     sound = reference.binomial
@@ -47,6 +48,7 @@ def test_a_biased_sampler_exits_1(invoke, monkeypatch, tmp_path):
     assert "found a departure" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_one_differing_bit_exits_1(invoke, monkeypatch):
     fast = backends.load("numba")
     sound = fast.bits

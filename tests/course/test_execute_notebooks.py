@@ -22,6 +22,7 @@ def run_tool(path):
     return subprocess.run([sys.executable, TOOL, path], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_it_uses_this_interpreter_and_a_second_run_changes_nothing(tmp_path):
     path = write_notebook(tmp_path, f"import sys\nprint(sys.prefix == {sys.prefix!r})")
     assert run_tool(path).returncode == 0
@@ -35,6 +36,7 @@ def test_it_uses_this_interpreter_and_a_second_run_changes_nothing(tmp_path):
     assert set(notebook.metadata) == {"kernelspec", "language_info"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "reason"),
     [("1 / 0", "a cell failed"), ("import warnings\nwarnings.warn('old')", "wrote to stderr")],

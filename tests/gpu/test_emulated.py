@@ -194,6 +194,7 @@ PLANTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_indexing_error_is_caught(emulate, build_device, name):
     sound, wrong, report = PLANTED[name]

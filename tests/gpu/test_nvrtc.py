@@ -56,6 +56,7 @@ def compile_as_cupy_does(installed_cupy, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["75", "90"])
 @pytest.mark.parametrize("file", sorted(path.name for path in sources.FOLDER.glob("*.cu")))
 def test_every_kernel_compiles_to_exact_arithmetic(compile_as_cupy_does, file, arch):

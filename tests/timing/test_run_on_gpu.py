@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from workbench import timing
-from workbench.timing.worker import Worker, WorkerError
+from workbench.processes import Worker, WorkerError
 
 from support import ROOT
 
@@ -122,7 +122,7 @@ def test_a_worker_outlives_an_error_a_crash_and_a_hang():
             worker.call(partial(time.sleep, 600), 0.1)
         with pytest.raises(WorkerError, match="ZeroDivisionError"):
             worker.call(partial(divmod, 1, 0), 300)
-        with pytest.raises(WorkerError, match="died with status 7"):
+        with pytest.raises(WorkerError, match="crashed, with exit status 7"):
             worker.call(partial(os._exit, 7), 300)
     finally:
         worker.stop()

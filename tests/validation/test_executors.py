@@ -16,6 +16,7 @@ def processes():
         yield pool
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_the_report_is_the_same_on_any_executor(name, processes):
     draw, law, verdict = CASES[name]

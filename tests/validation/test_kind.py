@@ -46,8 +46,27 @@ def test_parameters_are_exact_in_the_dtype_and_a_law_may_have_rows():
         ((stats.poisson, []), "at least one"),
         ((stats.poisson, [3.0]), r"tuples, such as \(3.0,\)"),
         ((stats.poisson, [(-3.0,)]), "outside their range"),
+        ((lambda p: {"a": p, "b": 1 - p}, [(0.5,)]), "cannot have labels"),
     ],
 )
 def test_a_bad_kind_is_not_blamed_on_the_sampler(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         wb.audit(wb.Kind("poisson", *arguments), pytest.fail)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_rounded_probabilities_are_normalised_for_the_law(dtype):
+    g = np.random.default_rng(0)
+
+    def counts(n, probs, size):
+        return g.multinomial(n, probs.astype(float) / probs.astype(float).sum(), size)
+
+    kind = wb.Kind("counts", stats.multinomial, [(10, [0.6, 0.4, 0.0])])
+    wb.audit(kind, counts, dtype=dtype, seconds=None).assert_passed()
+
+
+def test_a_parameter_that_the_dtype_cannot_hold_is_skipped():
+    kind = wb.Kind("geometric", stats.geom, [(0.5,)], [(1e-9,)])
+    report = wb.audit(kind, np.random.default_rng(0).geometric, dtype="float16", seconds=None)
+    assert report.passed
+    assert [finding.code for finding in report.skipped] == ["out-of-range"]

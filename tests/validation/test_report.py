@@ -49,7 +49,7 @@ def test_a_version_1_report_opens_whole_and_survives_saving_again(tmp_path):
     for rows in ("findings", "notes", "skipped"):
         for row, finding in zip(stored[rows], getattr(report, rows), strict=True):
             assert row.items() <= dataclasses.asdict(finding).items()
-    assert (report["tails"].code, report["support"].code) == ("unrecorded", "consistent")
+    assert (report["tails"].code, report["support"].code) == ("tail-cut", "consistent")
     report.save(tmp_path / "again.json")
     assert wb.Report.load(tmp_path / "again.json") == report
 
@@ -133,6 +133,13 @@ def every_row(stored, **changes):
         (lambda stored: {"findings": [], "verdict": "pass", "pvalue": 1}, "holds no findings"),
         (lambda stored: every_row(stored, status="FAIL"), r"status in findings\[0\] cannot be"),
         (lambda stored: every_row(stored, status="pass") | {"verdict": "pass"}, "p-value that"),
+        (
+            lambda stored: (
+                every_row(stored, status="pass", pvalue=1e-30) | {"verdict": "pass", "pvalue": 1}
+            ),
+            "p-value that",
+        ),
+        (lambda stored: {"subject": "\ud800"}, "subject in the report"),
         (lambda stored: {"verdict": "pass"}, "its findings say 'fail'"),
         (lambda stored: {"notes": stored["findings"]}, r"status in notes\[0\]"),
         (lambda stored: {"conclusive": "false"}, "conclusive in the report cannot be 'false'"),
@@ -187,3 +194,11 @@ def test_figures_still_show_in_a_kernel_whose_first_figure_was_a_report_s():
     execute(notebook, ROOT)
     for cell in notebook.cells:
         assert any("image/png" in output.get("data", {}) for output in cell.outputs)
+
+
+def test_too_few_values_cannot_be_called_a_pass(tmp_path):
+    wb.check([0, 1], [0.5, 0.5]).save(path := tmp_path / "report.json")
+    stored = json.loads(path.read_bytes()) | {"conclusive": True, "verdict": "pass"}
+    path.write_text(json.dumps(stored))
+    with pytest.raises(ValueError, match="too few values"):
+        wb.Report.load(path)

@@ -4,8 +4,6 @@ import importlib
 import importlib.util
 import operator
 import sys
-import traceback
-from collections import deque
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from workbench.cli.outcome import AlphaOption, ReportOption, bad_input, check_options, finish
-from workbench.processes import Stopped, Tell, run_apart
+from workbench.processes import Worker, WorkerDied, tell
 
 if TYPE_CHECKING:
     from workbench.validation.reports.report import Report
@@ -45,38 +43,42 @@ def _load(target: str) -> Any:
         raise ValueError(f"{target} cannot be loaded: {type(error).__name__}: {error}") from None
 
 
-def _audit(kind: str, target: str, options: dict[str, Any], tell: Tell) -> "Report":
+def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
     """In the child, which tells the text of each call before it is made."""
     from workbench.validation.auditing.runner import Audit
 
-    job = Audit.read(kind, _load(target), **options)
     try:
-        return job.run(tell)
-    except Exception:  # the function's own are in the report, so this one is not its fault
-        raise RuntimeError(f"the audit broke down:\n{traceback.format_exc()}") from None
+        job = Audit.read(kind, _load(target), **options)
+    except (ValueError, TypeError) as error:  # any later error is ours, and not the user's
+        return ValueError(str(error))
+    return job.run(tell)
 
 
 def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
     from workbench.validation.auditing.runner import stopped_report
     from workbench.validation.auditing.subject import WARM_UP_SECONDS, patience
 
-    calls: deque[str] = deque(maxlen=2)
+    worker, last_call, warm_up = Worker(), "", WARM_UP_SECONDS + _GRACE_SECONDS
 
-    def limit() -> float:
-        is_warm = len(calls) > 1
-        return (patience(options["seconds"]) if is_warm else WARM_UP_SECONDS) + _GRACE_SECONDS
-
-    def hear(call: str) -> None:
-        calls.append(call)
+    def hear(call: str) -> float:
+        nonlocal last_call
+        is_first, last_call = not last_call, call
         status.update(Text(call[:70]))
+        return warm_up if is_first else patience(options["seconds"]) + _GRACE_SECONDS
 
     try:
         with Console(stderr=True).status("loading") as status:
-            return run_apart(partial(_audit, kind, target, options), hear, limit)
-    except Stopped as stop:
-        if not calls:
-            raise ValueError(f"loading {target} {stop}") from None
-        return stopped_report(kind, options["alpha"], calls[-1], stop.code, f"A call {stop}.")
+            result = worker.call(partial(_audit, kind, target, options), warm_up, hear)
+    except (TimeoutError, WorkerDied) as ending:
+        if not last_call:
+            raise ValueError(f"loading {target} {ending}") from None
+        code = "crash" if isinstance(ending, WorkerDied) else "hang"
+        return stopped_report(kind, options["alpha"], last_call, code, f"A call {ending}.")
+    finally:
+        worker.stop()
+    if isinstance(result, ValueError):
+        raise result
+    return result
 
 
 def audit(

@@ -19,6 +19,7 @@ _STATISTICS: dict[str, list[Callable[..., Any]]] = {
     "median": [np.median],
     "sd": [np.std, partial(np.std, ddof=1)],
 }
+_NEAR_AN_END = 10
 _SPELLINGS = (str.lower, str.upper, str.title, str.capitalize)
 _WORDS = {spell(w) + end: w for w in _STATISTICS for spell in _SPELLINGS for end in ("", ":")}
 
@@ -52,14 +53,20 @@ def find_suspects(
 @np.errstate(all="ignore")
 def _is_statistic(value: float, word: str, others: NDArray[Any]) -> bool:
     results = [float(f(others.astype(float))) for f in _STATISTICS[word] if len(others) > 1]
-    return any(
-        abs(value - r) <= abs(r) / 200 or value in (round(r, 1), round(r, 2)) for r in results
-    )
+    # Equal as printed: to any number of decimals, or to a whole number if it is large.
+    printed = [round(r, d) for r in results for d in range(abs(r) < 100, 16)]
+    return bool(np.isclose(value, printed, rtol=1e-12, atol=0).any())
 
 
 def refuse_summaries(suspects: list[SummaryRow], values: NDArray[Any], request: Request) -> None:
-    """A closing total, or a row whose word comes once and whose value is what the word says."""
+    """A closing total, or a row whose word comes once and whose value is what the word says.
+
+    Summaries stand above or below the data, so a row far from both ends is data.
+    """
     times = Counter(_WORDS[suspect.cell] for suspect in suspects)
+    suspects = [s for s in suspects if not _NEAR_AN_END <= s.row < len(values) - _NEAR_AN_END]
+    if not suspects:
+        return
     top = suspects[0].row  # rows such as Min, Max and Count may lie between it and the data
     others = [values[:end] for end in range(max(top - 4, min(top, 10)), top + 1)]
     others.append(np.delete(values, [suspect.row for suspect in suspects]))
@@ -70,4 +77,4 @@ def refuse_summaries(suspects: list[SummaryRow], values: NDArray[Any], request: 
         else:
             fits = times[word] == 1 and any(_is_statistic(float(value), word, o) for o in others)
         if fits or ("total" in word and suspect.row == len(values) - 1):
-            raise suspect.refusal()
+            raise suspect.refusal(", or reword that cell if it is data")

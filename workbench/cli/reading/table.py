@@ -33,7 +33,20 @@ class _TableReader:
         self.columns = choose_columns(self.outline, request)
         self.first_line = self.last_line = self.outline.first_rows[0].line
         self.blank: list[int] = []
+        self.comments: list[int] = []
         self.suspects: list[SummaryRow] = []
+
+    def _without_comments(self, block: RowBlock) -> RowBlock:
+        """A line such as `# 1,99` is data if it spans the table with a value where one is due."""
+        skipped, column = np.isin(block.lines, self.outline.comments), self.columns.values[-1]
+        spans = skipped & (block.lengths >= self.columns.width)
+        if self.file.head.separator == " ":  # any footer's words would pass for cells
+            spans &= block.lines < self.file.last_uncommented
+        for row in np.flatnonzero(spans):
+            cell = block.cells[row, column]
+            skipped[row] = not (is_numeric(cell) or cell in self.request.labels)
+        self.comments += block.lines[skipped].tolist()
+        return block.where(~skipped)
 
     def _refuse_other_widths(self, rows: RowBlock) -> None:
         width, header = self.columns.width, self.outline.header
@@ -85,7 +98,7 @@ class _TableReader:
                 [cite(self.first_line)] if numbering else []
             ),
             "Read as data, though labelled like a summary: {}.": [s.line for s in self.suspects],
-            "Skipped as a comment: {}.": outline.comments,
+            "Skipped as a comment: {}.": self.comments,
             "Skipped as blank: {}; a spreadsheet writes a missing value in the same way.": [
                 line for line in self.blank if line < self.last_line
             ],
@@ -100,12 +113,13 @@ class _TableReader:
     def read(self) -> Data:
         outline, columns, request = self.outline, self.columns, self.request
         parts, counts, size, per_row = [], [], 0, len(columns.values)
+        beside: list[int] = []  # lines that hold only side cells
         for block in self.file.blocks():
-            block = block.where(
-                (block.lines > outline.top) & ~np.isin(block.lines, outline.comments)
-            )
+            block = self._without_comments(block.where(block.lines > outline.top))
             rows = block.filled(columns.width if request.chooses else None)
-            self.blank += np.setdiff1d(block.lines, rows.lines, assume_unique=True).tolist()
+            empty = block.where(~np.isin(block.lines, rows.lines))
+            self.blank += empty.lines.tolist()
+            beside += empty.filled().lines[:1].tolist()
             self.last_line = int(rows.lines.max(initial=self.last_line))
             self.suspects += find_suspects(rows, size // per_row, columns, request)
             if not columns.every_cell:
@@ -117,6 +131,8 @@ class _TableReader:
                 raise ValueError(f"the limit for text is {MOST_VALUES:,} values; save them as .npy")
         if not size:
             raise ValueError("it holds a header but no values")
+        if beside and (line := beside[0]) < self.last_line:
+            raise ValueError(f"line {line}: a value is missing in {quoted(self.file.line(line))}")
         values = joined(parts)
         if self.suspects:
             refuse_summaries(self.suspects, values[::per_row], request)

@@ -75,11 +75,14 @@ class TextFile:
         padding = " \n" if self.head.separator == "\t" else None
         trimmed, number, self.width, widest = io.BytesIO(), 0, 1, 1
         self.comments: set[int] = set()
+        self.last_uncommented = 0
         for number, line in enumerate(self._lines(), 1):
             line = line.strip(padding)
             trimmed.write(f"{line}\n".encode())
             if "#" in line and is_comment(line) and line not in request.labels:
                 self.comments.add(number)
+            elif line:
+                self.last_uncommented = number
             if mark in line:
                 width = len(line.split()) if mark == " " else line.count(mark) + 1
                 if width > self.width:

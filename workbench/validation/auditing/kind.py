@@ -1,23 +1,40 @@
 """A kind of sampler: how it is called, and the cases that it is tried on."""
 
+import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
-from workbench.validation.auditing.cases import Case, follows, small_calls
-from workbench.validation.auditing.inputs import Inputs, Vector
+import numpy as np
+
+from workbench.validation.auditing.cases import Case, Level, follows, small_calls
+from workbench.validation.auditing.endings import Skip
+from workbench.validation.auditing.inputs import Inputs
+from workbench.validation.auditing.trial import Trial
 from workbench.validation.laws.reading import read_law, read_laws
 from workbench.validation.laws.structured.base import Structure
+from workbench.validation.laws.tables import LabelLaw
 
 _FIRST_DRAWS, _DRAWS = 2_000_000, 200_000
 
 
-def _exact(parameter: Any, inputs: Inputs) -> Any:
-    if isinstance(parameter, numbers.Integral | str) or parameter is None:
-        return parameter
-    is_number = isinstance(parameter, numbers.Real)
-    return inputs.exact(float(parameter)) if is_number else inputs.vector(parameter)
+def _exact(given: Any, inputs: Inputs) -> tuple[Any, Any]:
+    """A parameter in the audit's dtype, for the sampler and for its law."""
+    if isinstance(given, numbers.Integral | str) or given is None:
+        return given, given
+    vector = inputs.vector(given)
+    if not np.allclose(vector.values, given, rtol=0.5, atol=0):
+        raise Skip("out-of-range", f"{inputs.name} cannot hold {given!r}.")
+    if isinstance(given, numbers.Real):
+        return float(vector.values), float(vector.values)
+    are_probabilities = np.min(given) >= 0 and math.isclose(np.sum(given), 1)
+    return vector, vector.values / (vector.values.sum() if are_probabilities else 1)
+
+
+def _skip(reason: Skip, trial: Trial) -> None:
+    raise reason
 
 
 @dataclass(frozen=True)
@@ -26,7 +43,7 @@ class Kind:
 
     `ordinary` and `extreme` list tuples of parameters. A pass needs every ordinary one; a sampler
     may refuse an extreme one. Floats are first rounded to the audit's dtype, and lists become
-    arrays of its library. `law` returns a law as `check` takes it, with all its parameters set.
+    arrays of its library. `law` returns a law of numbers, as `check` takes it.
 
     >>> import numpy as np, workbench as wb
     >>> from scipy import stats
@@ -54,17 +71,28 @@ class Kind:
             if not isinstance(each, tuple):
                 raise TypeError(f"parameters must be tuples, such as ({each!r},), and not {each!r}")
 
+    def _read(self, given: tuple[Any, ...], inputs: Inputs) -> tuple[tuple[Any, ...], Any]:
+        """The parameters and their law. A bad law is the caller's fault, and not the sampler's."""
+        assert self.law is not None
+        pairs = [_exact(each, inputs) for each in given]
+        law = read_law(self.law(*(for_law for _, for_law in pairs)))
+        if isinstance(law, LabelLaw):
+            raise TypeError("an audit judges numbers, so law cannot have labels; use class indices")
+        if not isinstance(law, Structure):
+            read_laws(law, inputs.grid)
+        return tuple(for_sampler for for_sampler, _ in pairs), law
+
     def plan(self, inputs: Inputs) -> Iterator[Case]:
         """The cases, in the order in which they run."""
         for index, given in enumerate([*self.ordinary, *self.extreme]):
-            assert self.law is not None
-            parameters = tuple(_exact(each, inputs) for each in given)
-            law = self.law(*(p.values if isinstance(p, Vector) else p for p in parameters))
-            if not (has_rows := isinstance(read := read_law(law), Structure)):
-                read_laws(read, inputs.grid)  # a bad law is the caller's fault, not the sampler's
             name = f"{self.name}({', '.join(map(repr, given))})"
-            level = "core" if index < len(self.ordinary) else "extreme"
+            level: Level = "core" if index < len(self.ordinary) else "extreme"
+            try:
+                parameters, law = self._read(given, inputs)
+            except Skip as reason:
+                yield Case(name, partial(_skip, reason), level)
+                continue
             yield follows(name, parameters, law, _DRAWS if index else _FIRST_DRAWS, level=level)
-            if not index and not has_rows:
+            if not index and not isinstance(law, Structure):
                 yield from small_calls(parameters, law)
         yield from self.cases(inputs) if self.cases else ()

@@ -80,6 +80,8 @@ class Audit:
                 text = "The first call did not return."
                 return stopped_report(self.kind.name, self.alpha, subject.last_call, "hang", text)
             plan, budget = list(self.kind.plan(self.inputs)), Budget(self.seconds, subject)
+            if not plan:
+                raise ValueError(f"the kind {self.kind.name!r} has no cases")
             trials = [Trial(subject, budget, self.alpha / len(plan)) for _ in plan]
             rows: list[Finding] = []
             for index, (case, trial) in enumerate(zip(plan, trials, strict=True)):

@@ -43,6 +43,12 @@ _FINDING: dict[str, Rule] = {
     "pvalue": optional(CHANCE),
     "reach": optional(list_of(number(0))),
 }
+_VERSION_1_TAILS = {
+    "A rate is off": "rate-off",
+    "A tail is cut": "tail-cut",
+    "A tail is too heavy": "tail-heavy",
+    "A tail is too light": "tail-light",
+}
 
 
 def to_json(report: Verdict) -> str:
@@ -51,10 +57,14 @@ def to_json(report: Verdict) -> str:
 
 
 def _from_version_1(row: dict[str, Any]) -> dict[str, Any]:
-    """It recorded no causes, and its failures no codes. Their messages still say both."""
-    is_reach = row.get("name") == "reach"
-    code = "reach" if is_reach else CONSISTENT if row.get("status") == "pass" else "unrecorded"
-    reach = [row["details"].get(key) for key in Reach._fields] if is_reach else None
+    """It recorded no causes and no codes. Those that a chart or a reach needs are recovered."""
+    code, reach = CONSISTENT if row.get("status") == "pass" else "unrecorded", None
+    if row.get("name") == "tails" and code != CONSISTENT:
+        heading = str(row.get("message")).rpartition(": ")[0].rpartition(": ")[2]
+        code = _VERSION_1_TAILS.get(heading, code)
+    elif row.get("name") in ("reach", "too-few"):
+        code = row["name"]
+        reach = [row["details"].get(key) for key in Reach._fields] if code == "reach" else None
     return {"code": code, "cause": "", "reach": reach} | row
 
 
@@ -72,11 +82,11 @@ def _finding(row: dict[str, Any], status: Rule, place: str) -> Finding:
 def _require_agreement(report: Verdict, verdict: str) -> None:
     if verdict != report.verdict:
         raise ValueError(f"its verdict is {verdict!r}, but its findings say {report.verdict!r}")
-    if report.passed and not report.findings:
-        raise ValueError("it claims a pass, but holds no findings")
-    # Rounding may put a p-value that is at alpha on either side of it.
-    is_too_small = report.pvalue < report.alpha * (1 - 1e-9)
-    if not report.failures and (is_too_small or any(f.pvalue == 0 for f in report.findings)):
+    if report.passed and (not report.findings or any(f.code == "too-few" for f in report.notes)):
+        raise ValueError("it claims a pass, but holds no findings or too few values")
+    # Rounding may put a p-value at alpha on either side, and no finding's share is a millionth.
+    least = min((f.pvalue for f in report.findings if f.pvalue is not None), default=1)
+    if not report.failures and min(report.pvalue * (1 + 1e-9), least * 1e6) < report.alpha:
         raise ValueError("it holds a p-value that fails, but no failed finding")
 
 

@@ -29,7 +29,8 @@ def record(**rules: Rule) -> Rule:
 
 
 def text(x: Any) -> bool:
-    return type(x) is str
+    """JSON can spell half of a surrogate pair, which cannot be printed."""
+    return type(x) is str and x.encode(errors="replace").decode() == x
 
 
 CHANCE, COUNT = number(0, 1), number(0, 2**63)
