@@ -75,3 +75,11 @@ def test_a_file_that_is_mounted_into_a_container_is_still_saved(tmp_path, monkey
     monkeypatch.setattr(Path, "replace", mock.Mock(side_effect=OSError(errno.EBUSY, "busy")))
     write_whole(path, "new")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "new")
+
+
+def test_an_owner_that_a_rootless_container_cannot_name_stops_no_save(tmp_path, monkeypatch):
+    (path := tmp_path / "report").write_text("old")
+    unmapped = mock.Mock(side_effect=OSError(errno.EINVAL, "Invalid argument"))
+    monkeypatch.setattr(os, "chown", unmapped, raising=False)
+    write_whole(path, "new")
+    assert path.read_text() == "new"

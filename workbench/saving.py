@@ -14,7 +14,7 @@ def _replace(target: Path, data: bytes) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-                with contextlib.suppress(PermissionError, AttributeError):  # only root need, or may
+                with contextlib.suppress(OSError, AttributeError):  # only root may, and not always
                     os.chown(draft, target.stat().st_uid, target.stat().st_gid)
             file.write(data)
             file.flush()
