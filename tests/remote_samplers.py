@@ -40,6 +40,11 @@ def coins(size, seed):
     return np.random.default_rng(seed).choice(["heads", "tails"], size)
 
 
+def late_edges(size, seed):
+    """The first chunk of seed 4 has none."""
+    return np.where(np.arange(size) < seed % 2, f"edge {seed}", coins(size, seed))
+
+
 def rows(size, seed):
     return np.random.default_rng(seed).multinomial(6, [0.1, 0.2, 0.3, 0.4], size)
 
@@ -65,6 +70,7 @@ CASES = {
     "float16": (half_uniforms, stats.uniform(), "pass"),
     "poisson": (poissons, stats.poisson(3), "pass"),
     "labels": (coins, {"heads": 0.5, "tails": 0.5}, "pass"),
+    "a late label": (late_edges, {"heads": 0.5, "tails": 0.5}, "fail"),
     "multinomial": (rows, stats.multinomial(6, [0.1, 0.2, 0.3, 0.4]), "pass"),
     "wrong rows": (rows, stats.multinomial(7, [0.1, 0.2, 0.3, 0.4]), "fail"),
 }

@@ -30,6 +30,10 @@ class FloatFormat(NamedTuple):
         return (2 - self.epsilon) * 2.0 ** (self.overflow_exponent - 1)
 
     @property
+    def least_normal(self) -> float:
+        return 2.0 ** (2 - self.overflow_exponent)
+
+    @property
     def whole_numbers(self) -> int:
         """It holds every whole number from 0 to this one exactly."""
         return 2 << self.fraction_bits

@@ -71,7 +71,7 @@ def test_multinomial():
         ("multinomial(10, [0.5, 0.2])", "sums to 0.7"),
         ("multinomial(10, [])", "sums to 0"),
         ("multinomial(2.5, [0.5, 0.5])", "whole number"),
-        ("betabinom(1000000000, 2, 3)", "limit of 10,000"),
+        ("kstwo(1000000000)", "limit of 10,000"),
         ("binom(1e18, 0.5)", "n is past its limit"),
         pytest.param("-" * 50_000 + "1", "nested", id="deep"),
         pytest.param("norm(" + "1+" * 2_000 + "1)", "nested", id="long sum"),

@@ -14,14 +14,13 @@ from support import ROOT, skip_outside_ci
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 PATIENCE_MS = 180_000
-#: Makes the whole notebook part of the page, and not only the cells that are in view.
-NO_WINDOWING = """async () => {
-    const panel = jupyterapp.shell.currentWidget;
-    await panel.sessionContext.ready;
-    panel.content.notebookConfig = {...panel.content.notebookConfig, windowingMode: "none"};
-}"""
+#: Makes the whole notebook part of the page, and not only the cells that are in view. It is a
+#: saved setting because JupyterLab, as it starts, overwrites one that is changed in the page.
+NO_WINDOWING = '{"windowingMode": "none"}'
+NOTEBOOK_SETTINGS = "lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
 RUN_THROUGH_THE_DEMO = """async () => {
-    const notebook = jupyterapp.shell.currentWidget.content;
+    const {content: notebook, sessionContext} = jupyterapp.shell.currentWidget;
+    await sessionContext.ready;
     const cells = [...notebook.model.cells].map(cell => cell.sharedModel.getSource());
     notebook.activeCellIndex = cells.findIndex(source => source.includes("Slider(")) + 1;
     await jupyterapp.commands.execute("notebook:run-all-above");
@@ -56,6 +55,9 @@ def lesson_in_lab(page, home, number, *, signatures="own"):
     options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     homes = {f"JUPYTER_{kind}_DIR": str(home / kind) for kind in ("CONFIG", "RUNTIME")}
     homes["JUPYTER_DATA_DIR"] = str(home / signatures)
+    settings = home / "CONFIG" / NOTEBOOK_SETTINGS
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text(NO_WINDOWING)
     command = [sys.executable, "-m", "workbench", "lab", home / "class", "--lesson", str(number)]
     with subprocess.Popen(
         [*command, "--port", str(port), *options],
@@ -76,8 +78,6 @@ def lesson_in_lab(page, home, number, *, signatures="own"):
 
 
 def demo_cell(page):
-    page.locator(".jp-Notebook h1").wait_for()
-    page.evaluate(NO_WINDOWING)
     cell = page.locator(".jp-CodeCell").filter(has_text="Slider(").first
     cell.locator(".jp-Cell-outputWrapper").scroll_into_view_if_needed()
     return cell

@@ -129,7 +129,7 @@ def test_faults_are_named(g, name):
 
 def test_distribution_and_order_are_judged_apart(g):
     x = g.normal(size=N)
-    assert failed(wb.check(np.sort(x), stats.norm())) == {"serial-dependence"}
+    assert failed(wb.check(np.sort(x), stats.norm())) == {"serial-dependence", "drift"}
     assert "serial-dependence" not in failed(wb.check(x + 1, stats.norm()))
     unordered = wb.check(np.sort(x), stats.norm(), ordered=False)
     assert unordered.passed

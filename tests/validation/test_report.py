@@ -202,3 +202,39 @@ def test_too_few_values_cannot_be_called_a_pass(tmp_path):
     path.write_text(json.dumps(stored))
     with pytest.raises(ValueError, match="too few values"):
         wb.Report.load(path)
+
+
+def test_each_row_shows_the_threshold_that_decided_it():
+    report = wb.check(["heads", "tails"], {"heads": 0.5, "tails": 0.5}, counts=[61, 39], alpha=0.05)
+    row = report["chi-square"]
+    assert (row.status, row.threshold < row.pvalue < 0.05) == ("pass", True)
+    assert sum(finding.threshold for finding in report.findings) == pytest.approx(0.05)
+    for shown in (str(report), report._repr_html_()):
+        assert f"{row.threshold:.2g}" in shown
+
+
+def test_a_stream_s_report_names_its_function_and_seed():
+    def my_normals(size, seed):
+        return np.random.default_rng(seed).normal(size=size)
+
+    assert "Sampler: my_normals, seed 7" in str(wb.check(my_normals, stats.norm(), n=999, seed=7))
+
+
+def test_a_row_that_passes_in_the_whole_has_no_alarm():
+    law = stats.multinomial(8, [0.2, 0.3, 0.5])
+    reports = [wb.check(law.rvs(100, random_state=seed), law) for seed in range(8)]
+    passed = [row for report in reports for row in report.findings if row.status == "pass"]
+    assert not any(
+        word in row.message for row in passed for word in ("are off", "is too", "strays")
+    )
+
+
+def test_charts_name_labels_and_cases_and_have_short_titles():
+    labels = wb.check(list("abc"), dict.fromkeys("abc", 1 / 3), counts=[10, 20, 300])
+    audit = wb.audit("normal", lambda loc, scale, size: np.zeros(size), seconds=1)
+    ticks = charts.draw(labels, "chi-square", None, detached=True).get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["'a'", "'b'", "'c'"]
+    ticks = charts.draw(audit, None, None, detached=True).get_yticklabels()
+    assert [tick.get_text() for tick in ticks] == [row.name for row in audit.findings]
+    cut = charts.draw(wb.check(Z.clip(-3, 3).round(2), stats.norm()), "tails", None, detached=True)
+    assert cut.get_title(loc="left") == "A tail is cut: values run from -3 to 3"

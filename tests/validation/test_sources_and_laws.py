@@ -62,7 +62,8 @@ def test_seeds_are_distinct_and_repeatable():
 def test_faults_in_a_stream(g):
     reseeded = wb.check(lambda size: np.random.default_rng(0).normal(size=size), stats.norm())
     assert "repeated-blocks" in failed(reseeded)
-    assert failed(wb.check(lambda size: g.normal(size=size).clip(-4, 4), stats.norm())) == {"tails"}
+    clipped = wb.check(lambda size: g.normal(size=size).clip(-4, 4), stats.norm())
+    assert [finding.name for finding in clipped.failures] == ["tails", "atoms"]
     assert failed(wb.check(lambda size: np.full(size, np.nan), stats.norm(), n=99)) == {"support"}
 
 
@@ -107,7 +108,7 @@ def test_a_block_copied_to_any_place_is_found(g, law, length):
 def test_rare_classes_are_judged_together_wherever_they_lie(g):
     weights = np.tile([1, 1e-3], 20_000)
     report = wb.check(2 * g.integers(20_000, size=100_000), weights / weights.sum())
-    assert failed(report) == {"rare-classes"}
+    assert failed(report) == {"rare-classes", "digits"}
 
 
 def test_location_and_spread_are_sized(g):

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import operator
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +13,14 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from workbench.cli.outcome import AlphaOption, ReportOption, bad_input, check_options, finish
+from workbench.cli.outcome import (
+    AlphaOption,
+    ClosedOption,
+    ReportOption,
+    bad_input,
+    check_options,
+    finish,
+)
 from workbench.processes import Worker, WorkerDied, tell
 
 if TYPE_CHECKING:
@@ -45,13 +53,14 @@ def _load(target: str) -> Any:
 
 def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
     """In the child, which tells the text of each call before it is made."""
-    from workbench.validation.auditing.runner import Audit
+    from workbench.validation.auditing.request import Options, Request
+    from workbench.validation.auditing.runner import run
 
     try:
-        job = Audit.read(kind, _load(target), **options)
+        request = Request(kind, _load(target), Options(**options))
     except (ValueError, TypeError) as error:  # any later error is ours, and not the user's
         return ValueError(str(error))
-    return job.run(tell)
+    return replace(run(request, tell), function=target)
 
 
 def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
@@ -73,7 +82,7 @@ def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
         if not last_call:
             raise ValueError(f"loading {target} {ending}") from None
         code = "crash" if isinstance(ending, WorkerDied) else "hang"
-        return stopped_report(kind, options["alpha"], last_call, code, f"A call {ending}.")
+        return stopped_report(kind, target, options["alpha"], last_call, code, f"A call {ending}.")
     finally:
         worker.stop()
     if isinstance(result, ValueError):
@@ -98,6 +107,7 @@ def audit(
         str, typer.Option(metavar="NAME", help="The dropout's mode.")
     ] = "upscale_in_train",
     inplace: Annotated[bool, typer.Option("--inplace", help="The dropout changes x.")] = False,
+    closed: ClosedOption = False,
     seconds: Annotated[
         float, typer.Option(metavar="S", help="The time to spend after warming up.")
     ] = 10.0,
@@ -108,7 +118,7 @@ def audit(
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if inconclusive.
     """
-    options = {"dtype": dtype, "arrays": arrays, "device": device, "mode": mode}
+    options = {"dtype": dtype, "arrays": arrays, "device": device, "mode": mode, "closed": closed}
     with bad_input():
         check_options(alpha, report)
         result = _supervise(

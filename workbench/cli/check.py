@@ -7,7 +7,14 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.outcome import AlphaOption, ReportOption, bad_input, check_options, finish
+from workbench.cli.outcome import (
+    AlphaOption,
+    ClosedOption,
+    ReportOption,
+    bad_input,
+    check_options,
+    finish,
+)
 from workbench.formats import FORMATS
 
 
@@ -56,11 +63,15 @@ def check(
     ] = "UTF-8",
     rounding: Annotated[
         str | None,
-        typer.Option(metavar="TO", help="The step (0.01) or dtype (float32) of rounded values."),
+        typer.Option(
+            metavar="TO",
+            help="The step (0.01), dtype (float32) or format (%.3g) of rounded values.",
+        ),
     ] = None,
     unordered: Annotated[
         bool, typer.Option("--unordered", help="The order means nothing, as in a sorted file.")
     ] = False,
+    closed: ClosedOption = False,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
@@ -97,6 +108,7 @@ def check(
             law=written.law,
             rounding=None if rounding is None else _step_or_dtype(rounding),
             ordered=not unordered,
+            closed=closed,
             alpha=alpha,
         )
         result = judge_unless_header_decides(data, judge)

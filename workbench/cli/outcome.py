@@ -1,4 +1,4 @@
-"""How commands end, and two options of those that give a report."""
+"""How commands end, and the options of those that give a report."""
 
 import functools
 import sys
@@ -22,6 +22,9 @@ EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 AlphaOption = Annotated[
     float,
     typer.Option(metavar="P", help="The most that a correct sampler's chance of failing may be."),
+]
+ClosedOption = Annotated[
+    bool, typer.Option("--closed", help="A uniform may reach its upper bound.")
 ]
 ReportOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also save a .html or .json report.")

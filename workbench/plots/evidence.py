@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from workbench.plots.style import BLUE, GREY, ORANGE, RED
 
 _MOST_CELLS = 1024
-_MOST_NAMED_ROWS = 12
+_LONGEST_NAME = 36
 _SMALLEST_PLOTTED_P = 1e-20
 _BAND: dict[str, Any] = {"color": GREY, "alpha": 0.18, "linewidth": 0}
 _TAIL_MARKERS: dict[str, dict[str, Any]] = {  # a ring and a dot, since the two often coincide
@@ -21,10 +21,14 @@ _TAIL_MARKERS: dict[str, dict[str, Any]] = {  # a ring and a dot, since the two 
 }
 
 
-def _legend_below(ax: Axes) -> None:
+def _shortened(name: str, most: int) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"
+
+
+def _legend_below(ax: Axes, drop: float = 0.2) -> None:
     ax.legend(
         loc="upper center",
-        bbox_to_anchor=(0.5, -0.2),
+        bbox_to_anchor=(0.5, -drop),
         ncols=4,
         frameon=False,
         columnspacing=1,
@@ -36,7 +40,9 @@ def _residuals(observed: ArrayLike, expected: ArrayLike) -> Any:
     return np.subtract(observed, expected) / np.sqrt(np.maximum(expected, 1e-300))
 
 
-def cell_residuals(observed: Sequence[int], expected: Sequence[float], ax: Axes) -> Axes:
+def cell_residuals(
+    observed: Sequence[int], expected: Sequence[float], ax: Axes, names: Sequence[str] | None = None
+) -> Axes:
     """Each cell's distance from its expected count. Neighbours are joined if there are too many."""
     starts = np.arange(0, len(observed), math.ceil(len(observed) / _MOST_CELLS))
     z = _residuals(np.add.reduceat(observed, starts), np.add.reduceat(expected, starts))
@@ -46,7 +52,14 @@ def cell_residuals(observed: Sequence[int], expected: Sequence[float], ax: Axes)
     ax.scatter(starts + 1, z, s=size, c=np.where(abs(z) > 3, RED, BLUE).tolist(), zorder=3)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="cell, from the lowest values up", ylabel="(observed − expected) / √expected")
-    _legend_below(ax)
+    drop = 0.2
+    if names:
+        names = [_shortened(name, 16) for name in names]
+        upright = sum(len(name) + 2 for name in names) > 70
+        ax.set_xticks(starts + 1, names, rotation=90 * upright, parse_math=False)
+        ax.set_xlabel("outcome")
+        drop += 0.05 * max(map(len, names)) * upright
+    _legend_below(ax, drop)
     return ax
 
 
@@ -98,6 +111,23 @@ def pair_table(observed: ArrayLike, expected: ArrayLike, ax: Axes) -> Axes:
     return ax
 
 
+def share_along(hits: Sequence[int], sizes: Sequence[int], group: str, ax: Axes) -> Axes:
+    """One group's share in each part of the data. Parts are joined four at a time."""
+    starts = np.arange(0, len(sizes), 4)
+    found, n = np.add.reduceat(hits, starts), np.add.reduceat(sizes, starts)
+    found, n = found[n > 0], n[n > 0]
+    share, ends = found.sum() / max(n.sum(), 1), np.append(0, np.cumsum(n))
+    leeway = 3 * np.sqrt(share * (1 - share) / n)
+    ax.bar(ends[:-1], 2 * leeway, n, share - leeway, align="edge", label="chance", **_BAND)
+    ax.use_sticky_edges = False
+    ax.axhline(share, color=GREY, linewidth=1)
+    ax.plot(ends[:-1] + n / 2, found / n, color=BLUE, marker="o", label="this sample")
+    ax.set_xlabel("position in the data")
+    ax.set_ylabel(f"share of values\n{_shortened(group, 30)}", parse_math=False)
+    _legend_below(ax)
+    return ax
+
+
 def pvalues(rows: Sequence[tuple[str, float, str]], ax: Axes) -> Axes:
     """The p-value of each (name, p-value, status)."""
     for status, colour, marker in (
@@ -115,10 +145,9 @@ def pvalues(rows: Sequence[tuple[str, float, str]], ax: Axes) -> Axes:
     ax.set_xscale("log")
     ax.set_xlim(min(ax.get_xlim()[0], 1e-4), 2)
     ax.invert_yaxis()
-    ax.set(
-        xlabel=f"p-value (drawn no lower than {_SMALLEST_PLOTTED_P:g})", ylabel="row of the table"
-    )
-    if len(rows) <= _MOST_NAMED_ROWS:
-        ax.set_yticks(range(1, len(rows) + 1), [row[0] for row in rows], parse_math=False)
-    _legend_below(ax)
+    ax.set(xlabel=f"p-value (drawn no lower than {_SMALLEST_PLOTTED_P:g})", ylabel="test or case")
+    names = [_shortened(row[0], _LONGEST_NAME) for row in rows]
+    ax.set_yticks(range(1, len(rows) + 1), names, parse_math=False)
+    ax.grid(axis="y", color=GREY, alpha=0.18)
+    _legend_below(ax, 0.2 * min(12 / max(len(rows), 1), 1))
     return ax

@@ -1,6 +1,7 @@
 """Runs the catalogue's cases on some backends, and sums it up in one report."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from workbench.backends import to_host
 from workbench.catalogue import ENTRIES
@@ -17,16 +18,13 @@ ALPHA = 1e-6
 
 
 def _summary(name: str, report: Report, alpha: float, tests: int) -> Finding:
-    status = status_of(report.pvalue, alpha, 1 / tests)
-    worst = min(
-        report.findings, key=lambda finding: 1 if finding.pvalue is None else finding.pvalue
-    )
+    status = status_of(report.pvalue, threshold := alpha / tests)
+    row = Finding(name, status, "", pvalue=report.pvalue, threshold=threshold)
+    worst = min(report.failures[:1] or report.findings, key=lambda finding: finding.pvalue or 1)
     if status != "pass" or not report.reach:
-        return Finding(
-            name, status, str(worst), pvalue=report.pvalue, code=worst.code, cause=worst.cause
-        )
+        return replace(row, message=str(worst), code=worst.code, cause=worst.cause)
     message = f"would show a CDF gap of {report.reach.cdf_gap:.2g}"
-    return Finding(name, status, message, pvalue=report.pvalue, code=CONSISTENT, reach=report.reach)
+    return replace(row, message=message, code=CONSISTENT, reach=report.reach)
 
 
 def _agreement(backend: str, differing: list[str], cases: int) -> Finding:
@@ -75,11 +73,12 @@ def validate(
     agreements = [_agreement(name, which, len(cases)) for name, which in differing.items()]
     total = sum(report.n for report in reports)
     return Report(
-        subject=f"{total:,} values in {len(cases)} cases on {' and '.join(backends)}, seed {seed}",
+        subject=f"{total:,} values in {len(cases)} cases on {' and '.join(backends)}",
         against="each sampler's exact law, rounded as its output is",
         n=total,
         alpha=alpha,
         pvalue=combined([finding.pvalue or 0 for finding in findings + agreements], 1 / tests),
         conclusive=all(report.conclusive for report in reports),
-        findings=findings + agreements,
+        findings=sorted(findings + agreements, key=lambda finding: finding.status != "fail"),
+        seed=seed,
     )

@@ -1,12 +1,13 @@
 """`audit`: inputs chosen to expose the usual faults of a kind of sampler."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from workbench.validation.auditing.kind import Kind
-from workbench.validation.auditing.runner import Audit
+from workbench.validation.auditing.request import Options, Request
+from workbench.validation.auditing.runner import run
 from workbench.validation.reports.report import Report
 
 
@@ -21,6 +22,9 @@ def audit(
     inplace: bool = False,
     alpha: float = 1e-6,
     seconds: float | None = 10.0,
+    closed: bool = False,
+    case: str | None = None,
+    sizes: Sequence[int] | None = None,
 ) -> Report:
     """Call `fn` on inputs chosen to expose the usual faults of its kind, and judge the results.
 
@@ -31,13 +35,16 @@ def audit(
 
     For any other sampler, pass a `Kind`. Inputs are exact in `dtype`. Arrays come from `arrays`:
     "numpy", "cupy" or "torch" (on `device`, with gradients by autograd). `mode` and `inplace`
-    describe a dropout. NotImplementedError from `fn` skips a case.
+    describe a dropout, and a `closed` uniform may reach `high`. NotImplementedError from `fn`
+    skips a case.
 
     It takes about `seconds` at most after the first call, and lists what it had to skip.
     `seconds=None` runs a fixed plan. A correct sampler fails with probability at most `alpha`.
+    `case` runs one case alone, in calls of these `sizes`, as a failure's `witness` does.
 
     >>> rng = np.random.default_rng(0)
     >>> audit("dropout", lambda x, rate: x * (rng.random(x.shape) >= rate)).verdict
     'fail'
     """
-    return Audit.read(kind, fn, dtype, arrays, device, mode, inplace, alpha, seconds).run()
+    options = Options(dtype, arrays, device, mode, inplace, closed, alpha, seconds, case, sizes)
+    return run(Request(kind, fn, options))

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,11 +11,13 @@ from workbench.validation.battery.alpha import read_alpha
 from workbench.validation.data.executors import read_executor
 from workbench.validation.data.streaming import Source
 from workbench.validation.judging.pipeline import judge_array, judge_stream
+from workbench.validation.laws.labels import LabelLaw
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import Structure
-from workbench.validation.laws.tables import LabelLaw
 from workbench.validation.reports.report import Report
+from workbench.validation.values.grids import Recording
 from workbench.validation.values.sources import numeric_array
+from workbench.validation.values.wording import function_name
 
 DEFAULT_DRAWS = 1_000_000
 
@@ -41,6 +44,7 @@ def check(
     n: int | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
+    closed: bool = False,
 ) -> Report:
     """Test whether `source` gives independent draws from `law`.
 
@@ -55,7 +59,8 @@ def check(
 
     `counts[i]` says how often `source[i]` occurred; a mapping as `source` says the same.
     `rounding` is the float dtype or the step that the values were rounded to, if that is not
-    their own dtype. `ordered=False` leaves out the tests of their order.
+    their own dtype. `ordered=False` leaves out the tests of independence. With `closed`, a
+    uniform may reach its upper bound.
 
     A correct sampler fails the whole report with probability at most `alpha`.
 
@@ -70,13 +75,13 @@ def check(
         raise TypeError("source must be an array or a function, but is text; pass list(source)")
     if isinstance(source, Mapping) and counts is None:
         source, counts = list(source), list(source.values())
-    law = read_law(law)
-    read = law.encode if isinstance(law, LabelLaw) else partial(numeric_array, "source")
+    law, recording = read_law(law), Recording.read(rounding, closed)
+    read = law.array_of if isinstance(law, LabelLaw) else partial(numeric_array, "source")
     if not callable(source):
         if n is not None or seed is not None or executor is not None:
             raise TypeError("n, seed and executor are for a source that is a function")
         return judge_array(
-            read(source), law, alpha, counts=counts, rounding=rounding, ordered=ordered
+            read(source), law, alpha, counts=counts, recording=recording, ordered=ordered
         )
     if counts is not None:
         raise TypeError("counts are for a source that is an array")
@@ -90,4 +95,5 @@ def check(
             )
         executor = read_executor(executor, source)
     stream = Source(source, n, seed, read, law.width if isinstance(law, Structure) else None)
-    return judge_stream(stream, law, alpha, rounding, ordered, executor)
+    report = judge_stream(stream, law, alpha, recording, ordered, executor)
+    return replace(report, function=function_name(source), seed=seed)

@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 from scipy import stats
 
 from workbench.cli.reading.request import quoted
+from workbench.validation.laws.pmfs import MOST_PARAMETER, most_parameter
 
 MOST_CHARACTERS = 2**16
-MOST_DISCRETE_PARAMETER = 10**15
 
 # Past these shape parameters, SciPy's distribution functions take minutes or give NaN.
 _MOST_SHAPE = {
     "irwinhall": 100,
-    **dict.fromkeys(["betabinom", "ksone", "kstwo", "nhypergeom"], 10**4),
+    **dict.fromkeys(["ksone", "kstwo"], 10**4),
     **dict.fromkeys(["nchypergeom_fisher", "nchypergeom_wallenius"], 10**4),
     **dict.fromkeys(["hypergeom", "ncf", "nct", "ncx2", "skellam", "zipfian"], 10**6),
-    "poisson": 10**10,
 }
 _ALLOWED = """A law is one of:
   norm(0, 1) or binom(n=10, p=1/6)   a scipy.stats distribution, with numbers or fractions
@@ -48,7 +47,7 @@ def _literal(node: ast.expr) -> float:
         case ast.Constant(float() as value):
             return value
         case ast.Constant(int() as value) if not isinstance(value, bool):
-            return value if value < 2**63 else float(value)
+            return value if value <= 2**64 else float(value)
     raise ValueError(f"{quoted(ast.unparse(node))} is not a number or a simple fraction")
 
 
@@ -100,7 +99,7 @@ def _arguments(call: ast.Call, needed: list[str], optional: list[str]) -> dict[s
 def _multinomial(call: ast.Call) -> WrittenLaw:
     given = _arguments(call, ["n", "p"], [])
     n, probs = _number(given["n"]), _numbers(given["p"])
-    if not (0 <= n <= MOST_DISCRETE_PARAMETER and n == int(n)):
+    if not (0 <= n <= MOST_PARAMETER and n == int(n)):
         raise ValueError(f"n must be a whole number from 0 to 1e15, but is {n}")
     # SciPy would change the last probability to make them sum to 1.
     total = sum(probs)
@@ -129,8 +128,11 @@ def _frozen(call: ast.Call) -> WrittenLaw:
     shapes = (family.shapes or "").replace(",", " ").split()
     discrete = isinstance(family, stats.rv_discrete)
     optional = ["loc"] if discrete else ["loc", "scale"]
-    parameters = {key: _number(node) for key, node in _arguments(call, shapes, optional).items()}
-    most = _MOST_SHAPE.get(name, MOST_DISCRETE_PARAMETER if discrete else math.inf)
+    given = _arguments(call, shapes, optional)
+    if name == "poisson_binom":
+        return WrittenLaw(family(_numbers(given.pop("p")), *map(_number, given.values())))
+    parameters = {key: _number(node) for key, node in given.items()}
+    most = _MOST_SHAPE.get(name, most_parameter(name) if discrete else math.inf)
     for key in shapes:
         if abs(parameters[key]) > most:
             raise ValueError(f"{name}'s {key} is past its limit of {most:,}")

@@ -1,87 +1,139 @@
 """Sharing an audit's seconds between its cases, and a case's between its calls."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.auditing.endings import Skip
+from workbench.validation.auditing.endings import Raised, Skip
+from workbench.validation.auditing.pace import SIZES, Demand, Pace, rung_for
 from workbench.validation.auditing.subject import Subject
 
-#: Few, since some libraries compile for each size; odd, to reach the remainder of a vector loop.
-SIZES = (1, 9, 65, 513, 4097, 32_769, 262_145, 1_048_577)
 LEAST_DRAWS = 75
+#: With fewer in a core case, a rate could be off by a tenth unseen.
+LEAST_CORE_DRAWS = 5000
 #: With no time limit, this still keeps a very slow sampler from taking hours.
 _MOST_SECONDS_FOR_A_CASE = 20.0
 _SHARE_FOR_DRAWING = 0.6  # the rest of a case's time is for judging
 
 
 class Budget:
-    """A case draws until its soft end if it has enough by then, and else until the hard end.
-
-    `scale` is what a draw's cost may grow with: a binomial's n, or the number of classes.
-    """
+    """A case draws until its soft end if it has enough by then, and else until the hard end."""
 
     def __init__(self, seconds: float | None, subject: Subject) -> None:
         self._seconds, self._subject = seconds, subject
         self._soft_end = self._hard_end = math.inf
         self._longest_call = 1.0 if seconds is None else 0.25
         self._seconds_a_draw: dict[float, float] = {}  # by scale
+        self._compiles = self._is_core = False
+        #: Of this case: its calls, which are all that a replay needs; and needed over made draws.
+        self.sizes: list[int] = []
+        self.shortfall = 1.0
 
-    def start_case(self, share_of_rest: float) -> None:
-        now = self._subject.elapsed()
+    def start_case(self, share_of_rest: float, *, core: bool) -> None:
+        now, self._is_core, self.sizes, self.shortfall = self._subject.elapsed(), core, [], 1.0
         if self._seconds is None:
             self._soft_end = now + _MOST_SECONDS_FOR_A_CASE
             self._hard_end = now + 1.5 * _MOST_SECONDS_FOR_A_CASE
         else:
             self._soft_end = now + (self._seconds - now) * share_of_rest * _SHARE_FOR_DRAWING
             self._hard_end = self._seconds
-        if not self._has_time(0):
+        if not self._has_time(has_enough=False):
+            self.shortfall = math.inf
             raise Skip("no-time", "There was no time left.")
 
-    def _has_time(self, draws: int) -> bool:
-        end = self._soft_end if draws >= LEAST_DRAWS else self._hard_end
-        return self._subject.elapsed() <= end
+    def _has_time(self, *, has_enough: bool) -> bool:
+        return self._subject.elapsed() <= (self._soft_end if has_enough else self._hard_end)
 
-    def largest_call(self, scale: float = 1) -> float:
-        """How many draws one call has time for."""
-        seconds = min(self._longest_call, max(self._soft_end - self._subject.elapsed(), 0.02))
-        return seconds / max(self._seconds_a_draw.get(scale, 0), 1e-12)
+    def _time_for_a_call(self, *, has_enough: bool = True) -> float:
+        left = (self._soft_end if has_enough else self._hard_end) - self._subject.elapsed()
+        return min(self._longest_call, max(left, 0.02))
+
+    def _expected_cost(self, scale: float) -> float:
+        """A draw's, assuming the worst: that it grows in proportion to the scale."""
+        known = self._seconds_a_draw.items()
+        return max(min((cost * max(scale / own, 1) for own, cost in known), default=0), 1e-12)
+
+    def _affordable(self, scale: float) -> float:
+        return self._time_for_a_call() / self._expected_cost(scale)
 
     def _refuse_if_too_slow(self, scale: float) -> None:
-        """Assume the worst: that a draw's cost grows in proportion to the scale."""
-        if nearest := max((known for known in self._seconds_a_draw if known <= scale), default=0):
-            seconds = self._seconds_a_draw[nearest] * scale / nearest * LEAST_DRAWS
-            if scale > 1000 and seconds > (self._hard_end - self._subject.elapsed()) / 2:
-                raise Skip("no-time", "Judging by smaller cases, this one would take too long.")
+        seconds = self._expected_cost(scale) * LEAST_DRAWS
+        if scale > 1000 and seconds > (self._hard_end - self._subject.elapsed()) / 2:
+            raise Skip("no-time", "Judging by smaller cases, this one would take too long.")
 
-    def grow(
-        self, call: Callable[[int], NDArray[Any]], target: int, scale: float = 1, most: int = 2**30
-    ) -> NDArray[Any]:
-        """About `target` draws, from calls that climb SIZES one rung at a time while quick."""
-        self._refuse_if_too_slow(scale)
-        parts, draws, rung, cost = [], 0, 0, math.inf
-        while draws < target and self._has_time(draws):
-            size = min(SIZES[rung], most)
-            parts.append(call(size))
-            draws += size
-            # This case's own best, since the cost may depend on the parameters in other ways too.
-            cost = min(cost, self._subject.last_seconds / size or math.inf)
-            self._seconds_a_draw[scale] = cost
-            affordable = self.largest_call(scale) if cost < math.inf else SIZES[1]
-            allowed = min(affordable, max(target / 2, SIZES[2]))
-            rung = min(rung + 1, sum(size <= allowed for size in SIZES[1:]))
-        if draws < LEAST_DRAWS:
-            raise Skip("no-time", f"There was time for only {draws} draws.")
+    def _grown(
+        self, call: Callable[[int], NDArray[Any]], demand: Demand, enough: int
+    ) -> Iterator[NDArray[Any]]:
+        self._refuse_if_too_slow(demand.scale)
+        # Where each new size is compiled, one size is all that a case has time for.
+        steady = rung_for(min(self._affordable(demand.scale), demand.draws, SIZES[5]))
+        pace = Pace(demand, timed=bool(self._seconds), steady=steady if self._compiles else None)
+        made = 0
+        while made < pace.target and self._has_time(has_enough=made >= enough):
+            start = self._subject.elapsed()
+            self.sizes.append(pace.size)
+            try:
+                yield call(pace.size)
+            except (Raised, Skip):
+                if not pace.fall_back():  # as when a card's memory ran out
+                    raise
+                self.sizes.pop()
+                continue
+            made, seconds = made + pace.size, self._subject.elapsed() - start if start else math.inf
+            pace.record(seconds, self._time_for_a_call(has_enough=made >= enough))
+            self._compiles = self._compiles or bool(self._seconds and pace.compiles)
+            if pace.seconds_a_draw < math.inf:
+                self._seconds_a_draw[demand.scale] = pace.seconds_a_draw
+
+    def grow(self, call: Callable[[int], NDArray[Any]], demand: Demand) -> NDArray[Any]:
+        enough = min(LEAST_CORE_DRAWS if self._is_core else LEAST_DRAWS, demand.draws)
+        parts = list(self._grown(call, demand, enough))
+        self.shortfall = max(enough / max(made := sum(self.sizes), 1), 1)
+        if made < min(LEAST_DRAWS, enough):
+            raise Skip("no-time", f"There was time for only {made} draws.")
         return np.concatenate(parts)
 
     def repeat(self, call: Callable[[], NDArray[Any]], times: int) -> NDArray[Any]:
         """Up to `times` calls, one in each row."""
         calls: list[NDArray[Any]] = []
-        while len(calls) < times and self._has_time(len(calls)):
+        while len(calls) < times and self._has_time(has_enough=len(calls) >= LEAST_DRAWS):
+            self.sizes.append(1)
             calls.append(call())
-        if len(calls) < LEAST_DRAWS:
+        if len(calls) < min(LEAST_DRAWS, times):
+            self.shortfall = LEAST_DRAWS / max(len(calls), 1)
             raise Skip("no-time", f"There was time for only {len(calls)} calls.")
         return np.stack(calls)
+
+    def largest_of(self, sizes: Sequence[int]) -> int:
+        """The largest of these ascending sizes that one call has time for, or else the first."""
+        self.sizes.append(max(sizes[0], *(size * (size <= self._affordable(1)) for size in sizes)))
+        return self.sizes[-1]
+
+
+class Replay(Budget):
+    """The calls of an earlier run of one case, whatever the clock says."""
+
+    def __init__(self, sizes: Sequence[int], subject: Subject) -> None:
+        super().__init__(None, subject)
+        self._given = sizes
+
+    def _each(self) -> Iterator[int]:
+        for size in self._given:
+            self.sizes.append(size)
+            yield size
+
+    def _grown(
+        self, call: Callable[[int], NDArray[Any]], demand: Demand, enough: int
+    ) -> Iterator[NDArray[Any]]:
+        return map(call, self._each())
+
+    def repeat(self, call: Callable[[], NDArray[Any]], times: int) -> NDArray[Any]:
+        return np.stack([call() for _ in self._each()])
+
+    def largest_of(self, sizes: Sequence[int]) -> int:
+        if (size := next(self._each())) not in sizes:
+            raise ValueError(f"this case's size must be one of {list(sizes)}, but is {size}")
+        return size

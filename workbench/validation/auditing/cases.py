@@ -1,11 +1,11 @@
 """A case: one input for the sampler, and how its results are judged."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from workbench.validation.auditing.pace import Demand
 from workbench.validation.auditing.trial import Trial
-from workbench.validation.laws.reading import is_continuous
 from workbench.validation.laws.structured import read_structure
 
 #: A "core" case must run for a pass. An "extreme" input may be refused.
@@ -17,7 +17,7 @@ class Case(NamedTuple):
     name: str
     run: Callable[[Trial], None]
     level: Level = "ordinary"
-    #: What a wrong distribution here usually means.
+    #: What a wrong distribution here means, if the cases before it pass.
     cause: str = ""
     #: Its share of the time.
     weight: float = 1
@@ -27,20 +27,18 @@ def follows(
     name: str,
     parameters: tuple[Any, ...],
     law: Any,
-    draws: int,
+    draws: int | Demand,
     *,
-    scale: float = 1,
-    most: int = 2**30,
+    suspects: Mapping[str, Any] | None = None,
     **details: Any,
 ) -> Case:
-    """The case that fn(*parameters, size) follows `law`, in calls of at most `most` draws."""
+    """The case that fn(*parameters, size) follows `law`."""
 
     def run(trial: Trial) -> None:
         rows = read_structure(law)
         call = partial(trial.subject.sample, parameters, row=(rows.width,) if rows else ())
-        data = trial.budget.grow(call, draws, scale, most)
-        rounding = trial.subject.inputs.rounding_of(data) if is_continuous(law) else None
-        trial.judge(data, rows or law, rounding=rounding)
+        data = trial.budget.grow(call, Demand(draws) if isinstance(draws, int) else draws)
+        trial.judge(data, rows or law, suspects=suspects)
 
     return Case(name, run, **details)
 

@@ -126,8 +126,8 @@ class DropoutCall:
         return received(result, incoming.shape).astype(np.float64)
 
     def check_gradient(self) -> None:
-        kept, incoming = self.kept(), mixed_values(self.y.shape, 999)
-        outgoing = self.backward(incoming)
+        incoming = mixed_values(self.y.shape, 999)
+        outgoing, kept = self.backward(incoming), self.kept()
         if not (wrong := self._wrong(incoming, outgoing, kept)).any():
             return
         if not np.isfinite(outgoing).all():

@@ -1,6 +1,10 @@
 """The ways in which a case can end before it has passed."""
 
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
+
+_OUR_FOLDER, _MOST_FRAMES = str(Path(__file__).parent), 12
 
 
 class Ending(Exception):
@@ -31,6 +35,14 @@ class Skip(Ending):
 
 class Raised(Exception):
     """The sampler raised. Whether that is a fault depends on the input."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(f"{type(error).__name__}: {str(error)[:300]}")
+        stack = traceback.extract_tb(error.__traceback__)
+        frames = [frame for frame in stack if not frame.filename.startswith(_OUR_FOLDER)]
+        self.traceback = "".join(traceback.format_list(frames[-_MOST_FRAMES:])).rstrip()
+        #: The same for errors of one type from one line.
+        self.origin = (type(error), *((frame.filename, frame.lineno) for frame in frames[-1:]))
 
 
 class Hung(BaseException):

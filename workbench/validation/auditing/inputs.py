@@ -33,14 +33,16 @@ class Vector(NamedTuple):
 class Inputs:
     """What the user has said of the sampler's inputs. `mode` and `inplace` are a dropout's."""
 
-    def __init__(self, library: str, dtype: Any, device: Any, mode: str, inplace: bool) -> None:
+    def __init__(
+        self, library: str, dtype: Any, device: Any, mode: str, inplace: bool, closed: bool
+    ) -> None:
         if mode not in _UPSCALES:
             raise ValueError(f"mode must be one of {', '.join(_UPSCALES)}, but is {mode!r}")
         if library not in LIBRARIES:
             raise ValueError(f"arrays must be one of {LIBRARIES}, but is {library!r}")
         if device is not None and library != "torch":
             raise ValueError(f"device is for arrays='torch', but arrays is {library!r}")
-        self.library, self._device = library, device
+        self.library, self._device, self.closed = library, device, bool(closed)
         self.upscale, self.inplace = _UPSCALES[mode], bool(inplace)
         self.use(_dtype_name(dtype))
         try:

@@ -13,9 +13,10 @@ from workbench.validation.auditing.cases import Case, Level, follows, small_call
 from workbench.validation.auditing.endings import Skip
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.trial import Trial
+from workbench.validation.laws.labels import LabelLaw
 from workbench.validation.laws.reading import read_law, read_laws
 from workbench.validation.laws.structured.base import Structure
-from workbench.validation.laws.tables import LabelLaw
+from workbench.validation.values.grids import Recording
 
 _FIRST_DRAWS, _DRAWS = 2_000_000, 200_000
 
@@ -79,7 +80,7 @@ class Kind:
         if isinstance(law, LabelLaw):
             raise TypeError("an audit judges numbers, so law cannot have labels; use class indices")
         if not isinstance(law, Structure):
-            read_laws(law, inputs.grid)
+            read_laws(law, Recording(np.dtype(np.int64)))
         return tuple(for_sampler for for_sampler, _ in pairs), law
 
     def plan(self, inputs: Inputs) -> Iterator[Case]:

@@ -1,91 +1,128 @@
 """Running a case, and wording how it ended."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.endings import Departure, Hung, Raised, Remark, Skip, WrongAnswer
+from workbench.validation.auditing.request import Request
 from workbench.validation.auditing.trial import Trial
 from workbench.validation.battery import support
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.reports.findings import Finding, Status, status_of
 
-_DEPENDENCE = "a reused seed, one random number serving several values, or stratified draws"
-
 
 def repeatable(
-    name: str,
-    code: str,
-    text: str,
-    call: str,
-    *,
-    pvalue: float | None,
-    cause: str = "",
-    tests: Sequence[str] = (),
+    name: str, code: str, text: str, call: str, *, pvalue: float | None, tests: Sequence[str] = ()
 ) -> Finding:
     """A failure, or with no p-value a note, and the call that shows it."""
     status: Status = "note" if pvalue is None else "fail"
     message, details = f"{text} To reproduce: {call}.", {"call": call, "tests": list(tests)}
-    return Finding(name, status, message, pvalue=pvalue, details=details, code=code, cause=cause)
+    return Finding(name, status, message, pvalue=pvalue, details=details, code=code)
 
 
-def _likely_cause(case: Case, departure: Departure, earlier: list[Finding]) -> str:
-    if departure.code == support.NOT_FINITE:
-        return "log 0, 0 / 0 or an overflow"
-    if departure.aspect == "independence":
-        return _DEPENDENCE
-    is_general = earlier and earlier[0].status == "fail"
-    return "the fault that the first failure shows" if is_general else case.cause
-
-
-def _passed(case: Case, trial: Trial, alpha: float) -> Finding:
-    reach = min((report.reach for report in trial.reports if report.reach), default=None)
-    draws = max((report.n for report in trial.reports), default=0)
-    text = f"{draws:,} draws would have shown a gap of {reach.cdf_gap:.2g}." if reach else ""
-    status = status_of(trial.pvalue, alpha, trial.alpha / alpha)
-    code, doubt = (
-        (CONSISTENT, "") if status == "pass" else ("unusual", "Unusual, but not below alpha. ")
+def _passed(case: Case, trial: Trial) -> Finding:
+    seen = [(report.reach, report.n) for report in trial.reports if report.reach]
+    reach, draws = min(seen, default=(None, 0))
+    text = "As it should be."
+    if reach:
+        text = (
+            f"{draws:,} draws would have shown a rate or a CDF that is off by {reach.cdf_gap:.2g}."
+        )
+    status, code = status_of(trial.pvalue, trial.alpha), CONSISTENT
+    if status != "pass":
+        code, text = "unusual", f"Unusual, but not below its share of alpha. {text}"
+    return Finding(
+        case.name, status, text, pvalue=trial.pvalue, code=code, reach=reach, threshold=trial.alpha
     )
-    message = doubt + (text or "As it should be.")
-    return Finding(case.name, status, message, pvalue=trial.pvalue, code=code, reach=reach)
 
 
-def outcome(
-    case: Case, trial: Trial, alpha: float, time_share: float, earlier: list[Finding]
-) -> Finding:
-    """The `earlier` cases tell a fault of this input from a general one."""
+@dataclass
+class Outcomes:
+    """The rows so far, which tell a fault of one input from a general one, or from a known one."""
 
-    def failed(
-        code: str, text: str, cause: str, tests: Sequence[str], pvalue: float = 0
+    request: Request
+    rows: list[Finding] = field(default_factory=list)
+    _first_seen: dict[Hashable, Finding] = field(default_factory=dict)
+    _guesses: set[str] = field(default_factory=set)
+
+    def _guess(self, case: Case) -> str:
+        """A case points to its cause only if the plainer cases before it passed."""
+        isolates = self._guesses <= {case.cause} and any(row.status == "pass" for row in self.rows)
+        return case.cause if isolates else ""
+
+    def _failed(
+        self,
+        case: Case,
+        trial: Trial,
+        code: str,
+        text: str,
+        cause: str,
+        tests: Sequence[str],
+        *,
+        pooled: bool = False,
     ) -> Finding:
-        text += f" Likely cause: {cause}." if cause else ""
-        call = trial.subject.last_call
-        return repeatable(case.name, code, text, call, pvalue=pvalue, cause=cause, tests=tests)
+        self._guesses.add(cause)
+        sizes, call = trial.budget.sizes, trial.subject.last_call
+        witness = self.request.source(case.name, sizes)
+        if pooled:
+            calls = f"pools {len(sizes):,} calls, the last being" if sizes[1:] else "calls"
+            call = f"{witness}, which {calls} {call}"
+        row = repeatable(case.name, code, text, call, pvalue=trial.pvalue * pooled, tests=tests)
+        details = row.details | {"call": trial.subject.last_call, "sizes": sizes}
+        return replace(row, details=details, cause=cause, threshold=trial.alpha, witness=witness)
 
-    def noted(code: str, text: str) -> Finding:
-        return repeatable(case.name, code, text, trial.subject.last_call, pvalue=None)
+    def _once(self, fault: Hashable, row: Finding) -> Finding:
+        first = self._first_seen.get(fault)
+        if first is None or (first.status, row.status) == ("note", "fail"):
+            self._first_seen[fault] = row
+            return row
+        return Finding(row.name, "skipped", f"It ends as {first.name!r} does.", code="same-fault")
 
-    try:
-        trial.budget.start_case(time_share)
-        case.run(trial)
-    except Departure as found:
-        guess = "" if found.cause else _likely_cause(case, found, earlier)
-        finding = failed(found.code, str(found), guess, found.tests, trial.pvalue)
-        return replace(finding, cause=found.cause or guess)
-    except WrongAnswer as wrong:
-        return failed(wrong.code, str(wrong), wrong.cause, ["exact values"])
-    except Raised as error:
-        if case.level == "extreme":
-            return noted("refused", f"It refuses this input, with {error}.")
-        cause = case.cause if any(row.status == "pass" for row in earlier) else ""
-        return failed("raised", f"It raised {error}.", cause, ["exception"])
-    except Hung:
-        text = f"A call did not return within {trial.subject.patience:g} s."
-        if case.level == "extreme":
-            return Finding(case.name, "skipped", text, code="hang")
-        return failed("hang", text, "", ["hang"])
-    except Remark as remark:
-        return noted(remark.code, str(remark))
-    except Skip as reason:
-        return Finding(case.name, "skipped", str(reason), code=reason.code)
-    return _passed(case, trial, alpha)
+    def _ending(self, case: Case, trial: Trial, time_share: float) -> Finding:
+        def failed(
+            code: str, text: str, cause: str, tests: Sequence[str], **options: Any
+        ) -> Finding:
+            text += f" Likely cause: {cause}." if cause else ""
+            return self._failed(case, trial, code, text, cause, tests, **options)
+
+        def noted(code: str, text: str) -> Finding:
+            return repeatable(case.name, code, text, trial.subject.last_call, pvalue=None)
+
+        try:
+            trial.budget.start_case(time_share, core=case.level == "core")
+            case.run(trial)
+        except Departure as found:
+            if found.cause:
+                return self._failed(
+                    case, trial, found.code, str(found), found.cause, found.tests, pooled=True
+                )
+            guess = self._guess(case) if found.aspect == "distribution" else ""
+            guess = "log 0, 0 / 0 or an overflow" if found.code == support.NOT_FINITE else guess
+            return failed(found.code, str(found), guess, found.tests, pooled=True)
+        except WrongAnswer as wrong:
+            row = failed(wrong.code, str(wrong), wrong.cause, ["exact values"])
+            return self._once((wrong.code, wrong.cause), row)
+        except Raised as error:
+            if case.level == "extreme":
+                return self._once(
+                    error.origin, noted("refused", f"It refuses this input, with {error}.")
+                )
+            row = failed("raised", f"It raised {error}.", "", ["exception"])
+            details = row.details | {"traceback": error.traceback}
+            return self._once(error.origin, replace(row, details=details))
+        except Hung:
+            text = f"A call did not return within {trial.subject.patience:g} s."
+            if case.level == "extreme":
+                return Finding(case.name, "skipped", text, code="hang")
+            return failed("hang", text, "", ["hang"])
+        except Remark as remark:
+            return noted(remark.code, str(remark))
+        except Skip as reason:
+            return Finding(case.name, "skipped", str(reason), code=reason.code)
+        return _passed(case, trial)
+
+    def run(self, case: Case, trial: Trial, time_share: float) -> Finding:
+        self.rows.append(self._ending(case, trial, time_share))
+        return self.rows[-1]

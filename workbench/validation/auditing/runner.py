@@ -2,110 +2,123 @@
 
 import contextlib
 import math
-import numbers
+import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import NamedTuple
 
 from workbench.formats import FORMATS
-from workbench.validation.auditing.budget import Budget
+from workbench.validation.auditing.budget import Budget, Replay
 from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.endings import Hung, Raised, Skip
-from workbench.validation.auditing.inputs import Inputs
-from workbench.validation.auditing.kind import Kind
-from workbench.validation.auditing.kinds import KINDS
-from workbench.validation.auditing.outcomes import outcome, repeatable
+from workbench.validation.auditing.outcomes import Outcomes, repeatable
+from workbench.validation.auditing.request import Request
 from workbench.validation.auditing.subject import Subject
 from workbench.validation.auditing.trial import Trial
-from workbench.validation.battery.alpha import combined, read_alpha
-from workbench.validation.reports.findings import Finding
+from workbench.validation.battery.alpha import combined
+from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.report import Report
 from workbench.validation.values.sources import to_numpy
+from workbench.validation.values.wording import function_name
 
 
-def stopped_report(kind: str, alpha: float, call: str, code: str, message: str) -> Report:
+class _Done(NamedTuple):
+    case: Case
+    trial: Trial
+    row: Finding
+    seconds: float
+    #: The draws that it needed, over those that it got.
+    shortfall: float
+
+    @property
+    def draws(self) -> int:
+        return max((report.n for report in self.trial.reports), default=0)
+
+    @property
+    def lacks_time(self) -> bool:
+        return self.case.level != "extreme" and self.shortfall > 1
+
+
+def stopped_report(
+    kind: str, function: str, alpha: float, call: str, code: str, message: str
+) -> Report:
     """For an audit that a hang or a crash has ended."""
     finding = repeatable("returns", code, message, call, pvalue=0.0, tests=[code])
     subject, against = "an audit that was cut short", f"a correct {kind} sampler"
-    return Report(subject, against, 0, alpha, 0.0, True, [finding])
+    return Report(subject, against, 0, alpha, 0.0, True, [finding], function=function)
 
 
-@dataclass
-class Audit:
-    """The arguments of `audit`, checked."""
+def _narrow_inputs(subject: Subject, probe: tuple[float, ...]) -> None:
+    """Parameters must be exact in the results' dtype too. The first case reports any error."""
+    with contextlib.suppress(Raised, Skip, TypeError, ValueError):
+        given = to_numpy("", subject.call(f"fn{(*probe, 1)}", lambda: subject.fn(*probe, 1))).dtype
+        if given.name in FORMATS and given.itemsize < subject.inputs.grid.dtype.itemsize:
+            subject.inputs.use(given.name)
 
-    kind: Kind
-    fn: Callable[..., Any]
-    inputs: Inputs
-    alpha: float
-    seconds: float | None
 
-    @classmethod
-    def read(
-        cls,
-        kind: str | Kind,
-        fn: Any,
-        dtype: Any,
-        arrays: str,
-        device: Any,
-        mode: str,
-        inplace: bool,
-        alpha: float,
-        seconds: Any,
-    ) -> Self:
-        if not isinstance(kind, Kind) and kind not in list(KINDS):
-            raise ValueError(f"kind must be one of {', '.join(KINDS)}, or a Kind, but is {kind!r}")
-        if not callable(fn):
-            raise TypeError(f"fn must be a function, but is {fn!r}")
-        is_positive = isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf
-        if seconds is not None and not is_positive:
-            raise ValueError(f"seconds must be a positive number or None, but is {seconds!r}")
-        kind = kind if isinstance(kind, Kind) else KINDS[kind]
-        inputs = Inputs(arrays, dtype, device, mode, inplace)
-        return cls(kind, fn, inputs, read_alpha(alpha), seconds and float(seconds))
+def _too_little_time(done: list[_Done], seconds: float | None) -> Finding:
+    short = sum(each.lacks_time for each in done)
+    text = f"{short} of {len(done)} cases got too few draws to judge the sampler."
+    if seconds is None:
+        return note("too-little-time", f"{text} It is too slow even for the fixed plan.")
+    needs = [each.seconds * min(each.shortfall, 100) for each in done if each.seconds > 1e-3]
+    # Cases that have enough go on drawing, and so take about two thirds of any budget.
+    enough = max(3 * statistics.fmean(needs or [seconds]) * len(done), 2 * seconds)
+    step = 10 ** math.floor(math.log10(enough))
+    enough = math.ceil(enough / step) * step
+    text += f" At the speed that was measured, seconds={enough:g} would do."
+    return note("too-little-time", text, details={"seconds": enough})
 
-    def _narrow_inputs(self, subject: Subject, probe: tuple[float, ...]) -> None:
-        """Parameters must be exact in the results' dtype too. The first case reports any error."""
-        with contextlib.suppress(Raised, Skip, TypeError, ValueError):
-            given = to_numpy("", subject.call(f"fn{(*probe, 1)}", lambda: self.fn(*probe, 1))).dtype
-            if given.name in FORMATS and given.itemsize < self.inputs.grid.dtype.itemsize:
-                self.inputs.use(given.name)
 
-    def run(self, on_call: Callable[[str], None] = lambda _: None) -> Report:
-        with Subject(self.fn, self.inputs, self.seconds, on_call) as subject:
-            try:
-                if self.kind.probe:
-                    self._narrow_inputs(subject, self.kind.probe)
-            except Hung:
-                text = "The first call did not return."
-                return stopped_report(self.kind.name, self.alpha, subject.last_call, "hang", text)
-            plan, budget = list(self.kind.plan(self.inputs)), Budget(self.seconds, subject)
-            if not plan:
-                raise ValueError(f"the kind {self.kind.name!r} has no cases")
-            trials = [Trial(subject, budget, self.alpha / len(plan)) for _ in plan]
-            rows: list[Finding] = []
-            for index, (case, trial) in enumerate(zip(plan, trials, strict=True)):
-                time_share = case.weight / sum(later.weight for later in plan[index:])
-                rows.append(outcome(case, trial, self.alpha, time_share, rows))
-        return self._report(plan, trials, rows)
+def _report(request: Request, done: list[_Done], planned: int) -> Report:
+    rows, remarks = [each.row for each in done], dict[str, Finding]()
+    for own in (own for each in done for report in each.trial.reports for own in report.notes):
+        if own.code in ("resolution", "upper-bound"):
+            remarks.setdefault(own.code, own)
+    findings = sorted(
+        (row for row in rows if row.pvalue is not None), key=lambda row: row.status != "fail"
+    )
+    notes = [row for row in rows if row.status == "note"] + list(remarks.values())
+    lacks_time = any(each.lacks_time for each in done)
+    if lacks_time and not any(row.status == "fail" for row in rows):
+        notes.append(_too_little_time(done, request.seconds))
+    lacks_core = any(each.case.level == "core" and each.row.status == "skipped" for each in done)
+    draws, inputs = sum(each.draws for each in done), request.inputs
+    return Report(
+        subject=f"{draws:,} draws in {len(findings)} of {planned} cases",
+        against=f"a correct {request.kind.name} sampler, on {inputs.library} {inputs.name} inputs",
+        n=draws,
+        alpha=request.alpha,
+        pvalue=combined([row.pvalue or 0 for row in findings], 1 / planned),
+        conclusive=bool(findings) and not lacks_time and not lacks_core,
+        findings=findings,
+        notes=notes,
+        skipped=[row for row in rows if row.status == "skipped"],
+        function=function_name(request.fn),
+    )
 
-    def _report(self, plan: list[Case], trials: list[Trial], rows: list[Finding]) -> Report:
-        draws = sum(max((report.n for report in trial.reports), default=0) for trial in trials)
-        remarks: dict[str, Finding] = {}
-        for note in (note for t in trials for report in t.reports for note in report.notes):
-            if note.code in ("resolution", "upper-bound"):
-                remarks.setdefault(note.code, note)
-        findings = [row for row in rows if row.pvalue is not None]
-        core = [row for row, case in zip(rows, plan, strict=True) if case.level == "core"]
-        given = f"{self.inputs.library} {self.inputs.name}"
-        return Report(
-            subject=f"{draws:,} draws in {len(findings)} of {len(plan)} cases",
-            against=f"a correct {self.kind.name} sampler, on {given} inputs",
-            n=draws,
-            alpha=self.alpha,
-            pvalue=combined([row.pvalue or 0 for row in findings], 1 / len(plan)),
-            conclusive=bool(findings) and all(row.status != "skipped" for row in core),
-            findings=findings,
-            notes=[row for row in rows if row.status == "note"] + list(remarks.values()),
-            skipped=[row for row in rows if row.status == "skipped"],
-        )
+
+def _chosen(plan: list[Case], name: str | None) -> list[Case]:
+    if not plan:
+        raise ValueError("the kind has no cases")
+    if not (chosen := [case for case in plan if name in (None, case.name)]):
+        raise ValueError(f"case must be one of {[case.name for case in plan]}, but is {name!r}")
+    return chosen
+
+
+def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Report:
+    kind, sizes = request.kind, request.options.sizes
+    with Subject(request.fn, request.inputs, request.seconds, on_call) as subject:
+        try:
+            if kind.probe:
+                _narrow_inputs(subject, kind.probe)
+        except Hung:
+            name, text = function_name(request.fn), "The first call did not return."
+            return stopped_report(kind.name, name, request.alpha, subject.last_call, "hang", text)
+        plan = list(kind.plan(request.inputs))
+        cases, outcomes, done = _chosen(plan, request.options.case), Outcomes(request), []
+        budget = Replay(sizes, subject) if sizes else Budget(request.seconds, subject)
+        for index, case in enumerate(cases):
+            trial, start = Trial(subject, budget, request.alpha / len(plan)), subject.elapsed()
+            row = outcomes.run(case, trial, case.weight / sum(c.weight for c in cases[index:]))
+            done.append(_Done(case, trial, row, subject.elapsed() - start, budget.shortfall))
+    return _report(request, done, len(plan))

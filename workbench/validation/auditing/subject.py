@@ -31,7 +31,7 @@ class Subject:
     ) -> None:
         self.fn, self.inputs = fn, inputs
         self.patience, self._on_call = patience(seconds), on_call
-        self.last_call, self.last_seconds = "", 0.0
+        self.last_call = ""
         self._start: float | None = None
         self._interrupt_at: float | None = None
         self._thread = threading.get_ident()
@@ -53,7 +53,7 @@ class Subject:
 
     def elapsed(self) -> float:
         """Seconds since the first call, the warm-up, ended."""
-        return 0.0 if self._start is None else time.monotonic() - self._start
+        return 0.0 if self._start is None else max(time.monotonic() - self._start, 1e-9)
 
     def call(self, text: str, function: Callable[[], Any]) -> Any:
         self.last_call = text
@@ -63,17 +63,18 @@ class Subject:
             self._interrupt_at = start + (WARM_UP_SECONDS if self._start is None else self.patience)
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("ignore")  # extreme inputs are meant to strain it
-                return function()
+                result = function()
+                # JAX returns before it has computed, and would hang or raise outside this watch.
+                return getattr(result, "block_until_ready", lambda: result)()
         except NotImplementedError as error:
             raise Skip("not-implemented", f"Not implemented. {error}".strip()) from None
         except MemoryError:
             raise Skip("no-memory", "It ran out of memory.") from None
         except (Exception, SystemExit) as error:
-            raise Raised(f"{type(error).__name__}: {str(error)[:300]}") from None
+            raise Raised(error) from None
         finally:
             with self._lock:
                 self._interrupt_at = None
-            self.last_seconds = 0.0 if self._start is None else time.monotonic() - start
             self._start = self._start or time.monotonic()
 
     def sample(

@@ -1,5 +1,6 @@
 """One case under way: it draws from the subject within the budget, and has the draws judged."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,19 +9,14 @@ from numpy.typing import NDArray
 from workbench.validation.auditing.budget import Budget
 from workbench.validation.auditing.endings import Departure
 from workbench.validation.auditing.subject import Subject
-from workbench.validation.battery import TESTS, tails
 from workbench.validation.battery.alpha import combined
 from workbench.validation.judging.pipeline import judge_array
-from workbench.validation.laws.reading import read_law
-from workbench.validation.reports.findings import Finding
+from workbench.validation.laws.reading import is_continuous, is_uniform, read_law
 from workbench.validation.reports.report import Report
+from workbench.validation.values.grids import Recording
 
-
-def _most_telling(failures: list[Finding]) -> Finding:
-    """A tail that is cut says more than the slight narrowing that comes with it."""
-    first = failures[0]
-    is_slight = first.name == "spread" and abs(first.statistic or 0) < 30
-    return next((f for f in failures if is_slight and f.code == tails.CUT), first)
+#: A suspect is cleared by a p-value below this.
+_CLEARS = 1e-4
 
 
 @dataclass
@@ -31,16 +27,41 @@ class Trial:
     pvalue: float = 1.0
     reports: list[Report] = field(default_factory=list)
 
+    def _check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
+        inputs = self.subject.inputs
+        rounding = inputs.rounding_of(data) if is_continuous(law) else None
+        recording = Recording.read(rounding, inputs.closed and is_uniform(law))
+        return judge_array(data, read_law(law), alpha, recording=recording, ordered=ordered)
+
     def judge(
-        self, data: NDArray[Any], law: Any, *, parts: int = 1, about: str = "", **options: Any
+        self,
+        data: NDArray[Any],
+        law: Any,
+        *,
+        parts: int = 1,
+        about: str = "",
+        ordered: bool = True,
+        suspects: Mapping[str, Any] | None = None,
     ) -> None:
-        """Check `data`, as one of `parts` checks that share this case's alpha."""
-        report = judge_array(data, read_law(law), max(self.alpha / parts, 1e-100), **options)
+        """Check `data`, as one of `parts` checks that share this case's alpha.
+
+        `suspects` gives the laws that known mistakes lead to. One that alone fits is the cause.
+        """
+        report = self._check(data, law, max(self.alpha / parts, 1e-100), ordered=ordered)
         self.reports.append(report)
         self.pvalue = min(self.pvalue, combined([report.pvalue], 1 / parts))
-        if failures := sorted(report.failures, key=lambda f: -TESTS[f.name].telling):
-            told, tests = _most_telling(failures), [finding.name for finding in failures]
-            raise Departure(told.code, about + told.message, told.cause, told.aspect, tests)
+        if not report.failures:
+            return
+        told, tests = report.failures[0], [finding.name for finding in report.failures]
+        text, cause = about + told.message, told.cause
+        fitting = [
+            mistake
+            for mistake, wrong in (suspects or {}).items()
+            if told.aspect == "distribution" and self._check(data, wrong, _CLEARS, ordered=False)
+        ]
+        if len(fitting) == 1 and not cause:
+            text, cause = f"{text} Likely cause: {fitting[0]}, whose law they fit.", fitting[0]
+        raise Departure(told.code, text, cause, told.aspect, tests)
 
     def judge_positions(self, calls: NDArray[Any], law: Any, *, parts: int = 3) -> None:
         """`calls` has one call in each row. Judge the first and last positions, then all."""

@@ -13,8 +13,14 @@ _FILES = """
     location
     spread
     rare_classes
+    single_values
+    atoms
+    digits
+    scatter
     serial_dependence
     axis_dependence
+    drift
+    evenness
     repeated_blocks
 """
 _LISTED = [importlib.import_module(f"{__name__}.{file}").TEST for file in _FILES.split()]

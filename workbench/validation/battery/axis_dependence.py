@@ -28,7 +28,7 @@ def axis_dependence(evidence: Evidence) -> Result:
 TEST = Test(
     "axis-dependence",
     "independence",
-    0.9,
+    0.5,
     axis_dependence,
     applies=lambda evidence: bool(evidence.counted),
     count=_count,

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from workbench.validation.data.groups import Chunk, Grouping
 from workbench.validation.data.marginals import Marginal
+from workbench.validation.data.support import Screened
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.tables import LabelLaw
 from workbench.validation.values.fields import Rule
+from workbench.validation.values.grids import Grid
 from workbench.validation.values.sample import Sample
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 #: The code of a finding that passes.
 CONSISTENT = "consistent"
+#: How telling a fault in single values is: where the law's bulk fits, and where it does not.
+OWN_FAULT, SIDE_EFFECT = 45, 15
 
 
 class CannotRun(Exception):
@@ -29,8 +32,10 @@ class Evidence:
     marginal: Marginal
     alpha: float
     fitted: bool
-    #: For a test of independence: the groups, and the sum of what its `count` gave for each chunk.
+    #: The grids, coarser than its dtype's, on which the data was found to lie.
+    resolution: tuple[Grid, ...] = ()
     grouping: Grouping | None = None
+    #: The sum of what the test's `count` or `tally` gave for each chunk.
     counted: Any = None
 
     @property
@@ -40,13 +45,19 @@ class Evidence:
     @property
     def sample(self) -> Sample:
         if not self.marginal.sample.n:
-            raise CannotRun("There are no finite values.")
+            raise CannotRun("There are no finite values that the law allows.")
         return self.marginal.sample
+
+    @property
+    def singles(self) -> Sample:
+        if not self.marginal.singles.n:
+            raise CannotRun("There are no finite values that the law allows.")
+        return self.marginal.singles
 
     @property
     def has_magnitudes(self) -> bool:
         """Labels have no ends and no middle."""
-        return not isinstance(self.law, LabelLaw)
+        return self.law.outcomes != "labels"
 
 
 class Alarm(NamedTuple):
@@ -55,6 +66,8 @@ class Alarm(NamedTuple):
     code: str
     text: str
     cause: str = ""
+    #: In place of its test's, where the data shows how much this alarm says.
+    telling: int | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,8 @@ class Test:
     applies: Callable[[Evidence], bool] = lambda _: True
     #: What a test of independence needs from a chunk. `earlier + later` must summarise both.
     count: Callable[[Chunk], Any] = lambda _: 0
+    #: The same for a test of distribution, if the counts in cells do not serve it.
+    tally: Callable[[Screened], Any] = lambda _: 0
     chart: Chart | None = None
-    #: When several fail, the highest says most about the cause.
+    #: When several fail, the highest says most about the cause, and comes first.
     telling: int = 0

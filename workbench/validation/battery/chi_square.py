@@ -17,7 +17,9 @@ from workbench.validation.battery.base import (
     Test,
 )
 from workbench.validation.battery.exact import multinomial_pvalue
+from workbench.validation.data.marginals import LEAST_EXPECTED
 from workbench.validation.laws.base import Law
+from workbench.validation.laws.tables import TableLaw
 from workbench.validation.values import fields
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import amount
@@ -25,22 +27,19 @@ from workbench.validation.values.wording import amount
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LEAST_EXPECTED = 5
-_MOST_SIMULATED_CELLS = 40
+_MOST_SIMULATED_CELLS = _MOST_NAMED_CELLS = 40
 
 
-def _pooled(expected_so_far: Floats, n: int) -> list[int]:
-    """Which edges to keep so that every cell expects enough. Sparse cells join the next."""
-    enough = LEAST_EXPECTED - 1e-6  # so that rounding does not pool a cell that expects just 5
-    kept, closed = [], 0.0
-    for edge, total in enumerate(expected_so_far.tolist()):
-        if total - closed >= enough and n - total >= enough:
-            kept.append(edge)
-            closed = total
-    return kept
+def _ends(edges: Floats, cell: int, law: TableLaw) -> list[str]:
+    """The first and last outcomes of a cell, or its only one."""
+    first, stop = np.r_[0, np.searchsorted(law.values, edges, "right"), law.values.size][cell:][:2]
+    return [law.name(x) for x in np.unique(law.values[[first, stop - 1]])]
 
 
 def _cell_name(edges: Floats, cell: int, law: Law) -> str:
+    if isinstance(law, TableLaw) and law.outcomes != "numbers":
+        ends = _ends(edges, cell, law)
+        return f"{'are among' if ends[1:] else 'equal'} {' to '.join(ends)}"
     if cell == edges.size:
         mass = law.above(edges[-1:])
         top = law.upper_quantile(mass / 2)
@@ -72,17 +71,11 @@ def _pvalue(observed: Counts, probs: Floats, statistic: float, alpha: float) -> 
 
 
 def chi_square(evidence: Evidence) -> Result:
-    sample, law, edges = evidence.sample, evidence.law, evidence.marginal.cells.edges
-    n = sample.n
-    cumulative = law.at_most(edges)
-    kept = _pooled(n * cumulative, n)
-    if not kept:
+    n, law, pooled = evidence.sample.n, evidence.law, evidence.marginal.pooled
+    (edges, observed, probs), terms = pooled, pooled.terms
+    if not edges.size:
         raise CannotRun(f"It needs two cells that each expect {LEAST_EXPECTED} values.")
-    edges = edges[kept]
-    probs = np.diff(cumulative[kept], prepend=0, append=1)
-    observed, expected = np.diff(sample.count_at_most(edges), prepend=0, append=n), n * probs
-
-    terms = (observed - expected) ** 2 / expected
+    expected = n * probs
     statistic, freedom, worst = float(terms.sum()), edges.size, int(terms.argmax())
     calm = f"The counts in {probs.size:,} cells are as near to expected as chance allows."
     text = (
@@ -90,6 +83,8 @@ def chi_square(evidence: Evidence) -> Result:
         f"{_cell_name(edges, worst, law)}, where about {amount(expected[worst])} should."
     )
     lists = {"edges": edges.tolist(), "observed": observed.tolist(), "expected": expected.tolist()}
+    if isinstance(law, TableLaw) and probs.size <= _MOST_NAMED_CELLS:
+        lists["names"] = [" to ".join(_ends(edges, cell, law)) for cell in range(probs.size)]
     pvalue = _pvalue(observed, probs, statistic, evidence.alpha)
     textbook, details = stats.chi2.sf(statistic, freedom), lists | {"degrees_of_freedom": freedom}
     return Result(statistic, pvalue, calm, Alarm("counts-off", text), float(textbook), details)
@@ -98,10 +93,11 @@ def chi_square(evidence: Evidence) -> Result:
 def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     from workbench.plots import evidence
 
-    evidence.cell_residuals(details["observed"], details["expected"], ax)
+    evidence.cell_residuals(details["observed"], details["expected"], ax, details.get("names"))
     how = "scatter as" if code == CONSISTENT else "stray further than"
     return f"Cell counts {how} chance allows"
 
 
-_CHART = Chart(_draw, {"observed": fields.COUNTS, "expected": fields.COUNTS})
-TEST = Test("chi-square", "distribution", 3, chi_square, chart=_CHART, telling=10)
+_NAMES = fields.optional(fields.list_of(fields.text))
+_CHART = Chart(_draw, {"observed": fields.COUNTS, "expected": fields.COUNTS, "names": _NAMES})
+TEST = Test("chi-square", "distribution", 2.6, chi_square, chart=_CHART, telling=10)

@@ -45,13 +45,35 @@ def _pvalue_of_scores(total: float, terms: int) -> float:
     return float(np.clip(excess / (total - a), 0, 1).min())
 
 
-def multinomial_pvalue(observed: Counts, probs: Floats) -> float:
-    """Whether counts in cells fit the cells' probabilities."""
+def _chain(observed: Counts, probs: Floats) -> tuple[Floats, Floats, Floats]:
+    """The probabilities below, at and above each count, given those before it."""
     trials = np.cumsum(observed[::-1])[::-1][:-1]
     share = (probs / np.cumsum(probs[::-1])[::-1])[:-1]
     count, law = observed[:-1], stats.binom(trials, share)
-    terms = scores(law.cdf(count - 1), law.pmf(count), law.sf(count))
+    return law.cdf(count - 1), law.pmf(count), law.sf(count)
+
+
+def multinomial_pvalue(observed: Counts, probs: Floats) -> float:
+    """Whether counts in cells fit the cells' probabilities."""
+    terms = scores(*_chain(observed, probs))
     return _pvalue_of_scores(float(terms.sum()), terms.size)
+
+
+def too_close_pvalue(observed: Counts, probs: Floats, freedom: int) -> float:
+    """Whether they fit too well. The largest z**2 of a count's step is at least its own."""
+    below, _, above = _chain(observed, probs)
+    return float(stats.chi2.cdf((special.ndtri(np.minimum(below, above)) ** 2).sum(), freedom))
+
+
+def so_close_pvalue(pearson: float, n: int, probs: Floats) -> float:
+    """The same, and sharper for a nearly perfect fit: so few tables are as close, each unlikely.
+
+    A table's chance is that of independent Poisson counts, over the chance that they sum to n.
+    """
+    expected = np.sort(n * probs)
+    tables = np.log1p(2 * np.sqrt(pearson * expected[:-1])).sum()
+    likeliest = -np.log(2 * np.pi * np.floor(expected)).sum() / 2  # by Stirling's bounds
+    return math.exp(min(tables + likeliest + math.log(2 * math.pi * n) / 2 + 1 / (12 * n), 0))
 
 
 def _hypergeometric(count: int, marked: int, others: int, drawn: int) -> tuple[float, float, float]:

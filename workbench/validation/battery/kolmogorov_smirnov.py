@@ -64,7 +64,7 @@ def _pvalue(gap: float, n: int) -> float:
     # with Massart's constant, is almost equal to it.
     if n > _LARGEST_EXACT_N and n * gap**2 > 2:
         return 2 * math.exp(-2 * n * gap**2)
-    return float(stats.kstwo.sf(gap, n))
+    return float(np.clip(stats.kstwo.sf(gap, n), 0, 1))
 
 
 def _result(

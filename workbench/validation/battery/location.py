@@ -1,18 +1,18 @@
 """Whether the values sit too high or too low: the mean of their normal scores."""
 
 import numpy as np
-from scipy import special, stats
 
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
-from workbench.validation.battery.moments import cell_cdf, has_edges, mean_score
+from workbench.validation.battery.moments import cell_cdf, has_edges, mean_normal_score
 
 
 def location(evidence: Evidence) -> Result:
     edges, cdf = evidence.marginal.cells.coarse_edges, cell_cdf(evidence)
-    probs = np.diff(cdf)
-    mean = mean_score(evidence, probs, -np.diff(stats.norm.pdf(special.ndtri(cdf))) / probs)
+    probs, mean = np.diff(cdf), mean_normal_score(evidence)
     side = "high" if mean.z > 0 else "low"
     text = f"The values sit too {side}, by about {abs(mean.effect):.2g} standard deviations."
+    if evidence.law.outcomes == "classes":
+        text = f"The {'later' if mean.z > 0 else 'earlier'} classes come too often."
     if edges.size == 1:
         share = 1 - evidence.sample.count_at_most(edges)[0] / evidence.sample.n
         text = (

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from workbench.validation.battery.base import CannotRun, Evidence
 from workbench.validation.values.sample import Floats
@@ -44,3 +44,9 @@ def mean_score(evidence: Evidence, probs: Floats, score: Floats) -> MeanScore:
     pvalue = 2 * math.exp(n * float(np.nanmin(np.append(exponents, 0))))
     z = mean * math.sqrt(n / variance)
     return MeanScore(z, min(pvalue, 1.0), float(2 * stats.norm.sf(abs(z))), mean / variance)
+
+
+def mean_normal_score(evidence: Evidence) -> MeanScore:
+    cdf = cell_cdf(evidence)
+    probs = np.diff(cdf)
+    return mean_score(evidence, probs, -np.diff(stats.norm.pdf(special.ndtri(cdf))) / probs)

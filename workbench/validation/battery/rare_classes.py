@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.validation.battery.alpha import combined
-from workbench.validation.battery.base import Alarm, Evidence, Result, Test
+from workbench.validation.battery.base import SIDE_EFFECT, Alarm, Evidence, Result, Test
 from workbench.validation.battery.exact import binomial_pvalues
 from workbench.validation.laws.tables import TableLaw
 from workbench.validation.values.sample import Counts, Floats
@@ -24,14 +24,16 @@ def _applies(evidence: Evidence) -> bool:
     return probs.size > 2 and bool(_bands(np.array([probs.min(), probs.max()])).any())
 
 
-def _alarm(ratio: float, counted: str) -> Alarm:
-    if ratio < 0.5:
+def _alarm(share: float, mass: float, counted: str) -> Alarm:
+    """Any wrong law moves the rare classes, so only a loss or a small excess has a known cause."""
+    if share < 0.5 * mass:
         cause = "a CDF summed in low precision, or truncation such as top-p"
+        cause = cause if share < 0.02 * mass else ""
         return Alarm("rare-classes-lost", f"Rare classes are lost: {counted}", cause)
-    if ratio > 1.2:
-        cause = "a floor or an added epsilon"
+    if share > 1.2 * mass:
+        cause = "a floor or an added epsilon" if 10 * mass < share < 0.01 else ""
         return Alarm("rare-classes-too-often", f"Rare classes come too often: {counted}", cause)
-    return Alarm("rare-classes-off", f"Rare classes are off: {counted}")
+    return Alarm("rare-classes-off", f"Rare classes are off: {counted}", telling=SIDE_EFFECT)
 
 
 def rare_classes(evidence: Evidence) -> Result:
@@ -44,13 +46,16 @@ def rare_classes(evidence: Evidence) -> Result:
     masses = np.cumsum(np.bincount(band, law.probs), dtype=np.float64)[:-1]
     pvalues = binomial_pvalues(observed, n, masses)
     worst = int(pvalues.argmin())
-    counted = (
-        f"{observed[worst]:,} of {n:,} values are among the {(band <= worst).sum():,} rarest "
-        f"classes, where about {amount(n * masses[worst])} should be."
+    rare = law.values[band <= worst]
+    which = (
+        f"are among the {rare.size:,} rarest classes"
+        if rare.size > 1
+        else f"equal {law.name(rare[0])}"
     )
+    counted = f"{observed[worst]:,} of {n:,} values {which}, where about {amount(n * masses[worst])} should be."
     calm = f"Rare classes come as often as they should. The most unusual group: {counted}"
-    alarm = _alarm(observed[worst] / (n * masses[worst]), counted)
+    alarm = _alarm(observed[worst] / n, masses[worst], counted)
     return Result(float(observed[worst]), combined(pvalues), calm, alarm)
 
 
-TEST = Test("rare-classes", "distribution", 0.5, rare_classes, _applies, telling=50)
+TEST = Test("rare-classes", "distribution", 0.3, rare_classes, _applies, telling=50)

@@ -53,10 +53,16 @@ def serial_dependence(evidence: Evidence) -> Result:
     result = dependence(evidence, seen.tables, "dependent-at-a-lag", "Values {} apart", calm)
     if seen.rising or seen.falling:
         text = "The values are sorted. If their order means nothing, pass ordered=False."
-        return replace(result, alarm=Alarm("sorted", text))
+        return replace(result, alarm=Alarm("sorted", text, telling=85))
     return result
 
 
 TEST = Test(
-    "serial-dependence", "independence", 1, serial_dependence, count=_count, chart=CHART, telling=70
+    "serial-dependence",
+    "independence",
+    0.7,
+    serial_dependence,
+    count=_count,
+    chart=CHART,
+    telling=70,
 )

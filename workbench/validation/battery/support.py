@@ -11,20 +11,22 @@ def support(evidence: Evidence) -> Result:
     if seen.not_finite:
         problems.append(f"{seen.not_finite:,} {of_all} are NaN or infinite.")
     if seen.outside:
-        such = ", ".join(map(law.name, seen.examples))
+        such = ", ".join(seen.examples)
         problems.append(f"{seen.outside:,} {of_all} cannot occur under this law, such as {such}.")
         problems.append(law.hint(seen.n, seen.lowest, seen.highest))
-    if seen.at_open_end and law.open_end is not None:
+    at_end = seen.at_open_end
+    at_end = 0 if at_end and law.may_reach_open_end(seen.n, seen.lowest, at_end) else at_end
+    if at_end and law.open_end is not None:
         problems.append(
-            f"{seen.at_open_end:,} {of_all} equal the upper bound {law.name(law.open_end)}, "
-            "which a uniform sampler must stay below."
+            f"{at_end:,} {of_all} reach the upper bound {law.name(law.open_end)}, which a uniform "
+            "sampler must stay below. If this one may reach it, pass closed=True."
         )
     alarm = Alarm(
         NOT_FINITE if seen.not_finite else IMPOSSIBLE if seen.outside else AT_UPPER_BOUND,
         " ".join(filter(None, problems)),
-        "rounding to nearest after scaling or a cast" if seen.at_open_end else "",
+        "rounding to nearest after scaling or a cast" if at_end and not seen.outside else "",
     )
-    count = seen.not_finite + seen.outside + seen.at_open_end
+    count = seen.not_finite + seen.outside + at_end
     return Result(float(count), float(not count), "Every value can occur under the law.", alarm)
 
 

@@ -12,7 +12,7 @@ from workbench.validation.data.marginals import tail_masses
 from workbench.validation.laws.base import Law
 from workbench.validation.values import fields
 from workbench.validation.values.sample import Floats, Sample
-from workbench.validation.values.wording import amount, number
+from workbench.validation.values.wording import amount
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +23,12 @@ _HEADINGS = {
     CUT: "A tail is cut",
     "tail-heavy": "A tail is too heavy",
     "tail-light": "A tail is too light",
+}
+#: Classes such as token ids have no tails, but a search of their CDF can miss either end.
+_HEADINGS_FOR_CLASSES = _HEADINGS | {
+    CUT: "The classes at one end are cut off",
+    "tail-heavy": "The classes at one end come too often",
+    "tail-light": "The classes at one end come too seldom",
 }
 
 
@@ -59,35 +65,41 @@ def _at_extremes(sample: Sample, law: Law) -> list[_Tail]:
         ("above", high[0], sample.highest.times, law.above(high)[0], law.at_least(high)[0]),
     ):
         result.append(_Tail(side, x, 0, n * beyond, float(np.exp(n * np.log1p(-beyond)))))
-        chance = float(-np.expm1(n * np.log1p(-reached)))
+        is_excused = count == 1 and law.may_be_fitted_bound(x)
+        chance = 1.0 if is_excused else float(-np.expm1(n * np.log1p(-reached)))
         result.append(_Tail(f"at or {side}", x, count, n * reached, chance))
     return result
 
 
-def _counted(tail: _Tail, n: int) -> str:
+def _counted(tail: _Tail, n: int, law: Law) -> str:
     return (
-        f"{tail.observed:,} of {n:,} values lie {tail.side} {number(tail.threshold)}, "
+        f"{tail.observed:,} of {n:,} values lie {tail.side} {law.name(tail.threshold)}, "
         f"where about {amount(tail.expected)} should."
     )
 
 
-def _alarm(tail: _Tail, sample: Sample) -> Alarm:
+def _alarm(tail: _Tail, evidence: Evidence) -> Alarm:
+    sample, law = evidence.sample, evidence.law
     code = "tail-heavy" if tail.observed > tail.expected else "tail-light"
     code = "rate-off" if sample.values.size <= 2 else code if tail.observed else CUT
-    cause = "too little precision, or clipping" if code == CUT else ""
-    return Alarm(code, f"{_HEADINGS[code]}: {_counted(tail, sample.n)}", cause)
+    heading = (_HEADINGS if law.outcomes == "numbers" else _HEADINGS_FOR_CLASSES)[code]
+    text = f"{heading}: {_counted(tail, sample.n, law)}"
+    if code != CUT or not evidence.marginal.bulk_fits:  # a law that is too narrow has short tails
+        return Alarm(code, text)
+    return Alarm(code, text, "too little precision, or clipping" * (law.outcomes == "numbers"), 48)
 
 
 def tails(evidence: Evidence) -> Result:
     sample, law, cells = evidence.sample, evidence.law, evidence.marginal.cells
     depths = _at_depths(sample, law, cells.low_tails, cells.high_tails)
     every = _at_extremes(sample, law) + depths
-    worst = min(every, key=lambda tail: tail.pvalue)
+    worst = min(every, key=lambda tail: (tail.pvalue, not tail.expected))
     pvalue = combined([worst.pvalue], 1 / len(every))
-    calm = f"Both tails are within chance. The most unusual: {_counted(worst, sample.n)}"
-    ends = {"lowest": sample.lowest.value, "highest": sample.highest.value}
+    both = "Both tails" if law.outcomes == "numbers" else "The classes at both ends"
+    calm = f"{both} are within chance. The most unusual: {_counted(worst, sample.n, law)}"
+    ends = {"lowest": sample.lowest.value, "highest": sample.highest.value, "of": law.outcomes}
     details = {"tails": [tail._asdict() for tail in depths], **ends}
-    return Result(float(worst.observed), pvalue, calm, _alarm(worst, sample), None, details)
+    return Result(float(worst.observed), pvalue, calm, _alarm(worst, evidence), None, details)
 
 
 def smallest_cut_caught(n: int, alpha: float) -> float:
@@ -99,9 +111,10 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     from workbench.plots import evidence
 
     evidence.tail_counts(details["tails"], ax)
+    are_classes = details.get("of") == "classes"
     if code == CONSISTENT:
-        return "The tails hold what they should"
-    heading = _HEADINGS.get(code, "A tail is off")
+        return f"The {'classes at the ends' if are_classes else 'tails'} hold what they should"
+    heading = (_HEADINGS_FOR_CLASSES if are_classes else _HEADINGS).get(code, "A tail is off")
     return f"{heading}: values run from {details['lowest']:.3g} to {details['highest']:.3g}"
 
 

@@ -47,6 +47,8 @@ class Chunk:
     """Finite values that came one after another, in their own shape if all were finite."""
 
     values: Floats
+    #: How many values came before.
+    start: int
     grouping: Grouping
     alpha: float
 

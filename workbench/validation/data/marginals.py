@@ -4,57 +4,20 @@ A stream's chunks are summarised apart, on any worker. The summaries hold whole 
 sum is the same however it is bracketed.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from workbench.validation.data.support import Screened, Support
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.tables import TableLaw
 from workbench.validation.values.sample import Counts, Extreme, Floats, Sample
 
-_EXAMPLES = 3
+LEAST_EXPECTED = 5
 _MOST_COARSE_EDGES = 1024
 _LIGHTEST_COARSE_CELL = 1e-14
-
-
-@dataclass(frozen=True)
-class Support:
-    """The range of the data, and what in it the law rules out. Two of these add up."""
-
-    n: int = 0
-    not_finite: int = 0
-    outside: int = 0
-    at_open_end: int = 0
-    examples: tuple[float, ...] = ()
-    lowest: float = math.inf
-    highest: float = -math.inf
-
-    @classmethod
-    def of(cls, sample: Sample, n: int, law: Law) -> Self:
-        """`n` includes the values that `sample` leaves out for not being finite."""
-        if not sample.n:
-            return cls(n, n)
-        impossible = np.flatnonzero(~law.possible(sample.values))
-        values = sample.values[impossible]
-        counts = sample.ranks[impossible + 1] - sample.ranks[impossible]
-        at_end = values == law.open_end
-        tallies = (n - sample.n, int(counts[~at_end].sum()), int(counts[at_end].sum()))
-        examples = tuple(values[~at_end][:_EXAMPLES].tolist())
-        return cls(n, *tallies, examples, sample.lowest.value, sample.highest.value)
-
-    def __add__(self, other: "Support") -> "Support":
-        return Support(
-            self.n + other.n,
-            self.not_finite + other.not_finite,
-            self.outside + other.outside,
-            self.at_open_end + other.at_open_end,
-            tuple(sorted({*self.examples, *other.examples})[:_EXAMPLES]),
-            min(self.lowest, other.lowest),
-            max(self.highest, other.highest),
-        )
 
 
 def tail_masses(n: int) -> Floats:
@@ -88,7 +51,8 @@ class Cells:
     """Where the tests count. That depends only on the law and n, and never on the data."""
 
     def __init__(self, law: Law, n: int) -> None:
-        self.law, self.edges = law, law.cell_edges(max(n, 1))
+        edges = law.cell_edges(max(n, 1))
+        self.law, self.edges = law, edges[np.isfinite(edges)]
         masses = tail_masses(n)
         low, high = np.unique(law.lower_quantile(masses)), np.unique(law.upper_quantile(masses))
         #: Where the lower tails end, and where the upper ones start.
@@ -111,35 +75,82 @@ class Cells:
         classes = self.law.values if isinstance(self.law, TableLaw) else np.empty(0)
         return np.unique(np.concatenate([self.edges, self.low_tails, self.high_tails, classes]))
 
-    def count(self, sample: Sample, n: int) -> CellCounts:
-        support = Support.of(sample, n, self.law)
-        ranks = np.zeros(2 * self.points.size + 1, np.int64)
+    def count(self, seen: Screened) -> CellCounts:
+        ranks, sample = np.zeros(2 * self.points.size + 1, np.int64), seen.judged
         if not sample.n:
-            return CellCounts(support, ranks, None)
-        recorded = sample.mapped(self.law.recorded)
-        ranks[0:-1:2] = recorded.count_below(self.points)
-        ranks[1::2] = recorded.count_at_most(self.points)
-        ranks[-1] = recorded.n
-        return CellCounts(support, ranks, (recorded.lowest, recorded.highest))
+            return CellCounts(seen.support, ranks, None)
+        ranks[0:-1:2] = sample.count_below(self.points)
+        ranks[1::2] = sample.count_at_most(self.points)
+        ranks[-1] = sample.n
+        return CellCounts(seen.support, ranks, (sample.lowest, sample.highest))
+
+    @property
+    def unseen(self) -> float:
+        """The most probability between two points, where a stream's CDF is not known."""
+        ends = np.append(self.law.below(self.points), 1)
+        return float((ends - np.append(0, self.law.at_most(self.points))).max())
 
 
-class Marginal(NamedTuple):
-    """`sample` holds the finite values as the law records them, if `whole`, or else stand-ins."""
+class Pooled(NamedTuple):
+    """Cells that each expect enough values. The last has no edge."""
+
+    edges: Floats
+    observed: Counts
+    probs: Floats
+
+    @property
+    def terms(self) -> Floats:
+        """Those of Pearson's statistic."""
+        expected = self.observed.sum() * self.probs
+        return np.asarray((self.observed - expected) ** 2 / expected)
+
+
+def _pooled(expected_so_far: Floats, n: int) -> list[int]:
+    """Which edges to keep so that every cell expects enough. Sparse cells join the next."""
+    enough = LEAST_EXPECTED - 1e-6  # so that rounding does not pool a cell that expects just 5
+    kept, closed = [], 0.0
+    for edge, total in enumerate(expected_so_far.tolist()):
+        if total - closed >= enough and n - total >= enough:
+            kept.append(edge)
+            closed = total
+    return kept
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """`sample` holds the values as the law records them, if `whole`, or else stand-ins."""
 
     cells: Cells
     support: Support
     sample: Sample
     whole: bool
+    #: Possible values, each as it is: all of them, or the first of a stream.
+    singles: Sample
 
     @classmethod
-    def of_all(cls, law: Law, sample: Sample, n: int) -> Self:
-        return cls(Cells(law, n), Support.of(sample, n, law), sample.mapped(law.recorded), True)
+    def of_all(cls, seen: Screened) -> Self:
+        return cls(Cells(seen.law, seen.support.n), seen.support, seen.judged, True, seen.possible)
 
     @classmethod
-    def of_counts(cls, cells: Cells, total: CellCounts) -> Self:
+    def of_counts(cls, cells: Cells, total: CellCounts, first: Sample | None) -> Self:
         """A point's neighbouring float stands for the gap beside it."""
         values = np.append(np.repeat(cells.points, 2), np.nextafter(cells.points[-1], np.inf))
         values[0:-1:2] = np.nextafter(cells.points, -np.inf)
         present = np.diff(total.ranks, prepend=0) > 0
         sample = Sample(values[present], np.append(0, total.ranks[present]), total.ends)
-        return cls(cells, total.support, sample, False)
+        return cls(cells, total.support, sample, False, first or sample)
+
+    @cached_property
+    def pooled(self) -> Pooled:
+        n, cumulative = self.sample.n, self.cells.law.at_most(self.cells.edges)
+        kept = _pooled(n * cumulative, n)
+        edges = self.cells.edges[kept]
+        observed = np.diff(self.sample.count_at_most(edges), prepend=0, append=n)
+        return Pooled(edges, observed, np.diff(cumulative[kept], prepend=0, append=1))
+
+    @cached_property
+    def bulk_fits(self) -> bool:
+        """Whether the law's middle is nearly right, so that a fault elsewhere is one of its own."""
+        n, (_, observed, probs) = self.sample.n, self.pooled
+        cdf, gaps = np.cumsum(probs), np.cumsum(observed / n - probs)
+        return bool((abs(gaps[abs(cdf - 0.5) < 0.4]) < 0.01 + 2 / np.sqrt(n)).all())

@@ -101,20 +101,20 @@ class Source:
 
 
 class Summariser(Protocol):
-    def summarise(self, chunk: NDArray[Any]) -> Any:
-        """Something that adds up with the summaries of later chunks."""
+    def summarise(self, chunk: NDArray[Any], start: int) -> Any:
+        """Something that adds up with the summaries of later chunks. `start` draws came before."""
 
 
 S = TypeVar("S", bound=Summariser)
 
 
-def _quietly(summariser: Summariser, chunk: NDArray[Any]) -> Any:
+def _quietly(summariser: Summariser, chunk: NDArray[Any], start: int) -> Any:
     with np.errstate(all="ignore"):
-        return summariser.summarise(chunk)
+        return summariser.summarise(chunk, start)
 
 
 def _summary_of(source: Source, summariser: Summariser, chunks: range) -> tuple[int, Any]:
-    summaries = (_quietly(summariser, source.chunk(number)) for number in chunks)
+    summaries = (_quietly(summariser, source.chunk(i), i * source.size) for i in chunks)
     return min(chunks.stop * source.size, source.n), reduce(operator.add, summaries)
 
 
@@ -130,7 +130,7 @@ def summarise(source: Source, summariser: S, executor: Executor | None) -> tuple
             total: Any = None
             seen = 0
             for chunk in source.in_turn():
-                summary = _quietly(summariser, chunk)
+                summary = _quietly(summariser, chunk, seen)
                 if seen:
                     total += summary
                 else:
@@ -153,5 +153,5 @@ def summarise(source: Source, summariser: S, executor: Executor | None) -> tuple
 class AllValues:
     """For a test that needs the values themselves."""
 
-    def summarise(self, chunk: NDArray[Any]) -> list[NDArray[Any]]:
+    def summarise(self, chunk: NDArray[Any], start: int) -> list[NDArray[Any]]:
         return [chunk.copy()]

@@ -1,6 +1,7 @@
 """Single numbers against one law: from chunks to summaries, and from their sum to a report."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,22 @@ from workbench.validation.battery import TESTS
 from workbench.validation.data.groups import Chunk, Grouping
 from workbench.validation.data.marginals import Cells, Marginal
 from workbench.validation.data.sums import Sums
-from workbench.validation.judging.judge import Judge
+from workbench.validation.data.support import Screened, Values, possible_part
+from workbench.validation.judging.judge import Judge, Setting
 from workbench.validation.judging.resolution import resolution
-from workbench.validation.laws.reading import fitted_normal, is_normal_family, read_laws
+from workbench.validation.laws.reading import (
+    fitted_normal,
+    is_normal_family,
+    is_unfrozen,
+    read_laws,
+)
+from workbench.validation.laws.tables import TableLaw
 from workbench.validation.reports.report import Report
-from workbench.validation.values.grids import read_grid
-from workbench.validation.values.sample import Counts, Floats, Sample
+from workbench.validation.values.grids import Recording
+from workbench.validation.values.sample import Counts, Sample
+
+#: Of a stream, the chunks that begin among so many values are kept, to see which values repeat.
+_KEPT_VALUES = 2**20
 
 
 @dataclass(frozen=True)
@@ -24,9 +35,11 @@ class Terms:
 
     n: int
     whole: bool
-    rounding: Any
+    recording: Recording
     ordered: bool
     alpha: float
+    #: This check's part of alpha, where it is one of several. Its p-values allow for the others.
+    share: float = 1
 
 
 class NumberCheck:
@@ -35,42 +48,62 @@ class NumberCheck:
     def __init__(self, law: Any, terms: Terms) -> None:
         self._law, self._terms, self._started = law, terms, False
         if not terms.whole:  # a bad law is refused before any draw
-            read_laws(law, read_grid(terms.rounding, np.dtype(float)))
+            read_laws(law, replace(terms.recording, dtype=np.dtype(np.int64)))
 
-    def _start(self, dtype: np.dtype[Any], values: Floats, first: Sample) -> None:
-        terms, grid = self._terms, read_grid(self._terms.rounding, dtype)
-        fitted = is_normal_family(self._law)
-        self._laws = [fitted_normal(first, grid)] if fitted else read_laws(self._law, grid)
+    def _start(self, chunk: NDArray[Any], counts: Counts | None) -> Values:
+        terms, recording = self._terms, replace(self._terms.recording, dtype=chunk.dtype)
+        if fitted := is_normal_family(self._law):
+            values = Values.of(chunk, np.ascontiguousarray(chunk, np.float64), counts)
+            self._laws = [fitted_normal(values.sample, recording.grid)]
+        else:
+            self._laws = read_laws(self._law, recording)
+            values = Values.of(chunk, self._laws[0].read(chunk), counts)
         self._cells = [] if terms.whole else [Cells(law, terms.n) for law in self._laws]
-        law, self._started = self._laws[0], True
-        self._resolution, self._grouping = resolution(values, law, grid), None
+        law, first, grouping, self._started = self._laws[0], values.sample, None, True
         if terms.ordered:
             points = first.values if terms.whole else self._cells[0].points
             cdf = first.ranks[1:] / max(first.n, 1) if terms.whole else law.at_most(points)
-            self._grouping = Grouping(law, points, cdf, first, terms.n)
+            grouping = Grouping(law, points, cdf, first, terms.n)
+        found = resolution(values.read, law, recording)
+        self._setting = Setting(
+            terms.alpha, terms.share, recording, fitted, is_unfrozen(self._law), found, grouping
+        )
+        return values
 
-    def summarise(self, chunk: NDArray[Any], counts: Counts | None = None) -> Sums:
-        values = np.ascontiguousarray(chunk, dtype=np.float64)
-        sample = Sample.of(values.ravel(), counts)
-        n = values.size if counts is None else int(counts.sum())
-        if not self._started:
-            self._start(chunk.dtype, values, sample)
-        order = Sums()
-        if self._grouping:
-            finite = values if sample.n == n else values[np.isfinite(values)]
-            run = Chunk(finite, self._grouping, self._terms.alpha)
-            order = Sums({name: test.count(run) for name, test in TESTS.items()})
+    def _counted(self, seen: Screened, start: int) -> Sums:
+        counted = {name: test.tally(seen) for name, test in TESTS.items()}
+        if grouping := self._setting.grouping:
+            read = seen.values.read
+            finite = read if seen.values.sample.n == read.size else read[np.isfinite(read)]
+            run = Chunk(finite, start, grouping, self._terms.alpha * self._terms.share)
+            of_order = (test for test in TESTS.values() if test.aspect == "independence")
+            counted |= {test.name: test.count(run) for test in of_order}
+        return Sums(counted)
+
+    def summarise(self, chunk: NDArray[Any], start: int = 0, counts: Counts | None = None) -> Sums:
+        if self._started:
+            values = Values.of(chunk, self._laws[0].read(chunk), counts)
+        else:
+            values = self._start(chunk, counts)
+        first = Screened(values, self._laws[0])
+        summary = Sums(counted=self._counted(first, start))
         if self._terms.whole:
-            return Sums(order=order, sample=sample, n=n)
-        counted = Sums({i: cells.count(sample, n) for i, cells in enumerate(self._cells)})
-        return Sums(order=order, cells=counted)
+            return summary + Sums(seen=first)
+        each = [first, *(Screened(values, law) for law in self._laws[1:])]
+        summary["cells"] = Sums(enumerate(map(Cells.count, self._cells, each)))
+        if start < _KEPT_VALUES and not isinstance(first.law, TableLaw):  # whose cells tell all
+            summary["kept"] = [values.sample]
+        return summary
+
+    def _marginals(self, total: Sums) -> Iterator[Marginal]:
+        if self._terms.whole:
+            yield Marginal.of_all(total["seen"])
+            for law in self._laws[1:]:
+                yield Marginal.of_all(Screened(total["seen"].values, law))
+            return
+        kept = Sample.joined(total["kept"]) if "kept" in total else None
+        for cells, counts in zip(self._cells, total["cells"].values(), strict=True):
+            yield Marginal.of_counts(cells, counts, kept and possible_part(kept, cells.law))
 
     def report(self, total: Sums) -> Report:
-        marginals = (
-            (Marginal.of_all(law, total["sample"], total["n"]) for law in self._laws)
-            if self._terms.whole
-            else map(Marginal.of_counts, self._cells, total["cells"].values())
-        )
-        fitted = is_normal_family(self._law)
-        judge = Judge(self._terms.alpha, fitted, self._resolution, self._grouping, total["order"])
-        return judge.best_report(marginals)
+        return Judge(self._setting, total["counted"]).best_report(self._marginals(total))

@@ -1,28 +1,44 @@
 """Data that lies on a coarser grid than its dtype."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.formats import FORMATS
+from workbench.validation.battery.atoms import LEAST_VALUES
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.continuous import ContinuousLaw
 from workbench.validation.reports.findings import Finding, note
-from workbench.validation.values.grids import FloatGrid, Grid
+from workbench.validation.values.grids import DigitsGrid, FloatGrid, Grid, Recording, StepGrid
 from workbench.validation.values.sample import Floats
 
-_LEAST_VALUES, _PROBED_VALUES = 8, 4096
+_PROBED_VALUES = 4096
 
 
-def _decimal_step(x: Floats, epsilon: float) -> float | None:
-    largest, top = abs(x).max(), math.ceil(math.log10(np.ptp(x)))
-    for step in (
-        float(f"{lead}e{power}") for power in range(top, top - 12, -1) for lead in (5, 2.5, 2, 1)
-    ):
-        tolerance = 4 * epsilon * largest / step
-        if tolerance < 0.01 and (abs(x / step - np.round(x / step)) <= tolerance).all():
-            return step
-    return None
+class Resolution(NamedTuple):
+    """Every grid that was found, and a note that names the one that explains most."""
+
+    grids: tuple[Grid, ...]
+    note: Finding
+
+
+class _Found(NamedTuple):
+    grid: Grid
+    where: str
+    rounding: str = ""
+
+
+def _are_multiples(x: Floats, step: float, error: float) -> bool:
+    return error < 0.01 * step and bool((abs(x - np.round(x / step) * step) <= error).all())
+
+
+def _decimal_step(x: Floats, error: float) -> float | None:
+    top = math.ceil(math.log10(np.ptp(x)))
+    powers = range(top, top - 12, -1)
+    steps = (float(f"{lead}e{power}") for power in powers for lead in (5, 2.5, 2, 1))
+    return next((step for step in steps if _are_multiples(x, step, error)), None)
 
 
 def _binary_step(x: Floats, grid: FloatGrid, epsilon: float) -> int | None:
@@ -34,26 +50,57 @@ def _binary_step(x: Floats, grid: FloatGrid, epsilon: float) -> int | None:
     return power if 2.0**power >= max(2 * own_gap, 0.75 * epsilon * np.ptp(x)) else None
 
 
-def resolution(values: Floats, law: Law, grid: Grid) -> Finding | None:
-    """A note that names the grid on which a few thousand of the values lie."""
-    if not isinstance(law, ContinuousLaw) or not isinstance(grid, FloatGrid):
+def _any_step(x: Floats, error: float) -> float | None:
+    """That of values which were rounded, and then scaled or shifted."""
+    gaps = np.diff(x)
+    steps = np.round(gaps / gaps.min())
+    step = float(np.ptp(x) / steps.sum())
+    return step if x.size >= LEAST_VALUES and _are_multiples(x - x[0], step, 2 * error) else None
+
+
+def _grids(x: Floats, own: FloatGrid) -> Iterator[_Found]:
+    epsilon = FORMATS[own.dtype.name].epsilon
+    error = 4 * epsilon * abs(x).max()
+    if step := _decimal_step(x, error):
+        yield _Found(StepGrid(step), f"are multiples of {step:g}", f"{step:g}")
+    for narrower in FORMATS.values():
+        if narrower.bits < 8 * own.dtype.itemsize and (x.astype(narrower.dtype) == x).all():
+            yield _Found(FloatGrid(narrower.dtype), f"fit in {narrower.name}", repr(narrower.name))
+    if x.size >= 30 and (power := _binary_step(x, own, epsilon)) is not None:
+        yield _Found(StepGrid(2.0**power), f"are multiples of 2**{power}", f"2**{power}")
+    for grid in map(DigitsGrid, range(1, min(int(-math.log10(epsilon)) - 1, 13))):
+        if (abs(grid.snap(x) - x) <= 4 * epsilon * abs(x)).all():
+            yield _Found(grid, f"have {grid}", repr(f"%.{grid.digits}g"))
+            break
+    if step := _any_step(x, error):
+        yield _Found(StepGrid(step), f"lie whole steps of {step:.6g} apart")
+
+
+def resolution(values: Floats, law: Law, recording: Recording) -> Resolution | None:
+    """The grids on which a few thousand of the values lie."""
+    grid = recording.grid
+    if not isinstance(law, ContinuousLaw) or not (
+        isinstance(grid, FloatGrid) or not recording.stated
+    ):
         return None
     probe = values.ravel()[:: max(values.size // _PROBED_VALUES, 1)]
     probe = grid.snap(probe[np.isfinite(probe)])
-    x, epsilon = np.unique(probe), FORMATS[grid.dtype.name].epsilon
-    if probe.size < _LEAST_VALUES or x.size < 3 or not 1e-280 < np.ptp(x) < 1e280:
+    x, own = np.unique(probe), grid if isinstance(grid, FloatGrid) else recording.own_floats
+    if probe.size < LEAST_VALUES or x.size < 3 or not 1e-280 < np.ptp(x) < 1e280:
         return None
-    narrower = (own for own in FORMATS.values() if own.bits < 8 * grid.dtype.itemsize)
-    if step := _decimal_step(x, epsilon):
-        where, rounding = f"are multiples of {step:g}", f"{step:g}"
-    elif name := next((own.name for own in narrower if (x.astype(own.dtype) == x).all()), None):
-        where, rounding = f"fit in {name}", repr(name)
-    elif x.size >= 30 and (power := _binary_step(x, grid, epsilon)) is not None:
-        where, rounding = f"are multiples of 2**{power}", f"2**{power}"
-    else:
+    # The grid with the widest gaps is the one on which these values are likeliest.
+    sizes = np.maximum(abs(x), abs(x[x != 0]).min())
+
+    def coarseness(grid: Grid) -> float:
+        return round(float(np.log2(grid.gap(sizes, 1)).mean()), 3)
+
+    found = [each for each in _grids(x, own) if coarseness(each.grid) > coarseness(grid)]
+    if not found:
         return None
+    _, where, rounding = max(found, key=lambda each: coarseness(each.grid))
+    advice = f"pass rounding={rounding}" if rounding else "check them as they were then"
     message = (
-        f"The values {where}, a coarser grid than {grid} offers. If they were rounded on purpose, "
-        f"pass rounding={rounding}; if not, the sampler wastes precision."
+        f"The values {where}, a coarser grid than {own if grid == own else recording.dtype} "
+        f"offers. If they were rounded on purpose, {advice}; if not, the sampler wastes precision."
     )
-    return note("resolution", message)
+    return Resolution(tuple(each.grid for each in found), note("resolution", message))

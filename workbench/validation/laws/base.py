@@ -1,6 +1,7 @@
 """The law of the values as they are recorded: rounded to their grid, so with jumps in its CDF."""
 
 from abc import ABC, abstractmethod
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,10 @@ class Law(ABC):
     """Probabilities about a recorded value Y. Each tail is computed from its own side."""
 
     description: str
+    #: Numbers have a middle and tails. Classes have only an order, and labels not even that.
+    outcomes: Literal["numbers", "classes", "labels"] = "numbers"
     #: A value that the law's own sampler must never return, although it borders the support.
     open_end: float | None = None
-    may_reach_open_end = False
 
     @abstractmethod
     def below(self, x: Floats) -> Floats:
@@ -43,19 +45,42 @@ class Law(ABC):
 
     @abstractmethod
     def possible(self, x: Floats) -> NDArray[np.bool_]:
-        """Which of these finite values can occur."""
+        """Which of these finite values can occur, counting the open end."""
+
+    def read(self, chunk: NDArray[Any]) -> Floats:
+        """Data as the numbers that this law speaks of. Only equal outcomes are equal."""
+        return np.ascontiguousarray(chunk, dtype=np.float64)
 
     def recorded(self, x: Floats) -> Floats:
-        """Data as the values that the probabilities above speak of."""
+        """Those numbers on the law's grid."""
         return x
 
     def name(self, x: float) -> str:
         """A value as messages write it."""
         return number(x)
 
+    def name_in(self, chunk: NDArray[Any], values: Floats, x: float) -> str:
+        """The name of x, which may be no value of the law's. `values` are read from `chunk`."""
+        return self.name(x)
+
     def hint(self, n: int, lowest: float, highest: float) -> str:
         """What the user may have meant, if data with this range cannot occur."""
         return ""
+
+    def remarks(self, n: int, lowest: float, highest: float) -> dict[str, str]:
+        """Notes, by their codes, on data with this range."""
+        return {}
+
+    def may_be_fitted_bound(self, x: float) -> bool:
+        """Whether x is an end of the support that a fit may have put on a value."""
+        return False
+
+    def may_reach_open_end(self, n: int, lowest: float, times: int) -> bool:
+        return False
+
+    def blur(self, edges: Floats) -> float:
+        """The most probability that rounding has merged into one of these values."""
+        return 0.0
 
     def collision_chance(self, n: int) -> float:
         """At least the chance that two draws are equal."""

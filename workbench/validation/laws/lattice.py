@@ -1,72 +1,179 @@
-"""SciPy's discrete laws."""
+"""Laws of whole numbers, perhaps shifted, as a dtype or a rounding records them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.laws.base import Law
-from workbench.validation.values.grids import FloatGrid
+from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
+from workbench.validation.laws.staircase import Staircase
+from workbench.validation.values import integers
+from workbench.validation.values.grids import FLOAT64, Grid, Recording, StepGrid, is_near
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
 
 _MOST_UNIT_CELLS = 4096
+_MOST_ROUNDED_VALUES = 2**18
+_RARE = np.array([1e-9])
 
 
-class LatticeLaw(Law):
-    """A discrete SciPy law: `loc` plus the whole numbers that `centred` gives.
+class LatticeLaw(DiscreteLaw):
+    """`loc` plus the whole numbers of `steps`, on `grid`. `last` is the highest step, exactly.
 
-    `grid` is the data's float dtype, where that is too narrow to hold them all.
+    Integers too large for float64 are read as their distance from an origin.
     """
 
-    def __init__(self, centred: Any, loc: float, name: str, grid: FloatGrid | None) -> None:
-        self._centred, self._loc, self._grid = centred, loc, grid
-        low, high = (number(end + loc) for end in centred.support())
-        self.description = f"{name}, in steps of 1 from {low} to {high}"
+    def __init__(
+        self, steps: Staircase, loc: float, last: float, name: str, grid: Grid, *, exact: bool
+    ) -> None:
+        self._steps, self._grid, self._exact = steps, grid, exact
+        self._origin = int(loc) if exact and abs(loc) > 2**52 else 0
+        self._loc, self._last = float(loc - self._origin), loc + last
+        ends = f"from {number(loc + steps.low if steps.low else loc)} to {number(self._last)}"
+        self.description = f"{name}, in steps of 1 {ends}"
+
+        middle = self.lower_quantile(np.array([0.25, 0.75]))
+        self._rounded = bool(self._merges(middle).any())
+        self.is_whole = self._loc % 1 == 0 and not self._rounded
+        if self._rounded:
+            self.description += f", rounded to {grid}"
+
+    def _merges(self, x: Floats) -> NDArray[np.bool_]:
+        """Where a recorded value stands for several steps, which the data does not tell apart."""
+        return np.asarray((self._grid.gap(x, 1) > 1) & (not self._exact))
+
+    def _step_of(self, x: Floats) -> Floats:
+        return np.round(x - self._loc)
+
+    def read(self, chunk: NDArray[Any]) -> Floats:
+        if self._exact:
+            return integers.as_floats(chunk, self._origin, self._last)
+        x = super().read(chunk)
+        if not self._loc % 1:
+            return x
+        # 3 + 0.1 is one float or its neighbour, as it was computed.
+        nearest = self._step_of(x) + self._loc
+        return np.where(is_near(x, nearest, self._grid, self._loc), self._grid.snap(nearest), x)
+
+    def whole_numbers(self, chunk: NDArray[Any]) -> NDArray[Any] | None:
+        if not self._exact or integers.fit_floats(chunk):
+            return None
+        return integers.less(chunk, self._origin, signed=self._steps.low + self._loc < 0)
+
+    def name(self, x: float) -> str:
+        return number(self._origin + int(x) if self._exact and abs(x) < 2**65 else x)
+
+    def name_in(self, chunk: NDArray[Any], values: Floats, x: float) -> str:
+        return str(chunk.flat[(values == x).argmax()]) if self._exact else self.name(x)
 
     def _last_step(self, x: Floats, *, inclusive: bool) -> Floats:
         """The last whole number that is recorded below x, or at it."""
-        if self._grid is None:
-            return np.floor(x - self._loc) if inclusive else np.ceil(x - self._loc) - 1
+
+        def counts(step: Floats) -> NDArray[np.bool_]:
+            recorded = self._grid.snap(step + self._loc)
+            return recorded <= x if inclusive else recorded < x
+
         direction = 1 if inclusive else -1
-        step = np.floor(x + direction * self._grid.gap(x, direction) / 2 - self._loc)
-        recorded = self._grid.snap(step + self._loc)  # settles a tie
-        return np.asarray(step - (recorded > x if inclusive else recorded >= x))
+        reach = self._grid.shares[inclusive] * self._grid.gap(x, direction)
+        step = np.floor(x + direction * reach - self._loc)
+        return np.asarray(step + counts(step + 1) - ~counts(step))  # settles ties
 
     def below(self, x: Floats) -> Floats:
-        return np.asarray(self._centred.cdf(self._last_step(x, inclusive=False)))
+        return self._steps.cdf(self._last_step(x, inclusive=False))
 
     def at_most(self, x: Floats) -> Floats:
-        return np.asarray(self._centred.cdf(self._last_step(x, inclusive=True)))
+        return self._steps.cdf(self._last_step(x, inclusive=True))
 
     def above(self, x: Floats) -> Floats:
-        return np.asarray(self._centred.sf(self._last_step(x, inclusive=True)))
+        return self._steps.sf(self._last_step(x, inclusive=True))
 
     def at_least(self, x: Floats) -> Floats:
-        return np.asarray(self._centred.sf(self._last_step(x, inclusive=False)))
+        return self._steps.sf(self._last_step(x, inclusive=False))
+
+    def mass(self, x: Floats) -> Floats:
+        gap = self._grid.gap(x, 1)
+        result = self._steps.pmf(self._step_of(x)) * np.maximum(gap, 1)
+        # Where an edge between steps can be expressed, count exactly those that round to x.
+        merged = self._merges(x) & (gap > 4 * np.spacing(abs(x)))
+        y = x[merged]
+        lower, upper = self.at_most(y) - self.below(y), self.at_least(y) - self.above(y)
+        result[merged] = np.where(self.below(y) < 0.5, lower, upper)
+        return np.asarray(result)
 
     def lower_quantile(self, mass: Floats) -> Floats:
-        return self.recorded(self._centred.ppf(mass) + self._loc)
+        return self.recorded(self._steps.ppf(mass) + self._loc)
 
     def upper_quantile(self, mass: Floats) -> Floats:
-        return self.recorded(self._centred.isf(mass) + self._loc)
+        return self.recorded(self._steps.isf(mass) + self._loc)
 
     def recorded(self, x: Floats) -> Floats:
-        return x if self._grid is None else self._grid.snap(x)
+        return x if self._grid == FLOAT64 else self._grid.snap(x)
 
     def possible(self, x: Floats) -> NDArray[np.bool_]:
-        if self._grid is not None:
-            low, high = self._grid.snap(np.add(self._centred.support(), self._loc))
-            return np.asarray((x >= low) & (x <= high) & ((x - self._loc) % 1 == 0))
-        return np.asarray(self._centred.logpmf(x - self._loc) > -np.inf)
+        step, (low, high) = self._step_of(x), (self._steps.low, self._steps.high)
+        is_step = (x == step + self._loc) | (x == self._grid.snap(step + self._loc))
+        result = is_step & (step >= low) & (step <= high)
+        # Only a pmf that is summed one by one can have gaps; further out, it may underflow.
+        doubtful = result & (step < self._steps.knots[-1])
+        doubtful[doubtful] = self._steps.is_single(step[doubtful])
+        result[doubtful] = self._steps.log_pmf(step[doubtful]) > -np.inf
+        first, last = self.recorded(np.add([low, high], self._loc))
+        rounded = self._merges(x) & (x == self.recorded(x)) & (x >= first) & ~(x > last)
+        return np.asarray(result | rounded)
+
+    def blur(self, edges: Floats) -> float:
+        return float(self.mass(edges[self._merges(edges)]).max(initial=0))
 
     def cell_edges(self, n: int) -> Floats:
         rare = np.array([0.5 / n])
-        low, high = self.lower_quantile(rare)[0], self.upper_quantile(rare)[0]
-        if not np.isfinite(high - low):
-            raise ValueError(
-                f"law is too large for SciPy to find its quantiles: {self.description}"
-            )
+        low, high = self._steps.ppf(rare)[0], self._steps.isf(rare)[0]
         if high - low > _MOST_UNIT_CELLS:
             return super().cell_edges(n)
-        return np.unique(self.recorded(np.arange(low, high)))
+        return np.unique(self.recorded(np.arange(low, high) + self._loc))
+
+    @cached_property
+    def stretches(self) -> Stretches:
+        steps = self._steps
+        low, high = steps.ppf(_RARE)[0], steps.isf(_RARE)[0]
+        if self._rounded or self._loc % 1:
+            return self._one_by_one(low, high)
+        start, widths = steps.knots[:-1], steps.widths
+        kept = (start + widths > low) & (start <= high) & (abs(steps.rises) <= LEVEL)
+        kept &= (steps.masses > 0) & (abs(start) < 2.0**64)
+        kept &= ~self._merges(start + self._loc) & ~self._merges(start + widths - 1 + self._loc)
+        start, widths = start[kept] + self._loc, widths[kept]
+        step = np.maximum(FLOAT64.gap(start, 1), 1)
+        return Stretches(start, widths / step, step, steps.masses[kept] * step / widths)
+
+    def _one_by_one(self, low: float, high: float) -> Stretches:
+        """Ties make rounded values unequal. Of too many, those around the median are taken."""
+        median = self.lower_quantile(np.array([0.5]))
+        reach = max(self._grid.gap(median, 1)[0], 1) * _MOST_ROUNDED_VALUES / 2
+        low, high = max(low, self._step_of(median)[0] - reach), min(high, median[0] + reach)
+        steps = np.round(np.linspace(low, high, int(min(high - low, 4 * _MOST_ROUNDED_VALUES)) + 1))
+        values = np.unique(self.recorded(np.asarray(steps + self._loc, np.float64)))
+        probs = self.mass(values)
+        return Stretches.of_single(values[probs > 0], probs[probs > 0])
+
+
+def lattice_laws(
+    steps: Staircase, loc: float, last: float, name: str, recording: Recording
+) -> list[LatticeLaw]:
+    """The laws of sound samplers, which may round to a step in three ways."""
+    grid = recording.grid
+    if isinstance(grid, StepGrid) and grid.step > 1:
+        grids = [StepGrid(grid.step, lean) for lean in (None, 0.5, 0.0)]
+        return [LatticeLaw(steps, loc, last, name, each, exact=False) for each in grids]
+    exact = isinstance(grid, StepGrid) and recording.dtype.kind in "iu" and loc % 1 == 0
+    grid = recording.own_floats if isinstance(grid, StepGrid) else grid
+    laws = [LatticeLaw(steps, loc, last, name, grid, exact=exact)]
+    if abs(loc) > 2**52 and laws[0].blur(laws[0].cell_edges(1000)) > 0.01:
+        raise ValueError(f"{grid} cannot tell apart the values of {name}; pass them as integers")
+    if exact and recording.dtype.itemsize == 8:
+        # No sampler can return what 64 bits do not hold. NumPy's zipf draws again.
+        top = np.iinfo(recording.dtype).max - loc
+        if 1e-12 < steps.sf(np.array([float(top)]))[0] < 0.5 - 1e-9 and last == np.inf:
+            name += f", as far as {recording.dtype} reaches"
+            laws.append(LatticeLaw(steps.up_to(float(top)), loc, top, name, grid, exact=True))
+    return laws

@@ -12,21 +12,21 @@ from scipy import stats
 from workbench.formats import FORMATS
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.continuous import ContinuousLaw
-from workbench.validation.laws.lattice import LatticeLaw
+from workbench.validation.laws.families import FAMILIES, laws_of_frozen, parameters_of
+from workbench.validation.laws.labels import LabelLaw
 from workbench.validation.laws.structured import read_structure
-from workbench.validation.laws.tables import ClassLaw, LabelLaw, TableLaw, TabulatedLaw
-from workbench.validation.values.grids import FloatGrid, Grid, StepGrid
+from workbench.validation.laws.tables import ClassLaw, RoundedTableLaw, TableLaw
+from workbench.validation.values.grids import Grid, Recording, StepGrid
+from workbench.validation.values.integers import EXACT_IN_FLOATS
 from workbench.validation.values.sample import Floats, Sample
 from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import listing, number
 
-_FAMILIES = (stats.rv_continuous, stats.rv_discrete)
 _EXPECTED = (
     "law must be a frozen scipy.stats distribution, a vector of class probabilities, a mapping "
     "from labels to probabilities, or 'normal'"
 )
 MAX_CLASSES = 2**24
-MAX_DISCRETE_PARAMETER = 1e15  # SciPy stalls beyond
 
 
 def _probabilities(law: Any) -> Floats:
@@ -53,9 +53,15 @@ def _probabilities(law: Any) -> Floats:
     return probs
 
 
+def _is_plain_number(label: Any) -> bool:
+    if isinstance(label, numbers.Integral):  # float64 would merge large ones with their neighbours
+        return abs(int(label)) < EXACT_IN_FLOATS
+    return isinstance(label, numbers.Real) and math.isfinite(label)
+
+
 def _mapping_law(law: Mapping[Any, float]) -> Law:
     labels, probs = list(law), _probabilities(list(law.values()))
-    if not all(isinstance(label, numbers.Real) and math.isfinite(label) for label in labels):
+    if not all(map(_is_plain_number, labels)):
         return LabelLaw(labels, probs)
     values = np.array(labels, np.float64)
     order = np.argsort(values)
@@ -66,11 +72,22 @@ def _mapping_law(law: Mapping[Any, float]) -> Law:
 
 def read_law(law: Any) -> Any:
     """A mapping as a table, and a law of rows as its structure. Others wait for the data's grid."""
+    if hasattr(family := getattr(law, "dist", law), "xk"):  # made by rv_discrete(values=...)
+        loc = 0 if family is law else parameters_of(law).get("loc", 0)
+        law = dict(zip((x + loc for x in family.xk.tolist()), family.pk, strict=True))
     return _mapping_law(law) if isinstance(law, Mapping) else read_structure(law) or law
+
+
+def is_unfrozen(law: Any) -> bool:
+    return isinstance(law, FAMILIES)
 
 
 def is_continuous(law: Any) -> bool:
     return isinstance(getattr(law, "dist", None), stats.rv_continuous)
+
+
+def is_uniform(law: Any) -> bool:
+    return getattr(getattr(law, "dist", law), "name", "") == "uniform"
 
 
 def is_normal_family(law: Any) -> bool:
@@ -91,74 +108,18 @@ def fitted_normal(sample: Sample, grid: Grid) -> Law:
     return ContinuousLaw(stats.norm(scale=deviation or 1), mean, name, grid)
 
 
-def _discrete_law(centred: Any, loc: float, name: str, grid: Grid) -> Law:
-    # SciPy has no public way to ask whether a family brings its own CDF.
-    if type(centred.dist)._cdf is stats.rv_discrete._cdf and np.isfinite(centred.support()[0]):
-        return TabulatedLaw(centred, loc, name)
-    if isinstance(grid, FloatGrid) and grid.dtype != np.float64:
-        exact_up_to = FORMATS[grid.dtype.name].whole_numbers
-        if abs(centred.mean() + loc) + 10 * centred.std() > exact_up_to:
-            return LatticeLaw(centred, loc, name, grid)
-    return LatticeLaw(centred, loc, name, None)
-
-
-def _parameters(frozen: Any) -> dict[str, Any]:
-    """A frozen law's parameters by name."""
-    shapes = (frozen.dist.shapes or "").replace(",", " ").split()
-    parameters = dict(zip([*shapes, "loc", "scale"], frozen.args, strict=False)) | frozen.kwds
-    for name, value in parameters.items():
-        if np.ndim(value):
-            raise ValueError(
-                f"law must be one distribution, but its {name} has shape {np.shape(value)}"
-            )
-    return {
-        name: value if isinstance(value, int) else float(value)
-        for name, value in parameters.items()
-    }
-
-
-def _uniform_laws(low: float, width: float, name: str, grid: FloatGrid) -> list[Law]:
-    """Sound uniform samplers differ: in rounding their bounds, and in rounding down or not."""
-    start, end = grid.snap(np.array([low, low + width]))
-    intervals = dict.fromkeys([(start, end - start), (low, width)])
-    laws = (
-        ContinuousLaw(stats.uniform(scale=scale), loc, name, grid, down=down)
-        for loc, scale in intervals
-        for down in (True, False)
-        if scale > 0
-    )
-    return list(laws)
-
-
-def read_laws(law: Any, grid: Grid) -> list[Law]:
-    """Return one law, or for a uniform several, of which the data must fit one."""
-    if isinstance(law, Law):
-        return [law]
-    if isinstance(law, _FAMILIES):
+@np.errstate(all="ignore")
+def read_laws(law: Any, recording: Recording) -> list[Law]:
+    """Return one law, or several where sound samplers differ. The data must fit one of them."""
+    if is_unfrozen(law):
         if law.shapes:
             raise TypeError(f"law needs its parameters: write {law.name}({law.shapes})")
         law = law()
     family = getattr(law, "dist", None)
-    if not isinstance(family, _FAMILIES):
-        return [ClassLaw(_probabilities(law))]
-
-    parameters = _parameters(law)
-    if isinstance(family, stats.rv_continuous) and not family.shapes:
-        parameters = {"loc": 0.0, "scale": 1.0} | parameters
-    name = f"{family.name}({', '.join(f'{k}={number(v)}' for k, v in parameters.items())})"
-    if np.isnan(law.support()).any() or not np.isfinite(parameters.get("loc", 0)):
-        raise ValueError(f"law has parameters outside their range: {name}")
-    loc = parameters.pop("loc", 0.0)
-    if hasattr(family, "xk"):  # made by rv_discrete(values=...)
-        values = family.xk.astype(np.float64) + loc
-        return [TableLaw(values, family.pk, f"a table of {values.size} values")]
-    if isinstance(family, stats.rv_discrete):
-        if any(abs(value) > MAX_DISCRETE_PARAMETER for value in parameters.values()):
-            raise ValueError(
-                f"a discrete law's parameters may reach {MAX_DISCRETE_PARAMETER:g}, but it is "
-                f"{name}"
-            )
-        return [_discrete_law(family(**parameters), loc, name, grid)]
-    if family.name == "uniform" and isinstance(grid, FloatGrid):
-        return _uniform_laws(loc, parameters["scale"], name, grid)
-    return [ContinuousLaw(family(**parameters), loc, name, grid)]
+    if recording.closed and not is_uniform(law):
+        raise ValueError("closed=True is for a uniform law, whose upper bound it allows")
+    if isinstance(family, FAMILIES):
+        return laws_of_frozen(law, recording)
+    if type(law) is TableLaw and (recording.stated or not law.is_whole):
+        return [RoundedTableLaw(law, recording.stated or recording.own_floats)]
+    return [law if isinstance(law, Law) else ClassLaw(_probabilities(law))]

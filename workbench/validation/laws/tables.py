@@ -1,18 +1,18 @@
 """Laws given by a table of values and probabilities."""
 
-import reprlib
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.laws.base import Law
-from workbench.validation.laws.lattice import LatticeLaw
+from workbench.validation.laws.discrete import DiscreteLaw, Stretches
+from workbench.validation.values.grids import Grid, is_near
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing
 
 
-class TableLaw(Law):
+class TableLaw(DiscreteLaw):
     """Ascending values, each with its probability."""
 
     def __init__(self, values: Floats, probs: Floats, description: str) -> None:
@@ -21,6 +21,7 @@ class TableLaw(Law):
         probs = self.probs
         self._heads = np.minimum(np.append(0, np.cumsum(probs)), 1)
         self._tails = np.minimum(np.append(np.cumsum(probs[::-1])[::-1], 0), 1)
+        self.is_whole = self.outcomes != "labels" and bool((values == np.floor(values)).all())
 
     def below(self, x: Floats) -> Floats:
         return np.asarray(self._heads[np.searchsorted(self.values, x, "left")])
@@ -33,6 +34,13 @@ class TableLaw(Law):
 
     def at_least(self, x: Floats) -> Floats:
         return np.asarray(self._tails[np.searchsorted(self.values, x, "left")])
+
+    def mass(self, x: Floats) -> Floats:
+        return np.asarray(self.probs[np.searchsorted(self.values, x)])
+
+    @cached_property
+    def stretches(self) -> Stretches:
+        return Stretches.of_single(self.values, self.probs)
 
     def lower_quantile(self, mass: Floats) -> Floats:
         return self.values.take(np.searchsorted(self._heads[1:], mass), mode="clip")
@@ -47,8 +55,27 @@ class TableLaw(Law):
         return self.values[:-1]
 
 
+class RoundedTableLaw(TableLaw):
+    """A table of numbers such as 0.1, which float32 data holds only nearly."""
+
+    def __init__(self, table: TableLaw, grid: Grid) -> None:
+        self._grid = grid
+        _, first, which = np.unique(grid.snap(table.values), return_index=True, return_inverse=True)
+        probs = np.bincount(which, table.probs).astype(np.float64)
+        super().__init__(table.values[first], probs, table.description)
+
+    def read(self, chunk: NDArray[Any]) -> Floats:
+        x, held = super().read(chunk), self._grid.snap(self.values)
+        nearest = np.searchsorted(held[:-1] + np.diff(held) / 2, x)
+        nearest = np.where(x == held.take(nearest + 1, mode="clip"), nearest + 1, nearest)
+        nearest = np.minimum(nearest, held.size - 1)
+        return np.where(is_near(x, held[nearest], self._grid), self.values[nearest], x)
+
+
 class ClassLaw(TableLaw):
     """The classes 0 to K - 1."""
+
+    outcomes = "classes"
 
     def __init__(self, probs: Floats) -> None:
         self._classes = probs.size
@@ -66,43 +93,3 @@ class ClassLaw(TableLaw):
             "If so, call check(np.asarray(source) - 1, law), or name the outcomes: "
             "check(source, dict(enumerate(law, start=1)))."
         )
-
-
-class LabelLaw(TableLaw):
-    """Labelled outcomes, coded by their place in the mapping. Unknown labels get later codes."""
-
-    def __init__(self, labels: list[Any], probs: Floats) -> None:
-        self._codes = {label: code for code, label in enumerate(labels)}
-        listed = listing(f"{reprlib.repr(k)}: {p:.4g}" for k, p in zip(labels, probs, strict=True))
-        description = f"{len(labels):,} labels, {listed}"
-        super().__init__(np.arange(probs.size, dtype=np.float64), probs, description)
-
-    def encode(self, labels: Any) -> Floats:
-        array, codes = np.asarray(labels, dtype=object), self._codes
-        coded = [codes.setdefault(label, len(codes)) for label in array.ravel().tolist()]
-        return np.reshape(coded, array.shape).astype(np.float64)
-
-    def name(self, x: float) -> str:
-        return reprlib.repr(list(self._codes)[int(x)])
-
-
-class TabulatedLaw(TableLaw):
-    """A discrete SciPy law whose CDF is a sum of its pmf, which a heavy tail would make endless.
-
-    The far tail counts as one value.
-    """
-
-    def __init__(self, centred: Any, loc: float, name: str) -> None:
-        self._exact = LatticeLaw(centred, loc, name, None)
-        low, high = centred.support()
-        steps = low + np.arange(min(high - low + 1, 2**20))
-        probs = centred.pmf(steps)
-        if steps[-1] < high:
-            probs[-1] += max(1 - probs.sum(), 0)
-        super().__init__(steps + loc, probs, self._exact.description)
-
-    def possible(self, x: Floats) -> NDArray[np.bool_]:
-        return self._exact.possible(x)
-
-    def recorded(self, x: Floats) -> Floats:
-        return np.clip(x, self.values[0], self.values[-1])

@@ -1,6 +1,7 @@
 """Which picture shows the evidence behind each finding."""
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from workbench import plots
 from workbench.plots import evidence
@@ -15,7 +16,9 @@ def available(report: Verdict) -> list[str]:
     """The names that `draw` accepts, the most telling first."""
     drawable = [f for f in report.findings if chart_of(f.name) and f.details]
     drawable = [f for f in drawable if [] not in f.details.values()]
-    drawable.sort(key=lambda finding: 1 if finding.status == "pass" else finding.pvalue or 0)
+    drawable.sort(
+        key=lambda finding: {"fail": 0, "pass": 1}.get(finding.status, finding.pvalue or 0)
+    )
     names = [finding.name for finding in drawable]
     if report.failures and (not drawable or drawable[0].status != "fail"):
         return [OVERVIEW, *names]
@@ -30,13 +33,15 @@ def draw(report: Verdict, name: str | None, ax: Axes | None, *, detached: bool =
         raise ValueError(f"finding must be one of {names}, but is {name!r}")
     if ax is None:
         ax = plots.new_axes(detached=detached)
+        if name == OVERVIEW and isinstance(ax.figure, Figure):  # room for each row's name
+            ax.figure.set_figheight(max(4.2, 1.6 + 0.24 * len(report.findings)))
         with plots.styled():
             return draw(report, name, ax)
     if chart := chart_of(name):
         finding = report[name]
         title = chart.draw(finding.details, finding.code, ax)
     else:
-        rows = [(f.name, f.pvalue, f.status) for f in report.findings if f.pvalue is not None]
+        rows = [(f.name, f.pvalue, f.status) for f in report.rows if f.pvalue is not None]
         evidence.pvalues(rows, ax)
         title = report.headline.capitalize()
     ax.set_title(title, loc="left", parse_math=False)

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 
 SUSPICIOUS_BELOW = 0.01
+#: The codes of the notes that keep a report from passing.
+INCONCLUSIVE = ("too-few", "too-coarse", "too-little-time")
 
 
 class Reach(NamedTuple):
@@ -37,6 +39,10 @@ class Finding:
     #: The likely cause in words, or "" where the evidence points to none.
     cause: str = ""
     reach: Reach | None = None
+    #: This row's share of alpha: it fails with a `pvalue` at or below this.
+    threshold: float | None = None
+    #: Python source that shows an audit's failure again, given the sampler as `fn`.
+    witness: str = ""
 
     def __str__(self) -> str:
         return f"{self.name}: {self.message}"
@@ -46,8 +52,8 @@ def note(code: str, message: str, **fields: Any) -> Finding:
     return Finding(code, "note", message, code=code, **fields)
 
 
-def status_of(pvalue: float, alpha: float, share: float) -> Status:
-    """Judge a test that was given this share of `alpha`."""
-    if not pvalue > alpha * share:
+def status_of(pvalue: float, threshold: float) -> Status:
+    """The one rule for a row of any report."""
+    if not pvalue > threshold:
         return "fail"
-    return "suspicious" if pvalue < SUSPICIOUS_BELOW * share else "pass"
+    return "suspicious" if pvalue < SUSPICIOUS_BELOW else "pass"

@@ -15,7 +15,9 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(chance=wording.chance, statistic=wording.statistic)
+_templates.filters.update(
+    chance=wording.chance, statistic=wording.statistic, threshold=wording.threshold
+)
 
 
 def table(report: Verdict) -> str:

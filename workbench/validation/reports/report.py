@@ -29,14 +29,16 @@ class Report(Verdict):
     """What the validator found. It is true only for a pass.
 
     `pvalue` is for the whole report, which fails when it is at most `alpha`. `findings` are the
-    tests that ran; `report["tails"]` gets one by name.
+    tests that ran, the most telling failure first; `report["tails"]` gets one by name.
     """
 
     def assert_passed(self) -> None:
-        """Raise AssertionError, with the whole table, unless the verdict is a pass."""
+        """Raise AssertionError, with the main finding and the table, unless it is a pass."""
         __tracebackhide__ = True
         if not self.passed:
-            raise AssertionError(f"\n{self}")
+            # pytest's summary shows the first line.
+            main = " ".join(str(self.main_finding or self.headline).split())
+            raise AssertionError(f"{self.verdict.upper()}: {main}\n\n{self}")
 
     def plot(self, ax: "Axes | None" = None, *, finding: str | None = None) -> "Axes":
         """Draw the evidence behind one finding: by default, the most telling one."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from workbench.validation.battery import chart_of
 from workbench.validation.battery.base import CONSISTENT
-from workbench.validation.reports.findings import Finding, Reach
+from workbench.validation.reports.findings import INCONCLUSIVE, Finding, Reach
 from workbench.validation.reports.verdict import Verdict
 from workbench.validation.values.fields import (
     CHANCE,
@@ -35,12 +35,14 @@ _REPORT: dict[str, Rule] = {
     "verdict": one_of("pass", "fail", "inconclusive"),
     "conclusive": lambda x: type(x) is bool,
     **{"subject": text, "against": text, "n": COUNT, "alpha": CHANCE, "pvalue": CHANCE},
-    **dict.fromkeys(_STATUSES, list_of(record(details=record()))),
+    **{"function": optional(text), "seed": optional(number(0, 2**64))},
+    **dict.fromkeys(_STATUSES, list_of(record(details=record(traceback=optional(text))))),
 }
 _FINDING: dict[str, Rule] = {
     **dict.fromkeys(("name", "message", "aspect", "code", "cause"), text),
     **dict.fromkeys(("statistic", "textbook_pvalue"), optional(number())),
-    "pvalue": optional(CHANCE),
+    **dict.fromkeys(("pvalue", "threshold"), optional(CHANCE)),
+    "witness": optional(text),
     "reach": optional(list_of(number(0))),
 }
 _VERSION_1_TAILS = {
@@ -72,17 +74,17 @@ def _finding(row: dict[str, Any], status: Rule, place: str) -> Finding:
     require(row, _FINDING | {"status": status}, place)
     if row["details"] and (chart := chart_of(row["name"])):
         require(row["details"], chart.needs, f"the details of {place}")
-        drawn = [row["details"][key] for key in chart.needs]
+        drawn = [row["details"].get(key) for key in chart.needs]
         if len({len(each) for each in drawn if type(each) is list}) > 1:
             raise ValueError(f"the details of {place} hold lists of different lengths")
-    row["reach"] = None if row["reach"] is None else Reach(*row["reach"])
+    row["reach"] = None if row.get("reach") is None else Reach(*row["reach"])
     return Finding(**row)
 
 
 def _require_agreement(report: Verdict, verdict: str) -> None:
     if verdict != report.verdict:
         raise ValueError(f"its verdict is {verdict!r}, but its findings say {report.verdict!r}")
-    if report.passed and (not report.findings or any(f.code == "too-few" for f in report.notes)):
+    if report.passed and (not report.findings or any(f.code in INCONCLUSIVE for f in report.notes)):
         raise ValueError("it claims a pass, but holds no findings or too few values")
     # Rounding may put a p-value at alpha on either side, and no finding's share is a millionth.
     least = min((f.pvalue for f in report.findings if f.pvalue is not None), default=1)

@@ -10,7 +10,7 @@ from workbench.validation.reports.verdict import Verdict
 from workbench.validation.values import wording
 
 _STYLES = {"pass": "green", "suspicious": "yellow", "inconclusive": "yellow", "fail": "bold red"}
-_PLAIN_WIDTH = 100
+_PLAIN_WIDTH = 110
 
 
 def _table(report: Verdict) -> Table:
@@ -20,15 +20,16 @@ def _table(report: Verdict) -> Table:
             "result": f.status,
             "statistic": wording.statistic(f.statistic),
             "p at most": wording.chance(f.pvalue),
+            "fails at": wording.threshold(f.threshold),
             "textbook": wording.chance(f.textbook_pvalue),
             "what it means": f.message,
         }
-        for f in report.findings + report.skipped
+        for f in report.rows
     ]
     headings = [heading for heading in (rows or [{}])[0] if any(row[heading] for row in rows)]
     table = Table(box=None, pad_edge=False)
     for heading in headings:
-        numeric = heading in ("statistic", "p at most", "textbook")
+        numeric = heading in ("statistic", "p at most", "fails at", "textbook")
         table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         # Text, since Rich would read brackets in a plain string as markup.
@@ -42,8 +43,14 @@ def renderable(report: Verdict) -> Group:
     numbers = f"p-value {wording.chance(report.pvalue)}, alpha {report.alpha:g}"
     return Group(
         Text.assemble(verdict, f": {report.headline} ({numbers})"),
+        *([Text(f"Sampler: {report.sampler}")] if report.sampler else []),
         Text(f"Data: {report.subject}\nLaw:  {report.against}\n{report.by_aspect}".rstrip() + "\n"),
         _table(report),
+        *(
+            Text(f"\nIn {row.name!r}, the exception came from:\n{row.details['traceback']}")
+            for row in report.rows
+            if row.details.get("traceback")
+        ),
         *(Text(f"\nNote: {note.message}") for note in report.notes if note not in report.findings),
     )
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from workbench.validation.reports.findings import Finding, Reach
+from workbench.validation.reports.findings import INCONCLUSIVE, Finding, Reach
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,6 +19,9 @@ class Verdict:
     findings: list[Finding]
     notes: list[Finding] = field(default_factory=list)
     skipped: list[Finding] = field(default_factory=list)
+    #: The name of the function that was judged, and the seed that its draws came from.
+    function: str = ""
+    seed: int | None = None
 
     @property
     def failures(self) -> list[Finding]:
@@ -51,6 +54,26 @@ class Verdict:
             return "too little evidence to judge"
         doubtful = any(finding.status == "suspicious" for finding in self.findings)
         return "no departure found" + (", but a result is suspicious" if doubtful else "")
+
+    @property
+    def sampler(self) -> str:
+        """The function and the seed, where they are known."""
+        return ", ".join(
+            filter(None, [self.function, f"seed {self.seed}" * (self.seed is not None)])
+        )
+
+    @property
+    def main_finding(self) -> Finding | None:
+        """The most telling failure, or the reason why there is no verdict."""
+        if self.passed:
+            return None
+        doubts = [note for note in self.notes if note.code in INCONCLUSIVE]
+        return next(iter(self.failures + doubts + self.skipped), None)
+
+    @property
+    def rows(self) -> list[Finding]:
+        """For a table, with the failures first."""
+        return sorted(self.findings, key=lambda row: row.status != "fail") + self.skipped
 
     @property
     def by_aspect(self) -> str:

@@ -39,7 +39,7 @@ COUNTS = list_of(COUNT)
 
 def require(stored: Any, rules: Mapping[str, Rule], place: str) -> None:
     for key, rule in rules.items():
-        if key not in stored:
+        if key not in stored and not rule(None):
             raise ValueError(f"{place} has no {key}")
-        if not rule(stored[key]):
+        if not rule(stored.get(key)):
             raise ValueError(f"{key} in {place} cannot be {reprlib.repr(stored[key])}")

@@ -2,10 +2,12 @@
 
 import math
 import numbers
+import re
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.formats import FORMATS
 from workbench.validation.values.sample import Floats
@@ -25,6 +27,7 @@ class FloatGrid:
     """The values of a float dtype."""
 
     dtype: np.dtype[Any]
+    shares: ClassVar = (0.5, 0.5)
 
     def __str__(self) -> str:
         return self.dtype.name
@@ -39,37 +42,101 @@ class FloatGrid:
         return np.asarray(np.abs(neighbour.astype(np.float64) - x))
 
 
+FLOAT64 = FloatGrid(np.dtype(np.float64))
+
+
 @dataclass(frozen=True)
 class StepGrid:
-    """The multiples of a step, as an instrument or a printed table gives them."""
+    """The multiples of a step, as an instrument or a printed table gives them.
+
+    With a `lean`, that share of a step is added and the sum rounded down. Else ties go to even.
+    """
 
     step: float
+    lean: float | None = None
 
     def __str__(self) -> str:
-        return f"multiples of {self.step:g}"
+        return f"multiples of {self.step:g}" + (", downwards" if self.lean == 0 else "")
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        """The parts of the gaps below and above a grid value that round to it."""
+        return (0.5, 0.5) if self.lean is None else (self.lean, 1 - self.lean)
 
     def snap(self, x: Floats) -> Floats:
-        return np.round(x / self.step) * self.step
+        steps = x / self.step
+        return (np.round(steps) if self.lean is None else np.floor(steps + self.lean)) * self.step
 
     def gap(self, x: Floats, direction: int) -> Floats:
         return np.full_like(x, self.step)
 
 
-Grid: TypeAlias = FloatGrid | StepGrid
+@dataclass(frozen=True)
+class DigitsGrid:
+    """Numbers of so many significant digits, as the format %.3g writes them."""
+
+    digits: int
+    shares: ClassVar = (0.5, 0.5)
+
+    def __str__(self) -> str:
+        return f"{self.digits} significant digits"
+
+    def _last_place(self, size: Floats) -> Floats:
+        return np.asarray(np.floor(np.log10(np.clip(size, 1e-290, 1e300))) + 1 - self.digits)
+
+    def snap(self, x: Floats) -> Floats:
+        place = self._last_place(abs(x))
+        power = 10.0 ** abs(place)  # exact, unlike its inverse
+        return np.where(place < 0, np.round(x * power) / power, np.round(x / power) * power)
+
+    def gap(self, x: Floats, direction: int) -> Floats:
+        nudge = 1 + np.sign(x) * direction * 10.0 ** -(self.digits + 1)
+        return np.asarray(10.0 ** self._last_place(abs(x) * nudge))
 
 
-def read_grid(rounding: Any, dtype: np.dtype[Any]) -> Grid:
-    """The grid that `rounding` names, or else that of the data's own dtype."""
-    if rounding is None and dtype.kind in "iu":
-        return StepGrid(1.0)
-    if rounding is None:
-        return FloatGrid(np.dtype(dtype.name if dtype.name in FORMATS else np.float64))
+Grid: TypeAlias = FloatGrid | StepGrid | DigitsGrid
+
+
+def is_near(x: Floats, y: Floats, grid: Grid, summand: float = 0) -> NDArray[np.bool_]:
+    """Whether two ways to compute one number, perhaps by adding `summand`, could give x and y."""
+    size = grid.snap(np.maximum(abs(y), abs(summand)))
+    is_coarse = not isinstance(grid, FloatGrid) or grid.dtype.itemsize < 4
+    slack = 2 * (FLOAT64 if is_coarse else grid).gap(size, 1)
+    return np.asarray((abs(x - y) <= np.minimum(slack, 0.25)) | (x == grid.snap(y)))
+
+
+def _stated_grid(rounding: Any) -> Grid:
     if isinstance(rounding, numbers.Real) and not isinstance(rounding, bool):
         if not 0 < float(rounding) < math.inf:
             raise ValueError(f"rounding must be a positive step, but is {rounding}")
         return StepGrid(float(rounding))
+    if isinstance(rounding, str) and (digits := re.fullmatch(r"%\.(1[0-4]|[1-9])g", rounding)):
+        return DigitsGrid(int(digits[1]))
     if (name := float_name(rounding)) is None:
         raise TypeError(
-            f"rounding must be a step or one of {', '.join(FORMATS)}, but is {rounding!r}"
+            f"rounding must be a step, a format such as '%.3g' or one of {', '.join(FORMATS)}, "
+            f"but is {rounding!r}"
         )
     return FloatGrid(FORMATS[name].dtype)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """How the data was recorded. With `closed`, a uniform may reach its upper bound."""
+
+    dtype: np.dtype[Any] = FLOAT64.dtype
+    stated: Grid | None = None
+    closed: bool = False
+
+    @classmethod
+    def read(cls, rounding: Any, closed: bool = False) -> Self:
+        return cls(stated=None if rounding is None else _stated_grid(rounding), closed=bool(closed))
+
+    @property
+    def own_floats(self) -> FloatGrid:
+        return FloatGrid(np.dtype(self.dtype.name)) if self.dtype.name in FORMATS else FLOAT64
+
+    @property
+    def grid(self) -> Grid:
+        """The one that was stated, or else that of the data's own dtype."""
+        return self.stated or (StepGrid(1.0) if self.dtype.kind in "iu" else self.own_floats)

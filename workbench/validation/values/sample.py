@@ -1,6 +1,6 @@
 """The data under test, as sorted distinct values and how often each occurred."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
@@ -47,6 +47,16 @@ class Sample:
         """The sample after a function that keeps the order."""
         values = function(self.values)
         return self if values is self.values else self._merged(values, self.ranks)
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        if kept.all():
+            return self
+        return type(self)(self.values[kept], np.append(0, np.cumsum(self.counts[kept])))
+
+    @classmethod
+    def joined(cls, samples: Sequence["Sample"]) -> Self:
+        values = np.concatenate([sample.values for sample in samples])
+        return cls.of(values, np.concatenate([sample.counts for sample in samples]))
 
     @property
     def lowest(self) -> Extreme:

@@ -1,6 +1,7 @@
 """Reading data from any array library."""
 
 import reprlib
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,28 @@ def numeric_array(name: str, value: Any) -> NDArray[Any]:
     array = to_numpy(name, value)
     if not is_numeric(array):
         raise TypeError(f"{name} must be an array of real numbers, but is {reprlib.repr(value)}")
+    return array
+
+
+def _hashable(label: Any) -> Any:
+    is_row = isinstance(label, list | tuple) or np.ndim(label)
+    return tuple(map(_hashable, label)) if is_row else label
+
+
+def label_array(name: str, value: Any, *, tuples: bool) -> NDArray[Any]:
+    """One label in each element. With `tuples`, a sequence or an array's row is one label."""
+    if hasattr(value, "shape"):
+        array = to_numpy(name, value)
+        if not tuples or array.ndim < 2:
+            return array
+        value = array.reshape(-1, array.shape[-1]).tolist()
+    elif not isinstance(value, Iterable) or isinstance(value, str):
+        return np.asarray(value, dtype=object)
+    if tuples:
+        return np.fromiter(map(_hashable, value), object)
+    array = np.asarray(list(value), dtype=object)
+    if not all(isinstance(label, Hashable) for label in array.flat):
+        raise ValueError(f"{name} must be rectangular, but is {reprlib.repr(value)}")
     return array
 
 

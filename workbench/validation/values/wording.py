@@ -1,13 +1,17 @@
 """Numbers as reports write them."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
+from typing import Any
 
 _MOST_LISTED = 6
 
 
 def number(x: float) -> str:
     """A value from the data or a law's parameter: whole numbers in full, others to 6 digits."""
+    if isinstance(x, int) and abs(x) < 2**65:
+        return str(int(x))
     x = float(x)
     if x % 1 == 0 and abs(x) < 1e16:
         return str(int(x))
@@ -30,6 +34,10 @@ def chance(p: float | None) -> str:
     return "< 1e-300" if p < 1e-300 else f"{p:.2g}"
 
 
+def threshold(p: float | None) -> str:
+    return "" if p is None else f"{p:.2g}"
+
+
 def statistic(x: float | None) -> str:
     if x is None:
         return ""
@@ -40,3 +48,11 @@ def listing(items: Iterable[str]) -> str:
     """The first few items. It takes no more than it needs, so pass a generator for a long law."""
     first = list(islice(items, _MOST_LISTED + 1))
     return ", ".join(first[:_MOST_LISTED] + ["..."] * (len(first) > _MOST_LISTED))
+
+
+def function_name(function: Any) -> str:
+    """What the user calls it. Unlike its repr, this is the same in every run."""
+    while isinstance(function, partial):
+        function = function.func
+    name = getattr(function, "__qualname__", type(function).__name__)
+    return str(name).rpartition("<locals>.")[2]

@@ -14,7 +14,8 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         return follows(f"p {p:.6g}", (p,), [1 - p, p], draws, **details)
 
     coarse = "a uniform or a threshold with too few bits"
-    yield case(0.3, 4_000_000, level="core", cause=f"{coarse}, or p taken for 1 - p", weight=3)
+    swapped = {"p taken for 1 - p": [inputs.exact(0.3), 1 - inputs.exact(0.3)]}
+    yield case(0.3, 4_000_000, level="core", suspects=swapped, weight=3)
     yield case(0.01, 4_000_000, level="core", cause=coarse, weight=3)
     yield from small_calls((0.25,), [0.75, 0.25])
     for p in (0.5, 0.9, 0.99, 1 - 2.0 ** -min(inputs.format.fraction_bits, 12), 5 * 2.0**-16):

@@ -8,19 +8,30 @@ from scipy import stats
 from workbench.validation.auditing.cases import Case, follows, small_calls
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.pace import Demand
 
 
 def _cases(inputs: Inputs) -> Iterator[Case]:
     def case(n: float, p: float, draws: int = 100_000, **details: Any) -> Case:
         n, p = int(inputs.exact(n)), inputs.exact(p)
         return follows(
-            f"n {n:,}, p {p:.6g}", (n, p), stats.binom(n, p), draws, scale=max(n, 1), **details
+            f"n {n:,}, p {p:.6g}",
+            (n, p),
+            stats.binom(n, p),
+            Demand(draws, scale=max(n, 1)),
+            **details,
         )
 
     inversion = "a mistake in the method for small means, such as a CDF walk that stops early"
     rejection = "a mistake in the method for large means, which most samplers switch to at 10 or 30"
     precision = "arithmetic in too few bits, or a count that overflows"
-    yield case(10, 0.3, level="core", cause=inversion)
+    p = inputs.exact(0.3)
+    suspects = {
+        "p taken for 1 - p": stats.binom(10, 1 - p),
+        "one trial too few": stats.binom(9, p),
+        "one trial too many": stats.binom(11, p),
+    }
+    yield case(10, 0.3, level="core", suspects=suspects)
     yield case(100, 0.4, level="core", cause=rejection)
     yield case(40, 0.9, level="core", cause="a mistake in swapping p for 1 - p")
     yield from small_calls((12, 0.25), stats.binom(12, 0.25))

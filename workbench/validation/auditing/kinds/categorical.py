@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from workbench.validation.auditing.cases import Case, small_calls
 from workbench.validation.auditing.classes import (
     BASIC,
     LONG,
-    SEARCH,
     STRIDES,
     UNNORMALISED,
     ZEROS,
     draws_classes,
+    misplaced,
     runs,
     wide_cases,
 )
@@ -43,12 +43,13 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         return draws_classes(name, vector, vector.values, draws, **details)
 
     basic = inputs.vector(BASIC)
-    yield case("four classes", basic, 2_000_000, level="core", cause=SEARCH, weight=3)
+    suspects = misplaced(BASIC) | {"probabilities that are used as logits": special.softmax(BASIC)}
+    yield case("four classes", basic, 2_000_000, level="core", suspects=suspects, weight=3)
     gaps = inputs.vector([0, 0.25, 0, 0.75, 0, 0])
     yield case("zeros at both ends", gaps, 1_000_000, level="core", cause=ZEROS)
     yield from small_calls((basic,), BASIC)
-    yield case("two classes", inputs.vector([0.125, 0.875]), cause=SEARCH)
-    yield case("one class", inputs.vector([1.0]), 1000, cause=SEARCH)
+    yield case("two classes", inputs.vector([0.125, 0.875]))
+    yield case("one class", inputs.vector([1.0]), 1000)
     yield case("one certain class", inputs.vector([0, 0, 1.0, 0]), 1000, cause=ZEROS)
     yield case("a strided view", inputs.vector(BASIC, strided=True), cause=STRIDES)
     rare = runs([(2.0**-8, 3), (2.0**-12, 3), (2.0**-15, 3)], inputs)

@@ -14,6 +14,7 @@ from workbench.validation.auditing.dropout_call import WHOLE, DropoutCall, View,
 from workbench.validation.auditing.endings import Remark, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.pace import Demand
 from workbench.validation.auditing.trial import Trial
 
 _SHAPES = ((4, 6, 10), (8, 16, 64), (8, 64, 256), (8, 64, 4096))
@@ -43,8 +44,11 @@ def _gradient(shape: tuple[int, ...], rate: float, view: View, trial: Trial) -> 
 
 def _rate(rate: float, draws: int, trial: Trial) -> None:
     # A wrong scale is hard to name from a single element.
-    kept = trial.budget.grow(lambda size: _kept(trial, (size + 64,), rate), draws)
-    trial.judge(kept, [rate, 1 - rate], about="With 1 for kept and 0 for dropped: ")
+    kept = trial.budget.grow(lambda size: _kept(trial, (size + 64,), rate), Demand(draws))
+    suspects = {"rate taken for the chance of keeping": [1 - rate, rate]}
+    trial.judge(
+        kept, [rate, 1 - rate], about="With 1 for kept and 0 for dropped: ", suspects=suspects
+    )
 
 
 def _calls(size: int, trial: Trial) -> None:
@@ -59,8 +63,8 @@ def _calls(size: int, trial: Trial) -> None:
 
 
 def _layout(view: View, largest: int, trial: Trial) -> None:
-    affordable = [s for s in _SHAPES[1:largest] if math.prod(s) <= trial.budget.largest_call()]
-    kept = _kept(trial, [_SHAPES[0], *affordable][-1], 0.25, view)
+    shapes = {math.prod(shape): shape for shape in _SHAPES[:largest]}
+    kept = _kept(trial, shapes[trial.budget.largest_of(list(shapes))], 0.25, view)
     trial.judge(kept, [0.25, 0.75], parts=kept.ndim + 1)
     for axis, length in enumerate(kept.shape):
         about = f"For the number kept along axis {axis}: "
@@ -70,7 +74,7 @@ def _layout(view: View, largest: int, trial: Trial) -> None:
 
 def _by_value(trial: Trial) -> None:
     pairs = trial.budget.grow(
-        lambda size: np.c_[mixed_values((size,)), _kept(trial, (size,), 0.25)], 200_000
+        lambda size: np.c_[mixed_values((size,)), _kept(trial, (size,), 0.25)], Demand(200_000)
     )
     x, kept = pairs.T
     for name, chosen in (("negative", x < 0), ("small", abs(x) < 0.25), ("large", abs(x) > 4)):
@@ -105,7 +109,7 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         value = inputs.exact(value)
         return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, coarse, weight)
 
-    coarse = "a uniform or a threshold with too few bits, or rate taken for the chance of keeping"
+    coarse = "a uniform or a threshold with too few bits"
     position = "a fixed number of drops, a reused mask, or a position that is treated specially"
     shared = "one random number serving several elements"
     yield rate(0.1, 3_000_000, "core", 4)

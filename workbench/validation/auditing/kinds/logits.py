@@ -4,20 +4,34 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from workbench.validation.auditing.cases import Case, small_calls
 from workbench.validation.auditing.classes import (
     LONG,
-    SEARCH,
     STRIDES,
     ZEROS,
     draws_classes,
+    misplaced,
     runs,
     wide_cases,
 )
 from workbench.validation.auditing.inputs import Inputs, Vector
 from workbench.validation.auditing.kind import Kind
+from workbench.validation.values.sample import Floats
+
+
+def _suspects(logits: Floats) -> dict[str, Any]:
+    # With its noise subtracted, class i wins where all others lie below it.
+    at = np.linspace(-30, 30, 6001)[:, None]
+    noise = stats.gumbel_l(logits)
+    wins = np.exp(noise.logpdf(at) + noise.logcdf(at).sum(axis=1, keepdims=True) - noise.logcdf(at))
+    return misplaced(special.softmax(logits)) | {
+        "Gumbel noise with the wrong sign": wins.sum(axis=0) / wins.sum(),
+        "logits with the wrong sign": special.softmax(-logits),
+        "a softmax that is applied twice": special.softmax(special.softmax(logits)),
+        "a power of 2 in place of exp": special.softmax(logits * np.log(2)),
+    }
 
 
 def _cases(inputs: Inputs) -> Iterator[Case]:
@@ -31,11 +45,13 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
 
     # Differences of these are exact in every dtype, also after the shifts.
     basic, wide = inputs.vector([0, 2, -1, 0.5]), np.array([0, 4, 4, 0, -4.0])
-    formula = "a mistake in the softmax, or in the sign or scale of the Gumbel noise"
     overflow = (
         "exp() overflowing or underflowing, because the largest logit is not subtracted first"
     )
-    yield case("four logits", basic, 2_000_000, level="core", cause=formula, weight=3)
+    yield case(
+        "four logits", basic, 2_000_000, level="core", suspects=_suspects(basic.values), weight=3
+    )
+    yield case("logits 8 apart", inputs.vector(wide), level="core")
     yield case("logits near 1000", inputs.vector(wide + 1000), level="core", cause=overflow)
     yield from small_calls((basic,), special.softmax(basic.values))
     yield case("logits near -1000", inputs.vector(wide - 1000), cause=overflow)
@@ -45,7 +61,7 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield case("large logits that need every bit", inputs.vector([1000.2, 1001.3]), cause=cast)
     masked = inputs.vector([-np.inf, 0, -np.inf, 1, -np.inf])
     yield case("-inf at both ends", masked, 1_000_000, cause=ZEROS)
-    yield case("one logit", inputs.vector([5.0]), 1000, cause=SEARCH)
+    yield case("one logit", inputs.vector([5.0]), 1000)
     yield case(
         "a strided view",
         inputs.vector(basic.values, strided=True),

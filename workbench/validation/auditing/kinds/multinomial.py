@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
 from workbench.validation.auditing.cases import Case, follows
@@ -17,6 +18,7 @@ from workbench.validation.auditing.classes import (
 from workbench.validation.auditing.endings import Raised, Remark
 from workbench.validation.auditing.inputs import Inputs, Vector
 from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.pace import Demand
 from workbench.validation.auditing.trial import Trial
 
 
@@ -42,15 +44,17 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         trials = int(inputs.exact(n))
         law = stats.multinomial(trials, vector.values / vector.values.sum())
         name, scale = f"n {trials:,}, {name}", max(trials, vector.values.size)
-        return follows(name, (trials, vector), law, draws, scale=scale, **details)
+        return follows(name, (trials, vector), law, Demand(draws, scale=scale), **details)
 
     basic = inputs.vector(BASIC)
     chain = "conditional probabilities that are not divided by the mass that is left"
+    left = np.cumprod(np.r_[1, 1 - np.array(BASIC[:-1])])
+    suspects = {chain: stats.multinomial(5, left * np.r_[BASIC[:-1], 1])}
     binomials = "a mistake in the binomial sampler underneath"
-    yield case("four classes", 5, basic, 200_000, level="core", cause=chain, weight=2)
+    yield case("four classes", 5, basic, 200_000, level="core", suspects=suspects, weight=2)
     yield case("four classes", 100, basic, level="core", cause=binomials)
     yield Case("many calls of size 3", _small_calls, "core", "a position that is treated specially")
-    yield case("four classes", 1, basic, cause=chain)
+    yield case("four classes", 1, basic)
     yield case("four classes", 0, basic, 200, level="extreme")
     yield case("two classes", 20, inputs.vector([0.5, 0.5]), cause=binomials)
     yield case("trailing zeros", 5, inputs.vector([1.0, 0, 0]), 200, cause=ZEROS)
@@ -58,7 +62,7 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield case("one class", 9, inputs.vector([1.0]), 200)
     yield case("a strided view", 30, inputs.vector(BASIC, strided=True), 5000, cause=STRIDES)
     many = runs([(2.0**-7, 66), (2.0**-14, 32)], inputs)
-    yield case("100 classes", 1000, many, 5000, cause=chain)
+    yield case("100 classes", 1000, many, 5000)
     yield case("four classes", 10_000, basic, cause=binomials)
     yield Case("probabilities that sum to 0.75", _unnormalised_counts, "extreme")
     if inputs.name == "float32":

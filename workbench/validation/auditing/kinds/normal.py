@@ -17,14 +17,7 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
             f"loc {loc:g}, scale {scale:g}", parameters, stats.norm(loc, scale), draws, **details
         )
 
-    yield case(
-        0,
-        1,
-        8_000_000,
-        level="core",
-        weight=8,
-        cause="a uniform with too few bits, or an approximate transform",
-    )
+    yield case(0, 1, 8_000_000, level="core", weight=8)
     # In 16 bits, other choices would round z twice in ways that sound samplers also show.
     scaling = "a mistake in loc + scale * z, such as taking scale for the variance"
     yield case(0, 4, level="core", cause=scaling)

@@ -17,9 +17,7 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
             name, (float(low), float(high)), stats.uniform(low, high - low), draws, **details
         )
 
-    yield case(
-        0, 1, 8_000_000, level="core", weight=8, cause="too few random bits, or a weak generator"
-    )
+    yield case(0, 1, 8_000_000, level="core", weight=8)
     scaling = "a mistake in low + u * (high - low)"
     yield case(-3, 5, level="core", cause=scaling)
     yield from small_calls((0.0, 1.0), stats.uniform())

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from workbench.validation.laws.labels import CodedLaw
 from workbench.validation.laws.structured.base import Projection, Structure
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing
@@ -25,6 +26,10 @@ def _as_number(classes: Any, digits: Any, rows: Floats) -> Floats:
     return np.asarray(rows[:, classes] @ digits)
 
 
+def _row(rows: NDArray[Any], code: int) -> Any:
+    return rows[code].tolist()
+
+
 def _possible(trials: int, probs: Floats, rows: Floats) -> NDArray[np.bool_]:
     whole = ((rows >= 0) & (rows == np.floor(rows))).all(axis=1)
     return np.asarray(whole & (rows.sum(axis=1) == trials) & ~rows[:, probs == 0].any(axis=1))
@@ -38,7 +43,7 @@ def _projections(trials: int, probs: Floats) -> Iterator[Projection]:
     live = np.flatnonzero(probs)
     notable = [live[0], live[-1], probs.argmax(), live[probs[live].argmin()], *live[:4]]
     for k in list(dict.fromkeys(notable))[:_SINGLE_CLASSES]:
-        yield union(f"class {k}", [k])
+        yield union(f"the count of class {k}", [k])
     if live.size > 3:
         yield union("the first half of the classes", live[: live.size // 2])
         yield union("every other class", live[::2])
@@ -47,7 +52,9 @@ def _projections(trials: int, probs: Floats) -> Iterator[Projection]:
         heads = np.indices((trials + 1,) * (live.size - 1)).reshape(live.size - 1, -1).T
         joint = stats.multinomial.pmf(np.c_[heads, trials - heads.sum(axis=1)], trials, probs[live])
         code = partial(_as_number, live[:-1], (trials + 1.0) ** np.arange(live.size - 1)[::-1])
-        yield Projection(f"rows as numbers in base {trials + 1}", code, joint)
+        rows = np.zeros((len(heads), probs.size), int)
+        rows[:, live] = np.c_[heads, trials - heads.sum(axis=1)]
+        yield Projection("whole rows", code, CodedLaw(joint, partial(_row, rows), "whole rows"))
     yield Projection("class totals", partial(np.sum, axis=0), probs, pooled=trials)
 
 

@@ -1,0 +1,84 @@
+"""The arguments of `audit`: checked, and written again as the call that repeats one case."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from itertools import groupby
+from typing import Any
+
+from workbench.validation.auditing.inputs import Inputs
+from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.kinds import KINDS
+from workbench.validation.battery.alpha import read_alpha
+
+_MOST_SIZE = 2**27
+
+
+def _written(sizes: Sequence[int]) -> str:
+    """As in [1, 9, 65] + [255] * 32"""
+    runs = [(size, len(list(same))) for size, same in groupby(sizes)]
+    parts: list[str] = []
+    for is_long, group in groupby(runs, lambda run: run[1] > 2):
+        if is_long:
+            parts += (f"[{size}] * {times}" for size, times in group)
+        else:
+            parts.append(str([size for size, times in group for _ in range(times)]))
+    return " + ".join(parts)
+
+
+@dataclass(frozen=True)
+class Options:
+    dtype: Any = "float32"
+    arrays: str = "numpy"
+    device: Any = None
+    mode: str = "upscale_in_train"
+    inplace: bool = False
+    closed: bool = False
+    alpha: float = 1e-6
+    seconds: float | None = 10.0
+    case: str | None = None
+    sizes: Sequence[int] | None = None
+
+
+class Request:
+    def __init__(self, kind: str | Kind, fn: Callable[..., Any], options: Options) -> None:
+        if not isinstance(kind, Kind) and kind not in list(KINDS):
+            raise ValueError(f"kind must be one of {', '.join(KINDS)}, or a Kind, but is {kind!r}")
+        if not callable(fn):
+            raise TypeError(f"fn must be a function, but is {fn!r}")
+        seconds: Any = options.seconds
+        is_positive = isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf
+        if seconds is not None and not is_positive:
+            raise ValueError(f"seconds must be a positive number or None, but is {seconds!r}")
+        if (sizes := options.sizes) is not None:
+            if options.case is None:
+                raise TypeError("sizes are those of one case's calls, so they need case=")
+            if not sizes or not all(type(n) is int and 0 < n <= _MOST_SIZE for n in sizes):
+                raise ValueError(f"sizes must list whole numbers from 1 to {_MOST_SIZE:,}")
+        self.kind = kind if isinstance(kind, Kind) else KINDS[kind]
+        self.fn, self.options, self.alpha = fn, options, read_alpha(options.alpha)
+        self.seconds = seconds and float(seconds)
+        self.inputs = Inputs(
+            options.arrays,
+            options.dtype,
+            options.device,
+            options.mode,
+            options.inplace,
+            options.closed,
+        )
+        self._dtype = self.inputs.name  # before a probe narrows it
+
+    def source(self, case: str, sizes: Sequence[int]) -> str:
+        given = vars(self.options) | {
+            "dtype": self._dtype,
+            "case": case,
+            "seconds": Options.seconds,
+        }
+        given |= {"sizes": None, "device": self.options.device and str(self.options.device)}
+        kind = repr(self.kind.name) if KINDS.get(self.kind.name) is self.kind else "kind"
+        changed = [
+            f"{f.name}={given[f.name]!r}" for f in fields(Options) if given[f.name] != f.default
+        ]
+        changed += [f"sizes={_written(sizes)}"] if sizes else []
+        return f"wb.audit({kind}, fn, {', '.join(changed)})"

@@ -1,0 +1,85 @@
+"""SciPy's frozen distributions of single numbers."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from workbench.validation.laws.base import Law
+from workbench.validation.laws.cdfs import cdfs_of
+from workbench.validation.laws.continuous import ContinuousLaw
+from workbench.validation.laws.lattice import lattice_laws
+from workbench.validation.laws.pmfs import even_staircase, most_parameter, staircase_of
+from workbench.validation.laws.uniform import uniform_laws
+from workbench.validation.values.grids import FloatGrid, Recording
+from workbench.validation.values.wording import listing, number
+
+FAMILIES = (stats.rv_continuous, stats.rv_discrete)
+
+
+def _plain(value: Any) -> Any:
+    value = np.asarray(value).item()
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
+
+
+def parameters_of(frozen: Any) -> dict[str, Any]:
+    """By name, in the order of the family's arguments."""
+    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given, parameters = dict(zip(names, frozen.args, strict=False)) | frozen.kwds, {}
+    for name in filter(given.__contains__, names):
+        is_vector = (frozen.dist.name, name) == ("poisson_binom", "p")
+        if np.ndim(given[name]) != is_vector:
+            raise ValueError(
+                f"law must be one distribution, but its {name} has shape {np.shape(given[name])}"
+            )
+        parameters[name] = tuple(map(float, given[name])) if is_vector else _plain(given[name])
+    return parameters
+
+
+def _written(value: Any) -> str:
+    return f"[{listing(map(number, value))}]" if isinstance(value, tuple) else number(value)
+
+
+def _is_valid(frozen: Any, parameters: dict[str, Any]) -> bool:
+    if frozen.dist.name == "randint":  # SciPy's own test overflows at 2**64
+        low, high = parameters["low"], parameters["high"]
+        return bool(low < high and low % 1 == high % 1 == 0)
+    return not np.isnan(np.asarray(frozen.support(), float)).any()
+
+
+def _discrete_laws(
+    family: Any, shapes: list[Any], loc: float, name: str, recording: Recording
+) -> list[Law]:
+    loc = int(loc) if loc % 1 == 0 else loc
+    if family.name == "randint":
+        low, high = map(int, shapes)
+        steps = even_staircase(high - low)
+        return list(lattice_laws(steps, loc + low, high - low - 1, name, recording))
+    try:
+        steps = staircase_of(family, shapes)
+    except (ArithmeticError, RuntimeError) as error:
+        raise ValueError(f"SciPy cannot compute {name}: {error}") from None
+    last = int(steps.high) if math.isfinite(steps.high) else steps.high
+    return list(lattice_laws(steps, loc, last, name, recording))
+
+
+def laws_of_frozen(frozen: Any, recording: Recording) -> list[Law]:
+    family, parameters, grid = frozen.dist, parameters_of(frozen), recording.grid
+    is_discrete = isinstance(family, stats.rv_discrete)
+    if not is_discrete and not family.shapes:
+        parameters = {"loc": 0.0, "scale": 1.0} | parameters
+    name = f"{family.name}({', '.join(f'{k}={_written(v)}' for k, v in parameters.items())})"
+    loc, scale = parameters.pop("loc", 0), parameters.get("scale", 1)
+    most = most_parameter(family.name) if is_discrete else math.inf
+    if any(abs(value) > most for value in parameters.values() if not isinstance(value, tuple)):
+        raise ValueError(f"this law's parameters may reach {most:g}, but it is {name}")
+    if not (math.isfinite(loc) and _is_valid(frozen, parameters)):
+        raise ValueError(f"law has parameters outside their range: {name}")
+    if is_discrete:
+        return _discrete_laws(family, list(parameters.values()), loc, name, recording)
+    if family.name == "uniform" and isinstance(grid, FloatGrid):
+        return uniform_laws(float(loc), float(scale), name, grid, recording.closed)
+    cdfs = cdfs_of(family, parameters, loc, name)
+    return [ContinuousLaw(cdf, float(loc), name, grid, scale=scale) for cdf in cdfs]
