@@ -52,7 +52,8 @@ def rare_classes(evidence: Evidence) -> Result:
         if rare.size > 1
         else f"equal {law.name(rare[0])}"
     )
-    counted = f"{observed[worst]:,} of {n:,} values {which}, where about {amount(n * masses[worst])} should be."
+    due = amount(n * masses[worst])
+    counted = f"{observed[worst]:,} of {n:,} values {which}, where about {due} should be."
     calm = f"Rare classes come as often as they should. The most unusual group: {counted}"
     alarm = _alarm(observed[worst] / n, masses[worst], counted)
     return Result(float(observed[worst]), combined(pvalues), calm, alarm)
