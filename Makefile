@@ -28,7 +28,7 @@ test-colab: .venv-colab/.test
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict workbench
+	$(BIN)/mypy --strict workbench pytest_workbench
 	$(BIN)/lint-imports
 
 notebooks: .venv/.lab

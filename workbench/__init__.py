@@ -14,9 +14,11 @@ from workbench.samplers.mask import Mask
 from workbench.samplers.shard import Shard
 
 if TYPE_CHECKING:
+    from workbench import laws
     from workbench.validation.audit import audit
     from workbench.validation.auditing.kind import Kind
     from workbench.validation.check import check
+    from workbench.validation.compare import compare
     from workbench.validation.judging.power import draws_needed
     from workbench.validation.reports.findings import Finding
     from workbench.validation.reports.report import Report
@@ -36,7 +38,9 @@ __all__ = [
     "audit",
     "categorical_grad",
     "check",
+    "compare",
     "draws_needed",
+    "laws",
     "to_host",
 ]
 
@@ -44,6 +48,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "audit": "workbench.validation.audit",
     "check": "workbench.validation.check",
+    "compare": "workbench.validation.compare",
     "draws_needed": "workbench.validation.judging.power",
     "Finding": "workbench.validation.reports.findings",
     "Kind": "workbench.validation.auditing.kind",
@@ -52,6 +57,8 @@ _ON_FIRST_USE = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "laws":
+        return _import_whole("workbench.laws")
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
     return getattr(_import_whole(_ON_FIRST_USE[name]), name)

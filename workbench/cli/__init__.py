@@ -10,6 +10,7 @@ import workbench
 from workbench.cli.audit import audit
 from workbench.cli.bench import bench
 from workbench.cli.check import check
+from workbench.cli.compare import compare
 from workbench.cli.doctor import doctor
 from workbench.cli.lab import SETTINGS as LAB_SETTINGS
 from workbench.cli.lab import lab
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(crash_apart(lab))
-for command in (check, audit, validate, bench, doctor):
+for command in (check, compare, audit, validate, bench, doctor):
     app.command()(crash_apart(command))
 
 

@@ -1,12 +1,7 @@
 """`workbench audit`. The function runs in a child process, so a hang or crash ends only that."""
 
-import importlib
-import importlib.util
-import operator
-import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,6 +16,7 @@ from workbench.cli.outcome import (
     check_options,
     finish,
 )
+from workbench.cli.user_code import load
 from workbench.processes import Worker, WorkerDied, tell
 
 if TYPE_CHECKING:
@@ -30,25 +26,13 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 10
 
 
-def _load(target: str) -> Any:
-    place, _, name = target.rpartition(":")
-    if not place or not name:
-        raise ValueError(
-            f"write the function as module:function or file.py:function, not {target!r}"
-        )
-    is_file = place.endswith(".py")
-    sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
-    try:
-        if not is_file:
-            return operator.attrgetter(name)(importlib.import_module(place))
-        spec = importlib.util.spec_from_file_location("audited_file", place)
-        assert spec is not None
-        assert spec.loader is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return operator.attrgetter(name)(module)
-    except (Exception, SystemExit) as error:  # importing runs the user's code
-        raise ValueError(f"{target} cannot be loaded: {type(error).__name__}: {error}") from None
+def _axes(text: str | None) -> list[int | None] | None:
+    if text is None:
+        return None
+    words = text.strip("()[], ").replace(",", " ").split()
+    if not all(word == "None" or word.isdecimal() for word in words):
+        raise ValueError(f"--noise-shape must be such as None,None,1,1, but is {text!r}")
+    return [None if word == "None" else int(word) for word in words]
 
 
 def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
@@ -57,7 +41,8 @@ def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueEr
     from workbench.validation.auditing.runner import run
 
     try:
-        request = Request(kind, _load(target), Options(**options))
+        request = Request(load(kind) if ":" in kind else kind, load(target), Options(**options))
+        list(request.kind.plan(request.inputs))  # a bad law in a user's kind shows here
     except (ValueError, TypeError) as error:  # any later error is ours, and not the user's
         return ValueError(str(error))
     return replace(run(request, tell), function=target)
@@ -93,13 +78,18 @@ def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
 def audit(
     kind: Annotated[
         str,
-        typer.Argument(help="Such as normal, logits or dropout. Any other word lists them all."),
+        typer.Argument(
+            help="Such as normal or dropout, or file.py:name for a wb.Kind. "
+            "Any other word lists them all."
+        ),
     ],
     function: Annotated[str, typer.Argument(help="module:function or file.py:function.")],
     dtype: Annotated[
         str, typer.Option(metavar="NAME", help="float16, bfloat16, float32 or float64.")
     ] = "float32",
-    arrays: Annotated[str, typer.Option(metavar="NAME", help="numpy, cupy or torch.")] = "numpy",
+    arrays: Annotated[
+        str, typer.Option(metavar="NAME", help="numpy, cupy, torch or jax.")
+    ] = "numpy",
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="For torch, such as cuda.")
     ] = None,
@@ -107,7 +97,18 @@ def audit(
         str, typer.Option(metavar="NAME", help="The dropout's mode.")
     ] = "upscale_in_train",
     inplace: Annotated[bool, typer.Option("--inplace", help="The dropout changes x.")] = False,
+    noise_shape: Annotated[
+        str | None, typer.Option(metavar="AXES", help="The dropout's, such as None,None,1,1.")
+    ] = None,
     closed: ClosedOption = False,
+    rng_library: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="numpy, torch, jax, random or workbench. The function first gets its generator.",
+        ),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="For that generator.")] = None,
     seconds: Annotated[
         float, typer.Option(metavar="S", help="The time to spend after warming up.")
     ] = 10.0,
@@ -118,10 +119,10 @@ def audit(
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if inconclusive.
     """
-    options = {"dtype": dtype, "arrays": arrays, "device": device, "mode": mode, "closed": closed}
     with bad_input():
         check_options(alpha, report)
-        result = _supervise(
-            kind, function, options | {"inplace": inplace, "alpha": alpha, "seconds": seconds}
-        )
+        options: dict[str, Any] = {"dtype": dtype, "arrays": arrays, "device": device}
+        options |= {"mode": mode, "inplace": inplace, "noise_shape": _axes(noise_shape)}
+        options |= {"closed": closed, "rng_library": rng_library, "seed": seed}
+        result = _supervise(kind, function, options | {"alpha": alpha, "seconds": seconds})
     finish(result, report)

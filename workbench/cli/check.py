@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from workbench.cli import file_options as options
 from workbench.cli.outcome import (
     AlphaOption,
     ClosedOption,
@@ -18,13 +19,6 @@ from workbench.cli.outcome import (
 from workbench.formats import FORMATS
 
 
-def _step_or_dtype(rounding: str) -> float | str:
-    try:
-        return float(rounding)
-    except ValueError:
-        return rounding
-
-
 def check(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .npy, .npz, CSV or text file.")],
     law: Annotated[
@@ -33,44 +27,18 @@ def check(
             "--law",
             metavar="LAW",
             help="A SciPy law such as 'norm(0, 1)', 'normal' for any mean and deviation, a list of "
-            "probabilities, or a dict from labels to probabilities.",
+            "probabilities, a dict from labels to probabilities, 'Permutation(n)', "
+            "'WithoutReplacement(weights, k)' or 'Bits(width)'.",
         ),
     ],
-    column: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="The name or number (from 1) of the column or .npz array to test; may be "
-            "repeated. 'all' reads every cell of a text file, line by line.",
-        ),
-    ] = None,
-    counts: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column or array that counts each value.")
-    ] = None,
-    decimal: Annotated[
-        str | None,
-        typer.Option(metavar="MARK", help="The decimal mark of a text file: '.' or ','."),
-    ] = None,
-    thousands: Annotated[
-        str | None, typer.Option(metavar="MARK", help="What groups digits, as in 1,204.")
-    ] = None,
-    header: Annotated[
-        bool | None,
-        typer.Option("--header/--no-header", help="Whether the first row names the columns."),
-    ] = None,
-    encoding: Annotated[
-        str, typer.Option(metavar="NAME", help="Of a text file, such as Excel's cp1252 or utf-16.")
-    ] = "UTF-8",
-    rounding: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TO",
-            help="The step (0.01), dtype (float32) or format (%.3g) of rounded values.",
-        ),
-    ] = None,
-    unordered: Annotated[
-        bool, typer.Option("--unordered", help="The order means nothing, as in a sorted file.")
-    ] = False,
+    column: options.ColumnOption = None,
+    counts: options.CountsOption = None,
+    decimal: options.DecimalOption = None,
+    thousands: options.ThousandsOption = None,
+    header: options.HeaderOption = None,
+    encoding: options.EncodingOption = "UTF-8",
+    rounding: options.RoundingOption = None,
+    unordered: options.UnorderedOption = False,
     closed: ClosedOption = False,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
@@ -88,8 +56,7 @@ def check(
 
     with bad_input():
         check_options(alpha, report)
-        if report is not None and report.exists() and report.samefile(file):
-            raise ValueError("--report would overwrite the data; give it another name")
+        options.protect(file, report)
         written = read_law(law)
         request = Request(
             columns=tuple(column or ()),
@@ -106,7 +73,7 @@ def check(
         judge = partial(
             wb.check,
             law=written.law,
-            rounding=None if rounding is None else _step_or_dtype(rounding),
+            rounding=options.step_or_dtype(rounding),
             ordered=not unordered,
             closed=closed,
             alpha=alpha,

@@ -23,20 +23,31 @@ def audit(
     alpha: float = 1e-6,
     seconds: float | None = 10.0,
     closed: bool = False,
+    noise_shape: Sequence[int | None] | None = None,
+    rng_library: str | None = None,
+    seed: int | None = None,
     case: str | None = None,
     sizes: Sequence[int] | None = None,
 ) -> Report:
     """Call `fn` on inputs chosen to expose the usual faults of its kind, and judge the results.
 
         "uniform"      fn(low, high, size)     "categorical"  fn(probs, size)
-        "normal"       fn(loc, scale, size)    "logits"       fn(logits, size)
-        "bernoulli"    fn(p, size)             "multinomial"  fn(n, probs, size)
-        "binomial"     fn(n, p, size)          "dropout"      fn(x, rate) -> y or (y, backward)
+        "integers"     fn(low, high, size)     "logits"       fn(logits, size)
+        "normal"       fn(loc, scale, size)    "multinomial"  fn(n, probs, size)
+        "exponential"  fn(scale, size)         "bernoulli"    fn(p, size)
+        "gamma"        fn(shape, scale, size)  "binomial"     fn(n, p, size)
+        "beta"         fn(a, b, size)          "poisson"      fn(mean, size)
+        "permutation"  fn(n)                   "dropout"      fn(x, rate) -> y or (y, backward)
+        "truncated-normal"     fn(loc, scale, low, high, size)
+        "without-replacement"  fn(weights, k)
 
     For any other sampler, pass a `Kind`. Inputs are exact in `dtype`. Arrays come from `arrays`:
-    "numpy", "cupy" or "torch" (on `device`, with gradients by autograd). `mode` and `inplace`
-    describe a dropout, and a `closed` uniform may reach `high`. NotImplementedError from `fn`
-    skips a case.
+    "numpy", "cupy", "jax" or "torch" (on `device`), the last two with their own gradients. `mode`,
+    `inplace` and `noise_shape` describe a dropout, and a `closed` uniform may reach `high`.
+    NotImplementedError from `fn` skips a case.
+
+    With `rng_library` ("numpy", "torch", "jax", "random" or "workbench"), `fn` first gets a
+    generator or a fresh key, made from `seed`. Then every failure can be repeated exactly.
 
     It takes about `seconds` at most after the first call, and lists what it had to skip.
     `seconds=None` runs a fixed plan. A correct sampler fails with probability at most `alpha`.
@@ -46,5 +57,6 @@ def audit(
     >>> audit("dropout", lambda x, rate: x * (rng.random(x.shape) >= rate)).verdict
     'fail'
     """
-    options = Options(dtype, arrays, device, mode, inplace, closed, alpha, seconds, case, sizes)
+    inputs = dtype, arrays, device, mode, inplace, closed, noise_shape
+    options = Options(*inputs, rng_library, seed, alpha, seconds, case, sizes)
     return run(Request(kind, fn, options))

@@ -1,6 +1,5 @@
 """`check`: every test that applies, under one error budget."""
 
-import numbers
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -9,28 +8,17 @@ from typing import Any
 
 from workbench.validation.battery.alpha import read_alpha
 from workbench.validation.data.executors import read_executor
-from workbench.validation.data.streaming import Source
+from workbench.validation.data.source import Source
+from workbench.validation.forcing import read_library
 from workbench.validation.judging.pipeline import judge_array, judge_stream
 from workbench.validation.laws.labels import LabelLaw
 from workbench.validation.laws.reading import read_law
-from workbench.validation.laws.structured.base import Structure
+from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
 from workbench.validation.reports.report import Report
+from workbench.validation.values.arguments import read_seed, whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import function_name
-
-DEFAULT_DRAWS = 1_000_000
-
-
-def _whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
-    if not isinstance(value, numbers.Real) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a whole number, but is {value!r}")
-    number: Any = value  # 1e9 is welcome
-    if not lowest <= number <= highest or number % 1:
-        raise ValueError(
-            f"{name} must be a whole number from {lowest} to {highest:,}, but is {value}"
-        )
-    return int(number)
 
 
 def check(
@@ -44,18 +32,22 @@ def check(
     n: int | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
+    rng_library: str | None = None,
     closed: bool = False,
 ) -> Report:
     """Test whether `source` gives independent draws from `law`.
 
     `source` is an array of any library, or a function `draw(size)` that is called until `n`
-    values are seen (a million by default). With `seed` it is called as `draw(size, seed)`, with
-    a distinct seed each time. `executor`, from `concurrent.futures` or Dask, spreads those calls
-    over its workers. It needs `seed`. It changes nothing in the report, provided that each call
-    builds its own generator from its seed: threads would share a global one.
+    draws are seen: a million by default, or fewer long rows. With `seed` it is called as
+    `draw(size, seed)`, with a distinct seed each time. With `rng_library` ("numpy", "torch",
+    "jax", "random" or "workbench") it is called as `draw(rng, size)`, with a generator or key made
+    from `seed`. `executor`, from `concurrent.futures` or Dask, spreads such seeded calls over its
+    workers, and changes nothing in the report.
 
-    `law` is a frozen `scipy.stats` distribution; the probabilities of classes 0 to K - 1; a
-    mapping from labels to probabilities; or "normal", with unknown mean and deviation.
+    `law` is a `scipy.stats` distribution or one of `wb.laws`; the probabilities of classes 0 to
+    K - 1; a mapping from labels to probabilities; or "normal", with unknown mean and deviation.
+    Array parameters, and probabilities of shape batch + (K,), give each element its own law, and
+    broadcast against the source's last axes.
 
     `counts[i]` says how often `source[i]` occurred; a mapping as `source` says the same.
     `rounding` is the float dtype or the step that the values were rounded to, if that is not
@@ -78,22 +70,18 @@ def check(
     law, recording = read_law(law), Recording.read(rounding, closed)
     read = law.array_of if isinstance(law, LabelLaw) else partial(numeric_array, "source")
     if not callable(source):
-        if n is not None or seed is not None or executor is not None:
-            raise TypeError("n, seed and executor are for a source that is a function")
+        if any(each is not None for each in (n, seed, executor, rng_library)):
+            raise TypeError(
+                "n, seed and executor are for a source that is a function, as is rng_library"
+            )
         return judge_array(
             read(source), law, alpha, counts=counts, recording=recording, ordered=ordered
         )
     if counts is not None:
         raise TypeError("counts are for a source that is an array")
-    n = DEFAULT_DRAWS if n is None else _whole_number("n", n, 1, 10**15)
-    seed = None if seed is None else _whole_number("seed", seed, 0, 2**64 - 1)
-    if executor is not None:
-        if seed is None:
-            raise ValueError(
-                "executor needs seed=, or workers with copies of one generator would repeat each "
-                "other; source is then called as source(size, seed)"
-            )
-        executor = read_executor(executor, source)
-    stream = Source(source, n, seed, read, law.width if isinstance(law, Structure) else None)
-    report = judge_stream(stream, law, alpha, recording, ordered, executor)
-    return replace(report, function=function_name(source), seed=seed)
+    row, usual = (law.shape, law.default_draws) if isinstance(law, RowLaw) else ((), DEFAULT_DRAWS)
+    n = usual if n is None else whole_number("n", n, 1, 10**15)
+    library = read_library(rng_library)
+    stream = Source(source, n, read_seed(seed, needed=library is not None), read, row, library)
+    report = judge_stream(stream, law, alpha, recording, ordered, read_executor(executor, stream))
+    return replace(report, function=function_name(source), seed=stream.seed)

@@ -70,7 +70,9 @@ def _value_columns(outline: Outline, request: Request, counted: list[int]) -> li
         return usable
     advice = "choose with --column NAME or --column NUMBER"
     if request.row_length > 1:
-        advice = f"give --column once for each of the law's {request.row_length} classes"
+        advice = (
+            f"give --column once for each of the {request.row_length} numbers in a row of the law"
+        )
     elif outline.header is None:
         advice += ", or read every cell with --column all"
     if usable and _numbers_the_rows(outline, usable[0]):
@@ -83,7 +85,7 @@ def choose_columns(outline: Outline, request: Request) -> Columns:
     width = len(outline.names)
     if request.every_cell and "all" not in outline.names:
         if request.counts is not None or request.row_length > 1:
-            raise ValueError("--column all goes with neither --counts nor a multinomial")
+            raise ValueError("--column all goes with neither --counts nor a law of rows")
         return Columns([0], [], width, "every cell", every_cell=True)
     counts = [] if request.counts is None else [_find_column(outline, request.counts)]
     values = _value_columns(outline, request, counts)

@@ -3,12 +3,16 @@
 import ast
 import difflib
 import math
+import re
 from typing import Any, NamedTuple
 
 from scipy import stats
 
+from workbench.cli.reading.literals import arguments, nested, number, numbers
 from workbench.cli.reading.request import quoted
-from workbench.validation.laws.pmfs import MOST_PARAMETER, most_parameter
+from workbench.cli.reading.row_laws import ROW_FAMILIES, RowFamily
+from workbench.validation.laws.pmfs import most_parameter
+from workbench.validation.laws.structured import read_structure
 
 MOST_CHARACTERS = 2**16
 
@@ -24,7 +28,8 @@ _ALLOWED = """A law is one of:
   normal                             a normal law of any mean and deviation
   [1/4, 1/4, 1/2]                    the probabilities of 0, 1, 2, ...
   {1: 0.3, 2: 0.7} or {'heads': 1/2, 'tails': 1/2}
-  multinomial(10, [0.2, 0.3, 0.5])"""
+  multinomial(10, [0.2, 0.3, 0.5]) or dirichlet([1, 2, 3]), and other laws of whole rows
+  Permutation(52), Bits(32) or WithoutReplacement(37, 6, in_draw_order=False, start=1)"""
 _FAMILIES = {
     name: family
     for name, family in vars(stats).items()
@@ -38,31 +43,6 @@ class WrittenLaw(NamedTuple):
     row_length: int = 1  # the numbers in one draw
 
 
-def _literal(node: ast.expr) -> float:
-    match node:
-        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant() | ast.Name() as operand):
-            return -_literal(operand) if isinstance(sign, ast.USub) else _literal(operand)
-        case ast.Name("inf"):
-            return math.inf
-        case ast.Constant(float() as value):
-            return value
-        case ast.Constant(int() as value) if not isinstance(value, bool):
-            return value if value <= 2**64 else float(value)
-    raise ValueError(f"{quoted(ast.unparse(node))} is not a number or a simple fraction")
-
-
-def _number(node: ast.expr) -> float:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-        return _literal(node.left) / _literal(node.right)
-    return _literal(node)
-
-
-def _numbers(node: ast.expr) -> list[float]:
-    if not isinstance(node, ast.List | ast.Tuple):
-        raise ValueError(f"{quoted(ast.unparse(node))} is not a list of probabilities")
-    return [_number(element) for element in node.elts]
-
-
 def _label(node: ast.expr | None) -> str | float:
     match node:
         case None:
@@ -71,7 +51,7 @@ def _label(node: ast.expr | None) -> str | float:
             return word
         case ast.Name(word):
             raise ValueError(f"the label {quoted(word)} needs quotes around it")
-    return _number(node)
+    return number(node)
 
 
 def _labelled(node: ast.Dict) -> WrittenLaw:
@@ -79,42 +59,26 @@ def _labelled(node: ast.Dict) -> WrittenLaw:
     words = any(isinstance(label, str) for label in labels)
     if words:  # as in {0: 0.5, 1: 0.3, '2+': 0.2}
         labels = [str(label) for label in labels]
-    law = dict(zip(labels, map(_number, node.values), strict=True))
+    law = dict(zip(labels, map(number, node.values), strict=True))
     if len(law) < len(labels):
         raise ValueError("a label is given twice")
     return WrittenLaw(law, frozenset(map(str, labels) if words else ()))
 
 
-def _arguments(call: ast.Call, needed: list[str], optional: list[str]) -> dict[str, ast.expr]:
-    names = needed + optional
-    given = dict(zip(names, call.args, strict=False))
-    given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
-    each_once = len(given) == len(call.args) + len(call.keywords)
-    if not (each_once and set(needed) <= set(given) <= set(names)):
-        wanted = ", ".join(needed + [f"{name} (optional)" for name in optional])
-        raise ValueError(f"{ast.unparse(call.func)} takes {wanted}")
-    return given
-
-
-def _multinomial(call: ast.Call) -> WrittenLaw:
-    given = _arguments(call, ["n", "p"], [])
-    n, probs = _number(given["n"]), _numbers(given["p"])
-    if not (0 <= n <= MOST_PARAMETER and n == int(n)):
-        raise ValueError(f"n must be a whole number from 0 to 1e15, but is {n}")
-    # SciPy would change the last probability to make them sum to 1.
-    total = sum(probs)
-    if not (abs(total - 1) <= 1e-8 and min(probs) >= 0):
-        raise ValueError(f"p must be 0 or more and sum to 1, but sums to {total:.10g}")
-    law = stats.multinomial(int(n), [p / total for p in probs])
-    return WrittenLaw(law, row_length=len(probs))
+def _of_rows(family: RowFamily, call: ast.Call) -> WrittenLaw:
+    given = arguments(call, family.needed, list(family.optional))
+    law = read_structure(family.make(**{key: nested(node) for key, node in given.items()}))
+    assert law is not None
+    return WrittenLaw(law, row_length=math.prod(law.shape))
 
 
 def _family_name(node: ast.expr) -> str:
-    name = ast.unparse(node).removeprefix("scipy.").removeprefix("stats.")
+    name = ast.unparse(node)
+    name = re.sub(r"^((scipy\.)?stats\.|(wb\.|workbench\.)?laws\.)", "", name)
     if name == "normal":
         raise ValueError("normal stands alone; a given mean and deviation are norm(mean, sd)")
-    if name not in _FAMILIES and name != "multinomial":
-        close = difflib.get_close_matches(name.lower()[:40], [*_FAMILIES, "multinomial"], n=3)
+    if name not in _FAMILIES and name not in ROW_FAMILIES:
+        close = difflib.get_close_matches(name.lower()[:40], [*_FAMILIES, *ROW_FAMILIES], n=3)
         guess = f" (close names: {', '.join(close)})" if close else ""
         raise ValueError(f"{quoted(name)} is not a distribution in scipy.stats{guess}")
     return name
@@ -122,16 +86,16 @@ def _family_name(node: ast.expr) -> str:
 
 def _frozen(call: ast.Call) -> WrittenLaw:
     name = _family_name(call.func)
-    if name == "multinomial":
-        return _multinomial(call)
+    if name in ROW_FAMILIES:
+        return _of_rows(ROW_FAMILIES[name], call)
     family = _FAMILIES[name]
     shapes = (family.shapes or "").replace(",", " ").split()
     discrete = isinstance(family, stats.rv_discrete)
     optional = ["loc"] if discrete else ["loc", "scale"]
-    given = _arguments(call, shapes, optional)
+    given = arguments(call, shapes, optional)
     if name == "poisson_binom":
-        return WrittenLaw(family(_numbers(given.pop("p")), *map(_number, given.values())))
-    parameters = {key: _number(node) for key, node in given.items()}
+        return WrittenLaw(family(numbers(given.pop("p")), *map(number, given.values())))
+    parameters = {key: number(node) for key, node in given.items()}
     most = _MOST_SHAPE.get(name, most_parameter(name) if discrete else math.inf)
     for key in shapes:
         if abs(parameters[key]) > most:
@@ -143,8 +107,8 @@ def _law(node: ast.expr) -> WrittenLaw:
     match node:
         case ast.Name("normal") | ast.Constant("normal"):
             return WrittenLaw("normal")
-        case ast.List():
-            return WrittenLaw(_numbers(node))
+        case ast.List() | ast.BinOp(ast.List() | ast.BinOp()):
+            return WrittenLaw(numbers(node))
         case ast.Dict():
             return _labelled(node)
         case ast.Call():
@@ -166,6 +130,6 @@ def read_law(text: str) -> WrittenLaw:
         cause = error.msg
     except (RecursionError, MemoryError):
         cause = "it is nested too deeply"
-    except (ValueError, ArithmeticError) as error:
+    except (ValueError, TypeError, ArithmeticError) as error:
         cause = str(error)
     raise ValueError(f"cannot read --law {quoted(text)}: {cause}.\n{_ALLOWED}")

@@ -18,7 +18,7 @@ class Request:
     counts: str | None = None
     decimal: str | None = None  # None reads a point, but stops where a comma could be meant
     labels: frozenset[str] = frozenset()  # the law's outcomes, if they are words
-    row_length: int = 1  # the numbers in one draw, which is K for a multinomial
+    row_length: int = 1  # the numbers in one draw, for a law of rows
     bfloat16: bool = False  # short for that `float_format`
     thousands: str | None = None
     header: bool | None = None  # None takes a row of words, but no row of numbers

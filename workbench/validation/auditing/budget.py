@@ -44,6 +44,10 @@ class Budget:
             self.shortfall = math.inf
             raise Skip("no-time", "There was no time left.")
 
+    @property
+    def seconds_left(self) -> float:
+        return math.inf if self._seconds is None else self._seconds - self._subject.elapsed()
+
     def _has_time(self, *, has_enough: bool) -> bool:
         return self._subject.elapsed() <= (self._soft_end if has_enough else self._hard_end)
 
@@ -59,15 +63,15 @@ class Budget:
     def _affordable(self, scale: float) -> float:
         return self._time_for_a_call() / self._expected_cost(scale)
 
-    def _refuse_if_too_slow(self, scale: float) -> None:
-        seconds = self._expected_cost(scale) * LEAST_DRAWS
+    def _refuse_if_too_slow(self, scale: float, draws: int) -> None:
+        seconds = self._expected_cost(scale) * min(draws, LEAST_DRAWS)
         if scale > 1000 and seconds > (self._hard_end - self._subject.elapsed()) / 2:
             raise Skip("no-time", "Judging by smaller cases, this one would take too long.")
 
     def _grown(
         self, call: Callable[[int], NDArray[Any]], demand: Demand, enough: int
     ) -> Iterator[NDArray[Any]]:
-        self._refuse_if_too_slow(demand.scale)
+        self._refuse_if_too_slow(demand.scale, enough)
         # Where each new size is compiled, one size is all that a case has time for.
         steady = rung_for(min(self._affordable(demand.scale), demand.draws, SIZES[5]))
         pace = Pace(demand, timed=bool(self._seconds), steady=steady if self._compiles else None)
@@ -80,7 +84,6 @@ class Budget:
             except (Raised, Skip):
                 if not pace.fall_back():  # as when a card's memory ran out
                     raise
-                self.sizes.pop()
                 continue
             made, seconds = made + pace.size, self._subject.elapsed() - start if start else math.inf
             pace.record(seconds, self._time_for_a_call(has_enough=made >= enough))
@@ -91,7 +94,7 @@ class Budget:
     def grow(self, call: Callable[[int], NDArray[Any]], demand: Demand) -> NDArray[Any]:
         enough = min(LEAST_CORE_DRAWS if self._is_core else LEAST_DRAWS, demand.draws)
         parts = list(self._grown(call, demand, enough))
-        self.shortfall = max(enough / max(made := sum(self.sizes), 1), 1)
+        self.shortfall = max(enough / max(made := sum(map(len, parts)), 1), 1)
         if made < min(LEAST_DRAWS, enough):
             raise Skip("no-time", f"There was time for only {made} draws.")
         return np.concatenate(parts)
@@ -128,7 +131,12 @@ class Replay(Budget):
     def _grown(
         self, call: Callable[[int], NDArray[Any]], demand: Demand, enough: int
     ) -> Iterator[NDArray[Any]]:
-        return map(call, self._each())
+        for size in self._each():
+            try:
+                yield call(size)
+            except (Raised, Skip):  # the first run went on too, if it made further calls
+                if len(self.sizes) == len(self._given):
+                    raise
 
     def repeat(self, call: Callable[[], NDArray[Any]], times: int) -> NDArray[Any]:
         return np.stack([call() for _ in self._each()])

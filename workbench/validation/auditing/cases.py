@@ -4,13 +4,25 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from workbench.validation.auditing.pace import Demand
+from workbench.validation.auditing.subject import Subject
 from workbench.validation.auditing.trial import Trial
-from workbench.validation.laws.structured import read_structure
+from workbench.validation.laws.reading import read_law
+from workbench.validation.laws.structured.base import RowLaw
 
 #: A "core" case must run for a pass. An "extreme" input may be refused.
 Level = Literal["core", "ordinary", "extreme"]
 _SMALL_CALLS = 400
+
+
+class Draw(NamedTuple):
+    """`call(subject, size)` gives that many draws from `law`."""
+
+    call: Callable[[Subject, int], NDArray[Any]]
+    law: Any
 
 
 class Case(NamedTuple):
@@ -21,26 +33,45 @@ class Case(NamedTuple):
     cause: str = ""
     #: Its share of the time.
     weight: float = 1
+    #: How it draws, for the cases that choose its generator's state.
+    draw: Draw | None = None
 
 
-def follows(
+def judged(
     name: str,
-    parameters: tuple[Any, ...],
-    law: Any,
+    draw: Draw,
     draws: int | Demand,
     *,
     suspects: Mapping[str, Any] | None = None,
     **details: Any,
 ) -> Case:
-    """The case that fn(*parameters, size) follows `law`."""
-
     def run(trial: Trial) -> None:
-        rows = read_structure(law)
-        call = partial(trial.subject.sample, parameters, row=(rows.width,) if rows else ())
-        data = trial.budget.grow(call, Demand(draws) if isinstance(draws, int) else draws)
-        trial.judge(data, rows or law, suspects=suspects)
+        demand = Demand(draws) if isinstance(draws, int) else draws
+        data = trial.budget.grow(partial(draw.call, trial.subject), demand)
+        trial.judge(data, draw.law, suspects=suspects)
 
-    return Case(name, run, **details)
+    return Case(name, run, draw=draw, **details)
+
+
+def follows(
+    name: str, parameters: tuple[Any, ...], law: Any, draws: int | Demand, **details: Any
+) -> Case:
+    """The case that fn(*parameters, size) follows `law`."""
+    law = read_law(law)
+    row = law.shape if isinstance(law, RowLaw) else ()
+    draw = Draw(lambda subject, size: subject.sample(parameters, size, row), law)
+    return judged(name, draw, draws, **details)
+
+
+def row_by_row(
+    name: str, parameters: tuple[Any, ...], law: RowLaw, calls: Demand, **details: Any
+) -> Case:
+    """The case that fn(*parameters) gives one draw from `law`."""
+
+    def call(subject: Subject, size: int) -> NDArray[Any]:
+        return np.stack([subject.draw(parameters, law.shape) for _ in range(size)])
+
+    return judged(name, Draw(call, law), calls, **details)
 
 
 def small_calls(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:

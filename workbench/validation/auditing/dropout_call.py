@@ -2,18 +2,24 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.validation.auditing import gradients
+from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.endings import Skip, WrongAnswer
+from workbench.validation.auditing.gradients import TRACERS, untraced
+from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.subject import Subject, is_unchanged, received
+from workbench.validation.auditing.trial import Trial
 from workbench.validation.values.sample import Floats
 
 #: A kept value may be this many epsilons from x / (1 - rate), since the scale is rounded too.
 _EPSILONS = 4
+_OTHER_MASK = "a backward pass that does not use the forward pass's mask"
 
 
 class View(NamedTuple):
@@ -67,26 +73,28 @@ class DropoutCall:
         view: View = WHOLE,
         *,
         tracked: bool = False,
+        checkpointed: bool = False,
     ) -> None:
         inputs, self._subject, self._rate, self._x = subject.inputs, subject, rate, view.of(base)
         self._scale = 1 / (1 - rate) if inputs.upscale and rate < 1 else 1.0
-        tracked = tracked and inputs.library == "torch"
-        leaf = inputs.make(base)
-        whole = inputs.tracked(leaf) if tracked else leaf
-        x = view.of(whole)
-        text = f"fn(x{view.text}, {rate!r}), with x a {inputs.name} array of shape {base.shape}"
-        result = subject.call(text, lambda: subject.fn(x, rate))
-        self._backward: Callable[[Any], Any] | None = None
+
+        def forward(whole: Any) -> Any:
+            result = subject.fn(x := view.of(whole), rate)
+            return x if result is None and inputs.inplace else result
+
+        trace = TRACERS.get(inputs.library, untraced) if tracked else untraced
+        trace, leaf = gradients.checkpointed if checkpointed else trace, inputs.make(base)
+        text = subject.written(f"x{view.text}", repr(rate))
+        text += " under checkpoint" * checkpointed
+        text += f", with x a {inputs.name} array of shape {base.shape}"
+        whole, result, through = subject.call(text, lambda: trace(forward, leaf))
+        self._backward = through and (lambda grad: view.of(through(grad)))
         if isinstance(result, tuple) and len(result) == 2 and callable(result[1]):
             result, self._backward = result
-        if result is None and inputs.inplace:
-            result = x
         self.y = received(result, self._x.shape).astype(np.float64)
         if not inputs.inplace and not is_unchanged(whole, base):
             text = "It changed its input. If it is meant to work in place, pass inplace=True."
             raise WrongAnswer("changed-input", text)
-        if tracked and self._backward is None and (through := inputs.autograd(leaf, result)):
-            self._backward = lambda grad: view.of(through(grad))
 
     def _wrong(self, x: Floats, y: Floats, kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Where y is not x scaled and masked."""
@@ -125,7 +133,7 @@ class DropoutCall:
         result = self._subject.call(f"backward(grad) after {text}", lambda: backward(grad))
         return received(result, incoming.shape).astype(np.float64)
 
-    def check_gradient(self) -> None:
+    def check_gradient(self, other_mask: str = _OTHER_MASK) -> None:
         incoming = mixed_values(self.y.shape, 999)
         outgoing, kept = self.backward(incoming), self.kept()
         if not (wrong := self._wrong(incoming, outgoing, kept)).any():
@@ -133,9 +141,25 @@ class DropoutCall:
         if not np.isfinite(outgoing).all():
             cause = "a division by 0"
         elif ((outgoing != 0) != kept).any():
-            cause = "a backward pass that does not use the forward pass's mask"
+            cause = other_mask
         else:
             ratios = outgoing[kept] / incoming[kept]
             cause = _cause_of_scale(ratios, self._rate, self._scale, advise=False)
         text = f"The gradient is wrong in {wrong.sum():,} of {kept.size:,} places."
         raise WrongAnswer("wrong-gradient", text, cause)
+
+
+def gradient_cases(inputs: Inputs, shape: tuple[int, ...]) -> Iterator[Case]:
+    def plain(rate: float, trial: Trial) -> None:
+        DropoutCall(trial.subject, mixed_values(shape), rate, tracked=True).check_gradient()
+
+    def recomputed(trial: Trial) -> None:
+        cause = "a generator or a counter of its own, which checkpointing does not put back"
+        for _ in range(16):  # a small mask may come again by chance
+            call = DropoutCall(trial.subject, mixed_values(shape), 0.5, checkpointed=True)
+            call.check_gradient(cause)
+
+    yield Case("the gradient", functools.partial(plain, 0.25))
+    yield Case("the gradient at rate 1", functools.partial(plain, 1.0), "extreme")
+    if inputs.library == "torch":
+        yield Case("the gradient under activation checkpointing", recomputed)

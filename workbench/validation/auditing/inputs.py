@@ -1,7 +1,9 @@
 """Building inputs in the sampler's own array library and dtype."""
 
 import importlib
-from collections.abc import Callable
+import math
+import numbers
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,8 @@ from workbench.formats import FORMATS
 from workbench.validation.values.grids import FloatGrid, float_name
 from workbench.validation.values.sample import Floats
 
-LIBRARIES = ("numpy", "cupy", "torch")
+LIBRARIES = ("numpy", "cupy", "torch", "jax")
+_MOST_AXES = 6
 _UPSCALES = {"upscale_in_train": True, "downgrade_in_infer": False, "downscale_in_infer": False}
 
 
@@ -20,6 +23,22 @@ def _dtype_name(dtype: Any) -> str:
     if name is None:
         raise TypeError(f"dtype must be one of {', '.join(FORMATS)}, but is {dtype!r}")
     return name
+
+
+def _read_noise_shape(shape: Any) -> tuple[int | None, ...]:
+    is_valid = (
+        isinstance(shape, Sequence)
+        and 0 < len(shape) <= _MOST_AXES
+        and all(n is None or (isinstance(n, numbers.Integral) and int(n) > 0) for n in shape)
+    )
+    if not is_valid:
+        raise ValueError(
+            f"noise_shape must list up to {_MOST_AXES} axes: None where the mask varies, 1 where "
+            f"it is shared, or a fixed length; but it is {shape!r}"
+        )
+    if math.prod(n or 1 for n in shape) > 2**20:
+        raise ValueError(f"noise_shape {shape} is too large; write None where the mask varies")
+    return tuple(n and int(n) for n in shape)
 
 
 class Vector(NamedTuple):
@@ -34,7 +53,14 @@ class Inputs:
     """What the user has said of the sampler's inputs. `mode` and `inplace` are a dropout's."""
 
     def __init__(
-        self, library: str, dtype: Any, device: Any, mode: str, inplace: bool, closed: bool
+        self,
+        library: str,
+        dtype: Any,
+        device: Any,
+        mode: str,
+        inplace: bool,
+        closed: bool,
+        noise_shape: Any = None,
     ) -> None:
         if mode not in _UPSCALES:
             raise ValueError(f"mode must be one of {', '.join(_UPSCALES)}, but is {mode!r}")
@@ -44,12 +70,15 @@ class Inputs:
             raise ValueError(f"device is for arrays='torch', but arrays is {library!r}")
         self.library, self._device, self.closed = library, device, bool(closed)
         self.upscale, self.inplace = _UPSCALES[mode], bool(inplace)
+        self.noise_shape = None if noise_shape is None else _read_noise_shape(noise_shape)
         self.use(_dtype_name(dtype))
         try:
-            self._module = importlib.import_module(library)
-            self.make(np.ones(1))
+            self._module = importlib.import_module("jax.numpy" if library == "jax" else library)
+            made = self.make(np.ones(1))
         except Exception as error:  # each library has its own errors for a missing device
             raise ValueError(f"arrays={library!r} cannot be used here: {error}") from error
+        if library == "jax" and made.dtype != self.grid.dtype:
+            raise ValueError(f"JAX makes {self.name} only once jax_enable_x64 is set")
 
     def use(self, name: str) -> None:
         self.name, self.format = name, FORMATS[name]
@@ -83,12 +112,3 @@ class Inputs:
             dtype = getattr(self._module, self.name)
             return self._module.tensor(values, dtype=dtype, device=self._device)
         return self._module.asarray(values.astype(self.grid.dtype))
-
-    def tracked(self, array: Any) -> Any:
-        """A tensor that autograd follows, and that may still be changed in place."""
-        return array.requires_grad_().clone()
-
-    def autograd(self, leaf: Any, y: Any) -> Callable[[Any], Any] | None:
-        if not getattr(y, "requires_grad", False):
-            return None
-        return lambda grad: self._module.autograd.grad(y, leaf, grad.to(y.dtype))[0]

@@ -2,8 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,11 @@ import numpy as np
 from workbench.validation.auditing.cases import Case, Level, follows, small_calls
 from workbench.validation.auditing.endings import Skip
 from workbench.validation.auditing.inputs import Inputs
+from workbench.validation.auditing.pace import Demand
 from workbench.validation.auditing.trial import Trial
 from workbench.validation.laws.labels import LabelLaw
 from workbench.validation.laws.reading import read_law, read_laws
-from workbench.validation.laws.structured.base import Structure
+from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.values.grids import Recording
 
 _FIRST_DRAWS, _DRAWS = 2_000_000, 200_000
@@ -44,7 +45,7 @@ class Kind:
 
     `ordinary` and `extreme` list tuples of parameters. A pass needs every ordinary one; a sampler
     may refuse an extreme one. Floats are first rounded to the audit's dtype, and lists become
-    arrays of its library. `law` returns a law of numbers, as `check` takes it.
+    arrays of its library. `law` returns a law of numbers or rows, as `check` takes it.
 
     >>> import numpy as np, workbench as wb
     >>> from scipy import stats
@@ -58,6 +59,12 @@ class Kind:
     ordinary: Sequence[tuple[Any, ...]] = ()
     extreme: Sequence[tuple[Any, ...]] = ()
     _: KW_ONLY
+    #: What `fn` takes, as in "loc, scale, size", for the message when it does not.
+    arguments: str = ""
+    #: The laws, by their causes, that usual mistakes would give. Each takes the parameters too.
+    mistakes: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    #: What a draw's cost may grow with, from the parameters. A case that would not fit is skipped.
+    cost: Callable[..., float] | None = None
     #: More cases, for what a law and its parameters cannot say.
     cases: Callable[[Inputs], Iterable[Case]] | None = None
     #: Parameters for a first call. If its values are narrower than the dtype, so are the inputs.
@@ -72,6 +79,13 @@ class Kind:
             if not isinstance(each, tuple):
                 raise TypeError(f"parameters must be tuples, such as ({each!r},), and not {each!r}")
 
+    @property
+    def call(self) -> str:
+        """The arguments of `fn`, if they are known."""
+        if self.arguments or not self.ordinary:
+            return self.arguments
+        return ", ".join([*(f"parameter {i + 1}" for i in range(len(self.ordinary[0]))), "size"])
+
     def _read(self, given: tuple[Any, ...], inputs: Inputs) -> tuple[tuple[Any, ...], Any]:
         """The parameters and their law. A bad law is the caller's fault, and not the sampler's."""
         assert self.law is not None
@@ -79,7 +93,7 @@ class Kind:
         law = read_law(self.law(*(for_law for _, for_law in pairs)))
         if isinstance(law, LabelLaw):
             raise TypeError("an audit judges numbers, so law cannot have labels; use class indices")
-        if not isinstance(law, Structure):
+        if not isinstance(law, RowLaw):
             read_laws(law, Recording(np.dtype(np.int64)))
         return tuple(for_sampler for for_sampler, _ in pairs), law
 
@@ -93,7 +107,12 @@ class Kind:
             except Skip as reason:
                 yield Case(name, partial(_skip, reason), level)
                 continue
-            yield follows(name, parameters, law, _DRAWS if index else _FIRST_DRAWS, level=level)
-            if not index and not isinstance(law, Structure):
+            draws = _DRAWS if index else _FIRST_DRAWS
+            if isinstance(law, RowLaw):
+                draws = max(min(draws, law.default_draws) // 10, 4)
+            demand = Demand(draws, scale=self.cost(*given) if self.cost else 1)
+            suspects = {cause: wrong(*given) for cause, wrong in self.mistakes.items()}
+            yield follows(name, parameters, law, demand, level=level, suspects=suspects)
+            if not index and not isinstance(law, RowLaw):
                 yield from small_calls(parameters, law)
         yield from self.cases(inputs) if self.cases else ()

@@ -92,7 +92,8 @@ class Outcomes:
 
         try:
             trial.budget.start_case(time_share, core=case.level == "core")
-            case.run(trial)
+            with trial.subject.stream(case.name):
+                case.run(trial)
         except Departure as found:
             if found.cause:
                 return self._failed(

@@ -11,6 +11,8 @@ from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.kinds import KINDS
 from workbench.validation.battery.alpha import read_alpha
+from workbench.validation.forcing import read_library
+from workbench.validation.values.arguments import read_seed, require_call
 
 _MOST_SIZE = 2**27
 
@@ -35,6 +37,9 @@ class Options:
     mode: str = "upscale_in_train"
     inplace: bool = False
     closed: bool = False
+    noise_shape: Sequence[int | None] | None = None
+    rng_library: str | None = None
+    seed: int | None = None
     alpha: float = 1e-6
     seconds: float | None = 10.0
     case: str | None = None
@@ -58,6 +63,14 @@ class Request:
                 raise ValueError(f"sizes must list whole numbers from 1 to {_MOST_SIZE:,}")
         self.kind = kind if isinstance(kind, Kind) else KINDS[kind]
         self.fn, self.options, self.alpha = fn, options, read_alpha(options.alpha)
+        self.library = read_library(options.rng_library)
+        if options.seed is not None and not self.library:
+            raise TypeError("seed needs rng_library=, whose generator fn then gets as fn(rng, ...)")
+        self.seed = read_seed(options.seed, needed=bool(self.library))
+        if options.noise_shape is not None and self.kind.name != "dropout":
+            raise TypeError(f"noise_shape is for a dropout, but kind is {self.kind.name!r}")
+        if arguments := self.kind.call:
+            require_call(fn, "fn", arguments, rng=bool(self.library))
         self.seconds = seconds and float(seconds)
         self.inputs = Inputs(
             options.arrays,
@@ -66,6 +79,7 @@ class Request:
             options.mode,
             options.inplace,
             options.closed,
+            options.noise_shape,
         )
         self._dtype = self.inputs.name  # before a probe narrows it
 
@@ -73,6 +87,8 @@ class Request:
         given = vars(self.options) | {
             "dtype": self._dtype,
             "case": case,
+            "seed": self.seed,
+            "noise_shape": self.inputs.noise_shape,
             "seconds": Options.seconds,
         }
         given |= {"sizes": None, "device": self.options.device and str(self.options.device)}

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from workbench.formats import FORMATS
 from workbench.validation.auditing.budget import Budget, Replay
 from workbench.validation.auditing.cases import Case
-from workbench.validation.auditing.endings import Hung, Raised, Skip
+from workbench.validation.auditing.endings import Hung, Raised, Skip, WrongAnswer
 from workbench.validation.auditing.outcomes import Outcomes, repeatable
+from workbench.validation.auditing.replay import with_replay
 from workbench.validation.auditing.request import Request
-from workbench.validation.auditing.subject import Subject
+from workbench.validation.auditing.subject import Subject, patience
 from workbench.validation.auditing.trial import Trial
 from workbench.validation.battery.alpha import combined
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.report import Report
-from workbench.validation.values.sources import to_numpy
 from workbench.validation.values.wording import function_name
 
 
@@ -49,8 +49,8 @@ def stopped_report(
 
 def _narrow_inputs(subject: Subject, probe: tuple[float, ...]) -> None:
     """Parameters must be exact in the results' dtype too. The first case reports any error."""
-    with contextlib.suppress(Raised, Skip, TypeError, ValueError):
-        given = to_numpy("", subject.call(f"fn{(*probe, 1)}", lambda: subject.fn(*probe, 1))).dtype
+    with contextlib.suppress(Raised, Skip, WrongAnswer), subject.stream("probe"):
+        given = subject.sample(probe, 1).dtype
         if given.name in FORMATS and given.itemsize < subject.inputs.grid.dtype.itemsize:
             subject.inputs.use(given.name)
 
@@ -94,6 +94,7 @@ def _report(request: Request, done: list[_Done], planned: int) -> Report:
         notes=notes,
         skipped=[row for row in rows if row.status == "skipped"],
         function=function_name(request.fn),
+        seed=request.seed,
     )
 
 
@@ -107,7 +108,8 @@ def _chosen(plan: list[Case], name: str | None) -> list[Case]:
 
 def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Report:
     kind, sizes = request.kind, request.options.sizes
-    with Subject(request.fn, request.inputs, request.seconds, on_call) as subject:
+    seeding = request.library, request.seed
+    with Subject(request.fn, request.inputs, request.seconds, on_call, *seeding) as subject:
         try:
             if kind.probe:
                 _narrow_inputs(subject, kind.probe)
@@ -115,9 +117,13 @@ def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Re
             name, text = function_name(request.fn), "The first call did not return."
             return stopped_report(kind.name, name, request.alpha, subject.last_call, "hang", text)
         plan = list(kind.plan(request.inputs))
+        plan = with_replay(plan) if request.library else plan
         cases, outcomes, done = _chosen(plan, request.options.case), Outcomes(request), []
         budget = Replay(sizes, subject) if sizes else Budget(request.seconds, subject)
         for index, case in enumerate(cases):
+            subject.patience = patience(request.seconds)
+            if case.level == "extreme":  # a hang is no fault there, and must not double the wait
+                subject.patience = round(min(subject.patience, max(budget.seconds_left, 3)))
             trial, start = Trial(subject, budget, request.alpha / len(plan)), subject.elapsed()
             row = outcomes.run(case, trial, case.weight / sum(c.weight for c in cases[index:]))
             done.append(_Done(case, trial, row, subject.elapsed() - start, budget.shortfall))

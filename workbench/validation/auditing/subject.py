@@ -1,10 +1,12 @@
 """Calling someone else's function: its results, its clock, its exceptions and its hangs."""
 
+import contextlib
 import math
 import threading
 import time
 import warnings
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from workbench.interrupts import raise_in_thread
 from workbench.validation.auditing.endings import Hung, Raised, Skip, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs, Vector
+from workbench.validation.forcing import Library
 from workbench.validation.values.sources import is_numeric, to_numpy
 
 WARM_UP_SECONDS = 120.0
@@ -27,9 +30,16 @@ class Subject:
     """Use it in a `with`, which watches for hangs. Only Python code can be interrupted so."""
 
     def __init__(
-        self, fn: Any, inputs: Inputs, seconds: float | None, on_call: Callable[[str], None]
+        self,
+        fn: Any,
+        inputs: Inputs,
+        seconds: float | None,
+        on_call: Callable[[str], None],
+        library: Library | None = None,
+        seed: int | None = None,
     ) -> None:
-        self.fn, self.inputs = fn, inputs
+        self._fn, self.inputs, self.library, self._seed = fn, inputs, library, seed
+        self._next_rng: Callable[[], Any] | None = None
         self.patience, self._on_call = patience(seconds), on_call
         self.last_call = ""
         self._start: float | None = None
@@ -51,6 +61,32 @@ class Subject:
                     self._interrupt_at = None
                     raise_in_thread(self._thread, Hung)
 
+    def seed_of(self, name: str) -> int:
+        """A case's stream does not depend on how much other cases had time to draw."""
+        entropy = [zlib.crc32(name.encode()), self._seed or 0]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0]) // 2
+
+    @contextlib.contextmanager
+    def using(self, generators: contextlib.AbstractContextManager[Any]) -> Iterator[None]:
+        outer = self._next_rng
+        try:
+            with generators as self._next_rng:
+                yield
+        finally:
+            self._next_rng = outer
+
+    def stream(self, name: str) -> contextlib.AbstractContextManager[None]:
+        """Within it, the calls draw from a generator that starts from the seed and this name."""
+        if self.library is None:
+            return contextlib.nullcontext()
+        return self.using(self.library.seeded(self.seed_of(name)))
+
+    def fn(self, *arguments: Any) -> Any:
+        return self._fn(self._next_rng(), *arguments) if self._next_rng else self._fn(*arguments)
+
+    def written(self, *arguments: str) -> str:
+        return f"fn({'rng, ' * bool(self.library)}{', '.join(arguments)})"
+
     def elapsed(self) -> float:
         """Seconds since the first call, the warm-up, ended."""
         return 0.0 if self._start is None else max(time.monotonic() - self._start, 1e-9)
@@ -65,7 +101,9 @@ class Subject:
                 warnings.simplefilter("ignore")  # extreme inputs are meant to strain it
                 result = function()
                 # JAX returns before it has computed, and would hang or raise outside this watch.
-                return getattr(result, "block_until_ready", lambda: result)()
+                for part in result if isinstance(result, tuple) else [result]:
+                    getattr(part, "block_until_ready", bool)()
+                return result
         except NotImplementedError as error:
             raise Skip("not-implemented", f"Not implemented. {error}".strip()) from None
         except MemoryError:
@@ -77,19 +115,21 @@ class Subject:
                 self._interrupt_at = None
             self._start = self._start or time.monotonic()
 
+    def draw(self, parameters: tuple[Any, ...], shape: tuple[int, ...]) -> NDArray[Any]:
+        """One call fn(*parameters), whose result must have this shape."""
+        arguments = [self.inputs.argument(each) for each in parameters]
+        texts = [each.text if isinstance(each, Vector) else repr(each) for each in parameters]
+        result = self.call(self.written(*texts), lambda: self.fn(*arguments))
+        for given, argument in zip(parameters, arguments, strict=True):
+            if isinstance(given, Vector) and not is_unchanged(argument, given.values):
+                raise WrongAnswer("changed-input", "It changed the array that it was given.")
+        return received(result, shape)
+
     def sample(
         self, parameters: tuple[Any, ...], size: int, row: tuple[int, ...] = ()
     ) -> NDArray[Any]:
         """One call fn(*parameters, size), whose draws each have the shape `row`."""
-        arguments = [self.inputs.argument(each) for each in parameters]
-        texts = [each.text if isinstance(each, Vector) else repr(each) for each in parameters]
-        result = self.call(
-            f"fn({', '.join([*texts, str(size)])})", lambda: self.fn(*arguments, size)
-        )
-        for given, argument in zip(parameters, arguments, strict=True):
-            if isinstance(given, Vector) and not is_unchanged(argument, given.values):
-                raise WrongAnswer("changed-input", "It changed the array that it was given.")
-        return received(result, (size, *row))
+        return self.draw((*parameters, size), (size, *row))
 
 
 def is_unchanged(array: Any, values: NDArray[Any]) -> bool:

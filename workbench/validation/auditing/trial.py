@@ -11,7 +11,8 @@ from workbench.validation.auditing.endings import Departure
 from workbench.validation.auditing.subject import Subject
 from workbench.validation.battery.alpha import combined
 from workbench.validation.judging.pipeline import judge_array
-from workbench.validation.laws.reading import is_continuous, is_uniform, read_law
+from workbench.validation.laws.families import is_continuous
+from workbench.validation.laws.reading import is_uniform, read_law
 from workbench.validation.reports.report import Report
 from workbench.validation.values.grids import Recording
 
@@ -28,10 +29,10 @@ class Trial:
     reports: list[Report] = field(default_factory=list)
 
     def _check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
-        inputs = self.subject.inputs
+        inputs, law = self.subject.inputs, read_law(law)
         rounding = inputs.rounding_of(data) if is_continuous(law) else None
         recording = Recording.read(rounding, inputs.closed and is_uniform(law))
-        return judge_array(data, read_law(law), alpha, recording=recording, ordered=ordered)
+        return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 
     def judge(
         self,

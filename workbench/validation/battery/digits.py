@@ -35,7 +35,7 @@ class _Pattern(NamedTuple):
     name: str
 
 
-_PATTERNS = [
+PATTERNS = [
     _Pattern(2.0 ** (b + 1), 2.0**b, 2.0 ** (b + 1), f"have bit {b} set" if b else "are odd")
     for b in range(64)
 ] + [
@@ -45,7 +45,7 @@ _PATTERNS = [
 ]
 
 
-def _matches(x: NDArray[Any], weights: NDArray[Any] | None) -> Floats:
+def matches(x: NDArray[Any], weights: NDArray[Any] | None) -> Floats:
     """The weight of the 64-bit integers that fit each pattern, and last of them all."""
     bits, remainders = (
         np.zeros((8, 8)),
@@ -72,17 +72,17 @@ def _tally(seen: Screened) -> Any:
     if not isinstance(law := seen.law, DiscreteLaw) or not _applies(law):
         return 0
     if (exact := law.whole_numbers(seen.values.raw)) is not None:
-        return _matches(exact.ravel(), seen.values.counts)
-    return _matches(_as_integers(seen.possible.values), seen.possible.counts)
+        return matches(exact.ravel(), seen.values.counts)
+    return matches(_as_integers(seen.possible.values), seen.possible.counts)
 
 
 def _chances(stretches: Stretches) -> tuple[Floats, Floats]:
     """The least and the most that each pattern's probability can be."""
     single = stretches.size * stretches.step == 1
-    *exact, covered = _matches(_as_integers(stretches.start[single]), stretches.each[single])
+    *exact, covered = matches(_as_integers(stretches.start[single]), stretches.each[single])
     start, size, step, each = (column[~single] for column in stretches)
     density, width = each / step, size * step
-    period, low, high = np.array([pattern[:3] for pattern in _PATTERNS]).T[..., None]
+    period, low, high = np.array([pattern[:3] for pattern in PATTERNS]).T[..., None]
 
     def lead(x: Floats) -> Floats:
         """How many more numbers below x fit than their even share."""
@@ -111,7 +111,7 @@ def digits(evidence: Evidence) -> Result:
     worst = np.lexsort((-np.round(z / z.max(initial=1e-9), 1), pvalues))[0]
     text = (
         f"The values' digits are off: {counts[worst]:,.0f} of {n:,} "
-        f"{_PATTERNS[telling[worst]].name}, where about {amount(n * chances[worst])} should."
+        f"{PATTERNS[telling[worst]].name}, where about {amount(n * chances[worst])} should."
     )
     alarm = Alarm(
         "digits-off", text, telling=OWN_FAULT if evidence.marginal.bulk_fits else SIDE_EFFECT

@@ -76,7 +76,7 @@ def so_close_pvalue(pearson: float, n: int, probs: Floats) -> float:
     return math.exp(min(tables + likeliest + math.log(2 * math.pi * n) / 2 + 1 / (12 * n), 0))
 
 
-def _hypergeometric(count: int, marked: int, others: int, drawn: int) -> tuple[float, float, float]:
+def hypergeometric(count: int, marked: int, others: int, drawn: int) -> tuple[float, float, float]:
     """P(X < count), P(X = count) and P(X > count). SciPy's take milliseconds at these sizes."""
     mean = drawn * marked / max(marked + others, 1)
     reach = _REACH * math.sqrt(min(mean, drawn - mean, marked - mean)) + 200
@@ -96,7 +96,7 @@ def independence_pvalue(table: Counts) -> float:
     """Whether a table's rows and columns are independent, given their totals."""
     rows, columns = table.shape
     outcomes = [
-        _hypergeometric(
+        hypergeometric(
             int(table[i, j]),
             int(table[i:, j].sum()),
             int(table[i:, j + 1 :].sum()),

@@ -136,6 +136,9 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     from workbench.plots import evidence
 
     evidence.cdf_gap(details["law_cdf"], details["gap"], details["n"], ax)
+    if details.get("samples") == 2:
+        ax.set(xlabel="both samples' CDF", ylabel="a's CDF − b's CDF")
+        return f"The two CDFs {'agree' if code == CONSISTENT else 'differ'}"
     return f"The data's CDF {'follows' if code == CONSISTENT else 'leaves'} the law's"
 
 

@@ -111,6 +111,9 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     from workbench.plots import evidence
 
     evidence.tail_counts(details["tails"], ax)
+    if details.get("samples") == 2:
+        ax.set(xlabel="a's even share beyond a threshold (further out →)", ylabel="a's values")
+        return f"The two samples' tails {'agree' if code == CONSISTENT else 'differ'}"
     are_classes = details.get("of") == "classes"
     if code == CONSISTENT:
         return f"The {'classes at the ends' if are_classes else 'tails'} hold what they should"

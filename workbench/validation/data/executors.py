@@ -6,8 +6,11 @@ import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from workbench.validation.data.source import Source
+from workbench.validation.forcing import Library
 
 T = TypeVar("T")
 _Worker = tuple[str, int, int]
@@ -16,7 +19,19 @@ _TASKS_PER_WORKER = 3
 _MOST_TASKS = 4096
 
 
-def read_executor(executor: Any, draw: Callable[..., Any]) -> Executor:
+def read_executor(executor: Any, source: Source) -> Executor | None:
+    if executor is None:
+        return None
+    if source.seed is None:
+        raise ValueError(
+            "executor needs seed=, or workers with copies of one generator would repeat each "
+            f"other; {source.name} is then called as {source.name}(size, seed)"
+        )
+    if source.library == Library("torch") and isinstance(executor, ThreadPoolExecutor):
+        raise ValueError(
+            "threads would share PyTorch's default generator; with rng_library='torch', pass a "
+            "ProcessPoolExecutor or no executor"
+        )
     if hasattr(executor, "get_executor"):  # a Dask client
         executor = executor.get_executor(pure=False)
     if not callable(getattr(executor, "submit", None)) or isinstance(executor, type):
@@ -25,11 +40,11 @@ def read_executor(executor: Any, draw: Callable[..., Any]) -> Executor:
         )
     if isinstance(executor, ProcessPoolExecutor):
         try:
-            pickle.dumps(draw)
+            pickle.dumps(source.draw)
         except (AttributeError, TypeError, pickle.PicklingError) as error:
             raise TypeError(
-                f"source cannot be sent to another process: {error}. Define it with def at the "
-                "top of a module, or use Dask, which can send lambdas"
+                f"{source.name} cannot be sent to another process: {error}. Define it with def at "
+                "the top of a module, or use Dask, which can send lambdas"
             ) from None
     return executor  # type: ignore[no-any-return]
 

@@ -105,7 +105,7 @@ class Pooled(NamedTuple):
         return np.asarray((self.observed - expected) ** 2 / expected)
 
 
-def _pooled(expected_so_far: Floats, n: int) -> list[int]:
+def pooled_edges(expected_so_far: Floats, n: int) -> list[int]:
     """Which edges to keep so that every cell expects enough. Sparse cells join the next."""
     enough = LEAST_EXPECTED - 1e-6  # so that rounding does not pool a cell that expects just 5
     kept, closed = [], 0.0
@@ -143,7 +143,7 @@ class Marginal:
     @cached_property
     def pooled(self) -> Pooled:
         n, cumulative = self.sample.n, self.cells.law.at_most(self.cells.edges)
-        kept = _pooled(n * cumulative, n)
+        kept = pooled_edges(n * cumulative, n)
         edges = self.cells.edges[kept]
         observed = np.diff(self.sample.count_at_most(edges), prepend=0, append=n)
         return Pooled(edges, observed, np.diff(cumulative[kept], prepend=0, append=1))

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
@@ -14,17 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.data.executors import results_in_order
+from workbench.validation.data.source import Source
 
-_LARGEST_CHUNK = 2**20
-_LEAST_CHUNKS = 16  # so that a sampler which starts afresh at each call is seen to
 _LEAST_TASKS, _MOST_CHUNKS_PER_TASK = 256, 8
 _QUIET_SECONDS = 2
-
-
-def chunk_seed(seed: int, chunk: int) -> int:
-    """Distinct for each chunk, and small enough for every library's seeding function."""
-    start = int(np.random.SeedSequence(seed).generate_state(1)[0])
-    return (start + chunk * 0x9E3779B1) % 2**31
 
 
 @contextlib.contextmanager
@@ -45,59 +37,6 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
                 stack.enter_context(bar)
 
         yield show
-
-
-@dataclass(frozen=True)
-class Source:
-    """`n` draws from a function, in chunks. A draw is a number, or a row of `width` numbers."""
-
-    draw: Callable[..., Any]
-    n: int
-    seed: int | None
-    read: Callable[[Any], NDArray[Any]]
-    width: int | None
-
-    @property
-    def size(self) -> int:
-        return min(max(_LARGEST_CHUNK // (self.width or 1), 1), -(-self.n // _LEAST_CHUNKS))
-
-    @property
-    def count(self) -> int:
-        return -(-self.n // self.size)
-
-    def _call(self, wanted: int, *seed: int) -> NDArray[Any]:
-        drawn = self.read(self.draw(wanted, *seed))
-        if not drawn.ndim and wanted > 1:
-            raise ValueError(
-                f"source returned one number when asked for {wanted:,}; "
-                "its first argument must be the size, as in lambda size: rng.normal(size=size)"
-            )
-        if not drawn.size and wanted == self.size:  # of a last few, rejection may leave none
-            raise ValueError(f"source returned no values when asked for {wanted:,}")
-        if self.width is None:
-            return drawn.ravel()
-        return np.atleast_2d(drawn) if drawn.size else drawn.reshape(0, self.width)
-
-    def in_turn(self) -> Iterator[NDArray[Any]]:
-        """Every value that a source without a seed returns, until there are n."""
-        seen, comes_short = 0, False
-        while seen < self.n:
-            wanted = self.size if comes_short else min(self.size, self.n - seen)
-            chunk = self._call(wanted)[: self.n - seen]
-            seen, comes_short = seen + len(chunk), comes_short or len(chunk) < wanted
-            yield chunk
-
-    def chunk(self, number: int) -> NDArray[Any]:
-        """A chunk of a seeded source, which depends on no other. Short returns are topped up."""
-        assert self.seed is not None
-        missing = min(self.size, self.n - number * self.size)
-        parts: list[NDArray[Any]] = []
-        while missing:
-            seed = chunk_seed(self.seed, number + len(parts) * self.count)
-            part = self._call(self.size if parts else missing, seed)[:missing]
-            missing -= len(part)
-            parts.append(part.copy() if missing else part)  # the source may reuse its buffer
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 class Summariser(Protocol):
@@ -150,8 +89,11 @@ def summarise(source: Source, summariser: S, executor: Executor | None) -> tuple
         return summariser, total
 
 
-class AllValues:
-    """For a test that needs the values themselves."""
-
+class _AllValues:
     def summarise(self, chunk: NDArray[Any], start: int) -> list[NDArray[Any]]:
         return [chunk.copy()]
+
+
+def all_values(source: Source, executor: Executor | None) -> NDArray[Any]:
+    """For tests that need the values themselves."""
+    return np.concatenate(summarise(source, _AllValues(), executor)[1])

@@ -29,12 +29,22 @@ class Setting:
     unfrozen: bool
     resolution: Resolution | None
     grouping: Grouping | None
+    tests: list[str]
 
 
 def _place(test: Test, result: Result, finding: Finding) -> tuple[float, ...]:
     """Failures come first, and first among them the one that says most about the cause."""
     telling = test.telling if result.alarm.telling is None else result.alarm.telling
     return (0, -telling, result.pvalue) if finding.status == "fail" else (1,)
+
+
+def finding_of(name: str, aspect: str, result: Result, pvalue: float, threshold: float) -> Finding:
+    status = status_of(pvalue, threshold)
+    code, message, cause, _ = Alarm(CONSISTENT, result.calm) if status == "pass" else result.alarm
+    cause = cause if status == "fail" else ""
+    message += f" This is typical of {cause}." if cause else ""
+    numbers = (result.statistic, pvalue, result.textbook_pvalue, result.details)
+    return Finding(name, status, message, *numbers, aspect, code, cause, threshold=threshold)
 
 
 @dataclass
@@ -49,8 +59,8 @@ class Judge:
         given = self.setting
         grids = given.resolution.grids if given.resolution else ()
         shared = Evidence(marginal, given.alpha * given.share, given.fitted, grids, given.grouping)
-        for name, test in TESTS.items():
-            evidence = replace(shared, counted=self.counted.get(name))
+        for name in given.tests:
+            test, evidence = TESTS[name], replace(shared, counted=self.counted.get(name))
             if test.aspect == "independence" and given.grouping is None:
                 continue
             if not test.applies(evidence):
@@ -66,18 +76,12 @@ class Judge:
     def _finding(self, test: Test, result: Result, share: float) -> Finding:
         given = self.setting
         pvalue, threshold = combined([result.pvalue], given.share), given.alpha * share
-        status = status_of(pvalue, threshold)
-        code, message, cause, _ = (
-            Alarm(CONSISTENT, result.calm) if status == "pass" else result.alarm
-        )
-        cause = cause if status == "fail" else ""
-        message += f" This is typical of {cause}." if cause else ""
-        if given.resolution and status != "pass" and test.aspect == "distribution" and test.weight:
-            message += " Rounding may be the cause: see the resolution row."
-        numbers = (result.statistic, pvalue, result.textbook_pvalue, result.details)
-        return Finding(
-            test.name, status, message, *numbers, test.aspect, code, cause, threshold=threshold
-        )
+        row = finding_of(test.name, test.aspect, result, pvalue, threshold)
+        is_off = row.status != "pass" and test.aspect == "distribution" and test.weight
+        if given.resolution and is_off:
+            hint = "Rounding may be the cause: see the resolution row."
+            return replace(row, message=f"{row.message} {hint}")
+        return row
 
     def report(self, marginal: Marginal) -> Report:
         given, results = self.setting, list(self._results(marginal))

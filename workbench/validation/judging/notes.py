@@ -43,14 +43,18 @@ def _reach(marginal: Marginal, alpha: float, blur: float) -> Finding:
     return note("reach", f"{text} Smaller faults may remain.", details=reach._asdict(), reach=reach)
 
 
+def if_suspicious(findings: list[Finding]) -> list[Finding]:
+    text = "A p-value this small is unusual, but not below alpha. Draw more values if you can."
+    is_so = any(finding.status == "suspicious" for finding in findings)
+    return [note("suspicious", f"{text} {_USUAL_ALPHA}")] if is_so else []
+
+
 def on_the_evidence(
     findings: list[Finding], marginal: Marginal, alpha: float, recording: Recording
 ) -> list[Finding]:
-    n, law, statuses = marginal.sample.n, marginal.cells.law, {f.status for f in findings}
-    if "fail" in statuses:
+    if any(finding.status == "fail" for finding in findings):
         return []
-    text = "A p-value this small is unusual, but not below alpha. Draw more values if you can."
-    notes = [note("suspicious", f"{text} {_USUAL_ALPHA}")] if "suspicious" in statuses else []
+    n, law, notes = marginal.sample.n, marginal.cells.law, if_suspicious(findings)
     if n < (least := power.least_values(alpha)):
         text = f"{n:,} values are too few to judge; at this alpha it takes {least}."
         return [*notes, note("too-few", f"{text} {_USUAL_ALPHA}")]

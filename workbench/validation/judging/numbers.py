@@ -40,6 +40,8 @@ class Terms:
     alpha: float
     #: This check's part of alpha, where it is one of several. Its p-values allow for the others.
     share: float = 1
+    #: The names of tests to leave out.
+    without: frozenset[str] = frozenset()
 
 
 class NumberCheck:
@@ -64,19 +66,22 @@ class NumberCheck:
             points = first.values if terms.whole else self._cells[0].points
             cdf = first.ranks[1:] / max(first.n, 1) if terms.whole else law.at_most(points)
             grouping = Grouping(law, points, cdf, first, terms.n)
-        found = resolution(values.read, law, recording)
+        found = None if "atoms" in terms.without else resolution(values.read, law, recording)
+        tests = [name for name in TESTS if name not in terms.without]
+        unfrozen = is_unfrozen(self._law)
         self._setting = Setting(
-            terms.alpha, terms.share, recording, fitted, is_unfrozen(self._law), found, grouping
+            terms.alpha, terms.share, recording, fitted, unfrozen, found, grouping, tests
         )
         return values
 
     def _counted(self, seen: Screened, start: int) -> Sums:
-        counted = {name: test.tally(seen) for name, test in TESTS.items()}
+        tests = [TESTS[name] for name in self._setting.tests]
+        counted = {test.name: test.tally(seen) for test in tests}
         if grouping := self._setting.grouping:
             read = seen.values.read
             finite = read if seen.values.sample.n == read.size else read[np.isfinite(read)]
             run = Chunk(finite, start, grouping, self._terms.alpha * self._terms.share)
-            of_order = (test for test in TESTS.values() if test.aspect == "independence")
+            of_order = (test for test in tests if test.aspect == "independence")
             counted |= {test.name: test.count(run) for test in of_order}
         return Sums(counted)
 

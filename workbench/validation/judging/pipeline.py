@@ -1,16 +1,18 @@
 """The two ways in: an array, or a function that is called until enough is seen."""
 
+import math
 from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.data.streaming import AllValues, Source, summarise
+from workbench.validation.data.source import Source
+from workbench.validation.data.streaming import all_values, summarise
 from workbench.validation.judging.numbers import NumberCheck, Terms
 from workbench.validation.judging.rows import RowCheck
 from workbench.validation.laws.reading import is_normal_family
-from workbench.validation.laws.structured.base import Structure
+from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.reports.report import Report
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sources import MAX_VALUES, read_counts
@@ -33,18 +35,20 @@ def judge_array(
             "pass a function that returns them in parts"
         )
     ordered = ordered and counts is None
-    if not isinstance(law, Structure):
+    if not isinstance(law, RowLaw):
         weights = None if counts is None else read_counts(counts, array.shape)
         n = array.size if weights is None else int(weights.sum())
         numbers = NumberCheck(law, Terms(n, True, recording, ordered, alpha))
         return numbers.report(numbers.summarise(array, 0, weights))
     if counts is not None:
-        repeats = read_counts(counts, array.shape[:-1])
-        if repeats.sum() * array.shape[-1] > MAX_VALUES:
+        repeats = read_counts(counts, array.shape[: array.ndim - len(law.shape)])
+        rows = array.reshape(repeats.size, *array.shape[array.ndim - len(law.shape) :])
+        if repeats.sum() * math.prod(rows.shape[1:]) > MAX_VALUES:
             raise ValueError(f"counts stand for more than {MAX_VALUES:,} values, in rows")
-        array = np.repeat(array.reshape(-1, array.shape[-1]), repeats, axis=0)
-    rows = RowCheck(law, Terms(array.size // law.width, False, recording, ordered, alpha))
-    return rows.report(rows.summarise(array, 0))
+        array = np.repeat(rows, repeats, axis=0)
+    law.arranged(array)  # so that an error names the shape that was given
+    check = RowCheck(law, Terms(1, False, recording, ordered, alpha))
+    return check.report(check.summarise(array[None], 0))
 
 
 def judge_stream(
@@ -60,10 +64,10 @@ def judge_stream(
             raise ValueError(
                 f"fitting 'normal' holds all values at once, so n may be {MAX_VALUES:,} at most"
             )
-        _, chunks = summarise(source, AllValues(), executor)
-        return judge_array(np.concatenate(chunks), law, alpha, recording=recording, ordered=ordered)
+        values = all_values(source, executor)
+        return judge_array(values, law, alpha, recording=recording, ordered=ordered)
     terms = Terms(source.n, False, recording, ordered, alpha)
-    check = RowCheck(law, terms) if isinstance(law, Structure) else NumberCheck(law, terms)
+    check = RowCheck(law, terms) if isinstance(law, RowLaw) else NumberCheck(law, terms)
     check, total = summarise(source, check, executor)
     with np.errstate(all="ignore"):
         return check.report(total)

@@ -8,10 +8,16 @@ import numpy as np
 from scipy import stats
 
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.cdfs import cdfs_of
+from workbench.validation.laws.cdfs import Checked, cdfs_of
 from workbench.validation.laws.continuous import ContinuousLaw
 from workbench.validation.laws.lattice import lattice_laws
-from workbench.validation.laws.pmfs import even_staircase, most_parameter, staircase_of
+from workbench.validation.laws.objects import ScipyObject
+from workbench.validation.laws.pmfs import (
+    even_staircase,
+    most_parameter,
+    own_staircase,
+    staircase_of,
+)
 from workbench.validation.laws.uniform import uniform_laws
 from workbench.validation.values.grids import FloatGrid, Recording
 from workbench.validation.values.wording import listing, number
@@ -24,17 +30,31 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
-def parameters_of(frozen: Any) -> dict[str, Any]:
+def given_parameters(frozen: Any) -> dict[str, Any]:
     """By name, in the order of the family's arguments."""
     names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    given, parameters = dict(zip(names, frozen.args, strict=False)) | frozen.kwds, {}
-    for name in filter(given.__contains__, names):
-        is_vector = (frozen.dist.name, name) == ("poisson_binom", "p")
-        if np.ndim(given[name]) != is_vector:
+    given = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+    return {name: given[name] for name in names if name in given}
+
+
+def is_vector(family: Any, parameter: str) -> bool:
+    return (family.name, parameter) == ("poisson_binom", "p")
+
+
+def is_continuous(law: Any) -> bool:
+    if isinstance(law, ScipyObject):
+        return not law.is_discrete
+    return isinstance(getattr(law, "dist", None), stats.rv_continuous)
+
+
+def parameters_of(frozen: Any) -> dict[str, Any]:
+    parameters = {}
+    for name, value in given_parameters(frozen).items():
+        if np.ndim(value) != is_vector(frozen.dist, name):
             raise ValueError(
-                f"law must be one distribution, but its {name} has shape {np.shape(given[name])}"
+                f"law must be one distribution, but its {name} has shape {np.shape(value)}"
             )
-        parameters[name] = tuple(map(float, given[name])) if is_vector else _plain(given[name])
+        parameters[name] = tuple(map(float, value)) if np.ndim(value) else _plain(value)
     return parameters
 
 
@@ -82,4 +102,22 @@ def laws_of_frozen(frozen: Any, recording: Recording) -> list[Law]:
     if family.name == "uniform" and isinstance(grid, FloatGrid):
         return uniform_laws(float(loc), float(scale), name, grid, recording.closed)
     cdfs = cdfs_of(family, parameters, loc, name)
-    return [ContinuousLaw(cdf, float(loc), name, grid, scale=scale) for cdf in cdfs]
+    laws = [ContinuousLaw(cdf, float(loc), name, grid, scale=scale) for cdf in cdfs]
+    if family.name == "truncnorm":  # inverting the CDF uses only a part of the uniform's range
+        used = stats.norm.cdf(parameters["b"]) - stats.norm.cdf(parameters["a"])
+        laws[0].grain /= max(used, 2.0**-8)
+    return list(laws)
+
+
+def laws_of_object(law: ScipyObject, recording: Recording) -> list[Law]:
+    if np.isnan(law.support()).any():
+        raise ValueError(f"law has parameters outside their range: {law.name}")
+    if not law.is_discrete:
+        cdf = Checked(law, law.name)
+        scale = float(np.ptp(cdf.ppf(np.array([0.01, 0.99]))))
+        return [ContinuousLaw(cdf, 0.0, law.name, recording.grid, scale=scale)]
+    try:
+        steps = own_staircase(law)
+    except (ArithmeticError, RuntimeError) as error:
+        raise ValueError(f"SciPy cannot compute {law.name}: {error}") from None
+    return list(lattice_laws(steps, 0, steps.high, law.name, recording))

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,16 @@ class CodedLaw(TableLaw):
 
     def name(self, x: float) -> str:
         return label_name(self._outcome(int(x)))
+
+
+def _row(rows: NDArray[Any], code: int) -> Any:
+    return rows[code].tolist()
+
+
+def rows_law(rows: NDArray[Any], probs: Floats | None = None) -> CodedLaw:
+    """Code i stands for rows[i]. By default all are equally likely."""
+    probs = np.ones(len(rows)) if probs is None else probs
+    return CodedLaw(probs, partial(_row, rows), "whole rows")
 
 
 class LabelLaw(CodedLaw):

@@ -60,8 +60,12 @@ def _of_scipy(family: str, *shapes: Any) -> Staircase:
     return _of_frozen(getattr(stats, family)(*shapes), _SINGLY)
 
 
+def own_staircase(frozen: Any) -> Staircase:
+    return _of_frozen(frozen, _SINGLY_FOR_OWN)
+
+
 def staircase_of(family: Any, shapes: list[Any]) -> Staircase:
     name: str = family.name
     if type(getattr(stats, name, None)) is type(family):
         return _of_scipy(name, *shapes)
-    return _of_frozen(family(*shapes), _SINGLY_FOR_OWN)
+    return own_staircase(family(*shapes))

@@ -2,55 +2,34 @@
 
 import math
 import numbers
-import reprlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from workbench.formats import FORMATS
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.continuous import ContinuousLaw
-from workbench.validation.laws.families import FAMILIES, laws_of_frozen, parameters_of
+from workbench.validation.laws.families import (
+    FAMILIES,
+    laws_of_frozen,
+    laws_of_object,
+    parameters_of,
+)
 from workbench.validation.laws.labels import LabelLaw
+from workbench.validation.laws.objects import ScipyObject, read_object
 from workbench.validation.laws.structured import read_structure
-from workbench.validation.laws.tables import ClassLaw, RoundedTableLaw, TableLaw
+from workbench.validation.laws.tables import (
+    IF_A_SAMPLE,
+    ClassLaw,
+    RoundedTableLaw,
+    TableLaw,
+    read_probabilities,
+)
 from workbench.validation.values.grids import Grid, Recording, StepGrid
 from workbench.validation.values.integers import EXACT_IN_FLOATS
-from workbench.validation.values.sample import Floats, Sample
-from workbench.validation.values.sources import numeric_array
+from workbench.validation.values.sample import Sample
 from workbench.validation.values.wording import listing, number
-
-_EXPECTED = (
-    "law must be a frozen scipy.stats distribution, a vector of class probabilities, a mapping "
-    "from labels to probabilities, or 'normal'"
-)
-MAX_CLASSES = 2**24
-
-
-def _probabilities(law: Any) -> Floats:
-    try:
-        given = numeric_array("law", law)
-    except TypeError:
-        raise TypeError(f"{_EXPECTED}, but is {reprlib.repr(law)}") from None
-    if given.ndim != 1 or not given.size:
-        raise ValueError(f"{_EXPECTED}, but has shape {given.shape}")
-    if given.size > MAX_CLASSES:
-        raise ValueError(f"law may have {MAX_CLASSES:,} classes, but has {given.size:,}")
-    probs = given.astype(np.float64)
-    if not (probs >= 0).all():
-        first = np.argmin(probs >= 0)
-        raise ValueError(
-            f"law's probabilities must be 0 or more, but law[{first}] is {probs[first]}"
-        )
-    epsilon = FORMATS.get(given.dtype.name, FORMATS["float64"]).epsilon
-    if not abs(probs.sum() - 1) <= math.sqrt(epsilon):
-        raise ValueError(
-            f"law's probabilities must sum to 1, but sum to {probs.sum():.10g}; "
-            "divide them by their sum"
-        )
-    return probs
 
 
 def _is_plain_number(label: Any) -> bool:
@@ -60,7 +39,13 @@ def _is_plain_number(label: Any) -> bool:
 
 
 def _mapping_law(law: Mapping[Any, float]) -> Law:
-    labels, probs = list(law), _probabilities(list(law.values()))
+    if (
+        law
+        and all(isinstance(times, numbers.Integral) for times in law.values())
+        and sum(law.values()) > 1
+    ):
+        raise ValueError(f"law's probabilities must sum to 1, but are counts. {IF_A_SAMPLE}")
+    labels, probs = list(law), read_probabilities(list(law.values()))
     if not all(map(_is_plain_number, labels)):
         return LabelLaw(labels, probs)
     values = np.array(labels, np.float64)
@@ -72,6 +57,7 @@ def _mapping_law(law: Mapping[Any, float]) -> Law:
 
 def read_law(law: Any) -> Any:
     """A mapping as a table, and a law of rows as its structure. Others wait for the data's grid."""
+    law = read_object(law)
     if hasattr(family := getattr(law, "dist", law), "xk"):  # made by rv_discrete(values=...)
         loc = 0 if family is law else parameters_of(law).get("loc", 0)
         law = dict(zip((x + loc for x in family.xk.tolist()), family.pk, strict=True))
@@ -80,10 +66,6 @@ def read_law(law: Any) -> Any:
 
 def is_unfrozen(law: Any) -> bool:
     return isinstance(law, FAMILIES)
-
-
-def is_continuous(law: Any) -> bool:
-    return isinstance(getattr(law, "dist", None), stats.rv_continuous)
 
 
 def is_uniform(law: Any) -> bool:
@@ -120,6 +102,8 @@ def read_laws(law: Any, recording: Recording) -> list[Law]:
         raise ValueError("closed=True is for a uniform law, whose upper bound it allows")
     if isinstance(family, FAMILIES):
         return laws_of_frozen(law, recording)
+    if isinstance(law, ScipyObject):
+        return laws_of_object(law, recording)
     if type(law) is TableLaw and (recording.stated or not law.is_whole):
         return [RoundedTableLaw(law, recording.stated or recording.own_floats)]
-    return [law if isinstance(law, Law) else ClassLaw(_probabilities(law))]
+    return [law if isinstance(law, Law) else ClassLaw(read_probabilities(law))]

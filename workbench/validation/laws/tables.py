@@ -1,15 +1,55 @@
 """Laws given by a table of values and probabilities."""
 
+import math
+import reprlib
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.formats import FORMATS
 from workbench.validation.laws.discrete import DiscreteLaw, Stretches
 from workbench.validation.values.grids import Grid, is_near
 from workbench.validation.values.sample import Floats
+from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import listing
+
+MAX_CLASSES = 2**24
+IF_A_SAMPLE = "If it is a second sample or sampler, call wb.compare(a, b)."
+_EXPECTED = (
+    "law must be a scipy.stats distribution or one of wb.laws, class probabilities, a mapping "
+    "from labels to probabilities, or 'normal'"
+)
+
+
+def read_probabilities(law: Any) -> Floats:
+    """Each row along the last axis sums to 1, as nearly as its dtype allows."""
+    try:
+        given = numeric_array("law", law)
+    except TypeError:
+        raise TypeError(f"{_EXPECTED}, but is {reprlib.repr(law)}. {IF_A_SAMPLE}") from None
+    if not given.ndim or not given.size:
+        raise ValueError(f"{_EXPECTED}, but has shape {given.shape}")
+    if given.size > MAX_CLASSES:
+        raise ValueError(
+            f"law may have {MAX_CLASSES:,} classes, but has {given.size:,}. {IF_A_SAMPLE}"
+        )
+    probs = given.astype(np.float64)
+    if not (probs >= 0).all():
+        first = np.argwhere(~(probs >= 0))[0]
+        raise ValueError(
+            f"law's probabilities must be 0 or more, but law{first.tolist()} is "
+            f"{probs[tuple(first)]}. {IF_A_SAMPLE}"
+        )
+    epsilon, sums = FORMATS.get(given.dtype.name, FORMATS["float64"]).epsilon, probs.sum(axis=-1)
+    if (wrong := ~(abs(sums - 1) <= math.sqrt(epsilon))).any():
+        those = f"those of law{np.argwhere(wrong)[0].tolist()} " if sums.ndim else ""
+        raise ValueError(
+            f"law's probabilities must sum to 1, but {those}sum to {sums[wrong][0]:.10g}; "
+            f"divide them by their sum. {IF_A_SAMPLE}"
+        )
+    return probs
 
 
 class TableLaw(DiscreteLaw):

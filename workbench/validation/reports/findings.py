@@ -1,5 +1,6 @@
 """What one test found."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -57,3 +58,16 @@ def status_of(pvalue: float, threshold: float) -> Status:
     if not pvalue > threshold:
         return "fail"
     return "suspicious" if pvalue < SUSPICIOUS_BELOW else "pass"
+
+
+def worst_by_name(placed: Iterable[tuple[int, Finding]]) -> list[Finding]:
+    """One row for each test, where several checks ran it. Failures come first, by their places."""
+
+    def order(each: tuple[int, Finding]) -> tuple[bool, int, float]:
+        place, row = each
+        return row.status != "fail", place * (row.status == "fail"), row.pvalue or 0
+
+    worst: dict[str, Finding] = {}
+    for _, row in sorted(placed, key=order):
+        worst.setdefault(row.name, row)
+    return list(worst.values())

@@ -38,7 +38,9 @@ class Report(Verdict):
         if not self.passed:
             # pytest's summary shows the first line.
             main = " ".join(str(self.main_finding or self.headline).split())
-            raise AssertionError(f"{self.verdict.upper()}: {main}\n\n{self}")
+            error = AssertionError(f"{self.verdict.upper()}: {main}\n\n{self}")
+            vars(error)["workbench_report"] = self  # for the pytest plug-in to save
+            raise error
 
     def plot(self, ax: "Axes | None" = None, *, finding: str | None = None) -> "Axes":
         """Draw the evidence behind one finding: by default, the most telling one."""

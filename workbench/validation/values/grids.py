@@ -140,3 +140,10 @@ class Recording:
     def grid(self) -> Grid:
         """The one that was stated, or else that of the data's own dtype."""
         return self.stated or (StepGrid(1.0) if self.dtype.kind in "iu" else self.own_floats)
+
+
+def dithered(x: Floats, grid: Grid, noise: np.random.Generator) -> Floats:
+    """Each value, spread evenly over what rounds to it. That undoes rounding to first order."""
+    x = x if grid == FLOAT64 else grid.snap(x)
+    down, up = grid.gap(x, -1) / 2, grid.gap(x, 1) / 2
+    return x - down + noise.random(x.shape) * (down + up)

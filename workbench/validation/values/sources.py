@@ -26,9 +26,14 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
         value = value.get()
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular, but is {reprlib.repr(value)}") from error
+    # NumPy rounds Python integers to floats if they lie on both sides of 2**63.
+    may_be_words = isinstance(value, list) and array.dtype == np.float64 and array.ndim == 1
+    if may_be_words and value and all(type(x) is int and x >= 0 for x in value):
+        return np.array(value, np.uint64)
+    return array
 
 
 def is_numeric(array: NDArray[Any]) -> bool:
@@ -62,6 +67,20 @@ def label_array(name: str, value: Any, *, tuples: bool) -> NDArray[Any]:
     if not all(isinstance(label, Hashable) for label in array.flat):
         raise ValueError(f"{name} must be rectangular, but is {reprlib.repr(value)}")
     return array
+
+
+def numbers_or_labels(name: str, value: Any) -> NDArray[Any]:
+    """In a list, a tuple is one label."""
+    are_tuples = isinstance(value, list) and any(isinstance(x, tuple) for x in value[:1])
+    if not are_tuples and is_numeric(array := to_numpy(name, value)):
+        return array
+    labels = label_array(name, value, tuples=are_tuples)
+    if labels.dtype.kind == "c" or not labels.ndim:
+        raise TypeError(f"{name} must hold real numbers or labels, but is {reprlib.repr(value)}")
+    if labels.dtype != object or are_tuples:
+        return labels
+    plain = to_numpy(name, labels.tolist())  # as a data frame's column of numbers may be
+    return plain if is_numeric(plain) else labels
 
 
 def read_counts(counts: Any, shape: tuple[int, ...]) -> Counts:

@@ -6,12 +6,20 @@ from workbench.validation.auditing.kind import Kind
 
 _FILES = """
     uniform
+    integers
     normal
+    truncated_normal
+    exponential
+    gamma
+    beta
     bernoulli
     binomial
+    poisson
     categorical
     logits
     multinomial
+    permutation
+    without_replacement
     dropout
 """
 _LISTED = [importlib.import_module(f"{__name__}.{file}").KIND for file in _FILES.split()]

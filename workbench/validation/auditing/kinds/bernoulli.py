@@ -24,4 +24,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         yield case(p, 2_000_000, cause="a comparison that includes the wrong end of the uniform")
 
 
-KIND = Kind("bernoulli", cases=_cases)
+KIND = Kind("bernoulli", arguments="p, size", cases=_cases)

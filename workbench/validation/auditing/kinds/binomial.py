@@ -68,4 +68,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         yield case(trials, p, 50_000, level="extreme", cause=precision)
 
 
-KIND = Kind("binomial", cases=_cases)
+KIND = Kind("binomial", arguments="n, p, size", cases=_cases)

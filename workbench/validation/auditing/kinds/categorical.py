@@ -60,4 +60,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield from wide_cases(case, inputs, "zeros")
 
 
-KIND = Kind("categorical", cases=_cases)
+KIND = Kind("categorical", arguments="probs, size", cases=_cases)

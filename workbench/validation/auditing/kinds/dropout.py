@@ -9,12 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.auditing.cases import Case, Level
-from workbench.validation.auditing.dropout_call import WHOLE, DropoutCall, View, mixed_values
+from workbench.validation.auditing.cases import Case, Draw, Level
+from workbench.validation.auditing.dropout_call import (
+    WHOLE,
+    DropoutCall,
+    View,
+    gradient_cases,
+    mixed_values,
+)
 from workbench.validation.auditing.endings import Remark, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.pace import Demand
+from workbench.validation.auditing.shared_masks import shared_mask_cases
+from workbench.validation.auditing.subject import Subject
 from workbench.validation.auditing.trial import Trial
 
 _SHAPES = ((4, 6, 10), (8, 16, 64), (8, 64, 256), (8, 64, 4096))
@@ -38,13 +46,18 @@ def _kept(
     return DropoutCall(trial.subject, mixed_values(shape, start), rate, view).kept()
 
 
-def _gradient(shape: tuple[int, ...], rate: float, view: View, trial: Trial) -> None:
-    DropoutCall(trial.subject, mixed_values(shape), rate, view, tracked=True).check_gradient()
+def _transposed_gradient(trial: Trial) -> None:
+    x = mixed_values(_SHAPES[1])
+    DropoutCall(trial.subject, x, 0.25, _TRANSPOSED, tracked=True).check_gradient()
+
+
+def _mask(rate: float, subject: Subject, size: int) -> NDArray[np.bool_]:
+    """A wrong scale is hard to name from a single element, so there are a few more."""
+    return DropoutCall(subject, mixed_values((size + 64,)), rate).kept()
 
 
 def _rate(rate: float, draws: int, trial: Trial) -> None:
-    # A wrong scale is hard to name from a single element.
-    kept = trial.budget.grow(lambda size: _kept(trial, (size + 64,), rate), Demand(draws))
+    kept = trial.budget.grow(partial(_mask, rate, trial.subject), Demand(draws))
     suspects = {"rate taken for the chance of keeping": [1 - rate, rate]}
     trial.judge(
         kept, [rate, 1 - rate], about="With 1 for kept and 0 for dropped: ", suspects=suspects
@@ -107,19 +120,22 @@ def _empty(trial: Trial) -> None:
 def _cases(inputs: Inputs) -> Iterator[Case]:
     def rate(value: float, draws: int, level: Level = "ordinary", weight: float = 1) -> Case:
         value = inputs.exact(value)
-        return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, coarse, weight)
+        draw = Draw(partial(_mask, value), [value, 1 - value])
+        return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, coarse, weight, draw)
 
+    if inputs.noise_shape:
+        yield from shared_mask_cases(inputs, inputs.noise_shape)
+        return
     coarse = "a uniform or a threshold with too few bits"
     position = "a fixed number of drops, a reused mask, or a position that is treated specially"
-    shared = "one random number serving several elements"
+    shared = "one random number serving several elements; if that is meant, pass noise_shape="
     yield rate(0.1, 3_000_000, "core", 4)
     yield Case("many calls of size 129", partial(_calls, 129), "core", position, 2)
     yield Case("three axes", partial(_layout, WHOLE, 3), "core", shared)
     yield rate(0, 1_000_000, "core")
     yield rate(1, 1_000_000, "extreme")  # some libraries refuse it
-    for name, view in (("", WHOLE), (" of a transposed view", _TRANSPOSED)):
-        yield Case(f"the gradient{name}", partial(_gradient, _SHAPES[1], 0.25, view))
-    yield Case("the gradient at rate 1", partial(_gradient, _SHAPES[0], 1.0, WHOLE), "extreme")
+    yield from gradient_cases(inputs, _SHAPES[1])
+    yield Case("the gradient of a transposed view", _transposed_gradient)
     cause = "a backward pass that guesses the mask from where the output is not 0"
     yield Case("the gradient where x is 0", _gradient_at_zero, cause=cause)
     views = _VIEWS | ({} if inputs.library == "torch" else {"a reversed view": _REVERSED})
@@ -135,4 +151,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield Case("an empty array", _empty, "extreme")
 
 
-KIND = Kind("dropout", cases=_cases)
+KIND = Kind("dropout", arguments="x, rate", cases=_cases)

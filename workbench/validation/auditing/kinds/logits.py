@@ -79,4 +79,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield from wide_cases(of_logs, inputs, "-inf")
 
 
-KIND = Kind("logits", cases=_cases)
+KIND = Kind("logits", arguments="logits, size", cases=_cases)

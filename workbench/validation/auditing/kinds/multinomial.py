@@ -73,4 +73,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         yield case("two classes", n, two, 20_000, level="extreme", cause=precision)
 
 
-KIND = Kind("multinomial", cases=_cases)
+KIND = Kind("multinomial", arguments="n, probs, size", cases=_cases)

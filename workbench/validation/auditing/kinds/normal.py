@@ -32,4 +32,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield follows("scale 0", (3.0, 0.0), {3.0: 1.0}, 100, level="extreme")
 
 
-KIND = Kind("normal", cases=_cases, probe=(0.0, 1.0))
+KIND = Kind("normal", arguments="loc, scale, size", cases=_cases, probe=(0.0, 1.0))

@@ -36,4 +36,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield case(0, 2.0 ** (8 - power), level="extreme", cause=scaling)
 
 
-KIND = Kind("uniform", cases=_cases, probe=(0.0, 1.0))
+KIND = Kind("uniform", arguments="low, high, size", cases=_cases, probe=(0.0, 1.0))

@@ -1,36 +1,131 @@
-"""A law of rows, judged through single numbers whose laws are known exactly."""
+"""A law of rows, judged through single numbers and totals whose laws are known exactly.
 
-from collections.abc import Callable
+All functions in a structure must pickle, to reach workers.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
+
+DEFAULT_DRAWS, _DEFAULT_VALUES = 1_000_000, 2**23
 
 
 class Projection(NamedTuple):
-    """`of(rows)` gives a number for each row, and those are independent draws from `law`.
+    """`of(rows)` gives about `per_row` numbers for each row: independent draws from `law`.
 
     With `pooled`, each row holds that many draws of classes, and `of(rows)` counts each class.
-    `law` is a frozen SciPy law, or the classes' probabilities. `of` must pickle, to reach workers.
+    `law` is a frozen SciPy law, or the classes' probabilities.
     """
 
     name: str
-    of: Callable[[Floats], Floats]
+    of: Callable[[Any], NDArray[Any]]
     law: Any
     pooled: int | None = None
+    per_row: float = 1
+    #: Whether it picks from the rows as they came, so that its values are rounded as those are.
+    raw: bool = False
+    #: Whether to test these numbers' independence too, which costs more than all other tests.
+    ordered: bool = True
+
+
+class Totals(NamedTuple):
+    """Many sums at once: `of(rows)` gives each, over these rows. `subject(j)` names one.
+
+    What a row adds to sum j is, by `law`:
+      "binomial"  1 with probability each[j], and else 0;
+      "trials"    a sum of independent such trials, with mean each[j] and variance[j];
+      "normal"    a sum of each[j] standard normals;
+      "squares"   a sum of each[j] squares of standard normals.
+    """
+
+    name: str
+    of: Callable[[Any], NDArray[Any]]
+    law: Literal["binomial", "trials", "normal", "squares"]
+    each: Floats
+    subject: Callable[[int], str]
+    variance: Floats | None = None
+    aspect: Literal["distribution", "independence"] = "distribution"
+    cause: str = ""
+
+
+class RowLaw(ABC):
+    """A law whose every draw is an array of this `shape`."""
+
+    shape: tuple[int, ...]
+    #: What a row holds, in the plural, as in "rows of 4 counts".
+    noun: str
+
+    @property
+    def default_draws(self) -> int:
+        return min(max(_DEFAULT_VALUES // math.prod(self.shape), 4), DEFAULT_DRAWS)
+
+    def arranged(self, chunk: NDArray[Any]) -> NDArray[Any]:
+        """The data with a draw's axes last."""
+        if chunk.shape[-1:] != self.shape:
+            advice = "; pass source.T" if chunk.shape[:-1] == self.shape else ""
+            raise ValueError(
+                f"source must hold rows of {self.shape[0]} {self.noun}, but has shape "
+                f"{chunk.shape}{advice}"
+            )
+        return chunk
+
+    @abstractmethod
+    def structures(self, recording: Recording, n: int) -> Sequence["Structure"]:
+        """How to judge n draws so recorded. Where sound samplers differ, one of these must fit."""
+
+
+def _as_floats(rows: NDArray[Any]) -> Floats:
+    return rows.astype(np.float64)
+
+
+def _unchanged(rows: Any, noise: np.random.Generator) -> Any:
+    return rows
 
 
 @dataclass(frozen=True)
-class Structure:
+class Structure(RowLaw):
     """Rows of `width` numbers. `possible(rows)` marks those that keep the `rule`."""
 
     description: str
     width: int
-    #: What a row holds, in the plural, as in "rows of 4 counts".
     noun: str
-    rule: str
-    possible: Callable[[Floats], NDArray[np.bool_]]
+    #: Words, or a function that says what is wrong with one row.
+    rule: str | Callable[[Any], str]
+    possible: Callable[[Any], NDArray[np.bool_]]
     projections: list[Projection]
+    totals: Sequence[Totals] = ()
+    #: From the rows as they came, to the rows that `possible` and `prepare` get.
+    read: Callable[[NDArray[Any]], NDArray[Any]] = _as_floats
+    #: Work that projections and totals share. It may use noise, which is the same in every run.
+    prepare: Callable[[Any, np.random.Generator], Any] = _unchanged
+    #: Why these rows can fail, but cannot pass.
+    doubt: str = ""
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (self.width,)
+
+    @property
+    def default_draws(self) -> int:
+        return DEFAULT_DRAWS
+
+    def structures(self, recording: Recording, n: int) -> Sequence["Structure"]:
+        return [self]
+
+
+def column(index: int, rows: NDArray[Any]) -> NDArray[Any]:
+    return rows[:, index]
+
+
+def spread_out(count: int, most: int) -> NDArray[np.intp]:
+    """Up to `most` of `count` places: the first ones, and others up to the last."""
+    rest = np.linspace(0, count - 1, most - most // 2 + 1).astype(np.intp)
+    return np.arange(count) if count <= most else np.union1d(np.arange(most // 2), rest)

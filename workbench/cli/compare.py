@@ -1,0 +1,83 @@
+"""`workbench compare`"""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from workbench.cli import file_options as options
+from workbench.cli.outcome import AlphaOption, ReportOption, bad_input, check_options, finish
+from workbench.formats import FORMATS
+
+if TYPE_CHECKING:
+    from workbench.cli.reading.request import Data
+
+_FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
+
+
+def _sample(data: "Data") -> Any:
+    from workbench.validation.values.sources import read_counts
+
+    if data.counts is None:
+        return data.values
+    times, counts = Counter[Any](), read_counts(data.counts, data.values.shape)
+    for value, count in zip(data.values.ravel(), counts, strict=True):
+        times[value] += count
+    return times
+
+
+def compare(
+    a: _FileArgument,
+    b: _FileArgument,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
+    ] = None,
+    column: options.ColumnOption = None,
+    counts: options.CountsOption = None,
+    decimal: options.DecimalOption = None,
+    thousands: options.ThousandsOption = None,
+    header: options.HeaderOption = None,
+    encoding: options.EncodingOption = "UTF-8",
+    rounding: options.RoundingOption = None,
+    unordered: options.UnorderedOption = False,
+    alpha: AlphaOption = 1e-6,
+    report: ReportOption = None,
+) -> None:
+    """Test whether two files hold independent draws from one law, whatever that is.
+
+    Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
+    """
+    import workbench as wb
+    from workbench.cli.reading.files import read_file
+    from workbench.cli.reading.request import Request, printable
+    from workbench.validation.reports.findings import note
+
+    with bad_input():
+        check_options(alpha, report)
+        for file in (a, b):
+            options.protect(file, report)
+        request = Request(
+            columns=tuple(column or ()),
+            counts=counts,
+            decimal=decimal,
+            thousands=thousands,
+            header=header,
+            encoding=encoding,
+            labels=frozenset(label or ()),
+            float_format=FORMATS.get(rounding or ""),
+        )
+        read = {"a": read_file(a, request), "b": read_file(b, request)}
+        result = wb.compare(
+            *map(_sample, read.values()),
+            rounding=options.step_or_dtype(rounding),
+            ordered=not unordered,
+            alpha=alpha,
+        )
+
+    origin = f"a is {printable(a.name)}, and b is {printable(b.name)}"
+    notes = [note("file", f"In {k}: {' '.join(own.notes)}") for k, own in read.items() if own.notes]
+    result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
+    finish(result, report)

@@ -1,0 +1,125 @@
+"""Probabilities of shape batch + (K,): each element draws a class from its own row."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from workbench.validation.laws.structured import scores
+from workbench.validation.laws.structured.base import (
+    Projection,
+    Structure,
+    Totals,
+    column,
+    spread_out,
+)
+from workbench.validation.laws.structured.broadcast import ALONE, LEAST_DRAWS_ALONE, BroadcastLaw
+from workbench.validation.laws.tables import read_probabilities
+from workbench.validation.values.grids import Recording
+from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import number
+
+
+class _Draws(NamedTuple):
+    classes: NDArray[np.intp]
+    #: Normal scores, with the classes in their own order and from the rarest up.
+    by_class: Floats
+    by_rarity: Floats
+
+
+def _neighbours(probs: Floats, order: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    """The mass before and after each class, in this order."""
+    ordered = np.take_along_axis(probs, order, axis=1)
+    before, after = np.zeros(probs.shape), np.zeros(probs.shape)
+    np.put_along_axis(before, order[:, 1:], np.cumsum(ordered[:, :-1], axis=1), axis=1)
+    np.put_along_axis(after, order[:, -2::-1], np.cumsum(ordered[:, :0:-1], axis=1), axis=1)
+    return before, after
+
+
+class BatchLaw(BroadcastLaw):
+    def __init__(self, probs: Floats) -> None:
+        self.shape, self._classes = probs.shape[:-1], probs.shape[-1]
+        self._probs = probs = (probs / probs.sum(-1, keepdims=True)).reshape(-1, self._classes)
+        self._each = np.arange(len(probs))
+        orders = np.broadcast_to(np.arange(self._classes), probs.shape), probs.argsort(1, "stable")
+        self._sides = [_neighbours(probs, order) for order in orders]
+        self._paired = spread_out(len(probs), scores.PAIRED)
+
+    def _allowed(self, rows: Floats) -> NDArray[np.bool_]:
+        is_class = (rows >= 0) & (rows < self._classes) & (rows == np.floor(rows))
+        classes = np.where(is_class, rows, 0).astype(np.intp)
+        return np.asarray(is_class & (self._probs[self._each, classes] > 0))
+
+    def _possible(self, rows: Floats) -> NDArray[np.bool_]:
+        return np.asarray(self._allowed(rows).all(axis=1))
+
+    def _rule(self, row: Floats) -> str:
+        index = int(self._allowed(row[None]).argmin())
+        return (
+            f"There {self.element(index)} is {number(row[index])}, which is none of its classes "
+            f"of positive probability, from 0 to {self._classes - 1}."
+        )
+
+    def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
+        at = self._each, (classes := rows.astype(np.intp))
+        each = (scores.step_scores(a[at], self._probs[at], b[at], noise) for a, b in self._sides)
+        return _Draws(classes, *each)
+
+    def _cells(self, draws: _Draws) -> NDArray[Any]:
+        cells = draws.classes + self._each * self._classes
+        return np.bincount(cells.ravel(), minlength=self._probs.size)
+
+    def _cell(self, index: int) -> str:
+        element, drawn = divmod(index, self._classes)
+        return f"The count of class {drawn} at {self.element(element)}"
+
+    def _class_totals(self, draws: _Draws) -> NDArray[Any]:
+        return np.bincount(draws.classes.ravel(), minlength=self._classes)
+
+    def _agreements(self, draws: _Draws) -> NDArray[Any]:
+        own = np.ascontiguousarray(draws.classes[:, self._paired].T)
+        return np.concatenate([(own[i + 1 :] == own[i]).sum(axis=1) for i in range(len(own))])
+
+    def _totals(self) -> Iterator[Totals]:
+        probs, paired = self._probs, self._paired
+        if paired.size > 1:
+            words = "The number of draws in which {} and {} are the same class"
+            chances = np.minimum(scores.upper_triangle(probs[paired] @ probs[paired].T), 1)
+            name = partial(scores.pair_name, words, paired, self.element)
+            yield Totals(
+                "agreement", self._agreements, "binomial", chances, name, None, "independence"
+            )
+            for order in ("by_class", "by_rarity"):
+                yield scores.same_side(attrgetter(order), paired, self.element)
+        yield Totals("class-counts", self._cells, "binomial", probs.ravel(), self._cell)
+        mean, variance = probs.sum(axis=0), (probs * (1 - probs)).sum(axis=0)
+        subject = "The count of class {} over all elements".format
+        yield Totals("class-totals", self._class_totals, "trials", mean, subject, variance)
+        yield from scores.moments(attrgetter("by_rarity"), self._each, self._by_rarity)
+
+    def _by_rarity(self, index: int) -> str:
+        return f"{self.element(index)}, with its classes from the rarest up,"
+
+    def _projections(self, n: int) -> Iterator[Projection]:
+        for order, words in (("by_rarity", "from the rarest up"), ("by_class", "in their order")):
+            name = f"all elements' normal scores, with the classes {words}"
+            yield Projection(name, attrgetter(order), stats.norm(), per_row=len(self._probs))
+        for i in spread_out(len(self._probs), ALONE) if n >= LEAST_DRAWS_ALONE else ():
+            own = partial(column, i)
+            yield Projection(self.element(i), own, self._probs[i], raw=True, ordered=not i)
+
+    def structures(self, recording: Recording, n: int) -> list[Structure]:
+        text = f"{self._classes:,} classes, with probabilities for each element of shape"
+        head = f"{text} {self.shape}", math.prod(self.shape), self.noun, self._rule, self._possible
+        views, totals = list(self._projections(n)), list(self._totals())
+        return [Structure(*head, views, totals, prepare=self._prepare)]
+
+
+def read(law: Any) -> BatchLaw | None:
+    is_nested = isinstance(law, list | tuple) and law and np.ndim(law[0])
+    return BatchLaw(read_probabilities(law)) if is_nested or getattr(law, "ndim", 0) > 1 else None

@@ -1,0 +1,185 @@
+"""A SciPy law with array parameters, which gives each element a law of its own."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from workbench.formats import FORMATS
+from workbench.validation.laws.families import FAMILIES, given_parameters, is_continuous, is_vector
+from workbench.validation.laws.objects import ScipyObject
+from workbench.validation.laws.structured import scores
+from workbench.validation.laws.structured.base import (
+    Projection,
+    Structure,
+    Totals,
+    column,
+    spread_out,
+)
+from workbench.validation.laws.structured.broadcast import ALONE, LEAST_DRAWS_ALONE, BroadcastLaw
+from workbench.validation.values.grids import FLOAT64, FloatGrid, Recording
+from workbench.validation.values.sample import Floats
+from workbench.validation.values.sources import numeric_array
+from workbench.validation.values.wording import number
+
+_GROUPS = 4
+#: Beyond these parameters SciPy's tails are wrong, and only a single law gets ours.
+_MOST_SHAPE = dict.fromkeys(("poisson", "gamma", "erlang", "chi2"), 1e7)
+
+
+class _Steps:
+    """Each value's step of its own law's CDF, for rows of a law's elements."""
+
+    def __init__(self, law: "ElementLaws", recording: Recording, *, down: bool) -> None:
+        self._law, self._frozen, self._shape = law, law.frozen, (-1, *law.shape)
+        self._grid = recording.own_floats if law.is_discrete else recording.grid
+        self._are_floats = recording.dtype.kind not in "biu"
+        self._shares = (0, 1) if down else (0.5, 0.5)
+        self._low, self._high = (np.broadcast_to(end, law.shape) for end in law.frozen.support())
+        is_wide = self._grid == FLOAT64
+        self._is_open = law.family == "uniform" and not (recording.closed or is_wide)
+        self._is_open &= isinstance(self._grid, FloatGrid)
+        merged = 2.0**-49 if is_wide else 2.0**-20
+        self._merged = [
+            np.where(np.isfinite(end), np.fmax(tail(end + sign * self._margin(end)), merged), 0)
+            for end, tail, sign in ((self._low, law.frozen.cdf, 1), (self._high, law.frozen.sf, -1))
+            if not law.is_discrete
+        ]
+
+    def _margin(self, end: Floats) -> Floats:
+        """Near an end, underflow and the sampler's own grid decide a value, as for a single law."""
+        if not isinstance(self._grid, FloatGrid):
+            return np.zeros(end.shape)
+        least = FORMATS[self._grid.dtype.name].least_normal
+        scale = np.maximum(self._law.parameters.get("scale", np.ones(1)), 1)
+        floats = (64 if self._grid == FLOAT64 else 2.5) * (self._law.family != "uniform")
+        return np.where(end, floats * self._grid.gap(abs(end), 1), 2 * least * scale)
+
+    def _edges(self, x: Floats) -> tuple[Floats, Floats]:
+        if self._law.is_discrete:
+            if self._are_floats and (self._grid.gap(abs(x[np.isfinite(x)]), 1) > 1).any():
+                raise ValueError(f"{self._grid} cannot hold such counts; pass them as integers")
+            return x - 0.5, x + 0.5
+        x, (down, up) = self._grid.snap(x), self._shares
+        return x - down * self._grid.gap(x, -1), x + up * self._grid.gap(x, 1)
+
+    def _allowed(self, rows: Floats) -> NDArray[np.bool_]:
+        x = rows.reshape(self._shape)
+        if self._law.is_discrete:
+            inside = self._frozen.logpmf(x) > -np.inf
+        else:  # the parameters may have been rounded too
+            slack = self._grid.gap(np.maximum(abs(x), abs(self._law.loc)), 1)
+            slack *= (2 if self._grid == FLOAT64 else 1) * np.asarray((x != 0) | (self._low > 0))
+            inside = (x + slack * (self._low != 0) >= self._low) & (x - slack <= self._high)
+            inside &= x < self._high if self._is_open else True
+        return np.asarray(inside & np.isfinite(x)).reshape(rows.shape)
+
+    def possible(self, rows: Floats) -> NDArray[np.bool_]:
+        return np.asarray(self._allowed(rows).all(axis=1))
+
+    def rule(self, row: Floats) -> str:
+        index = int(self._allowed(row[None]).argmin())
+        low, high, x = self._low.flat[index], self._high.flat[index], row[index]
+        advice = " If a uniform may reach its upper bound, pass closed=True."
+        return (
+            f"There {self._law.element(index)} is {number(x)}, which its law, from {number(low)} "
+            f"to {number(high)}, rules out.{advice * bool(self._is_open and x == high)}"
+        )
+
+    def scores(self, rows: Floats, noise: np.random.Generator) -> Floats:
+        x, law = rows.reshape(self._shape), self._frozen
+        (lower, upper), share = self._edges(x), noise.random(x.shape)
+        if self._law.is_discrete:
+            below, above = law.cdf(lower), law.sf(upper)
+            z = scores.step_scores(below, law.pmf(x), above, noise)
+        else:
+            head = share * law.cdf(upper) + (1 - share) * law.cdf(lower)
+            tail = share * law.sf(upper) + (1 - share) * law.sf(lower)
+            (low, high), share = self._merged, noise.random(x.shape)
+            at_low, at_high = head < low, tail < high
+            head = np.where(at_low, share * low, np.where(at_high, 1 - share * high, head))
+            tail = np.where(at_low, 1 - share * low, np.where(at_high, share * high, tail))
+            z = scores.normal_scores(head, tail)
+        if np.isnan(z).any():
+            raise ValueError(f"SciPy cannot compute the CDF of {self._law.description}")
+        return z.reshape(rows.shape)
+
+
+class ElementLaws(BroadcastLaw):
+    def __init__(self, frozen: Any, family: str, parameters: dict[str, NDArray[Any]]) -> None:
+        self.frozen, self.family, self.parameters = frozen, family, parameters
+        self.loc = parameters.get("loc", np.zeros(1))
+        ends = np.broadcast_arrays(*frozen.support(), *parameters.values())[:2]
+        self.shape = ends[0].shape
+        self.is_discrete = not is_continuous(frozen)
+        self.description = f"{family}, with parameters for each element of shape {self.shape}"
+        if not ends[0].size:
+            raise ValueError(f"law has no elements: {self.description}")
+        if (wrong := np.isnan(ends).any(axis=0) | ~np.isfinite(self.loc)).any():
+            place = self.element(int(wrong.argmax()))
+            raise ValueError(f"law has parameters outside their range, first for {place}")
+
+    def _alone(self, index: int) -> Any:
+        given = self.parameters.items()
+        return self.frozen.dist(**{k: np.broadcast_to(v, self.shape).flat[index] for k, v in given})
+
+    def _projections(self, n: int) -> Iterator[Projection]:
+        width = math.prod(self.shape)
+        yield Projection("all elements' normal scores", np.asarray, stats.norm(), per_row=width)
+        for i in spread_out(width, ALONE) if n >= LEAST_DRAWS_ALONE and self.parameters else ():
+            own = partial(column, i)
+            yield Projection(self.element(i), own, self._alone(i), raw=True, ordered=not i)
+
+    def _totals(self) -> Iterator[Totals]:
+        width = math.prod(self.shape)
+        yield from scores.moments(np.asarray, np.arange(width), self.element)
+        if width > 1:
+            yield scores.same_side(np.asarray, spread_out(width, scores.PAIRED), self.element)
+        # With few draws of many elements, a fault shows among those with like parameters.
+        for name, values in self.parameters.items() if width > 2 * _GROUPS else ():
+            if values.min() < values.max():
+                order = np.argsort(np.broadcast_to(values, self.shape), axis=None, kind="stable")
+                groups = np.argsort(order) * _GROUPS // width
+                yield from scores.moments(np.asarray, groups, partial(_quarter, name))
+
+    def structures(self, recording: Recording, n: int) -> list[Structure]:
+        if recording.closed and self.family != "uniform":
+            raise ValueError("closed=True is for a uniform law, whose upper bound it allows")
+        if self.is_discrete and recording.stated:
+            raise ValueError("rounding= cannot be used with a discrete law for each element")
+        may_round_down = self.family == "uniform" and isinstance(recording.grid, FloatGrid)
+        ways = (False, True) if may_round_down and recording.grid != FLOAT64 else (False,)
+        head = self.description, math.prod(self.shape), self.noun
+        views, totals = list(self._projections(n)), list(self._totals())
+        return [
+            Structure(*head, steps.rule, steps.possible, views, totals, prepare=steps.scores)
+            for steps in (_Steps(self, recording, down=down) for down in ways)
+        ]
+
+
+def _quarter(parameter: str, index: int) -> str:
+    place = ("lowest", "second", "third", "highest")[index]
+    return f"the quarter of the elements with the {place} {parameter}"
+
+
+def read(law: Any) -> ElementLaws | None:
+    if isinstance(law, ScipyObject):
+        return ElementLaws(law, law.name, {}) if np.ndim(law.support()[0]) else None
+    if not isinstance(family := getattr(law, "dist", None), FAMILIES):
+        return None
+    given = given_parameters(law)
+    if not any(np.ndim(value) and not is_vector(family, key) for key, value in given.items()):
+        return None
+    if family.name in ("poisson_binom", "vonmises", "wrapcauchy"):
+        raise ValueError(f"{family.name} cannot have a law for each element; check each alone")
+    arrays = {key: numeric_array(key, value).astype(np.float64) for key, value in given.items()}
+    if family.name in _MOST_SHAPE and (arrays[family.shapes] > _MOST_SHAPE[family.name]).any():
+        raise ValueError(
+            f"with a law for each element, {family.name}'s {family.shapes} may reach "
+            f"{_MOST_SHAPE[family.name]:g}; check larger ones alone"
+        )
+    return ElementLaws(family(**arrays), family.name, arrays)

@@ -1,0 +1,166 @@
+"""Shuffles."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import permutations
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, stats
+
+from workbench.validation.laws.labels import rows_law
+from workbench.validation.laws.structured import items
+from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Totals, column
+from workbench.validation.values.arguments import whole_number
+from workbench.validation.values.grids import Recording
+from workbench.validation.values.sample import Floats
+
+MOST_ITEMS = 2**24
+_MOST_FOR_WHOLE_ORDERS, _WINDOW = 7, 4
+_ASCENTS = (
+    "The number of items that are followed by a larger one",
+    "The number of items that come before the next larger one",
+)
+
+
+class _Shuffles(NamedTuple):
+    items: NDArray[np.intp]
+    places: NDArray[np.intp]
+    cycles: NDArray[np.intp]
+
+
+def _cycles(order: NDArray[np.intp]) -> NDArray[np.intp]:
+    (rows, n), size = order.shape, order.size
+    if not size:
+        return np.zeros(0, np.intp)
+    targets = (order + n * np.arange(rows)[:, None]).ravel()
+    graph = sparse.csr_array((np.ones(size), targets, np.arange(size + 1)), shape=(size, size))
+    count, labels = sparse.csgraph.connected_components(graph, connection="strong")
+    row_of_cycle = np.empty(count, np.intp)
+    row_of_cycle[labels] = np.arange(size) // n
+    return np.bincount(row_of_cycle, minlength=rows)
+
+
+def _whole_order(shuffles: _Shuffles) -> NDArray[np.int64]:
+    return items.order_code(shuffles.items, shuffles.items.shape[1])
+
+
+def _patterns(side: str, shuffles: _Shuffles) -> NDArray[np.int64]:
+    """The relative orders of windows that do not overlap, which are independent."""
+    own = getattr(shuffles, side)
+    windows = own[:, : own.shape[1] // _WINDOW * _WINDOW].reshape(-1, _WINDOW).T
+    code = np.zeros(windows.shape[1], np.int64)
+    for place in range(_WINDOW):
+        code = code * (_WINDOW - place) + (windows[place + 1 :] < windows[place]).sum(axis=0)
+    return code
+
+
+def _ascents(shuffles: _Shuffles) -> NDArray[Any]:
+    return np.array([(own[:, 1:] > own[:, :-1]).sum() for own in shuffles[:2]])
+
+
+def _cycle_total(shuffles: _Shuffles) -> NDArray[Any]:
+    return np.asarray(shuffles.cycles.sum(keepdims=True))
+
+
+def _odd(shuffles: _Shuffles) -> NDArray[Any]:
+    return np.asarray(((shuffles.items.shape[1] - shuffles.cycles) % 2).sum(keepdims=True))
+
+
+class Permutation(RowLaw):
+    """Each row is a shuffle of the n items from `start` up, and all orders are equally likely.
+
+    One long row is enough to judge.
+
+    >>> import numpy as np, workbench as wb
+    >>> g = np.random.default_rng(0)
+    >>> wb.check(g.permutation(100_000), Permutation(100_000)).verdict
+    'pass'
+    >>> keys = g.integers(2**16, size=100_000)  # which tie
+    >>> wb.check(keys.argsort(kind="stable"), Permutation(100_000)).verdict
+    'fail'
+    """
+
+    noun = "items"
+
+    def __init__(self, n: int, *, start: int = 0) -> None:
+        self.n = whole_number("n", n, 1, MOST_ITEMS)
+        self.start, self.shape = whole_number("start", start, -(2**52), 2**52), (self.n,)
+
+    def __repr__(self) -> str:
+        return f"Permutation({self.n}{f', start={self.start}' * bool(self.start)})"
+
+    def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Shuffles:
+        order = (rows - self.start).astype(np.intp)
+        places = np.empty_like(order)
+        np.put_along_axis(places, order, np.arange(self.n), axis=1)
+        return _Shuffles(order, places, _cycles(order))
+
+    def _blocks(self, count: int) -> NDArray[np.intp]:
+        return np.arange(self.n) * count // self.n
+
+    def _placements(self, count: int, shuffles: _Shuffles) -> NDArray[Any]:
+        block = self._blocks(count)
+        return np.bincount((block * count + block[shuffles.items]).ravel(), minlength=count**2)
+
+    def _placement(self, count: int, index: int) -> str:
+        def span(noun: str, block: int, start: int) -> str:
+            first, last = np.flatnonzero(self._blocks(count) == block)[[0, -1]] + start
+            return f"{noun} {first:,}" if first == last else f"{noun}s {first:,} to {last:,}"
+
+        place, item = divmod(index, count)
+        return f"The count of {span('item', item, self.start)} at {span('position', place, 0)}"
+
+    def _totals(self) -> Iterator[Totals]:
+        """Ascents, cycles and hypergeometric counts are each a sum of independent trials."""
+        n, ones = self.n, np.ones(2)
+        for count in {min(n, 4), min(n, 64)}:
+            shares = np.bincount(self._blocks(count)) / n
+            mean = n * np.outer(shares, shares).ravel()
+            variance = mean * np.outer(1 - shares, 1 - shares).ravel() * n / (n - 1)
+            table, name = partial(self._placements, count), partial(self._placement, count)
+            yield Totals("placements", table, "trials", mean, name, variance)
+        mean, variance = ones * (n - 1) / 2, ones * (n + 1) / 12
+        yield Totals("ascents", _ascents, "trials", mean, _ASCENTS.__getitem__, variance)
+        closing = 1 / np.arange(1, n + 1)[None]
+        mean, variance = closing.sum(axis=1), (closing * (1 - closing)).sum(axis=1)
+        yield Totals(
+            "cycles", _cycle_total, "trials", mean, "The number of cycles".format, variance
+        )
+        odd = "The number of rows that take an odd number of swaps".format
+        yield Totals("parity", _odd, "binomial", np.array([0.5]), odd)
+
+    def _projections(self) -> Iterator[Projection]:
+        n, each = self.n, stats.randint(self.start, self.start + self.n)
+        if n <= _MOST_FOR_WHOLE_ORDERS:
+            orders = np.array(list(permutations(range(n)))) + self.start
+            yield Projection("whole orders", _whole_order, rows_law(orders))
+        else:
+            law = rows_law(np.array(list(permutations(range(_WINDOW)))))
+            for side, what in (
+                ("items", "neighbouring items"),
+                ("places", "successive items' places"),
+            ):
+                name = f"the relative order of {_WINDOW} {what}"
+                yield Projection(name, partial(_patterns, side), law, per_row=n // _WINDOW)
+            yield items.leading_items(n, n, attrgetter("items"))
+        for name, index in (("the first item", 0), ("the last item", -1)):
+            yield Projection(name, partial(column, index), each, raw=True, ordered=False)
+
+    def structures(self, recording: Recording, n: int) -> list[Structure]:
+        known = np.ones(self.n, bool), self.start
+        last = self.start + self.n - 1
+        return [
+            Structure(
+                f"a fair shuffle of {self.start} to {last:,}",
+                self.n,
+                self.noun,
+                partial(items.broken_rule, *known),
+                partial(items.are_distinct, *known),
+                list(self._projections()),
+                list(self._totals()) if self.n > 1 else [],
+                prepare=self._prepare,
+            )
+        ]

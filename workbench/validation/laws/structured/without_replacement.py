@@ -1,0 +1,216 @@
+"""Draws without replacement: each is in proportion to the weights that are left."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import combinations, permutations
+from numbers import Integral
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special, stats
+
+from workbench.validation.laws.labels import rows_law
+from workbench.validation.laws.structured import items
+from workbench.validation.laws.structured.base import (
+    Projection,
+    RowLaw,
+    Structure,
+    Totals,
+    spread_out,
+)
+from workbench.validation.laws.structured.inclusion import inclusion_chances, set_chances
+from workbench.validation.laws.structured.permutation import MOST_ITEMS
+from workbench.validation.laws.structured.scores import moments, step_scores
+from workbench.validation.laws.tables import TableLaw
+from workbench.validation.values.arguments import whole_number
+from workbench.validation.values.grids import Recording
+from workbench.validation.values.sample import Floats
+from workbench.validation.values.sources import numeric_array
+from workbench.validation.values.wording import listing, number
+
+_MOST_WHOLE_ROWS, _MOST_FOR_WHOLE_ROWS, _SCORED_DRAWS = 20_000, 200, 16
+
+
+class _Draws(NamedTuple):
+    #: Counted among the items of positive weight. Rows without an order are shuffled.
+    items: NDArray[np.intp]
+    ascending: NDArray[np.intp]
+    #: Each scored draw's normal score among the items that were left, from the lightest up.
+    scores: Floats
+
+
+def _read_weights(weights: Any) -> Floats:
+    if isinstance(weights, Integral):
+        return np.ones(whole_number("weights", weights, 1, MOST_ITEMS))
+    given = numeric_array("weights", weights).astype(np.float64)
+    if given.ndim != 1 or not 0 < given.size <= MOST_ITEMS:
+        raise ValueError(
+            f"weights must be a number of items, or list up to {MOST_ITEMS:,} weights, but has "
+            f"shape {given.shape}"
+        )
+    if (wrong := ~(np.isfinite(given) & (given >= 0))).any():
+        first = wrong.argmax()
+        raise ValueError(f"weights must be finite and 0 or more, but [{first}] is {given[first]}")
+    return given
+
+
+def _whole_set(draws: _Draws) -> NDArray[np.int64]:
+    """Its place among the sets, sorted by their last items first."""
+    ways = special.comb(draws.ascending, np.arange(draws.ascending.shape[1]) + 1)
+    return np.asarray(np.round(ways).sum(axis=1), np.int64)
+
+
+def _runs(draws: _Draws) -> NDArray[Any]:
+    return np.asarray(1 + (np.diff(draws.ascending, axis=1) > 1).sum(axis=1))
+
+
+def _count_in(marked: NDArray[np.bool_], draws: _Draws) -> NDArray[Any]:
+    return np.asarray(marked[draws.items].sum(axis=1))
+
+
+def _sorted_rows(draws: _Draws) -> NDArray[Any]:
+    return np.asarray((draws.items == draws.ascending).all(axis=1).sum(keepdims=True))
+
+
+class WithoutReplacement(RowLaw):
+    """Each row holds k distinct items, drawn one by one in proportion to the weights left.
+
+    `weights` lists them for the items from `start` up, or is a number of equally likely items.
+    With `in_draw_order=False` a row's order means nothing, as when it has been sorted.
+
+    >>> import numpy as np, workbench as wb
+    >>> keys = np.random.default_rng(0).random((2000, 37))
+    >>> lottery = np.sort(keys.argsort()[:, :6]) + 1
+    >>> wb.check(lottery, WithoutReplacement(37, 6, in_draw_order=False, start=1)).verdict
+    'pass'
+    """
+
+    noun = "items"
+
+    def __init__(
+        self, weights: ArrayLike, k: int, *, in_draw_order: bool = True, start: int = 0
+    ) -> None:
+        self.weights, self.in_draw_order = _read_weights(weights), bool(in_draw_order)
+        self.k = whole_number("k", k, 1, MOST_ITEMS)
+        self.start, self.shape = whole_number("start", start, -(2**52), 2**52), (self.k,)
+        self._live = np.flatnonzero(self.weights)
+        if self.k > self._live.size:
+            raise ValueError(f"k is {self.k}, but only {self._live.size} weights are positive")
+        self._weights = self.weights[self._live] / self.weights.max()
+        self._are_equal = bool(self._weights.min() == 1)
+        self._index = np.cumsum(self.weights > 0) - 1
+        lightest_first = self._weights.argsort(kind="stable")
+        self._rank = lightest_first.argsort()
+        self._lighter = np.append(0, np.cumsum(self._weights[lightest_first]))
+        # Equally likely items that are shuffled are as good as those in the order drawn.
+        has_order = self.in_draw_order or self._are_equal
+        self._scored = spread_out(self.k, _SCORED_DRAWS) if has_order else np.arange(0)
+        if not has_order and self._inclusion is None:
+            raise ValueError(
+                f"sets of {self.k:,} from {self._live.size:,} unequal weights are too large to "
+                "judge exactly; pass the rows in the order drawn, with in_draw_order=True"
+            )
+
+    def __repr__(self) -> str:
+        are_equal = self._are_equal and self.weights.all()
+        how = "equally likely" if are_equal else f"of weights {listing(map(number, self.weights))}"
+        return (
+            f"{self.k:,} of the items {self.start} to {self.start + self.weights.size - 1:,} "
+            f"without replacement, {how}, "
+            f"in {'the order drawn' if self.in_draw_order else 'any order'}"
+        )
+
+    @cached_property
+    def _inclusion(self) -> Floats | None:
+        return inclusion_chances(self._weights, self.k)
+
+    def _score(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> Floats:
+        """Of the last column. What is left is summed by gaps, since subtracting would cancel."""
+        ranks = self._rank[drawn]
+        gone = np.sort(ranks, axis=1)
+        starts = np.pad(gone + 1, ((0, 0), (1, 0)))
+        stops = np.pad(gone, ((0, 0), (0, 1)), constant_values=self._rank.size)
+        gaps, is_below = self._lighter[stops] - self._lighter[starts], stops <= ranks[:, -1:]
+        below, above = (gaps * is_below).sum(axis=1), (gaps * ~is_below).sum(axis=1)
+        return step_scores(below, self._weights[drawn[:, -1]], above, noise)
+
+    def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
+        drawn = self._index[(rows - self.start).astype(np.intp)]
+        drawn = drawn if self.in_draw_order else noise.permuted(drawn, axis=1)
+        scores = np.array([self._score(drawn[:, : place + 1], noise) for place in self._scored])
+        return _Draws(drawn, np.sort(drawn, axis=1), scores.T)
+
+    def _first(self, draws: _Draws) -> NDArray[Any]:
+        return np.asarray(self._live[draws.items[:, 0]] + self.start)
+
+    def _whole_row(self, draws: _Draws) -> NDArray[np.int64]:
+        return items.order_code(draws.items, self._live.size)
+
+    def _whole_rows(self) -> Iterator[Projection]:
+        size, k, weights, names = self._live.size, self.k, self._weights, self._live + self.start
+        if size > _MOST_FOR_WHOLE_ROWS or k == 1:
+            return
+        if self.in_draw_order and math.perm(size, k) <= _MOST_WHOLE_ROWS:
+            rows = np.array(list(permutations(range(size), k)))
+            left, probs = np.tile(weights, (len(rows), 1)), np.ones(len(rows))
+            for drawn in rows.T:
+                probs *= weights[drawn] / left.sum(axis=1)
+                left[np.arange(len(rows)), drawn] = 0
+            yield Projection("whole rows", self._whole_row, rows_law(names[rows], probs))
+        elif k < size and math.comb(size, k) <= _MOST_WHOLE_ROWS:
+            sets = np.array(sorted(combinations(range(size), k), key=lambda own: own[::-1]))
+            probs = np.ones(len(sets)) if self._are_equal else set_chances(weights, sets)
+            yield Projection("whole sets", _whole_set, rows_law(names[sets], probs))
+
+    def _projections(self) -> Iterator[Projection]:
+        size, k, scored = self._live.size, self.k, self._scored.size
+        chances = self._weights if self.in_draw_order else self._inclusion
+        assert chances is not None
+        law = TableLaw((self._live + self.start).astype(np.float64), chances, "items")
+        law.outcomes = "classes"
+        name = "the first item drawn" if self.in_draw_order else "a random item of each row"
+        yield Projection(name, self._first, law)
+        yield from self._whole_rows()
+        if scored > 1:
+            name = "each draw's normal score among the items left"
+            yield Projection(name, attrgetter("scores"), stats.norm(), per_row=scored)
+        if self._are_equal and 1 < k < size:
+            yield items.leading_items(size, k, attrgetter("items"))
+            law = stats.hypergeom(size, size - k + 1, k)
+            yield Projection("the number of runs of successive items", _runs, law, ordered=False)
+            each = np.arange(size)
+            for what, marked in (
+                ("the lower half", each < size // 2),
+                ("every other", each % 2 > 0),
+            ):
+                count, law = partial(_count_in, marked), stats.hypergeom(size, marked.sum(), k)
+                yield Projection(f"the count in {what} of the items", count, law, ordered=False)
+
+    def _included(self, draws: _Draws) -> NDArray[Any]:
+        return np.bincount(draws.items.ravel(), minlength=self._live.size)
+
+    def _item(self, index: int) -> str:
+        return f"The number of rows that hold item {self._live[index] + self.start}"
+
+    def _draw(self, index: int) -> str:
+        return f"draw {self._scored[index]}, among the items left from the lightest up,"
+
+    def _totals(self) -> Iterator[Totals]:
+        if self.in_draw_order and self.k > 1 and self._are_equal:
+            chance = np.array([max(1 / special.factorial(self.k), 1e-300)])
+            name, cause = "The number of sorted rows".format, "sorting; see in_draw_order=False"
+            yield Totals("sorted-rows", _sorted_rows, "binomial", chance, name, cause=cause)
+        if self._inclusion is not None:
+            yield Totals("inclusion", self._included, "binomial", self._inclusion, self._item)
+        if self.in_draw_order:
+            yield from moments(attrgetter("scores"), np.arange(self._scored.size), self._draw)
+
+    def structures(self, recording: Recording, n: int) -> list[Structure]:
+        known = self.weights > 0, self.start
+        rules = partial(items.broken_rule, *known), partial(items.are_distinct, *known)
+        views, totals = list(self._projections()), list(self._totals())
+        head = repr(self), self.k, self.noun
+        return [Structure(*head, *rules, views, totals, prepare=self._prepare)]
