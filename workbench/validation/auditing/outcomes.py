@@ -66,8 +66,9 @@ class Outcomes:
         self._guesses.add(cause)
         sizes, call = trial.budget.sizes, trial.subject.last_call
         witness = self.request.source(case.name, sizes)
-        if pooled:
+        if pooled or self.request.library:
             calls = f"pools {len(sizes):,} calls, the last being" if sizes[1:] else "calls"
+            calls = calls if pooled else "ends with"
             call = f"{witness}, which {calls} {call}"
         row = repeatable(case.name, code, text, call, pvalue=trial.pvalue * pooled, tests=tests)
         details = row.details | {"call": trial.subject.last_call, "sizes": sizes}

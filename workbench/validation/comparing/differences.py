@@ -142,7 +142,8 @@ def single_values(pool: Pool) -> Result:
     worst, pvalue = worst_set(pool, in_a, in_both, in_both / pool.total)
     how = "often" if in_a[worst] / in_both[worst] > pool.n / pool.total else "seldom"
     text = f"{pool.counted(in_a[worst], in_both[worst])} equal {pool.name(tied[worst])}."
-    text += "" if pool.is_discrete or pool.how else " If one sample was rounded, pass rounding=."
+    if tied.size > 10 and not (pool.is_discrete or pool.how):
+        text += " If one sample was rounded, pass rounding=."
     return Result(float(in_a[worst]), pvalue, calm, Alarm(f"value-too-{how}", text))
 
 
@@ -160,9 +161,9 @@ def rare_classes(pool: Pool) -> Result:
         f"{(bands <= band).sum():,} that come at most {2**band:,} times in all."
     )
     calm = f"Rare values are as common in both. The most unusual group: {counted}"
-    return Result(
-        in_a[band], pvalue, calm, Alarm("rare-classes-off", f"Rare values differ: {counted}")
-    )
+    telling = 25 if in_both[band] < 0.05 * pool.total else 5
+    alarm = Alarm("rare-classes-off", f"Rare values differ: {counted}", telling=telling)
+    return Result(float(in_a[band]), pvalue, calm, alarm)
 
 
 def digits(pool: Pool) -> Result:
@@ -239,7 +240,7 @@ DIFFERENCES = {
     "location": Difference(1, location, _are_numbers, 40),
     "spread": Difference(0.5, spread, _are_numbers, 30),
     "single-values": Difference(0.5, single_values, telling=45),
-    "rare-classes": Difference(0.3, rare_classes, lambda pool: pool.is_discrete, 25),
+    "rare-classes": Difference(0.3, rare_classes, lambda pool: pool.is_discrete),
     "digits": Difference(0.15, digits, lambda pool: _is_wide(pool) and _are_numbers(pool), 15),
     "scatter": Difference(0.15, scatter, _is_wide, 12),
 }

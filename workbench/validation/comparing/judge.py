@@ -44,7 +44,7 @@ def _support(pool: Pool) -> Finding:
 
 
 def _tail_mass(pool: Pool, alpha: float) -> float:
-    """A tail that only one sample has must hold so many of its values that luck cannot explain it."""
+    """A tail that only one sample has must hold more of its values than luck explains."""
     each = alpha / (2 * max(differences.tail_cuts(pool).size, 1))
     needed = np.log(each) / np.log(np.divide(pool.sizes, pool.total)) * differences.TAIL_GROWTH + 2
     return min(float((stats.gamma.ppf(POWER, needed) / pool.sizes).max()), 1)
@@ -112,6 +112,12 @@ def _distributions(pool: Pool, alpha: float, share: float) -> Report:
     )
 
 
+def _place(row: Finding) -> tuple[bool, bool]:
+    """Failures first, and first among them those that void the other tests."""
+    is_off = row.status == "fail"
+    return not is_off, is_off and row.name in DIFFERENCES
+
+
 @np.errstate(all="ignore")
 def judge_samples(a: Side, b: Side, grid: Grid | None, alpha: float, *, ordered: bool) -> Report:
     tested = [i for i, side in enumerate((a, b)) if ordered and side.counts is None]
@@ -123,7 +129,7 @@ def judge_samples(a: Side, b: Side, grid: Grid | None, alpha: float, *, ordered:
     pool, report = max(tried, key=lambda each: (-len(each[1].failures), each[1].pvalue))
     each = [independence(pool, pool.sides[i], alpha, _ORDER_SHARE) for i in tested if pool.total]
     of_order = worst_by_name((0, row) for _, rows in each for row in rows)
-    findings = sorted(report.findings + of_order, key=lambda row: row.status != "fail")
+    findings = sorted(report.findings + of_order, key=_place)
     notes = [] if findings[0].status == "fail" else if_suspicious(findings) + report.notes
     pvalue = min([report.pvalue, *(pvalue for pvalue, _ in each)])
     return replace(report, findings=findings, pvalue=pvalue, notes=notes)

@@ -1,16 +1,23 @@
 """Two samples as one list of distinct values, with how often each sample holds each."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.laws.labels import label_name
-from workbench.validation.values.grids import FLOAT64, FloatGrid, Grid, Recording
+from workbench.validation.values.grids import (
+    FLOAT64,
+    NOISE_SEED,
+    FloatGrid,
+    Grid,
+    Recording,
+    dithered,
+)
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.sources import is_numeric
 from workbench.validation.values.wording import number
@@ -145,9 +152,17 @@ def _down(grid: Grid, x: Floats) -> Floats:
     return np.where(nearest > x, nearest - grid.gap(nearest, -1), nearest)
 
 
-def _on_grid(sides: tuple[Side, Side], onto: Callable[[Floats], Floats], how: str) -> Pool:
-    a, b = (side._replace(values=onto(side.values.astype(np.float64))) for side in sides)
-    return _pooled(a, b, how=how)
+def _on_grid(sides: tuple[Side, Side], grid: Grid, *, down: bool) -> Pool:
+    """Rounding twice would send every tie to an even neighbour, so noise settles the ties."""
+    noise, rounded = np.random.default_rng(NOISE_SEED), []
+    for side in sides:
+        x, own = side.values.astype(np.float64), Recording(side.values.dtype).own_floats
+        if not isinstance(grid, FloatGrid):
+            x = x + 1e-6 * grid.gap(np.nan_to_num(x), 1) * (noise.random(x.shape) - 0.5)
+        elif own != grid and own.dtype.itemsize == 2:
+            x = np.where(np.isfinite(x), dithered(x, own, noise), x)
+        rounded.append(side._replace(values=(_down if down else _nearest)(grid, x)))
+    return _pooled(*rounded, how=f", both rounded {'down ' * down}to {grid}")
 
 
 def pools(a: Side, b: Side, stated: Grid | None) -> Iterator[Pool]:
@@ -169,10 +184,10 @@ def pools(a: Side, b: Side, stated: Grid | None) -> Iterator[Pool]:
         return
     grids: list[Grid] = [stated] if stated else list(dict.fromkeys(own))
     if len(grids) == 1 and not stated:
-        yield _on_grid(sides, np.asarray, "")
+        yield _pooled(*(side._replace(values=side.values.astype(np.float64)) for side in sides))
         return
     grids = [grid for grid in grids if grid != FLOAT64] or grids
     grid = max(grids, key=lambda each: each.gap(np.ones(1), 1)[0])
-    yield _on_grid(sides, partial(_nearest, grid), f", both rounded to {grid}")
+    yield _on_grid(sides, grid, down=False)
     if isinstance(grid, FloatGrid):
-        yield _on_grid(sides, partial(_down, grid), f", both rounded down to {grid}")
+        yield _on_grid(sides, grid, down=True)

@@ -18,12 +18,10 @@ from workbench.validation.judging.numbers import NumberCheck, Terms
 from workbench.validation.laws.structured.base import Projection, RowLaw, Structure
 from workbench.validation.reports.findings import Finding, note, worst_by_name
 from workbench.validation.reports.report import Report
-from workbench.validation.values.grids import Recording
+from workbench.validation.values.grids import NOISE_SEED, Recording
 from workbench.validation.values.wording import listing, number
 
 _MOST_POOLED = 2**53
-#: Not a seed that anyone would use for their data, on which the noise must not depend.
-_NOISE_SEED = 0x5D1C_93A7_E04B_68F2
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ class _StructureCheck:
         example = "" if possible.all() else self._example(rows[possible.argmin()])
         if example:
             raw, rows = raw[possible], rows[possible]
-        prepared, views = law.prepare(rows, np.random.default_rng([_NOISE_SEED, start])), Sums()
+        prepared, views = law.prepare(rows, np.random.default_rng([NOISE_SEED, start])), Sums()
         for view, check in self._checks:
             seen, first = view.of(raw if view.raw else prepared), int(start * view.per_row)
             if view.pooled is not None:

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from workbench.formats import FORMATS
 from workbench.validation.values.sample import Floats
 
+#: For the validator's own noise. Nobody would use it for data, on which that must not depend.
+NOISE_SEED = 0x5D1C_93A7_E04B_68F2
+
 
 def float_name(dtype: Any) -> str | None:
     """Which format `dtype` stands for, if any."""

@@ -34,6 +34,8 @@ _VIEWS = {
         ".swapaxes(0, 2)[..., ::2]", lambda x: x.swapaxes(0, 2)[..., ::2]
     ),
     "an offset view": View("[1:, 1:, 1:]", lambda x: x[1:, 1:, 1:]),
+}
+_OTHER_AXES = {
     "a matrix": View("[0]", lambda x: x[0]),
     "four axes": View(".reshape(2, -1, *x.shape[1:])", lambda x: x.reshape(2, -1, *x.shape[1:])),
 }
@@ -135,18 +137,21 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield rate(0, 1_000_000, "core")
     yield rate(1, 1_000_000, "extreme")  # some libraries refuse it
     yield from gradient_cases(inputs, _SHAPES[1])
-    yield Case("the gradient of a transposed view", _transposed_gradient)
+    if has_views := inputs.library != "jax":  # which would only compile for each, and copy
+        yield Case("the gradient of a transposed view", _transposed_gradient)
     cause = "a backward pass that guesses the mask from where the output is not 0"
     yield Case("the gradient where x is 0", _gradient_at_zero, cause=cause)
     views = _VIEWS | ({} if inputs.library == "torch" else {"a reversed view": _REVERSED})
-    for name, view in views.items():
+    for name, view in ((views if has_views else {}) | _OTHER_AXES).items():
         yield Case(name, partial(_layout, view, 3), cause=shared)
     for value in (0.5, 0.9, 0.01, 5 * 2.0**-14):
         yield rate(value, 2_000_000 if value == 0.01 else 1_000_000, weight=2)
     for size in (1, 7):
         yield Case(f"many calls of size {size}", partial(_calls, size), cause=position)
     yield Case("inputs of any sign and size", _by_value, cause="a mask that depends on x")
-    yield Case("a large transposed view", partial(_layout, _TRANSPOSED, 4), cause=shared, weight=3)
+    if has_views:
+        large = partial(_layout, _TRANSPOSED, 4)
+        yield Case("a large transposed view", large, cause=shared, weight=3)
     yield Case("NaN, infinity and zero", _special_values, "extreme")
     yield Case("an empty array", _empty, "extreme")
 
