@@ -61,7 +61,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client, tmp_path):
     draw = partial(dies_once, marker, chunk_seed(3, 9))
     report = wb.check(draw, stats.norm(), n=10**7, seed=3, executor=client.get_executor())
     assert int(marker.read_text()) in before - pids()
-    assert report == wb.check(normals, stats.norm(), n=10**7, seed=3)
+    assert report.findings == wb.check(normals, stats.norm(), n=10**7, seed=3).findings
 
 
 @pytest.mark.slow

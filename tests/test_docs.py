@@ -10,6 +10,7 @@ import pytest
 from support import ROOT, run_python
 
 EXTENDING = ROOT / "docs" / "extending.md"
+CI = ROOT / "docs" / "ci.md"  # whose examples the plug-in's tests run
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -36,7 +37,7 @@ def run(source):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page, "python") and page != EXTENDING],
+    [page for page in PAGES if blocks(page, "python") and page not in (EXTENDING, CI)],
     ids=lambda page: page.name,
 )
 def test_examples_run_and_keep_their_word(page, tmp_path, monkeypatch):

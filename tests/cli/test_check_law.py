@@ -65,7 +65,7 @@ def test_multinomial():
         ("norm(True)", "not a number"),
         ("norm(0, 1/0)", "division by zero"),
         pytest.param(f"norm(0, {10**400})", "too large", id="huge"),
-        ("[1/6] * 6", "none of the forms"),
+        ("[1/6] * 6 if 1 else 0", "none of the forms"),
         ("{heads: 1}", "needs quotes"),
         ("{1: 0.5, 1.0: 0.5}", "twice"),
         ("multinomial(10, [0.5, 0.2])", "sums to 0.7"),

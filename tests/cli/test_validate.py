@@ -31,7 +31,7 @@ def test_the_whole_sweep_passes_from_the_command_line(tmp_path):
     assert "cases done" in result.stderr
     report = wb.Report.load(path)
     assert report.passed
-    assert "seed 3" in report.subject
+    assert report.seed == 3
     assert report["numba equals numpy"].status == "pass"
 
 

@@ -12,7 +12,7 @@ from scipy import special
 
 import workbench as wb
 from workbench.gallery import FAULTS
-from workbench.validation.auditing import subject
+from workbench.validation.auditing import runner, subject
 
 import libraries
 from support import skip_outside_ci
@@ -54,7 +54,7 @@ def test_our_samplers_pass_every_case(kind):
 def test_the_gallery(name, monkeypatch):
     fault = FAULTS[name]
     if fault.shows_as == "hang":
-        monkeypatch.setattr(subject, "patience", lambda seconds: 2)
+        monkeypatch.setattr(runner, "patience", lambda seconds: 2)
     report = wb.audit(
         fault.kind, fault.make(np.random.default_rng(0)), dtype=fault.dtype, seconds=None
     )
@@ -294,7 +294,7 @@ def test_an_audits_report_saves_and_loads(tmp_path):
         ({"kind": "gaussian"}, "kind must be one of"),
         ({"fn": 3}, "fn must be a function"),
         ({"dtype": int}, "dtype must be one of"),
-        ({"arrays": "jax"}, "arrays must be one of"),
+        ({"arrays": "tensorflow"}, "arrays must be one of"),
         ({"device": "cuda"}, "device is for"),
         ({"mode": "up"}, "mode must be"),
         ({"seconds": 0}, "seconds must be"),

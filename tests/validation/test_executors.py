@@ -68,7 +68,7 @@ def test_few_tasks_wait_at_once_and_an_error_cancels_them(monkeypatch):
         seeds.append(seed)
         return normals(size, seed) if len(seeds) < 100 else 1 / 0
 
-    monkeypatch.setattr("workbench.validation.data.streaming._LARGEST_CHUNK", 100)
+    monkeypatch.setattr("workbench.validation.data.source._LARGEST_CHUNK", 100)
     seeds, executor = [], Lazy()
     with pytest.raises(ZeroDivisionError):
         wb.check(fails_late, stats.norm(), n=10**12, seed=0, executor=executor)
@@ -87,6 +87,8 @@ def test_a_rejection_sampler_may_return_none_of_a_last_few():
 
 def test_misuse_is_refused_before_any_draw(processes):
     with pytest.raises(ValueError, match="executor needs seed="):
+        wb.check(np.zeros, stats.norm(), executor=processes)
+    with pytest.raises(TypeError, match="If it takes a seed after the size, pass seed="):
         wb.check(normals, stats.norm(), executor=processes)
     with pytest.raises(TypeError, match="a source that is a function"):
         wb.check([0.1, 0.2], stats.norm(), executor=processes)

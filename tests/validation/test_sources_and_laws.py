@@ -144,7 +144,7 @@ def test_common_slips_get_advice(g):
     assert "Rounding may be the cause" in wb.check(heights, "normal").failures[0].message
     assert wb.check(heights.astype(int), "normal")
     assert wb.check([18, 32, 50], stats.multinomial(100, [0.2, 0.3, 0.5]), alpha=0.05)
-    with pytest.raises(ValueError, match="first argument must be the size"):
+    with pytest.raises(ValueError, match="it must take the size"):
         wb.check(g.normal, stats.norm())
 
 

@@ -67,9 +67,10 @@ def _labelled(node: ast.Dict) -> WrittenLaw:
 
 def _of_rows(family: RowFamily, call: ast.Call) -> WrittenLaw:
     given = arguments(call, family.needed, list(family.optional))
-    law = read_structure(family.make(**{key: nested(node) for key, node in given.items()}))
-    assert law is not None
-    return WrittenLaw(law, row_length=math.prod(law.shape))
+    law = family.make(**{key: nested(node) for key, node in given.items()})
+    rows = read_structure(law)
+    assert rows is not None
+    return WrittenLaw(law, row_length=math.prod(rows.shape))
 
 
 def _family_name(node: ast.expr) -> str:

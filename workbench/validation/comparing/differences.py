@@ -61,6 +61,11 @@ def tails(pool: Pool) -> Result:
     (cut, pvalue), is_lower = _worst_cut(pool, cuts), 2 * pool.ranks[1][cuts] < pool.total
     in_a, in_both = (np.where(is_lower, own[cuts], own[-1] - own[cuts]) for own in pool.ranks)
     due, worst = in_both * (pool.n / pool.total), int(np.searchsorted(cuts, cut))
+    # A tail that one sample lacks altogether says more, if it is nearly as surprising.
+    if (empty := np.flatnonzero((in_a == 0) | (in_a == in_both))).size:
+        deepest, own = _worst_cut(pool, cuts[empty])
+        if own < math.sqrt(pvalue):
+            cut, worst = deepest, int(np.searchsorted(cuts, deepest))
     where = "at or below" if is_lower[worst] else "above"
     counted = f"{pool.counted(in_a[worst], in_both[worst])} lie {where} {pool.name(cut)}."
     light, is_cut = "ab"[int(in_a[worst] > due[worst])], in_a[worst] in (0, in_both[worst])

@@ -47,6 +47,7 @@ def require_call(function: Callable[..., Any], name: str, arguments: str, *, rng
         advice = " With rng_library=, the generator or key comes first."
     elif not rng and _accepts(function, count + 1):
         advice = " If it takes a generator or a key first, name its library: rng_library='jax'."
+        advice += " If it takes a seed after the size, pass seed=." * (arguments == "size")
     raise TypeError(
         f"{name} is called as {name}({'rng, ' * rng}{arguments}), but {function_name(function)} "
         f"takes other arguments.{advice}"

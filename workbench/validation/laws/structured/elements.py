@@ -34,6 +34,7 @@ _MOST_SHAPE = dict.fromkeys(("poisson", "gamma", "erlang", "chi2"), 1e7)
 class _Steps:
     """Each value's step of its own law's CDF, for rows of a law's elements."""
 
+    @np.errstate(all="ignore")
     def __init__(self, law: "ElementLaws", recording: Recording, *, down: bool) -> None:
         self._law, self._frozen, self._shape = law, law.frozen, (-1, *law.shape)
         self._grid = recording.own_floats if law.is_discrete else recording.grid
