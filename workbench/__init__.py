@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from workbench.validation.auditing.kind import Kind
     from workbench.validation.check import check
     from workbench.validation.compare import compare
+    from workbench.validation.forcing import forced
     from workbench.validation.judging.power import draws_needed
     from workbench.validation.reports.findings import Finding
     from workbench.validation.reports.report import Report
+    from workbench.validation.sweep import sweep
 
 sys.meta_path.append(OldNames())
 
@@ -40,7 +42,9 @@ __all__ = [
     "check",
     "compare",
     "draws_needed",
+    "forced",
     "laws",
+    "sweep",
     "to_host",
 ]
 
@@ -50,6 +54,8 @@ _ON_FIRST_USE = {
     "check": "workbench.validation.check",
     "compare": "workbench.validation.compare",
     "draws_needed": "workbench.validation.judging.power",
+    "forced": "workbench.validation.forcing",
+    "sweep": "workbench.validation.sweep",
     "Finding": "workbench.validation.reports.findings",
     "Kind": "workbench.validation.auditing.kind",
     "Report": "workbench.validation.reports.report",

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from workbench import backends
 from workbench.backends.locks import fork_safe_lock
-from workbench.backends.protocol import Array, Floats, Stream
+from workbench.backends.protocol import Array, Floats
+from workbench.backends.protocol import Stream as Stream
 from workbench.samplers import categorical, continuous, counts, dropout
 from workbench.samplers.arguments import Size, integer, show
 from workbench.samplers.dropout import NoiseShape

@@ -1,5 +1,6 @@
 """Which random words a call gets."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,8 @@ class Stream(NamedTuple):
     that users run. That brings about events, such as all-zero words, that would take years to draw.
 
     With `part`, uniform, normal and dropout take each element's words by its index in the whole.
+
+    With `source`, the reference backend asks it for the blocks of some numbers, in place of Philox.
     """
 
     seed: int
@@ -32,6 +35,7 @@ class Stream(NamedTuple):
     fixed_block: tuple[int, int, int, int] | None = None
     part: Part | None = None
     by_row: NDArray[np.uint64] | None = None  # a (seed, call) for each row, in place of the above
+    source: Callable[[NDArray[np.uint64]], NDArray[np.uint32]] | None = None
 
     @classmethod
     def for_rows(cls, seeds: ArrayLike, calls: ArrayLike) -> Self:

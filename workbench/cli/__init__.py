@@ -15,6 +15,7 @@ from workbench.cli.doctor import doctor
 from workbench.cli.lab import SETTINGS as LAB_SETTINGS
 from workbench.cli.lab import lab
 from workbench.cli.outcome import crash_apart
+from workbench.cli.sweep import sweep
 from workbench.cli.validate import validate
 
 # Typer's boxed help gives every flag a type, and keeps our docstrings' line breaks.
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(crash_apart(lab))
-for command in (check, compare, audit, validate, bench, doctor):
+for command in (check, compare, audit, sweep, validate, bench, doctor):
     app.command()(crash_apart(command))
 
 

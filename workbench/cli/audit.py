@@ -1,12 +1,10 @@
-"""`workbench audit`. The function runs in a child process, so a hang or crash ends only that."""
+"""`workbench audit`."""
 
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.text import Text
 
 from workbench.cli.outcome import (
     AlphaOption,
@@ -16,14 +14,12 @@ from workbench.cli.outcome import (
     check_options,
     finish,
 )
+from workbench.cli.supervisor import supervise
 from workbench.cli.user_code import load
-from workbench.processes import Worker, WorkerDied, tell
+from workbench.processes import tell
 
 if TYPE_CHECKING:
     from workbench.validation.reports.report import Report
-
-#: Beyond the audit's own patience, which stops a hang in Python code but not in native code.
-_GRACE_SECONDS = 10
 
 
 def _axes(text: str | None) -> list[int | None] | None:
@@ -46,33 +42,6 @@ def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueEr
     except (ValueError, TypeError) as error:  # any later error is ours, and not the user's
         return ValueError(str(error))
     return replace(run(request, tell), function=target)
-
-
-def _supervise(kind: str, target: str, options: dict[str, Any]) -> "Report":
-    from workbench.validation.auditing.runner import stopped_report
-    from workbench.validation.auditing.subject import WARM_UP_SECONDS, patience
-
-    worker, last_call, warm_up = Worker(), "", WARM_UP_SECONDS + _GRACE_SECONDS
-
-    def hear(call: str) -> float:
-        nonlocal last_call
-        is_first, last_call = not last_call, call
-        status.update(Text(call[:70]))
-        return warm_up if is_first else patience(options["seconds"]) + _GRACE_SECONDS
-
-    try:
-        with Console(stderr=True).status("loading") as status:
-            result = worker.call(partial(_audit, kind, target, options), warm_up, hear)
-    except (TimeoutError, WorkerDied) as ending:
-        if not last_call:
-            raise ValueError(f"loading {target} {ending}") from None
-        code = "crash" if isinstance(ending, WorkerDied) else "hang"
-        return stopped_report(kind, target, options["alpha"], last_call, code, f"A call {ending}.")
-    finally:
-        worker.stop()
-    if isinstance(result, ValueError):
-        raise result
-    return result
 
 
 def audit(
@@ -105,7 +74,7 @@ def audit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="numpy, torch, jax, random or workbench. The function first gets its generator.",
+            help="numpy, torch, jax, random or workbench. The function first gets its generator, whose words are then forced too.",
         ),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="For that generator.")] = None,
@@ -119,10 +88,13 @@ def audit(
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if inconclusive.
     """
+    from workbench.validation.auditing.subject import patience
+
     with bad_input():
         check_options(alpha, report)
         options: dict[str, Any] = {"dtype": dtype, "arrays": arrays, "device": device}
         options |= {"mode": mode, "inplace": inplace, "noise_shape": _axes(noise_shape)}
         options |= {"closed": closed, "rng_library": rng_library, "seed": seed}
-        result = _supervise(kind, function, options | {"alpha": alpha, "seconds": seconds})
+        job = partial(_audit, kind, function, options | {"alpha": alpha, "seconds": seconds})
+        result = supervise(job, kind, function, alpha, patience(seconds))
     finish(result, report)

@@ -77,7 +77,7 @@ def check_options(alpha: float, report: Path | None) -> None:
 def finish(result: "Report", path: Path | None) -> NoReturn:
     console = Console()
     try:
-        console.print(result)
+        console.print(result, crop=False)
         if len(result.findings) > 12:  # the verdict has scrolled away
             console.print(f"\n{result.verdict.upper()}: {result.headline}", highlight=False)
     finally:  # the report is saved even if it cannot be printed

@@ -47,7 +47,8 @@ def audit(
     NotImplementedError from `fn` skips a case.
 
     With `rng_library` ("numpy", "torch", "jax", "random" or "workbench"), `fn` first gets a
-    generator or a fresh key, made from `seed`. Then every failure can be repeated exactly.
+    generator or a fresh key, made from `seed`. Then every failure can be repeated exactly, and
+    up to 5 s more go to forcing extreme words, for faults that are too rare to draw.
 
     It takes about `seconds` at most after the first call, and lists what it had to skip.
     `seconds=None` runs a fixed plan. A correct sampler fails with probability at most `alpha`.

@@ -22,6 +22,8 @@ def philox(counter: tuple[Array, ...], key: tuple[int, int]) -> tuple[Array, ...
 
 def blocks(stream: Stream, numbers: Array) -> Array:
     """Return the blocks with the given uint64 numbers, as rows of four uint32 words."""
+    if stream.source is not None:
+        return stream.source(numbers)
     result = np.empty((numbers.size, 4), np.uint32)
     if stream.fixed_block is not None:
         result[:] = stream.fixed_block

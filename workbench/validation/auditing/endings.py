@@ -38,6 +38,7 @@ class Raised(Exception):
 
     def __init__(self, error: BaseException) -> None:
         super().__init__(f"{type(error).__name__}: {str(error)[:300]}")
+        self.error = error
         stack = traceback.extract_tb(error.__traceback__)
         frames = [frame for frame in stack if not frame.filename.startswith(_OUR_FOLDER)]
         self.traceback = "".join(traceback.format_list(frames[-_MOST_FRAMES:])).rstrip()

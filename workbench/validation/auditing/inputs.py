@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from workbench.formats import FORMATS
 from workbench.validation.values.grids import FloatGrid, float_name
 from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import literal
 
 LIBRARIES = ("numpy", "cupy", "torch", "jax")
 _MOST_AXES = 6
@@ -105,6 +106,20 @@ class Inputs:
         if not parameter.strided:
             return self.make(parameter.values)
         return self.make(np.stack([parameter.values, parameter.values[::-1]], axis=1))[:, 0]
+
+    def array_source(self, maker: str, argument: str) -> str:
+        """Source for an array of the library and dtype. `maker` is "ones" or "asarray"."""
+        module = {"numpy": "np", "jax": "jnp"}.get(self.library, self.library)
+        owner = self.format.library if module in ("np", "cupy") else module
+        device = f", device={str(self._device)!r}" if self._device else ""
+        dtype = f"{'np' if owner == 'numpy' else owner}.{self.name}"
+        return f"{module}.{maker}({argument}, dtype={dtype}{device})"
+
+    def source(self, parameter: Any) -> str:
+        """Source for what `argument` gives."""
+        if not isinstance(parameter, Vector):
+            return literal(parameter)
+        return self.array_source("asarray", literal(parameter.values.tolist()))
 
     def make(self, values: Floats) -> Any:
         """A new array of `values`, which the dtype holds exactly."""

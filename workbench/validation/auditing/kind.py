@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.validation.auditing.cases import Case, Level, follows, small_calls
+from workbench.validation.auditing.cases import Case, Edge, Level, follows, small_calls
 from workbench.validation.auditing.endings import Skip
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.pace import Demand
@@ -67,6 +67,8 @@ class Kind:
     cost: Callable[..., float] | None = None
     #: More cases, for what a law and its parameters cannot say.
     cases: Callable[[Inputs], Iterable[Case]] | None = None
+    #: More inputs for forced words. Those with few classes also get their exact rates.
+    edges: Callable[[Inputs], Iterable[Edge]] | None = None
     #: Parameters for a first call. If its values are narrower than the dtype, so are the inputs.
     probe: tuple[float, ...] | None = None
 

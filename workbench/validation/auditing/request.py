@@ -4,7 +4,6 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from itertools import groupby
 from typing import Any
 
 from workbench.validation.auditing.inputs import Inputs
@@ -13,20 +12,9 @@ from workbench.validation.auditing.kinds import KINDS
 from workbench.validation.battery.alpha import read_alpha
 from workbench.validation.forcing import read_library
 from workbench.validation.values.arguments import read_seed, require_call
+from workbench.validation.values.wording import literal
 
 _MOST_SIZE = 2**27
-
-
-def _written(sizes: Sequence[int]) -> str:
-    """As in [1, 9, 65] + [255] * 32"""
-    runs = [(size, len(list(same))) for size, same in groupby(sizes)]
-    parts: list[str] = []
-    for is_long, group in groupby(runs, lambda run: run[1] > 2):
-        if is_long:
-            parts += (f"[{size}] * {times}" for size, times in group)
-        else:
-            parts.append(str([size for size, times in group for _ in range(times)]))
-    return " + ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -96,5 +84,5 @@ class Request:
         changed = [
             f"{f.name}={given[f.name]!r}" for f in fields(Options) if given[f.name] != f.default
         ]
-        changed += [f"sizes={_written(sizes)}"] if sizes else []
+        changed += [f"sizes={literal(list(sizes))}"] if sizes else []
         return f"wb.audit({kind}, fn, {', '.join(changed)})"

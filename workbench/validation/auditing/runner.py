@@ -10,6 +10,8 @@ from workbench.formats import FORMATS
 from workbench.validation.auditing.budget import Budget, Replay
 from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.endings import Hung, Raised, Skip, WrongAnswer
+from workbench.validation.auditing.exact.telling import NAME as FORCED
+from workbench.validation.auditing.forced_words import force_words
 from workbench.validation.auditing.outcomes import Outcomes, repeatable
 from workbench.validation.auditing.replay import with_replay
 from workbench.validation.auditing.request import Request
@@ -69,13 +71,15 @@ def _too_little_time(done: list[_Done], seconds: float | None) -> Finding:
     return note("too-little-time", text, details={"seconds": enough})
 
 
-def _report(request: Request, done: list[_Done], planned: int) -> Report:
+def _report(request: Request, done: list[_Done], planned: int, forced: list[Finding]) -> Report:
     rows, remarks = [each.row for each in done], dict[str, Finding]()
     for own in (own for each in done for report in each.trial.reports for own in report.notes):
         if own.code in ("resolution", "upper-bound"):
             remarks.setdefault(own.code, own)
+    judged, rows = sum(row.pvalue is not None for row in rows), rows + forced
     findings = sorted(
-        (row for row in rows if row.pvalue is not None), key=lambda row: row.status != "fail"
+        (row for row in rows if row.pvalue is not None),
+        key=lambda row: (row.status != "fail", row.chance is None or row.code == "rate-off"),
     )
     notes = [row for row in rows if row.status == "note"] + list(remarks.values())
     lacks_time = any(each.lacks_time for each in done)
@@ -84,7 +88,7 @@ def _report(request: Request, done: list[_Done], planned: int) -> Report:
     lacks_core = any(each.case.level == "core" and each.row.status == "skipped" for each in done)
     draws, inputs = sum(each.draws for each in done), request.inputs
     return Report(
-        subject=f"{draws:,} draws in {len(findings)} of {planned} cases",
+        subject=f"{draws:,} draws in {judged} of {planned} cases",
         against=f"a correct {request.kind.name} sampler, on {inputs.library} {inputs.name} inputs",
         n=draws,
         alpha=request.alpha,
@@ -98,10 +102,11 @@ def _report(request: Request, done: list[_Done], planned: int) -> Report:
     )
 
 
-def _chosen(plan: list[Case], name: str | None) -> list[Case]:
+def _chosen(plan: list[Case], name: str | None, *, seeded: bool) -> list[Case]:
     if not plan:
         raise ValueError("the kind has no cases")
-    if not (chosen := [case for case in plan if name in (None, case.name)]):
+    chosen = [case for case in plan if name in (None, case.name)]
+    if not chosen and not (seeded and name == FORCED):
         raise ValueError(f"case must be one of {[case.name for case in plan]}, but is {name!r}")
     return chosen
 
@@ -118,7 +123,8 @@ def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Re
             return stopped_report(kind.name, name, request.alpha, subject.last_call, "hang", text)
         plan = list(kind.plan(request.inputs))
         plan = with_replay(plan) if request.library else plan
-        cases, outcomes, done = _chosen(plan, request.options.case), Outcomes(request), []
+        only, outcomes, done = request.options.case, Outcomes(request), list[_Done]()
+        cases = _chosen(plan, only, seeded=bool(request.library))
         budget = Replay(sizes, subject) if sizes else Budget(request.seconds, subject)
         for index, case in enumerate(cases):
             subject.patience = patience(request.seconds)
@@ -127,4 +133,10 @@ def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Re
             trial, start = Trial(subject, budget, request.alpha / len(plan)), subject.elapsed()
             row = outcomes.run(case, trial, case.weight / sum(c.weight for c in cases[index:]))
             done.append(_Done(case, trial, row, subject.elapsed() - start, budget.shortfall))
-    return _report(request, done, len(plan))
+        forced = []
+        if request.library and only in (None, FORCED):
+            subject.patience = patience(request.seconds)
+            ran = [each.case for each in done if each.trial.reports]
+            plain = [case for case in plan if case.level != "extreme"]
+            forced = force_words(request, subject, plain if only else ran)
+    return _report(request, done, len(plan), forced)

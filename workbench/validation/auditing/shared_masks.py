@@ -33,7 +33,7 @@ def _reversed_axes(x: NDArray[np.float64]) -> NDArray[np.float64]:
 _REVERSED_AXES = View(" with its axes reversed", _reversed_axes)
 
 
-def _shape(noise_shape: tuple[int | None, ...], decisions: int) -> tuple[int, ...]:
+def shape_for(noise_shape: tuple[int | None, ...], decisions: int) -> tuple[int, ...]:
     """Lengths differ, so that no axis can stand in for another."""
     left = decisions / math.prod(n or 1 for n in noise_shape)
     free = max(round(left ** (1 / max(noise_shape.count(None), 1))), 2)
@@ -78,7 +78,7 @@ def shared_mask_cases(inputs: Inputs, noise_shape: tuple[int | None, ...]) -> It
     def case(
         name: str, rate: float, decisions: int, level: Level = "ordinary", view: View = WHOLE
     ) -> Case:
-        rate, shape = inputs.exact(rate), _shape(noise_shape, decisions)
+        rate, shape = inputs.exact(rate), shape_for(noise_shape, decisions)
         each = math.prod(length for length, n in zip(shape, noise_shape, strict=True) if n != 1)
         calls = min(max(2**14 // each, 4), 1000)
         plenty = min(2**20 // each, 2**23 // math.prod(shape), 20_000) if 0 < rate < 1 else 0
@@ -89,7 +89,7 @@ def shared_mask_cases(inputs: Inputs, noise_shape: tuple[int | None, ...]) -> It
     yield case("rate 0.1", 0.1, 4096)
     yield case("rate 0", 0, 4096)
     yield case("rate 1", 1, 4096, "extreme")
-    yield from gradient_cases(inputs, _shape(noise_shape, 256))
+    yield from gradient_cases(inputs, shape_for(noise_shape, 256))
     yield case("a transposed view", 0.25, 256, view=_REVERSED_AXES)
     for rate in (0.5, 0.9, 0.01):
         yield case(f"rate {rate}", rate, 4096)

@@ -55,7 +55,7 @@ class Subject:
         self._done.set()
 
     def _watch(self) -> None:
-        while not self._done.wait(0.2):
+        while not self._done.wait(min(self.patience / 4, 0.2)):
             with self._lock:
                 if self._interrupt_at is not None and time.monotonic() > self._interrupt_at:
                     self._interrupt_at = None

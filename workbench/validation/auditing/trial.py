@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from workbench.validation.auditing.budget import Budget
 from workbench.validation.auditing.endings import Departure
+from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.subject import Subject
 from workbench.validation.battery.alpha import combined
 from workbench.validation.judging.pipeline import judge_array
@@ -20,6 +21,11 @@ from workbench.validation.values.grids import Recording
 _CLEARS = 1e-4
 
 
+def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
+    rounding = inputs.rounding_of(data) if is_continuous(law) else None
+    return Recording.read(rounding, inputs.closed and is_uniform(law))
+
+
 @dataclass
 class Trial:
     subject: Subject
@@ -29,9 +35,7 @@ class Trial:
     reports: list[Report] = field(default_factory=list)
 
     def _check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
-        inputs, law = self.subject.inputs, read_law(law)
-        rounding = inputs.rounding_of(data) if is_continuous(law) else None
-        recording = Recording.read(rounding, inputs.closed and is_uniform(law))
+        recording = recording_of(self.subject.inputs, law := read_law(law), data)
         return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 
     def judge(

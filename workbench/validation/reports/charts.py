@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from workbench import plots
 from workbench.plots import evidence
-from workbench.validation.battery import chart_of
+from workbench.validation.reports.staircase import chart_of
 from workbench.validation.reports.verdict import Verdict
 
 #: The chart of all p-values, which every report has.
@@ -20,6 +20,8 @@ def available(report: Verdict) -> list[str]:
         key=lambda finding: {"fail": 0, "pass": 1}.get(finding.status, finding.pvalue or 0)
     )
     names = [finding.name for finding in drawable]
+    if report.is_exact:
+        return names
     if report.failures and (not drawable or drawable[0].status != "fail"):
         return [OVERVIEW, *names]
     return [*names, OVERVIEW]
@@ -28,6 +30,8 @@ def available(report: Verdict) -> list[str]:
 def draw(report: Verdict, name: str | None, ax: Axes | None, *, detached: bool = False) -> Axes:
     """Draw on `ax` in the user's style, or on new axes in ours."""
     names = available(report)
+    if not names:
+        raise ValueError("this report has no figures to draw; print it to see its witnesses")
     name = names[0] if name is None else name
     if name not in names:
         raise ValueError(f"finding must be one of {names}, but is {name!r}")

@@ -8,7 +8,7 @@ Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 
 SUSPICIOUS_BELOW = 0.01
 #: The codes of the notes that keep a report from passing.
-INCONCLUSIVE = ("too-few", "too-coarse", "too-little-time")
+INCONCLUSIVE = ("too-few", "too-coarse", "too-little-time", "cannot-force")
 
 
 class Reach(NamedTuple):
@@ -42,8 +42,11 @@ class Finding:
     reach: Reach | None = None
     #: This row's share of alpha: it fails with a `pvalue` at or below this.
     threshold: float | None = None
-    #: Python source that shows an audit's failure again, given the sampler as `fn`.
+    #: Python source that shows a failure again, given the sampler as `fn`.
     witness: str = ""
+    #: Where words were forced, for one draw: the chance of the impossible value, the true rate, or
+    #: the probability that is lost or misplaced.
+    chance: float | None = None
 
     def __str__(self) -> str:
         return f"{self.name}: {self.message}"

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
-from workbench.validation.battery import chart_of
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.reports.findings import INCONCLUSIVE, Finding, Reach
+from workbench.validation.reports.staircase import chart_of
 from workbench.validation.reports.verdict import Verdict
 from workbench.validation.values.fields import (
     CHANCE,
@@ -41,7 +41,7 @@ _REPORT: dict[str, Rule] = {
 _FINDING: dict[str, Rule] = {
     **dict.fromkeys(("name", "message", "aspect", "code", "cause"), text),
     **dict.fromkeys(("statistic", "textbook_pvalue"), optional(number())),
-    **dict.fromkeys(("pvalue", "threshold"), optional(CHANCE)),
+    **dict.fromkeys(("pvalue", "threshold", "chance"), optional(CHANCE)),
     "witness": optional(text),
     "reach": optional(list_of(number(0))),
 }

@@ -41,6 +41,7 @@ def _table(report: Verdict) -> Table:
 def renderable(report: Verdict) -> Group:
     verdict = (report.verdict.upper(), _STYLES[report.verdict])
     numbers = f"p-value {wording.chance(report.pvalue)}, alpha {report.alpha:g}"
+    numbers = "exact, with no p-value" if report.is_exact else numbers
     return Group(
         Text.assemble(verdict, f": {report.headline} ({numbers})"),
         *([Text(f"Sampler: {report.sampler}")] if report.sampler else []),
@@ -51,6 +52,14 @@ def renderable(report: Verdict) -> Group:
             for row in report.rows
             if row.details.get("traceback")
         ),
+        *(
+            Text(
+                f"\nTo see {row.name!r}, with the sampler as fn:\n\n{row.witness}",
+                no_wrap=True,
+                overflow="ignore",
+            )
+            for row in report.witnessed
+        ),
         *(Text(f"\nNote: {note.message}") for note in report.notes if note not in report.findings),
     )
 
@@ -58,5 +67,5 @@ def renderable(report: Verdict) -> Group:
 def plain_text(report: Verdict) -> str:
     text = io.StringIO()
     console = Console(file=text, width=_PLAIN_WIDTH, color_system=None, force_jupyter=False)
-    console.print(renderable(report))
+    console.print(renderable(report), crop=False)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

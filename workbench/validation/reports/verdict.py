@@ -56,6 +56,17 @@ class Verdict:
         return "no departure found" + (", but a result is suspicious" if doubtful else "")
 
     @property
+    def is_exact(self) -> bool:
+        """Whether it rests on no statistics, as after a sweep of every input."""
+        return not self.alpha
+
+    @property
+    def witnessed(self) -> list[Finding]:
+        """The failures whose witness their message does not hold."""
+        own = {row.witness: row for row in self.failures[::-1] if row.chance is not None}
+        return [row for row in self.failures if row.witness and own.get(row.witness) is row]
+
+    @property
     def sampler(self) -> str:
         """The function and the seed, where they are known."""
         return ", ".join(

@@ -1,8 +1,9 @@
 """Numbers as reports write them."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 _MOST_LISTED = 6
@@ -32,6 +33,28 @@ def chance(p: float | None) -> str:
     if p is None:
         return ""
     return "< 1e-300" if p < 1e-300 else f"{p:.2g}"
+
+
+def probability(p: float) -> str:
+    """As in 1.19e-7, with the power of two if it is one."""
+    mantissa, exponent = math.frexp(p)
+    text = f"{p:.3g}".replace("e-0", "e-")
+    return f"{text} (2^{exponent - 1})" if mantissa == 0.5 and p < 0.01 else text
+
+
+def literal(value: Any) -> str:
+    """Python source for a number or a list, as in [1, 9, 65] + [255] * 32"""
+    if not isinstance(value, list):
+        is_named = isinstance(value, float) and not math.isfinite(value)
+        return f"float('{value}')" if is_named else repr(value)
+    runs = [(literal(each), len(list(same))) for each, same in groupby(value)]
+    parts: list[str] = []
+    for is_long, group in groupby(runs, lambda run: run[1] > 2):
+        if is_long:
+            parts += (f"[{text}] * {times}" for text, times in group)
+        else:
+            parts.append(f"[{', '.join(text for text, times in group for _ in range(times))}]")
+    return " + ".join(parts) or "[]"
 
 
 def threshold(p: float | None) -> str:

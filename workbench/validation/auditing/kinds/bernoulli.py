@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.validation.auditing.cases import Case, follows, small_calls
+from workbench.validation.auditing.cases import Case, Edge, drawn, follows, small_calls
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
 
@@ -24,4 +24,9 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         yield case(p, 2_000_000, cause="a comparison that includes the wrong end of the uniform")
 
 
-KIND = Kind("bernoulli", arguments="p, size", cases=_cases)
+def _edges(inputs: Inputs) -> Iterator[Edge]:
+    for p in map(inputs.exact, (0.3, max(1e-10, inputs.format.least_normal), 0.01, 0.9)):
+        yield Edge(f"p {p:.6g}", drawn((p,), [1 - p, p]), (1, f"p = {p:.6g} fires"))
+
+
+KIND = Kind("bernoulli", arguments="p, size", cases=_cases, edges=_edges)

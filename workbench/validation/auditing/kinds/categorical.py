@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from workbench.validation.auditing.cases import Case, small_calls
+from workbench.validation.auditing.cases import Case, Edge, drawn, small_calls
 from workbench.validation.auditing.classes import (
     BASIC,
     LONG,
@@ -60,4 +60,12 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield from wide_cases(case, inputs, "zeros")
 
 
-KIND = Kind("categorical", arguments="probs, size", cases=_cases)
+def _edges(inputs: Inputs) -> Iterator[Edge]:
+    for name, probs in (("four classes", BASIC), ("zeros between", [0, 0.25, 0, 0.75, 0, 0])):
+        yield Edge(name, drawn((inputs.vector(probs),), probs))
+    # These sum to exactly 1, but a running sum in the dtype drops each one's last bit.
+    short = runs([(2.0**-8 + 2.0 ** -(inputs.format.fraction_bits + 3), 64), (0.0, 1)], inputs)
+    yield Edge("a sum that rounds down, and then a zero", drawn((short,), short.values))
+
+
+KIND = Kind("categorical", arguments="probs, size", cases=_cases, edges=_edges)

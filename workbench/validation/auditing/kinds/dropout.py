@@ -17,6 +17,7 @@ from workbench.validation.auditing.dropout_call import (
     gradient_cases,
     mixed_values,
 )
+from workbench.validation.auditing.dropout_edges import dropout_edges
 from workbench.validation.auditing.endings import Remark, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
@@ -156,4 +157,4 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield Case("an empty array", _empty, "extreme")
 
 
-KIND = Kind("dropout", arguments="x, rate", cases=_cases)
+KIND = Kind("dropout", arguments="x, rate", cases=_cases, edges=dropout_edges)

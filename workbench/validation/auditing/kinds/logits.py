@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from workbench.validation.auditing.cases import Case, small_calls
+from workbench.validation.auditing.cases import Case, Edge, drawn, small_calls
 from workbench.validation.auditing.classes import (
     LONG,
     STRIDES,
@@ -79,4 +79,12 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield from wide_cases(of_logs, inputs, "-inf")
 
 
-KIND = Kind("logits", arguments="logits, size", cases=_cases)
+def _edges(inputs: Inputs) -> Iterator[Edge]:
+    """Whether a softmax sums to less than 1 is a matter of luck, so there are several."""
+    for step in range(1, 9):
+        logits = inputs.vector([-np.inf, *np.sin(step * np.arange(1, 7)), -np.inf])
+        name = f"-inf around six logits (set {step})"
+        yield Edge(name, drawn((logits,), special.softmax(logits.values)))
+
+
+KIND = Kind("logits", arguments="logits, size", cases=_cases, edges=_edges)

@@ -1,0 +1,82 @@
+"""An impossible value in words: what it is, its chance, and its likely cause."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from workbench.validation.auditing.exact.chance import RareFault
+from workbench.validation.auditing.exact.rig import HANG, RAISED, Rig
+from workbench.validation.battery.support import AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE
+from workbench.validation.reports.findings import Finding, note
+from workbench.validation.values.wording import probability
+
+#: A training run draws enough to meet a value of this chance.
+LEAST_CHANCE_TO_FAIL = 1e-12
+NAME = "extreme words"
+_CAUSES = {
+    NOT_FINITE: "a log, a division or an inverse CDF that meets a uniform of exactly 0 or 1, or an "
+    "overflow",
+    AT_UPPER_BOUND: "rounding to nearest after scaling or a cast",
+    IMPOSSIBLE: "a uniform at an end of its range, or rounding, that carries a value past a bound",
+    RAISED: "a log, a division or an index that meets a uniform at an end of its range",
+    HANG: "a search whose running sum never reaches the uniform",
+}
+
+
+def _cause(rig: Rig, code: str, value: Any) -> str:
+    if code != IMPOSSIBLE or not rig.rule.laws or rig.rule.laws[0].outcomes != "classes":
+        return _CAUSES.get(code, "")
+    if rig.words_a_draw > 2:
+        return "noise that can be infinite or 0, so that a masked class wins"
+    if rig.rule.laws[0].above(value.reshape(1).astype(float))[0]:
+        return "a comparison or a search that includes the wrong end of the uniform"
+    return "a CDF that ends below the largest uniform, or a uniform that reaches 1"
+
+
+def of_value(
+    rig: Rig, name: str, code: str, value: Any, chance: float, witness: str, ending: str = ""
+) -> Finding:
+    """A failure, or a note if it is too rare for that. An `ending` has no value."""
+    written = "" if ending else rig.rule.name(value)
+    why = {AT_UPPER_BOUND: ", its upper bound,", IMPOSSIBLE: ", which cannot occur,"}.get(code, "")
+    cause, fails = _cause(rig, code, value), chance >= LEAST_CHANCE_TO_FAIL
+    text = f"{ending or f'gives {written}'}{why} with chance {probability(chance)}."
+    if fails:
+        text = f"It {text}" + f" Likely cause: {cause}." * bool(cause)
+        text += " If it may reach it, pass closed=True." * (code == AT_UPPER_BOUND)
+    else:
+        text = f"{rig.source(rig.size)} {text} That is too rare to fail."
+    return Finding(
+        name,
+        "fail" if fails else "note",
+        text,
+        pvalue=0.0 if fails else None,
+        details={"value": written, "tests": [NAME]},
+        aspect="distribution",
+        code=code,
+        cause=cause,
+        witness=witness,
+        chance=chance,
+    )
+
+
+def of_fault(rig: Rig, name: str, fault: RareFault, witness: str) -> Finding:
+    seen = fault.seen
+    if seen.ending:
+        return of_value(rig, name, fault.code, None, fault.chance, witness, seen.ending[1])
+    value = seen.values[seen.places(fault.code)[0]]
+    return of_value(rig, name, fault.code, value, fault.chance, witness)
+
+
+def worth_telling(faults: Iterable[RareFault]) -> list[RareFault]:
+    """Of each code the likeliest fault, and a second if it fails through one word too."""
+    told: list[RareFault] = []
+    for fault in sorted(faults, key=lambda fault: -fault.chance):
+        room = 2 if len(fault.words) == 1 and fault.chance >= LEAST_CHANCE_TO_FAIL else 1
+        if sum(each.code == fault.code for each in told) < room:
+            told.append(fault)
+    return told
+
+
+def if_unmeasured(unmeasured: bool) -> list[Finding]:
+    text = "Many extreme words at once give an impossible value. Its chance was not measured."
+    return [note("unmeasured", text)] * unmeasured

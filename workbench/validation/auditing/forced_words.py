@@ -1,0 +1,135 @@
+"""The last part of an audit with `rng_library`: extreme words through each input."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from workbench.validation.auditing.cases import Case, Edge
+from workbench.validation.auditing.exact import rates, telling, witness
+from workbench.validation.auditing.exact.chance import RareFault
+from workbench.validation.auditing.exact.extremes import FIRST_WAIT, Search, Signature, signature
+from workbench.validation.auditing.exact.lanes import Lanes, Tangled
+from workbench.validation.auditing.exact.line import line_of
+from workbench.validation.auditing.exact.rig import Rig
+from workbench.validation.auditing.exact.telling import LEAST_CHANCE_TO_FAIL, NAME
+from workbench.validation.auditing.request import Request
+from workbench.validation.auditing.subject import Subject
+from workbench.validation.auditing.trial import recording_of
+from workbench.validation.battery.base import CONSISTENT
+from workbench.validation.battery.support import AT_UPPER_BOUND
+from workbench.validation.forcing import Library
+from workbench.validation.forcing.tape import CannotForce
+from workbench.validation.reports.findings import Finding
+
+#: Forcing stops after the first, or in a fixed plan the last. Seeds are sought until the second.
+_SECONDS, _SECONDS_WITH_WITNESSES, _FIXED_PLAN_SECONDS = 3.5, 4.3, 20.0
+_MIXTURES, _PROBES = 24, 32
+
+
+class _Found(NamedTuple):
+    name: str
+    rig: Rig
+    fault: RareFault
+
+
+@dataclass
+class _Forcing:
+    subject: Subject
+    library: Library
+    deadline: float
+    found: dict[Signature, _Found] = field(default_factory=dict)
+    measured: list[rates.Rates] = field(default_factory=list)
+    tried: int = 0
+    is_monotone: bool = True
+    unmeasured: bool = False
+
+    def _measure_rates(self, edge: Edge, search: Search) -> None:
+        if not (self.is_monotone and rates.has_few_classes(search.rig.rule.laws)):
+            return
+        with contextlib.suppress(Tangled), search.rig.waiting(FIRST_WAIT):
+            line = line_of(Lanes(search.rig, search.rig.size), _PROBES)
+            if own := line and rates.rates_of(edge, line):
+                self.measured.append(own)
+                search.examine(own.forced_steps())
+        self.is_monotone = bool(self.measured)
+
+    def _keep(self, edge: Edge, search: Search) -> None:
+        rig, self.unmeasured = search.rig, self.unmeasured or search.unmeasured
+        for fault in search.faults:
+            # We chose so narrow an interval, and float64 may reach its end, as in `check`.
+            if fault.code == AT_UPPER_BOUND and rig.rule.laws[0].may_reach_open_end(1, 0, 0):
+                continue
+            key = signature(fault.code, fault.words)
+            if key not in self.found or fault.chance > self.found[key].fault.chance:
+                self.found[key] = _Found(f"{NAME}, {edge.name}", rig, fault)
+
+    @property
+    def failing(self) -> set[Signature]:
+        return {key for key, own in self.found.items() if own.fault.chance >= LEAST_CHANCE_TO_FAIL}
+
+    def force(self, edge: Edge, *, with_rates: bool) -> bool:
+        """Whether to go on."""
+        try:
+            rig = Rig(
+                self.subject, self.library, edge.draw, partial(recording_of, self.subject.inputs)
+            )
+        except CannotForce:
+            if not self.tried:
+                raise
+            return True  # it refuses this input
+        if not self.tried:
+            rig.require_own_words()
+        search = Search(rig, self.deadline, self.failing)
+        is_done = search.run(_MIXTURES)
+        if is_done and with_rates:
+            self._measure_rates(edge, search)
+        self._keep(edge, search)
+        self.tried += 1
+        return is_done and time.monotonic() < self.deadline
+
+    def faults(self, deadline: float) -> Iterator[Finding]:
+        where = {own.fault: own for own in self.found.values()}
+        for fault in telling.worth_telling(where):
+            name, rig, _ = where[fault]
+            yield telling.of_fault(rig, name, fault, witness.of_fault(rig, fault, deadline))
+
+
+def _summary(forcing: _Forcing, planned: int) -> Iterator[Finding]:
+    if not forcing.failing:
+        text = (
+            f"Extreme words at each position, through {forcing.tried} inputs, give no impossible "
+            f"value with a chance of {LEAST_CHANCE_TO_FAIL:g} or more."
+        )
+        yield Finding(NAME, "pass", text, pvalue=1.0, code=CONSISTENT, aspect="distribution")
+        if planned:
+            text = f"There was no time to force words through {planned} more inputs."
+            yield Finding(f"more {NAME}", "skipped", text, code="no-time")
+    yield from telling.if_unmeasured(forcing.unmeasured)
+
+
+def force_words(request: Request, subject: Subject, cases: list[Case]) -> list[Finding]:
+    """Findings, notes and skips. `cases` are those that the sampler can be called on."""
+    assert request.library is not None
+    kind, start = request.kind, time.monotonic()
+    own = [Edge(case.name, case.draw) for case in cases if case.draw and case.draw.source]
+    rated = list(kind.edges(request.inputs)) if kind.edges else own[:1]
+    if not (edges := list({edge.name: edge for edge in [*rated, *own, *rated]}.values())):
+        return []
+    seconds = _FIXED_PLAN_SECONDS if request.seconds is None else _SECONDS
+    forcing, left = _Forcing(subject, request.library, start + seconds), len(edges)
+    try:
+        with request.library.prepared():
+            for index, edge in enumerate(edges):
+                left -= 1
+                if not forcing.force(edge, with_rates=index < len(rated)):
+                    break
+            rows = list(forcing.faults(start + _SECONDS_WITH_WITNESSES))
+    except CannotForce as reason:
+        text = f"No words were forced, so only its draws are judged. {reason}"
+        return [Finding(NAME, "skipped", text, code="cannot-force")]
+    if forcing.measured:
+        rows += rates.findings(forcing.measured, request.source(NAME, []))
+    return [*rows, *_summary(forcing, left)]

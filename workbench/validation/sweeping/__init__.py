@@ -1,0 +1,1 @@
+"""`sweep`: a sampler's exact law, from all of its inputs."""
