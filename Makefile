@@ -8,7 +8,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := $(ONE_THREAD) $(BIN)/python -m pytest -n 2
 STUDENT_TESTS := tests/course/test_student_edition.py
 
-.PHONY: lab test test-slow test-colab lint notebooks figures timings benchmark evidence
+.PHONY: lab test test-slow test-colab lint notebooks figures timings benchmark evidence atlas
 
 lab: .venv/.lab
 	$(BIN)/python -m workbench lab --lesson 2 $(LAB_FLAGS)
@@ -47,6 +47,9 @@ benchmark: .venv/.lab .venv/.peers
 
 evidence: .venv/.lab .venv/.peers
 	$(BIN)/python tools/evidence.py
+
+atlas: .venv/.lab .venv/.peers
+	cd tools && $(ONE_THREAD) ../$(BIN)/python -m atlas
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name one with make PYTHON=python3.11")'

@@ -1,11 +1,12 @@
 """Measure the validator itself, and write the results to docs/evidence.md.
 
-It needs PyTorch and JAX, and takes about ten minutes on two cores.
+It needs PyTorch and JAX, and takes about twenty minutes on two cores.
 """
 
 import importlib
 import json
 import sys
+import textwrap
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special, stats
+from scipy.stats._distr_params import distcont, distdiscrete
 
 import workbench as wb
 from workbench.gallery import FAULTS
@@ -20,18 +22,38 @@ from workbench.saving import write_whole
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
-libraries = importlib.import_module("libraries")
+libraries, contrasts = map(importlib.import_module, ("libraries", "contrasts"))
 
 RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 2000, 1_000_000, 100, 0.01
+LAW_RUNS, EXAMPLE_RUNS = 50, 5
+#: SciPy takes minutes to draw from these, or to compute their CDFs.
+SLOW_IN_SCIPY = (
+    "dpareto_lognorm",
+    "gausshyper",
+    "genhyperbolic",
+    "geninvgauss",
+    "irwinhall",
+    "ksone",
+    "levy_stable",
+    "norminvgauss",
+    "studentized_range",
+)
+EXAMPLES = [
+    (name, shapes)
+    for name, shapes in [*distcont, *distdiscrete]
+    if isinstance(name, str) and name not in SLOW_IN_SCIPY
+]
 PROBS = np.array([0.125, 0.5, 0.0625, 0.3125])
 COLUMNS = {
     "support": ["support"],
     "χ², KS": ["chi-square", "kolmogorov-smirnov"],
     "tails, rare": ["tails", "rare-classes"],
     "location, spread": ["location", "spread"],
+    "single values": ["single-values", "atoms", "digits", "scatter"],
     "pairs": ["serial-dependence", "axis-dependence"],
-    "repeats": ["repeated-blocks"],
+    "repeats, drift": ["repeated-blocks", "drift", "evenness"],
     "exact, errors": ["exact values", "exception", "hang"],
+    "forced": ["extreme words", "exact rates"],
 }
 
 
@@ -71,8 +93,20 @@ def gallery_row(name: str) -> list[str]:
     report = wb.audit(
         fault.kind, fault.make(np.random.default_rng(0)), dtype=fault.dtype, seconds=None
     )
-    fired = {test for finding in report.failures for test in finding.details["tests"]}
-    verdict = "note" if report.passed and report.notes else report.verdict
+    forced = (
+        wb.audit(
+            fault.kind,
+            lambda rng, *arguments: fault.make(rng)(*arguments),
+            dtype=fault.dtype,
+            seconds=None,
+            rng_library="numpy",
+            case="extreme words",
+        )
+        if fault.shows_as != "hang"
+        else report
+    )
+    fired = {test for row in report.failures + forced.failures for test in row.details["tests"]}
+    verdict = "fail" if fired else "note" if report.passed and report.notes else report.verdict
     usual = []
     for n in (1000, 10_000):
         samplers = (fault.make(np.random.default_rng(run)) for run in range(USUAL_RUNS))
@@ -101,11 +135,15 @@ SOUND: dict[str, Callable[[np.random.Generator], tuple[Any, ...]]] = {
     "three labels, 100": lambda g: (g.choice(list(LABELS), 100, p=list(LABELS.values())), LABELS),
     "the normal family, 15": lambda g: (g.normal(5, 3, 15), "normal"),
     "the normal family, 2,000": lambda g: (g.normal(5, 3, 2000), "normal"),
+    "integers below 10⁵, 2,000": lambda g: (g.integers(10**5, size=2000), stats.randint(0, 10**5)),
     "multinomial(8), 100 rows": lambda g: (
         g.multinomial(8, [0.2, 0.3, 0.5], 100),
         stats.multinomial(8, [0.2, 0.3, 0.5]),
     ),
 }
+
+
+COMPARED = ("normal, 2,000", "Poisson", "1,000 Zipf", "three labels")
 
 
 def false_alarm_row(name: str) -> list[str]:
@@ -114,6 +152,39 @@ def false_alarm_row(name: str) -> list[str]:
     )
     pvalues = np.array([report.pvalue for report in reports])
     return [name, *(f"{(pvalues <= alpha).mean():.2%}" for alpha in (0.05, 0.01))]
+
+
+def compare_row(name: str) -> list[str]:
+    def pvalue(g: np.random.Generator) -> float:
+        return wb.compare(SOUND[name](g)[0], SOUND[name](g)[0], alpha=0.01).pvalue
+
+    pvalues = np.array([pvalue(np.random.default_rng(run)) for run in range(RUNS // 4)])
+    return [f"`compare`: {name}", *(f"{(pvalues <= alpha).mean():.2%}" for alpha in (0.05, 0.01))]
+
+
+def example_pvalues(example: tuple[str, tuple[float, ...]]) -> list[float]:
+    law = getattr(stats, example[0])(*example[1])
+    draws = law.rvs((EXAMPLE_RUNS, 1000), np.random.default_rng(0))
+    return [wb.check(values, law, alpha=0.01).pvalue for values in draws]
+
+
+def law_row(name: str) -> list[str]:
+    law, sound, fault, faulty = contrasts.LAWS[name]
+    runs = (wb.check(sound(np.random.default_rng(run)), law, alpha=0.05) for run in range(LAW_RUNS))
+    alarms, report = (
+        sum(run.verdict == "fail" for run in runs),
+        wb.check(faulty(np.random.default_rng(0)), law),
+    )
+    return [name, f"{alarms} of {LAW_RUNS}", fault, report.verdict, report.findings[0].name]
+
+
+def kind_row(name: str) -> list[str]:
+    kind, sound, fault, faulty, noise_shape = contrasts.KINDS[name]
+    good, bad = (
+        wb.audit(kind, fn, noise_shape=noise_shape, rng_library="numpy", seconds=None)
+        for fn in (sound, faulty)
+    )
+    return [name, good.verdict, fault, bad.verdict, bad.findings[0].name]
 
 
 def count_vector_row(setting: tuple[int, list[float]]) -> list[str]:
@@ -156,7 +227,8 @@ PAGE = f"""# Evidence about the validator
 A dot marks the tests that failed in the audit. The last two columns give how often the usual unit
 test catches the fault, in {USUAL_RUNS} runs: one call on one ordinary input, then KS or chi-square
 at {USUAL_ALPHA}, so about 1% is chance. † marks a fault of about one draw in 2²⁴, which no
-black-box test of this length can count on meeting. Only forced bits show it reliably.
+black-box test of this length can count on meeting. The column "forced" is for
+[forced words](exact.md), which need `rng_library=`.
 
 {{gallery}}
 
@@ -167,14 +239,29 @@ not exceed `alpha`.
 
 {{alarms}}
 
+{{examples}}
+
 Failures among {VECTORS:,} simulated count vectors at an `alpha` of 1e-4, which allows
 {VECTORS // 10_000} on average.
 
 {{vectors}}
 
+## Laws
+
+Each law of rows has a sound sampler and a faulty one in `tests/contrasts.py`. The sound one is
+checked at an `alpha` of 0.05, and the faulty one at 1e-6.
+
+{{laws}}
+
+## Kinds
+
+The same for audits, with `rng_library="numpy"`.
+
+{{kinds}}
+
 ## Real libraries
 
-All on a CPU.
+Audits of draws alone, all on a CPU. The [atlas](atlas.md) goes through many more samplers.
 
 {{real}}
 """
@@ -188,11 +275,26 @@ def main() -> None:
             pool.map(count_vector_row, settings),
             pool.map(gallery_row, FAULTS),
             pool.map(library_row, libraries.ENTRIES),
+            pool.map(compare_row, [name for name in SOUND if name.startswith(COMPARED)]),
+            pool.map(example_pvalues, EXAMPLES),
+            pool.map(law_row, contrasts.LAWS),
+            pool.map(kind_row, contrasts.KINDS),
         ]
-        alarms, vectors, gallery, real = map(list, jobs)
+        alarms, vectors, gallery, real, compared, examples, laws, kinds = map(list, jobs)
+    pvalues = np.array(examples)
+    shares = [f"{(pvalues <= alpha).mean():.2%}" for alpha in (0.05, 0.01)]
     text = PAGE.format(
         gallery=table(["Fault", "Audit", *COLUMNS, "usual, 1,000", "usual, 10,000"], gallery),
-        alarms=table(["Data", "alpha 0.05", "alpha 0.01"], alarms),
+        alarms=table(["Data", "alpha 0.05", "alpha 0.01"], alarms + compared),
+        examples=textwrap.fill(
+            f"The rows for `compare` have {RUNS // 4} runs each. SciPy's own {len(EXAMPLES)} "
+            f"example laws, each against {EXAMPLE_RUNS} samples of 1,000 from its `rvs`, fail in "
+            f"{shares[0]} and {shares[1]} of checks, and the least p-value is {pvalues.min():.2g}. "
+            f"Left out, as too slow in SciPy: {', '.join(SLOW_IN_SCIPY)}.",
+            100,
+        ),
+        laws=table(["Law", "Sound: failures", "Fault", "Verdict", "First finding"], laws),
+        kinds=table(["Kind", "Sound", "Fault", "Verdict", "First case"], kinds),
         vectors=table(["Counts", "`wb.check`", "textbook chi-square, unpooled"], vectors),
         real=table(
             ["Sampler", "Version", "Verdict", "First failure or note"], real + list(mxnet_rows())

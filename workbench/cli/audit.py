@@ -74,7 +74,8 @@ def audit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="numpy, torch, jax, random or workbench. The function first gets its generator, whose words are then forced too.",
+            help="numpy, torch, jax, random or workbench. The function first gets its "
+            "generator, whose words are then forced too.",
         ),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="For that generator.")] = None,

@@ -25,7 +25,7 @@ from workbench.validation.forcing.tape import CannotForce
 from workbench.validation.reports.findings import Finding
 
 #: Forcing stops after the first, or in a fixed plan the last. Seeds are sought until the second.
-_SECONDS, _SECONDS_WITH_WITNESSES, _FIXED_PLAN_SECONDS = 3.5, 4.3, 20.0
+_SECONDS, _SECONDS_WITH_WITNESSES, _FIXED_PLAN_SECONDS = 3.0, 4.3, 20.0
 _MIXTURES, _PROBES = 24, 32
 
 

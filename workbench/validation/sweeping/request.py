@@ -32,18 +32,20 @@ class SweepRequest:
         require_call(draw, "draw", "size", rng=True)
         if not (isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf):
             raise ValueError(f"seconds must be a positive number, but is {seconds!r}")
-        self.seconds, self.recording = float(seconds), Recording.read(rounding, closed)
-        self.law, stated = read_law(law), self.recording.stated
+        self.seconds: float = float(seconds)
+        self.recording: Recording = Recording.read(rounding, closed)
+        self.law: Any = read_law(law)
         if is_normal_family(self.law):
             raise TypeError("a sweep fits nothing, so give the law in full, as in norm(0, 1)")
         if isinstance(self.law, LabelLaw):
             raise TypeError("a sweep judges numbers, so law cannot have labels; use class indices")
         if not isinstance(self.law, RowLaw):
             read_laws(self.law, replace(self.recording, dtype=np.dtype(np.int64)))
-        rounding = str(stated) if isinstance(stated, FloatGrid) else rounding
+        if isinstance(self.recording.stated, FloatGrid):
+            rounding = str(self.recording.stated)
         given = {"rng_library": rng_library, "rounding": rounding, "closed": bool(closed)}
         #: Those that were given, which `check` takes too.
-        self.options = {name: value for name, value in given.items() if value}
+        self.options: dict[str, Any] = {name: value for name, value in given.items() if value}
 
     @property
     def source(self) -> str:

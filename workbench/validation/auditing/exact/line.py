@@ -42,7 +42,7 @@ class Line:
         noise = np.random.default_rng(0)
         spread = random_words(noise, 3, count) >> (64 - self.bits)
         near = spread[1:] >> noise.integers(self.bits, size=(2, count), dtype=np.uint64)
-        deep = np.append(near[1], as_words([0]))
+        deep = np.append(near[1], as_words([0, *(1 << bit for bit in range(self.bits))]))
         parts = [spread[0], spread[0] ^ near[0], deep, np.uint64(self.length - 1) - deep]
         return np.unique(np.concatenate(parts))
 

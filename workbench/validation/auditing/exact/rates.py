@@ -74,7 +74,8 @@ def resolution_note(subject: str, rate: float, due: float) -> Finding | None:
     if abs(rate - due) <= _WORTH_A_NOTE * due:
         return None
     times = f"{rate / due:,.0f}" if rate > 100 * due else f"{rate / due:.3g}"
-    text = f"Exactly, {subject} with probability {probability(rate)}, or {times} times its due."
+    text = f"Exactly, {subject} with probability {probability(rate)}"
+    text += f", or {times} times its due." if rate else "."
     return note("rate-resolution", text, chance=rate, details={"due": due})
 
 

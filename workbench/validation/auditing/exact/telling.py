@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from workbench.formats import FORMATS
 from workbench.validation.auditing.exact.chance import RareFault
 from workbench.validation.auditing.exact.rig import HANG, RAISED, Rig
 from workbench.validation.battery.support import AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE
@@ -13,13 +16,22 @@ from workbench.validation.values.wording import probability
 LEAST_CHANCE_TO_FAIL = 1e-12
 NAME = "extreme words"
 _CAUSES = {
-    NOT_FINITE: "a log, a division or an inverse CDF that meets a uniform of exactly 0 or 1, or an "
-    "overflow",
+    NOT_FINITE: "a log, a division or an inverse CDF that meets a uniform of exactly 0 or 1",
     AT_UPPER_BOUND: "rounding to nearest after scaling or a cast",
     IMPOSSIBLE: "a uniform at an end of its range, or rounding, that carries a value past a bound",
     RAISED: "a log, a division or an index that meets a uniform at an end of its range",
     HANG: "a search whose running sum never reaches the uniform",
 }
+
+
+def _overflows(rig: Rig, value: Any, chance: float) -> bool:
+    """Whether the law itself has so much beyond the dtype's largest number."""
+    own = FORMATS.get(rig.plain.values.dtype.name)
+    if not (own and rig.rule.laws and value is not None and np.isinf(value)):
+        return False
+    law, end = rig.rule.laws[0], np.array([own.largest])
+    with np.errstate(all="ignore"):
+        return bool(2 * (law.at_least(end) if value > 0 else law.at_most(-end))[0] > chance)
 
 
 def _cause(rig: Rig, code: str, value: Any) -> str:
@@ -38,19 +50,22 @@ def of_value(
     """A failure, or a note if it is too rare for that. An `ending` has no value."""
     written = "" if ending else rig.rule.name(value)
     why = {AT_UPPER_BOUND: ", its upper bound,", IMPOSSIBLE: ", which cannot occur,"}.get(code, "")
-    cause, fails = _cause(rig, code, value), chance >= LEAST_CHANCE_TO_FAIL
+    overflows, fails = _overflows(rig, value, chance), chance >= LEAST_CHANCE_TO_FAIL
+    cause = (
+        "a law that reaches beyond what the dtype holds" if overflows else _cause(rig, code, value)
+    )
     text = f"{ending or f'gives {written}'}{why} with chance {probability(chance)}."
     if fails:
         text = f"It {text}" + f" Likely cause: {cause}." * bool(cause)
         text += " If it may reach it, pass closed=True." * (code == AT_UPPER_BOUND)
     else:
-        text = f"{rig.source(rig.size)} {text} That is too rare to fail."
+        text = f"With {name}, it {text} That is too rare to fail."
     return Finding(
         name,
         "fail" if fails else "note",
         text,
         pvalue=0.0 if fails else None,
-        details={"value": written, "tests": [NAME]},
+        details={"value": written, "overflows": overflows, "tests": [NAME]},
         aspect="distribution",
         code=code,
         cause=cause,

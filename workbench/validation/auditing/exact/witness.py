@@ -154,13 +154,13 @@ def of_share(rig: Rig, test: str, share: float, due: float) -> str:
         return ""
     size = min(2 ** math.ceil(math.log2(draws)), _largest_size(rig))
     calls, (array, _) = math.ceil(draws / size), _array(rig, size)
-    expected = f"about {calls * size * share:,.0f}, where {calls * size * due:,.0f} are due"
+    shown = f'print(count, "where", {calls * size * due:.0f}, "are due")'
     if calls == 1:
-        return _program(_rng(rig, 0), f"print(int(({array} {test}).sum()))  # {expected}")
+        return _program(_rng(rig, 0), f"count = int(({array} {test}).sum())", shown)
     return _program(
         "count = 0",
         f"for seed in range({calls}):",
         f"    {_rng(rig, 'seed')}",
         f"    count += int(({array} {test}).sum())",
-        f"print(count)  # {expected}",
+        shown,
     )

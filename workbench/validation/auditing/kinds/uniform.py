@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy import stats
 
-from workbench.validation.auditing.cases import Case, follows, small_calls
+from workbench.validation.auditing.cases import Case, Edge, drawn, follows, small_calls
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
 
@@ -36,4 +36,10 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield case(0, 2.0 ** (8 - power), level="extreme", cause=scaling)
 
 
-KIND = Kind("uniform", arguments="low, high, size", cases=_cases, probe=(0.0, 1.0))
+def _edges(inputs: Inputs) -> Iterator[Edge]:
+    for bounds in ((0, 1), (2, 3), (0.1, 0.7)):
+        low, high = map(inputs.exact, bounds)
+        yield Edge(f"[{low:g}, {high:g})", drawn((low, high), stats.uniform(low, high - low)))
+
+
+KIND = Kind("uniform", arguments="low, high, size", cases=_cases, edges=_edges, probe=(0.0, 1.0))
