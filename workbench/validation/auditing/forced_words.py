@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from workbench.validation.auditing.cases import Case, Edge
-from workbench.validation.auditing.exact import rates, telling, witness
+from workbench.validation.auditing.exact import rates, telling
 from workbench.validation.auditing.exact.chance import RareFault
 from workbench.validation.auditing.exact.extremes import FIRST_WAIT, Search, Signature, signature
 from workbench.validation.auditing.exact.lanes import Lanes, Tangled
@@ -94,7 +94,7 @@ class _Forcing:
         where = {own.fault: own for own in self.found.values()}
         for fault in telling.worth_telling(where):
             name, rig, _ = where[fault]
-            yield telling.of_fault(rig, name, fault, witness.of_fault(rig, fault, deadline))
+            yield telling.of_fault(rig, name, fault, deadline)
 
 
 def _summary(forcing: _Forcing, planned: int) -> Iterator[Finding]:

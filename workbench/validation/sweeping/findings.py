@@ -51,7 +51,7 @@ def impossible_values(rig: Rig, steps: Steps, endless: NDArray[Any]) -> Iterator
     for i in order[:_MOST_ROWS]:
         value, chance = values[i], float(chances[i])
         wanted = witness.Wanted(codes[i], float(value), float(value))
-        source = witness.of_value(rig, wanted, chance, deadline)
+        source = witness.of_value(rig, wanted, chance, deadline).source
         name = f"impossible value {rig.rule.name(value)}"
         yield telling.of_value(rig, name, codes[i], value, chance, source)
     if chances.size > _MOST_ROWS:
@@ -79,7 +79,8 @@ def cdf_gap(rig: Rig, fit: Fit, repeat: str, *, exhaustive: bool) -> Finding:
             else "at the inputs tried"
         )
         text = f"{text}, {tried}"
-    row = _passed("cdf-gap", f"{text}.", statistic=gap.size)
+    details = {"test": gap.test, "cut": float(gap.cut), "found": gap.found, "due": gap.due}
+    row = _passed("cdf-gap", f"{text}.", statistic=gap.size, details=details)
     if gap.size <= MOST_GAP:
         return row
     text += (
@@ -99,7 +100,7 @@ def _drawn(tail: Tail, law: Law, *, upper: bool) -> dict[str, Any]:
         (law.at_least, law.upper_quantile) if upper else (law.at_most, law.lower_quantile)
     )
     further = quantile(np.geomspace(tail.chances[0] / 30, min(tail.chances[-1], 0.5), 60))
-    x = np.unique(np.append(law.recorded(np.array(tail.values)), further[np.isfinite(further)]))
+    x = np.unique(np.append(law.recorded(np.array(tail.values)), further[abs(further) < 1e300]))
     curve = {"law_values": x.tolist(), "law_chances": np.nan_to_num(beyond(x)).clip(0, 1).tolist()}
     return tail._asdict() | curve
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.validation.auditing.cases import Edge, drawn
 from workbench.validation.auditing.endings import Raised, Skip, WrongAnswer
-from workbench.validation.auditing.exact import rates, telling, witness
+from workbench.validation.auditing.exact import rates, telling
 from workbench.validation.auditing.exact.extremes import Search
 from workbench.validation.auditing.exact.lanes import Lanes, Tangled
 from workbench.validation.auditing.exact.line import line_of
@@ -114,9 +114,7 @@ class Sweep:
                 self._bisect(rig, lanes, search)
         deadline = time.monotonic() + findings.SECONDS_FOR_SEEDS
         told = telling.worth_telling(search.faults)
-        rows = [
-            telling.of_fault(rig, telling.NAME, f, witness.of_fault(rig, f, deadline)) for f in told
-        ]
+        rows = [telling.of_fault(rig, telling.NAME, f, deadline) for f in told]
         if not any(row.status == "fail" for row in rows) and not rig.plain.codes:
             text = (
                 f"Extreme words at each position, in {len(search.calls)} calls, give no impossible "

@@ -1,11 +1,13 @@
 """An impossible value in words: what it is, its chance, and its likely cause."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from workbench.formats import FORMATS
+from workbench.validation.auditing.exact import witness as witnesses
 from workbench.validation.auditing.exact.chance import RareFault
 from workbench.validation.auditing.exact.rig import HANG, RAISED, Rig
 from workbench.validation.battery.support import AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE
@@ -30,8 +32,9 @@ def _overflows(rig: Rig, value: Any, chance: float) -> bool:
     if not (own and rig.rule.laws and value is not None and np.isinf(value)):
         return False
     law, end = rig.rule.laws[0], np.array([own.largest])
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), contextlib.suppress(ValueError):  # SciPy may give up so far out
         return bool(2 * (law.at_least(end) if value > 0 else law.at_most(-end))[0] > chance)
+    return False
 
 
 def _cause(rig: Rig, code: str, value: Any) -> str:
@@ -74,12 +77,12 @@ def of_value(
     )
 
 
-def of_fault(rig: Rig, name: str, fault: RareFault, witness: str) -> Finding:
-    seen = fault.seen
+def of_fault(rig: Rig, name: str, fault: RareFault, deadline: float) -> Finding:
+    """A seed for its witness is sought until the deadline."""
+    seen, (source, chance) = fault.seen, witnesses.of_fault(rig, fault, deadline)
     if seen.ending:
-        return of_value(rig, name, fault.code, None, fault.chance, witness, seen.ending[1])
-    value = seen.values[seen.places(fault.code)[0]]
-    return of_value(rig, name, fault.code, value, fault.chance, witness)
+        return of_value(rig, name, fault.code, None, chance, source, seen.ending[1])
+    return of_value(rig, name, fault.code, seen.values[seen.places(fault.code)[0]], chance, source)
 
 
 def worth_telling(faults: Iterable[RareFault]) -> list[RareFault]:

@@ -3,11 +3,13 @@
 import math
 import re
 import time
+from collections.abc import Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from workbench.validation.auditing.exact.chance import RareFault
 from workbench.validation.auditing.exact.rig import HANG, Rig, Seen
@@ -18,6 +20,7 @@ from workbench.validation.values.wording import literal
 _LEAST_CHANCE_FOR_A_SEED = 2.0**-31
 _FIRST_SIZE, _LARGEST_SIZE, _MOST_WORDS_A_CALL = 2**13, 2**20, 2**22
 _MOST_DRAWS_TO_COUNT, _MOST_IN_A_ROW = 2**30, 8
+_HITS_TO_COUNT, _LUCK = 400, 1e-5
 _IMPORTS = {
     "itertools": "import itertools",
     "random": "import random",
@@ -35,6 +38,12 @@ def _program(*lines: str) -> str:
     body = "\n".join(lines)
     needed = [line for name, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){name}\.", body)]
     return "\n".join([*needed, "", body])
+
+
+class Witness(NamedTuple):
+    source: str
+    #: As it was measured, unless the search for a seed met the fault far more often.
+    chance: float
 
 
 class Wanted(NamedTuple):
@@ -102,18 +111,30 @@ def _largest_size(rig: Rig) -> int:
     return 2 ** int(math.log2(most)) if rig.draw.is_sized else 1
 
 
-def _from_a_seed(rig: Rig, wanted: Wanted, deadline: float) -> str | None:
+def _real_calls(rig: Rig, deadline: float) -> Iterator[tuple[int, int, Seen]]:
+    """With the seeds 0, 1, 2, ... and sizes that take up to half a second."""
     size = min(_FIRST_SIZE, largest := _largest_size(rig))
     for seed in count():
         if (start := time.monotonic()) > deadline:
-            break
-        seen = rig.run_seeded(seed, size)
-        if (places := wanted.places(seen)).size:
-            return _program(_rng(rig, seed), _shown(rig, seen, size, places[0]))
+            return
+        yield seed, size, rig.run_seeded(seed, size)
         if seed == 1:  # the first may have compiled
             affordable = size * 0.5 / max(time.monotonic() - start, 1e-6)
             size = min(2 ** max(int(math.log2(affordable)), 5), largest)
-    return None
+
+
+def _from_a_seed(rig: Rig, wanted: Wanted, chance: float, deadline: float) -> Witness:
+    """Rounding can scatter a fault over many ranges of words. Then real draws know better."""
+    source, hits, draws = "", 0, 0
+    for seed, size, seen in _real_calls(rig, deadline):
+        places = wanted.places(seen)
+        hits, draws = hits + places.size, draws + size
+        if places.size and not source:
+            source = _program(_rng(rig, seed), _shown(rig, seen, size, places[0]))
+        if hits >= _HITS_TO_COUNT or (hits and special.pdtrc(hits - 1, chance * draws) > _LUCK):
+            break
+    is_commoner = hits > 3 and special.pdtrc(hits - 1, chance * draws) <= _LUCK
+    return Witness(source, hits / draws if is_commoner else chance)
 
 
 def _searching(rig: Rig, wanted: Wanted, chance: float, ending: str) -> str:
@@ -127,23 +148,26 @@ def _searching(rig: Rig, wanted: Wanted, chance: float, ending: str) -> str:
     return _program(*loop, f"    x = {array}", test, "        break", "print(seed, x[wrong])")
 
 
-def of_value(rig: Rig, wanted: Wanted, chance: float, deadline: float, ending: str = "") -> str:
+def of_value(rig: Rig, wanted: Wanted, chance: float, deadline: float, ending: str = "") -> Witness:
     """A seed that gives it, or, if none is found by the deadline, the loop that finds one."""
-    found = rig.draw.is_sized and wanted.code != HANG and _from_a_seed(rig, wanted, deadline)
+    can_try = rig.draw.is_sized and wanted.code != HANG
+    if (found := _from_a_seed(rig, wanted, chance, deadline if can_try else 0)).source:
+        return found
     can_search = ending or wanted.row or rig.rule.laws or wanted.code == NOT_FINITE
-    return found or (_searching(rig, wanted, chance, ending) if can_search else "")
+    return Witness(_searching(rig, wanted, chance, ending) if can_search else "", chance)
 
 
-def of_fault(rig: Rig, fault: RareFault, deadline: float) -> str:
+def of_fault(rig: Rig, fault: RareFault, deadline: float) -> Witness:
     seen, place = fault.seen, int(fault.seen.places(fault.code)[0])
     if fault.chance >= _LEAST_CHANCE_FOR_A_SEED:
         values = [] if seen.ending else [seen.values[place], *fault.values]
         wanted, ending = Wanted.like(rig, fault.code, values), seen.ending[1] if seen.ending else ""
-        if found := of_value(rig, wanted, fault.chance, deadline, ending):
+        if (found := of_value(rig, wanted, fault.chance, deadline, ending)).source:
             return found
     words = ", ".join(f"{address}: {word:#x}" for address, word in fault.words.items())
     shown = _shown(rig, seen, rig.size, place)
-    return _program(f"with wb.forced({rig.library.name!r}, {{{words}}}) as rng:", f"    {shown}")
+    head = f"with wb.forced({rig.library.name!r}, {{{words}}}) as rng:"
+    return Witness(_program(head, f"    {shown}"), fault.chance)
 
 
 def of_share(rig: Rig, test: str, share: float, due: float) -> str:

@@ -1,0 +1,1 @@
+"""Judge the installed libraries' public samplers, and write docs/atlas.md."""
