@@ -127,3 +127,9 @@ class DeviceLibrary:
 
     def categorical_grad(self, samples, *arguments, **keywords):
         return call_on_device(wb.categorical_grad, np.asarray(samples), *arguments, **keywords)
+
+    def sample_tokens(self, *arguments, **keywords):
+        return call_on_device(wb.sample_tokens, *arguments, backend="cupy", **keywords)
+
+    def token_probs(self, *arguments, **keywords):
+        return call_on_device(wb.token_probs, *arguments, backend="cupy", **keywords)

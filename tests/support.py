@@ -76,6 +76,12 @@ class Library:
     def fixed(self, block):
         return FixedWords(block, backend=self.backend)
 
+    def sample_tokens(self, *arguments, **keywords):
+        return wb.sample_tokens(*arguments, backend=self.backend, **keywords)
+
+    def token_probs(self, *arguments, **keywords):
+        return wb.token_probs(*arguments, backend=self.backend, **keywords)
+
 
 def run_python(code, *, cwd=ROOT, check=True, **environment):
     """All that `code` prints in an interpreter of its own, which has `np` and `wb`."""

@@ -12,6 +12,7 @@ from workbench.moved import OldNames
 from workbench.samplers.gradient import categorical_grad
 from workbench.samplers.mask import Mask
 from workbench.samplers.shard import Shard
+from workbench.tokens import sample_tokens, token_probs
 
 if TYPE_CHECKING:
     from workbench import laws
@@ -44,8 +45,10 @@ __all__ = [
     "draws_needed",
     "forced",
     "laws",
+    "sample_tokens",
     "sweep",
     "to_host",
+    "token_probs",
 ]
 
 # The validator needs SciPy, which takes longer to import than all the rest.

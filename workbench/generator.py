@@ -290,6 +290,7 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: Literal[False] = False,
+        replace: bool = True,
     ) -> Array: ...
     @overload
     def categorical(
@@ -301,6 +302,7 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: Literal[True],
+        replace: Literal[True] = True,
     ) -> tuple[Array, Floats]: ...
     @overload
     def categorical(
@@ -312,6 +314,7 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: bool,
+        replace: bool = True,
     ) -> Array | tuple[Array, Floats]: ...
     def categorical(
         self,
@@ -322,8 +325,9 @@ class Generator:
         logits: ArrayLike | None = None,
         dtype: DTypeLike = np.int32,
         return_log_prob: bool = False,
+        replace: bool = True,
     ) -> Array | tuple[Array, Floats]:
-        """Class indices, with replacement. Parameters of shape batch + (K,) give batch + draws.
+        """Class indices. Parameters of shape batch + (K,) give batch + draws.
 
         Pass one of `probs` (rows sum to 1), `weights` (any scale) and `logits` (-inf rules a
         class out). A class lighter than about K / 2**62 of its row's heaviest is never drawn.
@@ -332,12 +336,15 @@ class Generator:
         With `return_log_prob`, return (samples, log_prob). For `probs` that is log p[k]; for the
         other two it includes the normaliser. `categorical_grad` is its gradient.
 
+        With `replace=False`, a row's draws are distinct and in the order drawn, each from the
+        classes that are left. Then any positive weight or finite logit can be drawn, however light.
+
         >>> Generator(0).categorical(weights=[[0, 3, 0], [0, 0, 7]], draws=2).tolist()
         [[1, 1], [2, 2]]
         """
         options = (probs, weights, logits)
         return categorical.categorical(
-            self._backend, self._next_stream, options, draws, dtype, return_log_prob
+            self._backend, self._next_stream, options, draws, dtype, return_log_prob, replace
         )
 
     @overload

@@ -1,5 +1,6 @@
 // A process that plays the card. Its memory is out of Python's reach, as a real card's is.
 // It reads requests of three 64-bit numbers from standard input; process.py writes them.
+#include <algorithm>
 #include <tuple>
 #include <vector>
 
@@ -38,12 +39,11 @@ void launch(void (*kernel)(Parameters...), uint64_t count) {
   if (count != sizeof...(Parameters)) fault("the number of arguments is wrong");
   std::tuple<Parameters...> arguments{receive_argument<Parameters>()...};
   std::function<void()> thread = [&] { std::apply(kernel, arguments); };
-  unsigned warps = blockDim.x / 32;
-  uint64_t total = uint64_t(gridDim.x) * warps;
-  for (uint64_t turn = 0; turn < total && turn < most_warps; ++turn) {
-    uint64_t index = backwards ? total - 1 - turn : turn;
-    blockIdx.x = index / warps;
-    warp.run(index % warps * 32, backwards, thread);
+  for (unsigned turn = 0; turn < gridDim.x && most_warps; ++turn) {
+    blockIdx.x = backwards ? gridDim.x - 1 - turn : turn;
+    uint64_t warps = std::min<uint64_t>(blockDim.x / 32, most_warps);
+    run_block(warps, backwards, thread);
+    most_warps -= warps;
   }
 }
 

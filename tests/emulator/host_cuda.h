@@ -1,7 +1,7 @@
 // Just enough of CUDA to run the kernels on a CPU, one warp at a time.
 //
-// A warp's lanes are fibers that take turns, and switch at each shuffle. The kernels use no
-// shared memory or block barriers; one that did would not compile here.
+// A warp's lanes are fibers that take turns, and switch at each shuffle. A warp runs on alone until
+// it ends or meets a barrier, so a barrier that is missing gives a wrong result.
 #pragma once
 #include <math.h>
 #include <ucontext.h>
@@ -15,6 +15,7 @@
 
 #define __global__
 #define __device__
+#define __shared__ static
 #define __forceinline__ inline
 
 struct alignas(16) uint4 {
@@ -31,39 +32,54 @@ inline struct {
 
 class Warp {
  public:
-  // Runs threads first to first + 31 of the current block.
-  void run(unsigned first, bool backwards, const std::function<void()>& kernel) {
-    kernel_ = &kernel;
-    round_ = 0;
-    for (bool waiting = true; waiting; ++round_) {
+  enum Stop { END, SHUFFLE, BARRIER };
+
+  // Readies threads first to first + 31 of the current block.
+  void start(unsigned first, bool backwards, const std::function<void()>& kernel) {
+    first_ = first, backwards_ = backwards, kernel_ = &kernel, round_ = 0;
+  }
+
+  // Runs them to their end, or to their next barrier.
+  Stop run() {
+    current = this;
+    for (Stop all = SHUFFLE;;) {
       for (int turn = 0; turn < 32; ++turn) {
-        lane_ = backwards ? 31 - turn : turn;
-        threadIdx.x = first + lane_;
-        at_shuffle_ = false;
-        // If the first lane ended without a shuffle, the others need no fiber.
-        on_fiber_ = turn == 0 || round_ > 0 || waiting;
-        on_fiber_ ? resume() : kernel();
-        if (turn > 0 && at_shuffle_ != waiting) fault("not every lane reached a shuffle");
-        waiting = at_shuffle_;
+        lane_ = backwards_ ? 31 - turn : turn;
+        threadIdx.x = first_ + lane_;
+        stop_ = END;
+        // If the first lane ended without a stop, the others need no fiber.
+        on_fiber_ = turn == 0 || round_ > 0 || all != END;
+        on_fiber_ ? resume() : (*kernel_)();
+        if (turn > 0 && stop_ != all) fault("not every lane reached a shuffle or barrier");
+        all = stop_;
       }
+      ++round_;
+      if (all != SHUFFLE) return all;
     }
   }
 
   template <class T>
   T shuffle(unsigned mask, T value, int source) {
-    if (mask != 0xFFFFFFFF || !on_fiber_) fault("not every lane reached a shuffle");
+    if (mask != 0xFFFFFFFF) fault("not every lane reached a shuffle or barrier");
     uint64_t* slots = slots_[round_ % 2];  // early lanes already post the next round's values
     memcpy(slots + lane_, &value, sizeof(T));
-    at_shuffle_ = true;
-    swapcontext(&fibers_[lane_], &scheduler_);
+    wait(SHUFFLE);
     memcpy(&value, slots + source, sizeof(T));
     return value;
   }
 
+  void wait(Stop stop) {
+    if (!on_fiber_) fault("not every lane reached a shuffle or barrier");
+    stop_ = stop;
+    swapcontext(&fibers_[lane_], &scheduler_);
+  }
+
   int lane() const { return lane_; }
 
+  static inline Warp* current;
+
  private:
-  static void enter();
+  static void enter() { (*current->kernel_)(); }
 
   void resume() {
     ucontext_t& fiber = fibers_[lane_];
@@ -78,27 +94,46 @@ class Warp {
   }
 
   const std::function<void()>* kernel_;
+  unsigned first_;
   int lane_, round_;
-  bool at_shuffle_, on_fiber_;
+  Stop stop_;
+  bool backwards_, on_fiber_;
   uint64_t slots_[2][32];
   ucontext_t scheduler_, fibers_[32];
   alignas(16) char stacks_[32][1 << 18];
 };
 
-inline Warp warp;
-inline void Warp::enter() { (*warp.kernel_)(); }
+// Runs the first `count` warps of the current block.
+inline void run_block(unsigned count, bool backwards, const std::function<void()>& kernel) {
+  static Warp* warps = new Warp[32];
+  unsigned waiting = 0;
+  for (unsigned turn = 0; turn < count; ++turn) {
+    warps[waiting].start(backwards ? blockDim.x - 32 * (turn + 1) : 32 * turn, backwards, kernel);
+    waiting += warps[waiting].run() == Warp::BARRIER;
+  }
+  while (waiting) {
+    if (waiting != count) fault("not every warp reached a barrier");
+    waiting = 0;
+    for (unsigned turn = 0; turn < count; ++turn) waiting += warps[turn].run() == Warp::BARRIER;
+  }
+}
+
+inline void __syncthreads() { Warp::current->wait(Warp::BARRIER); }
 
 template <class T>
 T __shfl_sync(unsigned mask, T x, int lane, int width = 32) {
+  Warp& warp = *Warp::current;
   return warp.shuffle(mask, x, warp.lane() / width * width + lane % width);
 }
 template <class T>
 T __shfl_up_sync(unsigned mask, T x, int delta, int width = 32) {
+  Warp& warp = *Warp::current;
   return warp.shuffle(mask, x, warp.lane() - (warp.lane() % width >= delta ? delta : 0));
 }
 template <class T>
 T __shfl_xor_sync(unsigned mask, T x, int flip, int width = 32) {
   if (flip >= width) fault("a shuffle left its team");
+  Warp& warp = *Warp::current;
   return warp.shuffle(mask, x, warp.lane() ^ flip);
 }
 

@@ -32,6 +32,14 @@ CALLS = {
     "binomial": (lambda rng, up: rng.binomial(up(np.arange(1001)), up(X)), STATUS),
     "multinomial": (lambda rng, up: rng.multinomial(up(np.arange(3)), up(X / X.sum())), STATUS),
     "categorical": (lambda rng, up: rng.categorical(logits=up(X), draws=5), STATUS),
+    "without replacement": (
+        lambda rng, up: rng.categorical(weights=up(X), draws=5, replace=False),
+        STATUS,
+    ),
+    "tokens": (
+        lambda rng, up: wb.sample_tokens(up(X), 1, 2, top_k=90, top_p=0.5, backend=rng.backend),
+        STATUS,
+    ),
     "gradient": (
         lambda rng, up: wb.categorical_grad(up(np.arange(2)), 1, probs=up(np.full(2, 0.5))),
         STATUS,
@@ -45,6 +53,24 @@ def test_a_call_reads_back_one_status_at_most(emulate, name):
     result = call(wb.Generator(0, backend="cupy"), cupy.asarray)
     assert cupy.process.downloads == downloads
     assert_same_bits(result.get(), call(reference(), np.asarray))
+
+
+def test_tokens_take_one_launch_on_the_device_of_their_logits(emulate):
+    cupy = emulate()
+    logits = cupy.asarray(np.stack([X, -X]).astype(np.float16))
+    with mock.patch.object(cupy.process, "launch", wraps=cupy.process.launch) as launch:
+        wb.sample_tokens(Foreign(logits), [1, 2], 0, top_k=[9, 0], top_p=0.9, return_log_prob=True)
+    assert launch.call_count == 1
+
+
+@pytest.mark.slow
+def test_a_missing_barrier_is_caught(emulate, build_device):
+    code, kernels = sources.source("tokens.cu", "convert.cu"), ["tokens<F32>", "unpack_mask"]
+    barrier = "__syncthreads();  // before the next call writes"
+    assert code.count(barrier) == 1
+    emulate(program=build_device(code.replace(barrier, ""), kernels), kernels=kernels)
+    with pytest.raises((DeviceFault, AssertionError)):
+        assert_same_bits(DeviceLibrary().token_probs(X, top_p=0.5), wb.token_probs(X, top_p=0.5))
 
 
 def test_a_new_sampler_needs_no_screen(emulate):

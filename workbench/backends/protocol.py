@@ -24,6 +24,16 @@ class BackendUnavailableError(RuntimeError):
     """This machine lacks something that a backend needs. The message says what to install."""
 
 
+def weight_bits_for(classes: int) -> int:
+    """The bits that an integer weight may have if a row's sum is to stay under 2**63."""
+    return 63 - int(classes - 1).bit_length()
+
+
+def working_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    """The precision that rows of this float dtype are computed in."""
+    return np.dtype(np.float64 if stored.itemsize == 8 else np.float32)
+
+
 class Rows(NamedTuple):
     """Categorical distributions, one to a row of a contiguous float32 or float64 matrix."""
 
@@ -33,8 +43,7 @@ class Rows(NamedTuple):
 
     @property
     def weight_bits(self) -> int:
-        """The bits that an integer weight may have if a row's sum is to stay under 2**63."""
-        return 63 - int(self.values.shape[1] - 1).bit_length()
+        return weight_bits_for(self.values.shape[1])
 
     def entries(self, samples: Parameter) -> Array:
         """Where host samples, of shape batch + draws, lie in the flattened rows."""
@@ -43,10 +52,19 @@ class Rows(NamedTuple):
         return classes + starts.repeat(classes.size // max(starts.size, 1)).reshape(classes.shape)
 
 
+class Filters(NamedTuple):
+    """What shapes a row's law of tokens. Kernels get these four as a row of a float64 matrix."""
+
+    sharpness: Any  # 1 / temperature in the working precision, or 0 for the first largest logit
+    top_k: Any  # below the number of tokens, or 0 for off
+    top_p: Any  # 1 for off
+    least_offset: Any  # min-p, as the least logit - maximum that is kept; -inf for off
+
+
 class Screen(NamedTuple):
     """A test of every element of some arrays, by a kernel in cupy/kernels/screen.cu."""
 
-    kernel: Literal["range", "bounds", "spread", "samples"]
+    kernel: Literal["range", "bounds", "spread", "samples", "enough"]
     arrays: tuple[Parameter, ...]
     constants: tuple[float, ...]
 
@@ -135,6 +153,21 @@ class Backend(Protocol):
 
     def categorical(self, stream: Stream, rows: Rows, out: Array, log_prob: Array | None) -> None:
         """`out` and `log_prob` are contiguous, with one row of draws for each of `rows`."""
+
+    def without_replacement(self, stream: Stream, rows: Rows, out: Array) -> None:
+        """As `categorical`. Each row has at least as many possible classes as it has draws."""
+
+    def sample_tokens(
+        self, stream: Stream, logits: Array, filters: Array, out: Array, log_prob: Array | None
+    ) -> bool:
+        """`logits` has any float dtype and strides. The results are flat, with an entry a row.
+
+        To save a pass, the logits arrive unchecked. Return whether each row's maximum is finite,
+        and none holds a NaN. Otherwise the results mean nothing.
+        """
+
+    def token_probs(self, logits: Array, filters: Array, out: Array) -> bool:
+        """The law of `sample_tokens`, in a contiguous float64 matrix."""
 
     def dropout(
         self,

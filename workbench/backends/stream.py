@@ -39,7 +39,7 @@ class Stream(NamedTuple):
 
     @classmethod
     def for_rows(cls, seeds: ArrayLike, calls: ArrayLike) -> Self:
-        """For `categorical`: row i draws what call calls[i] of seeds[i] would for that row alone.
+        """Row i draws what call calls[i] of seeds[i] would for that row alone.
 
         Both have one entry for each row, on the host.
         """

@@ -68,7 +68,7 @@ def _probability_rows(size: int) -> Job:
 _spread_within_class = np.random.default_rng(4)
 
 
-def _lighter_mass(weights: Array, drawn: Array) -> Array:
+def lighter_mass(weights: Array, drawn: Array) -> Array:
     """The mass of the classes lighter than the one drawn, and a random share of its own.
 
     It is uniform for right draws, and far from it for a guess or for the likeliest class.
@@ -131,7 +131,7 @@ WORKS = {
         _probability_rows,
         headline=ROWS * VOCABULARY,
         target=3,
-        evidence=lambda job, outputs: _lighter_mass(job.x, outputs[0]),
+        evidence=lambda job, outputs: lighter_mass(job.x, outputs[0]),
         ours=lambda rng, job: rng.categorical(job.x),
         numpy_and_cupy={"cumsum": lambda rng, job: _inverse_cdf(rng, job.x)},
         torch={
@@ -145,7 +145,7 @@ WORKS = {
         _logit_rows,
         headline=ROWS * VOCABULARY,
         target=3,
-        evidence=lambda job, outputs: _lighter_mass(np.exp(job.x), outputs[0]),
+        evidence=lambda job, outputs: lighter_mass(np.exp(job.x), outputs[0]),
         ours=lambda rng, job: rng.categorical(logits=job.x),
         numpy_and_cupy={"exp, cumsum": _inverse_cdf_of_logits},
         torch={

@@ -62,6 +62,7 @@ class Work:
     evidence: Callable[[Job, list[Array]], Array] = lambda job, outputs: outputs[0]
     value_bytes: int = 4  # for the copy that it is compared with
     ours: Callable[[Generator, Job], Any] = field(kw_only=True)
+    more_sizes: tuple[int, ...] = field(default=(), kw_only=True)  # beside a full run's usual ones
     numpy_and_cupy: Ways = field(default_factory=dict)
     numpy: Ways = field(default_factory=dict)
     cupy: Ways = field(default_factory=dict)

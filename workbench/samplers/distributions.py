@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workbench.backends.protocol import Array, Device, Form, Rows, Rule, Screen, Shape, Summary
+from workbench.backends.protocol import (
+    Array,
+    Device,
+    Form,
+    Rows,
+    Rule,
+    Screen,
+    Shape,
+    Summary,
+    working_dtype,
+)
 from workbench.formats import FORMATS, format_of
 from workbench.samplers.arguments import real, show
 from workbench.samplers.rules import require, within
@@ -25,7 +35,7 @@ class Distributions(NamedTuple):
         return int(self.rows.values.shape[1])
 
 
-def _float_array(form: Form, value: ArrayLike, device: Device) -> Array:
+def float_array(form: Form, value: ArrayLike, device: Device) -> Array:
     array = device.adopt(form, value)
     if not array.ndim or not array.shape[-1]:
         if array.dtype.kind in "OUS":
@@ -40,7 +50,7 @@ def _float_array(form: Form, value: ArrayLike, device: Device) -> Array:
     return device.converted(array, np.dtype(np.float64))
 
 
-def _refuse_row(sound: Array, batch: Shape, message: str, found: Array | None = None) -> None:
+def refuse_row(sound: Array, batch: Shape, message: str, found: Array | None = None) -> None:
     """Raise for the first row that is not `sound`, filling in {row} and {found}."""
     if sound.all():
         return
@@ -48,6 +58,10 @@ def _refuse_row(sound: Array, batch: Shape, message: str, found: Array | None = 
     index = tuple(map(int, np.unravel_index(first, batch)))
     row = f"row {index[0] if len(index) == 1 else index}" if batch else "it"
     raise ValueError(message.format(row=row, found=None if found is None else found[first]))
+
+
+def log_prob_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float16) if stored.char == "e" else working_dtype(stored)
 
 
 def _sum_tolerance(dtype: np.dtype[Any]) -> float:
@@ -61,16 +75,16 @@ def _check(form: Form, values: Array, summary: Summary, dtype: np.dtype[Any], ad
     if form == "logits":
         if not (maxima < np.inf).all():
             require(values < np.inf, "logits must be finite or -inf", logits=values)
-        _refuse_row(maxima > -np.inf, batch, "logits need a finite entry, but {row} is all -inf")
+        refuse_row(maxima > -np.inf, batch, "logits need a finite entry, but {row} is all -inf")
     else:
         if not ((maxima < np.inf).all() and minima.min(initial=0) >= 0):
             rule = f"{form} must be finite and not negative"
             require((values >= 0) & (values < np.inf), rule, **{form: values})
-        _refuse_row(maxima > 0, batch, f"{form} need a positive entry, but {{row}} is all zero")
+        refuse_row(maxima > 0, batch, f"{form} need a positive entry, but {{row}} is all zero")
     if form == "probs":
         digits = 10 if dtype.itemsize == 8 else 6
         message = f"probs must sum to 1, but {{row}} sums to {{found:.{digits}g}}; {advice}"
-        _refuse_row(abs(sums - 1) <= _sum_tolerance(dtype), batch, message, sums)
+        refuse_row(abs(sums - 1) <= _sum_tolerance(dtype), batch, message, sums)
 
 
 def _screens(form: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Screen]:
@@ -83,11 +97,9 @@ def _screens(form: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Scr
 
 
 def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str) -> Distributions:
-    array = _float_array(form, value, device)
+    array = float_array(form, value, device)
     batch, classes, dtype = array.shape[:-1], array.shape[-1], array.dtype
-    working = np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
-    result_dtype = np.dtype(np.float16) if dtype.char == "e" else working
-    values = device.converted(array, working)
+    values = device.converted(array, working_dtype(dtype))
     matrix = values.reshape((math.prod(batch), classes))
     summary = device.summarise(matrix, form)
 
@@ -96,7 +108,7 @@ def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str
         _check(form, device.download(values), (maxima, minima, sums), dtype, advice)
 
     rule = Rule(check, (), _screens(form, summary, dtype))
-    return Distributions(Rows(form, matrix, summary[0]), batch, result_dtype, rule)
+    return Distributions(Rows(form, matrix, summary[0]), batch, log_prob_dtype(dtype), rule)
 
 
 def read_one_of(

@@ -133,7 +133,8 @@ def _read_sizes(sizes: Iterable[int]) -> list[int]:
 def _usual_sizes(work: str, device: str, quick: bool) -> list[int]:
     if work == EXPERIMENT:
         return list(EXPERIMENT_SIZES[:1] if quick else EXPERIMENT_SIZES)
-    return sorted(QUICK_SIZES if quick else {*SIZES[device], WORKS[work].headline})
+    own = (WORKS[work].headline, *WORKS[work].more_sizes)
+    return sorted(QUICK_SIZES if quick else {*SIZES[device], *own})
 
 
 def _fields(backends: list[str], peers: list[str], notes: list[str]) -> dict[str, list[Library]]:

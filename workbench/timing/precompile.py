@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from workbench.timing.libraries import ours
 from workbench.timing.works import QUICK_SIZES, WORKS
 
-_SLOW_TO_COMPILE = ("binomial", "multinomial", "categorical-probs")
+_SLOW_TO_COMPILE = ("binomial", "multinomial", "categorical-probs", "top-k")
 
 
 def _call_once(works: list[str]) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from workbench.backends.cupy import rows as by_row
+from workbench.backends.cupy import tokens
 from workbench.backends.cupy.card import Card, Struct
 from workbench.backends.cupy.device import CupyDevice
 from workbench.backends.cupy.operands import (
@@ -37,6 +38,9 @@ class CupyBackend:
         self.card, self.device = card, CupyDevice(card)
         self.empty, self.versions = card.empty, card.versions
         self.categorical = partial(by_row.categorical, card)
+        self.without_replacement = partial(by_row.without_replacement, card)
+        self.sample_tokens = partial(tokens.sample_tokens, card)
+        self.token_probs = partial(tokens.token_probs, card)
 
     def _operands(self, shape: Shape, *values: Parameter) -> list[Struct]:
         return [operand(self.card, value, shape) for value in values]

@@ -49,7 +49,10 @@ class Card:
 
     def launch(self, kernel: str, work: int, *arguments: Any) -> None:
         """Run a kernel with a thread for each item of work, as far as the grid allows."""
-        if not work:
+        self.launch_blocks(kernel, -(-work // self.threads), self.threads, *arguments)
+
+    def launch_blocks(self, kernel: str, blocks: int, threads: int, *arguments: Any) -> None:
+        if not blocks:
             return
         if kernel not in self._kernels:
             module = self.cupy.RawModule(
@@ -58,8 +61,8 @@ class Card:
                 name_expressions=(kernel,) if "<" in kernel else None,
             )
             self._kernels[kernel] = module.get_function(kernel)
-        blocks = min(-(-work // self.threads), self.max_blocks)
-        self._kernels[kernel]((blocks,), (self.threads,), tuple(map(_argument, arguments)))
+        grid = (min(blocks, self.max_blocks),)
+        self._kernels[kernel](grid, (threads,), tuple(map(_argument, arguments)))
 
     def empty(self, shape: Shape, dtype: Any) -> Any:
         dtype = np.dtype(dtype)

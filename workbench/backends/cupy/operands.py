@@ -55,6 +55,12 @@ def operand(card: Card, value: Parameter, shape: Shape | None = None) -> Struct:
     return Struct(_pack(card.address(array), 0.0, TYPES.index(array.dtype.name), axes), (array,))
 
 
+def row_starts(card: Card, array: Array) -> Struct:
+    """An operand whose elements are the first of each row of an array on the card."""
+    axes = _axes(array.shape[:-1], array.strides[:-1], array.shape[:-1])
+    return Struct(_pack(card.address(array), 0.0, TYPES.index(array.dtype.name), axes), (array,))
+
+
 def bit_offsets(noise: Shape, shape: Shape) -> Struct:
     """An operand without data, whose offsets number the bits of a mask broadcast to `shape`."""
     strides = [1] * len(noise)

@@ -94,6 +94,20 @@ def categorical(card: Card, stream: Stream, rows: Rows, out: Array, log_prob: Ar
     card.launch(kernel, pairs, encode(stream), by_row, table.struct, *sums, *results, draws)
 
 
+def without_replacement(card: Card, stream: Stream, rows: Rows, out: Array) -> None:
+    if not out.size:
+        return
+    count, classes, draws = rows.values.size, rows.values.shape[1], out.shape[1]
+    keys = card.empty((count, 2), np.float64)
+    order, merged = (card.empty((count,), np.int64) for _ in range(2))
+    given = (encode(stream), operand(card, rows.values), rows.form == "logits")
+    card.launch("gumbel_keys", count, *given, keys, order, count)
+    for level in range((classes - 1).bit_length()):
+        card.launch("merge_runs", count, keys, order, merged, 1 << level, draws, classes, count)
+        order, merged = merged, order
+    card.launch("first_of_rows", out.size, order, operand(card, out), draws, classes, out.size)
+
+
 def gradient(
     card: Card, rows: Rows, samples: Parameter, incoming: Parameter, base: Parameter, out: Array
 ) -> None:

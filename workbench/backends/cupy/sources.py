@@ -21,11 +21,13 @@ TYPES = ("bool", *FORMATS, *(f"{sign}int{bits}" for sign in ("", "u") for bits i
 FORMS = ("probs", "weights", "logits")
 #: The formats that are sampled, with their types in kernels/ieee.cuh.
 C_TYPES = {"float16": "F16", "float32": "F32", "float64": "double"}
+STORED_TYPES = C_TYPES | {"bfloat16": "BF16"}
 
 #: What a kernel is compiled for, by the parameters of its template.
 _VARIANTS = {
     "": [""],
     "class Real": ["<F32>", "<double>"],
+    "class Stored": [f"<{stored}>" for stored in STORED_TYPES.values()],
     "class T, bool Plain": [
         f"<{real}, {plain}>" for real in C_TYPES.values() for plain in ("true", "false")
     ],

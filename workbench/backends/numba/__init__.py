@@ -12,8 +12,10 @@ from workbench.backends.numba.memory import empty
 from workbench.backends.numba.multinomial import multinomial
 from workbench.backends.numba.normal import normal
 from workbench.backends.numba.philox import bits
+from workbench.backends.numba.tokens import sample_tokens, token_probs
 from workbench.backends.numba.uniform import bernoulli, uniform
 from workbench.backends.numba.weights import summarise
+from workbench.backends.numba.without_replacement import without_replacement
 
 name = "numba"
 device = Host(summarise)

@@ -21,6 +21,7 @@ from workbench.backends.numba.tiles import LONG_TILE, encode_rows, fill_tile
 from workbench.backends.numba.weights import (
     SUMMED_BITS,
     Scale,
+    row_total,
     scale_of,
     scaled,
     weights_of,
@@ -143,18 +144,6 @@ def _categorical(
         index = end
 
 
-@helper
-def _row_total(weights: Array, scale: Scale, weight_bits: int) -> Number:
-    unit = power_of_two(float(weight_bits))
-    wholes, fractions = 0, 0
-    for k in range(weights.size):
-        weight = scaled(weights[k], scale)
-        whole = np.floor(weight)
-        wholes += int(whole)
-        fractions += int((weight - whole) * unit)
-    return float(wholes) + float(fractions) / unit
-
-
 @kernel
 def _log_probabilities(
     values: Array,
@@ -173,7 +162,7 @@ def _log_probabilities(
         scale = scale_of(maxima[row], logits, weight_bits)
         if normalise:
             weights = weights_of(values[row], maxima[row], logits, room)
-            total = _row_total(weights, scale, weight_bits)
+            total = row_total(weights, scale, weight_bits)
             log_total = log(total * power_of_two(1.0 - weight_bits))
         for i in range(max(row * draws - first, 0), min((row + 1) * draws - first, out.size)):
             chosen = np.float64(values[row, classes[i]])

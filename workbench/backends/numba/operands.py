@@ -49,8 +49,14 @@ def to_half(x: Number) -> Number:
     return np.uint16(half | ((bits >> 16) & 0x8000))
 
 
-#: For each 16-bit format that is sampled: from its bits to float32, and back to the nearest.
-CONVERSIONS = {"float16": (from_half, to_half)}
+@helper
+def from_bfloat(bits: Number) -> Number:
+    return reinterpret(np.int32(np.int32(bits) << 16))
+
+
+#: For each 16-bit format: from its bits to float32, and back to the nearest if it is sampled.
+WIDENINGS = {"float16": from_half, "bfloat16": from_bfloat}
+NARROWINGS = {"float16": to_half}
 
 
 @by_type
@@ -61,7 +67,7 @@ def load(source: Any, i: Any) -> Callable[..., Any]:
     if not isinstance(source.dtype, types.Record):
         return lambda source, i: source[i]
     (name,) = source.dtype.fields
-    widen, _ = CONVERSIONS[name]
+    widen = WIDENINGS[name]
     return lambda source, i: widen(source[i][name])
 
 
@@ -71,7 +77,7 @@ def store(out: Any, i: Any, x: Any) -> Callable[..., Any]:
     if not isinstance(out.dtype, types.Record):
         return lambda out, i, x: setitem(out, i, x)
     (name,) = out.dtype.fields
-    _, narrow = CONVERSIONS[name]
+    narrow = NARROWINGS[name]
 
     def store_bits(out: Array, i: int, x: Number) -> None:
         out[i][name] = narrow(x)

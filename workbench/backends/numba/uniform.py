@@ -10,7 +10,7 @@ from numba import types
 from workbench.backends.numba.elementwise import draw, elementwise
 from workbench.backends.numba.intrinsics import reinterpret
 from workbench.backends.numba.jit import Number, by_type, helper
-from workbench.backends.numba.operands import CONVERSIONS, load
+from workbench.backends.numba.operands import NARROWINGS, WIDENINGS, load
 from workbench.backends.protocol import Array, Parameter, Stream
 
 
@@ -53,7 +53,7 @@ def _store_rounded_down(out: Any, i: Any, x: Any) -> Callable[..., Any]:
     if out.dtype == types.float32:
         return lambda out, i, x: setitem(out, i, _down_to_float32(x))
     (name,) = out.dtype.fields
-    widen, narrow = CONVERSIONS[name]
+    widen, narrow = WIDENINGS[name], NARROWINGS[name]
 
     def store_bits(out: Array, i: int, x: Number) -> None:
         single = _down_to_float32(x)

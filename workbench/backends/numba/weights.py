@@ -24,7 +24,7 @@ _SEGMENT = 2048  # read twice, from the first-level cache
 
 
 @by_type
-def _flip_negative(bits: Any) -> Callable[..., Any]:
+def flip_negative(bits: Any) -> Callable[..., Any]:
     """Turns a float's bits into an integer that sorts as the float does, and back again."""
     whole: Any = np.int32 if bits == types.int32 else np.int64
     top, magnitude = bits.bitwidth - 1, np.iinfo(whole).max
@@ -32,13 +32,13 @@ def _flip_negative(bits: Any) -> Callable[..., Any]:
 
 
 @step
-def _extremes(row: Array) -> tuple[Number, Number]:
+def extremes(row: Array) -> tuple[Number, Number]:
     """Through integers, since a float's maximum does not vectorise. A NaN lies beyond infinity."""
-    highest = lowest = _flip_negative(reinterpret(row[0]))
+    highest = lowest = flip_negative(reinterpret(row[0]))
     for k in range(row.size):
-        key = _flip_negative(reinterpret(row[k]))
+        key = flip_negative(reinterpret(row[k]))
         highest, lowest = max(highest, key), min(lowest, key)
-    return reinterpret(_flip_negative(highest)), reinterpret(_flip_negative(lowest))
+    return reinterpret(flip_negative(highest)), reinterpret(flip_negative(lowest))
 
 
 @in_any_order
@@ -57,7 +57,7 @@ def _summarise(
         maxima[i], minima[i], sums[i] = -np.inf, np.inf, 0
         for start in range(0, matrix.shape[1], _SEGMENT):
             part = matrix[i, start : start + _SEGMENT]
-            highest, lowest = _extremes(part)
+            highest, lowest = extremes(part)
             maxima[i] = np.maximum(maxima[i], highest if lowest == lowest else lowest)
             minima[i] = min(minima[i], lowest)
             if with_sums:
@@ -109,3 +109,15 @@ def whole_sum(weights: Array, scale: Scale) -> Number:
     for k in range(weights.size):
         total += reinterpret(np.floor(scaled(weights[k], scale)) + 2.0**SUMMED_BITS)
     return np.uint64(total) - np.uint64(weights.size) * np.uint64(reinterpret(2.0**SUMMED_BITS))
+
+
+@helper
+def row_total(weights: Array, scale: Scale, weight_bits: int) -> Number:
+    unit = power_of_two(float(weight_bits))
+    wholes, fractions = 0, 0
+    for k in range(weights.size):
+        weight = scaled(weights[k], scale)
+        whole = np.floor(weight)
+        wholes += int(whole)
+        fractions += int((weight - whole) * unit)
+    return float(wholes) + float(fractions) / unit

@@ -9,7 +9,9 @@ from workbench.backends.numpy.dropout import apply_mask, draw_mask, dropout, mul
 from workbench.backends.numpy.multinomial import multinomial
 from workbench.backends.numpy.normal import normal
 from workbench.backends.numpy.philox import bits
+from workbench.backends.numpy.tokens import sample_tokens, token_probs
 from workbench.backends.numpy.uniform import bernoulli, uniform
+from workbench.backends.numpy.without_replacement import without_replacement
 
 name = "numpy"
 device = Host(summarise)

@@ -57,7 +57,7 @@ INLINE double load(const Operand& a, i64 i) {
     case TYPE_FLOAT64: return *static_cast<const double*>(p);
     case TYPE_FLOAT32: return widen(*static_cast<const F32*>(p));
     case TYPE_FLOAT16: return widen(*static_cast<const F16*>(p));
-    case TYPE_BFLOAT16: return widen(reinterpret<F32>(u32(*static_cast<const u16*>(p)) << 16));
+    case TYPE_BFLOAT16: return widen(working(*static_cast<const BF16*>(p)));
     case TYPE_INT64: return *static_cast<const i64*>(p);
     case TYPE_INT32: return *static_cast<const int*>(p);
     case TYPE_INT16: return *static_cast<const short*>(p);

@@ -33,8 +33,11 @@ struct F32 {
   F32(double) = delete;  // say which way to round: nearest<F32>(x) or round_down<F32>(x)
 };
 
-// float16 is only stored. It is computed in F32.
+// float16 and bfloat16 are only stored. They are computed in F32.
 struct F16 {
+  u16 bits;
+};
+struct BF16 {
   u16 bits;
 };
 
@@ -53,6 +56,7 @@ INLINE int floor_to_int(double x) { return int(floor(x)); }
 
 // A stored value in the precision that it is computed in.
 INLINE F32 working(F16 x) { float r; PTX_1("cvt.f32.f16", "f", r, "h", x.bits); return r; }
+INLINE F32 working(BF16 x) { return reinterpret<F32>(u32(x.bits) << 16); }
 INLINE F32 working(F32 x) { return x; }
 INLINE double working(double x) { return x; }
 template <class T>

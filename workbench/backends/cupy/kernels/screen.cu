@@ -1,6 +1,6 @@
 // Checks on parameters that live on the device. Any thread that meets a bad value raises the
 // status; the host then words the error. Each test is written so that NaN fails it.
-#include "arrays.cuh"
+#include "rows.cuh"
 
 INLINE void require(bool holds, u32* status) {
   if (!holds) atomicOr(status, 1u);
@@ -39,5 +39,17 @@ extern "C" KERNEL screen_samples(u32* status, i64 count, Operand samples, Operan
     double k = load(samples, i);
     bool is_class = k >= 0 && k < classes && k == floor(k);
     require(is_class && load(values, i / draws * classes + i64(k)) > impossible, status);
+  });
+}
+
+// Each row must have `draws` values above `impossible`.
+extern "C" KERNEL screen_enough(u32* status, i64 count, Operand values, i64 classes, i64 draws,
+                                double impossible) {
+  for_each_team(count / classes, 32, [&](Team team, i64 row, bool inside) {
+    i64 found = 0;
+    for (i64 k = team.lane; inside && k < classes && found < draws; k += team.lanes) {
+      found += load(values, row * classes + k) > impossible;
+    }
+    require(team.sum(found) >= draws || !inside, status);
   });
 }
