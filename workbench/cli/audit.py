@@ -70,6 +70,9 @@ def audit(
         str | None, typer.Option(metavar="AXES", help="The dropout's, such as None,None,1,1.")
     ] = None,
     closed: ClosedOption = False,
+    seeded: Annotated[
+        bool, typer.Option("--seeded", help="The sampler of tokens takes seeds and steps.")
+    ] = False,
     rng_library: Annotated[
         str | None,
         typer.Option(
@@ -78,7 +81,9 @@ def audit(
             "generator, whose words are then forced too.",
         ),
     ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="For that generator.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="For that generator, or those seeds.")
+    ] = None,
     seconds: Annotated[
         float, typer.Option(metavar="S", help="The time to spend after warming up.")
     ] = 10.0,
@@ -95,7 +100,7 @@ def audit(
         check_options(alpha, report)
         options: dict[str, Any] = {"dtype": dtype, "arrays": arrays, "device": device}
         options |= {"mode": mode, "inplace": inplace, "noise_shape": _axes(noise_shape)}
-        options |= {"closed": closed, "rng_library": rng_library, "seed": seed}
+        options |= {"closed": closed, "rng_library": rng_library, "seed": seed, "seeded": seeded}
         job = partial(_audit, kind, function, options | {"alpha": alpha, "seconds": seconds})
         result = supervise(job, kind, function, alpha, patience(seconds))
     finish(result, report)

@@ -24,6 +24,7 @@ def audit(
     seconds: float | None = 10.0,
     closed: bool = False,
     noise_shape: Sequence[int | None] | None = None,
+    seeded: bool = False,
     rng_library: str | None = None,
     seed: int | None = None,
     case: str | None = None,
@@ -40,10 +41,13 @@ def audit(
         "permutation"  fn(n)                   "dropout"      fn(x, rate) -> y or (y, backward)
         "truncated-normal"     fn(loc, scale, low, high, size)
         "without-replacement"  fn(weights, k)
+        "tokens"               fn(logits, temperature, top_k, top_p, min_p)
+        "speculative"          fn(target_logits, draft_logits, temperature, top_k, top_p, min_p)
 
     For any other sampler, pass a `Kind`. Inputs are exact in `dtype`. Arrays come from `arrays`:
     "numpy", "cupy", "jax" or "torch" (on `device`), the last two with their own gradients. `mode`,
     `inplace` and `noise_shape` describe a dropout, and a `closed` uniform may reach `high`.
+    A `seeded` sampler of tokens also gets `seeds` and `steps`, with an entry for each row.
     NotImplementedError from `fn` skips a case.
 
     With `rng_library` ("numpy", "torch", "jax", "random" or "workbench"), `fn` first gets a
@@ -59,5 +63,5 @@ def audit(
     'fail'
     """
     inputs = dtype, arrays, device, mode, inplace, closed, noise_shape
-    options = Options(*inputs, rng_library, seed, alpha, seconds, case, sizes)
+    options = Options(*inputs, rng_library, seed, alpha, seconds, case, sizes, seeded)
     return run(Request(kind, fn, options))

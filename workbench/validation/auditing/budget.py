@@ -92,7 +92,8 @@ class Budget:
                 self._seconds_a_draw[demand.scale] = pace.seconds_a_draw
 
     def grow(self, call: Callable[[int], NDArray[Any]], demand: Demand) -> NDArray[Any]:
-        enough = min(LEAST_CORE_DRAWS if self._is_core else LEAST_DRAWS, demand.draws)
+        usual = LEAST_CORE_DRAWS if self._is_core else LEAST_DRAWS
+        enough = min(demand.least or usual, demand.draws)
         parts = list(self._grown(call, demand, enough))
         self.shortfall = max(enough / max(made := sum(map(len, parts)), 1), 1)
         if made < min(LEAST_DRAWS, enough):

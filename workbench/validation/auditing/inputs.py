@@ -62,6 +62,7 @@ class Inputs:
         inplace: bool,
         closed: bool,
         noise_shape: Any = None,
+        seeded: bool = False,
     ) -> None:
         if mode not in _UPSCALES:
             raise ValueError(f"mode must be one of {', '.join(_UPSCALES)}, but is {mode!r}")
@@ -70,7 +71,7 @@ class Inputs:
         if device is not None and library != "torch":
             raise ValueError(f"device is for arrays='torch', but arrays is {library!r}")
         self.library, self._device, self.closed = library, device, bool(closed)
-        self.upscale, self.inplace = _UPSCALES[mode], bool(inplace)
+        self.upscale, self.inplace, self.seeded = _UPSCALES[mode], bool(inplace), bool(seeded)
         self.noise_shape = None if noise_shape is None else _read_noise_shape(noise_shape)
         self.use(_dtype_name(dtype))
         try:
@@ -127,3 +128,8 @@ class Inputs:
             dtype = getattr(self._module, self.name)
             return self._module.tensor(values, dtype=dtype, device=self._device)
         return self._module.asarray(values.astype(self.grid.dtype))
+
+    def make_integers(self, values: NDArray[np.int64]) -> Any:
+        if self.library == "torch":
+            return self._module.tensor(values, device=self._device)
+        return self._module.array(values)

@@ -71,6 +71,8 @@ class Kind:
     edges: Callable[[Inputs], Iterable[Edge]] | None = None
     #: Parameters for a first call. If its values are narrower than the dtype, so are the inputs.
     probe: tuple[float, ...] | None = None
+    #: Whether its cases can pass a seed and a step for each row, as `seeded=True` asks.
+    may_be_seeded: bool = False
 
     def __post_init__(self) -> None:
         if (self.ordinary or self.extreme or not self.cases) and not callable(self.law):

@@ -23,7 +23,7 @@ def repeatable(
 
 
 def _passed(case: Case, trial: Trial) -> Finding:
-    seen = [(report.reach, report.n) for report in trial.reports if report.reach]
+    seen = [(reach, draws) for draws, reach in trial.checks if reach]
     reach, draws = min(seen, default=(None, 0))
     text = "As it should be."
     if reach:

@@ -15,13 +15,15 @@ class Demand(NamedTuple):
     """A case wants `draws`, and can use `plenty` if they come cheaply.
 
     `scale` is what a draw's cost may grow with: a binomial's n, or the number of classes. Calls
-    stay within `most`, for memory's sake, until they are seen to cost less than that.
+    stay within `most`, for memory's sake, until they are seen to cost less than that. With
+    fewer draws than `least`, if it is given, the case would miss the faults that it is there for.
     """
 
     draws: int
     plenty: int = 0
     scale: float = 1
     most: int = 2**30
+    least: int = 0
 
 
 def rung_for(draws: float) -> int:

@@ -32,6 +32,7 @@ class Options:
     seconds: float | None = 10.0
     case: str | None = None
     sizes: Sequence[int] | None = None
+    seeded: bool = False
 
 
 class Request:
@@ -52,12 +53,15 @@ class Request:
         self.kind = kind if isinstance(kind, Kind) else KINDS[kind]
         self.fn, self.options, self.alpha = fn, options, read_alpha(options.alpha)
         self.library = read_library(options.rng_library)
-        if options.seed is not None and not self.library:
+        if options.seeded and not self.kind.may_be_seeded:
+            raise TypeError(f"seeded is for a sampler of tokens, but kind is {self.kind.name!r}")
+        is_repeatable = bool(self.library or options.seeded)
+        if options.seed is not None and not is_repeatable:
             raise TypeError("seed needs rng_library=, whose generator fn then gets as fn(rng, ...)")
-        self.seed = read_seed(options.seed, needed=bool(self.library))
+        self.seed = read_seed(options.seed, needed=is_repeatable)
         if options.noise_shape is not None and self.kind.name != "dropout":
             raise TypeError(f"noise_shape is for a dropout, but kind is {self.kind.name!r}")
-        if arguments := self.kind.call:
+        if arguments := self.kind.call + ", seeds, steps" * bool(options.seeded):
             require_call(fn, "fn", arguments, rng=bool(self.library))
         self.seconds = seconds and float(seconds)
         self.inputs = Inputs(
@@ -68,6 +72,7 @@ class Request:
             options.inplace,
             options.closed,
             options.noise_shape,
+            options.seeded,
         )
         self._dtype = self.inputs.name  # before a probe narrows it
 

@@ -16,6 +16,7 @@ from workbench.validation.auditing.outcomes import Outcomes, repeatable
 from workbench.validation.auditing.replay import with_replay
 from workbench.validation.auditing.request import Request
 from workbench.validation.auditing.subject import Subject, patience
+from workbench.validation.auditing.tokens.judge import ORDER
 from workbench.validation.auditing.trial import Trial
 from workbench.validation.battery.alpha import combined
 from workbench.validation.reports.findings import Finding, note
@@ -33,7 +34,7 @@ class _Done(NamedTuple):
 
     @property
     def draws(self) -> int:
-        return max((report.n for report in self.trial.reports), default=0)
+        return max((draws for draws, _ in self.trial.checks), default=0)
 
     @property
     def lacks_time(self) -> bool:
@@ -73,9 +74,9 @@ def _too_little_time(done: list[_Done], seconds: float | None) -> Finding:
 
 def _report(request: Request, done: list[_Done], planned: int, forced: list[Finding]) -> Report:
     rows, remarks = [each.row for each in done], dict[str, Finding]()
-    for own in (own for each in done for report in each.trial.reports for own in report.notes):
-        if own.code in ("resolution", "upper-bound"):
-            remarks.setdefault(own.code, own)
+    for own in (own for each in done for own in each.trial.remarks):
+        if own.code == ORDER or own.code not in remarks:  # each case learns more of the order
+            remarks[own.code] = own
     judged, rows = sum(row.pvalue is not None for row in rows), rows + forced
     findings = sorted(
         (row for row in rows if row.pvalue is not None),
@@ -136,7 +137,7 @@ def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Re
         forced = []
         if request.library and only in (None, FORCED):
             subject.patience = patience(request.seconds)
-            ran = [each.case for each in done if each.trial.reports]
+            ran = [each.case for each in done if each.trial.checks]
             plain = [case for case in plan if case.level != "extreme"]
             forced = force_words(request, subject, plain if only else ran)
     return _report(request, done, len(plan), forced)

@@ -14,11 +14,12 @@ from workbench.validation.battery.alpha import combined
 from workbench.validation.judging.pipeline import judge_array
 from workbench.validation.laws.families import is_continuous
 from workbench.validation.laws.reading import is_uniform, read_law
+from workbench.validation.reports.findings import Finding, Reach
 from workbench.validation.reports.report import Report
 from workbench.validation.values.grids import Recording
 
 #: A suspect is cleared by a p-value below this.
-_CLEARS = 1e-4
+CLEARS = 1e-4
 
 
 def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
@@ -32,7 +33,15 @@ class Trial:
     budget: Budget
     alpha: float
     pvalue: float = 1.0
-    reports: list[Report] = field(default_factory=list)
+    #: For each check so far: its draws, and what it would have seen.
+    checks: list[tuple[int, Reach | None]] = field(default_factory=list)
+    #: For the report's notes, where one of each code stands.
+    remarks: list[Finding] = field(default_factory=list)
+
+    def record(self, pvalue: float, draws: int, reach: Reach | None = None) -> None:
+        """Take in a check's result. `pvalue` allows for the case's other checks."""
+        self.pvalue = min(self.pvalue, pvalue)
+        self.checks.append((draws, reach))
 
     def _check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
         recording = recording_of(self.subject.inputs, law := read_law(law), data)
@@ -53,8 +62,8 @@ class Trial:
         `suspects` gives the laws that known mistakes lead to. One that alone fits is the cause.
         """
         report = self._check(data, law, max(self.alpha / parts, 1e-100), ordered=ordered)
-        self.reports.append(report)
-        self.pvalue = min(self.pvalue, combined([report.pvalue], 1 / parts))
+        self.record(combined([report.pvalue], 1 / parts), report.n, report.reach)
+        self.remarks += [own for own in report.notes if own.code in ("resolution", "upper-bound")]
         if not report.failures:
             return
         told, tests = report.failures[0], [finding.name for finding in report.failures]
@@ -62,7 +71,7 @@ class Trial:
         fitting = [
             mistake
             for mistake, wrong in (suspects or {}).items()
-            if told.aspect == "distribution" and self._check(data, wrong, _CLEARS, ordered=False)
+            if told.aspect == "distribution" and self._check(data, wrong, CLEARS, ordered=False)
         ]
         if len(fitting) == 1 and not cause:
             text, cause = f"{text} Likely cause: {fitting[0]}, whose law they fit.", fitting[0]

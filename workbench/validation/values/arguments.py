@@ -48,6 +48,8 @@ def require_call(function: Callable[..., Any], name: str, arguments: str, *, rng
     elif not rng and _accepts(function, count + 1):
         advice = " If it takes a generator or a key first, name its library: rng_library='jax'."
         advice += " If it takes a seed after the size, pass seed=." * (arguments == "size")
+    elif arguments.endswith("min_p") and _accepts(function, count + 2):
+        advice = " If it takes seeds and steps last, pass seeded=True."
     raise TypeError(
         f"{name} is called as {name}({'rng, ' * rng}{arguments}), but {function_name(function)} "
         f"takes other arguments.{advice}"

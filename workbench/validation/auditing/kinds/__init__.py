@@ -21,6 +21,8 @@ _FILES = """
     permutation
     without_replacement
     dropout
+    tokens
+    speculative
 """
 _LISTED = [importlib.import_module(f"{__name__}.{file}").KIND for file in _FILES.split()]
 KINDS: dict[str, Kind] = {kind.name: kind for kind in _LISTED}

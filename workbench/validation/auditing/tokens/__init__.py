@@ -1,0 +1,1 @@
+"""What the kinds "tokens" and "speculative" share."""
