@@ -8,6 +8,8 @@ from scipy import special, stats
 
 from workbench.laws import Bits, Permutation, WithoutReplacement
 
+import token_samplers
+
 
 class LawContrast(NamedTuple):
     """Both samplers are functions of a NumPy generator."""
@@ -185,6 +187,18 @@ def channel_dropout(axes):
 
 
 KINDS = {
+    "tokens": KindContrast(
+        "tokens",
+        token_samplers.sound,
+        "top-p without the token that crosses p",
+        token_samplers.FAULTY["no crossing token"][0],
+    ),
+    "speculative": KindContrast(
+        "speculative",
+        token_samplers.speculate,
+        "a redraw from the target",
+        token_samplers.FAULTY_STEPS["no residual"][0],
+    ),
     "integers": KindContrast(
         "integers",
         lambda g, low, high, size: g.integers(low, high, size),

@@ -77,25 +77,28 @@ def absolute_min_p(g, logits, t, k, p, min_p):
     )
 
 
-#: Each with words from the cause that its first failure must name.
+#: Each with words from its cause, and a case that must name it.
 FAULTY = {
-    "no crossing token": (partial(sound, more=(0, -1)), "leaves out the token that crosses p"),
-    "k + 1": (partial(sound, more=(1, 0)), "keeps k + 1"),
+    "no crossing token": (partial(sound, more=(0, -1)), "the token that crosses p", "top_p=0.65"),
+    "k + 1": (partial(sound, more=(1, 0)), "keeps k + 1", "top_k=3"),
     "one noise vector": (
         partial(gumbel, noise=lambda g, shape: g.gumbel(size=shape[1])),
         "noise that rows share",
+        "equal rows",
     ),
     "probabilities as logits": (
         lambda g, x, *settings: sound(g, probs_of(x, *settings), 1.0, None, None, None),
         "probabilities that are passed where logits belong",
+        "no filter",
     ),
     "infinite noise": (
         partial(gumbel, noise=lambda g, shape: -np.log(g.standard_exponential(shape, "f4", "inv"))),
         "a masked class wins",
+        "extreme words",
     ),
-    "absolute min-p": (absolute_min_p, "not scaled by the largest"),
-    "the first row's cut": (first_rows_cut, ""),
-    "a cap of 4,096": (capped, "a cap on the tokens"),
+    "absolute min-p": (absolute_min_p, "not scaled by the largest", "min_p=0.13"),
+    "the first row's cut": (first_rows_cut, "", "top_p=0.65"),
+    "a cap of 4,096": (capped, "", "a nucleus of thousands"),
 }
 
 
@@ -110,14 +113,41 @@ def speculate(g, target, draft, *settings, accept_unfiltered=False, residual=Tru
 
 
 FAULTY_STEPS = {
-    "unfiltered acceptance": (partial(speculate, accept_unfiltered=True), "unfiltered"),
-    "no residual": (partial(speculate, residual=False), "and not the residual"),
-    "u <= p / q": (partial(speculate, closed=True), ""),
+    "unfiltered acceptance": (partial(speculate, accept_unfiltered=True), "unfiltered", "top_k=3"),
+    "no residual": (partial(speculate, residual=False), "not the residual", "no filter"),
+    "u <= p / q": (partial(speculate, closed=True), "u = 0", "extreme words"),
 }
 
 
-def with_transformers(_, logits, t, k, p, min_p):
-    import torch
+def hashed(seeds, steps):
+    """A uniform for each pair, by SplitMix64's finaliser."""
+    x = seeds.astype(np.uint64) << np.uint64(32) | steps.astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        x = (x ^ x >> np.uint64(shift)) * np.uint64(factor)
+    return (x >> np.uint64(11)) / 2**53
+
+
+def seeded(logits, t, k, p, min_p, seeds, steps, *, uniforms=hashed):
+    return invert(probs_of(logits, t, k, p, min_p), uniforms(seeds, steps))
+
+
+#: These take no generator. Each is the `uniforms` of `seeded`, and a case that must fail.
+FAULTY_SEEDING = {
+    "the first row's seed": (
+        lambda s, t: np.random.default_rng([s[0], t[0]]).random(s.size),
+        "a row ignores its batch",
+    ),
+    "the same noise at every step": (lambda s, t: hashed(s, 0 * t), "successive steps"),
+    "seed + step": (lambda s, t: hashed(s + t, 0 * t), "seeds and steps with one sum"),
+    "the row's place": (
+        lambda s, t: hashed(s, t + 64 * np.arange(s.size)),
+        "a row ignores its batch",
+    ),
+    "24 bits of the seed": (lambda s, t: hashed(s % 2**24, t), "seeds that differ in a high bit"),
+}
+
+
+def processed(logits, t, k, p, min_p):
     import transformers
 
     for value, processor in (
@@ -127,4 +157,8 @@ def with_transformers(_, logits, t, k, p, min_p):
         (min_p, transformers.MinPLogitsWarper),
     ):
         logits = logits if value is None else processor(value)(None, logits)
-    return torch.multinomial(logits.softmax(-1), 1)
+    return logits
+
+
+def with_transformers(_, logits, *settings):
+    return processed(logits, *settings).softmax(-1).multinomial(1)

@@ -63,15 +63,16 @@ class Budget:
     def _affordable(self, scale: float) -> float:
         return self._time_for_a_call() / self._expected_cost(scale)
 
-    def _refuse_if_too_slow(self, scale: float, draws: int) -> None:
-        seconds = self._expected_cost(scale) * min(draws, LEAST_DRAWS)
-        if scale > 1000 and seconds > (self._hard_end - self._subject.elapsed()) / 2:
+    def _refuse_if_too_slow(self, demand: Demand, draws: int) -> None:
+        seconds = self._expected_cost(demand.scale) * min(draws, LEAST_DRAWS)
+        if demand.scale > 1000 and seconds > (self._hard_end - self._subject.elapsed()) / 2:
+            self.shortfall = math.inf if demand.least else 1.0
             raise Skip("no-time", "Judging by smaller cases, this one would take too long.")
 
     def _grown(
         self, call: Callable[[int], NDArray[Any]], demand: Demand, enough: int
     ) -> Iterator[NDArray[Any]]:
-        self._refuse_if_too_slow(demand.scale, enough)
+        self._refuse_if_too_slow(demand, enough)
         # Where each new size is compiled, one size is all that a case has time for.
         steady = rung_for(min(self._affordable(demand.scale), demand.draws, SIZES[5]))
         pace = Pace(demand, timed=bool(self._seconds), steady=steady if self._compiles else None)

@@ -30,6 +30,8 @@ class Draw(NamedTuple):
     source: Callable[[Subject, int], str] | None = None
     #: Whether one call of `fn` makes many draws. If not, `source` gives one.
     is_sized: bool = True
+    #: What it means if forced words give an impossible value, where the law alone does not say.
+    rare_cause: str = ""
 
 
 class Edge(NamedTuple):

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -103,7 +103,7 @@ def _summary(forcing: _Forcing, planned: int) -> Iterator[Finding]:
             f"Extreme words at each position, through {forcing.tried} inputs, give no impossible "
             f"value with a chance of {LEAST_CHANCE_TO_FAIL:g} or more."
         )
-        yield Finding(NAME, "pass", text, pvalue=1.0, code=CONSISTENT, aspect="distribution")
+        yield Finding(NAME, "pass", text, pvalue=1.0, code=CONSISTENT)
         if planned:
             text = f"There was no time to force words through {planned} more inputs."
             yield Finding(f"more {NAME}", "skipped", text, code="no-time")
@@ -132,4 +132,5 @@ def force_words(request: Request, subject: Subject, cases: list[Case]) -> list[F
         return [Finding(NAME, "skipped", text, code="cannot-force")]
     if forcing.measured:
         rows += rates.findings(forcing.measured, request.source(NAME, []))
-    return [*rows, *_summary(forcing, left)]
+    # An audit's other rows mix both aspects, so its report must not call either one untested.
+    return [replace(row, aspect="") for row in [*rows, *_summary(forcing, left)]]

@@ -40,6 +40,8 @@ def _overflows(rig: Rig, value: Any, chance: float) -> bool:
 def _cause(rig: Rig, code: str, value: Any) -> str:
     if code != IMPOSSIBLE or not rig.rule.laws or rig.rule.laws[0].outcomes != "classes":
         return _CAUSES.get(code, "")
+    if rig.draw.rare_cause:
+        return rig.draw.rare_cause
     if rig.words_a_draw > 2:
         return "noise that can be infinite or 0, so that a masked class wins"
     if rig.rule.laws[0].above(value.reshape(1).astype(float))[0]:

@@ -82,10 +82,12 @@ class Ranking:
 
     def weights(self, temperature: float) -> Floats:
         """By rank."""
-        return np.exp(-self._below / temperature) if temperature else 1.0 * (self._below == 0)
+        if not temperature:
+            return np.where(self._below == 0, 1.0, 0.0)
+        return np.asarray(np.exp(-self._below / temperature))
 
     def count(self, settings: Settings, convention: Convention, lean: int = 0) -> int:
-        """How many tokens are kept if all rounding leans towards fewer (-1), more (1) or neither."""
+        """How many tokens are kept if rounding leans towards fewer (-1), more (1) or neither."""
         temperature, k, p, min_p = settings
         count, applied = int(np.isfinite(self._below).sum()), 1.0
         if not temperature:
@@ -124,4 +126,4 @@ class Ranking:
         kept = self.order[: max(self.count(settings, Convention()) + more, 1)]
         law = np.zeros(self.order.size)
         law[kept] = self.weights(settings.temperature)[: kept.size]
-        return law / law.sum()
+        return law / float(law.sum())

@@ -52,7 +52,7 @@ def _at_lag(tokens: Integers, lag: int) -> Integers:
 
 
 def _rows_and_calls(name: str, scene: Scene, trial: Trial) -> None:
-    draw, calls = drawer(trial.subject, name, scene), []
+    draw, calls = drawer(trial.subject, name, scene), list[Integers]()
 
     def twice(size: int) -> Integers:
         calls.extend(draw(np.zeros(size, np.int64)) for _ in range(2))

@@ -25,7 +25,7 @@ _STEEP = np.log([0.34, 0.24, 0.16, 0.1, 0.06, 0.04, 0.025, 0.015, 0.01, 0.005, 0
 _GENTLE = np.log([0.19, 0.16, 0.135, 0.115, 0.095, 0.08, 0.065, 0.05, 0.04, 0.03, 0.022, 0.018])
 #: Two rows that differ in level, shape and order, so that neither can use the other's cut.
 _ROWS = np.array([_STEEP[np.arange(3, 63, 5) % 12], 4 + _GENTLE[np.arange(1, 85, 7) % 12]])
-_SMALL = Demand(8000, 100_000, least=800)
+_SMALL = Demand(8000, 100_000, scale=12, least=800)
 _NUCLEUS, _VOCABULARY = 8191, 66_001
 
 
@@ -48,7 +48,9 @@ def _draw_of(scene: Scene, inputs: Inputs) -> Draw:
     def call(subject: Subject, size: int) -> Integers:
         return scene.draw(subject, np.zeros(size, np.int64))
 
-    return Draw(call, Ranking(scene.logits[0], inputs.format.epsilon).law(scene.settings))
+    law = Ranking(scene.logits[0], inputs.format.epsilon).law(scene.settings)
+    cause = "an acceptance test that lets u = 0 pass a ratio of 0, or a draw at an end of its range"
+    return Draw(call, law, rare_cause="" if scene.drafts is None else cause)
 
 
 class Scenes:
@@ -82,7 +84,7 @@ class Scenes:
             yield from relations.of_seeds(gentle, self.scene(_ROWS, top_p=0.87))
         yield self.case("equal logits", self.scene(np.zeros(12)))
         overflow = "exp() of logits from which the largest is not subtracted first"
-        far = _both_ways(0, 4, 4, 0, -4) + [[1000], [-1000]]
+        far = _both_ways(0, 4, 4, 0, -4) + np.array([[1000], [-1000]])
         yield self.case("logits near 1000 and -1000", self.scene(far), cause=overflow)
         fine = self.scene(_both_ways(40.1, 40.4, 39.88))
         yield self.case(
@@ -131,10 +133,8 @@ class Scenes:
             return Demand(draws, scale=tokens, most=2**22 // tokens, least=least)
 
         slope = -(np.arange(_NUCLEUS) * 5003 % _NUCLEUS) / _NUCLEUS
-        cause, some = (
-            "a cap on the tokens that are considered, or sums in too few bits",
-            demand(_NUCLEUS, 1500, 150),
-        )
+        cause = "a cap on the tokens that are considered, or sums in too few bits"
+        some = demand(_NUCLEUS, 1500, 150)
         for name, settings in (
             ("a nucleus of thousands", {"top_p": 0.8}),
             ("k in the thousands", {"top_k": 5000}),
