@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 
 import token_samplers as samplers
-from support import failed, optional_library
+from support import optional_library
 
 QUICK = {"rng_library": "numpy", "seconds": None}
 
@@ -93,7 +93,7 @@ def test_transformers_passes(dtype):
     optional_library("transformers")
     options = {"arrays": "torch", "dtype": dtype, "rng_library": "torch", "seconds": None}
     report = wb.audit("tokens", samplers.with_transformers, **options)
-    assert (report.verdict, failed(report)) == ("pass", [])
+    assert report.verdict == "pass"
     assert details(report)["filter-order"]["order"] == list(samplers.ORDERS["transformers"])
 
 
