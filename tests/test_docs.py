@@ -7,7 +7,7 @@ import shutil
 import matplotlib
 import pytest
 
-from support import ROOT, run_python
+from support import ROOT, optional_library, run_python, skip_outside_ci
 
 EXTENDING = ROOT / "docs" / "extending.md"
 CI = ROOT / "docs" / "ci.md"  # whose examples the plug-in's tests run
@@ -45,6 +45,20 @@ def test_examples_run_and_keep_their_word(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = "\n".join(blocks(page, "python"))
     assert run(source) == len(re.findall(r"#.*\b(PASS|FAIL|INCONCLUSIVE)\b", source))
+
+
+@pytest.mark.slow
+def test_the_example_generates_text_with_transformers():
+    transformers = optional_library("transformers")
+    try:
+        transformers.AutoConfig.from_pretrained("distilbert/distilgpt2")
+    except OSError:
+        skip_outside_ci("distilgpt2 cannot be downloaded")
+    (source,), names = blocks(ROOT / "docs" / "tokens.md", "python transformers"), {}
+    exec(source, names)
+    assert len(set(names["texts"])) == 3
+    (greedy,) = names["generate"]("The president of the United", [0], length=1, temperature=0)
+    assert greedy == "The president of the United States"
 
 
 def test_a_false_claim_is_noticed():

@@ -1,21 +1,19 @@
 import numpy as np
+from scipy import special
 
 
 def normalised(weights):
     return weights / (weights.sum() or 1)
 
 
-def by_a_loop(probs, p, keep_ties=True):
-    kept = np.zeros_like(probs)
-    for token in sorted(range(len(probs)), key=lambda token: -probs[token]):
-        if kept.sum() < p or (keep_ties and probs[token] in kept):
-            kept[token] = probs[token]
-    return normalised(kept)
+def on_logits(logits, t, m):
+    below = (logits - logits.max()) / t
+    return normalised(np.exp(below) * (below >= np.log(m)))
 
 
-def without_crossing(probs, p):
-    order = np.argsort(-probs)
-    return normalised(probs * (probs[order].cumsum() <= p)[np.argsort(order)])
+def on_probs(logits, t, m, scaled=True):
+    law = special.softmax(logits / t)
+    return normalised(law * (law >= m * (law.max() if scaled else 1)))
 
 
 def rate(p, q):
@@ -38,7 +36,7 @@ def one_at_a_time(rng, p, q, drafted):
 
 
 OTHER_METHODS = {
-    "nucleus": [by_a_loop, lambda probs, p: by_a_loop(probs.astype(np.float32), p).tolist()],
+    "min-p": [on_logits, on_probs],
     "expected-tokens": [geometric],
     "speculative-step": [step],
 }
@@ -46,12 +44,11 @@ OTHER_METHODS = {
 SLOW_METHODS = {"speculative-step": [one_at_a_time]}
 
 MISTAKES = {
-    "nucleus": {
-        "Divide by the mass": lambda probs, p: probs * (by_a_loop(probs, p) > 0),
-        "crosses p belongs": without_crossing,
-        "sorted order": lambda probs, p: np.sort(by_a_loop(probs, p))[::-1],
-        "ties with the last": lambda probs, p: by_a_loop(probs, p, keep_ties=False),
-        "strictly likelier": lambda probs, p: probs,
+    "min-p": {
+        "Divide by the mass": lambda z, t, m: special.softmax(z / t) * (on_probs(z, t, m) > 0),
+        "temperature comes first": lambda z, t, m: normalised(on_probs(z, 1, m) ** (1 / t)),
+        "m times the largest": lambda z, t, m: on_probs(z, t, m, scaled=False),
+        "before any exp": lambda z, t, m: on_probs(z, 1 / t, m),
     },
     "expected-tokens": {
         "one token of its own": lambda p, q, drafts: geometric(p, q, drafts) - 1,

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
+from scipy import special
 
 from workbench.course.checks.answers import Answer, Floats, Hint, ask
 from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
@@ -33,8 +34,9 @@ def word(token: int) -> str:
 
 def bars(ax: Axes, laws: dict[str, Floats], colours: list[str]) -> None:
     """The laws side by side, on the tokens that the first one likes best, and all others as one."""
-    tokens = np.argsort(-next(iter(laws.values())), kind="stable")[:_BARS]
-    places, width = np.arange(_BARS + 1), 0.8 / len(laws)
+    first = next(iter(laws.values()))
+    tokens = np.argsort(-first, kind="stable")[: min(_BARS, np.count_nonzero(first))]
+    places, width = np.arange(tokens.size + 1), 0.8 / len(laws)
     for index, ((label, law), colour) in enumerate(zip(laws.items(), colours, strict=True)):
         heights = [*law[tokens], 1 - law[tokens].sum()]
         ax.bar(places - 0.4 + (index + 0.5) * width, heights, width, label=label, color=colour)
@@ -49,27 +51,28 @@ def _normalised(weights: Floats) -> Floats:
     return weights / float(weights.sum() or 1)
 
 
-def nucleus(cut: Answer) -> None:
-    for row, p in (
-        ([0.1, 0.5, 0.15, 0.25], 0.6),
-        ([0.05, 0.9, 0.03, 0.02], 0.5),
-        ([0.3, 0.07, 0, 0.2, 0.13, 0.26, 0.04], 0.85),
-        ([0.2, 0.4, 0.2, 0.15, 0.05], 0.5),
+def _above(law: Floats, least: float) -> Floats:
+    return _normalised(law * (law >= least))
+
+
+def tempered_min_p(law_of: Answer) -> None:
+    row = np.array([0.5, 2, -np.inf, 1.25, -1, 0])
+    for logits, t, m in (
+        (row, 0.5, 0.1),
+        (row, 2.0, 0.4),
+        (row + 1000, 0.5, 0.02),
+        (row, 1.0, 1.0),
     ):
-        probs = np.array(row)
-        above = (probs > probs[:, None]) @ probs
-        right, order = probs * (above < p), np.argsort(-probs, kind="stable")
-        split = probs * (probs[order].cumsum() - probs[order] < p)[np.argsort(order)]
+        plain, law = special.softmax(logits), special.softmax(logits / t)
+        right = _above(law, m * law.max())
         mistakes = {
-            "Divide by the mass that is kept.": right,
-            "The token that crosses p belongs to the nucleus.": _normalised(
-                probs * ((probs >= probs[:, None]) @ probs <= p)
-            ),
-            "These are in sorted order. Put each back at its own token.": _normalised(right)[order],
-            "Keep every token that ties with the last one kept.": _normalised(split),
+            "Divide by the mass that is kept.": law * (right > 0),
+            "The temperature comes first.": _normalised(law * (plain >= m * plain.max())),
+            "The threshold is m times the largest probability.": _above(law, m),
         }
-        otherwise = "Keep a token if the tokens that are strictly likelier hold less than p."
-        ask(cut, probs=probs, p=p).require(_normalised(right), mistakes, otherwise, scale=0.01)
+        otherwise = "Keep z >= max(z) + T log m, and subtract max(z) before any exp."
+        reply = ask(law_of, logits=logits, temperature=t, m=m)
+        reply.require(right, mistakes, otherwise, scale=0.01)
 
 
 _PAIRS = [
@@ -123,7 +126,7 @@ def speculative_step(verify: Answer) -> None:
 
 
 CHECKS = {
-    "nucleus": nucleus,
+    "min-p": tempered_min_p,
     "expected-tokens": expected_tokens,
     "speculative-step": speculative_step,
 }
