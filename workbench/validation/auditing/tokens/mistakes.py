@@ -19,7 +19,7 @@ def of_filters(row: Ranking, settings: Settings) -> Suspects:
     if settings.in_use == ("top_p",):
         yield "top-p that leaves out the token that crosses p", row.law(settings, -1)
         yield "top-p that keeps a token after the one that crosses p", row.law(settings, 1)
-    if settings.in_use == ("min_p",):
+    if min_p and settings.in_use == ("min_p",):
         kept = (whole := row.law(Settings())) >= min(min_p, whole.max())
         yield "min-p that is not scaled by the largest probability", whole * kept
     for name in settings.in_use:
