@@ -24,7 +24,7 @@ _SEGMENT = 2048  # read twice, from the first-level cache
 
 
 @by_type
-def flip_negative(bits: Any) -> Callable[..., Any]:
+def _flip_negative(bits: Any) -> Callable[..., Any]:
     """Turns a float's bits into an integer that sorts as the float does, and back again."""
     whole: Any = np.int32 if bits == types.int32 else np.int64
     top, magnitude = bits.bitwidth - 1, np.iinfo(whole).max
@@ -34,11 +34,11 @@ def flip_negative(bits: Any) -> Callable[..., Any]:
 @step
 def extremes(row: Array) -> tuple[Number, Number]:
     """Through integers, since a float's maximum does not vectorise. A NaN lies beyond infinity."""
-    highest = lowest = flip_negative(reinterpret(row[0]))
+    highest = lowest = _flip_negative(reinterpret(row[0]))
     for k in range(row.size):
-        key = flip_negative(reinterpret(row[k]))
+        key = _flip_negative(reinterpret(row[k]))
         highest, lowest = max(highest, key), min(lowest, key)
-    return reinterpret(flip_negative(highest)), reinterpret(flip_negative(lowest))
+    return reinterpret(_flip_negative(highest)), reinterpret(_flip_negative(lowest))
 
 
 @in_any_order
