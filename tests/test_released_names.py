@@ -2,18 +2,25 @@
 
 import importlib
 import pickle
+import zipfile
 
 import pytest
 
 import workbench as wb
 from workbench.moved import MOVED
 
-from support import ROOT, run_python
+from support import ROOT
+
+LESSONS = ROOT / "tests" / "data" / "released_lessons.zip"
 
 
-def test_all_that_the_released_lessons_import_is_there():
-    released = (ROOT / "tests" / "data" / "released_lessons.txt").read_text(encoding="utf-8")
-    assert run_python(released + "print('all found')").strip() == "all found"
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "lesson", list(zipfile.Path(LESSONS).iterdir()), ids=lambda lesson: lesson.stem
+)
+def test_a_released_lesson_runs_to_its_end(lesson, tmp_path):
+    code = lesson.read_text(encoding="utf-8") + "print('the end')"
+    assert "the end" in run_python(code, cwd=tmp_path, MPLBACKEND="agg")
 
 
 @pytest.mark.parametrize("old", MOVED)

@@ -250,6 +250,16 @@ def test_ties_on_the_data_s_own_grid_are_no_atoms(g, coarsen, words):
     assert words in report["resolution"].message
 
 
+def test_a_few_quantiles_of_a_coarse_uniform_get_a_note(g):
+    x = special.ndtri((g.integers(0, 2**11, 5000) + 0.5) / 2**11)
+    report = wb.check(x[:1000], stats.norm())
+    assert report.passed
+    assert "at most 11 bits" in report["resolution"].message
+    assert failed(wb.check(x, stats.norm())) >= {"atoms"}
+    assert failed(wb.check(np.append(x[:970], [x[0]] * 30), stats.norm())) >= {"atoms"}
+    assert failed(wb.check(g.choice(g.normal(size=2**11), 1000), stats.norm())) >= {"atoms"}
+
+
 def test_a_uniform_that_reaches_its_bound_is_offered_closed(g):
     x, law = g.uniform(-1 / 16, 1 / 16, 10**5).astype(BFLOAT16), stats.uniform(-1 / 16, 1 / 8)
     assert "closed=True" in wb.check(x, law).failures[0].message

@@ -27,14 +27,14 @@ LEAST_VALUES = 8
 _MOST_CANDIDATES = 2**16
 
 
-def _allowance(law: ContinuousLaw, x: Floats, grids: tuple[Grid, ...]) -> Floats:
+def _allowance(law: ContinuousLaw, x: Floats, grids: tuple[Grid, ...], grain: float) -> Floats:
     masses = []
     for grid in grids:
         down, up = grid.gap(x, -1), grid.gap(x, 1)
         # Rounding twice can put three floats' shares on one. A step may round down, up or nearest.
         shares = [(1.5, 1.5)] if isinstance(grid, FloatGrid) else [(0, 1), (0.5, 0.5), (1, 0)]
         masses += [law.mass_around(x, below * down, above * up) for below, above in shares]
-    return np.asarray(np.minimum(np.max(masses, axis=0) + law.grain, 1))
+    return np.asarray(np.minimum(np.max(masses, axis=0) + grain, 1))
 
 
 def _chance_of_repeats(repeats: int, n: int, allowance: float) -> float:
@@ -48,16 +48,17 @@ def atoms(evidence: Evidence) -> Result:
     assert isinstance(law, ContinuousLaw)
     if n < LEAST_VALUES:
         raise CannotRun(f"It needs {LEAST_VALUES} values, to tell rounding from an atom.")
-    calm, fine = "No value comes more often than the data's grid explains.", 2 * law.grain
+    grain = max(law.grain, evidence.grain)
+    calm, fine = "No value comes more often than the data's grid explains.", 2 * grain
     most = 1 if sample.values.size == n else int(sample.counts.max())
-    is_plain = stats.binom.sf(most - 1, n, law.grain) >= law.grain  # spares the law's CDF
+    is_plain = stats.binom.sf(most - 1, n, grain) >= grain  # spares the law's CDF
     if is_plain and _chance_of_repeats(n - sample.values.size, n, fine) == 1:
         return Result(float(most), 1.0, calm, Alarm("", ""))
 
     tied = np.flatnonzero(sample.counts > 1)
     tied = tied[np.argsort(-sample.counts[tied], kind="stable")[:_MOST_CANDIDATES]]
     values, counts = sample.values[tied], sample.counts[tied]
-    allowed = _allowance(law, values, (law.grid, *evidence.resolution))
+    allowed = _allowance(law, values, (law.grid, *evidence.resolution), grain)
     pvalues = stats.binom.sf(counts - 1, n, allowed) / allowed
     repeats = int((counts - 1)[allowed <= fine].sum())
     in_all, worst = _chance_of_repeats(repeats, n, fine), int(pvalues.argmin())

@@ -37,6 +37,8 @@ class Evidence:
     grouping: Grouping | None = None
     #: The sum of what the test's `count` or `tally` gave for each chunk.
     counted: Any = None
+    #: The probability of each value, if the data was found to lie on a grid of quantiles.
+    grain: float = 0
 
     @property
     def law(self) -> Law:

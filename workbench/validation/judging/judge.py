@@ -57,8 +57,9 @@ class Judge:
 
     def _results(self, marginal: Marginal) -> Iterable[tuple[Test, Result | CannotRun]]:
         given = self.setting
-        grids = given.resolution.grids if given.resolution else ()
-        shared = Evidence(marginal, given.alpha * given.share, given.fitted, grids, given.grouping)
+        shared = Evidence(marginal, given.alpha * given.share, given.fitted, (), given.grouping)
+        if found := given.resolution:
+            shared = replace(shared, resolution=found.grids, grain=found.grain)
         for name in given.tests:
             test, evidence = TESTS[name], replace(shared, counted=self.counted.get(name))
             if test.aspect == "independence" and given.grouping is None:

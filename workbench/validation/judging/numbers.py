@@ -66,7 +66,8 @@ class NumberCheck:
             points = first.values if terms.whole else self._cells[0].points
             cdf = first.ranks[1:] / max(first.n, 1) if terms.whole else law.at_most(points)
             grouping = Grouping(law, points, cdf, first, terms.n)
-        found = None if "atoms" in terms.without else resolution(values.read, law, recording)
+        judges_atoms = "atoms" not in terms.without
+        found = resolution(values.read, law, recording, terms.n) if judges_atoms else None
         tests = [name for name in TESTS if name not in terms.without]
         unfrozen = is_unfrozen(self._law)
         self._setting = Setting(
