@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from workbench.moved import MOVED
 
-from support import ROOT
+from support import ROOT, run_python
 
 LESSONS = ROOT / "tests" / "data" / "released_lessons.zip"
 
