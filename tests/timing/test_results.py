@@ -106,7 +106,7 @@ def test_a_run_that_lacks_a_work_says_so():
 
 def test_the_recorded_run_is_a_full_one():
     results = timing.recorded()
-    assert timing.WORKS.keys() - results.works <= {"dropout-half-zeros"}  # added since
+    assert not timing.WORKS.keys() - results.works
     assert not results.quick
     assert {"PyTorch", "JAX", "SciPy", "NumPy", "Numba"} <= results.versions.keys()
     for name in results.works:
