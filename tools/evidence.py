@@ -1,6 +1,6 @@
 """Measure the validator itself, and write the results to docs/evidence.md.
 
-It needs PyTorch and JAX, and takes about twenty minutes on two cores.
+It needs PyTorch and JAX, and takes about a quarter of an hour on two cores.
 """
 
 import importlib
