@@ -37,6 +37,14 @@ def test_a_spoiler_is_folded_or_loses_its_asserts():
     assert code.source == "SHOW_ANSWERS = False\nfor x in y:\n    print(x)"
 
 
+def test_an_assert_that_the_formatter_wrapped_goes_whole():
+    code = "for x in y:\n    assert (\n        x == 4\n    ), x\n    print(x)\nprint(y)"
+    [cell] = student_cells(
+        new_notebook(cells=[new_code_cell(code, metadata={"tags": ["spoiler"]})])
+    )
+    assert cell.source == "for x in y:\n    print(x)\nprint(y)"
+
+
 @each_lesson
 def test_each_cell_is_still_python_without_its_asserts(lesson):
     for cell in cells_of(lesson):

@@ -13,7 +13,8 @@ _SOLUTION = re.compile(
     r"^([ \t]*)# BEGIN SOLUTION[ \t]*\n.*?# END SOLUTION[ \t]*$", re.DOTALL | re.MULTILINE
 )
 _STUB = r"\1# Replace the next line with your answer.\n\1raise NotImplementedError"
-_ASSERT = re.compile(r"^[ \t]*assert .*(\n|$)", re.MULTILINE)
+# A wrapped assert goes on in lines that are indented further, or that close a bracket.
+_ASSERT = re.compile(r"^([ \t]*)assert .*(\n\1[ \t)\]}].*)*(\n|$)", re.MULTILINE)
 _SWITCH = re.compile(r"^SHOW_ANSWERS = True\b", re.MULTILINE)
 _FOLD = "<details><summary><b>Guess first, then open the answer</b></summary>\n\n{}\n\n</details>"
 
@@ -50,8 +51,8 @@ def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
 def student_edition(notebook: dict[str, Any]) -> dict[str, Any]:
     """Solutions become stubs, with no outputs, and cells tagged "spoiler" keep their secrets.
 
-    Such prose is folded away. Such code loses its outputs and its asserts, which must each be one
-    line, and has `SHOW_ANSWERS` switched off.
+    Such prose is folded away. Such code loses its outputs and its asserts, and has
+    `SHOW_ANSWERS` switched off.
     """
     return notebook | {"cells": [_student_cell(cell) for cell in notebook["cells"]]}
 
