@@ -31,7 +31,8 @@ def codes(report):
 def test_the_sound_sampler_passes_and_the_faulty_ones_failure_repeats(name):
     kind, sound, _, faulty, noise_shape = KINDS[name]
     assert wb.audit(kind, sound, noise_shape=noise_shape, **FIXED).passed
-    first = wb.audit(kind, faulty, noise_shape=noise_shape, seed=3, **FIXED).failures[0]
+    failures = wb.audit(kind, faulty, noise_shape=noise_shape, seed=3, **FIXED).failures
+    first = next(row for row in failures if row.chance is None)  # drawn, and not forced
     (again,) = eval(first.witness, {"wb": wb, "fn": faulty}).failures
     assert (again.code, again.pvalue) == (first.code, first.pvalue)
 
