@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -59,22 +60,33 @@ def lesson_in_lab(page, home, number, *, signatures="own"):
     settings.parent.mkdir(parents=True, exist_ok=True)
     settings.write_text(NO_WINDOWING)
     command = [sys.executable, "-m", "workbench", "lab", home / "class", "--lesson", str(number)]
-    with subprocess.Popen(
-        [*command, "--port", str(port), *options],
-        env=os.environ | homes | {"PYTHONPATH": str(ROOT)},
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as server:
+    log = home / "server.log"
+    with (
+        log.open("w") as stderr,
+        subprocess.Popen(
+            [*command, "--port", str(port), *options],
+            env=os.environ | homes | {"PYTHONPATH": str(ROOT)},
+            stderr=stderr,
+        ) as server,
+    ):
         try:
-            found = (
-                re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w+", line) for line in server.stderr
-            )
-            page.goto(next(filter(None, found))[0])
+            page.goto(address_once_listening(server, log))
             yield demo_cell(page)
-        finally:
             page.goto("about:blank")
+        finally:
             server.terminate()
-            server.communicate()
+
+
+def address_once_listening(server, log):
+    """Jupyter prints its address a moment before it opens the port."""
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while server.poll() is None and time.monotonic() < deadline:
+        if found := re.search(r"(http://127\.0\.0\.1:(\d+)/\S*token=\w+)\n", log.read_text()):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", int(found[2]))) == 0:
+                    return found[1]
+        time.sleep(0.1)
+    pytest.fail(f"JupyterLab did not start:\n{log.read_text()}")
 
 
 def demo_cell(page):
