@@ -135,6 +135,12 @@ def test_inputs_that_would_take_too_long_are_not_run():
     assert (facts(report)["bits"], facts(report)["exhaustive"]) == (24, False)
 
 
+def test_many_equal_negative_float16_values_are_counted_exactly(unpadded):
+    values = (special.ndtri((np.arange(2**20) + 0.5) / 2**20) - 100).astype(np.float16)
+    report = sweep(lambda rng, size: values[rng.integers(2**20, size=size)], stats.norm(-100))
+    assert (report.verdict, facts(report)["distinct"]) == ("pass", len(set(values.tolist())))
+
+
 @pytest.mark.slow
 def test_a_correct_float16_sampler_passes():
     def normal(rng, size):

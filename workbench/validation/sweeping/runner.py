@@ -70,7 +70,8 @@ class Sweep:
         endless, ordered = table.values[~finite], table.values[finite]
         bits = table.bits
         del table, finite
-        ordered.sort()
+        # With AVX-512, NumPy 2.4's default sort leaves negative float16 values out of order.
+        ordered.sort(stable=ordered.dtype == np.float16)
         steps = steps_of_table(ordered, total, int((endless < 0).sum()))
         del ordered
         self._facts |= {"exhaustive": True, "bits": bits, "distinct": steps.values.size}
