@@ -14,16 +14,18 @@ from workbench import backends
 from workbench.backends.locks import fork_safe_lock
 from workbench.backends.protocol import Array, Floats
 from workbench.backends.protocol import Stream as Stream
-from workbench.samplers import categorical, continuous, counts, dropout
+from workbench.samplers import categorical, continuous, counts, dropout, integers
 from workbench.samplers.arguments import Size, integer, show
 from workbench.samplers.dropout import NoiseShape
 from workbench.samplers.mask import Mask, Settings
 from workbench.samplers.shard import Shard
+from workbench.samplers.truncated_normal import TRUNCATED_NORMAL
 
 STATE_FORMAT = "workbench.generator"
 STATE_VERSION = 1
 
-Scalar: TypeAlias = float | np.floating[Any] | np.integer[Any]
+Whole: TypeAlias = int | np.integer[Any]
+Scalar: TypeAlias = float | np.floating[Any] | Whole
 
 _counting = fork_safe_lock()
 
@@ -60,7 +62,7 @@ class Generator:
     Each accepted call takes one call number, whatever its size; a refused call takes none.
     Threads may share a generator. A forked or pickled copy repeats its original, so give each
     worker a child from `spawn`. Workers that share one array take the same seed instead, and
-    pass `shard=` to `uniform`, `normal` and `dropout`, in place of a size.
+    pass `shard=`, where a sampler takes one, in place of a size.
 
     `seed` is an integer from 0 to 2**64 - 1. Without one, it comes from the system and can be
     read back. `backend` is "numba" (fast), "numpy" (the readable reference) or "cupy" (an NVIDIA
@@ -181,7 +183,7 @@ class Generator:
         """Uniform values low + u (high - low), never equal to `high`.
 
         The bounds are rounded to the dtype and the results are rounded down, so the end values
-        get their fair share. u has 24 bits in float16 and float32, and 53 in float64.
+        get their fair share. u has 53 bits in float64, and 24 in the narrower dtypes.
 
         >>> Generator(0).uniform(-1, 1, 3, dtype="float32")
         array([-0.20190716,  0.76104033,  0.47142553], dtype=float32)
@@ -223,7 +225,7 @@ class Generator:
     ) -> np.floating[Any] | Floats:
         """Normal values loc + scale z, by Box-Muller.
 
-        |z| reaches 6.76 in float16 and float32, and 8.57 in float64. Parameters that could
+        |z| reaches 8.57 in float64, and 6.76 in the narrower dtypes. Parameters that could
         overflow the dtype are refused, so every value is finite.
 
         >>> Generator(0).normal(loc=[0, 100], scale=0).tolist()
@@ -232,6 +234,97 @@ class Generator:
         return continuous.NORMAL.draw(
             self._backend, self._next_stream, {"loc": loc, "scale": scale}, size, dtype, out, shard
         )
+
+    @overload
+    def truncated_normal(
+        self, loc: Scalar, scale: Scalar, low: Scalar, high: Scalar, size: None = None
+    ) -> np.float64: ...
+    @overload
+    def truncated_normal(
+        self, loc: Scalar, scale: Scalar, low: Scalar, high: Scalar, *, dtype: DTypeLike
+    ) -> np.floating[Any]: ...
+    @overload
+    def truncated_normal(
+        self,
+        loc: ArrayLike,
+        scale: ArrayLike,
+        low: ArrayLike,
+        high: ArrayLike,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> Floats: ...
+    def truncated_normal(
+        self,
+        loc: ArrayLike,
+        scale: ArrayLike,
+        low: ArrayLike,
+        high: ArrayLike,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> np.floating[Any] | Floats:
+        """Normal values, given that they lie in [low, high]. Either bound may be infinite.
+
+        The bounds are in the values' own units, not in sigmas, and may be as far out or as close
+        together as you like. Each value is rounded to the nearest that the dtype has inside them.
+
+        >>> Generator(0).truncated_normal(0, 1, 30, np.inf, 3).round(1)
+        array([30., 30., 30.])
+        """
+        law = {"loc": loc, "scale": scale, "low": low, "high": high}
+        return TRUNCATED_NORMAL.draw(self._backend, self._next_stream, law, size, dtype, out, shard)
+
+    @overload
+    def integers(self, low: Whole, high: Whole, size: None = None) -> np.int64: ...
+    @overload
+    def integers(self, low: Whole, high: Whole, *, dtype: DTypeLike) -> np.integer[Any]: ...
+    @overload
+    def integers(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> NDArray[np.integer[Any]]: ...
+    def integers(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        size: Size | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        shard: Shard | None = None,
+    ) -> np.integer[Any] | Array:
+        """Integers from `low` to `high` - 1, each exactly as likely, on any range up to 2**64.
+
+        They have `dtype`, else that of `out`, else int64. The dtype changes no value.
+
+        >>> Generator(0).integers(1, 7, 5)
+        array([6, 4, 3, 1, 2])
+        """
+        bounds = {"low": low, "high": high}
+        return integers.INTEGERS.draw(
+            self._backend, self._next_stream, bounds, size, dtype, out, shard
+        )
+
+    def permutation(self, n: ArrayLike) -> Array:
+        """0 to n - 1 as int64, with every order exactly as likely. n is at most 2**32.
+
+        Given an array, return a copy of it that is shuffled along its first axis.
+
+        >>> Generator(0).permutation(["a", "b", "c", "d"]).tolist()
+        ['a', 'd', 'c', 'b']
+        """
+        return integers.permutation(self._backend, self._next_stream, n)
 
     @overload
     def bernoulli(self, p: Scalar, size: None = None) -> np.bool_: ...

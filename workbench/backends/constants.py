@@ -18,6 +18,12 @@ ATTEMPT_SHIFT = 56
 MAX_ATTEMPTS = 256
 INVERSION_BELOW_MEAN = 10.0
 
+# Substream s takes its seed from block 2**63 + s of its call, which no element reaches.
+SUBSTREAM_BIT = 63
+
+# A truncated normal is drawn from whole normals if it holds its peak and is this many sigmas wide.
+WHOLE_NORMALS_FROM_WIDTH = 2.0
+
 # Hörmann (1993), BTRS. Each pair is (constant, slope) of a formula in numpy/binomial.py.
 BTRS_B = (1.15, 2.53)
 BTRS_A = (-0.0873, 0.0248)

@@ -14,7 +14,7 @@ from workbench.formats import BORROWED
 _DLPACK_HOST_MEMORY = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
 
 
-def _is_tensor(value: Any) -> bool:
+def is_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -24,7 +24,7 @@ def on_gpu(value: Any) -> bool:
         return False
     if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):  # saves a CUDA call
         return True
-    if _is_tensor(value):  # PyTorch has devices that DLPack cannot name
+    if is_tensor(value):  # PyTorch has devices that DLPack cannot name
         return not (value.is_cpu or value.is_meta)
     if hasattr(value, "__dlpack_device__"):
         return value.__dlpack_device__()[0] not in _DLPACK_HOST_MEMORY
@@ -33,7 +33,7 @@ def on_gpu(value: Any) -> bool:
 
 def as_numpy(value: Any) -> Array:
     """Any library's host array, sharing its memory."""
-    if type(value) is np.ndarray or not _is_tensor(value):
+    if type(value) is np.ndarray or not is_tensor(value):
         return np.asarray(value)
     tensor = value.detach().resolve_neg()
     if own := BORROWED.get(str(tensor.dtype).removeprefix("torch.")):  # it can cross only as bits
@@ -42,10 +42,20 @@ def as_numpy(value: Any) -> Array:
     return np.asarray(tensor)
 
 
+def mark_written(out: Any) -> None:
+    """Tell autograd, which would otherwise take a tensor that it had saved for unchanged."""
+    if out is not None and is_tensor(out):
+        sys.modules["torch"].autograd.graph.increment_version(out)
+
+
+def needs_gradient(value: Any) -> bool:
+    return is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
 def lost_gradient(name: str) -> TypeError:
     return TypeError(
         f"{name} requires gradients, which would not reach it through this call; "
-        f"pass {name}.detach()"
+        f"pass {name}.detach(), or for dropout use workbench.torch"
     )
 
 
@@ -74,7 +84,7 @@ class Host:
         self.summarise = summarise
 
     def holds(self, value: Any) -> bool:
-        return isinstance(value, np.ndarray)
+        return isinstance(value, np.ndarray) or is_tensor(value)
 
     def adopt(self, name: str, value: Any) -> Array:
         if type(value) is np.ndarray:
@@ -86,7 +96,7 @@ class Host:
             )
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be lost; fill it first")
-        if _is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+        if needs_gradient(value):
             raise lost_gradient(name)
         try:
             return as_numpy(value)
@@ -95,8 +105,8 @@ class Host:
         except (TypeError, RuntimeError) as error:  # sparse, float8, traced, or a list of such
             raise TypeError(f"{name} cannot be read as an array of numbers: {error}") from error
 
-    def hand_back(self, values: Iterable[Any]) -> None:
-        """The host's kernels have ended when they return."""
+    def hand_back(self, values: Iterable[Any], written: Any = None) -> None:
+        mark_written(written)  # the host's kernels have ended when they return
 
     def upload(self, array: Array) -> Array:
         return array
@@ -105,7 +115,7 @@ class Host:
         return array.ctypes.data
 
     def apart_from(self, out: Array, source: Parameter) -> Parameter:
-        overlaps = type(source) is not float and np.may_share_memory(out, source)
+        overlaps = isinstance(source, np.ndarray) and np.may_share_memory(out, source)
         return source.copy() if overlaps else source
 
     def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
@@ -117,6 +127,9 @@ class Host:
     def enforce(self, *rules: Rule) -> None:
         for check, parameters, _ in rules:
             check(*parameters)
+
+    def take(self, array: Array, order: Array, out: Array) -> None:
+        np.take(array, order, axis=0, out=out, mode="clip")  # the default mode fills a copy first
 
     def pack(self, kept: Parameter, shape: Shape) -> Array:
         flags = np.not_equal(kept, 0, out=np.empty(shape, bool))

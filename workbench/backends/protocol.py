@@ -64,7 +64,7 @@ class Filters(NamedTuple):
 class Screen(NamedTuple):
     """A test of every element of some arrays, by a kernel in cupy/kernels/screen.cu."""
 
-    kernel: Literal["range", "bounds", "spread", "samples", "enough"]
+    kernel: Literal["range", "bounds", "spread", "truncation", "samples", "enough"]
     arrays: tuple[Parameter, ...]
     constants: tuple[float, ...]
 
@@ -94,8 +94,8 @@ class Device(Protocol):
     def adopt(self, name: str, value: Any) -> Array:
         """Any library's array, or a list, as one of ours. An array is neither moved nor copied."""
 
-    def hand_back(self, values: Iterable[Any]) -> None:
-        """End a call, given its arguments as the caller passed them.
+    def hand_back(self, values: Iterable[Any], written: Any = None) -> None:
+        """End a call, given its arguments, and its `out`, as the caller passed them.
 
         A GPU's kernels may still be running, and another library must not yet read an output,
         nor overwrite or free an input.
@@ -117,6 +117,9 @@ class Device(Protocol):
 
     def enforce(self, *rules: Rule) -> None:
         """Raise the error of the first rule that is broken."""
+
+    def take(self, array: Array, order: Array, out: Array) -> None:
+        """Write array[order] to a contiguous `out`."""
 
     def pack(self, kept: Parameter, shape: Shape) -> Array: ...
 
@@ -147,6 +150,9 @@ class Backend(Protocol):
     def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array: ...
 
     def bits(self, stream: Stream, out: Array) -> None: ...
+
+    def permutation(self, stream: Stream, out: Array) -> None:
+        """`out` is a contiguous int64 vector, of at most 2**32 entries."""
 
     def multinomial(self, stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array) -> None:
         """`n` and `row`, an index into `rows`, broadcast to all but the last axis of `out`."""

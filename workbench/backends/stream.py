@@ -25,9 +25,9 @@ class Stream(NamedTuple):
     With `fixed_block`, the words are forced: every block holds those four instead, in the kernels
     that users run. That brings about events, such as all-zero words, that would take years to draw.
 
-    With `part`, uniform, normal and dropout take each element's words by its index in the whole.
+    With `part`, a sampler that takes a shard finds each element's words by its index in the whole.
 
-    With `source`, the reference backend asks it for the blocks of some numbers, in place of Philox.
+    With `source`, the reference backend calls source(stream, numbers) for blocks, not Philox.
     """
 
     seed: int
@@ -35,7 +35,7 @@ class Stream(NamedTuple):
     fixed_block: tuple[int, int, int, int] | None = None
     part: Part | None = None
     by_row: NDArray[np.uint64] | None = None  # a (seed, call) for each row, in place of the above
-    source: Callable[[NDArray[np.uint64]], NDArray[np.uint32]] | None = None
+    source: Callable[["Stream", NDArray[np.uint64]], NDArray[np.uint32]] | None = None
 
     @classmethod
     def for_rows(cls, seeds: ArrayLike, calls: ArrayLike) -> Self:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.protocol import Device, Parameter, Rule, Screen
+from workbench.formats import FORMATS
 from workbench.samplers.elementwise import Elementwise
-from workbench.samplers.outputs import LARGEST, float_dtype
+from workbench.samplers.outputs import float_dtype
 from workbench.samplers.rules import require
 
 #: Just above sqrt(-2 log u) at the smallest u, which is 2**-33 or 2**-53, by the dtype's bytes.
@@ -16,6 +17,8 @@ NORMAL_REACH = {2: 6.77, 4: 6.77, 8: 8.58}
 
 def _rounded(value: Parameter, dtype: np.dtype[Any]) -> Parameter:
     """The nearest values of `dtype`, still held in float64. Infinite where they overflow."""
+    if dtype.type.__name__ == "bfloat16":  # through float32, as ml_dtypes and PyTorch convert
+        value = _rounded(value, np.dtype(np.float32))
     with np.errstate(all="ignore"):
         if isinstance(value, np.ndarray):
             return value.astype(dtype, copy=False).astype(np.float64, copy=False)
@@ -41,14 +44,18 @@ def _bounds(
     # The full checks cost more than a hundred draws, so the commonest parameters go round them.
     if type(low) is float and type(high) is float and low == 0 and high == 1:
         return low, high
-    screen = Screen("bounds", (low, high), (dtype.itemsize,))
+    screen = Screen("bounds", (low, high), (FORMATS[dtype.type.__name__].fraction_bits,))
     device.enforce(Rule(partial(_check_bounds, dtype), (low, high), [screen]))
     return _rounded(low, dtype), _rounded(high, dtype)
 
 
+def _limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    return NORMAL_REACH[dtype.itemsize], FORMATS[dtype.type.__name__].largest
+
+
 @np.errstate(all="ignore")
 def _check_spread(dtype: np.dtype[Any], loc: Parameter, scale: Parameter) -> None:
-    reach, largest = NORMAL_REACH[dtype.itemsize], LARGEST[dtype]
+    reach, largest = _limits(dtype)
     sound = (scale >= 0) & (abs(loc) + reach * scale <= largest)
     if sound is not True and not np.all(sound):
         require(abs(loc) <= largest, f"loc must be finite in {dtype}", loc=loc)
@@ -62,7 +69,7 @@ def _spread(
 ) -> tuple[Parameter, ...]:
     if type(loc) is float and type(scale) is float and abs(loc) <= 1e3 and 0 <= scale <= 1e3:
         return loc, scale  # these fit any dtype
-    screen = Screen("spread", (loc, scale), (NORMAL_REACH[dtype.itemsize], LARGEST[dtype]))
+    screen = Screen("spread", (loc, scale), _limits(dtype))
     device.enforce(Rule(partial(_check_spread, dtype), (loc, scale), [screen]))
     return loc, scale
 

@@ -88,6 +88,6 @@ def dropout(
     else:
         backend.draw_mask(narrowed(next_stream(), own_noise), settings.threshold, count, bits)
         backend.apply_mask(bits, noise, source, settings.divisor, target)
-    backend.device.hand_back((x, out))
+    backend.device.hand_back((x,), out)
     mask = Mask._from_bits(backend.name, bits, noise, settings) if return_mask else None
     return target if out is None else out, mask

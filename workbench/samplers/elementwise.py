@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.backends.protocol import Array, Backend, Parameter
+from workbench.backends.protocol import Array, Backend, Device, Parameter
 from workbench.samplers.arguments import NextStream, Size, real
 from workbench.samplers.outputs import matching, result_shape, unwrapped, writable
 from workbench.samplers.shard import Shard, narrowed
@@ -23,6 +23,8 @@ class Elementwise:
     read_dtype: Callable[[DTypeLike | None, Array | None], np.dtype[Any]]
     #: accept(device, dtype, *parameters) refuses bad values, and returns those for the kernel.
     accept: Callable[..., Sequence[Parameter]]
+    #: read(name, value, device) gives a parameter that is no float as a Python number or an array.
+    read: Callable[[str, Any, Device], Parameter] = real
 
     def draw(
         self,
@@ -37,8 +39,8 @@ class Elementwise:
         device, parameters, shapes = backend.device, [], {}
         for name, value in given.items():
             if type(value) is not float:
-                value = real(name, value, device)
-                if type(value) is not float:  # an array
+                value = self.read(name, value, device)
+                if type(value) is not float and type(value) is not int:  # an array
                     shapes[name] = value.shape
             parameters.append(value)
         target = None if out is None else writable("out", out, device)
@@ -50,7 +52,7 @@ class Elementwise:
         stream = next_stream() if shard is None else narrowed(next_stream(), shard)
         getattr(backend, self.kernel)(stream, *accepted, result)
         if shapes or out is not None:  # or else nothing was lent
-            device.hand_back((*given.values(), out))
+            device.hand_back(given.values(), out)
         if out is not None:
             return out
         return unwrapped(result) if size is None else result

@@ -89,5 +89,5 @@ def categorical_grad(
     result = backend.empty(shape, given.dtype) if buffer is None else buffer
     rows = given.rows._replace(values=device.apart_from(result, given.rows.values))
     device.gradient(rows, classes, incoming, 0.0 if buffer is None else buffer, result)
-    device.hand_back(arguments)
+    device.hand_back(arguments, add_to)
     return result if add_to is None else add_to

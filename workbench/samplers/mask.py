@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Device, Floats, Rule, Shape
+from workbench.formats import format_of
 from workbench.samplers.arguments import flag, real, shape_of, show
-from workbench.samplers.outputs import LARGEST, fits, matching, writable
+from workbench.samplers.outputs import FLOAT_NAMES, fits, matching, writable
 from workbench.samplers.rules import require, require_probability, within
 
 _MODES = {
@@ -62,13 +63,13 @@ class Settings(NamedTuple):
 
 def float_input(x: ArrayLike, device: Device, name: str = "x") -> Array:
     array = device.adopt(name, x)
-    if array.dtype not in LARGEST:
-        if (native := array.dtype.newbyteorder("=")) not in LARGEST:
-            raise TypeError(
-                f"{name} must have dtype float16, float32 or float64, but has dtype {array.dtype}; "
-                "convert it first, for example with astype(np.float32)"
-            )
-        array = array.astype(native)
+    if not format_of(array.dtype):
+        raise TypeError(
+            f"{name} must have dtype {FLOAT_NAMES}, but has dtype {array.dtype}; "
+            "convert it first, for example with astype(np.float32)"
+        )
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
     return device.upload(array)
 
 
@@ -175,7 +176,7 @@ class Mask:
             backend.multiply(source, self._settings.factor, target)
         else:
             backend.apply_mask(self._bits, self._shape, source, self._settings.divisor, target)
-        backend.device.hand_back((x, out))
+        backend.device.hand_back((x,), out)
         return target if out is None else out
 
     def __repr__(self) -> str:

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.backends.host import on_gpu
+from workbench.backends.host import is_tensor, on_gpu
 from workbench.backends.protocol import Array, Device, Shape
-from workbench.formats import BORROWED, FORMATS, format_of
+from workbench.formats import BORROWED, format_of
 from workbench.samplers.arguments import Size, shape_argument, show
 from workbench.samplers.shard import Shard, read_shard
 
-#: The float dtypes that samplers give, each with its largest finite value.
-LARGEST = {each.dtype: each.largest for name, each in FORMATS.items() if name not in BORROWED}
+FLOAT_NAMES = "float16, bfloat16, float32 or float64"
 _FLOAT64 = np.dtype(np.float64)
 
 
 def dtype_argument(dtype: DTypeLike) -> np.dtype[Any]:
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype in BORROWED:
         return BORROWED[dtype].dtype
     try:
@@ -84,6 +85,8 @@ def result_shape(
 def _is_read_only(out: Any) -> bool:
     if isinstance(out, np.ndarray):
         return not out.flags.writeable
+    if is_tensor(out):
+        return bool(out.is_neg())  # its signs are flipped as it is read, so we would get a copy
     try:
         return bool(out.__cuda_array_interface__["data"][1])
     except (AttributeError, KeyError, RuntimeError, TypeError):  # it cannot say
@@ -98,8 +101,8 @@ def writable(name: str, out: Any, device: Device) -> Array:
         raise ValueError(f"{name} is read-only")
     if not device.holds(out) and not on_gpu(out):  # `adopt` has better words for the latter
         raise TypeError(
-            f"{name} must be a NumPy array on a CPU backend and a device array on the GPU, "
-            f"but is {show(out)}"
+            f"{name} must be a NumPy array or a tensor on a CPU backend, and a device array on the "
+            f"GPU, but is {show(out)}"
         )
     array = device.adopt(name, out)
     extent = array.dtype.itemsize
@@ -126,8 +129,8 @@ def float_dtype(dtype: DTypeLike | None, out: Array | None) -> np.dtype[Any]:
         name, result = "out's dtype", out.dtype
     else:
         return _FLOAT64
-    if result not in LARGEST:
-        raise TypeError(f"{name} must be float16, float32 or float64, but is {result}")
+    if not (format_of(result) and result.isnative):
+        raise TypeError(f"{name} must be {FLOAT_NAMES}, but is {result}")
     return result
 
 

@@ -16,6 +16,7 @@ from workbench.backends.cupy.operands import (
     operand,
     variant,
 )
+from workbench.backends.cupy.sources import C_TYPES
 from workbench.backends.protocol import Array, Parameter, Rows, Shape, Stream
 
 
@@ -76,6 +77,23 @@ class CupyBackend:
 
     def normal(self, stream: Stream, loc: Parameter, scale: Parameter, out: Array) -> None:
         self._fill_floats("normal", stream, out, loc, scale)
+
+    def truncated_normal(self, stream: Stream, *law_and_out: Parameter) -> None:
+        *law, out = law_and_out
+        kernel = f"truncated_normal<{C_TYPES[out.dtype.name]}>"
+        self._fill(kernel, 1, _with_part(stream), out, *law)
+
+    def integers(self, stream: Stream, low: Parameter, span: Parameter, out: Array) -> None:
+        self._fill("integers", 2, _with_part(stream), out, low, span)
+
+    def permutation(self, stream: Stream, out: Array) -> None:
+        card, encoded, levels = self.card, encode(stream), max((out.size - 1).bit_length(), 1)
+        spare = card.empty(out.shape, out.dtype)
+        entries, merged = (spare, out) if levels % 2 else (out, spare)
+        card.launch("first_words", out.size, encoded, entries, out.size)
+        for level in range(levels):
+            card.launch("merge_entries", out.size, encoded, entries, merged, 1 << level, out.size)
+            entries, merged = merged, entries
 
     def bernoulli(self, stream: Stream, p: Parameter, out: Array) -> None:
         self._fill("bernoulli", 2, [encode(stream)], out, p)

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.backends.cupy import sources
-from workbench.backends.host import as_numpy, lost_gradient, on_gpu
+from workbench.backends.host import (
+    as_numpy,
+    is_tensor,
+    lost_gradient,
+    mark_written,
+    needs_gradient,
+    on_gpu,
+)
 from workbench.backends.protocol import Array, Shape
 
 
@@ -96,7 +103,9 @@ class Card:
         array = value
         if not isinstance(value, self.cupy.ndarray):
             if getattr(value, "requires_grad", False):
-                raise lost_gradient(name)
+                if needs_gradient(value) or not is_tensor(value):
+                    raise lost_gradient(name)
+                value = value.detach()  # or DLPack would refuse it
             # Either way, CuPy's stream waits for what the other library has queued.
             share = self.cupy.from_dlpack if hasattr(value, "__dlpack__") else self.cupy.asarray
             try:
@@ -120,8 +129,10 @@ class Card:
             raise ValueError(f"{name} is not aligned to its dtype, so a GPU cannot read it")
         return array
 
-    def hand_back(self, values: Iterable[Any]) -> None:
+    def hand_back(self, values: Iterable[Any], written: Any = None) -> None:
         """DLPack orders our stream behind the lender's, and has no way to order it back."""
+        mark_written(written)
+        values = (*values, written)
         lent = [each for each in values if on_gpu(each) and not isinstance(each, self.cupy.ndarray)]
         if not lent:
             return

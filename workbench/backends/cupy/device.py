@@ -84,6 +84,11 @@ class CupyDevice:
             card.launch(f"screen_{kernel}", count, status, count, *operands, *constants)
         return not card.download(status)[0]
 
+    def take(self, array: Array, order: Array, out: Array) -> None:
+        card, row = self._card, math.prod(out.shape[1:])
+        sizes = (out.dtype.itemsize, row, out.size)
+        card.launch("take_rows", out.size, order, operand(card, array), out, *sizes)
+
     def pack(self, kept: Parameter, shape: Shape) -> Array:
         count = math.prod(shape)
         mask: Array = self._card.empty((-(-count // 8),), np.uint8)

@@ -3,6 +3,8 @@
 import struct
 from typing import Any
 
+import numpy as np
+
 from workbench.backends.cupy.card import Card, Struct
 from workbench.backends.cupy.sources import C_TYPES, MAX_DIMS, TYPES
 from workbench.backends.protocol import Array, Parameter, Part, Shape, Stream
@@ -50,6 +52,9 @@ def operand(card: Card, value: Parameter, shape: Shape | None = None) -> Struct:
     """A scalar, or a host or device array broadcast to `shape`, which defaults to its own."""
     if isinstance(value, float):
         return Struct(_pack(0, value, 0, []))
+    if isinstance(value, np.uint64):  # its bits stand where the double does
+        blank = _pack(0, 0.0, 0, [])
+        return Struct(blank[:8] + value.tobytes() + blank[16:])
     array = card.upload(value)
     axes = _axes(array.shape, array.strides, array.shape if shape is None else shape)
     return Struct(_pack(card.address(array), 0.0, TYPES.index(array.dtype.name), axes), (array,))

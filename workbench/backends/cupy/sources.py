@@ -19,15 +19,14 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 MAX_DIMS = 40
 TYPES = ("bool", *FORMATS, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 FORMS = ("probs", "weights", "logits")
-#: The formats that are sampled, with their types in kernels/ieee.cuh.
-C_TYPES = {"float16": "F16", "float32": "F32", "float64": "double"}
-STORED_TYPES = C_TYPES | {"bfloat16": "BF16"}
+#: The float formats, with their types in kernels/ieee.cuh.
+C_TYPES = {"float16": "F16", "bfloat16": "BF16", "float32": "F32", "float64": "double"}
 
 #: What a kernel is compiled for, by the parameters of its template.
 _VARIANTS = {
     "": [""],
     "class Real": ["<F32>", "<double>"],
-    "class Stored": [f"<{stored}>" for stored in STORED_TYPES.values()],
+    "class Stored": [f"<{stored}>" for stored in C_TYPES.values()],
     "class T, bool Plain": [
         f"<{real}, {plain}>" for real in C_TYPES.values() for plain in ("true", "false")
     ],

@@ -8,11 +8,14 @@ from workbench.backends.numba import threads
 from workbench.backends.numba.binomial import binomial
 from workbench.backends.numba.categorical import categorical
 from workbench.backends.numba.dropout import apply_mask, draw_mask, dropout, multiply
+from workbench.backends.numba.integers import integers
 from workbench.backends.numba.memory import empty
 from workbench.backends.numba.multinomial import multinomial
 from workbench.backends.numba.normal import normal
+from workbench.backends.numba.permutation import permutation
 from workbench.backends.numba.philox import bits
 from workbench.backends.numba.tokens import sample_tokens, token_probs
+from workbench.backends.numba.truncated_normal import truncated_normal
 from workbench.backends.numba.uniform import bernoulli, uniform
 from workbench.backends.numba.weights import summarise
 from workbench.backends.numba.without_replacement import without_replacement

@@ -66,7 +66,7 @@ class _Lease:
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
-    if not _SMALLEST_BLOCK <= size < 2**48 or not _CAN_LEND:
+    if not _SMALLEST_BLOCK <= size < 2**48 or not _CAN_LEND or dtype.hasobject:
         return np.empty(shape, dtype)
     block = _take((size // _HUGE_PAGE + 2) * _HUGE_PAGE)
     lease = _Lease(block, size)

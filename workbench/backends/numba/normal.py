@@ -88,7 +88,7 @@ def _box_muller(words: Array, first: int, out: Array, loc: Parameter, scale: Par
 
 
 _narrow, _wide = elementwise(np.uint32)(_box_muller), elementwise(np.uint64)(_box_muller)
-_whole_pairs = step(_box_muller)
+whole_pairs = step(_box_muller)
 
 
 @kernel
@@ -104,12 +104,12 @@ def _unpaired(
         for i in range(part.size):
             both[2 * i], both[2 * i + 1] = own[i] & ~1, own[i] | 1
         gather(stream[0], both[: 2 * part.size], words)
-        _whole_pairs(words, first, z[: 2 * part.size], -0.0, 1.0)
+        whole_pairs(words, first, z[: 2 * part.size], -0.0, 1.0)
         for i in range(part.size):
             store(part, i, _scaled(part, i, z[2 * i + (own[i] & 1)], locs, scales))
 
 
-def _keeps_pairs(part: Part) -> bool:
+def keeps_pairs(part: Part) -> bool:
     (length, step), *outer = part.axes
     starts_are_even = part.first % 2 == 0 and all(gap % 2 == 0 for _, gap in outer)
     return part.is_whole_blocks or (step == 1 and length % 2 == 0 and starts_are_even)
@@ -117,7 +117,7 @@ def _keeps_pairs(part: Part) -> bool:
 
 def normal(stream: Stream, loc: Parameter, scale: Parameter, out: Array) -> None:
     long = out.itemsize == 8
-    if stream.part is None or _keeps_pairs(stream.part):
+    if stream.part is None or keeps_pairs(stream.part):
         draw(_wide if long else _narrow, stream, out, loc, scale)
     else:
         word = np.dtype(np.uint64 if long else np.uint32)

@@ -54,9 +54,16 @@ def from_bfloat(bits: Number) -> Number:
     return reinterpret(np.int32(np.int32(bits) << 16))
 
 
-#: For each 16-bit format: from its bits to float32, and back to the nearest if it is sampled.
+@helper
+def to_bfloat(x: Number) -> Number:
+    """The bits of the bfloat16 nearest to a float32, with ties going to even."""
+    bits = reinterpret(x)
+    return np.uint16(np.int32(bits + 0x7FFF + ((bits >> 16) & 1)) >> 16 if x == x else 0x7FC0)
+
+
+#: For each 16-bit format: from its bits to float32, and back to the nearest.
 WIDENINGS = {"float16": from_half, "bfloat16": from_bfloat}
-NARROWINGS = {"float16": to_half}
+NARROWINGS = {"float16": to_half, "bfloat16": to_bfloat}
 
 
 @by_type

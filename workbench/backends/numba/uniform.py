@@ -1,16 +1,12 @@
 """Uniform and Bernoulli values from words."""
 
-from collections.abc import Callable
-from operator import setitem
-from typing import Any
-
 import numpy as np
-from numba import types
 
 from workbench.backends.numba.elementwise import draw, elementwise
 from workbench.backends.numba.intrinsics import reinterpret
-from workbench.backends.numba.jit import Number, by_type, helper
-from workbench.backends.numba.operands import NARROWINGS, WIDENINGS, load
+from workbench.backends.numba.jit import Number, helper
+from workbench.backends.numba.operands import load, store
+from workbench.backends.numba.rounding import round_down
 from workbench.backends.protocol import Array, Parameter, Stream
 
 
@@ -42,28 +38,6 @@ def _float64_below(x: Number) -> Number:
 
 
 @helper
-def _down_to_float32(x: Number) -> Number:
-    nearest = np.float32(x)
-    bits = reinterpret(nearest)
-    return reinterpret(np.int32(bits + (1 if bits < 0 else -1))) if nearest > x else nearest
-
-
-@by_type
-def _store_rounded_down(out: Any, i: Any, x: Any) -> Callable[..., Any]:
-    if out.dtype == types.float32:
-        return lambda out, i, x: setitem(out, i, _down_to_float32(x))
-    (name,) = out.dtype.fields
-    widen, narrow = WIDENINGS[name], NARROWINGS[name]
-
-    def store_bits(out: Array, i: int, x: Number) -> None:
-        single = _down_to_float32(x)
-        bits = narrow(single)
-        out[i][name] = np.uint16(bits + (1 if single < 0 else -1)) if widen(bits) > single else bits
-
-    return store_bits
-
-
-@helper
 def _between(u: Number, low: Number, high: Number) -> Number:
     offset = u * (high - low)
     x = low + offset
@@ -89,7 +63,7 @@ def _unit_float64(words: Array, first: int, out: Array) -> None:
 def _narrow(words: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
     for i in range(out.size):
         width = load(high, i) - load(low, i)
-        _store_rounded_down(out, i, load(low, i) + unit_float32(words[i]) * width)
+        store(out, i, round_down(out, load(low, i) + unit_float32(words[i]) * width))
 
 
 @elementwise(np.uint64)

@@ -7,7 +7,8 @@ mass, a zero weight is never drawn, and no draw falls past the last class.
 import numpy as np
 
 from workbench.backends.numpy.elementary import exp, log
-from workbench.backends.numpy.philox import LOW, long_words_by_row
+from workbench.backends.numpy.integers import multiply_high
+from workbench.backends.numpy.philox import long_words_by_row
 from workbench.backends.protocol import Array, Rows, Stream
 
 
@@ -23,13 +24,6 @@ def scaled_weights(rows: Rows) -> Array:
     weights = exp(rows.values - rows.maxima[:, None]) if rows.form == "logits" else rows.values
     _, exponent = np.frexp(weights.max(axis=1, keepdims=True))
     return np.asarray(np.ldexp(weights.astype(np.float64), rows.weight_bits - exponent))
-
-
-def multiply_high(a: Array, b: Array) -> Array:
-    """floor(a * b / 2**64), by long multiplication of 32-bit halves."""
-    middle = (a >> 32) * (b & LOW) + ((a & LOW) * (b & LOW) >> 32)
-    other_middle = (a & LOW) * (b >> 32) + (middle & LOW)
-    return np.asarray((a >> 32) * (b >> 32) + (middle >> 32) + (other_middle >> 32))
 
 
 def choose(cumulative: Array, long_words: Array) -> Array:

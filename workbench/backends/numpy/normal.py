@@ -31,16 +31,20 @@ def pair_float64(radius_words: Array, angle_words: Array) -> tuple[Array, Array]
     return radius * cos, radius * sin
 
 
-def standard_normals(stream: Stream, count: int, long: bool) -> Array:
-    """Elements 2j and 2j + 1 of the whole array are pair j."""
-    pair = pair_float64 if long else pair_float32
-    if stream.part is None:
-        drawn = (long_words if long else words)(stream, count + count % 2)
-        return np.stack(pair(drawn[0::2], drawn[1::2]), axis=1).ravel()[:count]
-    index = global_indices(stream.part)
-    odd = index % 2
+def normals_at(stream: Stream, index: Array, long: bool) -> Array:
+    """The standard normals that have these indices in a call."""
+    pair, odd = pair_float64 if long else pair_float32, index % 2
     x, y = pair(words_at(stream, index - odd, long=long), words_at(stream, index | 1, long=long))
     return np.where(odd, y, x)
+
+
+def standard_normals(stream: Stream, count: int, long: bool) -> Array:
+    """Elements 2j and 2j + 1 of the whole array are pair j."""
+    if stream.part is not None:
+        return normals_at(stream, global_indices(stream.part), long)
+    pair = pair_float64 if long else pair_float32
+    drawn = (long_words if long else words)(stream, count + count % 2)
+    return np.stack(pair(drawn[0::2], drawn[1::2]), axis=1).ravel()[:count]
 
 
 @np.errstate(under="ignore")

@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from workbench.backends.constants import PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS
+from workbench.backends.constants import (
+    PHILOX_KEY_STEPS,
+    PHILOX_MULTIPLIERS,
+    PHILOX_ROUNDS,
+    SUBSTREAM_BIT,
+)
 from workbench.backends.protocol import Array, Part, Stream
 
 LOW = 0xFFFFFFFF
@@ -23,7 +28,7 @@ def philox(counter: tuple[Array, ...], key: tuple[int, int]) -> tuple[Array, ...
 def blocks(stream: Stream, numbers: Array) -> Array:
     """Return the blocks with the given uint64 numbers, as rows of four uint32 words."""
     if stream.source is not None:
-        return stream.source(numbers)
+        return stream.source(stream, numbers)
     result = np.empty((numbers.size, 4), np.uint32)
     if stream.fixed_block is not None:
         result[:] = stream.fixed_block
@@ -43,6 +48,20 @@ def global_indices(part: Part) -> Array:
     for length, step in part.axes:
         indices = np.add.outer(np.arange(length, dtype=np.uint64) * step, indices).ravel()
     return indices
+
+
+def indices_of(stream: Stream, count: int) -> Array:
+    """The indices by which a call's `count` elements take their words."""
+    return np.arange(count, dtype=np.uint64) if stream.part is None else global_indices(stream.part)
+
+
+def substream(stream: Stream, number: int) -> Stream:
+    """More words for every element of a call, as rejection needs. Number 0 is the call's own."""
+    if not number:
+        return stream
+    block = np.array([2**SUBSTREAM_BIT + number], np.uint64)
+    seed = join(blocks(Stream(stream.seed, stream.call), block))[0, 0]
+    return stream._replace(seed=int(seed))
 
 
 def words_at(stream: Stream, indices: Array, *, long: bool) -> Array:

@@ -1,10 +1,9 @@
 """Uniform and Bernoulli values from words."""
 
-from typing import Any
-
 import numpy as np
 
 from workbench.backends.numpy.philox import long_words, words
+from workbench.backends.numpy.rounding import round_down
 from workbench.backends.protocol import Array, Parameter, Stream
 
 
@@ -24,12 +23,6 @@ def unit_float64(long_words: Array) -> Array:
 def open_unit_float64(long_words: Array) -> Array:
     """Map 64-bit words to the midpoints of 2**52 equal cells, so never to 0 or 1."""
     return ((long_words >> 12).astype(np.float64) + 0.5) * 2.0**-52
-
-
-def round_down(x: Array, dtype: np.dtype[Any]) -> Array:
-    """The largest value of a narrower dtype that does not exceed x."""
-    nearest = x.astype(dtype)
-    return np.where(nearest > x, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
 
 
 def add_rounding_down(a: Parameter, b: Array) -> Array:

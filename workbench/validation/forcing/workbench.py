@@ -38,7 +38,7 @@ class _Forced(Generator):
 
     def _next_stream(self) -> Stream:
         stream = super()._next_stream()
-        return stream._replace(source=partial(_blocks, self._tape, stream))
+        return stream._replace(source=partial(_blocks, self._tape))
 
     def spawn(self, n: int) -> list[Self]:
         """Children are forced too, and their seeds take no words."""

@@ -57,7 +57,7 @@ INLINE double load(const Operand& a, i64 i) {
     case TYPE_FLOAT64: return *static_cast<const double*>(p);
     case TYPE_FLOAT32: return widen(*static_cast<const F32*>(p));
     case TYPE_FLOAT16: return widen(*static_cast<const F16*>(p));
-    case TYPE_BFLOAT16: return widen(working(*static_cast<const BF16*>(p)));
+    case TYPE_BFLOAT16: return widen(*static_cast<const BF16*>(p));
     case TYPE_INT64: return *static_cast<const i64*>(p);
     case TYPE_INT32: return *static_cast<const int*>(p);
     case TYPE_INT16: return *static_cast<const short*>(p);
@@ -69,9 +69,14 @@ INLINE double load(const Operand& a, i64 i) {
   }
 }
 
-INLINE u16 nearest_bfloat16(double x) {
-  u32 bits = reinterpret<u32>(nearest<F32>(x));
-  return x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+// The low bits of x, as the integer type of the array takes them.
+INLINE void store_bits(const Operand& a, i64 i, u64 x) {
+  switch (a.type) {
+    case TYPE_INT64: case TYPE_UINT64: at<u64>(a, i) = x; break;
+    case TYPE_INT32: case TYPE_UINT32: at<u32>(a, i) = u32(x); break;
+    case TYPE_INT16: case TYPE_UINT16: at<u16>(a, i) = u16(x); break;
+    default: at<u8>(a, i) = u8(x);
+  }
 }
 
 // Integer arrays are only ever given whole numbers from 0 up that they can hold.
@@ -81,11 +86,8 @@ INLINE void store(const Operand& a, i64 i, double x) {
     case TYPE_FLOAT64: *static_cast<double*>(p) = x; break;
     case TYPE_FLOAT32: *static_cast<F32*>(p) = nearest<F32>(x); break;
     case TYPE_FLOAT16: *static_cast<F16*>(p) = nearest<F16>(x); break;
-    case TYPE_BFLOAT16: *static_cast<u16*>(p) = nearest_bfloat16(x); break;
-    case TYPE_INT64: case TYPE_UINT64: *static_cast<u64*>(p) = u64(x); break;
-    case TYPE_INT32: case TYPE_UINT32: *static_cast<u32*>(p) = u32(x); break;
-    case TYPE_INT16: case TYPE_UINT16: *static_cast<u16*>(p) = u16(x); break;
-    default: *static_cast<u8*>(p) = u8(x);
+    case TYPE_BFLOAT16: *static_cast<BF16*>(p) = nearest<BF16>(x); break;
+    default: store_bits(a, i, u64(x));
   }
 }
 

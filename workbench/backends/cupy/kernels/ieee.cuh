@@ -65,6 +65,7 @@ using Working = decltype(working(T()));
 INLINE double widen(double x) { return x; }
 INLINE double widen(F32 x) { double r; PTX_1("cvt.f64.f32", "d", r, "f", x.value); return r; }
 INLINE double widen(F16 x) { return widen(working(x)); }
+INLINE double widen(BF16 x) { return widen(working(x)); }
 
 template <class T> INLINE T nearest(double x);
 template <> INLINE double nearest(double x) { return x; }
@@ -74,7 +75,27 @@ template <> INLINE F16 nearest(double x) { u16 r; PTX_1("cvt.rn.f16.f64", "h", r
 template <class T> INLINE T nearest(F32 x);
 template <> INLINE F32 nearest(F32 x) { return x; }
 template <> INLINE F16 nearest(F32 x) { u16 r; PTX_1("cvt.rn.f16.f32", "h", r, "f", x.value); return {r}; }
+// Cards before sm_80 have no instruction for it.
+template <> INLINE BF16 nearest(F32 x) {
+  u32 bits = reinterpret<u32>(x);
+  return {u16(bits << 1 > 0xFF000000 ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+}
+// Through float32, as ml_dtypes and PyTorch convert.
+template <> INLINE BF16 nearest(double x) { return nearest<BF16>(nearest<F32>(x)); }
 
 template <class T> INLINE T round_down(double x);
 template <> INLINE F32 round_down(double x) { float r; PTX_1("cvt.rm.f32.f64", "f", r, "d", x); return r; }
 template <> INLINE F16 round_down(double x) { u16 r; PTX_1("cvt.rm.f16.f64", "h", r, "d", x); return {r}; }
+template <> INLINE double round_down(double x) { return x; }
+template <> INLINE BF16 round_down(double x) {
+  u32 bits = reinterpret<u32>(round_down<F32>(x));
+  return {u16((bits + (bits >> 31 ? 0xFFFF : 0)) >> 16)};
+}
+
+// As round_to_nearest in numpy/rounding.py.
+template <class T> INLINE T nearest_in_one_rounding(double x) { return nearest<T>(x); }
+template <> INLINE BF16 nearest_in_one_rounding(double x) {
+  F32 below = round_down<F32>(fabs(x));
+  u32 odd = reinterpret<u32>(below) | (widen(below) != fabs(x));
+  return nearest<BF16>(reinterpret<F32>(odd | u32(reinterpret<u64>(x) >> 63) << 31));
+}

@@ -34,6 +34,12 @@ struct Pair {
   }
 };
 
+template <class Word>
+INLINE Word word_at(const Stream& stream, i64 index) {
+  Pair<Word> pair(stream, index);
+  return index & 1 ? pair.odd : pair.even;
+}
+
 // A word for each of the N elements of a group. Scattered elements cost a block each.
 template <class Word, int N, bool Plain>
 struct GroupWords {
@@ -47,9 +53,7 @@ struct GroupWords {
     } else {
 #pragma unroll
       for (int j = 0; j < N; ++j) {
-        i64 index = global_index(part, group * N + j, count);
-        Pair<Word> pair(stream, index);
-        word[j] = index & 1 ? pair.odd : pair.even;
+        word[j] = word_at<Word>(stream, global_index(part, group * N + j, count));
       }
     }
   }

@@ -35,6 +35,13 @@ struct Words {
   INLINE u64 long_word(int i) const { return word[2 * i] | u64(word[2 * i + 1]) << 32; }
 };
 
+// More words for every element of a call, as rejection needs. Number 0 is the call's own.
+INLINE Stream substream(Stream stream, int number) {
+  Stream unforced{stream.seed, stream.call};
+  if (number) stream.seed = Words<4>(unforced, (1ULL << SUBSTREAM_BIT) + number).long_word(0);
+  return stream;
+}
+
 INLINE F32 unit_float32(u32 word) { return F32(float(word >> 8)) * 0x1p-24f; }
 INLINE double unit_float64(u64 word) { return double(word >> 11) * 0x1p-53; }
 INLINE double open_unit_float64(u64 word) { return (double(word >> 12) + 0.5) * 0x1p-52; }

@@ -14,9 +14,15 @@ extern "C" KERNEL screen_range(u32* status, i64 count, Operand values, double lo
   });
 }
 
-extern "C" KERNEL screen_bounds(u32* status, i64 count, Operand lows, Operand highs, i64 bytes) {
+// Returns use(a value of the float type that has so many bits of fraction).
+template <class Use>
+INLINE double with_format(i64 bits, Use use) {
+  return bits == 7 ? use(BF16()) : bits == 10 ? use(F16()) : bits == 23 ? use(F32()) : use(0.0);
+}
+
+extern "C" KERNEL screen_bounds(u32* status, i64 count, Operand lows, Operand highs, i64 bits) {
   auto rounded = [&](double x) {
-    return bytes == 2 ? widen(nearest<F16>(x)) : bytes == 4 ? widen(nearest<F32>(x)) : x;
+    return with_format(bits, [&](auto type) { return widen(nearest<decltype(type)>(x)); });
   };
   for_each(count, [&](i64 i) {
     double width = rounded(load(highs, i)) - rounded(load(lows, i));
@@ -29,6 +35,21 @@ extern "C" KERNEL screen_spread(u32* status, i64 count, Operand locs, Operand sc
   for_each(count, [&](i64 i) {
     double scale = load(scales, i);
     require(scale >= 0 && fabs(load(locs, i)) + reach * scale <= largest, status);
+  });
+}
+
+extern "C" KERNEL screen_truncation(u32* status, i64 count, Operand locs, Operand scales,
+                                    Operand lows, Operand highs, i64 bits, double reach,
+                                    double largest, double limit) {
+  auto down = [&](double x) {
+    return with_format(bits, [&](auto type) { return widen(round_down<decltype(type)>(x)); });
+  };
+  for_each(count, [&](i64 i) {
+    double loc = load(locs, i), scale = load(scales, i), low = load(lows, i), high = load(highs, i);
+    bool fits = smaller(high, (loc < low ? low : loc) + reach * scale) <= largest &&
+                smaller(-low, reach * scale - smaller(loc, high)) <= largest;
+    bool has_room = low < high && -down(-low) <= down(high);
+    require(fabs(loc) <= limit && scale > 0 && scale <= limit && has_room && fits, status);
   });
 }
 

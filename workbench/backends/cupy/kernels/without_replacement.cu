@@ -18,8 +18,7 @@ INLINE double logarithm_of_any(double weight) {
 extern "C" KERNEL gumbel_keys(Stream stream, Operand values, i64 logits, Key* keys, i64* order,
                               i64 count) {
   for_each(count, [&](i64 i) {
-    Pair<u64> words(stream, i);
-    double noise = -logarithm(-logarithm(open_unit_float64(i & 1 ? words.odd : words.even)));
+    double noise = -logarithm(-logarithm(open_unit_float64(word_at<u64>(stream, i))));
     double value = load(values, i), score = logits ? value : logarithm_of_any(value);
     double sum = score + noise, noise_part = sum - score;
     bool possible = logits ? value >= -LARGEST_DOUBLE : value > 0;

@@ -1,0 +1,43 @@
+"""Fresh words for the elements that a rejection sampler has yet to settle."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from workbench.backends.constants import SUBSTREAM_BIT
+from workbench.backends.numba.jit import by_type, step
+from workbench.backends.numba.parts import locate
+from workbench.backends.numba.philox import philox
+from workbench.backends.numba.tiles import CALL, FORCED_SECOND, SEED
+from workbench.backends.protocol import Array
+
+_FIRST_BLOCK = np.uint64(2**SUBSTREAM_BIT)
+
+
+@step
+def write_substream(stream: Array, number: int, result: Array) -> None:
+    for entry in range(FORCED_SECOND + 1):
+        result[entry] = stream[entry]
+    if number:
+        result[SEED], _ = philox(stream[SEED], stream[CALL], _FIRST_BLOCK + np.uint64(number))
+
+
+@by_type
+def whole_stream(stream: Any) -> Callable[..., Any]:
+    """An encoded stream without its part."""
+    return (lambda stream: stream) if isinstance(stream, types.Array) else lambda stream: stream[0]
+
+
+@by_type
+def write_indices(stream: Any, first: Any, indices: Any) -> Callable[..., Any]:
+    """The indices by which elements, from number `first` on, take their words."""
+
+    def of_whole(stream: Array, first: int, indices: Array) -> None:
+        for i in range(indices.size):
+            indices[i] = first + i
+
+    if isinstance(stream, types.Array):
+        return of_whole
+    return lambda stream, first, indices: locate(stream[1], first, indices)

@@ -1,0 +1,33 @@
+"""Exactly uniform integers, by Lemire's method: scale a 64-bit word, and reject the surplus."""
+
+import numpy as np
+
+from workbench.backends.constants import MAX_ATTEMPTS
+from workbench.backends.numpy.philox import LOW, indices_of, long_words, substream, words_at
+from workbench.backends.protocol import Array, Parameter, Stream
+
+
+def multiply_high(a: Array, b: Array) -> Array:
+    """floor(a * b / 2**64), by long multiplication of 32-bit halves."""
+    middle = (a >> 32) * (b & LOW) + ((a & LOW) * (b & LOW) >> 32)
+    other_middle = (a & LOW) * (b >> 32) + (middle & LOW)
+    return np.asarray((a >> 32) * (b >> 32) + (middle >> 32) + (other_middle >> 32))
+
+
+def is_surplus(words: Array, span: Array) -> Array:
+    """Whether each is among the 2**64 mod span words that would give their results one too many."""
+    return np.asarray(words * span < -span % np.maximum(span, 1))
+
+
+def integers(stream: Stream, low: Parameter, span: Parameter, out: Array) -> None:
+    """`low` and `span` are uint64, and taken modulo 2**64: a span of 0 is that of every word."""
+    low, span = (np.broadcast_to(parameter, out.shape).ravel() for parameter in (low, span))
+    words, index = long_words(stream, out.size), indices_of(stream, out.size)
+    waiting = np.flatnonzero(is_surplus(words, span))
+    for attempt in range(1, MAX_ATTEMPTS):
+        if not waiting.size:
+            break
+        words[waiting] = words_at(substream(stream, attempt), index[waiting], long=True)
+        waiting = waiting[is_surplus(words[waiting], span[waiting])]
+    values = low + np.where(span == 0, words, multiply_high(words, span))
+    out[...] = values.astype(out.dtype).reshape(out.shape)
