@@ -66,8 +66,8 @@ _ON_FIRST_USE = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "laws":
-        return _import_whole("workbench.laws")
+    if name in ("laws", "torch"):
+        return _import_whole(f"workbench.{name}")
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
     return getattr(_import_whole(_ON_FIRST_USE[name]), name)

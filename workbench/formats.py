@@ -1,9 +1,15 @@
 """The float formats. These are facts, and so all that the samplers and their judge share."""
 
+import functools
 import importlib
 from typing import Any, NamedTuple
 
 import numpy as np
+
+
+@functools.cache
+def _dtype(library: str, name: str) -> np.dtype[Any]:
+    return np.dtype(getattr(importlib.import_module(library), name))  # type: ignore[no-any-return]
 
 
 class FloatFormat(NamedTuple):
@@ -14,7 +20,7 @@ class FloatFormat(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(getattr(importlib.import_module(self.library), self.name))  # type: ignore[no-any-return]
+        return _dtype(self.library, self.name)
 
     @property
     def epsilon(self) -> float:

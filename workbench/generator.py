@@ -14,6 +14,7 @@ from workbench import backends
 from workbench.backends.locks import fork_safe_lock
 from workbench.backends.protocol import Array, Floats
 from workbench.backends.protocol import Stream as Stream
+from workbench.eager import eager
 from workbench.samplers import categorical, continuous, counts, dropout, integers
 from workbench.samplers.arguments import Size, integer, show
 from workbench.samplers.dropout import NoiseShape
@@ -72,6 +73,7 @@ class Generator:
     array([1713891541, 3781805453], dtype=uint32)
     """
 
+    @eager
     def __init__(self, seed: int | None = None, *, backend: str = "numba") -> None:
         self._seed = secrets.randbits(64) if seed is None else _unsigned_64("seed", seed)
         self._seeded = seed is not None
@@ -99,6 +101,7 @@ class Generator:
         }
 
     @classmethod
+    @eager
     def from_state(cls, state: Mapping[str, Any], *, backend: str = "numba") -> Self:
         """Continue from a `state`, which may come from another backend."""
         require_format(state, "generator", STATE_FORMAT, STATE_VERSION)  # which is no damage
@@ -128,6 +131,7 @@ class Generator:
             self._calls = call + 1
         return Stream(self._seed, call)
 
+    @eager
     def spawn(self, n: int) -> list[Self]:
         """Return `n` independent generators on this backend, one for each device or worker.
 
@@ -145,6 +149,7 @@ class Generator:
     def bits(self, size: None = None) -> np.uint32: ...
     @overload
     def bits(self, size: Size) -> NDArray[np.uint32]: ...
+    @eager
     def bits(self, size: Size | None = None) -> np.uint32 | Array:
         """Raw uint32 words. A generator's first call gives the published Philox4x32-10 stream."""
         return counts.bits(self._backend, self._next_stream, size)
@@ -170,6 +175,7 @@ class Generator:
         out: Array | None = None,
         shard: Shard | None = None,
     ) -> Floats: ...
+    @eager
     def uniform(
         self,
         low: ArrayLike = 0.0,
@@ -213,6 +219,7 @@ class Generator:
         out: Array | None = None,
         shard: Shard | None = None,
     ) -> Floats: ...
+    @eager
     def normal(
         self,
         loc: ArrayLike = 0.0,
@@ -256,6 +263,7 @@ class Generator:
         out: Array | None = None,
         shard: Shard | None = None,
     ) -> Floats: ...
+    @eager
     def truncated_normal(
         self,
         loc: ArrayLike,
@@ -294,6 +302,7 @@ class Generator:
         out: Array | None = None,
         shard: Shard | None = None,
     ) -> NDArray[np.integer[Any]]: ...
+    @eager
     def integers(
         self,
         low: ArrayLike,
@@ -316,6 +325,7 @@ class Generator:
             self._backend, self._next_stream, bounds, size, dtype, out, shard
         )
 
+    @eager
     def permutation(self, n: ArrayLike) -> Array:
         """0 to n - 1 as int64, with every order exactly as likely. n is at most 2**32.
 
@@ -330,6 +340,7 @@ class Generator:
     def bernoulli(self, p: Scalar, size: None = None) -> np.bool_: ...
     @overload
     def bernoulli(self, p: ArrayLike, size: Size | None = None) -> NDArray[np.bool_]: ...
+    @eager
     def bernoulli(self, p: ArrayLike, size: Size | None = None) -> np.bool_ | Array:
         """Booleans u < p, where u is the float64 uniform that this call would have drawn.
 
@@ -348,6 +359,7 @@ class Generator:
     def binomial(
         self, n: ArrayLike, p: ArrayLike, size: Size | None = None, *, dtype: DTypeLike = np.int64
     ) -> Array: ...
+    @eager
     def binomial(
         self, n: ArrayLike, p: ArrayLike, size: Size | None = None, *, dtype: DTypeLike = np.int64
     ) -> np.number[Any] | Array:
@@ -360,6 +372,7 @@ class Generator:
         """
         return counts.BINOMIAL.draw(self._backend, self._next_stream, {"n": n, "p": p}, size, dtype)
 
+    @eager
     def multinomial(
         self, n: ArrayLike, probs: ArrayLike, draws: Size = (), *, dtype: DTypeLike = np.int64
     ) -> Array:
@@ -409,6 +422,7 @@ class Generator:
         return_log_prob: bool,
         replace: bool = True,
     ) -> Array | tuple[Array, Floats]: ...
+    @eager
     def categorical(
         self,
         probs: ArrayLike | None = None,
@@ -479,6 +493,7 @@ class Generator:
         return_mask: bool,
         shard: Shard | None = None,
     ) -> Floats | tuple[Floats, Mask]: ...
+    @eager
     def dropout(
         self,
         x: ArrayLike,

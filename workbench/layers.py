@@ -7,17 +7,16 @@ from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Device, Floats, Shape, Stream
+from workbench.eager import eager
 from workbench.generator import Generator, read_position, require_format
 from workbench.samplers import dropout
-from workbench.samplers.arguments import entries_of, flag, integer, shape_argument, show
-from workbench.samplers.dropout import NoiseShape
+from workbench.samplers.arguments import flag, integer, shape_argument, show
+from workbench.samplers.dropout import Noise, NoiseShape, read_noise_shape
 from workbench.samplers.mask import Mask, Settings, float_input, read_chance
 from workbench.samplers.shard import Shard
 
 STATE_FORMAT = "workbench.dropout"
 STATE_VERSION = 1
-
-Noise = tuple[int | None, ...] | None
 
 
 class _Pass(NamedTuple):
@@ -51,14 +50,6 @@ class _Pass(NamedTuple):
         return cls(shape, Settings.read(stored["rate"], mode, call is not None, host), shard, call)
 
 
-def _read_noise(noise_shape: NoiseShape) -> Noise:
-    if noise_shape is None:
-        return None
-    entries = entries_of(noise_shape)
-    lengths = shape_argument("noise_shape", [1 if entry is None else entry for entry in entries])
-    return tuple(None if entry is None else n for entry, n in zip(entries, lengths, strict=True))
-
-
 class Dropout:
     """Zeroes a fresh random share of its input at each step of training.
 
@@ -79,6 +70,7 @@ class Dropout:
     # A misspelt setting, such as PyTorch's `layer.p = 0.1`, must not pass in silence.
     __slots__ = ("__weakref__", "_keep_prob", "_last", "_noise_shape", "_rng", "_settings")
 
+    @eager
     def __init__(
         self,
         rate: ArrayLike | None = None,
@@ -105,7 +97,7 @@ class Dropout:
         self._keep_prob = 1 - self.rate
         if keep_prob is not None:
             self._keep(read_chance("keep_prob", keep_prob, runs_on.device))
-        self._noise_shape = _read_noise(noise_shape)
+        self._noise_shape = read_noise_shape(noise_shape)
         self._last: _Pass | None = None
         (self._rng,) = rng.spawn(1)  # last, so that a refused layer takes no call
         self._rng._backend = runs_on
@@ -161,6 +153,7 @@ class Dropout:
         return self._backend.name
 
     @property
+    @eager
     def mask(self) -> Mask | None:
         """The mask of the latest forward pass, or None before the first."""
         if (last := self._last) is None:
@@ -181,6 +174,7 @@ class Dropout:
         """Switch to inference, which drops nothing and leaves the stream where it is."""
         return self.train(False)
 
+    @eager
     def forward(
         self, x: ArrayLike, *, out: Array | None = None, shard: Shard | None = None
     ) -> Floats:
@@ -205,6 +199,7 @@ class Dropout:
 
     __call__ = forward
 
+    @eager
     def backward(self, grad: ArrayLike, *, out: Array | None = None) -> Floats:
         """The gradient in the latest forward pass's input, at the rate and mode of that pass."""
         if self._last is None:
@@ -234,6 +229,7 @@ class Dropout:
             "last_forward": self._last and self._last.as_json(),
         }
 
+    @eager
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Become the layer that `state` describes, on this layer's backend."""
         self._load(state, self.backend)
@@ -246,7 +242,7 @@ class Dropout:
             keep_prob = read_chance("keep_prob", state["keep_prob"], host)
             if keep_prob != 1 - settings.rate and settings.rate != 1 - keep_prob:
                 raise ValueError(f"rate {settings.rate} and keep_prob {keep_prob} do not sum to 1")
-            noise_shape = _read_noise(state["noise_shape"])
+            noise_shape = read_noise_shape(state["noise_shape"])
             _, calls = read_position(state["generator"])
             if (last := state["last_forward"]) is not None:
                 last = _Pass.from_json(last, settings.mode, noise_shape, calls, host)

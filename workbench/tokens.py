@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Floats, working_dtype
+from workbench.eager import eager
 from workbench.samplers.arguments import flag
 from workbench.samplers.distributions import float_array, log_prob_dtype, refuse_row
 from workbench.samplers.outputs import require_room, unwrapped
@@ -72,6 +73,7 @@ def sample_tokens(
     return_log_prob: bool,
     backend: str | None = None,
 ) -> NDArray[np.int32] | tuple[NDArray[np.int32], Floats]: ...
+@eager
 def sample_tokens(
     logits: ArrayLike,
     seeds: ArrayLike,
@@ -112,6 +114,7 @@ def sample_tokens(
     return unwrapped(tokens) if logs is None else (unwrapped(tokens), unwrapped(logs))
 
 
+@eager
 def token_probs(
     logits: ArrayLike,
     *,

@@ -7,6 +7,7 @@ from typing import Any, cast
 from workbench.backends.host import as_numpy, on_gpu
 from workbench.backends.locks import fork_safe_lock
 from workbench.backends.protocol import Array, Backend, BackendUnavailableError
+from workbench.eager import eager
 from workbench.interrupts import import_whole
 
 NAMES = ("numpy", "numba", "cupy")
@@ -37,6 +38,7 @@ def needed_for(*values: object) -> str | None:
     return "cupy" if any(map(on_gpu, values)) else None
 
 
+@eager
 def to_host(result: Any) -> Array:
     """Any backend's result, or any library's array, as a NumPy array.
 

@@ -35,11 +35,10 @@ def as_numpy(value: Any) -> Array:
     """Any library's host array, sharing its memory."""
     if type(value) is np.ndarray or not is_tensor(value):
         return np.asarray(value)
-    tensor = value.detach().resolve_neg()
-    if own := BORROWED.get(str(tensor.dtype).removeprefix("torch.")):  # it can cross only as bits
-        bits = tensor.view(getattr(sys.modules["torch"], f"int{own.bits}"))
-        return np.asarray(bits).view(own.dtype)
-    return np.asarray(tensor)
+    if own := BORROWED.get(str(value.dtype).removeprefix("torch.")):  # it can cross only as bits
+        bits = value.resolve_neg().view(getattr(sys.modules["torch"], f"int{own.bits}"))
+        return np.asarray(bits.numpy()).view(own.dtype)
+    return np.asarray(value.numpy(force=True))
 
 
 def mark_written(out: Any) -> None:

@@ -14,6 +14,15 @@ from workbench.samplers.outputs import fits
 from workbench.samplers.shard import Shard, narrowed, of_noise, read_shard
 
 NoiseShape: TypeAlias = int | Sequence[int | None] | None
+Noise: TypeAlias = tuple[int | None, ...] | None
+
+
+def read_noise_shape(noise_shape: NoiseShape) -> Noise:
+    if noise_shape is None:
+        return None
+    entries = entries_of(noise_shape)
+    lengths = shape_argument("noise_shape", [1 if entry is None else entry for entry in entries])
+    return tuple(None if entry is None else n for entry, n in zip(entries, lengths, strict=True))
 
 
 def resolve_noise_shape(noise_shape: NoiseShape, shape: Shape, whose: str = "x's") -> Shape:
@@ -63,6 +72,23 @@ def mask_alone(
     return Mask._from_bits(backend.name, bits, noise, settings)
 
 
+def drop(
+    backend: Backend,
+    stream: Stream,
+    settings: Settings,
+    x: Array,
+    noise: Shape,
+    out: Array,
+    bits: Array | None,
+) -> None:
+    """Draw a mask and apply it. Only noise of the shape of `x` can do without `bits`."""
+    if bits is None or (count := math.prod(noise)) == x.size:
+        backend.dropout(stream, settings.threshold, x, settings.divisor, out, bits)
+    else:
+        backend.draw_mask(stream, settings.threshold, count, bits)
+        backend.apply_mask(bits, noise, x, settings.divisor, out)
+
+
 def dropout(
     backend: Backend,
     next_stream: NextStream,
@@ -80,14 +106,10 @@ def dropout(
     if settings.training and (return_mask or count != values.size):
         bits = _room_for_bits(backend, count)
 
-    if not settings.training:
-        backend.multiply(source, settings.factor, target)
-    elif bits is None or count == values.size:
-        stream = next_stream() if shard is None else narrowed(next_stream(), own_noise)
-        backend.dropout(stream, settings.threshold, source, settings.divisor, target, bits)
+    if settings.training:
+        drop(backend, narrowed(next_stream(), own_noise), settings, source, noise, target, bits)
     else:
-        backend.draw_mask(narrowed(next_stream(), own_noise), settings.threshold, count, bits)
-        backend.apply_mask(bits, noise, source, settings.divisor, target)
+        backend.multiply(source, settings.factor, target)
     backend.device.hand_back((x,), out)
     mask = Mask._from_bits(backend.name, bits, noise, settings) if return_mask else None
     return target if out is None else out, mask

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Device, Floats, Parameter, Rule, Screen, Shape
+from workbench.eager import eager
 from workbench.formats import format_of
 from workbench.samplers.arguments import real, shape_of
 from workbench.samplers.distributions import Distributions, read_one_of
@@ -50,6 +51,7 @@ def _buffer(add_to: Array, shape: Shape, device: Device) -> Array:
     return buffer
 
 
+@eager
 @np.errstate(all="ignore")
 def categorical_grad(
     samples: ArrayLike,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Device, Floats, Rule, Shape
+from workbench.eager import eager
 from workbench.formats import format_of
 from workbench.samplers.arguments import flag, real, shape_of, show
 from workbench.samplers.outputs import FLOAT_NAMES, fits, matching, writable
@@ -34,8 +35,8 @@ class Settings(NamedTuple):
     """What dropout does to the values, whichever of them it keeps."""
 
     rate: float
-    mode: str
-    training: bool
+    mode: str = "upscale_in_train"
+    training: bool = True
 
     @classmethod
     def read(cls, rate: ArrayLike, mode: str, training: bool, device: Device) -> Self:
@@ -108,6 +109,7 @@ class Mask:
     array([2., 0., 6.])
     """
 
+    @eager
     def __init__(
         self,
         kept: ArrayLike | None,
@@ -154,6 +156,7 @@ class Mask:
         return self._shape
 
     @property
+    @eager
     def kept(self) -> Array:
         """A new bool array in the noise shape. All true for inference."""
         return backends.load(self._backend or "numpy").device.unpack(self._bits, self._shape)
@@ -163,6 +166,7 @@ class Mask:
         """The bytes that the stored bits take: none for inference."""
         return 0 if self._bits is None else self._bits.nbytes
 
+    @eager
     def apply(self, x: ArrayLike, *, out: Array | None = None) -> Floats:
         """Drop and scale `x`, whose shape the noise shape must broadcast to."""
         backend = backends.load(self._backend or backends.needed_for(x) or "numba")

@@ -104,9 +104,22 @@ def _multiply(factor: float, first: int, out: Array, given: Array) -> None:
         store(out, i, load(x, i) * working(x, factor))
 
 
+def _memory_order(out: Array) -> list[int] | None:
+    """The order of axes in which a permuted array, such as a channels-last one, is contiguous."""
+    if out.size <= SMALL_CHUNK or out.flags.c_contiguous:
+        return None
+    order = sorted(range(out.ndim), key=lambda axis: -out.strides[axis])
+    return order if out.transpose(order).flags.c_contiguous else None
+
+
 def dropout(
     stream: Stream, threshold: int, x: Array, divisor: float, out: Array, mask: Array | None
 ) -> None:
+    if _memory_order(out) and x.strides == out.strides:  # reorder the decisions, not the values
+        mask = np.empty(-(-x.size // 8), np.uint8) if mask is None else mask
+        draw_mask(stream, threshold, x.size, mask)
+        apply_mask(mask, x.shape, x, divisor, out)
+        return
     whole = (_NO_MASK if mask is None else mask,)  # a bare array would be cut into tiles
     draw(_dropout, stream, out, x, threshold, divisor, whole)
 
@@ -117,12 +130,14 @@ def draw_mask(stream: Stream, threshold: int, count: int, mask: Array) -> None:
 
 
 def apply_mask(mask: Array, noise: Shape, x: Array, divisor: float, out: Array) -> None:
-    count = math.prod(noise)
-    if count == x.size:
+    count, order = math.prod(noise), _memory_order(out)
+    if count == x.size and not order:
         fill(partial(_apply_packed, mask, divisor), out, x)
-    else:
-        kept = np.unpackbits(mask, count=count, bitorder="little").reshape(noise)
-        fill(partial(_apply_unpacked, divisor), out, x, kept)
+        return
+    kept = np.unpackbits(mask, count=count, bitorder="little").reshape(noise)
+    if order:
+        out, x, kept = (each.transpose(order) for each in (out, x, np.broadcast_to(kept, x.shape)))
+    fill(partial(_apply_unpacked, divisor), out, x, kept)
 
 
 def multiply(x: Array, factor: float, out: Array) -> None:

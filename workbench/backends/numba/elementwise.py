@@ -68,7 +68,7 @@ def fill(
     """
     shape, size = out.shape, out.size
     direct = is_plain(out, shape) and (dtype is None or out.dtype == dtype)
-    given, copies = list(operands), not direct
+    given, copied_bytes = list(operands), 0 if direct else out.itemsize
     for i, operand in enumerate(operands):
         if not isinstance(operand, np.ndarray):
             continue
@@ -77,13 +77,14 @@ def fill(
         elif direct and size <= smallest:
             given[i] = read(operand, shape, 0, size)
         elif not is_plain(operand, shape):
-            copies = True
+            copied_bytes += operand.itemsize
     if direct and size <= smallest:  # here the Python around a kernel is most of the cost
         launch(0, for_kernel(out.ravel()), *given)
         return
     task = partial(_fill_chunk, launch, out, given, None if direct else dtype or out.dtype)
     # Chunks that must be copied are small, to keep their buffers in the cache.
-    threads.for_each_chunk(size, smallest, task, 1 if copies else threads.MOST_UNITS)
+    units = max(8 // copied_bytes, 1) if copied_bytes else threads.MOST_UNITS
+    threads.for_each_chunk(size, smallest, task, units)
 
 
 def _fill_chunk(

@@ -1,0 +1,97 @@
+"""The way that a call takes through autograd.
+
+The operators serve whatever traces or wraps tensors. A plain eager call goes round them, since
+dispatching to Python costs more than 10,000 values do.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from workbench.torch import kernels, ops
+from workbench.torch.encoding import Ints
+
+
+def _is_transformed(x: Tensor) -> bool:
+    """Whether `torch.func`, or forward differentiation, is at work."""
+    has_tangent = torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+    return bool(has_tangent or torch._C._are_functorch_transforms_active())
+
+
+def _is_plain(x: Tensor) -> bool:
+    """Whether `x` holds its values in its own memory, and nothing records what is done to it."""
+    return not (
+        torch.compiler.is_compiling()
+        or (type(x) is not Tensor and type(x) is not torch.nn.Parameter)
+        or x.is_meta
+        or not torch._C._has_storage(x)
+        or torch._C._len_torch_dispatch_stack()
+        or torch.jit.is_tracing()
+        or _is_transformed(x)
+    )
+
+
+class _Direct(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, call: tuple[Tensor, float, Ints, Ints, bool]) -> Tensor:
+        y, mask = kernels.dropout(x, *call)
+        ops.save_mask(ctx, mask, *call[1:3])
+        if y is x:
+            ctx.mark_dirty(x)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> Any:
+        if grad is None or torch.is_grad_enabled() or not _is_plain(grad):
+            return ops.gradient(ctx, grad), None
+        return kernels.apply_mask(grad, *ctx.saved_tensors, ctx.p, ctx.noise), None
+
+
+class _Masked(torch.autograd.Function):  # type: ignore[misc]
+    """A mask is a diagonal matrix, so it is its own derivative in either direction."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
+        return ops.apply_mask(x, mask, p, noise)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ops.save_mask(ctx, *inputs[1:])
+        ctx.save_for_forward(inputs[1])
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Tensor:
+        return _Masked.apply(tangent, *ctx.saved_tensors, ctx.p, ctx.noise)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return _Masked.jvp(ctx, grad), None, None, None
+
+
+def _check_writable(x: Tensor) -> None:
+    """Autograd would refuse these too, but only once their values were gone."""
+    owner = x if x._base is None else x._base
+    if owner.is_leaf and owner.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError("inplace=True cannot change a leaf that requires gradients, or its view")
+    if x.is_inference() and not torch.is_inference_mode_enabled():
+        raise RuntimeError("inplace=True cannot change an inference tensor outside inference mode")
+
+
+def dropout(
+    x: Tensor, seed: Tensor | None, p: float, noise: Ints, place: Ints, inplace: bool
+) -> Tensor:
+    if _is_plain(x):
+        if inplace:
+            _check_writable(x)
+        seed = kernels.draw_seed() if seed is None else seed
+        return _Direct.apply(x, (seed, p, noise, place, inplace))
+    if seed is None:
+        seed = ops.draw_seed(torch.empty((), dtype=torch.int64, device="cpu"))
+    if not torch.compiler.is_compiling() and _is_transformed(x):
+        y = _Masked.apply(x, ops.dropout(x.detach(), seed, p, noise, place)[1], p, noise)
+    else:
+        y = ops.dropout(x, seed, p, noise, place)[0]
+    return x.copy_(y) if inplace else y

@@ -1,0 +1,79 @@
+"""Our backends' kernels, run on the memory of tensors."""
+
+import math
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench import backends
+from workbench.backends.host import as_numpy
+from workbench.backends.protocol import Array, Backend, Stream
+from workbench.samplers.dropout import drop, local_noise
+from workbench.samplers.mask import Settings
+from workbench.samplers.outputs import writable
+from workbench.samplers.shard import narrowed
+from workbench.torch.encoding import Ints, decisions, decode_noise, decode_shard
+
+#: From this size, faults on the fresh pages that PyTorch takes would cost more than the dropout.
+_LARGE_BYTES = 2**22
+
+
+def draw_seed() -> Tensor:
+    return torch.empty((), dtype=torch.int64, device="cpu").random_(-(2**63), None)
+
+
+def blank_mask(x: Tensor, noise: Ints) -> Tensor:
+    return x.new_empty((math.prod(decisions(x.shape, noise)) + 7) // 8, dtype=torch.uint8)
+
+
+def _empty_like(x: Tensor) -> Tensor:
+    if x.nbytes < _LARGE_BYTES or not x.is_cpu:
+        return torch.empty_like(x)
+    block = backends.load("numba").empty((x.nbytes,), np.dtype(np.uint8))
+    strides = torch.empty_like(x, device="meta").stride()
+    return x.new_empty(0).set_(torch.from_numpy(block).untyped_storage(), 0, x.shape, strides)
+
+
+def _run(work: Callable[..., None], x: Tensor, out: Tensor, mask: Tensor) -> None:
+    """Call work(backend, *arrays), with arrays that share the tensors' memory."""
+    if not x.is_cuda:
+        return work(backends.load("numba"), as_numpy(x), as_numpy(out), mask.numpy())
+    backend: Any = backends.load("cupy")
+    cuda, handle = backend.card.cupy.cuda, torch.cuda.current_stream(x.device).cuda_stream
+    stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))  # older PyTorch lacks this
+    with cuda.Device(x.device.index), cuda.Stream.from_external(stream):
+        if torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("dropout cannot be captured: a CUDA graph would replay one mask")
+        work(backend, *(backend.device.adopt("x", each.detach()) for each in (x, out, mask)))
+
+
+def dropout(
+    x: Tensor, seed: Tensor, p: float, noise: Ints, place: Ints, inplace: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The result, and the bits of its mask."""
+    shape, own_noise = local_noise(decode_noise(noise), tuple(x.shape), decode_shard(place))
+    stream = narrowed(Stream(seed.item() % 2**64, 0), own_noise)
+
+    def work(backend: Backend, source: Array, target: Array, bits: Array) -> None:
+        if inplace:
+            writable("x", target, backend.device)
+        drop(backend, stream, Settings(p), source, shape, target, bits)
+
+    _run(work, x, out := x if inplace else _empty_like(x), mask := blank_mask(x, noise))
+    return out, mask
+
+
+def apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
+    shape = decisions(tuple(x.shape), noise)
+    if mask.dtype != torch.uint8 or mask.shape != ((math.prod(shape) + 7) // 8,):
+        raise ValueError(f"mask must hold a bit for each decision in the shape {shape}")
+
+    def work(backend: Backend, source: Array, target: Array, bits: Array) -> None:
+        backend.apply_mask(bits, shape, source, Settings(p).divisor, target)
+
+    _run(work, x, out := _empty_like(x), mask.contiguous())
+    return out

@@ -1,0 +1,97 @@
+"""The operators in `torch.ops.workbench`: their schemas, shapes, gradients and batching."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from workbench.torch import kernels
+from workbench.torch.encoding import Ints
+
+_library = torch.library.Library("workbench", "DEF")
+_SEED_STEP = 0x2545F4914F6CDD1D  # odd, and far from the steps that users put between seeds
+
+
+def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], *tags: Any) -> Any:
+    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
+    _library.impl(name, kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"workbench::{name}", fake, lib=_library)
+    return getattr(torch.ops.workbench, name).default
+
+
+# The compiler merges equal calls on equal arguments, but never two empty tensors. The tag makes
+# it restore the generator when it recomputes the call.
+draw_seed = _define(
+    "draw_seed(Tensor blank) -> Tensor",
+    lambda blank: kernels.draw_seed(),
+    torch.empty_like,
+    torch.Tag.nondeterministic_seeded,
+)
+_LAYOUT = (torch.Tag.needs_exact_strides, torch.Tag.cudagraph_unsafe)
+dropout = _define(
+    "dropout(Tensor x, Tensor seed, float p, SymInt[]? noise, SymInt[]? place) -> (Tensor, Tensor)",
+    kernels.dropout,
+    lambda x, seed, p, noise, place: (torch.empty_like(x), kernels.blank_mask(x, noise)),
+    *_LAYOUT,
+)
+apply_mask = _define(
+    "apply_mask(Tensor x, Tensor mask, float p, SymInt[]? noise) -> Tensor",
+    kernels.apply_mask,
+    lambda x, mask, p, noise: torch.empty_like(x),
+    *_LAYOUT,
+)
+
+
+def save_mask(ctx: Any, mask: Tensor, p: float, noise: Ints) -> None:
+    ctx.save_for_backward(mask)
+    ctx.set_materialize_grads(False)  # or each backward pass would make zeros for the mask
+    ctx.p, ctx.noise = p, noise
+
+
+def gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
+    return None if grad is None else apply_mask(grad, *ctx.saved_tensors, ctx.p, ctx.noise)
+
+
+torch.library.register_autograd(
+    dropout,
+    lambda ctx, grad, _: (gradient(ctx, grad), None, None, None, None),
+    setup_context=lambda ctx, inputs, output: save_mask(ctx, output[1], *inputs[2:4]),
+    lib=_library,
+)
+torch.library.register_autograd(
+    apply_mask,
+    lambda ctx, grad: (gradient(ctx, grad), None, None, None),
+    setup_context=lambda ctx, inputs, output: save_mask(ctx, *inputs[1:]),
+    lib=_library,
+)
+
+
+def _members(info: Any, axes: Sequence[int | None], *tensors: Tensor) -> list[Any]:
+    """Each member of a `vmap` batch, as its own arguments."""
+    return [
+        [
+            each if axis is None else each.select(axis, i)
+            for each, axis in zip(tensors, axes, strict=False)
+        ]
+        for i in range(info.batch_size)
+    ]
+
+
+def _batch_dropout(info: Any, axes: Any, x: Tensor, seed: Tensor, *rest: Any) -> Any:
+    if info.randomness == "error" and axes[1] is None:
+        raise RuntimeError("vmap over dropout needs randomness='different' or randomness='same'")
+    step = _SEED_STEP if info.randomness == "different" and axes[1] is None else 0
+    results = [
+        dropout(own, own_seed + i * step % 2**63, *rest)
+        for i, (own, own_seed) in enumerate(_members(info, axes, x, seed))
+    ]
+    return tuple(map(torch.stack, zip(*results, strict=True))), (0, 0)
+
+
+def _batch_apply_mask(info: Any, axes: Any, x: Tensor, mask: Tensor, *rest: Any) -> Any:
+    return torch.stack([apply_mask(*own, *rest) for own in _members(info, axes, x, mask)]), 0
+
+
+torch.library.register_vmap(dropout, _batch_dropout, lib=_library)
+torch.library.register_vmap(apply_mask, _batch_apply_mask, lib=_library)
