@@ -20,6 +20,8 @@ ONES = (0xFFFFFFFF,) * 4
 _ml_dtypes = importlib.util.find_spec("ml_dtypes") and importlib.import_module("ml_dtypes")
 BFLOAT16 = _ml_dtypes and _ml_dtypes.bfloat16
 needs_bfloat16 = pytest.mark.skipif(not BFLOAT16, reason="bfloat16 needs ml_dtypes")
+ALL_FLOATS = [*FLOATS, pytest.param(BFLOAT16, marks=needs_bfloat16)]
+finfo = _ml_dtypes.finfo if _ml_dtypes else np.finfo
 ROOT = Path(__file__).parent.parent
 
 
@@ -30,6 +32,9 @@ def recorded(name):
 def assert_same_bits(actual, expected):
     """Equal in dtype, shape and bits, signs of zero included. Any NaN equals any NaN."""
     actual, expected = np.asarray(actual), np.asarray(expected)
+    if actual.dtype.name == expected.dtype.name == "bfloat16":  # whose NaN NumPy does not know
+        with np.errstate(invalid="ignore"):
+            actual, expected = actual.astype(np.float32), expected.astype(np.float32)
     np.testing.assert_array_equal(actual, expected, strict=True)
     if actual.dtype.kind == "f":
         numbers = ~np.isnan(expected)

@@ -41,6 +41,26 @@ BAD_VALUES = {
     "must differ when rounded to float32": lambda r, o: r.uniform(array([1.0]), 1 + 1e-9, out=o),
     "high - low must be finite": lambda r, o: r.uniform(-1e308, 1e308),
     "high is too large for float64": lambda r, o: r.uniform(0, 10**400),
+    "some value of float32 must lie between low and high, but low[0] is 1.00000001": lambda r, o: (
+        r.truncated_normal(0, 1, array([1.00000001]), 1.00000002, out=o)
+    ),
+    "some value of float16": lambda r, o: r.truncated_normal(0, 1, 1e-9, 2e-9, dtype="float16"),
+    "scale must be above 0": lambda r, o: r.truncated_normal(0, array([0.0]), -1, 1, out=o),
+    "loc[0] is inf": lambda r, o: r.truncated_normal(array([inf]), 1, -1, 1, out=o),
+    "low[0] is 2 and high is 2": lambda r, o: r.truncated_normal(0, 1, array([2]), 2, out=o),
+    "low is -1 and high is nan": lambda r, o: r.truncated_normal(0, 1, -1, nan, out=o),
+    "values must not overflow float32": lambda r, o: r.truncated_normal(
+        0, array([1e38]), 0, inf, out=o
+    ),
+    "the values must not overflow float16": lambda r, o: r.truncated_normal(
+        0, 1, -inf, array([-7e4]), dtype="float16"
+    ),
+    "low[1] is 5 and high is 5": lambda r, o: r.integers(array([0, 5]), 5),
+    "high must be at most 256 for dtype uint8": lambda r, o: r.integers(0, 257, dtype=np.uint8),
+    "low must be at least 0 for": lambda r, o: r.integers(array([-1]), 9, dtype=np.uint64),
+    "high[1] is 9223372036854775809": lambda r, o: r.integers(-9, [-1, 2**63 + 1]),
+    "n must be from 0 to 2**32, but is -1": lambda r, o: r.permutation(-1),
+    "but is 4294967297": lambda r, o: r.permutation(2**32 + 1),
     "n must be a whole number, but n is 2.5": lambda r, o: r.binomial(2.5, 0.5),
     "n[1] is 0.5": lambda r, o: r.multinomial(array([1, 0.5]), [1.0]),
     "n is -1": lambda r, o: r.binomial(-1, 0.5),
@@ -91,8 +111,13 @@ BAD_VALUES = {
 }
 
 BAD_TYPES = {
-    "x must have dtype float16, float32 or float64, but has dtype int32": lambda r, o: r.dropout(
-        np.ones(3, np.int32)
+    "high must be an integer, but is 6.0": lambda r, o: r.integers(0, 6.0),
+    "low must be an integer or an array of them": lambda r, o: r.integers([0, 0.5], 6),
+    "dtype must be an integer type, but is float32": lambda r, o: r.integers(0, 6, out=o),
+    "n must be an integer, or an array to shuffle, but is 2.5": lambda r, o: r.permutation(2.5),
+    "n must be an integer, but is True": lambda r, o: r.permutation(True),
+    "x must have dtype float16, bfloat16, float32 or float64, but has dtype int32": lambda r, o: (
+        r.dropout(np.ones(3, np.int32))
     ),
     "has dtype complex128": lambda r, o: r.dropout(np.ones(3, complex)),
     "x is a masked array": lambda r, o: r.dropout(np.ma.ones(3)),
@@ -106,7 +131,7 @@ BAD_TYPES = {
     "size must be an integer or a tuple of integers, but is 1000.0": lambda r, o: r.normal(
         size=1e3
     ),
-    "dtype must be float16, float32 or float64, but is int32": lambda r, o: r.normal(
+    "dtype must be float16, bfloat16, float32 or float64, but is int32": lambda r, o: r.normal(
         dtype=np.int32
     ),
     "dtype must be a NumPy dtype": lambda r, o: r.normal(dtype="decimal"),

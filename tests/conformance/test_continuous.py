@@ -7,7 +7,15 @@ from scipy import stats
 
 import workbench as wb
 
-from support import FLOATS, ONES, ZEROS, FixedWords, assert_same_bits, reference
+from support import (
+    ALL_FLOATS,
+    ONES,
+    ZEROS,
+    FixedWords,
+    assert_same_bits,
+    finfo,
+    reference,
+)
 
 
 def test_unit_uniforms_are_the_top_bits_of_their_words(lib):
@@ -25,7 +33,7 @@ def test_the_lowest_bit_of_a_uniform_is_fair(rng, dtype, bits):
 
 
 def awkward_bounds(dtype):
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     tiny, huge, eps = float(info.smallest_subnormal), float(info.max), float(info.eps)
     ordinary = [(0, 1), (-1, 0), (-1, -0.0), (0.1, 0.7), (-3.3, 1e-3), (1, 1 + eps), (-1 - eps, -1)]
     return [
@@ -38,7 +46,7 @@ def awkward_bounds(dtype):
     ]
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_extreme_words_stay_inside_the_bounds(lib, dtype):
     for low, high in awkward_bounds(dtype):
         assert (lib.fixed(ZEROS).uniform(low, high, 9, dtype=dtype) == dtype(low)).all()
@@ -46,7 +54,7 @@ def test_extreme_words_stay_inside_the_bounds(lib, dtype):
         assert ((dtype(low) <= top) & (top < dtype(high))).all(), (low, high)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_awkward_bounds_equal_the_reference(lib, dtype):
     low, high = np.transpose(awkward_bounds(dtype))
     size = (500, low.size)
@@ -54,7 +62,7 @@ def test_awkward_bounds_equal_the_reference(lib, dtype):
     assert_same_bits(actual, reference().uniform(low, high, size, dtype=dtype))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_uniforms_are_the_exact_value_rounded_down(lib, dtype):
     u = reference().uniform(size=300, dtype=np.promote_types(dtype, np.float32))
     for x, fraction in zip(lib.generator().uniform(-3, 13, 300, dtype=dtype), u, strict=True):
@@ -95,16 +103,16 @@ def test_float64_normals_are_textbook_box_muller(lib):
 def test_extreme_words_give_the_normals_reach(lib, dtype, bits):
     furthest = lib.fixed(ZEROS).normal(size=4, dtype=dtype)
     assert furthest[0] == pytest.approx(
-        math.sqrt(2 * bits * math.log(2)), rel=float(np.finfo(dtype).eps)
+        math.sqrt(2 * bits * math.log(2)), rel=float(finfo(dtype).eps)
     )
     nearest = lib.fixed(ONES).normal(size=4, dtype=dtype)
     assert 0 < nearest[0] < 2e-5
     assert np.isfinite([furthest, nearest]).all()
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_the_largest_accepted_scale_stays_finite(lib, dtype):
-    scale = float(np.finfo(dtype).max) / (8.5801 if dtype == np.float64 else 6.7701)
+    scale = float(finfo(dtype).max) / (8.5801 if dtype == np.float64 else 6.7701)
     assert np.isfinite(lib.fixed(ZEROS).normal(0, scale, 4, dtype=dtype)).all()
 
 
@@ -116,20 +124,22 @@ def test_normals_agree_where_their_branches_meet(lib, radius, angle):
         assert_same_bits(lib.fixed(block).normal(size=2, dtype=dtype), expected)
 
 
-def test_float16_normals_are_float32_ones_rounded_once(lib):
-    half = lib.generator().normal(0.3, 1.1, 5000, dtype=np.float16)
-    assert_same_bits(half, reference().normal(0.3, 1.1, 5000, dtype=np.float32).astype(np.float16))
+@pytest.mark.parametrize("dtype", [np.float16, ALL_FLOATS[-1]])
+def test_16_bit_normals_are_float32_ones_rounded_once(lib, dtype):
+    half = lib.generator().normal(0.3, 1.1, 5000, dtype=dtype)
+    assert_same_bits(half, reference().normal(0.3, 1.1, 5000, dtype=np.float32).astype(dtype))
+    assert lib.fixed(ZEROS).normal(dtype=dtype) == dtype(6.7637)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_subnormal_scales_equal_the_reference(lib, dtype):
-    scale = 5 * float(np.finfo(dtype).smallest_subnormal)
+    scale = 5 * float(finfo(dtype).smallest_subnormal)
     z = lib.generator().normal(0, scale, 999, dtype=dtype)
     assert z.any()
     assert_same_bits(z, reference().normal(0, scale, 999, dtype=dtype))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_normals_follow_their_law_into_the_tails(rng, dtype):
     wb.check(rng.normal(1, 2, 400_000, dtype=dtype), stats.norm(1, 2)).assert_passed()
 

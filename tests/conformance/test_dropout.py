@@ -3,16 +3,23 @@ import pytest
 
 import workbench as wb
 
-from support import FLOATS, ONES, ZEROS, assert_same_bits, reference
+from support import (
+    ALL_FLOATS,
+    ONES,
+    ZEROS,
+    assert_same_bits,
+    finfo,
+    reference,
+)
 
 MODES = ["upscale_in_train", "downgrade_in_infer", "downscale_in_infer"]
 
 
 def awkward_values(dtype):
-    """Every float16; for wider types, random bits after the special values."""
-    if dtype == np.float16:
+    """Every 16-bit float; for wider types, random bits after the special values."""
+    if np.dtype(dtype).itemsize == 2:
         return np.arange(2**16, dtype=np.uint16).view(dtype)
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     special = [0, -0.0, np.inf, -np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal]
     random = np.frombuffer(np.random.default_rng(0).bytes(40_000), dtype)
     return np.concatenate([np.tile(np.array(special, dtype), 9), random])
@@ -22,7 +29,7 @@ def widened(x):
     return x.astype(np.promote_types(x.dtype, np.float32))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("rate", [0, 1e-3, 0.1, 0.5, 0.9, 1])
 def test_training_and_inference_follow_the_table(lib, dtype, mode, rate):

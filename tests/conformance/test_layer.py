@@ -5,12 +5,12 @@ import pytest
 
 import workbench as wb
 
-from support import FLOATS, assert_same_bits, reference
+from support import ALL_FLOATS, assert_same_bits, reference
 
 X, GRAD = reference(1).normal(size=(2, 6, 10), dtype=np.float32)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 @pytest.mark.parametrize("mode", ["upscale_in_train", "downgrade_in_infer"])
 def test_a_layer_is_dropout_on_a_spawned_stream(lib, mode, dtype):
     settings = {"mode": mode, "noise_shape": (None, 1)}

@@ -11,7 +11,7 @@ from workbench.backends.numpy.normal import pair_float32, pair_float64
 from workbench.backends.numpy.uniform import unit_float32, unit_float64
 from workbench.backends.protocol import Stream
 
-from support import FLOATS, assert_same_bits, reference
+from support import ALL_FLOATS, FLOATS, assert_same_bits, reference
 
 SHAPE = (7, 6, 37)
 LAYOUTS = {
@@ -24,7 +24,7 @@ layouts = pytest.mark.parametrize("shards", LAYOUTS.values(), ids=LAYOUTS)
 
 
 @layouts
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_uniform_and_normal_parts_equal_the_whole(lib, shards, dtype):
     shift = np.arange(SHAPE[-1]) + np.zeros(SHAPE)
     whole = reference(5)

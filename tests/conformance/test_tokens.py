@@ -7,9 +7,14 @@ from scipy import special
 import workbench as wb
 from workbench.backends.stream import Stream
 
-from support import BFLOAT16, FLOATS, ONES, ZEROS, assert_same_bits, needs_bfloat16, reference
+from support import (
+    ALL_FLOATS,
+    ONES,
+    ZEROS,
+    assert_same_bits,
+    reference,
+)
 
-DTYPES = [*FLOATS, pytest.param(BFLOAT16, marks=needs_bfloat16)]
 PROBS = np.array([0.1, 0.3, 0, 0.02, 0.2, 0.1, 0.04, 0.24])
 with np.errstate(divide="ignore"):
     LOGITS = np.log(PROBS)
@@ -30,7 +35,7 @@ def awkward_rows(classes, dtype):
     }
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 @pytest.mark.parametrize("classes", [1, 2, 7, 257, 1025, 20_000])
 def test_every_backend_gives_the_reference_bits(lib, classes, dtype):
     logits, settings = awkward_rows(classes, dtype)
@@ -80,7 +85,7 @@ def test_temperature_0_takes_the_first_largest(lib):
     assert (tokens.tolist(), logs.tolist()) == ([20, 400], [0, 0])
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 def test_with_no_filter_a_row_is_a_categorical_draw(lib, dtype):
     logits = (3 * np.random.default_rng(0).normal(size=(3, 3000))).astype(dtype)
     seeds, steps = [1, 2**64 - 1, 2**63], [5, 2**40, 0]
@@ -114,7 +119,7 @@ def test_log_probabilities_are_of_the_filtered_law(lib):
     np.testing.assert_allclose(logs, exact[range(5), tokens], rtol=1e-13)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 @pytest.mark.parametrize("settings", [{"top_k": 2}, {"top_p": 0.9}, {"min_p": 0.5}])
 def test_no_word_draws_a_masked_or_filtered_token(lib, monkeypatch, dtype, settings):
     logits, for_rows = np.array([-np.inf, 0, 5, -np.inf, 5, 0, -np.inf], dtype), Stream.for_rows
@@ -124,7 +129,7 @@ def test_no_word_draws_a_masked_or_filtered_token(lib, monkeypatch, dtype, setti
         assert lib.sample_tokens(logits, 0, 0, **settings) == token
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", ALL_FLOATS)
 @pytest.mark.parametrize(
     ("value", "message"),
     [(np.nan, "row 2 holds nan"), (-np.nan, "row 2 holds nan"), (np.inf, "row 2 holds inf")],

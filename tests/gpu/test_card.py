@@ -112,10 +112,29 @@ def test_tensors_that_require_gradients_or_are_bfloat16(torch):
     rng, x = wb.Generator(0, backend="cupy"), torch.from_numpy(X).cuda()
     expected = reference().categorical(logits=X.astype(BFLOAT16), draws=99)
     assert_same_bits(rng.categorical(logits=x.bfloat16(), draws=99).get(), expected)
-    with pytest.raises(TypeError, match=r"out's dtype must be .* but is bfloat16"):
-        rng.normal(out=x.bfloat16())
+    out = wb.Generator(0, backend="cupy").normal(out=x.bfloat16())
+    assert_same_bits(wb.to_host(out), reference().normal(size=X.size, dtype=BFLOAT16))
     with pytest.raises(TypeError, match=r"pass x\.detach\(\)"):
         rng.dropout(x.requires_grad_())
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_the_pytorch_layer_gives_the_cpus_mask_on_any_stream(torch, dtype):
+    results, layer = [], wb.torch.Dropout(0.3)
+    for device in ("cpu", "cuda"):
+        torch.manual_seed(0)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(2**26)
+            x = torch.from_numpy(X).to(device, getattr(torch, dtype)).clone().requires_grad_()
+            (y := layer(x)).backward(y.detach())
+            results.append((y.cpu(), x.grad.cpu()))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def test_the_pytorch_layer_refuses_to_be_captured(torch):
+    x = wb.torch.dropout(torch.ones(9, device="cuda"))
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(RuntimeError, match="replay"):
+        wb.torch.dropout(x + 1)
 
 
 def test_generators_and_masks_pickle(cupy):

@@ -29,6 +29,9 @@ CALLS = {
     "host parameters": (lambda rng, up: rng.categorical(weights=X, draws=9), []),
     "uniform": (lambda rng, up: rng.uniform(up(X), up(X + 1)), STATUS),
     "normal": (lambda rng, up: rng.normal(X, up(X)), STATUS),
+    "truncated normal": (lambda rng, up: rng.truncated_normal(up(X), 1, up(-X), 2), STATUS),
+    "integers": (lambda rng, up: rng.integers(np.arange(9), 2**62), []),
+    "permutation": (lambda rng, up: rng.permutation(up(X)), []),
     "binomial": (lambda rng, up: rng.binomial(up(np.arange(1001)), up(X)), STATUS),
     "multinomial": (lambda rng, up: rng.multinomial(up(np.arange(3)), up(X / X.sum())), STATUS),
     "categorical": (lambda rng, up: rng.categorical(logits=up(X), draws=5), STATUS),
@@ -147,8 +150,7 @@ def test_a_bfloat16_tensor_serves_where_a_bfloat16_array_does(emulate):
     cupy, rng, x = emulate(), wb.Generator(0, backend="cupy"), X.astype(BFLOAT16)
     tensor = Foreign(cupy.asarray(x))
     assert_same_bits(rng.bernoulli(tensor).get(), reference().bernoulli(x))
-    with pytest.raises(TypeError, match=r"x must have dtype .* but has dtype bfloat16"):
-        rng.dropout(tensor)
+    assert_same_bits(wb.Generator(0, backend="cupy").dropout(tensor).get(), reference().dropout(x))
     cupy.from_dlpack = mock.Mock(side_effect=NotImplementedError("CuPy does not support bfloat16"))
     with pytest.raises(TypeError, match=r"p cannot be shared with CuPy: .*bfloat16"):
         rng.bernoulli(tensor)

@@ -3,6 +3,7 @@
 import sys
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -46,6 +47,9 @@ class Lent:
 class Tensor(Lent):
     is_cpu = is_meta = False
 
+    def is_neg(self):
+        return False
+
 
 @pytest.fixture
 def card(emulate, monkeypatch):
@@ -53,7 +57,9 @@ def card(emulate, monkeypatch):
     cupy.streams[theirs.ptr] = theirs
     cupy.stream.busy = theirs.busy = True
     cuda = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=theirs.ptr))
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+    monkeypatch.setitem(
+        sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda, autograd=Mock())
+    )
     return cupy
 
 
@@ -73,6 +79,9 @@ def gradient(kind):
 CALLS = {
     "uniform": (lambda rng, low, high, out: rng.uniform(low, high, out=out), X, X + 1, X),
     "normal": (lambda rng, loc, scale, out: rng.normal(loc, scale, out=out), X, X, X),
+    "truncated": (lambda rng, loc, out: rng.truncated_normal(loc, 1, 0, 1, out=out), X, X),
+    "integers": (lambda rng, low, out: rng.integers(low, 99, out=out), np.arange(9), np.arange(9)),
+    "permutation": (lambda rng, items: rng.permutation(items), X),
     "bernoulli": (lambda rng, p: rng.bernoulli(p), X),
     "binomial": (lambda rng, n, p: rng.binomial(n, p), np.arange(33), X),
     "multinomial": (lambda rng, n, probs: rng.multinomial(n, probs), np.array([9, 99]), P),
@@ -107,7 +116,7 @@ def test_the_lender_may_read_and_reuse_its_array_at_once(card, name, kind):
 
 
 def test_these_streams_do_go_wrong_when_nothing_orders_them(card, monkeypatch):
-    monkeypatch.setattr(backends.load("cupy").device, "hand_back", lambda values: None)
+    monkeypatch.setattr(backends.load("cupy").device, "hand_back", lambda *values: None)
     x, out = (Tensor(card, card.streams[77], X) for _ in range(2))
     rng = wb.Generator(0, backend="cupy")
     rng.normal(out=out)

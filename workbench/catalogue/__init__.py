@@ -14,6 +14,7 @@ import pkgutil
 _FIRST = [
     *("bits", "uniform", "normal", "bernoulli"),
     *("binomial", "multinomial", "categorical", "dropout"),
+    *("tokens", "without_replacement"),
 ]
 _FILES = sorted({file.name for file in pkgutil.iter_modules(__path__)} - {"entry", "work"})
 

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -8,7 +9,8 @@ import numpy as np
 
 from workbench.backends.protocol import Array
 from workbench.catalogue.entry import FLOATS, Cases, SuiteCase, per_float, ramp, stats
-from workbench.catalogue.work import Job, Work, WrongOutputError
+from workbench.catalogue.work import Job, Prepared, Work, WrongOutputError
+from workbench.interrupts import import_whole
 
 RATE = 0.3
 KEEP = 1 - RATE
@@ -23,7 +25,7 @@ GOLDEN = per_float(
 )
 
 
-def _decisions(kept_value: Array, y: Array) -> Array:
+def decisions(kept_value: Array, y: Array) -> Array:
     """1 for an exact kept value, 0 for a dropped one, and the impossible class 2 for others."""
     return np.where(y == 0, 0, np.where(y == kept_value, 1, 2))
 
@@ -33,29 +35,29 @@ def cases(n: int) -> Cases:
     for dtype, rate in product(FLOATS, (0.01, 0.5, 0.9)):
         x = grid.astype(dtype)
         kept = (x.astype(np.promote_types(dtype, np.float32)) / (1 - rate)).astype(dtype)
-        draw, view = call("dropout", x, rate), partial(_decisions, kept)
+        draw, view = call("dropout", x, rate), partial(decisions, kept)
         yield SuiteCase(f"dropout({rate}) {dtype}", draw, [rate, 1 - rate], view)
 
     x = grid.astype(np.float32)
     draw = call("dropout", x.T, 0.3, mode="downgrade_in_infer")
-    yield SuiteCase("dropout, transposed, unscaled", draw, [0.3, 0.7], partial(_decisions, x.T))
+    yield SuiteCase("dropout, transposed, unscaled", draw, [0.3, 0.7], partial(decisions, x.T))
 
     def in_row(y: Array) -> Array:
-        return np.asarray(_decisions(x * 2, y).sum(axis=1))
+        return np.asarray(decisions(x * 2, y).sum(axis=1))
 
     yield SuiteCase("dropout, kept in a row", call("dropout", x), stats.binom(100, 0.5), in_row)
     draw = call("dropout", x, noise_shape=(None, 1))
     yield SuiteCase("dropout of whole rows", draw, [0.5, 0.5], lambda y: in_row(y) / 100)
 
 
-def _activations(size: int) -> Job:
+def activations(size: int) -> Job:
     x = 1 + np.random.default_rng(1).random(size, np.float32)
     return Job(size, (size,), "float32", stats.bernoulli(KEEP), x)
 
 
 def _rectified(size: int) -> Job:
     """As after a ReLU. A zero can take another path through a divider, or through a branch."""
-    job = _activations(size)
+    job = activations(size)
     job.x[1:] *= np.random.default_rng(5).integers(0, 2, size - 1, bool)  # never all zeros
     return job
 
@@ -95,6 +97,16 @@ def _torch_passes(torch: Any, job: Job) -> tuple[Any, Any]:
     return y, *torch.autograd.grad(y, leaf, job.x)
 
 
+def _training_step(library: str) -> Prepared:
+    """Forward and backward through the `Dropout` of this module."""
+
+    def prepare(torch: Any, job: Job) -> Callable[[], Any]:
+        layer, leaf = import_whole(library).Dropout(RATE), job.x.detach().requires_grad_()
+        return lambda: (y := layer(leaf), *torch.autograd.grad(y, leaf, job.x))
+
+    return Prepared(prepare)
+
+
 def _jax_passes(jax: Any, key: Any, job: Job) -> tuple[Any, Any]:
     y, backward = jax.vjp(partial(_jax_dropout, jax, key), job.x)
     return y, *backward(job.x)
@@ -117,7 +129,7 @@ def _torch_scaling(divide: bool, torch: Any, job: Job) -> Any:
 
 _DROPOUT = Work(
     "dropout float32",
-    _activations,
+    activations,
     target=5,
     evidence=_kept,
     ours=lambda rng, job: rng.dropout(job.x, RATE),
@@ -138,7 +150,7 @@ WORKS = {
     ),
     "dropout-gradient": Work(
         "dropout, then its gradient",
-        _activations,
+        activations,
         target=4,
         evidence=_kept,
         value_bytes=8,
@@ -147,9 +159,19 @@ WORKS = {
         torch={"autograd": _torch_passes},
         jax=_jax_passes,
     ),
+    "torch-dropout": Work(
+        "PyTorch layer, both passes",
+        activations,
+        headline=2**23,
+        target=10,
+        evidence=_kept,
+        value_bytes=8,
+        ours=_training_step("workbench.torch"),
+        torch={"nn.Dropout": _training_step("torch.nn")},
+    ),
     "scaling": Work(
         "multiply against divide",
-        _activations,
+        activations,
         headline=8_000_000,
         evidence=_kept,
         ours=_DROPOUT.ours,

@@ -61,7 +61,8 @@ class Work:
     target: float | None = None  # times the best peer's speed, at that size
     evidence: Callable[[Job, list[Array]], Array] = lambda job, outputs: outputs[0]
     value_bytes: int = 4  # for the copy that it is compared with
-    ours: Callable[[Generator, Job], Any] = field(kw_only=True)
+    #: A `Prepared` one is a way of `workbench.torch`, and is called as PyTorch's are.
+    ours: Callable[[Generator, Job], Any] | Prepared = field(kw_only=True)
     more_sizes: tuple[int, ...] = field(default=(), kw_only=True)  # beside a full run's usual ones
     numpy_and_cupy: Ways = field(default_factory=dict)
     numpy: Ways = field(default_factory=dict)

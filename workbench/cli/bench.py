@@ -53,6 +53,18 @@ def _print(results: "Results") -> None:
         console.print(note)
 
 
+def _print_transformer() -> None:
+    from workbench.timing import libraries
+
+    if not libraries.has_torch("cpu"):
+        raise ValueError("--transformer needs PyTorch: run pip install torch")
+    from workbench.timing import transformer
+
+    print(f"A training step of {transformer.DESCRIPTION}:")
+    for name, (seconds, saved) in transformer.measure().items():
+        print(f"{name:<24} {1e3 * seconds:7,.0f} ms {saved / 1e6:7,.0f} MB of saved activations")
+
+
 def _check_targets(output: Path | None, plots: Path | None) -> None:
     """Before the run, so that its minutes are not lost."""
     if output is not None:
@@ -83,6 +95,9 @@ def bench(
     load: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Show saved results, and time nothing.")
     ] = None,
+    transformer: Annotated[
+        bool, typer.Option("--transformer", help="Time a PyTorch model with each dropout instead.")
+    ] = False,
 ) -> None:
     """Time every sampler on every available backend, beside the installed peers.
 
@@ -91,6 +106,10 @@ def bench(
     from workbench import timing
 
     with bad_input():
+        if transformer:
+            if quick or work or size or backend or peer or output or plots or load:
+                raise ValueError("--transformer goes with no other option")
+            return _print_transformer()
         if load and (quick or work or size or backend or peer):
             raise ValueError("--load times nothing, so it goes only with --plots and --output")
         _check_targets(output, plots)

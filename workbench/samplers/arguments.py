@@ -50,6 +50,8 @@ def shape_of(parameter: Parameter) -> Shape:
 
 
 def integer(name: str, value: Any) -> int:
+    if type(value) is int:  # so is a length that torch.compile keeps symbolic
+        return value
     if not isinstance(value, bool | np.bool_):
         with contextlib.suppress(TypeError):
             return operator.index(value)
@@ -66,7 +68,9 @@ def flag(name: str, value: Any) -> bool:
 
 def entries_of(value: Any) -> list[Any]:
     """The entries of a shape, or a lone one."""
-    is_listed = isinstance(value, tuple | list | range | np.ndarray) and np.iterable(value)
+    is_listed = isinstance(value, tuple | list | range) or (
+        isinstance(value, np.ndarray) and value.ndim
+    )
     return list(value) if is_listed else [value]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import workbench
 from workbench import backends as all_backends
-from workbench.catalogue.work import Job
+from workbench.catalogue.work import Job, Prepared
 from workbench.samplers.arguments import integer
 from workbench.timing import libraries, machine, precompile
 from workbench.timing.clock import FULL, QUICK, Call, Clock, event_clock, race, wall_clock
@@ -52,6 +52,13 @@ class _Series:
     def clock(self) -> Clock:
         return event_clock(importlib.import_module("cupy")) if self.device == "gpu" else wall_clock
 
+    @cached_property
+    def _can_run_ours(self) -> bool:
+        if not isinstance(WORKS[self.work].ours, Prepared) or libraries.has_torch(self.device):
+            return True
+        self.notes.append(f"{self.work} needs PyTorch on the {self.device.upper()}.")
+        return False
+
     def _is_hopeless(self, name: tuple[str, str], size: int) -> bool:
         if (last := self.latest.get(name)) is None or last.role in ("copy", "transfer"):
             return False
@@ -67,7 +74,7 @@ class _Series:
         if library.role not in ("ours", "peer"):
             return None
         if self.device == "gpu" and job.size > _MOST_CHECKED_ON_HOST:
-            return fault_on_card(WORKS[self.work], job, call, library.detach, ordered=ordered)
+            return fault_on_card(WORKS[self.work], job, call, ordered=ordered)
         return fault_of(WORKS[self.work], job, call, library.to_host, ordered=ordered)
 
     def _entrants(self, job: Job) -> Iterator[tuple[Library, str, Call, float, str | None]]:
@@ -75,6 +82,8 @@ class _Series:
         is_largest = job.size > self.sizes[-1] // 2
         for library in self.libraries:
             ways = []
+            if library.role == "ours" and not self._can_run_ours:
+                continue
             with self._noting_failure(library, "", job):
                 ways = list(library.ways(self.work, job).items())
             if self.quick and library.name == "JAX":  # it compiles for every way and size

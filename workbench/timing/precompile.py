@@ -9,7 +9,14 @@ from collections.abc import Iterator
 from workbench.timing.libraries import ours
 from workbench.timing.works import QUICK_SIZES, WORKS
 
-_SLOW_TO_COMPILE = ("binomial", "multinomial", "categorical-probs", "top-k")
+_SLOW_TO_COMPILE = (
+    "binomial",
+    "multinomial",
+    "categorical-probs",
+    "top-k",
+    "truncated-normal",
+    "integers",
+)
 
 
 def _call_once(works: list[str]) -> None:
@@ -27,7 +34,7 @@ def meanwhile() -> Iterator[None]:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL):
         yield
-        _call_once([work for work in WORKS if work not in _SLOW_TO_COMPILE])
+        _call_once([work for work in WORKS if work not in (*_SLOW_TO_COMPILE, "torch-dropout")])
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.backends.host import is_tensor
 from workbench.backends.protocol import Array
 from workbench.catalogue.work import Job, Work, WrongOutputError
 from workbench.timing.clock import Call
@@ -69,9 +70,7 @@ def fault_of(
     return failures[0].message if failures else None
 
 
-def fault_on_card(
-    work: Work, job: Job, call: Call, detach: Callable[[Any], Any], *, ordered: bool = True
-) -> str | None:
+def fault_on_card(work: Work, job: Job, call: Call, *, ordered: bool = True) -> str | None:
     """`fault_of`, with CuPy's own kernels going over the output. Only the windows cross the bus."""
     cupy = importlib.import_module("cupy")
     there = job if job.x is None else job._replace(x=cupy.asarray(job.x))
@@ -79,7 +78,7 @@ def fault_on_card(
         work,
         there,
         call,
-        lambda y: cupy.from_dlpack(detach(y)),
+        lambda y: cupy.from_dlpack(y.detach() if is_tensor(y) else y),
         ordered=ordered,
         fetch=cupy.asnumpy,
     )

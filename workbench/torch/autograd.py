@@ -15,6 +15,8 @@ from workbench.torch.encoding import Ints
 
 def _is_transformed(x: Tensor) -> bool:
     """Whether `torch.func`, or forward differentiation, is at work."""
+    if torch.compiler.is_compiling():
+        return False
     has_tangent = torch.autograd.forward_ad.unpack_dual(x).tangent is not None
     return bool(has_tangent or torch._C._are_functorch_transforms_active())
 
@@ -34,7 +36,7 @@ def _is_plain(x: Tensor) -> bool:
 
 class _Direct(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, x: Tensor, call: tuple[Tensor, float, Ints, Ints, bool]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, call: tuple[Tensor | int, float, Ints, Ints, bool]) -> Tensor:
         y, mask = kernels.dropout(x, *call)
         ops.save_mask(ctx, mask, *call[1:3])
         if y is x:
@@ -43,9 +45,12 @@ class _Direct(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
-        if grad is None or torch.is_grad_enabled() or not _is_plain(grad):
-            return ops.gradient(ctx, grad), None
-        return kernels.apply_mask(grad, *ctx.saved_tensors, ctx.p, ctx.noise), None
+        if grad is not None and not torch.is_grad_enabled() and _is_plain(grad):
+            (mask,) = ctx.saved_tensors
+            return kernels.apply_mask(grad, mask.contiguous(), ctx.p, ctx.noise), None
+        if grad is not None and _is_transformed(grad):
+            return _Masked.jvp(ctx, grad), None
+        return ops.gradient(ctx, grad), None
 
 
 class _Masked(torch.autograd.Function):  # type: ignore[misc]
@@ -81,16 +86,21 @@ def _check_writable(x: Tensor) -> None:
 
 
 def dropout(
-    x: Tensor, seed: Tensor | None, p: float, noise: Ints, place: Ints, inplace: bool
+    x: Tensor, seed: Tensor | int | None, p: float, noise: Ints, place: Ints, inplace: bool
 ) -> Tensor:
     if _is_plain(x):
         if inplace:
             _check_writable(x)
         seed = kernels.draw_seed() if seed is None else seed
         return _Direct.apply(x, (seed, p, noise, place, inplace))
-    if seed is None:
-        seed = ops.draw_seed(torch.empty((), dtype=torch.int64, device="cpu"))
-    if not torch.compiler.is_compiling() and _is_transformed(x):
+    if not isinstance(seed, Tensor):
+        blank = torch.empty((), dtype=torch.int64, device="cpu")
+        seed = (
+            ops.draw_seed(blank)
+            if seed is None
+            else ops.join_seed(blank, seed // 2**32, seed % 2**32)
+        )
+    if _is_transformed(x):
         y = _Masked.apply(x, ops.dropout(x.detach(), seed, p, noise, place)[1], p, noise)
     else:
         y = ops.dropout(x, seed, p, noise, place)[0]

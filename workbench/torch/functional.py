@@ -20,9 +20,9 @@ _FLOATS = tuple(getattr(torch, name) for name in FORMATS)
 def _chance(p: Any) -> float:
     if type(p) is not float and not isinstance(p, numbers.Real | Tensor):
         raise TypeError(f"p must be a number, but is {show(p)}")
-    if not 0 <= p <= 1:
+    if not 0 <= (chance := float(p)) <= 1:
         raise ValueError(f"p must be between 0 and 1, but is {p}")
-    return float(p)
+    return chance
 
 
 def _check_input(x: Any) -> None:
@@ -36,7 +36,7 @@ def _check_input(x: Any) -> None:
         raise TypeError(f"x must be on a CPU or an NVIDIA GPU, but is on {x.device}")
 
 
-def _seed(seed: Any, shard: Shard | None) -> Tensor | None:
+def _seed(seed: Any, shard: Shard | None) -> Tensor | int | None:
     if seed is None:
         if shard is not None:
             raise ValueError(
@@ -50,8 +50,7 @@ def _seed(seed: Any, shard: Shard | None) -> Tensor | None:
         raise TypeError(f"seed must be an integer, or an int64 tensor of one, but is {show(seed)}")
     if not 0 <= (number := int(seed)) < 2**64:
         raise ValueError(f"seed must be from 0 to 2**64 - 1, but is {seed}")
-    signed = number - 2**64 if number >= 2**63 else number
-    return torch.full((), signed, dtype=torch.int64, device="cpu")
+    return number
 
 
 def dropout(
@@ -80,7 +79,7 @@ def dropout(
     if not training or p == 0:
         return x
     _check_input(x)
-    noise = encode_noise(read_noise_shape(noise_shape))
+    noise = None if noise_shape is None else encode_noise(read_noise_shape(noise_shape))
     place = None if shard is None else encode_shard(read_shard(shard))
     return autograd.dropout(x, _seed(seed, shard), p, noise, place, inplace)
 

@@ -1,5 +1,6 @@
 """Our backends' kernels, run on the memory of tensors."""
 
+import functools
 import math
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from torch import Tensor
 from workbench import backends
 from workbench.backends.host import as_numpy
 from workbench.backends.protocol import Array, Backend, Stream
+from workbench.interrupts import import_whole
 from workbench.samplers.dropout import drop, local_noise
 from workbench.samplers.mask import Settings
 from workbench.samplers.outputs import writable
@@ -20,14 +22,24 @@ from workbench.torch.encoding import Ints, decisions, decode_noise, decode_shard
 
 #: From this size, faults on the fresh pages that PyTorch takes would cost more than the dropout.
 _LARGE_BYTES = 2**22
+#: Up to here, a second thread would save less than it costs to start.
+_SMALL_COUNT = 2**18
 
 
 def draw_seed() -> Tensor:
     return torch.empty((), dtype=torch.int64, device="cpu").random_(-(2**63), None)
 
 
+def as_int64(seed: Tensor | int) -> int:
+    return (int(seed) + 2**63) % 2**64 - 2**63
+
+
+def mask_bytes(x: Tensor, noise: Ints) -> int:
+    return (math.prod(decisions(x.shape, noise)) + 7) // 8
+
+
 def blank_mask(x: Tensor, noise: Ints) -> Tensor:
-    return x.new_empty((math.prod(decisions(x.shape, noise)) + 7) // 8, dtype=torch.uint8)
+    return x.new_empty(mask_bytes(x, noise), dtype=torch.uint8)
 
 
 def _empty_like(x: Tensor) -> Tensor:
@@ -36,6 +48,16 @@ def _empty_like(x: Tensor) -> Tensor:
     block = backends.load("numba").empty((x.nbytes,), np.dtype(np.uint8))
     strides = torch.empty_like(x, device="meta").stride()
     return x.new_empty(0).set_(torch.from_numpy(block).untyped_storage(), 0, x.shape, strides)
+
+
+@functools.cache
+def _by_address(dtype: torch.dtype) -> Any:
+    module = import_whole("workbench.backends.numba.by_address")
+    return module.kernels(str(dtype).removeprefix("torch."))
+
+
+def _is_small_and_simple(x: Tensor) -> bool:
+    return bool(x.is_cpu and x.numel() <= _SMALL_COUNT and x.is_contiguous() and not x.is_neg())
 
 
 def _run(work: Callable[..., None], x: Tensor, out: Tensor, mask: Tensor) -> None:
@@ -52,28 +74,34 @@ def _run(work: Callable[..., None], x: Tensor, out: Tensor, mask: Tensor) -> Non
 
 
 def dropout(
-    x: Tensor, seed: Tensor, p: float, noise: Ints, place: Ints, inplace: bool = False
+    x: Tensor, seed: Tensor | int, p: float, noise: Ints, place: Ints, inplace: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The result, and the bits of its mask."""
+    out, mask, settings = x if inplace else _empty_like(x), blank_mask(x, noise), Settings(p)
+    if noise is None and place is None and _is_small_and_simple(x):
+        memory = x.data_ptr(), out.data_ptr(), mask.data_ptr(), x.numel()
+        _by_address(x.dtype)[0](as_int64(seed), settings.threshold, settings.divisor, *memory)
+        return out, mask
     shape, own_noise = local_noise(decode_noise(noise), tuple(x.shape), decode_shard(place))
-    stream = narrowed(Stream(seed.item() % 2**64, 0), own_noise)
+    stream = narrowed(Stream(int(seed) % 2**64, 0), own_noise)
 
     def work(backend: Backend, source: Array, target: Array, bits: Array) -> None:
         if inplace:
             writable("x", target, backend.device)
-        drop(backend, stream, Settings(p), source, shape, target, bits)
+        drop(backend, stream, settings, source, shape, target, bits)
 
-    _run(work, x, out := x if inplace else _empty_like(x), mask := blank_mask(x, noise))
+    _run(work, x, out, mask)
     return out, mask
 
 
 def apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
-    shape = decisions(tuple(x.shape), noise)
-    if mask.dtype != torch.uint8 or mask.shape != ((math.prod(shape) + 7) // 8,):
-        raise ValueError(f"mask must hold a bit for each decision in the shape {shape}")
+    out, divisor = _empty_like(x), Settings(p).divisor
+    if noise is None and _is_small_and_simple(x):
+        _by_address(x.dtype)[1](divisor, x.data_ptr(), out.data_ptr(), mask.data_ptr(), x.numel())
+        return out
 
     def work(backend: Backend, source: Array, target: Array, bits: Array) -> None:
-        backend.apply_mask(bits, shape, source, Settings(p).divisor, target)
+        backend.apply_mask(bits, decisions(tuple(x.shape), noise), source, divisor, target)
 
-    _run(work, x, out := _empty_like(x), mask.contiguous())
+    _run(work, x, out, mask)
     return out

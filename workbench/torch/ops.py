@@ -20,6 +20,13 @@ def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], *
     return getattr(torch.ops.workbench, name).default
 
 
+def _apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
+    wanted = torch.uint8, x.device, (kernels.mask_bytes(x, noise),)
+    if (mask.dtype, mask.device, mask.shape) != wanted:
+        raise ValueError("mask must hold a bit for each decision, in bytes on the device of x")
+    return kernels.apply_mask(x, mask.contiguous(), p, noise)
+
+
 # The compiler merges equal calls on equal arguments, but never two empty tensors. The tag makes
 # it restore the generator when it recomputes the call.
 draw_seed = _define(
@@ -27,6 +34,12 @@ draw_seed = _define(
     lambda blank: kernels.draw_seed(),
     torch.empty_like,
     torch.Tag.nondeterministic_seeded,
+)
+# A seed that changes from step to step is symbolic, and compiled code holds no more than an int64.
+join_seed = _define(
+    "join_seed(Tensor blank, SymInt high, SymInt low) -> Tensor",
+    lambda blank, high, low: torch.full_like(blank, kernels.as_int64(high << 32 | low)),
+    lambda blank, high, low: torch.empty_like(blank),
 )
 _LAYOUT = (torch.Tag.needs_exact_strides, torch.Tag.cudagraph_unsafe)
 dropout = _define(
@@ -37,7 +50,7 @@ dropout = _define(
 )
 apply_mask = _define(
     "apply_mask(Tensor x, Tensor mask, float p, SymInt[]? noise) -> Tensor",
-    kernels.apply_mask,
+    _apply_mask,
     lambda x, mask, p, noise: torch.empty_like(x),
     *_LAYOUT,
 )

@@ -11,7 +11,7 @@ from numba import types
 from workbench.backends.numba import threads
 from workbench.backends.numba.chunks import SMALL_CHUNK
 from workbench.backends.numba.elementwise import draw, elementwise, fill
-from workbench.backends.numba.intrinsics import scratch
+from workbench.backends.numba.intrinsics import either, scratch
 from workbench.backends.numba.jit import by_type, helper, kernel, step
 from workbench.backends.numba.operands import load, onward, store, working
 from workbench.backends.numba.parts import next_words
@@ -26,14 +26,14 @@ _GATHER_LOW_BITS = np.uint64(0x0102040810204080)  # moves bit 0 of byte i to bit
 
 
 @step
-def _decide(words: Array, threshold: int, count: int, kept: Array) -> None:
+def decide(words: Array, threshold: int, count: int, kept: Array) -> None:
     lowest, possible = np.uint32(threshold), threshold < 2**32
     for i in range(count):
         kept[i] = (words[i] >= lowest) & possible
 
 
 @step
-def _pack(kept: Array, count: int, mask: Array) -> None:
+def pack(kept: Array, count: int, mask: Array) -> None:
     for i in range(count, (count + 7) & ~7):
         kept[i] = 0
     eights = kept.view(np.uint64)
@@ -42,7 +42,7 @@ def _pack(kept: Array, count: int, mask: Array) -> None:
 
 
 @helper
-def _unpack(mask: Array, count: int, kept: Array) -> None:
+def unpack(mask: Array, count: int, kept: Array) -> None:
     eights = kept.view(np.uint64)
     for i in range((count + 7) >> 3):
         eights[i] = (np.uint64(mask[i]) * _EVERY_BYTE) & _BIT_I_OF_BYTE_I
@@ -55,11 +55,11 @@ def _input(x: Any, out: Any) -> Callable[..., Any]:
 
 
 @step
-def _select(kept: Array, given: Array, divisor: float, out: Array) -> None:
+def select(kept: Array, given: Array | None, divisor: float, out: Array) -> None:
     x = _input(given, out)
     for i in range(out.size):
         quotient = load(x, i) / working(x, divisor)
-        store(out, i, quotient if kept[i] else working(x, 0))
+        store(out, i, either(kept[i], quotient, 0))
 
 
 @elementwise(np.uint32)
@@ -67,10 +67,10 @@ def _dropout(
     words: Array, first: int, out: Array, x: Array, threshold: int, divisor: float, whole: Any
 ) -> None:
     (mask,), kept = whole, scratch(np.uint8)
-    _decide(words, threshold, out.size, kept)
-    _select(kept, x, divisor, out)
+    decide(words, threshold, out.size, kept)
+    select(kept, x, divisor, out)
     if mask.size:
-        _pack(kept, out.size, mask[first >> 3 :])
+        pack(kept, out.size, mask[first >> 3 :])
 
 
 @kernel
@@ -79,8 +79,8 @@ def _draw_mask(stream: Array, threshold: int, mask: Array, first: int, stop: int
     for start in range(first, stop, TILE):
         count = min(TILE, stop - start)
         next_words(words, stream, start, count, NOTHING)
-        _decide(words, threshold, count, kept)
-        _pack(kept, count, mask[start >> 3 :])
+        decide(words, threshold, count, kept)
+        pack(kept, count, mask[start >> 3 :])
 
 
 @kernel
@@ -88,13 +88,13 @@ def _apply_packed(mask: Array, divisor: float, first: int, out: Array, x: Array)
     kept = scratch(np.uint8)
     for start in range(0, out.size, TILE):
         part = out[start : start + TILE]
-        _unpack(mask[(first + start) >> 3 :], part.size, kept)
-        _select(kept, onward(x, start), divisor, part)
+        unpack(mask[(first + start) >> 3 :], part.size, kept)
+        select(kept, onward(x, start), divisor, part)
 
 
 @kernel
 def _apply_unpacked(divisor: float, first: int, out: Array, x: Array, kept: Array) -> None:
-    _select(kept, x, divisor, out)
+    select(kept, x, divisor, out)
 
 
 @kernel

@@ -11,7 +11,7 @@ from workbench.backends.numba.intrinsics import scratch
 from workbench.backends.numba.jit import Number, helper, step
 from workbench.backends.numba.operands import load
 from workbench.backends.numba.parts import gather
-from workbench.backends.numba.substreams import whole_stream, write_indices, write_substream
+from workbench.backends.numba.substreams import write_indices, write_substream
 from workbench.backends.numba.tiles import encode
 from workbench.backends.protocol import Array, Parameter, Stream
 
@@ -48,7 +48,7 @@ def _replace_surplus(stream: Any, first: int, words: Array, span: Parameter, fla
             left += words[i] * load(span, i) < _surplus(load(span, i))
         if not (count := left):
             break
-        write_substream(whole_stream(stream), attempt, retry)
+        write_substream(stream, attempt, retry)
         gather(retry, wanted[:count], fresh)
         for k in range(count):
             words[waiting[k]] = fresh[k]

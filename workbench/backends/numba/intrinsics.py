@@ -43,15 +43,41 @@ def multiply_high(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def either(_: Any, condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b`. LLVM would move a load into a branch, and then not vectorise it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(*arguments)
+
+    return a(types.boolean, a, a), emit
+
+
+def _array_over(context: Any, builder: Any, kind: Any, data: Any, length: Any) -> Any:
+    stride = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    array = context.make_array(kind)(context, builder)
+    return populate_array(array, data, [length], [stride], stride, meminfo=None)._getvalue()
+
+
+@intrinsic
+def array_at(_: Any, address: Any, length: Any, dtype: Any) -> Any:
+    """A vector over memory that the caller keeps alive."""
+    result = types.Array(dtype.dtype, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = builder.inttoptr(arguments[0], context.get_data_type(result.dtype).as_pointer())
+        return _array_over(context, builder, result, data, arguments[1])
+
+    return result(types.int64, types.int64, dtype), emit
+
+
+@intrinsic
 def scratch(_: Any, dtype: Any) -> Any:
     """Room for a tile's values on the stack. It is free, and gone when its function returns."""
-    result, size = types.Array(dtype.dtype, 1, "C"), dtype.dtype.bitwidth // 8
+    result = types.Array(dtype.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = cgutils.alloca_once(builder, context.get_data_type(result.dtype), _SCRATCH_LENGTH)
         data.align = 64
-        length, stride = cgutils.intp_t(_SCRATCH_LENGTH), cgutils.intp_t(size)
-        array = context.make_array(result)(context, builder)
-        return populate_array(array, data, [length], [stride], stride, meminfo=None)._getvalue()
+        return _array_over(context, builder, result, data, cgutils.intp_t(_SCRATCH_LENGTH))
 
     return result(dtype), emit

@@ -28,6 +28,7 @@ _SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "constants.py"]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 hold_during_fork(global_compiler_lock)
+_kept_alive: list[Any] = []
 
 #: Make a function for kernels from one that, given the argument types, says what LLVM code to emit.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
@@ -76,6 +77,10 @@ def specialised(function: F, name: str, **constants: Any) -> F:
     return cast(F, copy)
 
 
+def _name_of(signature: tuple[Any, ...]) -> str:
+    return hashlib.sha256(repr(signature).encode()).hexdigest()[:8]
+
+
 def _compile_variant(
     function: Callable[..., Any], variant: str, **options: bool
 ) -> Callable[..., Any]:
@@ -99,9 +104,17 @@ def kernel(function: F, **options: bool) -> F:
         )
         if (compiled := variants.get(key)) is not None:
             return compiled(*arguments)
-        variant = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
         with interrupt_held():  # Numba imports more as it compiles, and LLVM swallows exceptions
-            compiled = _compile_variant(function, variant, **options)
+            compiled = _compile_variant(function, _name_of(key), **options)
             return variants.setdefault(key, compiled)(*arguments)
 
     return cast(F, launch)
+
+
+def entry_point(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+    """Compile a kernel for arguments like these. Its calls spend no time on finding their types."""
+    signature = tuple(map(numba.typeof, examples))
+    with interrupt_held():
+        compiled: Any = _compile_variant(function, _name_of(signature), _nrt=False)
+        _kept_alive.append(compiled)
+        return cast(Callable[..., Any], compiled.compile(signature))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from workbench.backends.numba.intrinsics import reinterpret
+from workbench.backends.numba.intrinsics import either, reinterpret
 from workbench.backends.numba.jit import Number, by_type, helper
 from workbench.backends.protocol import Array
 from workbench.formats import FORMATS
@@ -58,7 +58,7 @@ def from_bfloat(bits: Number) -> Number:
 def to_bfloat(x: Number) -> Number:
     """The bits of the bfloat16 nearest to a float32, with ties going to even."""
     bits = reinterpret(x)
-    return np.uint16(np.int32(bits + 0x7FFF + ((bits >> 16) & 1)) >> 16 if x == x else 0x7FC0)
+    return either(x == x, np.uint16(np.int32(bits + 0x7FFF + ((bits >> 16) & 1)) >> 16), 0x7FC0)
 
 
 #: For each 16-bit format: from its bits to float32, and back to the nearest.

@@ -17,7 +17,7 @@ _FIRST_BLOCK = np.uint64(2**SUBSTREAM_BIT)
 
 
 @step
-def write_substream(stream: Array, number: int, result: Array) -> None:
+def _derive(stream: Array, number: int, result: Array) -> None:
     for entry in range(FORCED_SECOND + 1):
         result[entry] = stream[entry]
     if number:
@@ -25,9 +25,11 @@ def write_substream(stream: Array, number: int, result: Array) -> None:
 
 
 @by_type
-def whole_stream(stream: Any) -> Callable[..., Any]:
-    """An encoded stream without its part."""
-    return (lambda stream: stream) if isinstance(stream, types.Array) else lambda stream: stream[0]
+def write_substream(stream: Any, number: Any, result: Any) -> Callable[..., Any]:
+    """Encode a substream in `result`, without the stream's part."""
+    if isinstance(stream, types.Array):
+        return lambda stream, number, result: _derive(stream, number, result)
+    return lambda stream, number, result: _derive(stream[0], number, result)
 
 
 @by_type

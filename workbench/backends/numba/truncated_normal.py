@@ -17,7 +17,7 @@ from workbench.backends.numba.normal import keeps_pairs, whole_pairs
 from workbench.backends.numba.operands import each_onward, load, store, working
 from workbench.backends.numba.parts import gather
 from workbench.backends.numba.rounding import for_one_rounding, round_down
-from workbench.backends.numba.substreams import whole_stream, write_indices, write_substream
+from workbench.backends.numba.substreams import write_indices, write_substream
 from workbench.backends.numba.tiles import LONG_TILE, encode, fill_listed
 from workbench.backends.numba.uniform import open_unit_float64
 from workbench.backends.protocol import Array, Parameter, Stream
@@ -132,7 +132,7 @@ def _wide_ones(stream: Any, word: Any, first: int, out: Array, *law: Parameter) 
         part, own = out[start : start + LONG_TILE], each_onward(law, start)
         write_indices(stream, first + start, indices[: part.size])
         waiting = _list(own, part.size, True, places)
-        _whole_normals(whole_stream(stream), words, 0, indices, waiting, part, own)
+        _whole_normals(stream, words, 0, indices, waiting, part, own)
 
 
 @kernel
@@ -141,9 +141,7 @@ def _other_ones(stream: Any, first: int, out: Array, *law: Parameter) -> None:
     for start in range(0, out.size, LONG_TILE):
         part, own = out[start : start + LONG_TILE], each_onward(law, start)
         write_indices(stream, first + start, indices[: part.size])
-        _edge_proposals(
-            whole_stream(stream), indices, _list(own, part.size, False, places), part, own
-        )
+        _edge_proposals(stream, indices, _list(own, part.size, False, places), part, own)
 
 
 def _all_wide(words: Array, first: int, out: Array, stream: Any, law: Law) -> None:
@@ -157,7 +155,7 @@ def _all_wide(words: Array, first: int, out: Array, stream: Any, law: Law) -> No
     write_indices(stream[0], first, indices[: out.size])
     for start in range(0, count, LONG_TILE):
         some = waiting[start : min(start + LONG_TILE, count)]
-        _whole_normals(whole_stream(stream[0]), words, 2, indices, some, out, law)
+        _whole_normals(stream[0], words, 2, indices, some, out, law)
 
 
 _ALL_WIDE = {word: elementwise(word)(_all_wide) for word in (np.uint32, np.uint64)}

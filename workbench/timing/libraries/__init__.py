@@ -24,6 +24,12 @@ _ONLY_ON = {"NumPy": "cpu", "SciPy": "cpu", "cupy.random": "gpu"}
 PEERS = tuple(_PEERS)
 
 
+def has_torch(device: str) -> bool:
+    if importlib.util.find_spec("torch") is None:
+        return False
+    return device == "cpu" or bool(importlib.import_module("torch").cuda.is_available())
+
+
 def _yardsticks(device: str) -> list[Library]:
     """Copies of as many bytes as the work moves, and on a GPU their trips over the bus."""
     xp = importlib.import_module("cupy") if device == "gpu" else np

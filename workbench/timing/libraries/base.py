@@ -19,4 +19,3 @@ class Library(NamedTuple):
     ways: Callable[[str, Job], Calls]
     to_host: Callable[[Any], Array] = np.asarray
     versions: tuple[tuple[str, str], ...] = ()
-    detach: Callable[[Any], Any] = lambda output: output  # so that DLPack will take it

@@ -3,9 +3,10 @@
 from functools import partial
 
 from workbench import backends
-from workbench.catalogue.work import Job
+from workbench.catalogue.work import Job, Prepared
 from workbench.generator import Generator
 from workbench.timing.libraries.base import Calls, Library
+from workbench.timing.libraries.peers import on_tensors
 from workbench.timing.works import EXPERIMENT, WORKS
 
 
@@ -14,9 +15,12 @@ def backend(name: str) -> Library:
     versions = tuple(loaded.versions().items())
 
     def ways(work: str, job: Job) -> Calls:
+        if isinstance(way := WORKS[work].ours, Prepared):  # the tensor's device picks the backend
+            device = "gpu" if name == "cupy" else "cpu"
+            return {} if name == "numpy" else on_tensors({"": way}, device, job)
         if job.x is not None:
             job = job._replace(x=loaded.device.upload(job.x))
-        call = partial(WORKS[work].ours, rng, job)
+        call = partial(way, rng, job)
         if work == EXPERIMENT:
             return {} if name == "numpy" else {"fused": call}
         return {"": call}

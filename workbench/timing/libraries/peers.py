@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from workbench.backends import to_host
 from workbench.catalogue.work import Job, Prepared, Ways
 from workbench.timing.clock import Call
 from workbench.timing.libraries.base import Calls, Library
@@ -52,21 +53,27 @@ def cupy_peer(device: str) -> Library:
     return Library("cupy.random", "peer", ways, cupy.asnumpy)
 
 
+def on_tensors(ways: Ways, device: str, job: Job) -> Calls:
+    torch, where = importlib.import_module("torch"), "cuda" if device == "gpu" else "cpu"
+    x = job.x
+    if x is not None:  # as bytes, since PyTorch does not know NumPy's bfloat16
+        x = torch.as_tensor(x.view(np.uint8), device=where).view(getattr(torch, x.dtype.name))
+    there = job._replace(x=x, dtype=getattr(torch, job.dtype or "float32"), device=where)
+    return _bound(ways, torch, there)
+
+
 def torch_peer(device: str) -> Library:
     """In eager mode."""
     torch = importlib.import_module("torch")
     if device == "gpu" and not torch.cuda.is_available():
         raise RuntimeError("it was built without CUDA, or sees no card")
-    where = "cuda" if device == "gpu" else "cpu"
 
     def ways(work: str, job: Job) -> Calls:
-        x = None if job.x is None else torch.as_tensor(job.x, device=where)
-        there = job._replace(x=x, dtype=getattr(torch, job.dtype or "float32"), device=where)
-        return _bound(WORKS[work].torch, torch, there)
+        return on_tensors(WORKS[work].torch, device, job)
 
-    threads, detach = str(torch.get_num_threads()), torch.Tensor.detach
+    threads = str(torch.get_num_threads())
     versions = (("PyTorch", str(torch.__version__)), ("PyTorch threads", threads))
-    return Library("PyTorch", "peer", ways, lambda y: detach(y).cpu().numpy(), versions, detach)
+    return Library("PyTorch", "peer", ways, lambda y: to_host(y.detach().cpu()), versions)
 
 
 def jax_peer(device: str) -> Library:
