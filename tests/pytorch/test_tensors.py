@@ -97,3 +97,10 @@ def test_a_tensor_that_cannot_be_filled_is_refused(torch):
 def test_a_dtype_may_be_pytorchs(torch):
     assert reference().normal(size=2, dtype=torch.bfloat16).dtype == BFLOAT16
     assert reference().integers(0, 9, 2, dtype=torch.uint8).dtype == np.uint8
+
+
+def test_lesson_13_has_pytorchs_own_integers(torch):
+    words = np.random.RandomState(0).randint(0, 2**32, 999, dtype=np.uint32)
+    if not torch.__version__.startswith("2.13"):
+        pytest.skip("the lesson speaks of PyTorch 2.13")
+    assert torch.randint(200_000_000, (999,)).tolist() == (words % 200_000_000).tolist()

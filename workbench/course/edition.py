@@ -29,6 +29,10 @@ def lessons() -> list[Path]:
     return sorted(folder.glob("[0-9][0-9]_*.ipynb"))
 
 
+def needs_pytorch(lesson: Path) -> bool:
+    return b'"import torch' in lesson.read_bytes()
+
+
 def without_solutions(source: str) -> str:
     return _SOLUTION.sub(_STUB, source)
 
