@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from workbench import backends
-from workbench.backends.locks import fork_safe_lock
 from workbench.backends.protocol import Array, Floats
 from workbench.backends.protocol import Stream as Stream
+from workbench.calls import Calls
 from workbench.eager import eager
 from workbench.samplers import categorical, continuous, counts, dropout, integers
-from workbench.samplers.arguments import Size, integer, show
+from workbench.samplers.arguments import Size, integer, show, small_array
 from workbench.samplers.dropout import NoiseShape
 from workbench.samplers.mask import Mask, Settings
 from workbench.samplers.shard import Shard
@@ -24,11 +24,10 @@ from workbench.samplers.truncated_normal import TRUNCATED_NORMAL
 
 STATE_FORMAT = "workbench.generator"
 STATE_VERSION = 1
+_UPSCALE, _NO_BITS = "upscale_in_train", np.empty(0, np.uint8)
 
 Whole: TypeAlias = int | np.integer[Any]
 Scalar: TypeAlias = float | np.floating[Any] | Whole
-
-_counting = fork_safe_lock()
 
 
 def _unsigned_64(name: str, value: Any) -> int:
@@ -56,7 +55,7 @@ def read_position(state: Any) -> tuple[int, int]:
     return _unsigned_64("seed", state.get("seed")), _unsigned_64("calls", state.get("calls"))
 
 
-class Generator:
+class Generator(Calls):
     """A source of random arrays that gives the same bits on every backend.
 
     A value depends only on the seed, the number of the call and the element's index in C order.
@@ -67,18 +66,19 @@ class Generator:
 
     `seed` is an integer from 0 to 2**64 - 1. Without one, it comes from the system and can be
     read back. `backend` is "numba" (fast), "numpy" (the readable reference) or "cupy" (an NVIDIA
-    GPU, giving CuPy arrays).
+    GPU, giving CuPy arrays). The default is WORKBENCH_BACKEND, or else "auto": Numba, but with the
+    reference answering until compiling pays, or for good if Numba is missing.
 
     >>> Generator(0).bits(2)
     array([1713891541, 3781805453], dtype=uint32)
     """
 
     @eager
-    def __init__(self, seed: int | None = None, *, backend: str = "numba") -> None:
+    def __init__(self, seed: int | None = None, *, backend: str | None = None) -> None:
         self._seed = secrets.randbits(64) if seed is None else _unsigned_64("seed", seed)
         self._seeded = seed is not None
         self._calls = 0
-        self._backend = backends.load(backend)
+        self._use(backends.load(backend))
 
     @property
     def seed(self) -> int:
@@ -87,7 +87,7 @@ class Generator:
 
     @property
     def backend(self) -> str:
-        """The backend's name. `from_state` carries on with another."""
+        """The backend's name, which for "auto" is "numba". `from_state` carries on with another."""
         return self._backend.name
 
     @property
@@ -102,7 +102,7 @@ class Generator:
 
     @classmethod
     @eager
-    def from_state(cls, state: Mapping[str, Any], *, backend: str = "numba") -> Self:
+    def from_state(cls, state: Mapping[str, Any], *, backend: str | None = None) -> Self:
         """Continue from a `state`, which may come from another backend."""
         require_format(state, "generator", STATE_FORMAT, STATE_VERSION)  # which is no damage
         try:
@@ -111,25 +111,19 @@ class Generator:
             raise ValueError(f"state is damaged: {error}") from None
         generator = cls(seed, backend=backend)
         generator._calls = calls
+        generator._use(generator._backend)
         return generator
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.state, "backend": self.backend, "seeded": self._seeded}
+        return {**self.state, "backend": self._backend.choice, "seeded": self._seeded}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(Generator.from_state(state, backend=state["backend"])))
+        self._use(self._backend)
         self._seeded = state["seeded"]
 
     def __repr__(self) -> str:
         return f"Generator(seed={self._seed}, backend={self.backend!r}, calls={self._calls})"
-
-    def _next_stream(self) -> Stream:
-        with _counting:
-            call = self._calls
-            if call == 2**64 - 1:
-                raise ValueError("this generator has used all of its 2**64 - 1 calls")
-            self._calls = call + 1
-        return Stream(self._seed, call)
 
     @eager
     def spawn(self, n: int) -> list[Self]:
@@ -140,7 +134,8 @@ class Generator:
         if (count := integer("n", n)) < 0:
             raise ValueError(f"n must not be negative, but is {count}")
         words = counts.bits(backends.load("numpy"), self._next_stream, (count, 2)).tolist()
-        children = [type(self)(low | high << 32, backend=self.backend) for low, high in words]
+        backend = self._backend.choice
+        children = [type(self)(low | high << 32, backend=backend) for low, high in words]
         for child in children:
             child._seeded = self._seeded
         return children
@@ -152,6 +147,8 @@ class Generator:
     @eager
     def bits(self, size: Size | None = None) -> np.uint32 | Array:
         """Raw uint32 words. A generator's first call gives the published Philox4x32-10 stream."""
+        if (result := self._small(("bits", "uint32"), size)) is not None:
+            return result
         return counts.bits(self._backend, self._next_stream, size)
 
     @overload
@@ -194,6 +191,10 @@ class Generator:
         >>> Generator(0).uniform(-1, 1, 3, dtype="float32")
         array([-0.20190716,  0.76104033,  0.47142553], dtype=float32)
         """
+        if out is None and shard is None:
+            key = ("uniform", dtype, type(low), type(high))
+            if (result := self._small(key, size, low, high)) is not None:
+                return result
         return continuous.UNIFORM.draw(
             self._backend, self._next_stream, {"low": low, "high": high}, size, dtype, out, shard
         )
@@ -238,6 +239,10 @@ class Generator:
         >>> Generator(0).normal(loc=[0, 100], scale=0).tolist()
         [0.0, 100.0]
         """
+        if out is None and shard is None:
+            key = ("normal", dtype, type(loc), type(scale))
+            if (result := self._small(key, size, loc, scale)) is not None:
+                return result
         return continuous.NORMAL.draw(
             self._backend, self._next_stream, {"loc": loc, "scale": scale}, size, dtype, out, shard
         )
@@ -284,6 +289,10 @@ class Generator:
         >>> Generator(0).truncated_normal(0, 1, 30, np.inf, 3).round(1)
         array([30., 30., 30.])
         """
+        if out is None and shard is None:
+            key = ("truncated_normal", dtype, type(loc), type(scale), type(low), type(high))
+            if (result := self._small(key, size, loc, scale, low, high)) is not None:
+                return result
         law = {"loc": loc, "scale": scale, "low": low, "high": high}
         return TRUNCATED_NORMAL.draw(self._backend, self._next_stream, law, size, dtype, out, shard)
 
@@ -320,6 +329,10 @@ class Generator:
         >>> Generator(0).integers(1, 7, 5)
         array([6, 4, 3, 1, 2])
         """
+        if out is None and shard is None and type(low) is type(high) is int:
+            key = ("integers", "int64" if dtype is None else dtype, type(low), type(high))
+            if (result := self._small(key, size, low, high)) is not None:
+                return result
         bounds = {"low": low, "high": high}
         return integers.INTEGERS.draw(
             self._backend, self._next_stream, bounds, size, dtype, out, shard
@@ -334,6 +347,8 @@ class Generator:
         >>> Generator(0).permutation(["a", "b", "c", "d"]).tolist()
         ['a', 'd', 'c', 'b']
         """
+        if type(n) is int and (result := self._small(("permutation", "int64"), n)) is not None:
+            return result
         return integers.permutation(self._backend, self._next_stream, n)
 
     @overload
@@ -347,6 +362,9 @@ class Generator:
         >>> Generator(0).bernoulli([0, 1])
         array([False,  True])
         """
+        key = ("bernoulli", "bool", type(p))
+        if (result := self._small(key, size, p)) is not None:
+            return result
         return counts.BERNOULLI.draw(self._backend, self._next_stream, {"p": p}, size)
 
     @overload
@@ -370,6 +388,10 @@ class Generator:
         >>> Generator(0).binomial([5, 2**40], 1.0).tolist()
         [5, 1099511627776]
         """
+        if dtype is np.int64:
+            key = ("binomial", dtype, type(n), type(p))
+            if (result := self._small(key, size, n, p)) is not None:
+                return result
         return counts.BINOMIAL.draw(self._backend, self._next_stream, {"n": n, "p": p}, size, dtype)
 
     @eager
@@ -384,6 +406,13 @@ class Generator:
         >>> Generator(0).multinomial([10, 1000], [0.5, 0.25, 0.25]).sum(axis=-1).tolist()
         [10, 1000]
         """
+        if dtype is np.int64 and (row := small_array(probs)) is not None and row.ndim == 1:
+            key, each = (
+                ("multinomial", dtype, row.dtype, type(n)),
+                draws if type(draws) is tuple else (draws,),
+            )
+            if (result := self._small(key, (*each, row.size), row.ravel(), n)) is not None:
+                return result
         return counts.multinomial(self._backend, self._next_stream, n, probs, draws, dtype)
 
     @overload
@@ -450,6 +479,10 @@ class Generator:
         [[1, 1], [2, 2]]
         """
         options = (probs, weights, logits)
+        if dtype is np.int32 and return_log_prob is False and replace is True:
+            call = categorical.small_call(options, draws)
+            if call and (result := self._small(*call)) is not None:
+                return result
         return categorical.categorical(
             self._backend, self._next_stream, options, draws, dtype, return_log_prob, replace
         )
@@ -519,6 +552,17 @@ class Generator:
         >>> Generator(0).dropout(np.ones(4), rate=0.5)
         array([0., 2., 2., 2.])
         """
+        is_usual = training is True and type(return_mask) is bool and mode is _UPSCALE
+        if is_usual and noise_shape is out is shard is None and (own := small_array(x)) is not None:
+            key = ("dropout", own.dtype, own.dtype, type(rate))
+            bits = np.empty(own.size + 7 >> 3, np.uint8) if return_mask else _NO_BITS
+            if (y := self._small(key, own.size, own.ravel(), rate, bits)) is not None:
+                y = y if own.ndim == 1 else y.reshape(own.shape)
+                if not return_mask:
+                    return y
+                return y, Mask._from_bits(
+                    self._backend.choice, bits, y.shape, Settings(float(rate))
+                )
         settings = Settings.read(rate, mode, training, self._backend.device)
         y, mask = dropout.dropout(
             self._backend, self._next_stream, x, settings, noise_shape, out, return_mask, shard

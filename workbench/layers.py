@@ -58,7 +58,7 @@ class Dropout:
 
     `rng` is a generator or a seed. The layer spawns its own stream from it, so loading one layer
     never rewinds another. Layers built from one generator differ; layers built from equal seeds
-    are twins. `backend` defaults to the generator's, or else to "numba".
+    are twins. `backend` defaults to the generator's, or else to a new one's.
 
     >>> layer = Dropout(keep_prob=0.5, rng=3)
     >>> layer([1.0, 2.0, 3.0, 4.0]), layer.backward([1.0, 1.0, 1.0, 1.0])
@@ -87,12 +87,12 @@ class Dropout:
             )
         if not isinstance(rng, Generator):
             try:
-                rng = Generator(rng, backend="numpy" if backend else "numba")
+                rng = Generator(rng, backend="numpy" if backend else None)
             except TypeError:
                 raise TypeError(
                     f"rng must be a wb.Generator or an integer seed, but is {show(rng)}"
                 ) from None
-        runs_on = backends.load(rng.backend if backend is None else backend)
+        runs_on = rng._backend if backend is None else backends.load(backend)
         self._settings = Settings.read(0.5 if rate is None else rate, mode, True, runs_on.device)
         self._keep_prob = 1 - self.rate
         if keep_prob is not None:
@@ -100,7 +100,7 @@ class Dropout:
         self._noise_shape = read_noise_shape(noise_shape)
         self._last: _Pass | None = None
         (self._rng,) = rng.spawn(1)  # last, so that a refused layer takes no call
-        self._rng._backend = runs_on
+        self._rng._use(runs_on)
 
     def _keep(self, chance: float) -> None:
         self._settings, self._keep_prob = self._settings._replace(rate=1 - chance), chance
@@ -232,7 +232,7 @@ class Dropout:
     @eager
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Become the layer that `state` describes, on this layer's backend."""
-        self._load(state, self.backend)
+        self._load(state, self._backend.choice)
 
     def _load(self, state: Mapping[str, Any], backend: str) -> None:
         require_format(state, "Dropout layer", STATE_FORMAT, STATE_VERSION)
@@ -255,7 +255,7 @@ class Dropout:
         self._rng, self._last = rng, last
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {"backend": self.backend, "seeded": self._rng._seeded}
+        own = {"backend": self._backend.choice, "seeded": self._rng._seeded}
         return {**self.state_dict(), **own, "of_subclass": getattr(self, "__dict__", {})}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

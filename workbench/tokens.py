@@ -18,7 +18,7 @@ _TOKEN = np.dtype(np.int32)
 
 
 def _read(logits: ArrayLike, name: str | None) -> tuple[Backend, Array]:
-    backend = backends.load((backends.needed_for(logits) or "numba") if name is None else name)
+    backend = backends.load(backends.needed_for(logits) if name is None else name)
     array = float_array("logits", logits, backend.device)
     require_room(_TOKEN, array.shape[-1] - 1, "a token")
     if not array.dtype.isnative:
@@ -94,7 +94,7 @@ def sample_tokens(
     `Generator(seeds[i])` gets from `categorical(logits=logits[i])`.
 
     With `return_log_prob`, return (tokens, log_prob), under the filtered law. The backend is by
-    default "cupy" for logits on a GPU, and "numba" otherwise.
+    default "cupy" for logits on a GPU, and otherwise that of a `Generator`.
 
     >>> sample_tokens([[0.0, 9.0, 1.0], [3.0, 2.0, 1.0]], seeds=[7, 8], steps=0, top_k=1).tolist()
     [1, 0]

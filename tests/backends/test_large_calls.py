@@ -49,8 +49,8 @@ def test_batched_multinomials(rows, draws):
 # All zeros and all ones fail every attempt of BTRS. The third is accepted at once.
 @pytest.mark.parametrize("block", [ZEROS, ONES, (0, 0xA0000000, 0, 0x40000000)])
 def test_forced_words_go_through_the_batched_kernels(block, monkeypatch):
-    monkeypatch.delattr(import_module("workbench.backends.numba.binomial"), "_one_by_one")
-    monkeypatch.delattr(import_module("workbench.backends.numba.multinomial"), "_row_by_row")
+    monkeypatch.delattr(import_module("workbench.backends.numba.binomial"), "one_by_one")
+    monkeypatch.delattr(import_module("workbench.backends.numba.multinomial"), "row_by_row")
     n = np.full(COUNT, 15)  # inversion, but for a few that may use up all their attempts
     n[::1000] = 1000
     fast, plain = (FixedWords(block, backend=name) for name in ("numba", "numpy"))

@@ -1,6 +1,9 @@
 """Backends by name. Each is imported when it is first asked for."""
 
 import functools
+import importlib.util
+import os
+import warnings
 from types import ModuleType
 from typing import Any, cast
 
@@ -11,6 +14,7 @@ from workbench.eager import eager
 from workbench.interrupts import import_whole
 
 NAMES = ("numpy", "numba", "cupy")
+VARIABLE = "WORKBENCH_BACKEND"
 
 _importing = fork_safe_lock()
 
@@ -21,14 +25,49 @@ def _imported(name: str) -> ModuleType:
         return import_whole(f"{__name__}.{name}")
 
 
-def load(name: str) -> Backend:
-    """Return the backend called `name`. There is no fallback from one to another."""
+@functools.cache
+def _numba() -> Backend:
+    try:
+        return cast(Backend, _imported("numba"))
+    except ModuleNotFoundError as error:
+        raise BackendUnavailableError(
+            f"the numba backend is unavailable: {error}. Run pip install numba"
+        ) from error
+
+
+@functools.cache
+def _numba_or_reference() -> Backend:
+    try:
+        return _numba()
+    except (BackendUnavailableError, ImportError) as error:
+        warnings.warn(f"{error}. The reference gives the same values, more slowly.", stacklevel=1)
+        return load("numpy")
+
+
+@functools.cache
+def _automatic() -> Backend:
+    try:
+        is_installed = importlib.util.find_spec("numba") is not None
+    except ImportError:
+        is_installed = False
+    if not is_installed:
+        return _numba_or_reference()
+    return cast(Backend, _imported("automatic").Automatic(_numba_or_reference))
+
+
+def load(name: str | None = None) -> Backend:
+    """Return the backend called `name`, or the default. One that is named never falls back."""
+    source = "backend"
+    if name is None:
+        source, name = VARIABLE, os.environ.get(VARIABLE, "").strip() or "auto"
     if not isinstance(name, str):
         raise TypeError(f"backend must be a name, one of {NAMES}, but is {name!r}")
+    if name == "auto":
+        return _automatic()
     if name not in NAMES:
-        raise ValueError(f"backend must be one of {NAMES}, but is {name!r}")
+        raise ValueError(f"{source} must be one of {NAMES} or 'auto', but is {name!r}")
     if name != "cupy":
-        return cast(Backend, _imported(name))
+        return _numba() if name == "numba" else cast(Backend, _imported(name))
     with _importing:  # connecting imports CuPy
         return cast(Backend, _imported(name).connect())
 

@@ -17,7 +17,9 @@ Shape: TypeAlias = tuple[int, ...]
 Parameter: TypeAlias = Any
 Form: TypeAlias = Literal["probs", "weights", "logits"]
 #: Rows' maxima (NaN where there is one), minima (not of logits) and sums (only of probs).
-Summary: TypeAlias = tuple[Array, Array, Array]
+#: A fourth entry is `Rows.by_product`.
+Summary: TypeAlias = tuple[Array, ...]
+Prepared: TypeAlias = tuple[Callable[..., bool], np.dtype[Any]]
 
 
 class BackendUnavailableError(RuntimeError):
@@ -40,6 +42,7 @@ class Rows(NamedTuple):
     form: Form
     values: Array
     maxima: Array
+    by_product: Any = None  # of `summarise`, for the same backend's kernels
 
     @property
     def weight_bits(self) -> int:
@@ -140,6 +143,10 @@ class Backend(Protocol):
     """
 
     name: str
+    #: What `backends.load` takes to give this backend again.
+    choice: str
+    #: What generators have made of `prepare`, by the types of a call's arguments, if it has any.
+    prepared: dict[Any, Prepared] | None
 
     @property
     def device(self) -> Device: ...
@@ -148,6 +155,13 @@ class Backend(Protocol):
         """The libraries and hardware in use, by name."""
 
     def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array: ...
+
+    def prepare(self, kernel: str, *dtypes: np.dtype[Any]) -> Callable[..., bool] | None:
+        """fill(seed, call, out, *parameters) for small calls, if it has one. See `calls.py`.
+
+        The dtypes are those of `out` and of an array parameter. Both are flat and contiguous.
+        Unlike a kernel, `fill` gets unchecked values, and returns False unless they are surely good.
+        """
 
     def bits(self, stream: Stream, out: Array) -> None: ...
 

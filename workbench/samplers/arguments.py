@@ -10,11 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.backends import to_host as to_host  # released lessons import it from here
-from workbench.backends.protocol import Device, Parameter, Shape, Stream
+from workbench.backends.protocol import Array, Device, Parameter, Shape, Stream
 from workbench.formats import format_of
 
 Size: TypeAlias = int | np.integer[Any] | Sequence[int]
 NextStream: TypeAlias = Callable[[], Stream]
+
+#: Values in a small call. It holds the lock and the interpreter, and uses one thread.
+SMALL = 2**12
 
 
 def show(value: Any) -> str:
@@ -87,3 +90,10 @@ def shape_argument(name: str, value: Any) -> Shape:
     if any(length < 0 for length in shape):
         raise ValueError(f"{name} must not be negative, but is {show(value)}")
     return shape
+
+
+def small_array(x: Any) -> Array | None:
+    """`x` as an array that the short way of `calls.py` can read."""
+    if type(x) is list and len(x) <= SMALL and set(map(type, x)) == {float}:
+        return np.array(x)
+    return x if type(x) is np.ndarray and x.size <= SMALL and x.flags.aligned else None

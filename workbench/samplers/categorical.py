@@ -1,18 +1,19 @@
 """Categorical draws."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from workbench.backends.protocol import Array, Backend, Device, Rule, Screen
-from workbench.samplers.arguments import NextStream, Size, flag, shape_argument
+from workbench.samplers.arguments import NextStream, Size, flag, shape_argument, small_array
 from workbench.samplers.distributions import Distributions, read_one_of, refuse_row
 from workbench.samplers.outputs import dtype_argument, require_room, unwrapped
 
 
 def _enough_classes(given: Distributions, count: int, device: Device) -> Rule:
-    form, values, _ = given.rows
+    form, values = given.rows[:2]
     impossible, possible = (-math.inf, "finite") if form == "logits" else (0.0, "positive")
 
     def check() -> None:
@@ -21,6 +22,19 @@ def _enough_classes(given: Distributions, count: int, device: Device) -> Rule:
         refuse_row(found >= count, given.batch, message + ", but {row} has {found}", found)
 
     return Rule(check, (), [Screen("enough", (values,), (given.classes, count, impossible))])
+
+
+def small_call(options: tuple[Any, Any, Any], draws: Any) -> tuple[Any, ...] | None:
+    """The arguments of `Calls._small`, if one small row is given."""
+    probs, weights, logits = options
+    form = 0 if weights is None is logits else 1 if probs is None is logits else 2
+    if (form == 2 and not probs is None is weights) or draws is None:
+        return None
+    if (row := small_array(options[form])) is None or row.shape[-1:] != (row.size,):
+        return None
+    each = draws if type(draws) is tuple else (draws,)
+    size = draws if row.ndim == 1 and type(draws) is int else row.shape[:-1] + each or None
+    return ("categorical", "int32", row.dtype), size, row.ravel(), form
 
 
 def categorical(

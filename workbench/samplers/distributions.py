@@ -101,14 +101,16 @@ def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str
     batch, classes, dtype = array.shape[:-1], array.shape[-1], array.dtype
     values = device.converted(array, working_dtype(dtype))
     matrix = values.reshape((math.prod(batch), classes))
-    summary = device.summarise(matrix, form)
+    summary = (whole := device.summarise(matrix, form))[:3]
 
     def check() -> None:  # no parameters, which would be quoted as float64
         maxima, minima, sums = map(device.download, summary)
         _check(form, device.download(values), (maxima, minima, sums), dtype, advice)
 
     rule = Rule(check, (), _screens(form, summary, dtype))
-    return Distributions(Rows(form, matrix, summary[0]), batch, log_prob_dtype(dtype), rule)
+    return Distributions(
+        Rows(form, matrix, summary[0], *whole[3:]), batch, log_prob_dtype(dtype), rule
+    )
 
 
 def read_one_of(

@@ -69,7 +69,7 @@ def mask_alone(
     if settings.training:
         bits = _room_for_bits(backend, count := math.prod(noise))
         backend.draw_mask(narrowed(stream, own_noise), settings.threshold, count, bits)
-    return Mask._from_bits(backend.name, bits, noise, settings)
+    return Mask._from_bits(backend.choice, bits, noise, settings)
 
 
 def drop(
@@ -111,5 +111,5 @@ def dropout(
     else:
         backend.multiply(source, settings.factor, target)
     backend.device.hand_back((x,), out)
-    mask = Mask._from_bits(backend.name, bits, noise, settings) if return_mask else None
+    mask = Mask._from_bits(backend.choice, bits, noise, settings) if return_mask else None
     return target if out is None else out, mask

@@ -52,7 +52,6 @@ def _buffer(add_to: Array, shape: Shape, device: Device) -> Array:
 
 
 @eager
-@np.errstate(all="ignore")
 def categorical_grad(
     samples: ArrayLike,
     grad_log_prob: ArrayLike,
@@ -86,10 +85,12 @@ def categorical_grad(
     _check_shapes(given, shape_of(classes), shape_of(incoming))
     shape = (*given.batch, given.classes)
     buffer = None if add_to is None else _buffer(add_to, shape, device)
-    device.enforce(given.rule, _samples_rule(given, classes))
+    with np.errstate(all="ignore"):
+        device.enforce(given.rule, _samples_rule(given, classes))
 
     result = backend.empty(shape, given.dtype) if buffer is None else buffer
     rows = given.rows._replace(values=device.apart_from(result, given.rows.values))
-    device.gradient(rows, classes, incoming, 0.0 if buffer is None else buffer, result)
+    with np.errstate(all="ignore"):
+        device.gradient(rows, classes, incoming, 0.0 if buffer is None else buffer, result)
     device.hand_back(arguments, add_to)
     return result if add_to is None else add_to

@@ -3,13 +3,14 @@
 import math
 from typing import NamedTuple, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Device, Floats, Rule, Shape
 from workbench.eager import eager
 from workbench.formats import format_of
-from workbench.samplers.arguments import flag, real, shape_of, show
+from workbench.samplers.arguments import flag, real, shape_of, show, small_array
 from workbench.samplers.outputs import FLOAT_NAMES, fits, matching, writable
 from workbench.samplers.rules import require, require_probability, within
 
@@ -169,7 +170,16 @@ class Mask:
     @eager
     def apply(self, x: ArrayLike, *, out: Array | None = None) -> Floats:
         """Drop and scale `x`, whose shape the noise shape must broadcast to."""
-        backend = backends.load(self._backend or backends.needed_for(x) or "numba")
+        backend = backends.load(self._backend or backends.needed_for(x))
+        own = small_array(x) if out is None and self._bits is not None else None
+        if (
+            own is not None
+            and own.shape == self._shape
+            and (fill := backend.prepare("apply_mask", own.dtype))
+        ):
+            result = np.empty(own.shape, own.dtype)
+            fill(result.ravel(), own.ravel(), self._bits, self._settings.divisor)
+            return result
         values = float_input(x, backend.device)
         if not fits(self._shape, values.shape):
             raise ValueError(

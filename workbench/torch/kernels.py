@@ -26,6 +26,12 @@ _LARGE_BYTES = 2**22
 _SMALL_COUNT = 2**18
 
 
+@functools.cache
+def _host() -> Backend:
+    """Training repeats its calls, so compiling always pays."""
+    return backends.load(backends.load("auto").name)
+
+
 def draw_seed() -> Tensor:
     return torch.empty((), dtype=torch.int64, device="cpu").random_(-(2**63), None)
 
@@ -45,7 +51,7 @@ def blank_mask(x: Tensor, noise: Ints) -> Tensor:
 def _empty_like(x: Tensor) -> Tensor:
     if x.nbytes < _LARGE_BYTES or not x.is_cpu:
         return torch.empty_like(x)
-    block = backends.load("numba").empty((x.nbytes,), np.dtype(np.uint8))
+    block = _host().empty((x.nbytes,), np.dtype(np.uint8))
     strides = torch.empty_like(x, device="meta").stride()
     return x.new_empty(0).set_(torch.from_numpy(block).untyped_storage(), 0, x.shape, strides)
 
@@ -57,13 +63,14 @@ def _by_address(dtype: torch.dtype) -> Any:
 
 
 def _is_small_and_simple(x: Tensor) -> bool:
-    return bool(x.is_cpu and x.numel() <= _SMALL_COUNT and x.is_contiguous() and not x.is_neg())
+    is_simple = x.is_cpu and x.is_contiguous() and not x.is_neg()
+    return bool(is_simple and x.numel() <= _SMALL_COUNT and _host().name == "numba")
 
 
 def _run(work: Callable[..., None], x: Tensor, out: Tensor, mask: Tensor) -> None:
     """Call work(backend, *arrays), with arrays that share the tensors' memory."""
     if not x.is_cuda:
-        return work(backends.load("numba"), as_numpy(x), as_numpy(out), mask.numpy())
+        return work(_host(), as_numpy(x), as_numpy(out), mask.numpy())
     backend: Any = backends.load("cupy")
     cuda, handle = backend.card.cupy.cuda, torch.cuda.current_stream(x.device).cuda_stream
     stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))  # older PyTorch lacks this

@@ -17,7 +17,7 @@ from workbench.backends.cupy.operands import (
     variant,
 )
 from workbench.backends.cupy.sources import C_TYPES
-from workbench.backends.protocol import Array, Parameter, Rows, Shape, Stream
+from workbench.backends.protocol import Array, Parameter, Prepared, Rows, Shape, Stream
 
 
 def _groups(count: int, size: int) -> int:
@@ -33,7 +33,8 @@ def _in_blocks(stream: Stream) -> bool:
 
 
 class CupyBackend:
-    name = "cupy"
+    name = choice = "cupy"
+    prepared: dict[object, Prepared] | None = None
 
     def __init__(self, card: Card) -> None:
         self.card, self.device = card, CupyDevice(card)
@@ -42,6 +43,9 @@ class CupyBackend:
         self.without_replacement = partial(by_row.without_replacement, card)
         self.sample_tokens = partial(tokens.sample_tokens, card)
         self.token_probs = partial(tokens.token_probs, card)
+
+    def prepare(self, kernel: str, *dtypes: object) -> None:
+        return None
 
     def _operands(self, shape: Shape, *values: Parameter) -> list[Struct]:
         return [operand(self.card, value, shape) for value in values]

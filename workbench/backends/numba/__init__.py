@@ -14,13 +14,15 @@ from workbench.backends.numba.multinomial import multinomial
 from workbench.backends.numba.normal import normal
 from workbench.backends.numba.permutation import permutation
 from workbench.backends.numba.philox import bits
+from workbench.backends.numba.small import prepare
 from workbench.backends.numba.tokens import sample_tokens, token_probs
 from workbench.backends.numba.truncated_normal import truncated_normal
 from workbench.backends.numba.uniform import bernoulli, uniform
 from workbench.backends.numba.weights import summarise
 from workbench.backends.numba.without_replacement import without_replacement
 
-name = "numba"
+name = choice = "numba"
+prepared: dict[object, object] = {}
 device = Host(summarise)
 
 

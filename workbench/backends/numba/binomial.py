@@ -19,7 +19,7 @@ SMALLEST_CHUNK = 2**13
 
 
 @kernel
-def _one_by_one(stream: Array, first: int, out: Array, n: Parameter, p: Parameter) -> None:
+def one_by_one(stream: Array, first: int, out: Array, n: Parameter, p: Parameter) -> None:
     tile = scratch(np.uint64)
     for i in range(out.size):
         slot = 2 * (i % PER_TILE)
@@ -44,5 +44,5 @@ def _in_batches(stream: Array, first: int, out: Array, n: Parameter, p: Paramete
 
 
 def binomial(stream: Stream, n: Parameter, p: Parameter, out: Array) -> None:
-    launch = _in_batches if is_worth_batching(out.size, out.size) else _one_by_one
+    launch = _in_batches if is_worth_batching(out.size, out.size) else one_by_one
     fill(partial(launch, encode(stream)), out, n, p, dtype=np.int64, smallest=SMALLEST_CHUNK)

@@ -14,7 +14,7 @@ from workbench.backends.numba.chunks import SMALL_CHUNK, read_only
 from workbench.backends.numba.elementary import log, power_of_two
 from workbench.backends.numba.flags import list_flagged
 from workbench.backends.numba.intrinsics import multiply_high, scratch
-from workbench.backends.numba.jit import Number, helper, kernel, step
+from workbench.backends.numba.jit import Number, allocating_step, as_step, helper, kernel, step
 from workbench.backends.numba.philox import one_block
 from workbench.backends.numba.prefetch import NOTHING
 from workbench.backends.numba.tiles import LONG_TILE, encode_rows, fill_tile
@@ -142,6 +142,17 @@ def _categorical(
         end = min(row_end, tile_end)
         _choose(tile[index - tiled :], cumulative, guide, shift, out[index - first : end - first])
         index = end
+
+
+_categorical_step = as_step(_categorical)
+
+
+@allocating_step
+def draws_from_row(stream: Array, row: Array, maximum: Number, logits: bool, out: Array) -> None:
+    weight_bits = 63 - math.frexp(np.float64(row.size - 1))[1]
+    guide = np.empty(1 << math.frexp(np.float64(out.size))[1], np.int32)
+    table = stream.reshape(1, stream.size), row.reshape(1, row.size), np.full(1, maximum)
+    _categorical_step(*table, logits, weight_bits, out.size, guide, np.int64(0), out)
 
 
 @kernel

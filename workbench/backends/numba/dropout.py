@@ -63,7 +63,7 @@ def select(kept: Array, given: Array | None, divisor: float, out: Array) -> None
 
 
 @elementwise(np.uint32)
-def _dropout(
+def dropout_loop(
     words: Array, first: int, out: Array, x: Array, threshold: int, divisor: float, whole: Any
 ) -> None:
     (mask,), kept = whole, scratch(np.uint8)
@@ -84,7 +84,7 @@ def _draw_mask(stream: Array, threshold: int, mask: Array, first: int, stop: int
 
 
 @kernel
-def _apply_packed(mask: Array, divisor: float, first: int, out: Array, x: Array) -> None:
+def apply_packed(mask: Array, divisor: float, first: int, out: Array, x: Array) -> None:
     kept = scratch(np.uint8)
     for start in range(0, out.size, TILE):
         part = out[start : start + TILE]
@@ -121,7 +121,7 @@ def dropout(
         apply_mask(mask, x.shape, x, divisor, out)
         return
     whole = (_NO_MASK if mask is None else mask,)  # a bare array would be cut into tiles
-    draw(_dropout, stream, out, x, threshold, divisor, whole)
+    draw(dropout_loop, stream, out, x, threshold, divisor, whole)
 
 
 def draw_mask(stream: Stream, threshold: int, count: int, mask: Array) -> None:
@@ -132,7 +132,7 @@ def draw_mask(stream: Stream, threshold: int, count: int, mask: Array) -> None:
 def apply_mask(mask: Array, noise: Shape, x: Array, divisor: float, out: Array) -> None:
     count, order = math.prod(noise), _memory_order(out)
     if count == x.size and not order:
-        fill(partial(_apply_packed, mask, divisor), out, x)
+        fill(partial(apply_packed, mask, divisor), out, x)
         return
     kept = np.unpackbits(mask, count=count, bitorder="little").reshape(noise)
     if order:

@@ -46,7 +46,7 @@ def elementwise(word: type[np.unsignedinteger[Any]]) -> Callable[[Kernel], Kerne
     def make_kernel(from_words: Kernel) -> Kernel:
         name = f"{from_words.__module__.rpartition('.')[2]}{from_words.__name__}_{word.__name__}"
         per_tile = 4 * TILE // word().itemsize
-        loop = step(from_words, no_cpython_wrapper=True)  # nothing in Python can call it
+        loop = step(from_words)
         own = specialised(_tile_by_tile, name, _from_words=loop, _Word=word, _PER_TILE=per_tile)
         return kernel(own, _nrt=False)  # like a step, it counts no references
 

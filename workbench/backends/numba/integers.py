@@ -68,7 +68,7 @@ def _scale(words: Array, out: Array, low: Parameter, span: Parameter, flags: Arr
 
 
 @elementwise(np.uint64)
-def _integers(
+def integer_loop(
     words: Array, first: int, out: Array, low: Parameter, span: Parameter, whole: Any
 ) -> None:
     flags = scratch(np.uint8)
@@ -78,4 +78,4 @@ def _integers(
 
 
 def integers(stream: Stream, low: Parameter, span: Parameter, out: Array) -> None:
-    draw(_integers, stream, out, low, span, (encode(stream),))
+    draw(integer_loop, stream, out, low, span, (encode(stream),))

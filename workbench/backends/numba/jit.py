@@ -22,6 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Python's error model tests every divisor for zero, which stops LLVM from vectorising.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# A wrapper for calls from Python takes longer to compile than most helpers do.
+_INNER = {**_OPTIONS, "no_cpython_wrapper": True}
 
 _HERE = Path(__file__).parent
 _SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "constants.py"]
@@ -36,24 +38,24 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.
 
 def helper(function: F) -> F:
     """Compile a function for kernels to call. It is inlined, so that their loops vectorise."""
-    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
-def step(function: F, **options: bool) -> F:
+def step(function: F) -> F:
     """Compile a function, too large to inline, for kernels to call.
 
     It cannot allocate or return arrays, and so skips the atomic counting of references to them.
     """
-    return cast(F, numba.njit(_nrt=False, **options, **_OPTIONS)(function))
+    return cast(F, numba.njit(_nrt=False, **_INNER)(function))
 
 
 def allocating_step(function: F) -> F:
-    return cast(F, numba.njit(_nrt=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(_nrt=True, **_INNER)(function))
 
 
 def in_any_order(function: F) -> F:
     """Compile a step whose float sums LLVM may reorder. No drawn value may depend on one."""
-    return cast(F, numba.njit(fastmath={"reassoc"}, **_OPTIONS)(function))
+    return cast(F, numba.njit(fastmath={"reassoc"}, **_INNER)(function))
 
 
 def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
@@ -62,7 +64,7 @@ def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
     def stub(*arguments: Any) -> Any:
         raise TypeError(f"{choose.__name__} runs only inside a kernel")
 
-    options = {"forceinline": True, **_OPTIONS}
+    options = {"forceinline": True, **_INNER}
     numba.extending.overload(stub, jit_options=options, strict=False)(choose)
     return stub
 
@@ -88,7 +90,7 @@ def _compile_variant(
     # other files. The variant gives each signature its own file: processes that compile different
     # signatures at once can overwrite each other's code in a shared one.
     copy = specialised(function, f"{function.__name__}_{variant}_{_DIGEST}")
-    compiled = numba.njit(nogil=True, **options, **_OPTIONS)(copy)
+    compiled = numba.njit(**options, **_OPTIONS)(copy)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
         compiled._cache = DiskCache(copy)
     return cast(Callable[..., Any], compiled)
@@ -105,14 +107,23 @@ def kernel(function: F, **options: bool) -> F:
         if (compiled := variants.get(key)) is not None:
             return compiled(*arguments)
         with interrupt_held():  # Numba imports more as it compiles, and LLVM swallows exceptions
-            compiled = _compile_variant(function, _name_of(key), **options)
+            compiled = _compile_variant(function, _name_of(key), nogil=True, **options)
             return variants.setdefault(key, compiled)(*arguments)
 
+    launch.as_step = cast(F, numba.njit(**{"_nrt": True} | options, **_INNER)(function))  # type: ignore[attr-defined]
     return cast(F, launch)
 
 
+def as_step(launch: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel, for other kernels to call."""
+    return launch.as_step  # type: ignore[attr-defined, no-any-return]
+
+
 def entry_point(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """Compile a kernel for arguments like these. Its calls spend no time on finding their types."""
+    """Compile a kernel for arguments like these. Its calls spend no time on finding their types.
+
+    It keeps the GIL, and of an array's type it checks only the width.
+    """
     signature = tuple(map(numba.typeof, examples))
     with interrupt_held():
         compiled: Any = _compile_variant(function, _name_of(signature), _nrt=False)

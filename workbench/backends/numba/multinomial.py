@@ -8,7 +8,7 @@ from workbench.backends.numba.btrs import PER_TILE, rare_count
 from workbench.backends.numba.btrs_batch import BATCH, is_worth_batching, rare_counts
 from workbench.backends.numba.chunks import read, read_only
 from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import kernel
+from workbench.backends.numba.jit import allocating_step, as_step, kernel
 from workbench.backends.numba.operands import load
 from workbench.backends.numba.prefetch import NOTHING
 from workbench.backends.numba.tiles import encode, fill_tile
@@ -18,7 +18,7 @@ _MOST_BATCHED_CLASSES = 256  # beyond this, a batch's rows no longer stay in the
 
 
 @kernel
-def _row_by_row(
+def row_by_row(
     stream: Array, first: int, out: Array, n: Parameter, row: Array, probs: Array
 ) -> None:
     """Fill rows of counts that start at element `first`."""
@@ -46,6 +46,16 @@ def _row_by_row(
             out[i, k] = count
             left -= count
         out[i, classes - 1] = left
+
+
+_row_by_row_step = as_step(row_by_row)
+
+
+@allocating_step
+def counts_from_row(stream: Array, out: Array, probs: Array, n: float) -> None:
+    rows, first = out.size // probs.size, np.int64(0)
+    counts, table = out.reshape(rows, probs.size), probs.reshape(1, probs.size)
+    _row_by_row_step(stream, first, counts, n, np.zeros(rows, np.int64), table)
 
 
 @kernel
@@ -84,7 +94,7 @@ def multinomial(stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array
     shape, classes = out.shape[:-1], out.shape[-1]
     counts, encoded = out.reshape(-1, classes), encode(stream)
     batched = classes <= _MOST_BATCHED_CLASSES and is_worth_batching(len(counts), out.size)
-    launch = _class_by_class if batched else _row_by_row
+    launch = _class_by_class if batched else row_by_row
 
     def task(start: int, stop: int) -> None:
         target = counts[start:stop]

@@ -87,7 +87,7 @@ def _box_muller(words: Array, first: int, out: Array, loc: Parameter, scale: Par
         store(out, out.size - 1, _scaled(out, out.size - 1, x, loc, scale))
 
 
-_narrow, _wide = elementwise(np.uint32)(_box_muller), elementwise(np.uint64)(_box_muller)
+NORMALS = {word: elementwise(word)(_box_muller) for word in (np.uint32, np.uint64)}
 whole_pairs = step(_box_muller)
 
 
@@ -116,9 +116,8 @@ def keeps_pairs(part: Part) -> bool:
 
 
 def normal(stream: Stream, loc: Parameter, scale: Parameter, out: Array) -> None:
-    long = out.itemsize == 8
+    word = np.uint64 if out.itemsize == 8 else np.uint32
     if stream.part is None or keeps_pairs(stream.part):
-        draw(_wide if long else _narrow, stream, out, loc, scale)
+        draw(NORMALS[word], stream, out, loc, scale)
     else:
-        word = np.dtype(np.uint64 if long else np.uint32)
-        fill(partial(_unpaired, encode(stream), word), out, loc, scale)
+        fill(partial(_unpaired, encode(stream), np.dtype(word)), out, loc, scale)

@@ -3,6 +3,7 @@
 Entries are dealt into buckets by their top bits. A bucket fits in the cache, where it is sorted.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ from workbench.backends.constants import MAX_ATTEMPTS
 from workbench.backends.numba import threads
 from workbench.backends.numba.chunks import SMALL_CHUNK
 from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import Number, kernel, step
+from workbench.backends.numba.jit import Number, allocating_step, as_step, kernel, step
 from workbench.backends.numba.parts import next_words
 from workbench.backends.numba.philox import one_block
 from workbench.backends.numba.prefetch import NOTHING
@@ -68,6 +69,27 @@ def _settle(stream: Array, entries: Array) -> None:
             at -= 1
     for i in range(entries.size):
         entries[i] &= _LOW
+
+
+_deal_step, _settle_step = as_step(_deal), as_step(_settle)
+
+
+@allocating_step
+def shuffle_few(stream: Array, entries: Array) -> None:
+    """With more buckets than items, few entries are out of order once they are dealt."""
+    bits, first = math.frexp(np.float64(entries.size))[1] + 1, np.int64(0)
+    places = np.zeros((1 << bits) + 1, np.uint64)
+    _deal_step(stream, bits, first, entries.size, places[1:], entries[:0])
+    total = np.uint64(0)
+    for bucket in range(places.size):
+        places[bucket] = total = total + places[bucket]
+    _deal_step(stream, bits, first, entries.size, places, entries)
+    for i in range(1, entries.size):
+        at, entry = i, entries[i]
+        while at and entry < entries[at - 1]:
+            entries[at], at = entries[at - 1], at - 1
+        entries[at] = entry
+    _settle_step(stream, entries)
 
 
 def _sort(stream: Array, entries: Array, edges: list[int], first: int, stop: int) -> None:

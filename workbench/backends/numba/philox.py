@@ -37,10 +37,10 @@ def one_block(stream: Array, block: Number) -> tuple[Number, Number]:
 
 
 @elementwise(np.uint32)
-def _bits(words: Array, first: int, out: Array) -> None:
+def word_loop(words: Array, first: int, out: Array) -> None:
     for i in range(out.size):
         out[i] = words[i]
 
 
 def bits(stream: Stream, out: Array) -> None:
-    draw(_bits, stream, out)
+    draw(word_loop, stream, out)

@@ -34,7 +34,7 @@ def _is_wide(loc: Number, scale: Number, low: Number, high: Number) -> Number:
     return (low < loc) & (loc < high) & (high - low >= WHOLE_NORMALS_FROM_WIDTH * scale)
 
 
-_is_wide_in_kernel = helper(_is_wide)
+is_wide = helper(_is_wide)
 
 
 @helper
@@ -121,7 +121,7 @@ def _list(law: Law, count: int, wide: bool, waiting: Array) -> Array:
     for i in range(count):
         waiting[found] = i
         loc, scale, low, high = _law_at(law, i)
-        found += _is_wide_in_kernel(loc, scale, low, high) == wide
+        found += is_wide(loc, scale, low, high) == wide
     return waiting[:found]
 
 
@@ -136,7 +136,7 @@ def _wide_ones(stream: Any, word: Any, first: int, out: Array, *law: Parameter) 
 
 
 @kernel
-def _other_ones(stream: Any, first: int, out: Array, *law: Parameter) -> None:
+def other_ones(stream: Any, first: int, out: Array, *law: Parameter) -> None:
     indices, places = scratch(np.int64), scratch(np.int64)
     for start in range(0, out.size, LONG_TILE):
         part, own = out[start : start + LONG_TILE], each_onward(law, start)
@@ -158,7 +158,7 @@ def _all_wide(words: Array, first: int, out: Array, stream: Any, law: Law) -> No
         _whole_normals(stream[0], words, 2, indices, some, out, law)
 
 
-_ALL_WIDE = {word: elementwise(word)(_all_wide) for word in (np.uint32, np.uint64)}
+ALL_WIDE = {word: elementwise(word)(_all_wide) for word in (np.uint32, np.uint64)}
 
 
 def truncated_normal(
@@ -168,13 +168,13 @@ def truncated_normal(
     word = np.uint64 if out.itemsize == 8 else np.uint32
     wide = _is_wide(*law) if all(type(each) is float for each in law) else None
     if wide and (stream.part is None or keeps_pairs(stream.part)):
-        draw(_ALL_WIDE[word], stream, out, (encoded,), law)
+        draw(ALL_WIDE[word], stream, out, (encoded,), law)
         return
 
     def launch(*arguments: Any) -> None:
         if wide is not False:
             _wide_ones(encoded, np.dtype(word), *arguments)
         if wide is not True:
-            _other_ones(encoded, *arguments)
+            other_ones(encoded, *arguments)
 
     fill(launch, out, *law)

@@ -48,26 +48,26 @@ def _between(u: Number, low: Number, high: Number) -> Number:
 
 
 @elementwise(np.uint32)
-def _unit_float32(words: Array, first: int, out: Array) -> None:
+def narrow_unit_loop(words: Array, first: int, out: Array) -> None:
     for i in range(out.size):
         out[i] = unit_float32(words[i])
 
 
 @elementwise(np.uint64)
-def _unit_float64(words: Array, first: int, out: Array) -> None:
+def wide_unit_loop(words: Array, first: int, out: Array) -> None:
     for i in range(out.size):
         out[i] = unit_float64(words[i])
 
 
 @elementwise(np.uint32)
-def _narrow(words: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
+def narrow_loop(words: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
     for i in range(out.size):
         width = load(high, i) - load(low, i)
         store(out, i, round_down(out, load(low, i) + unit_float32(words[i]) * width))
 
 
 @elementwise(np.uint64)
-def _wide(words: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
+def wide_loop(words: Array, first: int, out: Array, low: Parameter, high: Parameter) -> None:
     for i in range(out.size):
         out[i] = _between(unit_float64(words[i]), load(low, i), load(high, i))
 
@@ -75,16 +75,16 @@ def _wide(words: Array, first: int, out: Array, low: Parameter, high: Parameter)
 def uniform(stream: Stream, low: Parameter, high: Parameter, out: Array) -> None:
     is_unit = isinstance(low, float) and isinstance(high, float) and (low, high) == (0, 1)
     if is_unit and out.itemsize > 2:
-        draw(_unit_float64 if out.itemsize == 8 else _unit_float32, stream, out)
+        draw(wide_unit_loop if out.itemsize == 8 else narrow_unit_loop, stream, out)
     else:
-        draw(_wide if out.itemsize == 8 else _narrow, stream, out, low, high)
+        draw(wide_loop if out.itemsize == 8 else narrow_loop, stream, out, low, high)
 
 
 @elementwise(np.uint64)
-def _bernoulli(words: Array, first: int, out: Array, p: Parameter) -> None:
+def bernoulli_loop(words: Array, first: int, out: Array, p: Parameter) -> None:
     for i in range(out.size):
         out[i] = unit_float64(words[i]) < load(p, i)
 
 
 def bernoulli(stream: Stream, p: Parameter, out: Array) -> None:
-    draw(_bernoulli, stream, out, p)
+    draw(bernoulli_loop, stream, out, p)

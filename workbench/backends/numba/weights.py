@@ -42,7 +42,7 @@ def extremes(row: Array) -> tuple[Number, Number]:
 
 
 @in_any_order
-def _sum(row: Array) -> float:
+def float_sum(row: Array) -> float:
     total = 0.0
     for k in range(row.size):
         total += row[k]
@@ -61,7 +61,7 @@ def _summarise(
             maxima[i] = np.maximum(maxima[i], highest if lowest == lowest else lowest)
             minima[i] = min(minima[i], lowest)
             if with_sums:
-                sums[i] += _sum(part)
+                sums[i] += float_sum(part)
 
 
 def summarise(matrix: Array, form: str) -> tuple[Array, Array, Array]:

@@ -16,8 +16,13 @@ from workbench.backends.numpy.truncated_normal import truncated_normal
 from workbench.backends.numpy.uniform import bernoulli, uniform
 from workbench.backends.numpy.without_replacement import without_replacement
 
-name = "numpy"
+name = choice = "numpy"
+prepared = None
 device = Host(summarise)
+
+
+def prepare(kernel: str, *dtypes: object) -> None:
+    return None
 
 
 def versions() -> dict[str, str]:

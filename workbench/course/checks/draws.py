@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from workbench import backends
 from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
 from workbench.generator import Generator
 
@@ -26,7 +27,7 @@ def ask_for_many(answer: Answer, most: int, /, **inputs: Any) -> tuple[Reply, in
     while sizes[-1] >= _FEWEST * _GROWTH:
         sizes.append(sizes[-1] // _GROWTH)
     # The bits are the same. NumPy needs no compiling, and Numba is quicker in a loop.
-    for backend in ("numpy", "numba"):
+    for backend in ("numpy", backends.load("auto").name):
         while True:
             size = sizes[-1]
             sized = {
