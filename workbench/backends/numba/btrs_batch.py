@@ -21,7 +21,6 @@ from workbench.backends.protocol import Array
 
 BATCH = TILE
 _TABLED = len(c.STIRLING_TABLE)
-_LEAST_SIDE_BY_SIDE, _LEAST_WORTH_COMPILING = 64, 2**17
 
 
 class Lanes(NamedTuple):
@@ -33,10 +32,6 @@ class Lanes(NamedTuple):
     u: Array  # the attempt's two uniforms
     v: Array
     k: Array  # the count that they give
-
-
-def is_worth_batching(side_by_side: int, total: int) -> bool:
-    return side_by_side >= _LEAST_SIDE_BY_SIDE and total >= _LEAST_WORTH_COMPILING
 
 
 @step

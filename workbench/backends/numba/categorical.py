@@ -19,6 +19,7 @@ from workbench.backends.numba.philox import one_block
 from workbench.backends.numba.prefetch import NOTHING
 from workbench.backends.numba.tiles import LONG_TILE, encode_rows, fill_tile
 from workbench.backends.numba.weights import (
+    SEGMENT,
     SUMMED_BITS,
     Scale,
     row_total,
@@ -29,8 +30,8 @@ from workbench.backends.numba.weights import (
 )
 from workbench.backends.protocol import Array, Rows, Stream
 
-_SEGMENT = 1024  # classes, which fit in `scratch`
 _MOST_FEW = 128  # draws, each of which searches the segments one by one
+_NOT_KNOWN = np.empty((0, 0), np.uint64)
 _CELLS_PER_CLASS = 64  # most cells then hold one class
 _CACHED_CELLS = 2**16  # past this, more cells than classes cost more in misses than they save
 
@@ -82,30 +83,33 @@ def _few_from_long_rows(
     logits: bool,
     weight_bits: int,
     draws: int,
+    known: Array,
     first: int,
     out: Array,
 ) -> None:
     """Fill whole rows of draws. Only a drawn segment is walked class by class."""
     room, within = scratch(values.dtype), scratch(np.uint64)
     per_stream = len(values) // len(streams) * draws
-    before = np.zeros(-(-values.shape[1] // _SEGMENT) + 1, np.uint64)
+    before = np.zeros(-(-values.shape[1] // SEGMENT) + 1, np.uint64)
     for index in range(first, first + out.size):
         row, maximum = values[index // draws], maxima[index // draws]
         scale = scale_of(maximum, logits, weight_bits)
-        if index % draws == 0:
+        if known.size:
+            before = known[index // draws]
+        elif index % draws == 0:
             for segment in range(before.size - 1):
-                part = row[segment * _SEGMENT : (segment + 1) * _SEGMENT]
+                part = row[segment * SEGMENT : (segment + 1) * SEGMENT]
                 mass = whole_sum(weights_of(part, maximum, logits, room), scale)
                 before[segment + 1] = before[segment] + mass
         which, own = divmod(index, per_stream)
         word = one_block(streams[which], own >> 1)[own & 1]
         target = multiply_high(word, before[-1])
         drawn = np.int64(_search(before, np.uint64(1), target)) - 1
-        part = row[drawn * _SEGMENT : (drawn + 1) * _SEGMENT]
+        part = row[drawn * SEGMENT : (drawn + 1) * SEGMENT]
         weights = weights_of(part, maximum, logits, room)
         _accumulate(weights, scale, within)
         k = _search(within, np.uint64(0), target - before[drawn])
-        out[index - first] = drawn * _SEGMENT + np.int64(k)
+        out[index - first] = drawn * SEGMENT + np.int64(k)
 
 
 @kernel
@@ -203,13 +207,14 @@ def categorical(stream: Stream, rows: Rows, out: Array, log_prob: Array | None) 
     table = (read_only(rows.values), rows.maxima)
     layout = (rows.form == "logits", rows.weight_bits, draws)
     encoded, cells = encode_rows(stream), _guide_cells(classes, draws)
-    few = rows.weight_bits <= SUMMED_BITS and draws <= min(classes // _SEGMENT, _MOST_FEW)
+    few = rows.weight_bits <= SUMMED_BITS and draws <= min(classes // SEGMENT, _MOST_FEW)
+    known = _NOT_KNOWN if rows.by_product is None else rows.by_product
 
     def task(start: int, stop: int) -> None:
         target = out.ravel()[start:stop]
         part = target if out.dtype == index_type else np.empty(target.size, index_type)
         if few:
-            _few_from_long_rows(encoded, *table, *layout, start, part)
+            _few_from_long_rows(encoded, *table, *layout, known, start, part)
         else:
             _categorical(encoded, *table, *layout, np.empty(cells, index_type), start, part)
         if part is not target:
@@ -220,4 +225,5 @@ def categorical(stream: Stream, rows: Rows, out: Array, log_prob: Array | None) 
             with np.errstate(over="ignore", under="ignore"):
                 log_prob.ravel()[start:stop] = logs
 
-    threads.for_each_chunk(out.size, _draws_per_chunk(classes, draws), task)
+    searched = SEGMENT if few and known.size else classes
+    threads.for_each_chunk(out.size, _draws_per_chunk(searched, draws), task)

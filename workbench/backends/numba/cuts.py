@@ -10,7 +10,7 @@ from workbench.backends.numba.flags import list_flagged
 from workbench.backends.numba.intrinsics import scratch
 from workbench.backends.numba.jit import Number, helper, step
 from workbench.backends.numba.operands import working
-from workbench.backends.numba.weights import extremes
+from workbench.backends.numba.summaries import extremes
 from workbench.backends.protocol import Array
 
 _MOST_BINS = _TILE = 1024  # which fit in `scratch`

@@ -11,7 +11,7 @@ from workbench.backends.numba.jit import intrinsic
 
 #: A tile of 1,024, and what whole vectors write past its end. The odd length also keeps
 #: neighbouring arrays from competing for the same cache sets.
-_SCRATCH_LENGTH = 1024 + 64
+_SCRATCH_LENGTH = 1024 + 192
 _SAME_WIDTH = {
     types.float32: types.int32,
     types.int32: types.float32,

@@ -17,7 +17,7 @@ from workbench.backends.numba.interleave import interleave_loops_above
 from workbench.backends.numba.intrinsics import scratch
 from workbench.backends.numba.jit import Number, by_type, helper, kernel, step
 from workbench.backends.numba.operands import load, onward, store, working
-from workbench.backends.numba.parts import gather, locate
+from workbench.backends.numba.parts import gather_pairs, locate
 from workbench.backends.numba.tiles import LONG_TILE, encode
 from workbench.backends.numba.uniform import open_unit_float64
 from workbench.backends.protocol import Array, Parameter, Part, Stream
@@ -96,14 +96,14 @@ def _unpaired(
     stream: Any, word: Any, first: int, out: Array, loc: Parameter, scale: Parameter
 ) -> None:
     """For a part that splits pairs: compute each element's pair, and keep one of the two."""
-    pairs, words, z = LONG_TILE // 2, scratch(word), scratch(type(working(out, 0)))
+    pairs, words, z = LONG_TILE, scratch(word), scratch(type(working(out, 0)))
     own, both = scratch(np.int64), scratch(np.int64)
     for start in range(0, out.size, pairs):
         part, locs, scales = out[start : start + pairs], onward(loc, start), onward(scale, start)
         locate(stream[1], first + start, own[: part.size])
         for i in range(part.size):
-            both[2 * i], both[2 * i + 1] = own[i] & ~1, own[i] | 1
-        gather(stream[0], both[: 2 * part.size], words)
+            both[i] = own[i] >> 1
+        gather_pairs(stream[0], both[: part.size], words)
         whole_pairs(words, first, z[: 2 * part.size], -0.0, 1.0)
         for i in range(part.size):
             store(part, i, _scaled(part, i, z[2 * i + (own[i] & 1)], locs, scales))

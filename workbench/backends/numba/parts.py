@@ -51,15 +51,30 @@ def gather(stream: Array, indices: Array, words: Array) -> None:
     first_block = indices[0] >> shift  # the indices ascend, block by block
     span = (indices[-1] >> shift) - first_block + 1
     spare = np.empty(2 * (indices.size + 2 * LANES), np.uint64)
-    if span <= indices.size // 2 + 1:  # so close together that no block is worth skipping
+    source, blocks, count = spare.view(words.dtype), scratch(np.int64), indices.size
+    if span <= count:  # so close together that no block is worth skipping
         fill_tile(spare, stream, first_block, span, NOTHING)
-        indices -= first_block << shift
+        for i in range(count):
+            words[i] = source[np.uint64(indices[i] - (first_block << shift))]
+    elif count > 2 and indices[2] - indices[0] >= 2 << shift:  # none is likely to serve twice
+        for i in range(count):
+            blocks[i] = indices[i] >> shift
+        fill_listed(spare, stream, blocks, count)
+        for i in range(count):
+            words[i] = source[np.uint64((i << shift) + (indices[i] & ((1 << shift) - 1)))]
     else:
-        blocks = scratch(np.int64)
         fill_listed(spare, stream, blocks, _list_blocks(indices, shift, blocks))
-    source = spare.view(words.dtype)
-    for i in range(indices.size):
-        words[i] = source[np.uint64(indices[i])]
+        for i in range(count):
+            words[i] = source[np.uint64(indices[i])]
+
+
+@step
+def gather_pairs(stream: Array, pairs: Array, words: Array) -> None:
+    """Write words 2j and 2j + 1 for each j in `pairs`, half a tile at most, which are used up."""
+    if words.itemsize == 4:
+        gather(stream, pairs, words.view(np.uint64))
+    else:
+        fill_listed(words.view(np.uint64), stream, pairs, pairs.size)
 
 
 @by_type

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.numba.binomial import one_by_one
+from workbench.backends.numba.binomial import in_batches
 from workbench.backends.numba.categorical import draws_from_row
 from workbench.backends.numba.dropout import apply_packed, dropout_loop
 from workbench.backends.numba.integers import integer_loop
@@ -21,6 +21,7 @@ from workbench.backends.numba.normal import NORMALS
 from workbench.backends.numba.operands import for_kernel, working
 from workbench.backends.numba.permutation import shuffle_few
 from workbench.backends.numba.philox import word_loop
+from workbench.backends.numba.summaries import extremes, float_sum
 from workbench.backends.numba.tiles import CALL, IS_FORCED, SEED
 from workbench.backends.numba.truncated_normal import ALL_WIDE, is_wide, other_ones
 from workbench.backends.numba.uniform import (
@@ -30,7 +31,6 @@ from workbench.backends.numba.uniform import (
     wide_loop,
     wide_unit_loop,
 )
-from workbench.backends.numba.weights import extremes, float_sum
 from workbench.backends.protocol import Array
 from workbench.formats import format_of
 
@@ -167,7 +167,7 @@ def _recipe(kernel: str, dtype: np.dtype[Any], row: Array) -> tuple[Any, ...] | 
     recipes = {
         "bits": (bits, (), word_loop),
         "bernoulli": (bernoulli, (0.0,), bernoulli_loop),
-        "binomial": (binomial, (0.0, 0.0), one_by_one),
+        "binomial": (binomial, (0.0, 0.0), in_batches),
         "permutation": (permutation, ()),
     }
     if format_of(dtype):

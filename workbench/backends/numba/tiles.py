@@ -9,7 +9,7 @@ from workbench.backends.numba.philox_vector import LANES, write_blocks
 from workbench.backends.numba.prefetch import Upcoming, prefetch
 from workbench.backends.protocol import Array, Stream
 
-TILE = 4 * 16 * LANES  # words
+TILE = 1024  # words
 LONG_TILE = TILE // 2  # 64-bit words
 
 #: The entries of an encoded stream. The last two are the forced block, as 64-bit words.

@@ -16,8 +16,9 @@ from workbench.backends.numba.intrinsics import multiply_high, scratch
 from workbench.backends.numba.jit import Number, kernel, step
 from workbench.backends.numba.operands import load, working
 from workbench.backends.numba.philox import one_block
+from workbench.backends.numba.summaries import extremes
 from workbench.backends.numba.tiles import encode_rows
-from workbench.backends.numba.weights import SUMMED_BITS, extremes, row_total, whole_sum
+from workbench.backends.numba.weights import SUMMED_BITS, row_total, whole_sum
 from workbench.backends.protocol import Array, Stream, weight_bits_for, working_dtype
 
 _SEGMENT = 256

@@ -15,7 +15,7 @@ from workbench.backends.numba.intrinsics import scratch
 from workbench.backends.numba.jit import Number, helper, kernel, step
 from workbench.backends.numba.normal import keeps_pairs, whole_pairs
 from workbench.backends.numba.operands import each_onward, load, store, working
-from workbench.backends.numba.parts import gather
+from workbench.backends.numba.parts import gather_pairs
 from workbench.backends.numba.rounding import for_one_rounding, round_down
 from workbench.backends.numba.substreams import write_indices, write_substream
 from workbench.backends.numba.tiles import LONG_TILE, encode, fill_listed
@@ -66,9 +66,9 @@ def _whole_normals(
     both, z, retry = scratch(np.int64), scratch(type(working(out, 0))), scratch(np.uint64)
     while waiting.size and number < MAX_ATTEMPTS:
         for k in range(waiting.size):
-            both[2 * k], both[2 * k + 1] = indices[waiting[k]] & ~1, indices[waiting[k]] | 1
+            both[k] = indices[waiting[k]] >> 1
         write_substream(stream, number, retry)
-        gather(retry, both[: 2 * waiting.size], words)
+        gather_pairs(retry, both[: waiting.size], words)
         whole_pairs(words, 0, z[: 2 * waiting.size], -0.0, 1.0)
         left = 0
         for k in range(waiting.size):
