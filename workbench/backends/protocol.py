@@ -67,7 +67,7 @@ class Filters(NamedTuple):
 class Screen(NamedTuple):
     """A test of every element of some arrays, by a kernel in cupy/kernels/screen.cu."""
 
-    kernel: Literal["range", "bounds", "spread", "truncation", "samples", "enough"]
+    kernel: Literal["range", "bounds", "spread", "truncation", "rows", "samples", "enough"]
     arrays: tuple[Parameter, ...]
     constants: tuple[float, ...]
 

@@ -19,6 +19,7 @@ WORKS = {
         value_bytes=1,
         ours=lambda rng, job: rng.bernoulli(P, job.size),
         numpy_and_cupy={"random < p": lambda rng, job: rng.random(job.size, "float32") < P},
+        mkl={"random_sample < p": lambda rng, job: rng.random_sample(job.size) < P},
         torch={
             "bernoulli_": lambda torch, job: torch.empty(
                 job.size, dtype=job.dtype, device=job.device

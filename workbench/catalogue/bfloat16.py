@@ -5,8 +5,8 @@ from operator import methodcaller as call
 
 import numpy as np
 
-import workbench.catalogue.dropout as dropout
 from workbench.backends.protocol import Array
+from workbench.catalogue import dropout, normal, uniform
 from workbench.catalogue.entry import GOLDEN_SIZE, Cases, Golden, SuiteCase, ramp, stats
 from workbench.catalogue.work import Job, Work, WrongOutputError
 from workbench.formats import FORMATS
@@ -60,16 +60,14 @@ WORKS = {
         lambda size: Job(size, (size,), NAME, stats.uniform()),
         value_bytes=2,
         ours=lambda rng, job: rng.uniform(size=job.size, dtype=NAME),
-        torch={"rand": lambda torch, job: torch.rand(job.size, dtype=job.dtype, device=job.device)},
+        torch={"rand": uniform.with_torch},
     ),
     "normal-bfloat16": Work(
         "normal bfloat16",
         lambda size: Job(size, (size,), NAME, stats.norm()),
         value_bytes=2,
         ours=lambda rng, job: rng.normal(size=job.size, dtype=NAME),
-        torch={
-            "randn": lambda torch, job: torch.randn(job.size, dtype=job.dtype, device=job.device)
-        },
+        torch={"randn": normal.with_torch},
     ),
     "dropout-bfloat16": Work(
         "dropout bfloat16",

@@ -31,6 +31,7 @@ WORKS = {
         value_bytes=8,
         ours=lambda rng, job: rng.binomial(TRIALS, P, job.size),
         numpy_and_cupy={"binomial": lambda rng, job: rng.binomial(TRIALS, P, job.size)},
+        mkl={"binomial": lambda rng, job: rng.binomial(TRIALS, P, job.size)},
         torch={"binomial": Prepared(_with_torch)},
         jax=lambda jax, key, job: jax.random.binomial(key, TRIALS, P, job.shape),
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.backends.protocol import Array
 from workbench.catalogue.entry import FLOATS, Cases, SuiteCase, per_float, ramp, stats
-from workbench.catalogue.work import Job, Prepared, Work, WrongOutputError
+from workbench.catalogue.work import Job, Prepared, Work, WrongOutputError, compiled
 from workbench.interrupts import import_whole
 
 RATE = 0.3
@@ -91,17 +91,22 @@ def _array_passes(rng: Any, job: Job) -> tuple[Any, Any]:
     return _masked(job.x, mask), _masked(job.x, mask)
 
 
+def _torch_dropout(torch: Any, job: Job) -> Any:
+    return torch.nn.functional.dropout(job.x, RATE)
+
+
 def _torch_passes(torch: Any, job: Job) -> tuple[Any, Any]:
     leaf = job.x.detach().requires_grad_()
     y = torch.nn.functional.dropout(leaf, RATE)
     return y, *torch.autograd.grad(y, leaf, job.x)
 
 
-def _training_step(library: str) -> Prepared:
+def _training_step(library: str, *, compiled: bool = False) -> Prepared:
     """Forward and backward through the `Dropout` of this module."""
 
     def prepare(torch: Any, job: Job) -> Callable[[], Any]:
         layer, leaf = import_whole(library).Dropout(RATE), job.x.detach().requires_grad_()
+        layer = torch.compile(layer, dynamic=False) if compiled else layer
         return lambda: (y := layer(leaf), *torch.autograd.grad(y, leaf, job.x))
 
     return Prepared(prepare)
@@ -136,7 +141,9 @@ _DROPOUT = Work(
     numpy_and_cupy={
         "x * mask": lambda rng, job: _masked(job.x, rng.random(job.size, "float32") >= RATE)
     },
-    torch={"dropout": lambda torch, job: torch.nn.functional.dropout(job.x, RATE)},
+    mkl={"x * mask": lambda rng, job: _masked(job.x, rng.random_sample(job.size) >= RATE)},
+    compiled={"dropout": compiled(_torch_dropout)},
+    torch={"dropout": _torch_dropout},
     jax=lambda jax, key, job: _jax_dropout(jax, key, job.x),
 )
 _DIVIDES = {"multiply": False, "divide": True}
@@ -146,6 +153,7 @@ WORKS = {
         _DROPOUT,
         title="dropout, half zeros",
         job=_rectified,
+        compiled={},
         evidence=lambda job, outputs: _kept(job, outputs)[job.x != 0],
     ),
     "dropout-gradient": Work(
@@ -168,6 +176,7 @@ WORKS = {
         value_bytes=8,
         ours=_training_step("workbench.torch"),
         torch={"nn.Dropout": _training_step("torch.nn")},
+        compiled={"nn.Dropout": _training_step("torch.nn", compiled=True)},
     ),
     "scaling": Work(
         "multiply against divide",

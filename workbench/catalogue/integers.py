@@ -60,6 +60,7 @@ WORKS = {
         value_bytes=8,
         ours=lambda rng, job: rng.integers(0, _HIGH, job.size),
         numpy_and_cupy={"integers": lambda rng, job: rng.integers(0, _HIGH, job.size)},
+        mkl={"randint": lambda rng, job: rng.randint(0, _HIGH, job.size, "int64")},
         torch={"randint": lambda torch, job: torch.randint(_HIGH, job.shape, device=job.device)},
     ),
     "permutation": Work(
@@ -70,6 +71,7 @@ WORKS = {
         value_bytes=8,
         ours=lambda rng, job: rng.permutation(job.size),
         numpy={"permutation": lambda rng, job: rng.permutation(job.size)},
+        mkl={"permutation": lambda rng, job: rng.permutation(job.size)},
         cupy={"permutation": lambda _, job: job.xp.random.permutation(job.size)},
         torch={"randperm": lambda torch, job: torch.randperm(job.size, device=job.device)},
     ),

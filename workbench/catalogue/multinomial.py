@@ -48,6 +48,7 @@ WORKS = {
         value_bytes=8,
         ours=lambda rng, job: rng.multinomial(TRIALS, job.x, job.shape[0]),
         numpy={"multinomial": lambda rng, job: rng.multinomial(TRIALS, job.x, job.shape[0])},
+        mkl={"multinomial": lambda rng, job: rng.multinomial(TRIALS, job.x, job.shape[0])},
         torch={"Multinomial": Prepared(_with_torch)},
         jax=lambda jax, key, job: jax.random.multinomial(key, TRIALS, job.x, shape=job.shape),
     )

@@ -1,10 +1,12 @@
+from functools import partial
 from itertools import product
 from operator import methodcaller as call
+from typing import Any
 
 import numpy as np
 
 from workbench.catalogue.entry import FLOATS, GOLDEN_SIZE, Cases, SuiteCase, per_float, stats
-from workbench.catalogue.work import Job, Work, legacy_cupy
+from workbench.catalogue.work import Job, Work, compiled, legacy_cupy
 
 GOLDEN = per_float(
     "normal",
@@ -23,6 +25,15 @@ def cases(n: int) -> Cases:
     yield SuiteCase("normal, array parameters", draw, stats.norm(), lambda x: (x - locs) / scales)
 
 
+def _with_mkl(method: str, rng: Any, job: Job) -> Any:
+    """It draws only float64."""
+    return rng.standard_normal(job.size, method=method).astype(job.dtype, copy=False)
+
+
+def with_torch(torch: Any, job: Job) -> Any:
+    return torch.randn(job.size, dtype=job.dtype, device=job.device)
+
+
 def _work(dtype: str, target: float) -> Work:
     return Work(
         f"normal {dtype}",
@@ -31,10 +42,10 @@ def _work(dtype: str, target: float) -> Work:
         value_bytes=np.dtype(dtype).itemsize,
         ours=lambda rng, job: rng.normal(size=job.size, dtype=dtype),
         numpy_and_cupy={"standard_normal": lambda rng, job: rng.standard_normal(job.size, dtype)},
+        mkl={method: partial(_with_mkl, method) for method in ("ICDF", "BoxMuller")},
+        compiled={"randn": compiled(with_torch)},
         cupy={"RandomState": legacy_cupy("standard_normal")},
-        torch={
-            "randn": lambda torch, job: torch.randn(job.size, dtype=job.dtype, device=job.device)
-        },
+        torch={"randn": with_torch},
         jax=lambda jax, key, job: jax.random.normal(key, job.shape, dtype),
     )
 

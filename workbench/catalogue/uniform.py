@@ -1,9 +1,10 @@
 from operator import methodcaller as call
+from typing import Any
 
 import numpy as np
 
 from workbench.catalogue.entry import FLOATS, GOLDEN_SIZE, Cases, SuiteCase, per_float, stats
-from workbench.catalogue.work import Job, Work, legacy_cupy
+from workbench.catalogue.work import Job, Work, compiled, legacy_cupy
 
 GOLDEN = per_float(
     "uniform",
@@ -23,6 +24,10 @@ def cases(n: int) -> Cases:
             yield SuiteCase(name, draw, stats.uniform(low, high - low))
 
 
+def with_torch(torch: Any, job: Job) -> Any:
+    return torch.rand(job.size, dtype=job.dtype, device=job.device)
+
+
 def _work(dtype: str, target: float) -> Work:
     return Work(
         f"uniform {dtype}",
@@ -31,8 +36,12 @@ def _work(dtype: str, target: float) -> Work:
         value_bytes=np.dtype(dtype).itemsize,
         ours=lambda rng, job: rng.uniform(size=job.size, dtype=dtype),
         numpy_and_cupy={"random": lambda rng, job: rng.random(job.size, dtype)},
+        mkl={
+            "random_sample": lambda rng, job: rng.random_sample(job.size).astype(dtype, copy=False)
+        },
+        compiled={"rand": compiled(with_torch)},
         cupy={"RandomState": legacy_cupy("random_sample")},
-        torch={"rand": lambda torch, job: torch.rand(job.size, dtype=job.dtype, device=job.device)},
+        torch={"rand": with_torch},
         jax=lambda jax, key, job: jax.random.uniform(key, job.shape, dtype),
     )
 

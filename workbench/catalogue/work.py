@@ -40,6 +40,11 @@ def legacy_cupy(method: str) -> Prepared:
     )
 
 
+def compiled(way: Callable[[Any, Job], Any]) -> Prepared:
+    """One of PyTorch's ways, as a graph for this job alone."""
+    return Prepared(lambda torch, job: torch.compile(lambda: way(torch, job), dynamic=False))
+
+
 #: A library's ways to do a work, by a short description and with the usual one first.
 Ways: TypeAlias = dict[str, Callable[[Any, Job], Any] | Prepared]
 
@@ -67,6 +72,8 @@ class Work:
     numpy_and_cupy: Ways = field(default_factory=dict)
     numpy: Ways = field(default_factory=dict)
     cupy: Ways = field(default_factory=dict)
+    mkl: Ways = field(default_factory=dict)
     scipy: Ways = field(default_factory=dict)
     torch: Ways = field(default_factory=dict)
+    compiled: Ways = field(default_factory=dict)  # PyTorch's, for `torch.compile`
     jax: Callable[[Any, Any, Job], Any] | None = None

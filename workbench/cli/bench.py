@@ -85,7 +85,10 @@ def bench(
     work: Annotated[Names, _repeated("NAME", "Such as dropout or normal-float32")] = None,
     size: Annotated[list[int] | None, _repeated("N", "Values in a call")] = None,
     backend: Annotated[Names, _repeated("NAME", f"One of {', '.join(backends.NAMES)}")] = None,
-    peer: Annotated[Names, _repeated("NAME", "NumPy, SciPy, PyTorch, JAX or cupy.random")] = None,
+    peer: Annotated[
+        Names,
+        _repeated("NAME", "NumPy, SciPy, PyTorch, torch.compile, mkl_random, JAX or cupy.random"),
+    ] = None,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the results as JSON.")
     ] = None,

@@ -1,10 +1,11 @@
 """`workbench validate`"""
 
+import contextlib
 from typing import Annotated
 
 import typer
 
-from workbench import backends
+from workbench import backends, background
 from workbench.cli.outcome import ReportOption, bad_input, check_options, finish
 from workbench.cli.progress import with_progress
 
@@ -35,9 +36,11 @@ def validate(
         for name in chosen:
             Generator(seed, backend=name)
 
-    result = run.validate(
-        chosen, seed, progress=lambda cases: with_progress(cases, "cases", lambda case: case.name)
-    )
+    ahead = background.meanwhile("workbench.suite.precompile", str(run.DRAWS))
+    with ahead if "numba" in chosen else contextlib.nullcontext():
+        result = run.validate(
+            chosen, seed, progress=lambda cases: with_progress(cases, "cases", lambda c: c.name)
+        )
     for name in [name for name in reasons if name not in chosen]:
         result.skipped.append(Finding(name, "skipped", reasons[name] or "", code="unavailable"))
     finish(result, report)

@@ -24,6 +24,8 @@ _LIBRARY_COLOURS = {
     "cupy.random": ORANGE,  # never on one plot with NumPy
     "SciPy": "#8C6D1F",
     "PyTorch": RED,
+    "torch.compile": "#7A2E00",
+    "mkl_random": GREY,
     "JAX": PURPLE,
     "copy": "#000000",
 }

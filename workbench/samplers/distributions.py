@@ -21,7 +21,7 @@ from workbench.backends.protocol import (
 )
 from workbench.formats import FORMATS, format_of
 from workbench.samplers.arguments import real, show
-from workbench.samplers.rules import require, within
+from workbench.samplers.rules import require
 
 
 class Distributions(NamedTuple):
@@ -88,12 +88,10 @@ def _check(form: Form, values: Array, summary: Summary, dtype: np.dtype[Any], ad
 
 
 def _screens(form: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Screen]:
-    (maxima, minima, sums), largest = summary, sys.float_info.max
-    yield within(maxima, -largest if form == "logits" else math.ulp(0), largest)
-    if form != "logits":
-        yield within(minima, 0, largest)
-    if form == "probs":
-        yield within(sums, 1 - _sum_tolerance(dtype), 1 + _sum_tolerance(dtype))
+    maxima, minima, sums = summary
+    arrays = maxima, 0.0 if form == "logits" else minima, sums if form == "probs" else 1.0
+    least_maximum = -sys.float_info.max if form == "logits" else math.ulp(0)
+    yield Screen("rows", arrays, (least_maximum, _sum_tolerance(dtype)))
 
 
 def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str) -> Distributions:

@@ -14,7 +14,7 @@ from workbench.validation.reports.findings import Finding, status_of
 from workbench.validation.reports.report import Report
 
 REFERENCE = "numpy"
-ALPHA = 1e-6
+ALPHA, DRAWS = 1e-6, 1_000_000
 
 
 def _summary(name: str, report: Report, alpha: float, tests: int) -> Finding:
@@ -39,7 +39,7 @@ def validate(
     backends: Sequence[str],
     seed: int = 0,
     *,
-    n: int = 1_000_000,
+    n: int = DRAWS,
     alpha: float = ALPHA,
     progress: Callable[[list[SuiteCase]], Iterable[SuiteCase]] = iter,
 ) -> Report:

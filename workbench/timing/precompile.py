@@ -1,11 +1,10 @@
 """Compiling our kernels on two cores before a quick run, most of which it would otherwise be."""
 
 import contextlib
-import os
-import subprocess
 import sys
 from collections.abc import Iterator
 
+from workbench import background
 from workbench.timing.libraries import ours
 from workbench.timing.works import QUICK_SIZES, WORKS
 
@@ -29,12 +28,10 @@ def _call_once(works: list[str]) -> None:
 
 @contextlib.contextmanager
 def meanwhile() -> Iterator[None]:
-    """Another process fills the disk cache. If it fails, this one compiles at the first call."""
-    command = [sys.executable, "-m", __name__, *_SLOW_TO_COMPILE]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL):
+    with background.meanwhile(__name__, *_SLOW_TO_COMPILE) as other:
         yield
         _call_once([work for work in WORKS if work not in (*_SLOW_TO_COMPILE, "torch-dropout")])
+        other.wait()
 
 
 if __name__ == "__main__":

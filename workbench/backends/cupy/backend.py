@@ -16,7 +16,8 @@ from workbench.backends.cupy.operands import (
     operand,
     variant,
 )
-from workbench.backends.cupy.sources import C_TYPES
+from workbench.backends.cupy.reciprocal import exact_factor
+from workbench.backends.cupy.sources import C_TYPES, name_of
 from workbench.backends.protocol import Array, Parameter, Prepared, Rows, Shape, Stream
 
 
@@ -57,9 +58,11 @@ class CupyBackend:
         operands = self._operands(out.shape, *given, out)
         self.card.launch(kernel, _groups(out.size, group), *source, *operands, out.size)
 
-    def _fill_floats(self, kernel: str, stream: Stream, out: Array, *given: Parameter) -> None:
+    def _fill_floats(
+        self, kernel: str, group: int, stream: Stream, out: Array, *given: Parameter
+    ) -> None:
         kernel = variant(kernel, out, _in_blocks(stream) and is_plain(self.card, (out,), given))
-        self._fill(kernel, 16 // out.dtype.itemsize, _with_part(stream), out, *given)
+        self._fill(kernel, group, _with_part(stream), out, *given)
 
     def _transform(
         self, kernel: str, x: Array, out: Array, *first: object, in_blocks: bool = True
@@ -77,14 +80,14 @@ class CupyBackend:
         if plain and out.dtype == np.float32 and (low, high) == (0, 1):
             self._fill("unit_uniform", 4, _with_part(stream), out)
         else:
-            self._fill_floats("uniform", stream, out, low, high)
+            self._fill_floats("uniform", 16 // out.dtype.itemsize, stream, out, low, high)
 
     def normal(self, stream: Stream, loc: Parameter, scale: Parameter, out: Array) -> None:
-        self._fill_floats("normal", stream, out, loc, scale)
+        self._fill_floats("normal", 2 if out.dtype.itemsize == 8 else 8, stream, out, loc, scale)
 
     def truncated_normal(self, stream: Stream, *law_and_out: Parameter) -> None:
         *law, out = law_and_out
-        kernel = f"truncated_normal<{C_TYPES[out.dtype.name]}>"
+        kernel = f"truncated_normal<{C_TYPES[name_of(out.dtype)]}>"
         self._fill(kernel, 1, _with_part(stream), out, *law)
 
     def integers(self, stream: Stream, low: Parameter, span: Parameter, out: Array) -> None:
@@ -122,7 +125,7 @@ class CupyBackend:
         out: Array,
         mask: Array | None,
     ) -> None:
-        first = (*_with_part(stream), threshold, mask, divisor)
+        first = (*_with_part(stream), threshold, mask, divisor, exact_factor(divisor, x.dtype))
         self._transform("dropout", x, out, *first, in_blocks=_in_blocks(stream))
 
     def draw_mask(self, stream: Stream, threshold: int, count: int, mask: Array) -> None:
@@ -131,7 +134,9 @@ class CupyBackend:
     def apply_mask(self, mask: Array, noise: Shape, x: Array, divisor: float, out: Array) -> None:
         offsets = bit_offsets(noise, x.shape)
         mask = self.card.adopt("the mask", self.card.upload(mask))
-        self._transform("apply_mask", x, out, mask, offsets, divisor)
+        self._transform(
+            "apply_mask", x, out, mask, offsets, divisor, exact_factor(divisor, x.dtype)
+        )
 
     def multiply(self, x: Array, factor: float, out: Array) -> None:
         self._transform("multiply", x, out, factor)

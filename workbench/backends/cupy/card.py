@@ -1,5 +1,6 @@
 """Every call into CuPy once it is connected. Work goes on CuPy's current device and stream."""
 
+import functools
 import math
 import sys
 from collections.abc import Iterable
@@ -31,10 +32,15 @@ def cuda_version(code: int) -> str:
     return f"{code // 1000}.{code % 1000 // 10}"
 
 
+@functools.cache
+def _opaque(size: int) -> np.dtype[np.void]:
+    return np.dtype(f"V{size}")
+
+
 def _argument(value: Any) -> Any:
     """Kernels take only i64, double, pointers and structs, so a Python type settles the C type."""
-    if isinstance(value, Struct):
-        return np.frombuffer(value.content, f"V{len(value.content)}")  # size 1 passes by value
+    if type(value) is Struct:
+        return np.frombuffer(value.content, _opaque(len(value.content)))  # size 1 passes by value
     if isinstance(value, int):
         return np.int64(value)
     return np.float64(value) if isinstance(value, float) else value
@@ -73,7 +79,7 @@ class Card:
 
     def empty(self, shape: Shape, dtype: Any) -> Any:
         dtype = np.dtype(dtype)
-        if dtype.name not in sources.TYPES or not dtype.isnative:
+        if sources.name_of(dtype) not in sources.TYPES or not dtype.isnative:
             raise TypeError(f"dtype {dtype} is not available on a GPU")
         if math.prod(filter(None, shape)) * dtype.itemsize >= 2**63:  # CuPy would wrap round
             raise ValueError(f"an array of shape {shape} is too big")

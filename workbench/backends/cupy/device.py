@@ -78,7 +78,7 @@ class CupyDevice:
         status = card.zeros((1,), np.uint32)
         for kernel, arrays, constants in screens:
             shapes = [getattr(array, "shape", ()) for array in arrays]
-            if kernel != "samples":  # there the second array is looked up, not broadcast
+            if kernel not in ("samples", "rows"):  # whose arrays need no broadcasting
                 shapes = [np.broadcast_shapes(*shapes)] * len(shapes)
             count, operands = math.prod(shapes[0]), map(partial(operand, card), arrays, shapes)
             card.launch(f"screen_{kernel}", count, status, count, *operands, *constants)

@@ -1,16 +1,17 @@
 """Streams and arrays as the structs that kernels take."""
 
+import functools
 import struct
 from typing import Any
 
 import numpy as np
 
 from workbench.backends.cupy.card import Card, Struct
-from workbench.backends.cupy.sources import C_TYPES, MAX_DIMS, TYPES
+from workbench.backends.cupy.sources import C_TYPES, MAX_DIMS, TYPES, name_of
 from workbench.backends.protocol import Array, Parameter, Part, Shape, Stream
 
 _STREAM = struct.Struct("=3Q4I")  # kernels/philox.cuh
-_OPERAND = struct.Struct(f"=Qdii{MAX_DIMS}q{MAX_DIMS}q")  # kernels/arrays.cuh
+_HEAD, _AXES = struct.Struct("=Qdi"), struct.Struct(f"=i{2 * MAX_DIMS}q")  # kernels/arrays.cuh
 _PART = struct.Struct("=2q")  # kernels/parts.cuh, up to its operand
 _WHOLE = Part(0, ((1, 1),))  # the length of an outermost axis is never read
 
@@ -37,9 +38,14 @@ def _axes(own: Shape, strides: Shape, shape: Shape) -> list[tuple[int, int]]:
     return axes
 
 
+@functools.lru_cache(1024)
+def _packed_axes(*axes: tuple[int, int]) -> bytes:
+    lengths, strides = zip(*axes, *[(1, 0)] * (MAX_DIMS - len(axes)), strict=True)
+    return _AXES.pack(len(axes), *lengths, *strides)
+
+
 def _pack(address: int, scalar: float, code: int, axes: list[tuple[int, int]]) -> bytes:
-    lengths, strides = zip(*(axes + [(1, 0)] * (MAX_DIMS - len(axes))), strict=True)
-    return _OPERAND.pack(address, scalar, code, len(axes), *lengths, *strides)
+    return _HEAD.pack(address, scalar, code) + _packed_axes(*axes)
 
 
 def encode_part(part: Part | None) -> Struct:
@@ -57,13 +63,17 @@ def operand(card: Card, value: Parameter, shape: Shape | None = None) -> Struct:
         return Struct(blank[:8] + value.tobytes() + blank[16:])
     array = card.upload(value)
     axes = _axes(array.shape, array.strides, array.shape if shape is None else shape)
-    return Struct(_pack(card.address(array), 0.0, TYPES.index(array.dtype.name), axes), (array,))
+    return Struct(
+        _pack(card.address(array), 0.0, TYPES.index(name_of(array.dtype)), axes), (array,)
+    )
 
 
 def row_starts(card: Card, array: Array) -> Struct:
     """An operand whose elements are the first of each row of an array on the card."""
     axes = _axes(array.shape[:-1], array.strides[:-1], array.shape[:-1])
-    return Struct(_pack(card.address(array), 0.0, TYPES.index(array.dtype.name), axes), (array,))
+    return Struct(
+        _pack(card.address(array), 0.0, TYPES.index(name_of(array.dtype)), axes), (array,)
+    )
 
 
 def bit_offsets(noise: Shape, shape: Shape) -> Struct:
@@ -87,4 +97,4 @@ def is_plain(card: Card, arrays: tuple[Array, ...], parameters: tuple[Any, ...] 
 
 
 def variant(kernel: str, out: Array, plain: bool) -> str:
-    return f"{kernel}<{C_TYPES[out.dtype.name]}, {str(plain).lower()}>"
+    return f"{kernel}<{C_TYPES[name_of(out.dtype)]}, {str(plain).lower()}>"

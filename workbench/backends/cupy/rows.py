@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.backends.cupy.card import Card, Struct
 from workbench.backends.cupy.operands import encode, operand
-from workbench.backends.cupy.sources import C_TYPES, FORMS
+from workbench.backends.cupy.sources import C_TYPES, FORMS, name_of
 from workbench.backends.protocol import Array, Parameter, Rows, Stream
 
 _WARP = 32
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
 
 def summarise(card: Card, matrix: Array) -> tuple[Array, Array, Array]:
-    layout, real = Layout.of(matrix), C_TYPES[matrix.dtype.name]
+    layout, real = Layout.of(matrix), C_TYPES[name_of(matrix.dtype)]
     parts = card.empty((layout.rows, layout.segments, 3), np.float64)
     maxima, minima, sums = (
         card.empty((layout.rows,), dtype) for dtype in (matrix.dtype, matrix.dtype, np.float64)
@@ -56,7 +56,7 @@ class _Table:
 
     def __init__(self, card: Card, rows: Rows, *, every_sum: bool, totals: bool) -> None:
         values, maxima = card.upload(rows.values), card.upload(rows.maxima)
-        layout, self.real = Layout.of(values), C_TYPES[values.dtype.name]
+        layout, self.real = Layout.of(values), C_TYPES[name_of(values.dtype)]
         head = (
             card.address(values),
             card.address(maxima),

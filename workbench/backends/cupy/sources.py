@@ -41,6 +41,12 @@ KERNELS = {
 }
 
 
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.name` takes as long as a launch."""
+    return dtype.name
+
+
 def _literal(number: Any) -> str:
     if isinstance(number, int):
         return f"{number}u" if number >= 2**31 else str(number)

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.backends.cupy.card import Card
 from workbench.backends.cupy.operands import encode, operand, row_starts
-from workbench.backends.cupy.sources import C_TYPES
+from workbench.backends.cupy.sources import C_TYPES, name_of
 from workbench.backends.protocol import Array, Stream, weight_bits_for
 
 _WARP = 32
@@ -24,7 +24,7 @@ def sample_tokens(
     by_row = None if stream.by_row is None else card.upload(stream.by_row)
     status = card.zeros((1,), np.uint32)
     card.launch_blocks(
-        f"tokens<{C_TYPES[logits.dtype.name]}>",
+        f"tokens<{C_TYPES[name_of(logits.dtype)]}>",
         rows,
         min(card.threads, _WARP * -(-classes // _LEAST_TOKENS_PER_WARP)),
         *(encode(stream), by_row, row_starts(card, logits), logits.strides[-1], rows, classes),

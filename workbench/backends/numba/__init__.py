@@ -4,7 +4,7 @@ import llvmlite
 import numba
 
 from workbench.backends.host import Host
-from workbench.backends.numba import philox_vector, threads
+from workbench.backends.numba import threads
 from workbench.backends.numba.binomial import binomial
 from workbench.backends.numba.categorical import categorical
 from workbench.backends.numba.dropout import apply_mask, draw_mask, dropout, multiply
@@ -30,6 +30,5 @@ def versions() -> dict[str, str]:
     return {
         "Numba": numba.__version__,
         "llvmlite": llvmlite.__version__,
-        "vector bits": str(32 * philox_vector.WIDTH),
         "threads": str(threads.pool.size),
     }

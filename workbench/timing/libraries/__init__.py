@@ -9,7 +9,15 @@ import numpy as np
 from workbench.catalogue.work import Job
 from workbench.timing.libraries import ours
 from workbench.timing.libraries.base import Calls, Library
-from workbench.timing.libraries.peers import cupy_peer, jax_peer, numpy_peer, scipy_peer, torch_peer
+from workbench.timing.libraries.peers import (
+    compiled_torch_peer,
+    cupy_peer,
+    jax_peer,
+    mkl_peer,
+    numpy_peer,
+    scipy_peer,
+    torch_peer,
+)
 from workbench.timing.works import WORKS
 
 #: Each peer's module, and how to set it up on a device.
@@ -17,10 +25,12 @@ _PEERS: dict[str, tuple[str, Callable[[str], Library]]] = {
     "NumPy": ("numpy", numpy_peer),
     "SciPy": ("scipy", scipy_peer),
     "PyTorch": ("torch", torch_peer),
+    "torch.compile": ("torch", compiled_torch_peer),
+    "mkl_random": ("mkl_random", mkl_peer),
     "JAX": ("jax", jax_peer),
     "cupy.random": ("cupy", cupy_peer),
 }
-_ONLY_ON = {"NumPy": "cpu", "SciPy": "cpu", "cupy.random": "gpu"}
+_ONLY_ON = {"NumPy": "cpu", "SciPy": "cpu", "mkl_random": "cpu", "cupy.random": "gpu"}
 PEERS = tuple(_PEERS)
 
 

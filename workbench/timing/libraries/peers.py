@@ -42,6 +42,17 @@ def scipy_peer(device: str) -> Library:
     return Library("SciPy", "peer", ways, versions=(("SciPy", scipy.__version__),))
 
 
+def mkl_peer(device: str) -> Library:
+    """Intel's, with its vectorised Mersenne Twister. It uses one core."""
+    mkl = importlib.import_module("mkl_random")
+    rng = mkl.RandomState(0, brng="SFMT19937")
+
+    def ways(work: str, job: Job) -> Calls:
+        return _bound(WORKS[work].mkl, rng, job)
+
+    return Library("mkl_random", "peer", ways, versions=(("mkl_random", mkl.__version__),))
+
+
 def cupy_peer(device: str) -> Library:
     cupy = importlib.import_module("cupy")
     rng = cupy.random.default_rng(0)
@@ -74,6 +85,19 @@ def torch_peer(device: str) -> Library:
     threads = str(torch.get_num_threads())
     versions = (("PyTorch", str(torch.__version__)), ("PyTorch threads", threads))
     return Library("PyTorch", "peer", ways, lambda y: to_host(y.detach().cpu()), versions)
+
+
+def compiled_torch_peer(device: str) -> Library:
+    """Only at a work's headline size, since each graph takes seconds to compile."""
+    eager, torch = torch_peer(device), importlib.import_module("torch")
+
+    def ways(work: str, job: Job) -> Calls:
+        if job.size < WORKS[work].headline or not WORKS[work].compiled:
+            return {}
+        torch.compiler.reset()  # or it would reach its limit on graphs, and run eagerly
+        return on_tensors(WORKS[work].compiled, device, job)
+
+    return eager._replace(name="torch.compile", ways=ways)
 
 
 def jax_peer(device: str) -> Library:

@@ -18,18 +18,25 @@ INLINE u32 decide(const Stream& stream, const Part& part, i64 threshold, i64 gro
   return kept & ((1u << smaller<i64>(count - group * N, N)) - 1);
 }
 
-template <class T, int N>
-INLINE void keep_or_drop(Group<T, N>& x, u32 kept, Working<T> divisor) {
+template <bool Divides, class T, int N>
+INLINE void scale_kept(Group<T, N>& x, u32 kept, Working<T> by) {
 #pragma unroll
   for (int j = 0; j < N; ++j) {
-    T quotient = nearest<T>(working(x.values[j]) / divisor);
-    x.values[j] = kept >> j & 1 ? quotient : T();
+    T scaled = nearest<T>(Divides ? working(x.values[j]) / by : working(x.values[j]) * by);
+    x.values[j] = kept >> j & 1 ? scaled : T();
   }
 }
 
+// A `factor` that is not 0 gives the same bits as the division, for every value of a 16-bit type.
+template <class T, int N>
+INLINE void keep_or_drop(Group<T, N>& x, u32 kept, double divisor, double factor) {
+  if (sizeof(T) == 2 && factor != 0) scale_kept<false>(x, kept, nearest<Working<T>>(factor));
+  else scale_kept<true>(x, kept, nearest<Working<T>>(divisor));
+}
+
 template <class T, bool Plain>
-KERNEL dropout(Stream stream, Part part, i64 threshold, u8* mask, double divisor, Operand x,
-               Operand out, i64 count) {
+KERNEL dropout(Stream stream, Part part, i64 threshold, u8* mask, double divisor, double factor,
+               Operand x, Operand out, i64 count) {
   constexpr int N = GROUP<T>;
   for_each_in_step((count + N - 1) / N, [&](i64 group, bool inside) {
     u32 kept = 0;
@@ -37,7 +44,7 @@ KERNEL dropout(Stream stream, Part part, i64 threshold, u8* mask, double divisor
       Group<T, N> values;
       values.template read<Plain>(x, group, count);  // in flight while Philox runs
       kept = decide<N, Plain>(stream, part, threshold, group, count);
-      keep_or_drop(values, kept, nearest<Working<T>>(divisor));
+      keep_or_drop(values, kept, divisor, factor);
       values.template write<Plain>(out, group, count);
     }
     if (mask) {
@@ -50,8 +57,8 @@ KERNEL dropout(Stream stream, Part part, i64 threshold, u8* mask, double divisor
 
 // `noise` holds no data: its offsets count bits of the mask.
 template <class T, bool Plain>
-KERNEL apply_mask(const u8* mask, Operand noise, double divisor, Operand x, Operand out,
-                  i64 count) {
+KERNEL apply_mask(const u8* mask, Operand noise, double divisor, double factor, Operand x,
+                  Operand out, i64 count) {
   constexpr int N = GROUP<T>;
   for_each((count + N - 1) / N, [&](i64 group) {
     Group<T, N> values;
@@ -65,7 +72,7 @@ KERNEL apply_mask(const u8* mask, Operand noise, double divisor, Operand x, Oper
         kept |= (mask[bit >> 3] >> (bit & 7) & 1) << j;
       }
     }
-    keep_or_drop(values, kept, nearest<Working<T>>(divisor));
+    keep_or_drop(values, kept, divisor, factor);
     values.template write<Plain>(out, group, count);
   });
 }

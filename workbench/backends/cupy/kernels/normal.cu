@@ -1,11 +1,11 @@
-// Normal values, as in numpy/normal.py. A thread makes 16 bytes of output.
+// Normal values, as in numpy/normal.py.
 #include "normal.cuh"
 
 template <class T, bool Plain>
 KERNEL normal(Stream stream, Part part, Operand locs, Operand scales, Operand out, i64 count) {
   using Real = Working<T>;
   using Word = typename WordFor<T>::Type;
-  constexpr int N = 16 / sizeof(T);
+  constexpr int N = sizeof(T) == 8 ? 2 : 8;  // two blocks share a thread's start and its keys
   auto scaled = [&](Real z, i64 i) {
     Real loc = nearest<Real>(parameter<Plain>(locs, i, count));
     return nearest<T>(loc + nearest<Real>(parameter<Plain>(scales, i, count)) * z);

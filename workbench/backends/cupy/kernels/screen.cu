@@ -53,6 +53,16 @@ extern "C" KERNEL screen_truncation(u32* status, i64 count, Operand locs, Operan
   });
 }
 
+// Each row's summary, of which `minima` or `sums` is a scalar that passes if it does not matter.
+extern "C" KERNEL screen_rows(u32* status, i64 count, Operand maxima, Operand minima, Operand sums,
+                              double least_maximum, double tolerance) {
+  for_each(count, [&](i64 i) {
+    double maximum = load(maxima, i);
+    bool is_in_range = maximum >= least_maximum && maximum <= LARGEST_DOUBLE;
+    require(is_in_range && load(minima, i) >= 0 && fabs(load(sums, i) - 1) <= tolerance, status);
+  });
+}
+
 // Samples must be classes whose value is above `impossible`.
 extern "C" KERNEL screen_samples(u32* status, i64 count, Operand samples, Operand values,
                                  i64 classes, i64 draws, double impossible) {
