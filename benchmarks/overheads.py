@@ -1,10 +1,11 @@
-"""What the Numba backend costs besides its throughput. Exits 1 if a target is missed."""
+"""What a call costs besides its throughput: starting, compiling, fresh memory and shards."""
 
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 
 import numpy as np
 
@@ -15,80 +16,105 @@ from workbench.timing.clock import FULL, race, wall_clock
 FIRST_CALLS = [
     "uniform(size=9)",
     "normal(size=9)",
-    "dropout([1.0], noise_shape=(), return_mask=True)",
-    "categorical([0.5, 0.5], return_log_prob=True)",
+    "truncated_normal(0, 1, -2, 2, 9)",
+    "integers(0, 6, 9)",
+    "permutation(9)",
+    "dropout([1.0], return_mask=True)",
+    "categorical([0.5, 0.5])",
     "binomial(9, 0.5)",
     "multinomial(9, [0.5, 0.5])",
-    "binomial(9, 0.5, 2**17)",
 ]
 EXTRA_MEMORY = """
-import resource, numpy as np, workbench as wb
-rng, x = wb.Generator(0), np.ones(2**26, np.float32)
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if mac else 1024)
+import resource, sys, numpy as np, workbench as wb
+rng, x = wb.Generator(0, backend="numba"), np.ones(2**26, np.float32)
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 rng.dropout(x[:2**18]); before = peak(); y = rng.dropout(x)
-print((peak() - before - y.nbytes) / 1e6)
+print(((peak() - before) * (1 if sys.platform == "darwin" else 1024) - y.nbytes) / 1e6)
 """
-WITHOUT_REUSE = """
-from workbench import timing
-works = ["uniform-float32", "uniform-float64", "normal-float32", "normal-float64", "dropout"]
-results = timing.run([*works, "dropout-gradient"], sizes=[2**24], backends=["numba"])
-for work in results.works:
-    print(f"{work + ', no reuse':52}{results.speedup(work, 2**24):8.1f}")
-"""
+LARGE_WORKS = [f"{kind}-float{bits}" for kind in ("uniform", "normal") for bits in (32, 64)]
 
 
-def in_new_process(code: str, **environment: str) -> str:
-    command = [sys.executable, "-c", code]
+def in_new_process(*arguments: str, **environment: str) -> str:
+    command = [sys.executable, *arguments]
     return subprocess.check_output(command, env=os.environ | environment, text=True)
 
 
-def seconds(setup: str, timed: str, **environment: str) -> float:
+def seconds(timed: str, setup: str = "pass", **environment: str) -> float:
     code = f"import time; {setup}; t = time.perf_counter(); {timed}; print(time.perf_counter() - t)"
-    return float(in_new_process(code, **environment))
+    return float(in_new_process("-c", code, **environment))
 
 
-def ratio(first: timing.clock.Call, second: timing.clock.Call) -> float:
-    first(), second()
-    top, bottom = map(statistics.median, race([first, second], wall_clock, FULL))
-    return top / bottom
+def medians(*calls: timing.clock.Call) -> list[float]:
+    for call in calls:
+        call()
+    return list(map(statistics.median, race(calls, wall_clock, FULL)))
 
 
-def main() -> int:
-    rng, theirs = wb.Generator(0), np.random.default_rng(0)
-    mac = f"mac = {sys.platform == 'darwin'}"
-    rows = {  # the figure, and the most that it may be
-        "MB beyond the output, dropout of 2**26": (float(in_new_process(mac + EXTRA_MEMORY)), 16),
-        "import workbench, seconds": (
-            statistics.median(seconds("pass", "import workbench") for _ in range(9)),
-            0.3,
-        ),
-        "100 normals, times NumPy's": (
-            ratio(lambda: rng.normal(size=100), lambda: theirs.standard_normal(100)),
-            8,
-        ),
-    }
-    for size in (10**5, 10**6, 10**7):
-        rows[f"{10 * size:.0e} float32 normals, times {size:.0e}"] = (
-            ratio(
-                lambda size=size: rng.normal(size=10 * size, dtype=np.float32),
-                lambda size=size: rng.normal(size=size, dtype=np.float32),
-            ),
-            11,
-        )
-    for name, (figure, most) in rows.items():
-        print(f"{name:52}{figure:8.2f}, at most {most}")
+def first_calls() -> None:
+    every = "import workbench as wb; " + "; ".join(f"wb.Generator(0).{c}" for c in FIRST_CALLS)
+    with tempfile.TemporaryDirectory() as cache:
+        codes = ("import numpy", "import workbench", every)
+        rounds = [[seconds(code, NUMBA_CACHE_DIR=cache) for code in codes] for _ in range(9)]
+    numpy, ours, calls = np.median(rounds, axis=0)
+    print(f"import numpy {numpy:.3f} s, import workbench {ours:.3f} s")
+    print(f"import and every first call: {calls:.3f} s, {calls / numpy:.1f} times import numpy")
 
-    print(f"\n{'first call, seconds':52}{'compiling':>10}{'cached':>8}")
+    print(f"\n{'first call on numba, seconds':44}{'compiling':>10}{'cached':>8}")
     for call in FIRST_CALLS:
         with tempfile.TemporaryDirectory() as cache:
-            code = ("import workbench as wb", f"wb.Generator(0).{call}")
+            code = (f"wb.Generator(0, backend='numba').{call}", "import workbench as wb")
             cold, warm = (seconds(*code, NUMBA_CACHE_DIR=cache) for _ in range(2))
-        print(f"{call:52}{cold:10.1f}{warm:8.1f}")
+        print(f"{call:44}{cold:10.1f}{warm:8.1f}")
 
-    print("\ntimes as fast as the best peer")
-    print(in_new_process(WITHOUT_REUSE, WORKBENCH_SPARE_MB="0"), end="")
-    return int(any(figure > most for figure, most in rows.values()))
+
+def validate() -> None:
+    def once(cache: str) -> float:
+        start = time.perf_counter()
+        in_new_process("-m", "workbench", "validate", NUMBA_CACHE_DIR=cache)
+        return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = once(cache), once(cache)
+    print(
+        f"validate: {cold:.0f} s with nothing compiled, {warm:.0f} s after, {cold / warm:.2f} times"
+    )
+
+
+def shards() -> None:
+    rng, x = wb.Generator(0, backend="numba"), np.ones((2048, 2048), np.float32)
+    out = np.empty_like(x)
+    calls = {
+        "uniform": lambda shard: rng.uniform(out=out, shard=shard),
+        "normal": lambda shard: rng.normal(out=out, shard=shard),
+        "dropout": lambda shard: rng.dropout(x, 0.3, out=out, shard=shard),
+    }
+    parts = {f"2 x {n}": wb.Shard.cyclic((4096, 2048 * n), (1, 1), (2, n)) for n in (2, 3, 4, 8)}
+    parts["columns"] = wb.Shard.block((2048, 8192), 1, 4, axis=1)
+    print(f"{'float32, times unsharded':28}" + "".join(f"{name:>9}" for name in parts))
+    for name, call in calls.items():
+        whole, *own = medians(*(lambda s=s, call=call: call(s) for s in [None, *parts.values()]))
+        print(f"{name:28}" + "".join(f"{each / whole:9.1f}" for each in own))
+
+
+def memory() -> None:
+    print(f"dropout of 2**26: {float(in_new_process('-c', EXTRA_MEMORY)):.1f} MB beyond its output")
+    print(in_new_process(__file__, "fresh_memory", WORKBENCH_SPARE_MB="0"), end="")
+
+
+def fresh_memory() -> None:
+    works = [*LARGE_WORKS, "dropout", "dropout-gradient"]
+    results = timing.run(works, sizes=[2**24], backends=["numba"])
+    print(f"{'2**24, no reuse':20}{'ns a value':>12}{'a fill':>8}  times as fast as")
+    for work in works:
+        ours, values = results.best(work, 2**24, "ours"), timing.WORKS[work].value_bytes * 2**21
+        (fill,) = medians(lambda values=values: np.empty(values).fill(1))
+        rows = [m for m in results.measurements if m.work == work and m.role == "peer"]
+        best = {m.library: m.median for m in sorted(rows, key=lambda m: -m.median) if not m.fault}
+        peers = ", ".join(f"{name} {own / ours.median:.1f}" for name, own in best.items())
+        print(f"{work:20}{ours.nanoseconds:12.2f}{fill / 2**24 * 1e9:8.2f}  {peers}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    for name in sys.argv[1:] or ["first_calls", "validate", "shards", "memory"]:
+        globals()[name]()
+        print()

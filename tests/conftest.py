@@ -38,6 +38,15 @@ LAUNCH_SHAPES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def numba_by_default(request, monkeypatch):
+    """The usual default would leave most tests to the reference. Lessons meet what students do."""
+    if request.path.parent.name == "course":
+        monkeypatch.delenv(backends.VARIABLE, raising=False)
+    else:
+        monkeypatch.setenv(backends.VARIABLE, "numba")
+
+
 @pytest.fixture(scope="session")
 def build_device(pytestconfig):
     if sys.platform != "linux" or not shutil.which("g++"):

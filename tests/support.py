@@ -41,6 +41,11 @@ def assert_same_bits(actual, expected):
         np.testing.assert_array_equal(np.signbit(actual[numbers]), np.signbit(expected[numbers]))
 
 
+def compiled(function):
+    """A Numba helper or step, which only compiled code can call, for Python."""
+    return importlib.import_module("numba").njit(lambda *arguments: function(*arguments))
+
+
 def failed(report):
     return {finding.name for finding in report.failures}
 

@@ -406,13 +406,9 @@ class Generator(Calls):
         >>> Generator(0).multinomial([10, 1000], [0.5, 0.25, 0.25]).sum(axis=-1).tolist()
         [10, 1000]
         """
-        if dtype is np.int64 and (row := small_array(probs)) is not None and row.ndim == 1:
-            key, each = (
-                ("multinomial", dtype, row.dtype, type(n)),
-                draws if type(draws) is tuple else (draws,),
-            )
-            if (result := self._small(key, (*each, row.size), row.ravel(), n)) is not None:
-                return result
+        call = counts.small_multinomial(n, probs, draws) if dtype is np.int64 else None
+        if call and (result := self._small(*call)) is not None:
+            return result
         return counts.multinomial(self._backend, self._next_stream, n, probs, draws, dtype)
 
     @overload

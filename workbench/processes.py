@@ -40,7 +40,7 @@ def _serve(parent: Connection) -> None:
                 parent.send(("error", traceback.format_exc().rstrip()))
 
 
-def _ending(code: int | None) -> str:
+def ending(code: int | None) -> str:
     names: dict[int | None, str] = {-number: number.name for number in signal.Signals}
     return f"signal {names[code]}" if code in names else f"exit status {code}"
 
@@ -77,7 +77,7 @@ class Worker:
                 failure = TimeoutError(f"did not return within {seconds:g} s")
         except (EOFError, OSError):  # on Windows, even polling a dead child raises
             self._process.join(_SECONDS_TO_END)
-            failure = WorkerDied(f"crashed, with {_ending(self._process.exitcode)}")
+            failure = WorkerDied(f"crashed, with {ending(self._process.exitcode)}")
         self.stop()
         raise failure
 

@@ -8,7 +8,9 @@ from scipy import stats
 from workbench.backends.numba.btrs import log_pmf_ratio as fast_ratio
 from workbench.backends.numpy.binomial import log_pmf_ratio, propose
 
-from support import assert_same_bits
+from support import assert_same_bits, compiled
+
+FAST_RATIO = compiled(fast_ratio)
 
 CASES = [(20, 0.5), (21, 0.49), (100, 0.1), (1459, 0.4), (10**8, 0.5), (10**12, 0.3)]
 CASES += [(2**40, p) for p in (0.5, 0.123, 1e-6, 1e-11)]
@@ -27,7 +29,7 @@ def test_the_rule_is_within_1e_8_of_the_exact_ratio(n, p):
     with mp.workdps(50):
         exact = [float(log_pmf(int(each)) - log_pmf(int(mode))) for each in k]
     np.testing.assert_allclose(ours, exact, rtol=0, atol=1e-8)
-    assert_same_bits([fast_ratio(each, mode, float(n), p) for each in k], ours)
+    assert_same_bits([FAST_RATIO(each, mode, float(n), p) for each in k], ours)
 
 
 @pytest.mark.parametrize(("n", "p"), [(20, 0.5), (21, 0.49), (100, 0.1), (10**6, 1e-5), (500, 0.3)])

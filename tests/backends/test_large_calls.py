@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.backends.numba import weights
+from workbench.backends.numba import summaries
 from workbench.backends.numpy.categorical import summarise
 
 from support import ONES, ZEROS, FixedWords, assert_same_bits, reference
@@ -49,7 +49,6 @@ def test_batched_multinomials(rows, draws):
 # All zeros and all ones fail every attempt of BTRS. The third is accepted at once.
 @pytest.mark.parametrize("block", [ZEROS, ONES, (0, 0xA0000000, 0, 0x40000000)])
 def test_forced_words_go_through_the_batched_kernels(block, monkeypatch):
-    monkeypatch.delattr(import_module("workbench.backends.numba.binomial"), "one_by_one")
     monkeypatch.delattr(import_module("workbench.backends.numba.multinomial"), "row_by_row")
     n = np.full(COUNT, 15)  # inversion, but for a few that may use up all their attempts
     n[::1000] = 1000
@@ -85,7 +84,7 @@ def test_summaries_of_long_rows(dtype):
     for row, odd in enumerate([np.nan, -np.nan, np.inf, -np.inf], 2):
         matrix[row, 17] = matrix[row + 4, -1] = odd
     (maxima, minima, sums), expected = (
-        weights.summarise(matrix, "probs"),
+        summaries.summarise(matrix, "probs"),
         summarise(matrix, "probs"),
     )
     numbers = ~np.isnan(expected[0])
@@ -100,3 +99,17 @@ def test_a_bad_entry_in_a_large_table_is_refused(bad, message):
     probs[9, -1] = bad
     with pytest.raises(ValueError, match=message):
         wb.Generator(0).categorical(probs)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_long_rows_are_judged_by_their_true_sums(dtype):
+    tolerance, probs = np.finfo(dtype).eps ** 0.5, INPUTS.dirichlet(np.ones(30_000), 5)
+    probs[3] *= 1 + 0.9 * tolerance
+    both(lambda rng: rng.categorical(probs.astype(dtype), 2))
+    probs[3] *= 1 + 0.2 * tolerance
+    with pytest.raises(ValueError, match="row 3 sums to 1"):
+        wb.Generator(0).categorical(probs.astype(dtype))
+    for bad in (np.nan, -np.nan, np.inf, -1e-30):
+        probs[4, -1] = bad
+        with pytest.raises(ValueError, match=r"probs\[4, 29999\]"):
+            wb.Generator(0).categorical(probs.astype(dtype))

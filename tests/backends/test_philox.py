@@ -5,6 +5,8 @@ from workbench.backends.numba import philox as fast
 from workbench.backends.numpy import philox as plain
 from workbench.backends.protocol import Stream
 
+from support import compiled
+
 # Random123's known answers, as (counter, key, words).
 KNOWN = [
     ("0 0 0 0", "0 0", "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),
@@ -30,15 +32,15 @@ def test_known_answers(counter, key, expected):
     )
     stream = Stream(int(seed), int(call))
     assert plain.join(plain.blocks(stream, np.array([block])))[0].tolist() == answer
-    assert list(fast.philox(seed, call, block)) == answer
+    assert list(compiled(fast.philox)(seed, call, block)) == answer
     tile = np.empty(fast.LONG_TILE, np.uint64)
-    fast.fill_tile(tile, fast.encode(stream), block.astype(np.int64), 1, (0, 0, 0))
+    compiled(fast.fill_tile)(tile, fast.encode(stream), block.astype(np.int64), 1, (0, 0, 0))
     assert tile[:2].tolist() == answer
 
 
 @pytest.mark.parametrize("first", [2**31 - 8, 2**32 - 8, 2**34 - 8, 2**50])
 def test_indices_do_not_wrap_at_32_bits(first):
     stream, out = Stream(1, 2), np.empty(2000, np.uint32)
-    fast._bits(fast.encode(stream), first, out)
+    fast.word_loop(fast.encode(stream), first, out)
     expected = plain.blocks(stream, np.arange(500, dtype=np.uint64) + first // 4)
     np.testing.assert_array_equal(out, expected.ravel())

@@ -31,7 +31,7 @@ def widened(x):
 
 @pytest.mark.parametrize("dtype", ALL_FLOATS)
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("rate", [0, 1e-3, 0.1, 0.5, 0.9, 1])
+@pytest.mark.parametrize("rate", [0, 1e-3, 0.1, 0.4, 0.5, 0.9, 1])
 def test_training_and_inference_follow_the_table(lib, dtype, mode, rate):
     x, upscale = awkward_values(dtype), mode == "upscale_in_train"
     kept = reference().bits(x.size) / 2**32 >= rate

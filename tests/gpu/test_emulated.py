@@ -9,6 +9,7 @@ import pytest
 import workbench as wb
 from workbench import backends
 from workbench.backends.cupy import sources
+from workbench.backends.cupy.reciprocal import exact_factor
 from workbench.backends.numpy import philox
 from workbench.backends.numpy.uniform import unit_float64
 from workbench.backends.protocol import Rule, Stream
@@ -74,6 +75,11 @@ def test_a_missing_barrier_is_caught(emulate, build_device):
     emulate(program=build_device(code.replace(barrier, ""), kernels), kernels=kernels)
     with pytest.raises((DeviceFault, AssertionError)):
         assert_same_bits(DeviceLibrary().token_probs(X, top_p=0.5), wb.token_probs(X, top_p=0.5))
+
+
+def test_the_conformance_rates_meet_both_ways_to_scale_16_bits():
+    factors = [exact_factor(1 - rate, np.dtype(np.float16)) for rate in (0.1, 0.4)]
+    assert factors == [pytest.approx(1 / 0.9), 0]
 
 
 def test_a_new_sampler_needs_no_screen(emulate):

@@ -60,7 +60,8 @@ class Automatic:
         return partial(self._run, kernel)
 
     def prepare(self, kernel: str, *dtypes: np.dtype[Any]) -> Callable[..., bool] | None:
-        return self._load_fast().prepare(kernel, *dtypes) if self._pays(kernel) else None
+        pays = self._pays(kernel.partition(":")[0])  # what follows names a variant
+        return self._load_fast().prepare(kernel, *dtypes) if pays else None
 
     def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
         return (np if prod(shape) < LARGE else self._load_fast()).empty(shape, dtype)

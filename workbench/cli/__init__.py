@@ -12,6 +12,7 @@ from workbench.cli.bench import bench
 from workbench.cli.check import check
 from workbench.cli.compare import compare
 from workbench.cli.doctor import doctor
+from workbench.cli.homework import assign, grade
 from workbench.cli.lab import SETTINGS as LAB_SETTINGS
 from workbench.cli.lab import lab
 from workbench.cli.outcome import crash_apart
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(crash_apart(lab))
-for command in (check, compare, audit, sweep, validate, bench, doctor):
+for command in (assign, grade, check, compare, audit, sweep, validate, bench, doctor):
     app.command()(crash_apart(command))
 
 

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from workbench import backends
-from workbench.cli.outcome import bad_input
+from workbench.cli.outcome import bad_input, require_writable
 from workbench.cli.progress import with_progress
 
 if TYPE_CHECKING:
@@ -70,12 +70,7 @@ def _check_targets(output: Path | None, plots: Path | None) -> None:
     if output is not None:
         if output.suffix.lower() != ".json" or output.is_dir():
             raise ValueError(f"--output must name a .json file, but is {str(output)!r}")
-        if not output.parent.is_dir():
-            raise FileNotFoundError(f"the folder {str(output.parent)!r} does not exist")
-        is_new = not output.exists()
-        output.open("ab").close()  # is it writable?
-        if is_new:
-            output.unlink()
+        require_writable(output)
     if plots is not None:
         plots.mkdir(parents=True, exist_ok=True)
 

@@ -64,6 +64,15 @@ def bad_input() -> Iterator[None]:
         raise typer.Exit(BAD_INPUT) from None
 
 
+def require_writable(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"the folder {str(path.parent)!r} does not exist")
+    is_new = not path.exists()
+    path.open("ab").close()
+    if is_new:
+        path.unlink()
+
+
 def check_options(alpha: float, report: Path | None) -> None:
     """Refuse these before any work is done."""
     from workbench.validation.battery.alpha import read_alpha

@@ -2,5 +2,6 @@
 
 from workbench.course.demo import Demo, Slider
 from workbench.course.exercises import EXERCISES, Outcome, check_exercise
+from workbench.course.playback import Mystery
 
-__all__ = ["EXERCISES", "Demo", "Outcome", "Slider", "check_exercise"]
+__all__ = ["EXERCISES", "Demo", "Mystery", "Outcome", "Slider", "check_exercise"]

@@ -55,16 +55,20 @@ def check_exercise(name: str, answer: Answer | None) -> Outcome:
         return Outcome(name, "open")
     if not callable(answer):
         return Outcome(name, "wrong", "Pass the function itself, without calling it.")
+    return outcome_of(name, EXERCISES[name], answer)
+
+
+def outcome_of(name: str, check: Callable[[Answer], None], answer: Answer) -> Outcome:
     calls = 0
 
-    def counted(*arguments: Any) -> Any:
+    def counted(*arguments: Any, **keywords: Any) -> Any:
         nonlocal calls
         calls += 1
-        return answer(*arguments)
+        return answer(*arguments, **keywords)
 
     try:
         with np.errstate(all="ignore"):
-            EXERCISES[name](counted)
+            check(counted)
     except StillOpen as inputs:
         if calls == 1:
             return Outcome(name, "open")

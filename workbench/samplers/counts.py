@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from workbench.backends.protocol import Array, Backend, Device, Parameter, Rule
-from workbench.samplers.arguments import NextStream, Size, real, shape_argument, shape_of
+from workbench.samplers.arguments import (
+    NextStream,
+    Size,
+    real,
+    shape_argument,
+    shape_of,
+    small_array,
+)
 from workbench.samplers.distributions import read_distributions
 from workbench.samplers.elementwise import Elementwise
 from workbench.samplers.outputs import dtype_argument, require_room, unwrapped, whole_number_limit
@@ -57,6 +64,15 @@ def _trials_and_chance(
 
 BERNOULLI = Elementwise("bernoulli", lambda dtype, out: _BOOL, _chance)
 BINOMIAL = Elementwise("binomial", _count_dtype, _trials_and_chance)
+
+
+def small_multinomial(n: Any, probs: Any, draws: Any) -> tuple[Any, ...] | None:
+    """The arguments of `Calls._small`, if one small row is given."""
+    if (row := small_array(probs)) is None or row.ndim != 1:
+        return None
+    each = draws if type(draws) is tuple else (draws,)
+    kernel = "multinomial:many" if type(draws) is int and draws >= 16 else "multinomial"
+    return (kernel, "int64", row.dtype, type(n)), (*each, row.size), row.ravel(), n
 
 
 def multinomial(

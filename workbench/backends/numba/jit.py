@@ -119,13 +119,15 @@ def as_step(launch: Callable[..., Any]) -> Callable[..., Any]:
     return launch.as_step  # type: ignore[attr-defined, no-any-return]
 
 
-def entry_point(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
+def entry_point(
+    function: Callable[..., Any], *examples: Any, allocates: bool = False
+) -> Callable[..., Any]:
     """Compile a kernel for arguments like these. Its calls spend no time on finding their types.
 
     It keeps the GIL, and of an array's type it checks only the width.
     """
     signature = tuple(map(numba.typeof, examples))
     with interrupt_held():
-        compiled: Any = _compile_variant(function, _name_of(signature), _nrt=False)
+        compiled: Any = _compile_variant(function, _name_of(signature), _nrt=allocates)
         _kept_alive.append(compiled)
         return cast(Callable[..., Any], compiled.compile(signature))

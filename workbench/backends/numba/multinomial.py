@@ -8,7 +8,7 @@ from workbench.backends.numba.btrs import PER_TILE, rare_count
 from workbench.backends.numba.btrs_batch import BATCH, rare_counts
 from workbench.backends.numba.chunks import read, read_only
 from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import allocating_step, as_step, kernel
+from workbench.backends.numba.jit import kernel
 from workbench.backends.numba.operands import load
 from workbench.backends.numba.prefetch import NOTHING
 from workbench.backends.numba.tiles import encode, fill_tile
@@ -50,7 +50,7 @@ def row_by_row(
 
 
 @kernel
-def _class_by_class(
+def class_by_class(
     stream: Array, first: int, out: Array, n: Parameter, row: Array, probs: Array
 ) -> None:
     classes = probs.shape[1]
@@ -81,24 +81,11 @@ def _class_by_class(
             part[i, classes - 1] = left[i]
 
 
-_row_by_row_step, _class_by_class_step = as_step(row_by_row), as_step(_class_by_class)
-
-
-@allocating_step
-def counts_from_row(stream: Array, out: Array, probs: Array, n: float) -> None:
-    rows, first = out.size // probs.size, np.int64(0)
-    counts, table = out.reshape(rows, probs.size), probs.reshape(1, probs.size)
-    if rows >= _FEWEST_BATCHED_ROWS and probs.size <= _MOST_BATCHED_CLASSES:
-        _class_by_class_step(stream, first, counts, n, np.zeros(rows, np.int64), table)
-    else:
-        _row_by_row_step(stream, first, counts, n, np.zeros(rows, np.int64), table)
-
-
 def multinomial(stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array) -> None:
     shape, classes = out.shape[:-1], out.shape[-1]
     counts, encoded = out.reshape(-1, classes), encode(stream)
     batched = classes <= _MOST_BATCHED_CLASSES and len(counts) >= _FEWEST_BATCHED_ROWS
-    launch = _class_by_class if batched else row_by_row
+    launch = class_by_class if batched else row_by_row
 
     def task(start: int, stop: int) -> None:
         target = counts[start:stop]

@@ -16,14 +16,14 @@ from workbench.backends.numba.dropout import apply_packed, dropout_loop
 from workbench.backends.numba.integers import integer_loop
 from workbench.backends.numba.intrinsics import scratch
 from workbench.backends.numba.jit import Number, as_step, entry_point, helper, specialised
-from workbench.backends.numba.multinomial import counts_from_row
+from workbench.backends.numba.multinomial import class_by_class, row_by_row
 from workbench.backends.numba.normal import NORMALS
 from workbench.backends.numba.operands import for_kernel, working
 from workbench.backends.numba.permutation import shuffle_few
 from workbench.backends.numba.philox import word_loop
 from workbench.backends.numba.summaries import extremes, float_sum
 from workbench.backends.numba.tiles import CALL, IS_FORCED, SEED
-from workbench.backends.numba.truncated_normal import ALL_WIDE, is_wide, other_ones
+from workbench.backends.numba.truncated_normal import ALL_WIDE, is_wide
 from workbench.backends.numba.uniform import (
     bernoulli_loop,
     narrow_loop,
@@ -89,16 +89,13 @@ def normal(seed: int, call: int, out: Array, loc: float, scale: float) -> bool:
 def truncated_normal(
     seed: int, call: int, out: Array, loc: float, scale: float, low: float, high: float
 ) -> bool:
-    has_room = low < high and (out.itemsize == 8 or low <= 0 <= high)
+    has_room = out.itemsize == 8 or low <= 0 <= high
     if not (
-        abs(loc) <= _TAME and 0 < scale <= _TAME and low <= _TAME and high >= -_TAME and has_room
+        abs(loc) <= _TAME and 0 < scale <= _TAME and has_room and is_wide(loc, scale, low, high)
     ):
         return False
     stream = _stream(seed, call, scratch(np.uint64))
-    if is_wide(loc, scale, low, high):
-        _loop(stream, np.int64(0), out, (stream,), (loc, scale, low, high))
-    else:
-        _other_loop(stream, np.int64(0), out, loc, scale, low, high)
+    _loop(stream, np.int64(0), out, (stream,), (loc, scale, low, high))
     return True
 
 
@@ -156,7 +153,9 @@ def categorical(seed: int, call: int, out: Array, row: Array, form: int) -> bool
 def multinomial(seed: int, call: int, out: Array, probs: Array, n: float) -> bool:
     if not (_is_count(n) and extremes(probs)[1] >= 0 and _sums_to_one(probs)):
         return False
-    counts_from_row(_stream(seed, call, scratch(np.uint64)), out, probs, n)
+    rows, stream = out.size // probs.size, _stream(seed, call, scratch(np.uint64))
+    counts, table = out.reshape(rows, probs.size), probs.reshape(1, probs.size)
+    _loop(stream, np.int64(0), counts, n, np.zeros(rows, np.int64), table)
     return True
 
 
@@ -173,14 +172,15 @@ def _recipe(kernel: str, dtype: np.dtype[Any], row: Array) -> tuple[Any, ...] | 
     if format_of(dtype):
         recipes["uniform"] = (uniform, (0.0, 0.0), *uniforms)
         recipes["normal"] = (normal, (0.0, 0.0), NORMALS[word])
-        recipes["truncated_normal"] = (truncated_normal, (0.0,) * 4, ALL_WIDE[word], other_ones)
+        recipes["truncated_normal"] = (truncated_normal, (0.0,) * 4, ALL_WIDE[word])
         recipes["dropout"] = (dropout, (row, 0.0, mask), dropout_loop)
         recipes["apply_mask"] = (apply_mask, (row, mask, 0.0), apply_packed)
     if dtype.kind in "iu":
         recipes["integers"] = (integers, (0, 0), integer_loop)
     if row.dtype in (np.float32, np.float64):
         recipes["categorical"] = (categorical, (row, 0))
-        recipes["multinomial"] = (multinomial, (row, 0.0))
+        recipes["multinomial"] = (multinomial, (row, 0.0), row_by_row)
+        recipes["multinomial:many"] = (multinomial, (row, 0.0), class_by_class)
     return recipes.get(kernel)
 
 
@@ -199,5 +199,5 @@ def prepare(kernel: str, *dtypes: np.dtype[Any]) -> Callable[..., bool] | None:
         limits = np.iinfo(dtypes[0])
         constants |= {"_LEAST": limits.min, "_MOST": min(limits.max, 2**63 - 1)}
     numbers = () if function is apply_mask else (np.uint64(0), np.uint64(0))
-    own = specialised(function, f"small_{kernel}", **constants)
-    return entry_point(own, *numbers, out, *parameters)
+    own = specialised(function, f"small_{kernel}".replace(":", "_"), **constants)
+    return entry_point(own, *numbers, out, *parameters, allocates=function is multinomial)

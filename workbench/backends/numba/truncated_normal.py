@@ -136,7 +136,7 @@ def _wide_ones(stream: Any, word: Any, first: int, out: Array, *law: Parameter) 
 
 
 @kernel
-def other_ones(stream: Any, first: int, out: Array, *law: Parameter) -> None:
+def _other_ones(stream: Any, first: int, out: Array, *law: Parameter) -> None:
     indices, places = scratch(np.int64), scratch(np.int64)
     for start in range(0, out.size, LONG_TILE):
         part, own = out[start : start + LONG_TILE], each_onward(law, start)
@@ -175,6 +175,6 @@ def truncated_normal(
         if wide is not False:
             _wide_ones(encoded, np.dtype(word), *arguments)
         if wide is not True:
-            other_ones(encoded, *arguments)
+            _other_ones(encoded, *arguments)
 
     fill(launch, out, *law)

@@ -116,7 +116,7 @@ class Reply:
         raise self.hint_at(advice, wrong, values, right)
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     name = type(error).__name__
     try:
         return f"{name}: {error}"[:_LONGEST_ERROR].removesuffix(": ")
@@ -124,7 +124,7 @@ def _describe(error: BaseException) -> str:
         return name
 
 
-def _plain(result: Any) -> NDArray[Any] | Generator | None:
+def plain(result: Any) -> NDArray[Any] | Generator | None:
     """A copy that holds none of the student's code, and so cannot raise or hang later."""
     if isinstance(result, Generator):
         twin = Generator.from_state(result.state, backend="numpy")
@@ -155,7 +155,7 @@ def _attempt(answer: Answer, inputs: Mapping[str, Any]) -> Reply:
     except NotImplementedError:
         raise StillOpen(show_inputs(inputs)) from None
     except BaseException as error:
-        raise Hint(f"{show_inputs(inputs)}, your function raised {_describe(error)}") from None
+        raise Hint(f"{show_inputs(inputs)}, your function raised {describe(error)}") from None
     if result is None or result is Ellipsis:
         raise StillOpen(show_inputs(inputs))
 
@@ -163,11 +163,11 @@ def _attempt(answer: Answer, inputs: Mapping[str, Any]) -> Reply:
     try:
         if isinstance(result, np.ndarray):
             description = f"an array of {result.dtype}"
-        return Reply(inputs, _plain(result), description)
+        return Reply(inputs, plain(result), description)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        return Reply(inputs, None, f"{description}, and reading it raised {_describe(error)}")
+        return Reply(inputs, None, f"{description}, and reading it raised {describe(error)}")
 
 
 def ask(answer: Answer, patience: Callable[[], float] = lambda: 1, /, **inputs: Any) -> Reply:

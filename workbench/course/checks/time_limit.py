@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 
 #: Processor time, so that a busy machine makes no answer late.
 WORK_SECONDS = 5.0
+#: True where answers run in another process, whose time is limited there.
+LIMITED_ELSEWHERE = contextvars.ContextVar("limited elsewhere", default=False)
 _TICK_SECONDS = 0.05
 # Code that gets less than this share of a core is taken to be asleep, not crowded out.
 _LEAST_SHARE = 1 / 25
@@ -114,6 +116,9 @@ def run_limited(
     It may work, or sleep, for `patience()` times WORK_SECONDS. Ctrl-C stops it too. One operation
     that never releases the interpreter, such as 10**10**10, cannot be stopped.
     """
+    if LIMITED_ELSEWHERE.get():
+        start = time.monotonic()
+        return function(), time.monotonic() - start
     worker = _Worker(function)
     try:
         seconds = _supervise(worker, patience)

@@ -1,0 +1,95 @@
+"""The record that `assign` leaves for `grade`. It holds no answer, so students may see it."""
+
+import csv
+import hashlib
+import json
+import os
+import secrets
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+FILE, FORMAT, VERSION = "assignment.json", "workbench.assignment", 1
+_NAME_COLUMNS = ("id", "username", "student", "email", "name")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    functions: dict[str, str]  # by the exercise's name, in order
+    hidden: list[str]  # the exercises that have a file in the private folder
+    private: str | None  # that folder, seen from this one
+    students: list[str]
+    secret_hash: str | None
+
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}, indent=1) + "\n"
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (path := folder / FILE).is_file():
+            raise ValueError(
+                f"{folder} has no {FILE}; name the folder that `workbench assign` wrote"
+            )
+        try:
+            stored = json.loads(path.read_bytes())
+            found = stored.pop("format"), stored.pop("version")
+            if found == (FORMAT, VERSION):
+                loaded = cls(**stored)
+                "".join([*loaded.functions.values(), *loaded.hidden, *loaded.students])
+                return loaded
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from None
+        raise ValueError(f"{path} has format {found}, but this release reads {FORMAT, VERSION}")
+
+
+def secret_path(folder: Path) -> Path:
+    """Beside the folder, since that is given to the class."""
+    return Path(f"{folder.resolve()}.secret")
+
+
+def make_secret(path: Path) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        print(secrets.token_hex(32), file=file)
+
+
+def read_secret(path: Path, known_hash: str | None) -> tuple[bytes, str]:
+    """The secret, and its hash."""
+    if not path.is_file():
+        raise ValueError(f"the mysteries' secret is not at {path}; name its file with --secret")
+    if len(secret := path.read_bytes().strip()) < 16:
+        raise ValueError(f"the secret in {path} could be guessed: it needs 16 characters or more")
+    own_hash = hashlib.sha256(secret).hexdigest()[:16]
+    if known_hash not in (None, own_hash):
+        raise ValueError(f"{path} is not the secret that chose these mysteries")
+    return secret, own_hash
+
+
+def _column(lines: list[str]) -> list[str] | None:
+    for delimiter in ",;\t":
+        header, *rows = csv.reader(lines, delimiter=delimiter)
+        titles = [title.strip().lower() for title in header]
+        if places := [titles.index(name) for name in _NAME_COLUMNS if name in titles]:
+            return ["".join(row[places[0] :][:1]) for row in rows]
+    return None
+
+
+def read_roster(path: Path) -> list[str]:
+    """One student a line, or a table with a column that is called one of `_NAME_COLUMNS`."""
+    try:
+        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    names = _column(lines) if lines else []
+    if names is None and path.suffix.lower() in (".csv", ".tsv"):
+        rows = list(csv.reader(lines))
+        if any(len(row) > 1 or {";", "\t"} & {*row[0]} for row in rows):
+            raise ValueError(
+                f"{path} has several columns, so call one {' or '.join(_NAME_COLUMNS)}"
+            )
+        names = [row[0] for row in rows]
+    students = [name.strip() for name in (lines if names is None else names) if name.strip()]
+    if not students:
+        raise ValueError(f"{path} names no student")
+    if repeated := [name for i, name in enumerate(students) if name in students[:i]]:
+        raise ValueError(f"{path} has {repeated[0]!r} twice; give each student an id of their own")
+    return students

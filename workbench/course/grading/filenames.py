@@ -1,0 +1,18 @@
+"""People's names as the names of files."""
+
+import re
+from collections.abc import Iterable
+
+
+def file_names(names: Iterable[str]) -> list[str]:
+    """Safe on any system, and different even where case is ignored."""
+    taken: dict[str, str] = {}
+    for name in names:
+        own = stem = re.sub(r"[^\w@+-]+", "_", name).strip("_-")[:60] or "student"
+        if re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem.lower()):  # Windows keeps these
+            own = f"{stem}_"
+        number = 1
+        while own.casefold() in taken:
+            own = f"{stem}-{(number := number + 1)}"
+        taken[own.casefold()] = own
+    return list(taken.values())

@@ -1,0 +1,136 @@
+"""Writing a homework's notebooks: for students, or as a source for nbgrader."""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.course.edition import without_solutions
+from workbench.course.exercises import EXERCISES
+from workbench.course.grading import assignment, mystery, tasks
+from workbench.course.grading.assignment import Assignment
+from workbench.course.grading.filenames import file_names
+from workbench.course.grading.tasks import Task
+from workbench.saving import write_whole
+
+Cell = dict[str, Any]
+_OPENING = """# Homework
+
+Write each answer in its cell, and keep the function's name. Each exercise is run by itself, with the
+imports and definitions that it uses from other cells. Hand in this notebook, saved."""
+_KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
+
+
+def _prose(text: str) -> Cell:
+    return {"cell_type": "markdown", "metadata": {}, "source": text.splitlines(True)}
+
+
+def _code(text: str, **metadata: Any) -> Cell:
+    own = {"cell_type": "code", "metadata": metadata, "outputs": [], "execution_count": None}
+    return _prose(text) | own
+
+
+def _for_students(task: Task) -> Iterator[Cell]:
+    yield _code(without_solutions(task.source))
+
+
+def _for_nbgrader(task: Task) -> Iterator[Cell]:
+    def marked(text: str, grade_id: str, is_test: bool) -> Cell:
+        flags = {"grade": is_test, "locked": is_test, "solution": not is_test, "task": False}
+        own = {"grade_id": grade_id, "schema_version": 3, **flags}
+        return _code(text, nbgrader=own | {"points": 1} if is_test else own)
+
+    test = []
+    if task.name in EXERCISES:
+        test += [
+            "from workbench.course import check_exercise\n",
+            f'outcome = check_exercise("{task.name}", {task.function})',
+            "assert outcome, outcome",
+        ]
+    if task.hidden:
+        test += ["### BEGIN HIDDEN TESTS", task.hidden, f"check({task.function})"]
+        test += ["### END HIDDEN TESTS"]
+    stem = file_names([task.name])[0].encode("ascii", "ignore").decode()
+    yield marked(task.source.partition("\ncheck_exercise(")[0].strip(), f"{stem}-answer", False)
+    yield marked("\n".join(test), stem, True)
+
+
+def _notebook(own: list[Task], *, nbgrader: bool, student: str | None = None) -> str:
+    cells = [_prose(_OPENING.partition(" Each")[0] if nbgrader else _OPENING), _code(tasks.PRELUDE)]
+    for number, task in enumerate(own, 1):
+        cells.append(_prose(f"## Exercise {number}\n\n{task.prose}"))
+        cells += [_code(mystery.SETUP)] if task.name == tasks.MYSTERY else []
+        cells += (_for_nbgrader if nbgrader else _for_students)(task)
+    metadata = {"kernelspec": _KERNEL, "workbench": {"student": student}}
+    numbered = [cell | {"id": f"cell-{i}"} for i, cell in enumerate(cells)]
+    notebook = {"cells": numbered, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+    return json.dumps(notebook, indent=1, ensure_ascii=False) + "\n"
+
+
+def _keep_or_write(path: Path, content: str | bytes) -> None:
+    if not path.exists():  # or a teacher's edits would be lost
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
+
+
+def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) -> list[Task]:
+    own = list(tasks.of_lessons(lessons))
+    if private is not None:
+        own = tasks.with_private(own, private)
+        for task in (task for task in own if task.hidden):
+            tasks.require_solvable(task, private / f"{task.name}.py")
+    own += [Task(tasks.MYSTERY, "diagnosis", mystery.PROSE, mystery.SOURCE)] if with_mystery else []
+    if not own:
+        raise ValueError("there is nothing to set: give --lesson, --private or --roster")
+    functions = [task.function for task in own]
+    if repeated := [name for name in functions if functions.count(name) > 1]:
+        raise ValueError(f"two exercises ask for a function called {repeated[0]}; rename one")
+    return own
+
+
+def assign(
+    folder: Path,
+    lessons: list[int],
+    private: Path | None,
+    roster: Path | None,
+    secret_file: Path,
+    *,
+    nbgrader: bool,
+) -> Assignment:
+    """Run again, it adds the handouts that are missing, as for a student who joins late."""
+    if nbgrader and roster:
+        raise ValueError("--roster needs our own format: nbgrader gives all students one notebook")
+    for name, kept in {"--private": private, "--secret": roster and secret_file}.items():
+        if kept and kept.resolve().is_relative_to(folder.resolve()):
+            raise ValueError(f"{name} must lie outside {folder}, which the students get")
+    students = assignment.read_roster(roster) if roster else []
+    own = _chosen_tasks(lessons, private, bool(students))
+    functions = {task.name: task.function for task in own}
+    before = Assignment.load(folder) if (folder / assignment.FILE).exists() else None
+    name = f"{file_names([folder.resolve().name])[0]}.ipynb"
+    was_for_nbgrader = (folder / name).is_file() and b'"grade_id"' in (folder / name).read_bytes()
+    if before and (before.functions != functions or was_for_nbgrader != nbgrader):
+        raise ValueError(f"{folder} already holds another homework; name a new folder")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    secret_hash = None
+    if students:
+        if not before and not secret_file.exists():
+            assignment.make_secret(secret_file)
+        secret, secret_hash = assignment.read_secret(secret_file, before and before.secret_hash)
+        students = list(dict.fromkeys([*(before.students if before else []), *students]))
+        for student, place in zip(students, file_names(students), strict=True):
+            np.save(draws := io.BytesIO(), mystery.draws_of(secret, student))
+            _keep_or_write(folder / place / "mystery.npy", draws.getvalue())
+            _keep_or_write(folder / place / name, _notebook(own, nbgrader=False, student=student))
+    else:
+        _keep_or_write(folder / name, _notebook(own, nbgrader=nbgrader))
+    seen_from_here = None if private is None else os.path.relpath(private, folder)
+    hidden = [task.name for task in own if task.hidden]
+    record = Assignment(functions, hidden, seen_from_here, students, secret_hash)
+    write_whole(folder / assignment.FILE, record.as_json())
+    return record

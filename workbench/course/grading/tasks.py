@@ -1,0 +1,139 @@
+"""What a homework asks: the lessons' exercises, and those in a teacher's private folder."""
+
+import ast
+import json
+import re
+import runpy
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from workbench.course import edition
+from workbench.course.checks.answers import Answer, Hint, StillOpen
+from workbench.course.exercises import EXERCISES, Outcome, outcome_of
+
+#: What an exercise may take for granted.
+PRELUDE = """import numpy as np
+from scipy import special, stats
+
+import workbench as wb
+from workbench.course import check_exercise"""
+MYSTERY = "mystery-sampler"
+_RESERVED = (MYSTERY, "submission", "total", "notes")
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    function: str
+    prose: str
+    source: str  # with its solution
+    hidden: str = ""  # the source of a private `check`
+
+
+def of_lessons(numbers: Iterable[int]) -> Iterator[Task]:
+    lessons = {int(path.name[:2]): path for path in edition.lessons()}
+    for number in dict.fromkeys(numbers):
+        if number not in lessons:
+            raise ValueError(f"--lesson must be from 0 to {max(lessons)}, but is {number}")
+        cells = [
+            "".join(cell["source"]) for cell in json.loads(lessons[number].read_bytes())["cells"]
+        ]
+        for before, source in pairwise(cells):
+            if call := re.search(r'^check_exercise\("([\w-]+)", (\w+)\)', source, re.MULTILINE):
+                question = re.split(r"^\*\*\d+\. ", before, flags=re.MULTILINE)[-1]
+                prose = f"**{question}\n\n*From lesson {number:02}.*"
+                yield Task(call[1], call[2], prose, source)
+
+
+def _read_private(path: Path) -> Task:
+    """All that stands above `def check` is handed out, and the rest is hidden."""
+    try:
+        tree = ast.parse(text := path.read_text(encoding="utf-8-sig"), str(path))
+    except (SyntaxError, ValueError) as error:
+        raise ValueError(f"{path} is not Python in UTF-8: {error}") from None
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    if (check := next((node for node in functions if node.name == "check"), None)) is None:
+        raise ValueError(f"{path} needs a function check(answer)")
+    if path.stem in EXERCISES:
+        return Task(path.stem, "", "", "", text)
+    if path.stem in _RESERVED:
+        raise ValueError(f"{path} needs another name, since the marks have such a column")
+    lines, prose = text.split("\n"), ast.get_docstring(tree)
+    solved = [
+        node.name
+        for node in functions[: functions.index(check)]
+        if "# BEGIN SOLUTION" in "".join(lines[node.lineno : node.end_lineno])
+    ]
+    cut = min(node.lineno for node in (check, *check.decorator_list)) - 1
+    source = "\n".join(lines[tree.body[0].end_lineno : cut]).strip()
+    if not prose or len(solved) != 1 or "SOLUTION" in edition.without_solutions(source):
+        raise ValueError(
+            f"{path} needs a docstring with the question, and then one function whose answer stands "
+            "between the lines # BEGIN SOLUTION and # END SOLUTION"
+        )
+    imports = [ast.unparse(n) for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom)]
+    return Task(path.stem, solved[0], prose, source, "\n".join([*imports, *lines[cut:]]))
+
+
+def with_private(tasks: Iterable[Task], folder: Path) -> list[Task]:
+    """A file that is named for a lesson's exercise adds a hidden check, if that is set."""
+    if not (paths := sorted(folder.glob("[!._]*.py"))):
+        raise ValueError(
+            f"--private must name a folder with a .py file for each exercise: {folder}"
+        )
+    by_name = {task.name: task for task in tasks}
+    for own in map(_read_private, paths):
+        if own.function:
+            by_name[own.name] = own
+        elif own.name in by_name:
+            by_name[own.name] = replace(by_name[own.name], hidden=own.hidden)
+    return list(by_name.values())
+
+
+def _run_hidden(path: Path, answer: Answer) -> None:
+    check = runpy.run_path(str(path))["check"]
+
+    def called(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            result = answer(*arguments, **keywords)
+        except NotImplementedError:
+            raise StillOpen("For one input") from None
+        if result is None:
+            raise StillOpen("For one input")
+        return result
+
+    try:
+        check(called)
+    except (Hint, StillOpen):
+        raise
+    except AssertionError as error:
+        raise Hint(str(error) or "It fails one of your teacher's checks.") from None
+    except Exception as error:
+        raise Hint(f"Your teacher's check met {type(error).__name__}: {error}"[:400]) from None
+
+
+def judge(name: str, private: Path | None, answer: Answer) -> Outcome:
+    """By the package's check, if it has one, and then by the hidden one in the file `private`."""
+
+    def check(own: Answer) -> None:
+        if name in EXERCISES:
+            EXERCISES[name](own)
+        if private is not None:
+            _run_hidden(private, own)
+
+    return outcome_of(name, check, answer)
+
+
+def require_solvable(task: Task, private: Path) -> None:
+    """A hidden check that fails the model answer would fail the whole class."""
+    names: dict[str, Callable[..., Any]] = {}
+    try:
+        exec(f"{PRELUDE}\n{task.source}", names)
+        outcome = judge(task.name, private, names[task.function])
+    except Exception as error:
+        raise ValueError(f"{private} raised {type(error).__name__}: {error}") from None
+    if not outcome:
+        raise ValueError(f"the check in {private} does not pass the solution: {outcome!r}")
