@@ -8,7 +8,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := $(ONE_THREAD) $(BIN)/python -m pytest -n 2
 STUDENT_TESTS := tests/course/test_student_edition.py
 
-.PHONY: lab test test-slow test-colab lint notebooks figures timings benchmark evidence atlas
+.PHONY: lab test test-slow test-colab lint site notebooks figures timings benchmark evidence atlas
 
 lab: .venv/.lab
 	$(BIN)/python -m workbench lab --lesson 2 $(LAB_FLAGS)
@@ -31,6 +31,9 @@ lint: .venv/.lint
 	$(BIN)/mypy --strict workbench pytest_workbench
 	$(BIN)/lint-imports
 
+site: .venv/.site
+	$(BIN)/python tools/site/build.py build/site
+
 notebooks: .venv/.lab
 	$(BIN)/python tools/execute_notebooks.py
 
@@ -42,7 +45,7 @@ timings: .venv/.lab .venv/.peers
 		--output workbench/timing/recorded/cpu.json
 
 benchmark: .venv/.lab .venv/.peers
-	missed=0; for name in overheads validator lessons; do \
+	missed=0; for name in overheads validator lessons homework; do \
 		$(BIN)/python benchmarks/$$name.py || missed=1; done; exit $$missed
 
 evidence: .venv/.lab .venv/.peers
@@ -56,7 +59,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # One stamp for each extra, so that `make lab` does not wait for the test tools.
-.venv/.lab .venv/.test .venv/.lint .venv/.nvrtc .venv/.peers: pyproject.toml | $(BIN)/python
+.venv/.lab .venv/.test .venv/.lint .venv/.nvrtc .venv/.peers .venv/.site: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[$(subst .venv/.,,$@)]'
 	touch $@
 

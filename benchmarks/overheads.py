@@ -75,9 +75,7 @@ def validate() -> None:
 
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = once(cache), once(cache)
-    print(
-        f"validate: {cold:.0f} s with nothing compiled, {warm:.0f} s after, {cold / warm:.2f} times"
-    )
+    print(f"validate: {cold:.0f} s cold, {warm:.0f} s compiled, {cold / warm:.2f} times")
 
 
 def shards() -> None:

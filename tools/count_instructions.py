@@ -1,8 +1,8 @@
 """Count the sm_90 instructions that the plain kernels run for an element. Nothing is timed.
 
 The count is of the shortest way through a kernel's SASS that draws and stores 16 bytes. So it
-includes the thread's start, and leaves out the slow paths of division. It needs the `nvrtc` extra, and
-`nvdisasm` on the PATH (pip install nvidia-cuda-nvdisasm).
+includes the thread's start, and leaves out the slow paths of division. It needs the `nvrtc`
+extra, and `nvdisasm` on the PATH (pip install nvidia-cuda-nvdisasm).
 """
 
 import re

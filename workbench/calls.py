@@ -13,7 +13,7 @@ import numpy as np
 from numpy import empty
 
 from workbench.backends.locks import fork_safe_lock
-from workbench.backends.protocol import Backend, Prepared, Stream
+from workbench.backends.protocol import Array, Backend, Prepared, Stream
 from workbench.samplers.arguments import SMALL
 from workbench.samplers.outputs import dtype_argument
 
@@ -53,7 +53,7 @@ class Calls:
             return self._prepared.setdefault(key, (fill, dtype))
         return None
 
-    def _small(self, key: tuple[Any, ...], size: Any, *parameters: Any) -> Any:
+    def _small(self, key: tuple[Any, ...], size: Any, *parameters: Any) -> Array | None:
         """The call's result, or None if it must go the general way.
 
         `key` holds the kernel's name, the dtype as given, and each parameter's type, or its dtype.
@@ -81,7 +81,7 @@ class Calls:
             try:
                 if not fill(self._seed, self._calls, out, *parameters):
                     return None
-            except OverflowError:  # a Python integer
+            except (OverflowError, TypeError):  # a Python integer that is too large
                 return None
             self._calls += 1
         return out if count is size else out[0] if size is None else out.reshape(size)

@@ -5,7 +5,7 @@
 
 import secrets
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeAlias, overload
+from typing import Any, Literal, Self, TypeAlias, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -549,7 +549,8 @@ class Generator(Calls):
         array([0., 2., 2., 2.])
         """
         is_usual = training is True and type(return_mask) is bool and mode is _UPSCALE
-        if is_usual and noise_shape is out is shard is None and (own := small_array(x)) is not None:
+        is_usual = is_usual and noise_shape is None and out is None and shard is None
+        if is_usual and (own := small_array(x)) is not None:
             key = ("dropout", own.dtype, own.dtype, type(rate))
             bits = np.empty(own.size + 7 >> 3, np.uint8) if return_mask else _NO_BITS
             if (y := self._small(key, own.size, own.ravel(), rate, bits)) is not None:
@@ -557,7 +558,7 @@ class Generator(Calls):
                 if not return_mask:
                     return y
                 return y, Mask._from_bits(
-                    self._backend.choice, bits, y.shape, Settings(float(rate))
+                    self._backend.choice, bits, y.shape, Settings(float(cast(float, rate)))
                 )
         settings = Settings.read(rate, mode, training, self._backend.device)
         y, mask = dropout.dropout(

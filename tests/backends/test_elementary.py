@@ -7,7 +7,7 @@ import pytest
 from workbench.backends.numba import elementary as fast
 from workbench.backends.numpy import elementary as plain
 
-from support import assert_same_bits
+from support import assert_same_bits, compiled
 
 POINTS = 4000
 
@@ -33,20 +33,20 @@ def test_log(dtype):
     x = np.exp(spread(dtype, (-80, 80), (-1, 1), (-1e-4, 1e-4)))
     assert worst_ulps(plain.log(x), mp.log, x) <= 2
     assert plain.log(np.ones(1, dtype)) == 0
-    assert_same_bits(np.array([fast.log(each) for each in x], dtype), plain.log(x))
+    assert_same_bits(np.array([*map(compiled(fast.log), x)], dtype), plain.log(x))
 
 
 def test_log1p():
     x = spread(float, (-0.99, 9), (-1e-8, 1e-8), (-1e-15, 1e-15), (-1e-300, 1e-300))
     assert worst_ulps(plain.log1p(x), mp.log1p, x) <= 2
-    assert_same_bits([fast.log1p(each) for each in x], plain.log1p(x))
+    assert_same_bits([*map(compiled(fast.log1p), x)], plain.log1p(x))
 
 
 def test_exp(dtype):
     x = spread(dtype, (-80, 0), (-1, 0))
     assert worst_ulps(plain.exp(x), mp.exp, x) <= 1.5
     assert plain.exp(np.zeros(1, dtype)) == 1
-    assert_same_bits(np.array([fast.exp(each) for each in x], dtype), plain.exp(x))
+    assert_same_bits(np.array([*map(compiled(fast.exp), x)], dtype), plain.exp(x))
 
 
 @pytest.mark.parametrize("quarters", range(4))

@@ -31,9 +31,10 @@ def test_narrower_vectors_give_the_same_bits(tmp_path, left_out):
 def normal_kernel(tmp_path_factory):
     """Its LLVM code, before any vectorising."""
     code = """
-        from workbench.backends.numba import jit, normal, tiles
+        from workbench.backends.numba import jit, tiles
+        from workbench.backends.numba.normal import NORMALS
         from workbench.backends.protocol import Stream
-        kernel = jit._compile_variant(jit.as_step(normal.NORMALS[np.uint32]).py_func, "", _nrt=False)
+        kernel = jit._compile_variant(jit.as_step(NORMALS[np.uint32]).py_func, "", _nrt=False)
         kernel(tiles.encode(Stream(0, 0)), 0, np.empty(9, np.float32), 0.0, 1.0)
         print(kernel.inspect_llvm(kernel.signatures[0]))
     """

@@ -307,3 +307,10 @@ def test_ctrl_c_stops_the_check_and_the_answer():
     assert not threads[0].is_alive()
     with pytest.raises(KeyboardInterrupt):
         check_exercise("tail-count", lambda *_: throw(KeyboardInterrupt))
+
+
+def test_a_faulty_kernel_is_drawn_beside_its_hint():
+    outcome = check_exercise("dropout-kernel", MISTAKES["dropout-kernel"]["is written twice"])
+    assert outcome.picture.startswith(b"\x89PNG")
+    assert outcome.hint in outcome._repr_html_()
+    assert check_exercise("tail-count", lambda *_: 1)._repr_html_() is None

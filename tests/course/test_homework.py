@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -315,7 +316,10 @@ def test_nbgrader_releases_and_autogrades_its_source():
 
     def nbgrader(*words):
         command = [sys.executable, "-m", "nbgrader", *words, "--CourseDirectory.course_id=c"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # alembic
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | {"PATH": path}
+        )
         assert done.returncode == 0, done.stderr
 
     write_private()

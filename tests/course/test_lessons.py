@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import workbench as wb
-from workbench.course import EXERCISES, check_exercise, edition
+from workbench.course import EXERCISES, check_exercise, edition, on_the_card
 
 LESSONS = edition.lessons()
 EXERCISE_CELLS = [
@@ -94,3 +94,20 @@ def test_a_lesson_has_exercises_figures_and_sliders_that_show_on_a_static_page(l
     assert len(pictures) >= 4
     assert demos
     assert all(data.keys() == {"image/png", "text/plain"} for data in demos)
+
+
+@each_lesson
+def test_a_lesson_ends_with_further_reading(lesson):
+    last = nbformat.read(lesson, as_version=4).cells[-1].source
+    assert last.startswith("## Further reading")
+    assert last.count("\n- ") >= 2
+
+
+@pytest.mark.slow
+def test_each_samplers_lesson_shows_its_result_on_a_card(emulate, capsys):
+    emulate()
+    cells = (cell for lesson in LESSONS for cell in nbformat.read(lesson, as_version=4).cells)
+    sources = [cell.source for cell in cells if cell.source.startswith("on_the_card(")]
+    for source in sources:
+        exec(source, {"np": np, "wb": wb, "on_the_card": on_the_card, "SEED": 0})
+    assert capsys.readouterr().out.count("bytes are equal") == len(sources) == 8

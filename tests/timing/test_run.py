@@ -4,6 +4,8 @@ import importlib.util
 import itertools
 import sys
 import types
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from workbench.timing.libraries.base import Library
 from workbench.timing.verify import fault_of, fault_on_card
 
 from emulator.remote_arrays import RemoteCupy
-from support import skip_outside_ci
+from support import optional_library, skip_outside_ci
 
 RNG = np.random.default_rng(0)
 
@@ -54,7 +56,21 @@ def test_each_peer_does_the_work_it_is_timed_on(name, module, least):
     assert not any(found.values()), found
 
 
+@pytest.mark.slow
+def test_the_compiled_peer_does_its_works(monkeypatch):
+    optional_library("torch")
+    for name in ("normal-float32", "torch-dropout"):
+        monkeypatch.setitem(timing.WORKS, name, replace(timing.WORKS[name], headline=2000))
+    library, _copy = libraries.on_device("cpu", [], ["torch.compile"], [])
+    assert faults(library) == {
+        ("normal-float32", "randn"): None,
+        ("torch-dropout", "nn.Dropout"): None,
+    }
+
+
+@pytest.mark.slow
 def test_our_backend_does_every_work():
+    optional_library("torch")
     found = faults(ours.backend("numba"))
     assert {work for work, _ in found} == set(timing.WORKS)
     assert not any(found.values()), found
@@ -65,7 +81,9 @@ def test_the_calls_meant_for_cupy_are_right_on_numpy(monkeypatch):
     vars(stand_in).update({k: v for k, v in vars(np).items() if not k.startswith("_")})
     legacy = types.SimpleNamespace(random_sample=RNG.random, standard_normal=RNG.standard_normal)
     stand_in.random = types.SimpleNamespace(
-        default_rng=np.random.default_rng, RandomState=lambda seed: legacy
+        default_rng=np.random.default_rng,
+        RandomState=lambda seed: legacy,
+        permutation=RNG.permutation,
     )
     stand_in.asnumpy = np.asarray
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
@@ -130,12 +148,12 @@ WRONG = {
 }
 
 
-@pytest.mark.parametrize("judge", [fault_of, fault_on_card])
+@pytest.mark.parametrize("judge", [partial(fault_of, as_array=np.asarray), fault_on_card])
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_output_is_found(name, judge, remote):
     work, build = WRONG[name]
     job = timing.WORKS[work].job(10**6)
-    assert judge(timing.WORKS[work], job, build(job), np.asarray)
+    assert judge(timing.WORKS[work], job, build(job))
 
 
 def test_half_of_the_input_is_zeros_and_never_all_of_it():

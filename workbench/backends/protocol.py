@@ -160,7 +160,7 @@ class Backend(Protocol):
         """fill(seed, call, out, *parameters) for small calls, if it has one. See `calls.py`.
 
         The dtypes are those of `out` and of an array parameter. Both are flat and contiguous.
-        Unlike a kernel, `fill` gets unchecked values, and returns False unless they are surely good.
+        Unlike a kernel, `fill` gets unchecked values, and returns False if it doubts them.
         """
 
     def bits(self, stream: Stream, out: Array) -> None: ...

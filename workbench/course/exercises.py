@@ -1,5 +1,7 @@
 """Exercises by name, and what a student is told about an answer."""
 
+import base64
+import html
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -27,6 +29,7 @@ class Outcome:
     name: str
     status: Literal["correct", "wrong", "open"]
     hint: str = ""
+    picture: bytes = b""  # a PNG that goes with the hint
 
     def __bool__(self) -> bool:
         return self.status == "correct"
@@ -37,6 +40,15 @@ class Outcome:
         if self.status == "open":
             return f"○ {self.name}: still open. Make the function return your answer."
         return f"✗ {self.name}: not yet. {self.hint}"
+
+    @property
+    def picture_url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.picture).decode()}"
+
+    def _repr_html_(self) -> str | None:
+        if not self.picture:
+            return None
+        return f'<p>{html.escape(repr(self))}</p><img src="{self.picture_url}" alt="The faults">'
 
 
 def check_exercise(name: str, answer: Answer | None) -> Outcome:
@@ -74,5 +86,5 @@ def outcome_of(name: str, check: Callable[[Answer], None], answer: Answer) -> Ou
             return Outcome(name, "open")
         return Outcome(name, "wrong", f"{inputs}, your function returns nothing.")
     except Hint as hint:
-        return Outcome(name, "wrong", str(hint))
+        return Outcome(name, "wrong", str(hint), hint.picture)
     return Outcome(name, "correct")

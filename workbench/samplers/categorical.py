@@ -30,7 +30,7 @@ def small_call(options: tuple[Any, Any, Any], draws: Any) -> tuple[Any, ...] | N
     form = 0 if weights is None is logits else 1 if probs is None is logits else 2
     if (form == 2 and not probs is None is weights) or draws is None:
         return None
-    if (row := small_array(options[form])) is None or row.shape[-1:] != (row.size,):
+    if (row := small_array(options[form])) is None or not row.size or row.shape[-1:] != (row.size,):
         return None
     each = draws if type(draws) is tuple else (draws,)
     size = draws if row.ndim == 1 and type(draws) is int else row.shape[:-1] + each or None

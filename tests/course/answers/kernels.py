@@ -36,7 +36,23 @@ def stopwatch(summary, *, rounds=5, batch=1, warm=True, waits=True):
     return measure
 
 
+def kernel(elements, word=lambda i, thread: i, scale=lambda rate: 1 - rate):
+    def run(block, thread, blocks, threads, n, x, words, rate, write):
+        for i in elements(block * threads + thread, blocks * threads, n):
+            write(i, x[i] / scale(rate) * (words[word(i, thread)] / 2**32 >= rate))
+
+    return run
+
+
+def strided(seat, seats, n):
+    return range(seat, n, seats)
+
+
 OTHER_METHODS = {
+    "dropout-kernel": [
+        kernel(lambda seat, seats, n: np.array_split(np.arange(n), seats)[seat]),
+        kernel(lambda seat, seats, n: [i for i in range(n) if i // 4 % seats == seat]),
+    ],
     "which-thread": [
         by_unravelling,
         lambda i, g, t: (i // (4 * t) % g, i % (4 * t) // 4, i // (4 * t * g)),
@@ -57,6 +73,14 @@ OTHER_METHODS = {
 }
 
 MISTAKES = {
+    "dropout-kernel": {
+        "50 is out of bounds": kernel(lambda seat, seats, n: [seat]),
+        "is written twice": kernel(lambda seat, seats, n: range(seat, n)),
+        "is never written": kernel(lambda seat, seats, n: range(n)[seat : seat + 1]),
+        "different by shape": kernel(strided, word=lambda i, thread: thread),
+        "0 is wrong": kernel(strided, scale=lambda rate: rate),
+        "returns nothing": lambda *_: 0,
+    },
     "which-thread": {
         "group of four": lambda i, *shape: by_unravelling(4 * i, *shape),
         "only so many blocks": lambda i, blocks, threads: (*divmod(i // 4, threads), 0),

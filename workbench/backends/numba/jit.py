@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Python's error model tests every divisor for zero, which stops LLVM from vectorising.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-# A wrapper for calls from Python takes longer to compile than most helpers do.
+# No wrapper for Python saves a fifth of a compilation. To call such a function from Python crashes.
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True}
 
 _HERE = Path(__file__).parent

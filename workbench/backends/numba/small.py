@@ -68,13 +68,21 @@ def bits(seed: int, call: int, out: Array) -> bool:
 
 def uniform(seed: int, call: int, out: Array, low: float, high: float) -> bool:
     stream = _stream(seed, call, scratch(np.uint64))
-    if low == 0 and high == 1 and out.itemsize > 2:
+    if low == 0 and high == 1:
         _other_loop(stream, np.int64(0), out)
         return True
     start, end = np.float64(working(out, low)), np.float64(working(out, high))
-    if not 0 < end - start < np.inf or (out.itemsize == 2 and (low != 0 or high != 1)):
+    if not 0 < end - start < np.inf:
         return False
     _loop(stream, np.int64(0), out, start, end)
+    return True
+
+
+def unit_uniform(seed: int, call: int, out: Array, low: float, high: float) -> bool:
+    """For 16 bits, to which other bounds would have to be rounded."""
+    if low != 0 or high != 1:
+        return False
+    _loop(_stream(seed, call, scratch(np.uint64)), np.int64(0), out, 0.0, 1.0)
     return True
 
 
@@ -163,14 +171,18 @@ def _recipe(kernel: str, dtype: np.dtype[Any], row: Array) -> tuple[Any, ...] | 
     """A function, examples of its parameters, and its loops. `row` is like its array parameter."""
     word, mask = np.uint64 if dtype.itemsize == 8 else np.uint32, np.empty(0, np.uint8)
     uniforms = (wide_loop, wide_unit_loop) if word is np.uint64 else (narrow_loop, narrow_unit_loop)
-    recipes = {
+    recipes: dict[str, tuple[Any, ...]] = {
         "bits": (bits, (), word_loop),
         "bernoulli": (bernoulli, (0.0,), bernoulli_loop),
         "binomial": (binomial, (0.0, 0.0), in_batches),
         "permutation": (permutation, ()),
     }
     if format_of(dtype):
-        recipes["uniform"] = (uniform, (0.0, 0.0), *uniforms)
+        recipes["uniform"] = (
+            unit_uniform if dtype.itemsize == 2 else uniform,
+            (0.0, 0.0),
+            *uniforms,
+        )
         recipes["normal"] = (normal, (0.0, 0.0), NORMALS[word])
         recipes["truncated_normal"] = (truncated_normal, (0.0,) * 4, ALL_WIDE[word])
         recipes["dropout"] = (dropout, (row, 0.0, mask), dropout_loop)

@@ -22,7 +22,11 @@ _LONGEST_ERROR = 300
 
 
 class Hint(Exception):
-    """The answer is wrong, and the message says where to look."""
+    """The answer is wrong, and the message says where to look. So may a PNG."""
+
+    def __init__(self, message: str, picture: bytes = b"") -> None:
+        super().__init__(message)
+        self.picture = picture
 
 
 class StillOpen(Exception):

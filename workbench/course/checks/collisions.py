@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -28,26 +28,46 @@ class _Working:
     moduli: set[int] = field(default_factory=set)
     uses_xor: bool = False
 
+    def record(self, operation: str, other: int, result: int) -> bool:
+        if len(self.steps) >= _MOST_STEPS:
+            return False
+        self.steps.append(int(result))
+        self.uses_xor |= operation == "xor"
+        if operation in ("mod", "and") and other > 1:
+            self.moduli.add(int(other) + (operation == "and"))
+        return True
+
     def watched(self, occasion: Occasion) -> Occasion:
-        """The same numbers, as integers that record here whatever is computed from them."""
+        return tuple(Watched(number, self.record) for number in occasion)
 
-        def recording(name: str, side: str) -> Callable[[int, Any], Any]:
-            def method(own: int, other: Any) -> Any:
-                result = getattr(int, f"__{side}{name}__")(own, other)
-                if result is NotImplemented or len(self.steps) >= _MOST_STEPS:
-                    return result
-                self.steps.append(result)
-                self.uses_xor |= name == "xor"
-                if name in ("mod", "and") and other > 1:
-                    self.moduli.add(int(other) + (name == "and"))
-                return integer(result)
 
-            return method
+class Watched(int):
+    """An integer that reports whatever is computed from it, for as long as `record` is true."""
 
-        names = ("add", "sub", "mul", "lshift", "or", "xor", "and", "mod")
-        methods = {f"__{s}{name}__": recording(name, s) for name in names for s in ("", "r")}
-        integer = type("int", (int,), methods)
-        return tuple(integer(number) for number in occasion)
+    record: Callable[[str, int, int], bool]
+
+    def __new__(cls, number: int, record: Callable[[str, int, int], bool]) -> Self:
+        own = super().__new__(cls, number)
+        own.record = record
+        return own
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Watched, (int(self), self.record)
+
+
+def _watching(operation: str, name: str) -> Callable[[Watched, Any], Any]:
+    def method(own: Watched, other: Any) -> Any:
+        result = getattr(int, name)(own, other)
+        if result is NotImplemented or not own.record(operation, int(other), result):
+            return result
+        return Watched(result, own.record)
+
+    return method
+
+
+for _operation in ("add", "sub", "mul", "lshift", "or", "xor", "and", "mod"):
+    for _name in (f"__{_operation}__", f"__r{_operation}__"):
+        setattr(Watched, _name, _watching(_operation, _name))
 
 
 def _cancelling_sum(weights: Occasion, modulus: int) -> Iterator[Pair]:

@@ -20,8 +20,8 @@ from workbench.saving import write_whole
 Cell = dict[str, Any]
 _OPENING = """# Homework
 
-Write each answer in its cell, and keep the function's name. Each exercise is run by itself, with the
-imports and definitions that it uses from other cells. Hand in this notebook, saved."""
+Write each answer in its cell, and keep the function's name. Each exercise is run by itself, with
+the imports and definitions that it uses from other cells. Hand in this notebook, saved."""
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 
@@ -30,7 +30,7 @@ def _prose(text: str) -> Cell:
 
 
 def _code(text: str, **metadata: Any) -> Cell:
-    own = {"cell_type": "code", "metadata": metadata, "outputs": [], "execution_count": None}
+    own: Cell = {"cell_type": "code", "metadata": metadata, "outputs": [], "execution_count": None}
     return _prose(text) | own
 
 
@@ -121,7 +121,8 @@ def assign(
     if students:
         if not before and not secret_file.exists():
             assignment.make_secret(secret_file)
-        secret, secret_hash = assignment.read_secret(secret_file, before and before.secret_hash)
+        known = before.secret_hash if before else None
+        secret, secret_hash = assignment.read_secret(secret_file, known)
         students = list(dict.fromkeys([*(before.students if before else []), *students]))
         for student, place in zip(students, file_names(students), strict=True):
             np.save(draws := io.BytesIO(), mystery.draws_of(secret, student))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.course.checks import time_limit
+from workbench.course.checks.collisions import Watched
 from workbench.course.exercises import Outcome, outcome_of
 from workbench.course.grading import mystery, student, tasks, wire
 from workbench.course.grading.student import Callback, Limits
@@ -34,6 +35,8 @@ class _Remote:
         self._callbacks: list[Callable[..., Any]] = []
 
     def _sendable(self, value: Any) -> Any:
+        if isinstance(value, Watched):
+            return Watched(int(value), self._sendable(value.record))
         if not callable(value) or isinstance(value, type):
             return value
         self._callbacks.append(value)

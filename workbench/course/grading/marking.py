@@ -47,7 +47,7 @@ def _identify(submissions: list[Submission], students: list[str]) -> None:
         if own.notebooks and own.student not in students:
             own.notes.append("It matches nobody on the roster, so its mystery was not marked.")
     counts = Counter(own.student for own in submissions if own.student in students)
-    for own in (own for own in submissions if counts[own.student] > 1):
+    for own in (own for own in submissions if counts[own.student or ""] > 1):
         own.notes.append(f"Another submission is also marked as that of {own.student}.")
 
 

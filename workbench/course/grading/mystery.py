@@ -24,8 +24,8 @@ CAUSES = {
     "repeats": ("the length of the cycle", (5000, 45_000), 0.5),
     "stuck position": ("the distance between the values that are always the same", (20, 400), 0.5),
 }
-PROSE = f"""**A sampler of your own.** `mystery(size)` should give independent standard normals, but \
-it has one fault, and your classmates have others. It plays back {DRAWS:,} draws from the file \
+PROSE = f"""**A sampler of your own.** `mystery(size)` should give independent standard normals, \
+but it has one fault, and your classmates have others. It plays back {DRAWS:,} draws from the file \
 beside this notebook, and `mystery.rewind()` starts again. Find the cause, and measure its size. \
 This answer has no check that you can run.
 
@@ -63,7 +63,7 @@ def fault_of(secret: bytes, student: str) -> Fault:
 
 def draws_of(secret: bytes, student: str) -> Array:
     (cause, size), rng = fault_of(secret, student), _generator(secret, student, "draws")
-    z = rng.normal(size=DRAWS)
+    z: Array = rng.normal(size=DRAWS)
     match cause:
         case "shifted":
             z += size

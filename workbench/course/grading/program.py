@@ -57,7 +57,9 @@ def _needed_from_others(work: Work, own: list[ast.stmt]) -> list[ast.stmt]:
         except (SyntaxError, ValueError, RecursionError, MemoryError):  # another exercise's loss
             continue
     provided = set().union(*map(_changed, own)) | {"check_exercise"}
-    chosen = {s for s, _ in others if isinstance(s, ast.ImportFrom) and s.names[0].name == "*"}
+    chosen: set[ast.stmt] = {
+        s for s, _ in others if isinstance(s, ast.ImportFrom) and s.names[0].name == "*"
+    }
     while True:
         needed = set().union(*map(_read, [*own, *chosen])) - provided
         if not (more := {s for s, changed in others if changed & needed} - chosen):

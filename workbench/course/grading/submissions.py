@@ -1,5 +1,6 @@
 """Reading what a class handed in: a folder, or a course system's zip."""
 
+import io
 import json
 import re
 import zipfile
@@ -64,7 +65,7 @@ def _files(source: Path, archive: zipfile.ZipFile | None) -> Files:
             PurePosixPath(e.filename.replace("\\", "/")): partial(archive.open, e) for e in names
         }
     paths = (path for path in source.rglob("*") if path.is_file())
-    return {PurePosixPath(p.relative_to(source).as_posix()): partial(p.open, "rb") for p in paths}
+    return {PurePosixPath(p.relative_to(source).as_posix()): partial(io.FileIO, p) for p in paths}
 
 
 def _by_submission(files: Files) -> dict[str, Files]:

@@ -67,12 +67,12 @@ def _read_private(path: Path) -> Task:
         for node in functions[: functions.index(check)]
         if "# BEGIN SOLUTION" in "".join(lines[node.lineno : node.end_lineno])
     ]
-    cut = min(node.lineno for node in (check, *check.decorator_list)) - 1
+    cut = min([check.lineno, *(node.lineno for node in check.decorator_list)]) - 1
     source = "\n".join(lines[tree.body[0].end_lineno : cut]).strip()
     if not prose or len(solved) != 1 or "SOLUTION" in edition.without_solutions(source):
         raise ValueError(
-            f"{path} needs a docstring with the question, and then one function whose answer stands "
-            "between the lines # BEGIN SOLUTION and # END SOLUTION"
+            f"{path} needs a docstring with the question, and then one function whose answer "
+            "stands between the lines # BEGIN SOLUTION and # END SOLUTION"
         )
     imports = [ast.unparse(n) for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom)]
     return Task(path.stem, solved[0], prose, source, "\n".join([*imports, *lines[cut:]]))

@@ -75,6 +75,13 @@ def darts(x: Floats, y: Floats, kept: NDArray[np.bool_], ax: Axes) -> Axes:
     return ax
 
 
+def four_layers() -> tuple[Floats, Floats]:
+    """The widths and floors of a small ziggurat, to show before the lesson derives them."""
+    return np.array([2.3501, 1.9149, 1.4372, 0.982, 0.0]), np.array(
+        [0.0, 0.1599, 0.356, 0.6174, 1.0]
+    )
+
+
 def layers(widths: Floats, floors: Floats, ax: Axes) -> Axes:
     """A ziggurat. Box i spans floors[i] to floors[i + 1], and widths[1] starts the tail."""
     x, tail = np.linspace(0, 4.2, 200), np.linspace(widths[1], 4.2, 50)

@@ -4,8 +4,11 @@ import itertools
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 from scipy import optimize, stats
 
+from workbench import plots
 from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
 from workbench.course.checks.draws import DRAW_FROM_RNG, ask_for_many, require_given_rng, share_hint
 from workbench.generator import Generator
@@ -153,6 +156,23 @@ def draws_for_power(draws: Answer) -> None:
         )
         reply = ask(draws, claimed=claimed, actual=actual, alpha=alpha, power=power)
         reply.require(push / each, mistakes, otherwise, rtol=0.01)
+
+
+def flat_cloud(points: Floats, figure: Figure) -> None:
+    """Three cells' misses, seen along their plane and across it."""
+    directions = np.array([[1, -1, 0], [1, 1, -2], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])
+    across, along, upright = directions @ points.T
+    side, face = figure.subplots(1, 2, sharex=True, sharey=True)
+    side.set(title="From the side: flat", ylabel="(Z₁ + Z₂ + Z₃) / √3")
+    face.set(title="From the front: round", ylabel="(Z₁ + Z₂ − 2 Z₃) / √6")
+    for ax, heights in ((side, upright), (face, along)):
+        ax.plot(across, heights, ".", color=plots.BLUE, markersize=4)
+        ax.set(xlabel="(Z₁ − Z₂) / √2", aspect="equal", xlim=(-4.5, 4.5), ylim=(-4, 4))
+    for pvalue in (0.5, 0.01):
+        radius = float(np.sqrt(-2 * np.log(pvalue)))
+        face.add_patch(Circle((0, 0), radius, fill=False, color=plots.RED, linewidth=2, zorder=3))
+        label = {"ha": "center", "color": plots.RED, "bbox": {"fc": "white", "lw": 0, "pad": 1}}
+        face.text(0, radius + 0.25, f"p-value {pvalue}", **label)
 
 
 CHECKS = {

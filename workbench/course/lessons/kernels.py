@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 
 from workbench import plots
 from workbench.course.checks.answers import Answer, ask
+from workbench.course.checks.launches import dropout_kernel
 
 _BLOCK_COLOURS = (plots.SKY, plots.ORANGE, plots.GREEN, plots.PURPLE, "#F0E442", "#CCCCCC")
 _COLUMNS = 12
@@ -180,4 +181,5 @@ CHECKS = {
     "which-thread": which_thread,
     "break-even-size": break_even_size,
     "fair-stopwatch": fair_stopwatch,
+    "dropout-kernel": dropout_kernel,
 }

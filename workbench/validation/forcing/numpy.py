@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Callable, Iterator
+from itertools import chain, count, repeat
+from operator import itemgetter, mul, rshift
 from typing import Any
 
 import numpy as np
 
 from workbench.interrupts import import_whole
-from workbench.validation.forcing.tape import CannotForce, Tape, as_words, scrambled
+from workbench.validation.forcing.tape import Tape, Words, as_words, scrambled
 from workbench.validation.forcing.traits import Traits
 
 TRAITS = Traits(np.random.default_rng, "np.random.default_rng({})", reach=2**22)
@@ -45,28 +47,69 @@ def _functions() -> list[Any]:
     return [word, half, unit, word]
 
 
+def _install(bits: np.random.BitGenerator, state: int, functions: list[int | None]) -> None:
+    struct = (ctypes.c_void_p * 5).from_address(_pointer_in(bits.capsule, b"BitGenerator"))
+    struct[:] = [state, *functions]
+
+
+def _listed(tape: Tape) -> Words:
+    return tape.first(int(tape.addresses.max()) + 1 if tape.addresses.size else 0)
+
+
 class _Bits(np.random.BitGenerator):
     def __init__(self, tape: Tape) -> None:
         super().__init__(0)
-        listed = int(tape.addresses.max()) + 1 if tape.addresses.size else 0
-        self.entries = np.append(as_words([0, listed]), tape.first(listed))
-        struct = (ctypes.c_void_p * 5).from_address(_pointer_in(self.capsule, b"BitGenerator"))
-        struct[:] = [self.entries.ctypes.data, *(function.address for function in _functions())]
+        listed = _listed(tape)
+        self.entries = np.append(as_words([0, listed.size]), listed)
+        _install(self, self.entries.ctypes.data, [function.address for function in _functions()])
+
+    def taken(self) -> int:
+        return int(self.entries[_TAKEN])
+
+
+class _BitsWithoutNumba(np.random.BitGenerator):
+    """Far slower. Its callbacks are built-ins, since ctypes would swallow a Ctrl-C in Python."""
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__(0)
+        listed, self._counter = _listed(tape), count()
+        later = (
+            scrambled(np.arange(n, n + 4096, dtype=np.uint64)) for n in count(listed.size, 4096)
+        )
+        stream = chain(listed.data, chain.from_iterable(chunk.data for chunk in later))
+        words = map(itemgetter(0), zip(stream, self._counter, strict=False))
+        halves, tops = (map(rshift, words, repeat(bits)) for bits in (32, 11))
+        sources = words, halves, map(mul, tops, repeat(2.0**-53)), words
+        kinds: list[Any] = [ctypes.c_uint64, ctypes.c_uint32, ctypes.c_double, ctypes.c_uint64]
+        self._callbacks = [
+            ctypes.CFUNCTYPE(kind, ctypes.c_void_p)(functools.partial(next, source))
+            for kind, source in zip(kinds, sources, strict=True)
+        ]
+        _install(self, 0, [ctypes.cast(each, ctypes.c_void_p).value for each in self._callbacks])
+
+    def taken(self) -> int:
+        return next(self._counter)
+
+
+@functools.cache
+def _bit_generator() -> type[_Bits | _BitsWithoutNumba]:
+    try:
+        _functions()
+    except ImportError:
+        return _BitsWithoutNumba
+    return _Bits
 
 
 @contextlib.contextmanager
 def playing(tape: Tape) -> Iterator[Callable[[], np.random.Generator]]:
-    generator = np.random.Generator(bits := _Bits(tape))
+    generator = np.random.Generator(bits := _bit_generator()(tape))
     try:
         yield lambda: generator
     finally:  # a hung loop may have taken billions
-        tape.took_first(min(int(bits.entries[_TAKEN]), TRAITS.reach))
+        tape.took_first(min(bits.taken(), TRAITS.reach))
 
 
 @contextlib.contextmanager
 def prepared() -> Iterator[None]:
-    try:
-        _functions()
-    except ImportError as error:
-        raise CannotForce(f"Forcing NumPy's words needs Numba: {error}.") from None
+    _bit_generator()
     yield

@@ -1,0 +1,82 @@
+"""The API reference, from the docstrings. It reads the source, and so needs no PyTorch."""
+
+import ast
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import workbench as wb
+from workbench import course, timing
+
+_Definition = ast.ClassDef | ast.FunctionDef
+_WIDTH = 88
+
+
+def _definitions(body: list[ast.stmt]) -> dict[str, _Definition]:
+    """The last of each name, which follows its overloads; but a property's getter."""
+    own = [node for node in body if isinstance(node, _Definition)]
+    return {
+        n.name: n
+        for n in own
+        if not any(isinstance(d, ast.Attribute) and d.attr == "setter" for d in n.decorator_list)
+    }
+
+
+def _signature(name: str, node: ast.FunctionDef) -> str:
+    for argument in ast.walk(node.args):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    line = f"{name}({re.sub(r'^(self|cls)(, |$)', '', ast.unparse(node.args))})"
+    return "\n".join(textwrap.wrap(line, _WIDTH, subsequent_indent="    "))
+
+
+def _markdown(docstring: str) -> str:
+    parts = re.split(r"(^>>> .*?(?=\n\n|\Z))", docstring, flags=re.M | re.S)
+    prose = (
+        re.sub(r"(`[^`]*`|^    .*)|([*<])", lambda m: m[1] or f"\\{m[2]}", p, flags=re.M)
+        for p in parts[::2]
+    )
+    examples = [f"```pycon\n{example}\n```" for example in parts[1::2]]
+    return "".join(a + b for a, b in zip(prose, [*examples, ""], strict=True))
+
+
+def _entry(name: str, node: _Definition, level: int) -> Iterator[str]:
+    yield f"{'#' * level} `{name}`"
+    members = _definitions(node.body) if isinstance(node, ast.ClassDef) else {}
+    called = members.get("__init__", node)
+    is_property = any("property" in ast.unparse(each) for each in node.decorator_list)
+    if isinstance(called, ast.FunctionDef) and not is_property:
+        yield f"```python\n{_signature(name, called)}\n```"
+    yield _markdown(ast.get_docstring(node) or "")
+    for own, member in members.items():
+        if not own.startswith("_") and ast.get_docstring(member):
+            yield from _entry(f"{name.rpartition('.')[2]}.{own}", member, level + 1)
+
+
+def _in_file(path: Path | str) -> dict[str, _Definition]:
+    return _definitions(ast.parse(Path(path).read_bytes()).body)
+
+
+def _entries() -> Iterator[str]:
+    for prefix, module in {
+        "wb": wb,
+        "wb.laws": wb.laws,
+        "timing": timing,
+        "course": course,
+    }.items():
+        yield f"## `{module.__name__}`"
+        for name in module.__all__:
+            value = inspect.unwrap(getattr(module, name))
+            if inspect.isclass(value) or inspect.isfunction(value):
+                node = _in_file(inspect.getfile(value))[value.__name__]
+                yield from _entry(f"{prefix}.{name}", node, 3)
+    yield "## `workbench.torch`"
+    own = _in_file(Path(wb.__file__).parent / "torch" / "functional.py")
+    for name in ("Dropout", "dropout"):
+        yield from _entry(f"workbench.torch.{name}", own[name], 3)
+
+
+def reference_page() -> str:
+    return "\n\n".join(["# API reference", *_entries()]) + "\n"
