@@ -15,6 +15,7 @@ dependencies:
   - rich>=13.7
   - jinja2>=3.1
   - jupyterlab>=4.2
+  - jupyterlab-deck
   - ipywidgets>=7.7.1
   - sympy>=1.13
   - scikit-learn>=1.5
