@@ -47,6 +47,13 @@ def test_examples_run_and_keep_their_word(page, tmp_path, monkeypatch):
     assert run(source) == len(re.findall(r"#.*\b(PASS|FAIL|INCONCLUSIVE)\b", source))
 
 
+def test_the_examples_with_pytorch():
+    optional_library("torch")
+    examples = blocks(ROOT / "docs" / "pytorch.md", "python torch")
+    assert len(examples) == 3
+    run("\n".join(examples))
+
+
 @pytest.mark.slow
 def test_the_example_generates_text_with_transformers():
     transformers = optional_library("transformers")

@@ -26,7 +26,7 @@ def _print(results: "Results") -> None:
     console = Console(highlight=False, markup=False)
     for device in results.devices:
         title = f"{results.machine(device)}, {results.date}: median nanoseconds a value"
-        table = Table(title=title, box=None, title_justify="left", pad_edge=False)
+        table = Table(title=title, box=None, title_justify="left", padding=(0, 1, 0, 0))
         for name in ("work", "size", "ours", "best peer", "", "ratio", "target", "copy"):
             table.add_column(
                 name, justify="left" if name in ("work", "") else "right", no_wrap=True
