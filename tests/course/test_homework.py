@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 
 from workbench.cli import app
 from workbench.course import EXERCISES, Mystery, edition
-from workbench.course.grading import assignment, mystery, tasks
-from workbench.course.grading.submissions import read_submissions
+from workbench.course.grading import assignment, mystery, program, tasks
+from workbench.course.grading.submissions import Work, read_submissions
 
 from support import ROOT, optional_library
 
@@ -299,6 +299,16 @@ def test_a_stored_assignment_of_version_1_opens_and_a_newer_one_is_named():
     assert list(assignment.Assignment.load(Path("in")).functions)[:4] == LESSON_2
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
     assert "this release reads" in workbench("grade in in", 2)
+
+
+def test_an_answer_runs_only_what_it_needs_of_other_cells(tmp_path):
+    cells = [
+        "import numpy as np\ntable = [0]\ntable[0] = 1\ntable.append(2)",
+        "unrelated = np.append(open('ran', 'w').close(), 1)",
+        "def total():\n    return np.sum(table)",
+    ]
+    assert program.load(Work(cells=cells, own=2, function="total"))() == 3
+    assert not (tmp_path / "ran").exists()
 
 
 def test_two_notebooks_with_different_answers_are_noted():

@@ -93,6 +93,7 @@ def test_bench_counts_the_contenders_that_dropped_out_and_shows_other_notes(tmp_
     shown = CliRunner().invoke(app, ["bench", "--load", tmp_path / "run.json"]).stdout
     assert f"{len(results.dropped)} slow contenders were left out" in shown
     assert failure in shown
+    assert "…" not in shown  # no figure is cut short at 80 columns
     assert "to time beyond" not in shown
     for last in results.dropped:
         own = results.select(work=last.work, library=last.library, way=last.way)

@@ -42,10 +42,12 @@ def _changed(statement: ast.stmt) -> set[str]:
         return {statement.name}
     names = set(_names(_compiled(statement), "STORE_NAME"))
     for node in ast.walk(statement):
-        is_stored_in = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
-        is_grown = isinstance(node, ast.Attribute) and node.attr in ("append", "extend", "update")
-        if (is_stored_in or is_grown) and isinstance(owner := node.value, ast.Name):  # type: ignore[attr-defined]
-            names.add(owner.id)
+        match node:
+            case ast.Subscript(ast.Name(owner), ctx=ast.Store()):
+                names.add(owner)
+            # A call whose result is used, such as np.append's, grows nothing.
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(owner), "append" | "extend" | "update"))):
+                names.add(owner)
     return names
 
 
