@@ -19,8 +19,8 @@ OPEN = """async path => {
 }"""
 TYPESET = """() => {
     const texts = [...document.querySelectorAll(".jp-MarkdownCell")];
-    const isDone = own => own.querySelector(".jp-RenderedMarkdown > *") && !own.innerText.includes("$$");
-    return texts.length && texts.every(isDone);
+    return texts.length && texts.every(
+        own => own.querySelector(".jp-RenderedMarkdown > *") && !own.innerText.includes("$$"));
 }"""
 #: For each slide: its index, its top and bottom, and how far it would scroll.
 WALK_THROUGH = """slides => {
@@ -28,11 +28,13 @@ WALK_THROUGH = """slides => {
     for (const index of slides) {
         const {node} = notebook.widgets[notebook.activeCellIndex = index];
         node.querySelectorAll("details").forEach(answer => answer.open = true);
-        if (!node.matches(".jp-deck-mod-onscreen") || !node.offsetHeight) throw `${index} is hidden`;
-        const boxes = node.querySelectorAll(".jp-RenderedMarkdown, .cm-scroller, .jp-OutputArea-output");
+        if (!node.matches(".jp-deck-mod-onscreen") || !node.offsetHeight) throw `no ${index}`;
+        const boxes = node.querySelectorAll(
+            ".jp-RenderedMarkdown, .cm-scroller, .jp-OutputArea-output");
         const sideways = [...boxes].map(box => box.scrollWidth - box.clientWidth);
         const {top, bottom} = node.getBoundingClientRect();
-        sizes.push([index, top, bottom, Math.max(node.scrollHeight - node.clientHeight, ...sideways)]);
+        const downwards = node.scrollHeight - node.clientHeight;
+        sizes.push([index, top, bottom, Math.max(downwards, ...sideways)]);
     }
     return sizes;
 }"""

@@ -112,7 +112,11 @@ def test_the_recorded_run_is_a_full_one():
     assert {"PyTorch", "JAX", "SciPy", "NumPy", "Numba"} <= results.versions.keys()
     for name in results.works:
         standing = results.standing(name)
-        assert standing.ours.size == standing.peer.size == timing.WORKS[name].headline
+        assert standing.ours.size == timing.WORKS[name].headline
+        if standing.peer is None:  # as for bfloat16 uniforms, where the only one is wrong
+            assert any(m.fault for m in results.select(work=name, role="peer"))
+        else:
+            assert standing.peer.size == standing.ours.size
 
 
 def test_plots_show_the_measurements():
