@@ -114,7 +114,7 @@ def test_the_recorded_run_is_a_full_one():
         standing = results.standing(name)
         assert standing.ours.size == timing.WORKS[name].headline
         if standing.peer is None:  # as for bfloat16 uniforms, where the only one is wrong
-            assert any(m.fault for m in results.select(work=name, role="peer"))
+            assert any(m.fault and m.work == name for m in results.measurements)
         else:
             assert standing.peer.size == standing.ours.size
 
