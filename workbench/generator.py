@@ -287,7 +287,7 @@ class Generator(Calls):
         together as you like. Each value is rounded to the nearest that the dtype has inside them.
 
         >>> Generator(0).truncated_normal(0, 1, 30, np.inf, 3).round(1)
-        array([30., 30., 30.])
+        array([30.1, 30. , 30. ])
         """
         if out is None and shard is None:
             key = ("truncated_normal", dtype, type(loc), type(scale), type(low), type(high))
