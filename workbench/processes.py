@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import os
 import signal
 import traceback
 from collections.abc import Callable
@@ -38,6 +39,12 @@ def _serve(parent: Connection) -> None:
                 parent.send(("result", function()))
             except Exception:
                 parent.send(("error", traceback.format_exc().rstrip()))
+
+
+def usable_cores() -> int:
+    """How many this process may run on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
 
 
 def ending(code: int | None) -> str:

@@ -1,6 +1,5 @@
 """`workbench assign` and `workbench grade`"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from workbench.cli.outcome import bad_input, require_writable
 from workbench.cli.progress import with_progress
+from workbench.processes import usable_cores
 
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The homework's folder.")]
 Private = Annotated[
@@ -82,10 +82,9 @@ def grade(
         feedback = feedback or csv.with_name(f"{csv.stem}-feedback")
         require_writable(csv)
         feedback.mkdir(parents=True, exist_ok=True)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     marked = marker.mark(
         handed_in,
-        jobs or cores or 1,
+        jobs or usable_cores(),
         lambda steps: with_progress(steps, "submissions", lambda _: "marking"),
     )
     with bad_input():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.backends.numpy.rounding import round_up
 from workbench.backends.protocol import Device, Parameter, Rule, Screen
 from workbench.formats import FORMATS
 from workbench.samplers.elementwise import Elementwise
@@ -24,10 +25,7 @@ def _check(
     require(abs(loc) <= LIMIT, f"loc must be between -{LIMIT} and {LIMIT}", loc=loc)
     require((scale > 0) & (scale <= LIMIT), f"scale must be above 0, up to {LIMIT}", scale=scale)
     require(low < high, "low must be less than high", low=low, high=high)
-    nearest = np.asarray(low).astype(dtype)
-    first = np.where(
-        nearest.astype(float) < low, np.nextafter(nearest, dtype.type(np.inf)), nearest
-    )
+    first = round_up(np.asarray(low), dtype)
     rule = f"some value of {dtype} must lie between low and high"
     require(first.astype(float) <= high, rule, low=low, high=high)
 

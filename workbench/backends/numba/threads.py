@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 
 from workbench.backends.numba.settings import whole_number_setting
+from workbench.processes import usable_cores
 
 THREADS_VARIABLE = "WORKBENCH_NUM_THREADS"
 MOST_UNITS = 64  # in a chunk, which bounds the wait after Ctrl-C
@@ -13,8 +14,7 @@ MOST_UNITS = 64  # in a chunk, which bounds the wait after Ctrl-C
 
 def thread_count() -> int:
     """WORKBENCH_NUM_THREADS, or else the number of cores that this process may run on."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return whole_number_setting(THREADS_VARIABLE, cores or 1, least=1)
+    return whole_number_setting(THREADS_VARIABLE, usable_cores(), least=1)
 
 
 class _Pool:
