@@ -39,6 +39,7 @@ def check(
     encoding: options.EncodingOption = "UTF-8",
     rounding: options.RoundingOption = None,
     unordered: options.UnorderedOption = False,
+    thin: options.ThinOption = 1,
     closed: ClosedOption = False,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
@@ -75,6 +76,7 @@ def check(
             law=written.law,
             rounding=options.step_or_dtype(rounding),
             ordered=not unordered,
+            thin=thin,
             closed=closed,
             alpha=alpha,
         )

@@ -38,6 +38,9 @@ RoundingOption = Annotated[
 UnorderedOption = Annotated[
     bool, typer.Option("--unordered", help="The order means nothing, as in a sorted file.")
 ]
+ThinOption = Annotated[
+    int, typer.Option(metavar="K", help="Judge every K-th draw, as a Markov chain needs.")
+]
 
 
 def step_or_dtype(rounding: str | None) -> float | str | None:

@@ -10,7 +10,8 @@ from workbench.validation.battery.alpha import read_alpha
 from workbench.validation.data.executors import read_executor
 from workbench.validation.data.source import Source
 from workbench.validation.forcing import read_library
-from workbench.validation.judging.pipeline import judge_array, judge_stream
+from workbench.validation.judging.chains import read_thin
+from workbench.validation.judging.pipeline import Options, check_array, check_stream
 from workbench.validation.laws.labels import LabelLaw
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
@@ -34,6 +35,7 @@ def check(
     executor: Executor | None = None,
     rng_library: str | None = None,
     closed: bool = False,
+    thin: int = 1,
 ) -> Report:
     """Test whether `source` gives independent draws from `law`.
 
@@ -52,7 +54,7 @@ def check(
     `counts[i]` says how often `source[i]` occurred; a mapping as `source` says the same.
     `rounding` is the float dtype or the step that the values were rounded to, if that is not
     their own dtype. `ordered=False` leaves out the tests of independence. With `closed`, a
-    uniform may reach its upper bound.
+    uniform may reach its upper bound. `thin=k` judges every k-th draw, as a Markov chain needs.
 
     A correct sampler fails the whole report with probability at most `alpha`.
 
@@ -67,21 +69,20 @@ def check(
         raise TypeError("source must be an array or a function, but is text; pass list(source)")
     if isinstance(source, Mapping) and counts is None:
         source, counts = list(source), list(source.values())
-    law, recording = read_law(law), Recording.read(rounding, closed)
+    law = read_law(law)
+    options = Options(alpha, Recording.read(rounding, closed), ordered, read_thin(thin))
     read = law.array_of if isinstance(law, LabelLaw) else partial(numeric_array, "source")
     if not callable(source):
         if any(each is not None for each in (n, seed, executor, rng_library)):
             raise TypeError(
                 "n, seed and executor are for a source that is a function, as is rng_library"
             )
-        return judge_array(
-            read(source), law, alpha, counts=counts, recording=recording, ordered=ordered
-        )
+        return check_array(read(source), law, options, counts)
     if counts is not None:
         raise TypeError("counts are for a source that is an array")
     row, usual = (law.shape, law.default_draws) if isinstance(law, RowLaw) else ((), DEFAULT_DRAWS)
     n = usual if n is None else whole_number("n", n, 1, 10**15)
     library = read_library(rng_library)
     stream = Source(source, n, read_seed(seed, needed=library is not None), read, row, library)
-    report = judge_stream(stream, law, alpha, recording, ordered, read_executor(executor, stream))
+    report = check_stream(stream, law, options, read_executor(executor, stream))
     return replace(report, function=function_name(source), seed=stream.seed)

@@ -112,7 +112,7 @@ def read_counts(cells: Cells, request: Request) -> NDArray[np.float64]:
 
 
 def read_values(cells: Cells, request: Request) -> NDArray[Any]:
-    """Labels, or floats, or integers where a float could not tell them apart."""
+    """Labels, or integers if all are written as such, or else floats."""
     if request.labels:
         return _each(_label, cells, request)
     try:
@@ -122,7 +122,7 @@ def read_values(cells: Cells, request: Request) -> NDArray[Any]:
     except ValueError:
         cells = _each(_number, cells, request)
         values = cells.astype(np.float64)
-    if (np.abs(values) >= 2**53).any():
+    if (values == np.floor(values)).all():
         for dtype in (np.int64, np.uint64):
             with suppress(ValueError, OverflowError):
                 return cells.astype(dtype)

@@ -19,6 +19,10 @@ _FILES = """
     scatter
     serial_dependence
     axis_dependence
+    element_pairs
+    rows_and_columns
+    tuples
+    block_totals
     drift
     evenness
     repeated_blocks

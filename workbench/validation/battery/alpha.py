@@ -4,6 +4,10 @@ import numbers
 from collections.abc import Iterable
 from typing import Any
 
+#: The part of alpha for the tests of independence. The tests of distribution keep to the rest
+#: even where those do not run, so that values and their counts get the same verdict.
+ORDER_SHARE = 0.18
+
 
 def read_alpha(alpha: Any) -> float:
     if not isinstance(alpha, numbers.Real) or isinstance(alpha, bool):

@@ -24,7 +24,7 @@ from workbench.validation.values.wording import amount
 
 #: With fewer, the grid of rounded data cannot be recognised.
 LEAST_VALUES = 8
-_MOST_CANDIDATES = 2**16
+_MOST_CANDIDATES, _LIMITS = 2**16, 8
 
 
 def _allowance(law: ContinuousLaw, x: Floats, grids: tuple[Grid, ...], grain: float) -> Floats:
@@ -48,7 +48,7 @@ def atoms(evidence: Evidence) -> Result:
     assert isinstance(law, ContinuousLaw)
     if n < LEAST_VALUES:
         raise CannotRun(f"It needs {LEAST_VALUES} values, to tell rounding from an atom.")
-    grain = max(law.grain, evidence.grain)
+    grain = law.grain
     calm, fine = "No value comes more often than the data's grid explains.", 2 * grain
     most = 1 if sample.values.size == n else int(sample.counts.max())
     is_plain = stats.binom.sf(most - 1, n, grain) >= grain  # spares the law's CDF
@@ -60,13 +60,17 @@ def atoms(evidence: Evidence) -> Result:
     values, counts = sample.values[tied], sample.counts[tied]
     allowed = _allowance(law, values, (law.grid, *evidence.resolution), grain)
     pvalues = stats.binom.sf(counts - 1, n, allowed) / allowed
-    repeats = int((counts - 1)[allowed <= fine].sum())
-    in_all, worst = _chance_of_repeats(repeats, n, fine), int(pvalues.argmin())
+    # Repeats are also counted together, over the values whose allowance is within each limit.
+    limits = fine * 4.0 ** np.arange(_LIMITS)
+    totals = [int((counts - 1)[allowed <= limit].sum()) for limit in limits]
+    chances = [_chance_of_repeats(total, n, at) for total, at in zip(totals, limits, strict=True)]
+    repeats, limit = totals[int(np.argmin(chances))], limits[np.argmin(chances)]
+    in_all, worst = combined(chances), int(pvalues.argmin())
     count, expected = int(counts[worst]), n * allowed[worst]
     if in_all < pvalues[worst] or count < 0.1 * repeats:
         text = (
             f"Values repeat, although the law is continuous: {repeats:,} of {n:,} equal an earlier "
-            f"one, where {amount(fine * n * n / 2)} at most should."
+            f"one, where {amount(limit * n * n / 2)} at most should."
         )
         alarm = Alarm("ties", text, telling=OWN_FAULT)
     else:

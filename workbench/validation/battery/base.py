@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from workbench.validation.battery.betting import Pattern
+from workbench.validation.data.arrangement import Arrangement
 from workbench.validation.data.groups import Chunk, Grouping
 from workbench.validation.data.marginals import Marginal
 from workbench.validation.data.support import Screened
@@ -37,8 +39,16 @@ class Evidence:
     grouping: Grouping | None = None
     #: The sum of what the test's `count` or `tally` gave for each chunk.
     counted: Any = None
-    #: The probability of each value, if the data was found to lie on a grid of quantiles.
-    grain: float = 0
+    #: The values in their order, for the tests that search it.
+    arrangement: Arrangement | None = None
+
+    def varied(self, least: int) -> Arrangement:
+        """The arrangement, if it has at least so many values, and they are not all equal."""
+        if self.arrangement is None or self.arrangement.n < least:
+            raise CannotRun(f"It needs {least} finite values.")
+        if not self.arrangement.main_scores:
+            raise CannotRun("All values are equal, so they have no order to judge.")
+        return self.arrangement
 
     @property
     def law(self) -> Law:
@@ -58,8 +68,8 @@ class Evidence:
 
     @property
     def has_magnitudes(self) -> bool:
-        """Labels have no ends and no middle."""
-        return self.law.outcomes != "labels"
+        """Whether the outcomes have ends and a middle. The codes of whole rows have neither."""
+        return self.law.has_order
 
 
 class Alarm(NamedTuple):
@@ -70,6 +80,8 @@ class Alarm(NamedTuple):
     cause: str = ""
     #: In place of its test's, where the data shows how much this alarm says.
     telling: int | None = None
+    #: An option of `check` that may be what the user meant. Audits take none, and leave it out.
+    advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,20 @@ class Result:
     alarm: Alarm
     textbook_pvalue: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    #: Among failures that are equally telling, the one whose pattern is worth most nats is first.
+    strength: float = 0
+    #: What the test did not look at, for a pass to say.
+    unseen: str = ""
+
+    @classmethod
+    def of_pattern(
+        cls, found: Pattern, calm: str, unseen: str = "", telling: int | None = None
+    ) -> "Result":
+        """The result of a search, whose statistic is the nats that its best bet promised."""
+        pvalue, strength = found.winnings
+        alarm = Alarm(found.code, found.text, telling=telling)
+        strength = max(strength, 0.0)
+        return cls(strength, pvalue, calm, alarm, None, found.details or {}, strength, unseen)
 
 
 class Chart(NamedTuple):
@@ -93,7 +119,10 @@ class Chart(NamedTuple):
 
 @dataclass(frozen=True)
 class Test:
-    """The tests that apply share alpha by `weight`. One of weight 0 must fail only on proof."""
+    """The tests of one aspect share its part of alpha by `weight`.
+
+    One of weight 0 must fail only on proof.
+    """
 
     name: str
     aspect: Literal["distribution", "independence"]
@@ -106,5 +135,7 @@ class Test:
     #: The same for a test of distribution, if the counts in cells do not serve it.
     tally: Callable[[Screened], Any] = lambda _: 0
     chart: Chart | None = None
+    #: Whether it searches the evidence's arrangement, and so does not depend on the law.
+    searches: bool = False
     #: When several fail, the highest says most about the cause, and comes first.
     telling: int = 0

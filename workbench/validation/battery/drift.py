@@ -61,7 +61,8 @@ def drift(evidence: Evidence) -> Result:
     details = {"group": name, "hits": counted[:, group].tolist(), "sizes": counted.sum(1).tolist()}
     calm = "Early, middle and late values are alike."
     pvalue = combined(pvalues, _SHARES)
-    return Result(float(terms.sum()), pvalue, calm, Alarm("drift", text), None, details)
+    pearson = float(terms.sum())
+    return Result(pearson, pvalue, calm, Alarm("drift", text), None, details, pearson / 2)
 
 
 def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:

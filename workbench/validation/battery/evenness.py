@@ -8,10 +8,8 @@ from workbench.validation.battery.exact import so_close_pvalue, too_close_pvalue
 from workbench.validation.battery.repeats import Repeats
 from workbench.validation.laws.discrete import DiscreteLaw
 
-_ADVICE = (
-    "A shuffle, stratified draws or a law taken from these very values would do this; if that is "
-    "meant, pass ordered=False."
-)
+_EXAMPLES = "A shuffle, stratified draws or a law taken from these very values would do this."
+_ADVICE = "If that is meant, pass ordered=False."
 
 
 def evenness(evidence: Evidence) -> Result:
@@ -29,7 +27,8 @@ def evenness(evidence: Evidence) -> Result:
         repeats = Repeats.of(sample, law.stretches)
         pvalues.append(repeats.pvalue(-1))
         how = str(repeats) if pvalues[-1] == min(pvalues) else how
-    alarm = Alarm("too-even", f"The values are too even to be independent: {how}. {_ADVICE}")
+    text = f"The values are too even to be independent: {how}. {_EXAMPLES}"
+    alarm = Alarm("too-even", text, advice=_ADVICE)
     calm = "The values are as uneven as independent draws are."
     return Result(pearson, combined(pvalues), calm, alarm, textbook)
 

@@ -11,8 +11,8 @@ def location(evidence: Evidence) -> Result:
     probs, mean = np.diff(cdf), mean_normal_score(evidence)
     side = "high" if mean.z > 0 else "low"
     text = f"The values sit too {side}, by about {abs(mean.effect):.2g} standard deviations."
-    if evidence.law.outcomes == "classes":
-        text = f"The {'later' if mean.z > 0 else 'earlier'} classes come too often."
+    if (outcomes := evidence.law.outcomes) != "numbers":
+        text = f"The law's {'later' if mean.z > 0 else 'earlier'} {outcomes} come too often."
     if edges.size == 1:
         share = 1 - evidence.sample.count_at_most(edges)[0] / evidence.sample.n
         text = (
@@ -20,6 +20,13 @@ def location(evidence: Evidence) -> Result:
             f"{evidence.law.name(edges[0])}, where {100 * probs[1]:.5g}% should."
         )
     calm = "The values sit neither too high nor too low."
+    if outcomes == "labels":
+        calm = "Neither the law's earlier labels nor its later ones come too often."
+        if edges.size == 1:
+            text = (
+                f"A rate is off: {100 * (1 - share):.5g}% of the values are "
+                f"{evidence.law.name(edges[0])}, where {100 * probs[0]:.5g}% should be."
+            )
     return Result(mean.z, mean.pvalue, calm, Alarm(f"too-{side}", text), mean.textbook_pvalue)
 
 

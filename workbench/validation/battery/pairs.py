@@ -1,9 +1,12 @@
 """What the tests of serial and axis dependence share.
 
-Pairs of values are counted in a table by their quartiles, and no table uses a value twice. The
-test takes the table's totals as given, so it judges the order alone, whatever the distribution.
+Neighbours are the likeliest values to depend on each other, so all of them are counted, however
+long a stream is. Pairs go in a table by their quartiles, and no table uses a value twice. The test
+takes the table's totals as given, so it judges the order alone, whatever the distribution. Every
+other lag is left to the search in `lags.py`.
 """
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +15,13 @@ from scipy import stats
 
 from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import CONSISTENT, Alarm, CannotRun, Chart, Evidence, Result
+from workbench.validation.battery.betting import Pattern, Winnings, strongest
 from workbench.validation.battery.exact import independence_pvalue
-from workbench.validation.data.groups import Chunk
+from workbench.validation.data.arrangement import counts_of
+from workbench.validation.data.groups import Grouping
 from workbench.validation.data.sums import Sums
 from workbench.validation.values import fields
-from workbench.validation.values.sample import Counts
+from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import amount
 
 if TYPE_CHECKING:
@@ -25,32 +30,70 @@ if TYPE_CHECKING:
 LEAST_PAIRS = 8
 
 
-def pair_table(first: NDArray[np.uint8], second: NDArray[np.uint8], chunk: Chunk) -> Counts:
-    size = chunk.grouping.shares.size
-    return np.bincount((first * size + second).ravel(), minlength=size * size).reshape(size, size)
+def pair_table(first: NDArray[np.uint8], second: NDArray[np.uint8], grouping: Grouping) -> Counts:
+    size = grouping.shares.size
+    return counts_of(first * size + second, size * size).reshape(size, size)
 
 
-def dependence(evidence: Evidence, tables: Sums, code: str, subject: str, calm: str) -> Result:
-    """`tables` are by (lag or axis, first index). `subject` has {} for the lag or axis."""
-    names = evidence.grouping.names if evidence.grouping else []
-    if len(names) < 2:
+def _expected(table: Counts) -> Floats:
+    return np.outer(table.sum(axis=1) / table.sum(), table.sum(axis=0))
+
+
+def _pearson_terms(table: Counts) -> Floats:
+    expected = _expected(table)
+    return np.asarray((table - expected) ** 2 / np.where(expected > 0, expected, 1))
+
+
+def describe_pairs(
+    table: Counts, grouping: Grouping, pairs: str, where: str = ""
+) -> tuple[str, dict[str, Any]]:
+    """A sentence on the table's most unusual entry, and the details from which it is drawn."""
+    names, expected = grouping.names, _expected(table)
+    first, second = divmod(int(_pearson_terms(table).argmax()), len(names))
+    text = (
+        f"{pairs} depend on each other{where}: one {names[first]} is followed by one "
+        f"{names[second]} in {table[first, second]:,} pairs, where about "
+        f"{amount(expected[first, second])} should be."
+    )
+    return text, {"pairs": pairs, "observed": table.tolist(), "expected": expected.tolist()}
+
+
+def dependence(
+    evidence: Evidence,
+    tables: Sums,
+    searched: Iterable[Pattern],
+    code: str,
+    subject: str,
+    calm: str,
+) -> Result:
+    """Judge the neighbours' tables and the patterns that a search found, with half of alpha each.
+
+    `tables` are by (lag or axis, first index), and `subject` has {} for that lag or axis.
+    """
+    grouping = evidence.grouping
+    if grouping is None or len(grouping.names) < 2:
         raise CannotRun("All values are equal, so they have no order to judge.")
     if not tables:
         raise CannotRun(f"It needs {LEAST_PAIRS} pairs of finite values.")
     pvalues = {key: independence_pvalue(table) for key, table in tables.items()}
-    worst = min(pvalues, key=pvalues.__getitem__)
-    table, pairs = tables[worst], subject.format(worst[0])
-    expected = np.outer(table.sum(axis=1) / table.sum(), table.sum(axis=0))
-    terms = (table - expected) ** 2 / np.where(expected > 0, expected, 1)
-    first, second = divmod(int(terms.argmax()), len(names))
-    text = (
-        f"{pairs} depend on each other: one {names[first]} is followed by one {names[second]} in "
-        f"{table[first, second]:,} pairs, where about {amount(expected[first, second])} should be."
+    pearsons = {key: float(_pearson_terms(table).sum()) for key, table in tables.items()}
+    worst = min(tables, key=lambda key: (pvalues[key], -pearsons[key]))
+    text, details = describe_pairs(tables[worst], grouping, subject.format(worst[0]))
+    neighbours = Winnings(combined(pvalues.values()), pearsons[worst] / 2)
+    found = strongest([Pattern(neighbours, code, text, details), *searched])
+    statistic, textbook = found.winnings.strength, None
+    if found.winnings is neighbours:
+        statistic, freedom = pearsons[worst], (len(grouping.names) - 1) ** 2
+        textbook = combined([stats.chi2.sf(statistic, freedom)], 1 / len(tables))
+    return Result(
+        statistic,
+        combined([found.winnings.pvalue], 0.5),
+        calm,
+        Alarm(code, found.text),
+        textbook,
+        found.details or {},
+        found.winnings.strength,
     )
-    textbook = combined([stats.chi2.sf(terms.sum(), (len(names) - 1) ** 2)], 1 / len(tables))
-    details = {"pairs": pairs, "observed": table.tolist(), "expected": expected.tolist()}
-    pvalue = combined(pvalues.values())
-    return Result(float(terms.sum()), pvalue, calm, Alarm(code, text), textbook, details)
 
 
 def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:

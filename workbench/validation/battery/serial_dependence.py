@@ -1,16 +1,20 @@
-"""Whether a value tells anything about one further on."""
+"""Whether a value tells anything about one further on, at any lag."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
+import numpy as np
+
+from workbench.validation.battery import lags
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
-from workbench.validation.battery.pairs import CHART, LEAST_PAIRS, dependence, pair_table
+from workbench.validation.battery.pairs import CHART, LEAST_PAIRS, dependence
+from workbench.validation.data.arrangement import counts_of
 from workbench.validation.data.groups import Chunk
 from workbench.validation.data.sums import Sums
 from workbench.validation.values.sample import Floats
 
-#: Neighbours, and the widths of vectors, warps and blocks.
-LAGS = (1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
-_VALUES_FOR_LONG_LAGS = 2**18
+#: These lags are counted over all the values. The others are searched for.
+_NEIGHBOURS = (1, 2)
 
 
 @dataclass(frozen=True)
@@ -35,25 +39,30 @@ def _never_falls(values: Floats) -> bool:
 
 def _count(chunk: Chunk) -> _Serial:
     values, groups, tables = chunk.values.ravel(), chunk.groups.ravel(), Sums()
-    for lag in LAGS:
-        used = groups if lag <= 2 else groups[:_VALUES_FOR_LONG_LAGS]
-        for start in (0, lag) if lag <= 2 else (0,):
-            runs = max(used.size - start, 0) // (2 * lag)
-            if runs * lag >= LEAST_PAIRS:
-                pairs = used[start : start + runs * 2 * lag].reshape(runs, 2, lag)
-                tables[lag, start] = pair_table(pairs[:, 0], pairs[:, 1], chunk)
+    for lag in _NEIGHBOURS:
+        codes = groups[:-lag] * chunk.grouping.shares.size + groups[lag:]
+        for start in (0, lag):
+            # Taking the first half of every run of 2 * lag pairs uses no value twice.
+            disjoint = np.concatenate([codes[start + at :: 2 * lag] for at in range(lag)])
+            if disjoint.size >= LEAST_PAIRS:
+                size = chunk.grouping.shares.size
+                tables[lag, start] = counts_of(disjoint, size * size).reshape(size, size)
     ends = (*values[:1].tolist(), *values[-1:].tolist())
     return _Serial(tables, _never_falls(values), _never_falls(values[::-1]), ends)
 
 
 def serial_dependence(evidence: Evidence) -> Result:
     seen: _Serial = evidence.counted
-    longest = max((lag for lag, _ in seen.tables), default=0)
-    calm = f"No dependence shows between neighbours, or at the lags tried up to {longest}."
-    result = dependence(evidence, seen.tables, "dependent-at-a-lag", "Values {} apart", calm)
+    data = evidence.varied(2 * LEAST_PAIRS)
+    searched = chain(lags.correlations(data), lags.copies(data))
+    calm = "No dependence shows between neighbours, or at any lag in any stretch."
+    result = dependence(
+        evidence, seen.tables, searched, "dependent-at-a-lag", "Values {} apart", calm
+    )
     if seen.rising or seen.falling:
-        text = "The values are sorted. If their order means nothing, pass ordered=False."
-        return replace(result, alarm=Alarm("sorted", text, telling=85))
+        advice = "If their order means nothing, pass ordered=False."
+        alarm = Alarm("sorted", "The values are sorted.", telling=85, advice=advice)
+        return replace(result, alarm=alarm)
     return result
 
 
@@ -64,5 +73,6 @@ TEST = Test(
     serial_dependence,
     count=_count,
     chart=CHART,
+    searches=True,
     telling=70,
 )

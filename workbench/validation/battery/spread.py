@@ -15,13 +15,15 @@ def spread(evidence: Evidence) -> Result:
     shift = mean_normal_score(evidence)
     ratio = max(1 + 2 * mean.effect - shift.effect**2, 0)
     text = f"The values are too {how}: their variance is about {ratio:.4g} times the law's."
-    if evidence.law.outcomes == "classes":
-        text = f"The first and last classes come too {'often' if mean.z > 0 else 'seldom'}."
+    if (outcomes := evidence.law.outcomes) != "numbers":
+        text = f"The first and last {outcomes} come too {'often' if mean.z > 0 else 'seldom'}."
     alarm = Alarm(code, text, telling=None if abs(shift.z) > 10 else 42)
     if abs(shift.z) > abs(mean.z) or shift.effect**2 > abs(mean.effect):
         text = "The values' distance from the law's middle is off, as their shift alone would do."
         alarm = Alarm("off-centre", text, telling=0)
     calm = "The values are neither too spread out nor too close together."
+    if outcomes == "labels":
+        calm = "The law's first and last labels come as often as they should."
     return Result(mean.z, mean.pvalue, calm, alarm, mean.textbook_pvalue)
 
 

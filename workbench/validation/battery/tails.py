@@ -72,10 +72,11 @@ def _at_extremes(sample: Sample, law: Law) -> list[_Tail]:
 
 
 def _counted(tail: _Tail, n: int, law: Law) -> str:
-    return (
-        f"{tail.observed:,} of {n:,} values lie {tail.side} {law.name(tail.threshold)}, "
-        f"where about {amount(tail.expected)} should."
-    )
+    where = f"lie {tail.side} {law.name(tail.threshold)}"
+    if law.outcomes == "labels":
+        side = tail.side.replace("below", "before").replace("above", "after")
+        where = f"come {side} {law.name(tail.threshold)} in the law's order"
+    return f"{tail.observed:,} of {n:,} values {where}, where about {amount(tail.expected)} should."
 
 
 def _alarm(tail: _Tail, evidence: Evidence) -> Alarm:
@@ -114,7 +115,7 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     if details.get("samples") == 2:
         ax.set(xlabel="a's even share beyond a threshold (further out →)", ylabel="a's values")
         return f"The two samples' tails {'agree' if code == CONSISTENT else 'differ'}"
-    are_classes = details.get("of") == "classes"
+    are_classes = details.get("of") in ("classes", "labels")
     if code == CONSISTENT:
         return f"The {'classes at the ends' if are_classes else 'tails'} hold what they should"
     heading = (_HEADINGS_FOR_CLASSES if are_classes else _HEADINGS).get(code, "A tail is off")

@@ -22,6 +22,14 @@ def chunk_seed(seed: int, chunk: int) -> int:
     return (start + chunk * 0x9E3779B1) % 2**31
 
 
+def joined(chunks: list[NDArray[Any]]) -> NDArray[Any]:
+    """The chunks as one array, which keeps their rows if all have the same."""
+    filled = [chunk for chunk in chunks if chunk.size] or chunks
+    if len({chunk.shape[1:] for chunk in filled}) > 1:
+        filled = [chunk.ravel() for chunk in filled]
+    return np.concatenate(filled)
+
+
 @dataclass(frozen=True)
 class Source:
     """`n` draws from a function. A draw is a number, or an array of the shape `row`."""
@@ -58,6 +66,8 @@ class Source:
         # Of a last few, rejection may leave none.
         if not drawn.size and wanted == self.size:
             raise ValueError(f"{self.name} returned no values when asked for {wanted:,}")
+        if not self.row and drawn.size and drawn.ndim > 1 and len(drawn) > 1:
+            return drawn  # Single numbers keep their rows, so that columns can be judged.
         if not self.row or not drawn.size:
             return drawn.reshape(-1, *self.row)
         if drawn.shape == self.row:
@@ -69,13 +79,22 @@ class Source:
             )
         return drawn
 
+    def draws_in(self, chunk: NDArray[Any]) -> int:
+        return len(chunk) if self.row else chunk.size
+
+    def _first(self, chunk: NDArray[Any], draws: int) -> NDArray[Any]:
+        """So many draws from the start of a chunk, and the rest of a row that they end in."""
+        in_a_row = 1 if self.row else math.prod(chunk.shape[1:])
+        return chunk[: -(-draws // in_a_row)]
+
     def in_turn(self) -> Iterator[NDArray[Any]]:
         """Every value that a source without a seed returns, until there are n."""
         seen, comes_short = 0, False
         while seen < self.n:
             wanted = self.size if comes_short else min(self.size, self.n - seen)
-            chunk = self._received(self.draw(wanted), wanted)[: self.n - seen]
-            seen, comes_short = seen + len(chunk), comes_short or len(chunk) < wanted
+            chunk = self._first(self._received(self.draw(wanted), wanted), self.n - seen)
+            seen += self.draws_in(chunk)
+            comes_short = comes_short or self.draws_in(chunk) < wanted
             yield chunk
 
     @contextlib.contextmanager
@@ -94,11 +113,11 @@ class Source:
         missing = wanted = min(self.size, self.n - number * self.size)
         parts: list[NDArray[Any]] = []
         with self._calls(number) as call:
-            while missing:
+            while missing > 0:
                 # Two calls from one generator show a sampler that does not move it on.
                 is_half = self.library is not None and len(parts) < 2
                 size = -(-wanted // 2) if is_half else self.size if parts else wanted
-                part = self._received(call(size, len(parts)), size)[:missing]
-                missing -= len(part)
-                parts.append(part.copy() if missing else part)  # the source may reuse its buffer
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+                part = self._first(self._received(call(size, len(parts)), size), missing)
+                missing -= self.draws_in(part)
+                parts.append(part.copy() if missing > 0 else part)  # It may reuse its buffer.
+        return joined(parts) if len(parts) > 1 else parts[0]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.data.executors import results_in_order
-from workbench.validation.data.source import Source
+from workbench.validation.data.source import Source, joined
 
 _LEAST_TASKS, _MOST_CHUNKS_PER_TASK = 256, 8
 _QUIET_SECONDS = 2
@@ -74,7 +74,7 @@ def summarise(source: Source, summariser: S, executor: Executor | None) -> tuple
                     total += summary
                 else:
                     total = summary
-                show(seen := seen + len(chunk))
+                show(seen := seen + source.draws_in(chunk))
             return summariser, total
 
         start = partial(_started, source, summariser)
@@ -96,4 +96,4 @@ class _AllValues:
 
 def all_values(source: Source, executor: Executor | None) -> NDArray[Any]:
     """For tests that need the values themselves."""
-    return np.concatenate(summarise(source, _AllValues(), executor)[1])
+    return joined(summarise(source, _AllValues(), executor)[1])

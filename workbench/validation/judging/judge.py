@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from workbench.validation.battery import TESTS
-from workbench.validation.battery.alpha import combined
+from workbench.validation.battery.alpha import ORDER_SHARE, combined
 from workbench.validation.battery.base import CONSISTENT, Alarm, CannotRun, Evidence, Result, Test
+from workbench.validation.data.arrangement import Arrangement
 from workbench.validation.data.groups import Grouping
 from workbench.validation.data.marginals import Marginal
 from workbench.validation.data.sums import Sums
@@ -30,18 +31,34 @@ class Setting:
     resolution: Resolution | None
     grouping: Grouping | None
     tests: list[str]
+    #: Whether findings may name the options of `check`, and likely causes.
+    advises: bool
+    explains: bool
 
 
 def _place(test: Test, result: Result, finding: Finding) -> tuple[float, ...]:
     """Failures come first, and first among them the one that says most about the cause."""
     telling = test.telling if result.alarm.telling is None else result.alarm.telling
-    return (0, -telling, result.pvalue) if finding.status == "fail" else (1,)
+    return (0, -telling, -result.strength, result.pvalue) if finding.status == "fail" else (1,)
+
+
+def _shares(tests: list[Test]) -> dict[str, float]:
+    """Each test's part of alpha: its aspect's part, by its weight among that aspect's tests."""
+    weights = {"distribution": 0.0, "independence": 0.0}
+    for test in tests:
+        weights[test.aspect] += test.weight
+    for_order = ORDER_SHARE if weights["distribution"] else 1
+    parts = {"distribution": 1 - for_order, "independence": for_order}
+    return {
+        test.name: parts[test.aspect] * test.weight / (weights[test.aspect] or 1) for test in tests
+    }
 
 
 def finding_of(name: str, aspect: str, result: Result, pvalue: float, threshold: float) -> Finding:
     status = status_of(pvalue, threshold)
-    code, message, cause, _ = Alarm(CONSISTENT, result.calm) if status == "pass" else result.alarm
-    cause = cause if status == "fail" else ""
+    alarm = Alarm(CONSISTENT, result.calm) if status == "pass" else result.alarm
+    code, message = alarm.code, alarm.text
+    cause = alarm.cause if status == "fail" else ""
     message += f" This is typical of {cause}." if cause else ""
     numbers = (result.statistic, pvalue, result.textbook_pvalue, result.details)
     return Finding(name, status, message, *numbers, aspect, code, cause, threshold=threshold)
@@ -53,13 +70,19 @@ class Judge:
 
     setting: Setting
     counted: Sums
+    arrangement: Arrangement | None
     _by_count: dict[str, Result | CannotRun] = field(default_factory=dict)
 
     def _results(self, marginal: Marginal) -> Iterable[tuple[Test, Result | CannotRun]]:
         given = self.setting
-        shared = Evidence(marginal, given.alpha * given.share, given.fitted, (), given.grouping)
-        if found := given.resolution:
-            shared = replace(shared, resolution=found.grids, grain=found.grain)
+        shared = Evidence(
+            marginal,
+            given.alpha * given.share,
+            given.fitted,
+            resolution=given.resolution.grids if given.resolution else (),
+            grouping=given.grouping,
+            arrangement=self.arrangement,
+        )
         for name in given.tests:
             test, evidence = TESTS[name], replace(shared, counted=self.counted.get(name))
             if test.aspect == "independence" and given.grouping is None:
@@ -70,14 +93,18 @@ class Judge:
                 result = self._by_count.get(name) or test.run(evidence)
             except CannotRun as reason:
                 result = reason
-            if test.count is not Test.count:  # the same for every law that the data may follow
+            # These are the same for every law that the data may follow.
+            if test.searches or test.count is not Test.count:
                 self._by_count[name] = result
             yield test, result
 
     def _finding(self, test: Test, result: Result, share: float) -> Finding:
         given = self.setting
         pvalue, threshold = combined([result.pvalue], given.share), given.alpha * share
-        row = finding_of(test.name, test.aspect, result, pvalue, threshold)
+        alarm = result.alarm if given.explains else result.alarm._replace(cause="")
+        if given.advises and alarm.advice:
+            alarm = alarm._replace(text=f"{alarm.text} {alarm.advice}")
+        row = finding_of(test.name, test.aspect, replace(result, alarm=alarm), pvalue, threshold)
         is_off = row.status != "pass" and test.aspect == "distribution" and test.weight
         if given.resolution and is_off:
             hint = "Rounding may be the cause: see the resolution row."
@@ -86,9 +113,9 @@ class Judge:
 
     def report(self, marginal: Marginal) -> Report:
         given, results = self.setting, list(self._results(marginal))
-        total = sum(test.weight for test, _ in results)
+        share_of = _shares([test for test, _ in results])
         ran = [(test, own) for test, own in results if isinstance(own, Result)]
-        rows = [(test, own, self._finding(test, own, test.weight / total)) for test, own in ran]
+        rows = [(test, own, self._finding(test, own, share_of[test.name])) for test, own in ran]
         findings = [finding for *_, finding in sorted(rows, key=lambda row: _place(*row))]
         skipped = [
             Finding(test.name, "skipped", str(reason), code="cannot-run")
@@ -103,7 +130,10 @@ class Judge:
         remarks = notes.on_the_law(marginal, unfrozen=given.unfrozen)
         alpha = given.alpha * given.share
         closing = notes.on_the_evidence(findings, marginal, alpha, given.recording)
-        shares = [given.share * test.weight / total for test, _ in ran]
+        if closing and closing[-1].reach:
+            unseen = [own.unseen for _, own in ran if own.unseen]
+            closing.insert(-1, notes.not_examined(self.arrangement, unseen))
+        shares = [given.share * share_of[test.name] for test, _ in ran]
         return Report(
             subject=subject,
             against=law.description,

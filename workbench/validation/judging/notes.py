@@ -1,5 +1,6 @@
 """What a reader should know beside the findings: above all, what a pass has seen."""
 
+from workbench.validation.data.arrangement import MOST_KEPT, Arrangement
 from workbench.validation.data.marginals import Marginal
 from workbench.validation.judging import power
 from workbench.validation.laws.continuous import ContinuousLaw
@@ -9,7 +10,7 @@ from workbench.validation.values.grids import Recording
 POWER = 0.99
 _USUAL_ALPHA = "Measured data is usually judged at alpha=0.05."
 #: Integers on which a continuous law leaves so much on one value say little about that law.
-_MOST_BLUR = 0.45
+MOST_BLUR = 0.45
 
 
 def on_the_law(marginal: Marginal, *, unfrozen: bool) -> list[Finding]:
@@ -43,6 +44,19 @@ def _reach(marginal: Marginal, alpha: float, blur: float) -> Finding:
     return note("reach", f"{text} Smaller faults may remain.", details=reach._asdict(), reach=reach)
 
 
+def not_examined(arrangement: Arrangement | None, unseen: list[str]) -> Finding:
+    """What a pass did not look at. `unseen` holds the tests' own words for it."""
+    text = "Not examined: the order of the values, and so whether they are independent."
+    if arrangement is not None:
+        text = f"Not examined: {'; '.join(unseen or ['dependence among three or more values'])}."
+        if arrangement.grouping.n > MOST_KEPT:
+            text += (
+                f" Only neighbours, drift and long copies were judged on all the values. The other "
+                f"searches of their order saw {arrangement.n:,} of them, in evenly spread stretches."
+            )
+    return note("not-examined", text)
+
+
 def if_suspicious(findings: list[Finding]) -> list[Finding]:
     text = "A p-value this small is unusual, but not below alpha. Draw more values if you can."
     is_so = any(finding.status == "suspicious" for finding in findings)
@@ -60,7 +74,7 @@ def on_the_evidence(
         return [*notes, note("too-few", f"{text} {_USUAL_ALPHA}")]
     blur = law.blur(marginal.cells.edges)
     is_guess = isinstance(law, ContinuousLaw) and recording.dtype.kind in "iu"
-    if is_guess and not recording.stated and blur > _MOST_BLUR:
+    if is_guess and not recording.stated and blur > MOST_BLUR:
         text = (
             f"The values are integers, and the law is continuous. Rounded to integers, it puts "
             f"{blur:.0%} on one of them, so they say little about it. If they were rounded on "

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.battery import TESTS
+from workbench.validation.data.arrangement import Arrangement, pieces_of
 from workbench.validation.data.groups import Chunk, Grouping
 from workbench.validation.data.marginals import Cells, Marginal
 from workbench.validation.data.sums import Sums
@@ -27,6 +28,8 @@ from workbench.validation.values.sample import Counts, Sample
 
 #: Of a stream, the chunks that begin among so many values are kept, to see which values repeat.
 _KEPT_VALUES = 2**20
+#: Beside what each test has counted, under its name, stand the pieces that the searches keep.
+_PIECES = "pieces"
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class Terms:
     share: float = 1
     #: The names of tests to leave out.
     without: frozenset[str] = frozenset()
+    #: Whether findings may name the options of `check`, which an audit does not take.
+    advises: bool = False
+    #: Whether findings may name a likely cause. The usual ones do not hold for derived numbers.
+    explains: bool = True
 
 
 class NumberCheck:
@@ -49,11 +56,11 @@ class NumberCheck:
 
     def __init__(self, law: Any, terms: Terms) -> None:
         self._law, self._terms, self._started = law, terms, False
-        if not terms.whole:  # a bad law is refused before any draw
-            read_laws(law, replace(terms.recording, dtype=np.dtype(np.int64)))
 
     def _start(self, chunk: NDArray[Any], counts: Counts | None) -> Values:
-        terms, recording = self._terms, replace(self._terms.recording, dtype=chunk.dtype)
+        terms = self._terms
+        recording = terms.recording.of(chunk.dtype)
+        as_given = replace(recording, dtype=chunk.dtype)
         if fitted := is_normal_family(self._law):
             values = Values.of(chunk, np.ascontiguousarray(chunk, np.float64), counts)
             self._laws = [fitted_normal(values.sample, recording.grid)]
@@ -67,11 +74,22 @@ class NumberCheck:
             cdf = first.ranks[1:] / max(first.n, 1) if terms.whole else law.at_most(points)
             grouping = Grouping(law, points, cdf, first, terms.n)
         judges_atoms = "atoms" not in terms.without
-        found = resolution(values.read, law, recording, terms.n) if judges_atoms else None
+        found = None
+        if judges_atoms:
+            found = resolution(values.read, law, as_given, advises=terms.advises)
         tests = [name for name in TESTS if name not in terms.without]
         unfrozen = is_unfrozen(self._law)
         self._setting = Setting(
-            terms.alpha, terms.share, recording, fitted, unfrozen, found, grouping, tests
+            terms.alpha,
+            terms.share,
+            recording,
+            fitted,
+            unfrozen,
+            found,
+            grouping,
+            tests,
+            advises=terms.advises,
+            explains=terms.explains,
         )
         return values
 
@@ -81,7 +99,9 @@ class NumberCheck:
         if grouping := self._setting.grouping:
             read = seen.values.read
             finite = read if seen.values.sample.n == read.size else read[np.isfinite(read)]
-            run = Chunk(finite, start, grouping, self._terms.alpha * self._terms.share)
+            alpha = self._terms.alpha * self._terms.share
+            run = Chunk(finite, start, grouping, alpha, is_whole=self._terms.whole)
+            counted[_PIECES] = pieces_of(run)
             of_order = (test for test in tests if test.aspect == "independence")
             counted |= {test.name: test.count(run) for test in of_order}
         return Sums(counted)
@@ -112,4 +132,6 @@ class NumberCheck:
             yield Marginal.of_counts(cells, counts, kept and possible_part(kept, cells.law))
 
     def report(self, total: Sums) -> Report:
-        return Judge(self._setting, total["counted"]).best_report(self._marginals(total))
+        counted, grouping = total["counted"], self._setting.grouping
+        arrangement = Arrangement.of(counted[_PIECES], grouping) if grouping else None
+        return Judge(self._setting, counted, arrangement).best_report(self._marginals(total))

@@ -5,13 +5,14 @@ import numbers
 from typing import Any
 
 from workbench.validation.battery import TESTS
-from workbench.validation.battery.alpha import read_alpha
+from workbench.validation.battery.alpha import ORDER_SHARE, read_alpha
 from workbench.validation.battery.tails import smallest_cut_caught
 
 
 def _least_alpha(test: str, alpha: float) -> float:
-    """The test's share when all tests apply."""
-    return alpha * TESTS[test].weight / sum(each.weight for each in TESTS.values())
+    """The share of a test of distribution, when all tests apply."""
+    weights = sum(each.weight for each in TESTS.values() if each.aspect == "distribution")
+    return alpha * (1 - ORDER_SHARE) * TESTS[test].weight / weights
 
 
 def least_values(alpha: float) -> int:

@@ -22,8 +22,6 @@ class Resolution(NamedTuple):
 
     grids: tuple[Grid, ...]
     note: Finding
-    #: The probability of each value, if the grid is one of quantiles.
-    grain: float = 0
 
 
 class _Found(NamedTuple):
@@ -78,26 +76,10 @@ def _grids(x: Floats, own: FloatGrid) -> Iterator[_Found]:
         yield _Found(StepGrid(step), f"lie whole steps of {step:.6g} apart")
 
 
-def _quantiles(x: Floats, law: ContinuousLaw, n: int) -> Resolution | None:
-    """A coarse uniform under the right quantile function is rounding of another kind.
-
-    It is excused only in a small sample, as the first lesson's is, with fewer values than steps.
-    """
-    if n > _PROBED_VALUES or x.size == n:
-        return None
-    shares = law.at_most(x)
-    for bits in range(n.bit_length(), 22):
-        if _are_multiples(shares - shares[0], 2.0**-bits, 1e-12):
-            message = (
-                f"The values are quantiles of a uniform of at most {bits} bits, so they repeat "
-                "and the tails stop short. A larger sample would fail."
-            )
-            return Resolution((), note("resolution", message), 2.0**-bits)
-    return None
-
-
-def resolution(values: Floats, law: Law, recording: Recording, n: int) -> Resolution | None:
-    """The grids on which a few thousand of the n values lie."""
+def resolution(
+    values: Floats, law: Law, recording: Recording, *, advises: bool
+) -> Resolution | None:
+    """The grids on which a few thousand of the values lie. `advises` names `check`'s option."""
     grid = recording.grid
     if not isinstance(law, ContinuousLaw) or not (
         isinstance(grid, FloatGrid) or not recording.stated
@@ -116,11 +98,16 @@ def resolution(values: Floats, law: Law, recording: Recording, n: int) -> Resolu
 
     found = [each for each in _grids(x, own) if coarseness(each.grid) > coarseness(grid)]
     if not found:
-        return _quantiles(x, law, n)
+        return None
     _, where, rounding = max(found, key=lambda each: coarseness(each.grid))
     advice = f"pass rounding={rounding}" if rounding else "check them as they were then"
     message = (
-        f"The values {where}, a coarser grid than {own if grid == own else recording.dtype} "
-        f"offers. If they were rounded on purpose, {advice}; if not, the sampler wastes precision."
+        f"The values {where}, a coarser grid than {own if grid == own else recording.dtype} offers."
     )
+    if recording.fitting is not None:
+        message += f" They were judged as rounded to {recording.of(recording.dtype).grid}."
+    if advises:
+        message += (
+            f" If they were rounded on purpose, {advice}; if not, the sampler wastes precision."
+        )
     return Resolution(tuple(each.grid for each in found), note("resolution", message))

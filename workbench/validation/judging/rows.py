@@ -152,7 +152,7 @@ class RowCheck:
         rows = self._law.arranged(chunk)
         each = max(rows.size // math.prod(self._law.shape) // max(len(chunk), 1), 1)
         if not self._checks:
-            recording = replace(self._terms.recording, dtype=rows.dtype)
+            recording = self._terms.recording.of(rows.dtype)
             terms = replace(self._terms, n=self._terms.n * each, recording=recording)
             laws = self._law.structures(recording, terms.n)
             self._checks = [_StructureCheck(law, terms) for law in laws]

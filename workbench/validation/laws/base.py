@@ -14,8 +14,11 @@ class Law(ABC):
     """Probabilities about a recorded value Y. Each tail is computed from its own side."""
 
     description: str
-    #: Numbers have a middle and tails. Classes have only an order, and labels not even that.
+    #: Numbers have a middle and tails. Classes have only numbers, and labels only names.
     outcomes: Literal["numbers", "classes", "labels"] = "numbers"
+    #: Whether tests may use the outcomes' order. Labels have that of their mapping, so that they
+    #: are judged just as the same classes would be.
+    has_order = True
     #: A value that the law's own sampler must never return, although it borders the support.
     open_end: float | None = None
 

@@ -1,4 +1,4 @@
-"""Outcomes that have names, and no order."""
+"""Outcomes that have names."""
 
 import reprlib
 from collections.abc import Callable
@@ -18,6 +18,7 @@ class CodedLaw(TableLaw):
     """Outcomes that the data gives as codes from 0. `outcome(code)` must pickle."""
 
     outcomes = "labels"
+    has_order = False
 
     def __init__(self, probs: Floats, outcome: Callable[[int], Any], description: str) -> None:
         self._outcome = outcome
@@ -39,6 +40,8 @@ def rows_law(rows: NDArray[Any], probs: Floats | None = None) -> CodedLaw:
 
 class LabelLaw(CodedLaw):
     """Labels, coded by their place in the mapping. A chunk's unknown labels get later codes."""
+
+    has_order = True
 
     def __init__(self, labels: list[Any], probs: Floats) -> None:
         self._codes = {label: code for code, label in enumerate(labels)}

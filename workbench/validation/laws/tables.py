@@ -61,7 +61,7 @@ class TableLaw(DiscreteLaw):
         probs = self.probs
         self._heads = np.minimum(np.append(0, np.cumsum(probs)), 1)
         self._tails = np.minimum(np.append(np.cumsum(probs[::-1])[::-1], 0), 1)
-        self.is_whole = self.outcomes != "labels" and bool((values == np.floor(values)).all())
+        self.is_whole = self.has_order and bool((values == np.floor(values)).all())
 
     def below(self, x: Floats) -> Floats:
         return np.asarray(self._heads[np.searchsorted(self.values, x, "left")])

@@ -8,7 +8,7 @@ Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 
 SUSPICIOUS_BELOW = 0.01
 #: The codes of the notes that keep a report from passing.
-INCONCLUSIVE = ("too-few", "too-coarse", "too-little-time", "cannot-force")
+INCONCLUSIVE = ("too-few", "too-coarse", "dependent", "too-little-time", "cannot-force")
 
 
 class Reach(NamedTuple):

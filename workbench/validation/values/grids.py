@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -130,6 +130,12 @@ class Recording:
     dtype: np.dtype[Any] = FLOAT64.dtype
     stated: Grid | None = None
     closed: bool = False
+    #: A narrower dtype that the values were found to fit, and are judged as, whatever holds them.
+    fitting: np.dtype[Any] | None = None
+
+    def of(self, dtype: np.dtype[Any]) -> Self:
+        """The recording of values that came in this dtype."""
+        return replace(self, dtype=dtype if self.fitting is None else self.fitting)
 
     @classmethod
     def read(cls, rounding: Any, closed: bool = False) -> Self:

@@ -1,0 +1,282 @@
+"""The values in their order and their shape, made small enough to be searched many times.
+
+The tests of order ask only where the low and the high values lie. So each value is replaced by its
+*grade*, a byte that says in which of about 150 slices of the distribution it falls, and
+neighbouring grades are joined into at most 32 *cells*. Every law then looks alike, labels and rare
+classes included, and one test serves them all.
+
+Each cell has a few *scores*, numbers of mean 0 and variance 1 that are uncorrelated with each
+other. The first, the *level*, is the cell's normal score. The second, the *magnitude*, is large at
+both ends of the distribution. Two classes have a level and nothing more.
+
+All of this depends on which values occur, and not on their order. That is what lets the tests
+take the values as given (see `battery/betting.py`).
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from workbench.validation.data.groups import Chunk, Grouping
+from workbench.validation.values.sample import Counts, Floats
+
+Codes: TypeAlias = NDArray[np.uint8]
+Scores: TypeAlias = NDArray[np.float32]
+
+LEVEL, MAGNITUDE = 0, 1
+#: Of longer data, so many values are kept, in stretches that are evenly spread over it.
+MOST_KEPT = 10 * 2**20
+_STRETCHES = 10
+#: Only the first so many kept values are also told apart exactly, to look for equal ones.
+MOST_IDENTIFIED = 2**21
+_MOST_CELLS, _MOST_SCORES = 32, 4
+#: A cell spans this much of the normal scores, and the outermost ones begin near this score.
+_CELL_WIDTH, _WIDEST_SCORE = 0.25, 3.25
+_LOOKUP_BINS, _VALUES_AT_ONCE = 2**16, 2**16
+_UNDECIDED = 255
+
+
+def _grades(values: Floats, cuts: Floats) -> Codes:
+    """Count the cuts below each value, as `np.searchsorted` does, but several times faster.
+
+    A table over evenly spaced bins answers for every bin that holds no cut.
+    """
+    flat = values.ravel()
+    span = float(cuts[-1] - cuts[0]) if cuts.size else 0.0
+    if cuts.size <= 8:
+        return sum(((values > cut).view(np.uint8) for cut in cuts), np.zeros(values.shape, "u1"))
+    if flat.size < _LOOKUP_BINS or not 1e-300 < span < math.inf:
+        return np.searchsorted(cuts, values).astype(np.uint8)
+
+    def bins(x: Floats) -> NDArray[np.intp]:
+        scaled = (x - cuts[0]) * ((_LOOKUP_BINS - 3) / span) + 1
+        return np.asarray(scaled.clip(0, _LOOKUP_BINS - 1), np.intp)
+
+    table = np.searchsorted(bins(cuts), np.arange(_LOOKUP_BINS)).astype(np.uint8)
+    table[bins(cuts)] = _UNDECIDED
+    grades = np.empty(flat.size, np.uint8)
+    for start in range(0, flat.size, _VALUES_AT_ONCE):
+        part = flat[start : start + _VALUES_AT_ONCE]
+        found = table.take(bins(part))
+        undecided = np.flatnonzero(found == _UNDECIDED)
+        found[undecided] = np.searchsorted(cuts, part[undecided])
+        grades[start : start + part.size] = found
+    return grades.reshape(values.shape)
+
+
+def scrambled(values: Floats) -> NDArray[np.uint64]:
+    """Hash each value to a word. Adding zero first makes -0.0 the same as 0.0."""
+    words = (values + 0.0).view(np.uint64)
+    words ^= words >> 32  # Round numbers differ only in their top bits.
+    words *= np.uint64(0x9E3779B97F4A7C15)
+    words ^= words >> 29
+    return words
+
+
+class Piece(NamedTuple):
+    """A run of kept values, which began `start` values into the data."""
+
+    start: int
+    grades: Codes
+    #: A hash of each value, which is equal for equal values. It is empty where it is not needed.
+    identities: NDArray[np.uint16]
+
+
+def kept_spans(start: int, size: int, n: int) -> Iterator[tuple[int, int]]:
+    """The parts of a chunk that are kept, as positions within it. `n` is the data's whole size."""
+    if n <= MOST_KEPT:
+        yield 0, size
+        return
+    length = MOST_KEPT // _STRETCHES
+    for stretch in range(_STRETCHES):
+        first = (n - length) * stretch // (_STRETCHES - 1) - start
+        if first < size and first + length > 0:
+            yield max(first, 0), min(first + length, size)
+
+
+def pieces_of(chunk: Chunk) -> list[Piece]:
+    """What the searches keep of one chunk. Rows stay whole, unless one is longer than a stretch."""
+    values, grouping = chunk.values, chunk.grouping
+    width = math.prod(values.shape[1:])
+    if values.ndim == 0 or not width or (grouping.n > MOST_KEPT and width > 2**20):
+        values, width = values.ravel(), 1
+    pieces = []
+    for first, stop in kept_spans(chunk.start, values.size, grouping.n):
+        rows = values[first // width : -(-stop // width)]
+        start = chunk.start + first // width * width
+        identified = max(MOST_IDENTIFIED - start, 0) if grouping.has_ties else 0
+        identities = (scrambled(rows.ravel()[:identified]) >> 48).astype(np.uint16)
+        pieces.append(Piece(start, _grades(rows, grouping.grade_cuts), identities))
+    return pieces
+
+
+def _orthonormal_powers(score: Floats, shares: Floats) -> Floats:
+    """The score's first powers, each made uncorrelated with those before it (Gram and Schmidt)."""
+    found = [np.ones(score.size)]
+    for _ in range(min(_MOST_SCORES, np.count_nonzero(shares) - 1)):
+        power = found[-1] * score
+        for earlier in found:
+            power = power - (power * earlier) @ shares * earlier
+        found.append(power / math.sqrt(power**2 @ shares))
+    return np.array(found[1:]).reshape(-1, score.size)
+
+
+class Lines(NamedTuple):
+    """The data as a matrix of cells, whose every row is one row, column or slice of the array."""
+
+    cells: Codes
+    #: The array's axes that a line's number counts through.
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """The kept values' grades, in the shape of the data."""
+
+    grades: Codes
+    identities: NDArray[np.uint16]
+    grouping: Grouping
+    #: Where each piece begins among the kept values, and where it began in the data.
+    offsets: Counts
+    starts: Counts
+
+    @classmethod
+    def of(cls, pieces: list[Piece], grouping: Grouping) -> Self:
+        parts = [piece.grades for piece in pieces]
+        if len({part.shape[1:] for part in parts}) > 1:
+            parts = [part.ravel() for part in parts]
+        return cls(
+            np.concatenate(parts),
+            np.concatenate([piece.identities for piece in pieces]),
+            grouping,
+            offsets=np.cumsum([0, *(part.size for part in parts[:-1])]),
+            starts=np.array([piece.start for piece in pieces]),
+        )
+
+    @property
+    def n(self) -> int:
+        return self.grades.size
+
+    @cached_property
+    def grade_counts(self) -> Counts:
+        return counts_of(self.grades, self.grouping.grade_cuts.size + 1)
+
+    @cached_property
+    def middles(self) -> Floats:
+        """For each grade, the share of the values below its middle."""
+        return np.asarray((np.cumsum(self.grade_counts) - self.grade_counts / 2) / max(self.n, 1))
+
+    @cached_property
+    def _cell_of_grade(self) -> Codes:
+        occurs = self.grade_counts > 0
+        if occurs.sum() <= _MOST_CELLS:
+            return np.asarray(np.maximum(np.cumsum(occurs) - 1, 0), np.uint8)
+        score = special.ndtri(self.middles).clip(-_WIDEST_SCORE, _WIDEST_SCORE)
+        slot = np.round(score / _CELL_WIDTH)
+        return np.searchsorted(np.unique(slot[occurs])[:-1], slot).astype(np.uint8)
+
+    @cached_property
+    def cells(self) -> Codes:
+        return np.asarray(self._cell_of_grade[self.grades])
+
+    @cached_property
+    def counts(self) -> Counts:
+        """How many values each cell holds. None is empty."""
+        return np.bincount(self._cell_of_grade, self.grade_counts).astype(np.int64)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.asarray(self.counts / max(self.n, 1))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """A row for each score, and a column for each cell."""
+        if self.counts.size < 2:
+            return np.empty((0, 1))
+        edges = special.ndtri(np.append(0, np.cumsum(self.counts)) / self.n)
+        mean_in_cell = -np.diff(np.exp(-(edges**2) / 2)) / self.shares / math.sqrt(2 * math.pi)
+        return _orthonormal_powers(mean_in_cell, self.shares)
+
+    @property
+    def main_scores(self) -> range:
+        """The level and the magnitude, as far as the data has them."""
+        return range(min(len(self.scores), 2))
+
+    def scored(self, cells: Codes, score: int) -> Scores:
+        return np.asarray(self.scores[score].astype(np.float32)[cells])
+
+    @property
+    def long_axes(self) -> list[int]:
+        """The axes that are longer than 1, if there are several."""
+        axes = [axis for axis, length in enumerate(self.grades.shape) if length > 1]
+        return axes if len(axes) > 1 else []
+
+    def along(self, values: NDArray[Any], axis: int | None) -> NDArray[Any]:
+        """An array of the data's shape as one sequence, in which `axis` changes fastest."""
+        return (values if axis is None else np.moveaxis(values, axis, -1)).ravel()
+
+    def lines(self, least_length: int) -> Iterator[Lines]:
+        """Each way to cut the array into lines: by one axis, or by a run of first or last axes."""
+        axes = self.long_axes
+        ways = [(axis,) for axis in axes]
+        ways += [tuple(run) for cut in range(1, len(axes)) for run in (axes[:cut], axes[cut:])]
+        for way in dict.fromkeys(ways):
+            count = math.prod(self.grades.shape[axis] for axis in way)
+            if self.n // count >= least_length:
+                moved = np.moveaxis(self.cells, way, range(len(way)))
+                yield Lines(moved.reshape(count, -1), way)
+
+    def _index_in_data(self, kept_position: int) -> list[int]:
+        piece = int(np.searchsorted(self.offsets, kept_position, "right")) - 1
+        position = int(self.starts[piece] + kept_position - self.offsets[piece])
+        row, rest = divmod(position, math.prod(self.grades.shape[1:]))
+        return [row, *map(int, np.unravel_index(rest, self.grades.shape[1:]))]
+
+    def place(self, position: int, axis: int | None = None) -> str:
+        """Name a position in the sequence that `along` gives, as the user would index the data."""
+        shape = self.grades.shape
+        if axis is not None:
+            rest, along_axis = divmod(position, shape[axis])
+            index = list(np.unravel_index(rest, shape[:axis] + shape[axis + 1 :]))
+            index.insert(axis, np.intp(along_axis))
+            position = int(np.ravel_multi_index(index, shape))
+        found = self._index_in_data(position)
+        return f"element {found}" if self.long_axes else f"position {sum(found):,}"
+
+    def stretch(self, start: int, stop: int, axis: int | None = None) -> str:
+        """Words for where a fault lies, to follow a verb. They are empty for nearly everywhere."""
+        if stop - start > 0.8 * self.n:
+            return ""
+        return f" from about {self.place(start, axis)} to {self.place(stop - 1, axis)}"
+
+    def line_names(self, lines: Lines, *numbers: int) -> str:
+        """Name one line or two, as in "Column 85", "Rows 3 and 7" or "Slice [:, 2, :]"."""
+        shape, names = self.grades.shape, []
+        for number in numbers:
+            index = np.zeros(len(shape), np.intp)
+            index[list(lines.axes)] = np.unravel_index(number, [shape[a] for a in lines.axes])
+            found = self._index_in_data(int(np.ravel_multi_index(tuple(index), shape)))
+            shown = [str(at) if axis in lines.axes else ":" for axis, at in enumerate(found)]
+            names.append(shown[lines.axes[0]] if len(shape) == 2 else f"[{', '.join(shown)}]")
+        noun = ("Row", "Column")[lines.axes[0]] if len(shape) == 2 else "Slice"
+        return f"{noun} {names[0]}" if len(names) == 1 else f"{noun}s {' and '.join(names)}"
+
+    def groups(self, grades: Codes) -> Codes:
+        """The quartile group of each of these grades, for tables that a reader can take in."""
+        upper_ends = np.append(self.grouping.grade_cuts, np.inf)
+        return np.asarray(np.searchsorted(self.grouping.cuts, upper_ends).astype(np.uint8)[grades])
+
+
+def counts_of(codes: NDArray[Any], size: int) -> Counts:
+    """`np.bincount` in parts, since it first widens all that it is given to 64 bits."""
+    flat, counts = codes.ravel(), np.zeros(size, np.int64)
+    step = max(_VALUES_AT_ONCE, 4 * size)
+    for start in range(0, flat.size, step):
+        counts += np.bincount(flat[start : start + step], minlength=size)
+    return counts
