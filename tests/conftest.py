@@ -108,3 +108,9 @@ def lib(request, emulate):
 @pytest.fixture
 def rng(lib):
     return lib.generator(2024)
+
+
+@pytest.fixture
+def long_streams(monkeypatch):
+    """Has short streams summarised chunk by chunk, as long ones are, and not collected."""
+    monkeypatch.setattr("workbench.validation.judging.pipeline.MOST_COLLECTED", 1)

@@ -129,8 +129,8 @@ def test_faults_are_named(g, name):
 
 def test_distribution_and_order_are_judged_apart(g):
     x = g.normal(size=N)
-    assert failed(wb.check(np.sort(x), stats.norm())) == {"serial-dependence", "drift"}
-    assert "serial-dependence" not in failed(wb.check(x + 1, stats.norm()))
+    assert {row.aspect for row in wb.check(np.sort(x), stats.norm()).failures} == {"independence"}
+    assert {row.aspect for row in wb.check(x + 1, stats.norm()).failures} == {"distribution"}
     unordered = wb.check(np.sort(x), stats.norm(), ordered=False)
     assert unordered.passed
     assert [finding.name for finding in unordered.skipped] == ["serial-dependence"]
@@ -183,9 +183,9 @@ def test_sparse_cells_are_pooled_and_reported(g, law):
 
 def test_rounding_names_the_grid(g):
     x = g.normal(170, 8, N)
-    report = wb.check(x.round(), stats.norm(170, 8))
+    report = wb.check(5 * (x / 5).round(), stats.norm(170, 8))
     assert not report
-    assert "rounding=1" in str(report.notes[0])
+    assert "rounding=5" in str(report.notes[0])
     assert wb.check(x.round(), stats.norm(170, 8), rounding=1)
     assert wb.check(x.round(1), stats.norm(170, 8), rounding=0.1)
     assert wb.check(

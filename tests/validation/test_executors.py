@@ -9,6 +9,8 @@ import workbench as wb
 
 from remote_samplers import CASES, normals
 
+pytestmark = pytest.mark.usefixtures("long_streams")
+
 
 @pytest.fixture(scope="module")
 def processes():

@@ -208,7 +208,8 @@ def test_each_row_shows_the_threshold_that_decided_it():
     report = wb.check(["heads", "tails"], {"heads": 0.5, "tails": 0.5}, counts=[61, 39], alpha=0.05)
     row = report["chi-square"]
     assert (row.status, row.threshold < row.pvalue < 0.05) == ("pass", True)
-    assert sum(finding.threshold for finding in report.findings) == pytest.approx(0.05)
+    # The rest of alpha is kept for the tests of order, which counts cannot have.
+    assert sum(finding.threshold for finding in report.findings) == pytest.approx(0.82 * 0.05)
     for shown in (str(report), report._repr_html_()):
         assert f"{row.threshold:.2g}" in shown
 

@@ -123,7 +123,7 @@ FAULTY = {
     ),
     "strata": ("too-even", lambda g: ((g.permutation(FEW) + g.random(FEW)) / FEW, stats.uniform())),
     "one of two large keys": (
-        "counts-off",
+        "too-low",
         lambda g: (np.full(1000, 2**60), {2**60: 0.5, 2**60 + 1: 0.5}),
     ),
     "one of two large integers": (
@@ -152,7 +152,7 @@ def test_a_hidden_fault_is_the_first_finding(g, name):
     "name",
     ["only even", "scaled from 15 bits", "a lost class", "an atom", "a drifting mean", "strata"],
 )
-def test_a_stream_shows_it_too(g, name):
+def test_a_stream_shows_it_too(g, name, long_streams):
     code, make = FAULTY[name]
     data, law = make(g)
     parts = iter(np.array_split(data, 16))
@@ -250,14 +250,13 @@ def test_ties_on_the_data_s_own_grid_are_no_atoms(g, coarsen, words):
     assert words in report["resolution"].message
 
 
-def test_a_few_quantiles_of_a_coarse_uniform_get_a_note(g):
-    x = special.ndtri((g.integers(0, 2**11, 5000) + 0.5) / 2**11)
-    report = wb.check(x[:1000], stats.norm())
-    assert report.passed
-    assert "at most 11 bits" in report["resolution"].message
-    assert failed(wb.check(x, stats.norm())) >= {"atoms"}
-    assert failed(wb.check(np.append(x[:970], [x[0]] * 30), stats.norm())) >= {"atoms"}
-    assert failed(wb.check(g.choice(g.normal(size=2**11), 1000), stats.norm())) >= {"atoms"}
+@pytest.mark.parametrize("law", [stats.norm(), stats.expon(), stats.t(3)])
+@pytest.mark.parametrize(("steps", "n"), [(256, 250), (100, 90), (2**11, 1000)])
+@pytest.mark.parametrize("recorded", [np.float64, np.float32, lambda x: x.round(5)])
+def test_a_few_quantiles_of_a_coarse_uniform_fail(g, law, steps, n, recorded):
+    coarse = law.ppf((g.integers(0, steps, n) + 0.5) / steps)
+    assert "atoms" in failed(wb.check(recorded(coarse), law))
+    assert wb.check(recorded(law.rvs(n, random_state=g)), law)
 
 
 def test_a_uniform_that_reaches_its_bound_is_offered_closed(g):

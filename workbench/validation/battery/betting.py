@@ -114,7 +114,7 @@ def bet(
 
 
 def leaning(predictions: Floats, score: Floats) -> Floats:
-    """Strategies that expect the outcome's score to lean with each clue's prediction, or against."""
+    """Strategies that expect the outcome's score to lean with a clue's prediction, or against."""
     return np.asarray(_SIGNED_STAKES * np.outer(predictions, score))
 
 

@@ -175,10 +175,8 @@ def _describe(wave: _Wave, where: str, agreement: float) -> str:
         signed = points // 2 - (points // 2 - multiplier) % points
         factor = f"{abs(signed)} " if abs(signed) > 1 else ""
         terms += f" {'-' if signed < 0 else '+'} {factor}u[{position}]"
-    how = (
-        f"with u for a value's quantile, the fractional part of {terms.removeprefix(' +').strip()}"
-    )
-    how += " is far from evenly spread"
+    terms = terms.removeprefix(" +").strip()
+    how = f"with u for a value's quantile, the fractional part of {terms} is unevenly spread"
     if all(2 * multiplier % points == 0 for multiplier in wave.multipliers):
         how = "the number of them that lie above the median is odd too often or too seldom"
     return f"The values at {listed} depend on each other{where}: {how} (a bias of {agreement:.2g})."

@@ -96,14 +96,9 @@ def thinning_step(values: NDArray[Any]) -> int:
     return next(k for k in steps if all(k % divisor for divisor in range(2, math.isqrt(k) + 1)))
 
 
-def _assumes_independence(finding: Finding) -> bool:
-    """An impossible value is proof, however the draws depend on each other."""
-    return finding.aspect == "distribution" and finding.name != "support"
-
-
 def may_be_a_false_alarm(report: Report) -> bool:
-    failures = [row for row in report.failures if row.aspect == "distribution"]
-    return bool(failures) and all(map(_assumes_independence, failures))
+    """An impossible value is proof, however the draws depend on each other. Nothing else is."""
+    return bool(report.failures) and all(row.name != "support" for row in report.failures)
 
 
 def allow_for_dependence(
@@ -111,8 +106,8 @@ def allow_for_dependence(
 ) -> Report:
     """The report, without the failures of distribution that the draws' dependence explains.
 
-    `judge_thinned(step)` judges the distribution of every step-th draw. `thin` is the step that
-    the user had already asked for.
+    `judge_thinned(step)` judges every step-th draw, without the tests of their order. Those tests
+    keep their rows of the first report. `thin` is the step that the user had already asked for.
     """
     if step == 1:
         return report
@@ -122,6 +117,11 @@ def allow_for_dependence(
         f"distribution assume that they do not. Thinned to one draw in {step:,}, "
     )
     details = {"thin": step}
+    judged_again = {row.name for row in second.findings + second.skipped if row.code != "unordered"}
+    of_order = [row for row in report.findings if row.name not in judged_again]
+    of_order = [row for row in of_order if row.aspect == "independence"]
+    if all(row in of_order for row in report.failures):
+        return report
     if second.failures:
         text += f"they still fail. {second.failures[0].message}"
         return replace(report, notes=[*report.notes, note("thinned", text, details=details)])
@@ -129,7 +129,6 @@ def allow_for_dependence(
         text += f"they pass, as the rows above show. To judge them so, pass thin={step}."
     else:
         text += f"they are too few to judge. Run the chain for longer, and pass thin={step}."
-    of_order = [row for row in report.findings if row.aspect == "independence"]
     failures = [row for row in of_order if row.status == "fail"]
     others = [row for row in of_order if row.status != "fail"]
     return replace(

@@ -106,7 +106,7 @@ class Judge:
             alarm = alarm._replace(text=f"{alarm.text} {alarm.advice}")
         row = finding_of(test.name, test.aspect, replace(result, alarm=alarm), pvalue, threshold)
         is_off = row.status != "pass" and test.aspect == "distribution" and test.weight
-        if given.resolution and is_off:
+        if given.resolution and given.resolution.grids and is_off:
             hint = "Rounding may be the cause: see the resolution row."
             return replace(row, message=f"{row.message} {hint}")
         return row

@@ -62,7 +62,7 @@ def narrowed(recording: Recording, values: NDArray[Any], law: Any) -> Recording:
     candidates = [_WHOLE, *(own.dtype for own in FORMATS.values())]
     if continuous is None:
         # The whole numbers of a discrete law must keep every digit, or digits could be lost unseen.
-        candidates = [] if _holds(_WHOLE, probe) else candidates[1:]
+        candidates = [] if (probe == np.floor(probe)).all() else candidates[1:]
 
     def coarseness(dtype: np.dtype[Any]) -> float:
         grid = Recording(dtype).grid

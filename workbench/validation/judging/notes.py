@@ -51,8 +51,8 @@ def not_examined(arrangement: Arrangement | None, unseen: list[str]) -> Finding:
         text = f"Not examined: {'; '.join(unseen or ['dependence among three or more values'])}."
         if arrangement.grouping.n > MOST_KEPT:
             text += (
-                f" Only neighbours, drift and long copies were judged on all the values. The other "
-                f"searches of their order saw {arrangement.n:,} of them, in evenly spread stretches."
+                " Only neighbours, drift and long copies were judged on all the values. The other "
+                f"searches of their order saw {arrangement.n:,}, in evenly spread stretches."
             )
     return note("not-examined", text)
 

@@ -18,7 +18,7 @@ _PROBED_VALUES = 4096
 
 
 class Resolution(NamedTuple):
-    """Every grid that was found, and a note that names the one that explains most."""
+    """The grids found that are coarser than the law's, and a note that names the one that explains most."""
 
     grids: tuple[Grid, ...]
     note: Finding
@@ -110,4 +110,6 @@ def resolution(
         message += (
             f" If they were rounded on purpose, {advice}; if not, the sampler wastes precision."
         )
-    return Resolution(tuple(each.grid for each in found), note("resolution", message))
+    judged_on = coarseness(recording.of(recording.dtype).grid)
+    coarser = tuple(each.grid for each in found if coarseness(each.grid) > judged_on)
+    return Resolution(coarser, note("resolution", message))

@@ -1,0 +1,278 @@
+"""Faults of order that lie anywhere, and the bets that confirm them."""
+
+import math
+from itertools import permutations
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import workbench as wb
+from workbench.validation.battery import betting
+from workbench.validation.data import arrangement
+
+from contrasts import lcg
+from support import failed
+
+NORMAL, UNIFORM, COIN = stats.norm(), stats.uniform(), [0.5, 0.5]
+
+
+@pytest.fixture
+def g():
+    return np.random.default_rng(0)
+
+
+def averaged(g, n, lag, start=0, stop=None):
+    """Normals, of which those from `start` to `stop` share half their variance with a later one."""
+    z = g.normal(size=n + lag)
+    z[:n][start:stop] = ((z[lag:] + z[:-lag]) / math.sqrt(2))[start:stop]
+    return z[:n]
+
+
+def echoed(g, x, lag, rate):
+    places = np.flatnonzero(g.random(x.size - lag) < rate)
+    x[places + lag] = x[places]
+    return x
+
+
+def shared_magnitudes(g):
+    x = g.normal(size=(20, 2, 777))
+    x[:, 1] = np.sign(x[:, 1]) * NORMAL.isf((2 * NORMAL.sf(abs(x[:, 0])) + 0.05) % 1 / 2)
+    return x.ravel()
+
+
+def signs_multiply(g, width):
+    x = g.normal(size=(3000, width))
+    x[:, -1] = abs(x[:, -1]) * np.sign(x[:, :-1]).prod(axis=1)
+    return x.ravel()
+
+
+def lagged_fibonacci(g):
+    u = list(g.random(55))
+    while len(u) < 10_000:
+        u.append((u[-24] + u[-55]) % 1)
+    return u
+
+
+def changed(g, change, shape=(1000, 100)):
+    x = g.normal(size=shape)
+    index, values = change(x)
+    x[index] = values
+    return x
+
+
+def strata(g, shape):
+    return (g.random(shape).argsort(axis=1) + g.random(shape)) / shape[1]
+
+
+def centred(x):
+    return (x - x.mean(axis=1, keepdims=True)) / math.sqrt(1 - 1 / x.shape[1])
+
+
+COLUMN = np.s_[:, 85]
+#: Each fault's law, data, and the code and some words of the first finding.
+FAULTS = {
+    "lag 10": (NORMAL, lambda g: averaged(g, 20_000, 10), "dependent-at-a-lag", "10 apart"),
+    "a long lag": (NORMAL, lambda g: averaged(g, 10**5, 70_001), "dependent-at-a-lag", "70,001"),
+    "a lag in a short stretch": (
+        NORMAL,
+        lambda g: averaged(g, 400_000, 13, 300_032, 301_056),
+        "dependent-at-a-lag",
+        "13 apart depend on each other from about position ",
+    ),
+    "magnitudes alone": (NORMAL, shared_magnitudes, "dependent-at-a-lag", "777 apart"),
+    "antithetic halves": (
+        NORMAL,
+        lambda g: np.outer([1, -1], g.normal(size=501)).ravel(),
+        "dependent-at-a-lag",
+        "501 apart",
+    ),
+    "batches that come twice": (
+        COIN,
+        lambda g: g.integers(2, size=(100, 24)).repeat(2, axis=0).ravel(),
+        "dependent-at-a-lag",
+        "24 apart",
+    ),
+    "a rare event's echo": (
+        [0.998, 0.002],
+        lambda g: echoed(g, g.random(10**5) < 0.002, 333, 0.3),
+        "dependent-at-a-lag",
+        "333 apart",
+    ),
+    "a few copies among many classes": (
+        stats.randint(0, 1000),
+        lambda g: echoed(g, g.integers(1000, size=50_000), 37, 0.006),
+        "dependent-at-a-lag",
+        "37 apart are too often equal",
+    ),
+    "RANDU": (
+        UNIFORM,
+        lambda g: np.array(lcg(65539, 0, 2**31, 1, 2000)) / 2**31,
+        "dependent-in-tuples",
+        "9 u[i] - 6 u[i + 1] + u[i + 2]",
+    ),
+    "a third sign": (NORMAL, lambda g: signs_multiply(g, 3), "dependent-in-tuples", "i + 1"),
+    "a seventh sign": (NORMAL, lambda g: signs_multiply(g, 7), "dependent-in-tuples", "i + 6"),
+    "a sum of two far values": (UNIFORM, lagged_fibonacci, "dependent-in-tuples", "i + 55"),
+    "equal columns": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (COLUMN, x[:, 33])),
+        "dependent-pair",
+        "Columns 33 and 85",
+    ),
+    "opposite columns among very many": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (np.s_[:, 8500], -x[:, 33]), (64, 15_000)),
+        "dependent-pair",
+        "Columns 33 and 8500",
+    ),
+    "correlated rows": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (70, 0.6 * x[3] + 0.8 * x[70]), (100, 1000)),
+        "dependent-pair",
+        "Rows 3 and 70",
+    ),
+    "a shifted column": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (COLUMN, x[COLUMN] + 0.5)),
+        "line-off",
+        "Column 85 has values that are higher",
+    ),
+    "a uniform column of the right variance": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (COLUMN, math.sqrt(12) * (g.random(len(x)) - 0.5))),
+        "line-off",
+        "Column 85",
+    ),
+    "a narrow slice": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (np.s_[:, 7], 0.6 * x[:, 7]), (30, 40, 30)),
+        "line-off",
+        "Slice [:, 7, :] has values that are less spread out",
+    ),
+    "a sorted row": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (85, np.sort(x[85])), (1000, 52)),
+        "line-in-order",
+        "Row 85",
+    ),
+    "masks of an exact count": (
+        stats.bernoulli(0.032),
+        lambda g: g.random((100, 2000)).argsort(axis=1) < 64,
+        "totals-too-even",
+        "totals of the rows",
+    ),
+    "centred columns": (
+        NORMAL,
+        lambda g: centred(g.normal(size=(100, 500))).T,
+        "totals-too-even",
+        "totals of the columns",
+    ),
+    "rows of one length": (
+        NORMAL,
+        lambda g: stats.uniform_direction(100).rvs(300, random_state=g) * 10,
+        "totals-too-even",
+        "sums of squares of the rows",
+    ),
+    "strata in flat blocks": (
+        UNIFORM,
+        lambda g: strata(g, (100, 370)).ravel(),
+        "totals-too-even",
+        "blocks of",
+    ),
+    "a short stretch that is off": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (np.s_[77_000:77_100], x[77_000:77_100] + 1.5), 200_000),
+        "stretch-off",
+        "higher",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_found_and_named(g, name):
+    law, make, code, words = FAULTS[name]
+    report = wb.check(make(g), law)
+    named = [row for row in report.failures if row.code == code and words in row.message]
+    assert named, report
+    assert report.failures[0].aspect == "independence"
+
+
+@pytest.mark.parametrize(
+    "name", ["a long lag", "RANDU", "equal columns", "masks of an exact count"]
+)
+def test_a_long_stream_shows_it_too(g, name, long_streams):
+    law, make, code, _ = FAULTS[name]
+    data = make(g)
+    parts = iter(np.array_split(data, 10))
+    report = wb.check(lambda size: next(parts), law, n=data.size)
+    assert code in {row.code for row in report.failures}
+
+
+def test_a_share_of_long_data_is_searched_and_the_report_says_so(g, monkeypatch):
+    monkeypatch.setattr(arrangement, "MOST_KEPT", 20_000)
+    monkeypatch.setattr("workbench.validation.judging.notes.MOST_KEPT", 20_000)
+    assert "saw 20,000" in wb.check(g.normal(size=10**5), NORMAL)["not-examined"].message
+    late = wb.check(averaged(g, 10**5, 10, start=85_000), NORMAL)["serial-dependence"]
+    assert late.status == "fail"
+    assert "from about position 8" in late.message
+
+
+def test_a_lag_is_found_in_a_sequence_that_is_folded(g, monkeypatch):
+    monkeypatch.setattr("workbench.validation.battery.lags._LONGEST_TRANSFORM", 2**13)
+    report = wb.check(np.outer([1, -1], g.normal(size=2**15)).ravel(), NORMAL)
+    assert "32,768 apart" in report.failures[0].message
+
+
+def test_one_short_copy_in_a_long_array_is_found(g):
+    x = g.normal(size=10**6)
+    x[900_000:900_008] = x[123:131]
+    assert "repeated-blocks" in failed(wb.check(x, NORMAL))
+
+
+def test_a_short_cycle_is_not_blamed_on_a_seed(g):
+    finding = wb.check(np.tile(g.normal(size=256), 40), NORMAL)["repeated-blocks"]
+    assert (finding.status, finding.cause) == ("fail", "")
+    assert "the same 256 values" in finding.message
+
+
+def test_a_pass_says_what_it_did_not_look_at(g):
+    x = g.normal(size=(100, 50))
+    assert "three or more columns" in wb.check(x, NORMAL)["not-examined"].message
+    assert "order" in wb.check(x, NORMAL, ordered=False)["not-examined"].message
+
+
+def test_a_bet_is_a_fair_game_over_every_order(g):
+    """The chance that the wealth ever reaches w is at most 1 / w, by counting all the orders."""
+    values, log_odds = (0, 0, 0, 1, 1, 2, 2), 2 * g.normal(size=(3, 3))
+    peaks = []
+    for order in map(np.array, set(permutations(values))):
+        urn = np.bincount(order[1:], minlength=3)
+        peaks.append(math.exp(betting._peak_wealth(order[:-1], order[1:], urn, log_odds)))
+    assert max(peaks) > 3
+    assert all(np.mean(np.array(peaks) >= peak) <= 1 / peak + 1e-12 for peak in peaks)
+
+
+@pytest.mark.parametrize("n", [1, 7, 64, 1000])
+def test_the_shares_of_a_search_sum_to_at_most_one(n):
+    assert sum(betting.share_of_start(start, n) for start in range(n)) <= 1
+    assert sum(betting.share_of_length(length, n) for length in range(1, n + 1)) <= 1
+
+
+@pytest.mark.parametrize("law", [stats.cauchy(), stats.gamma(0.01), stats.poisson(300)])
+def test_the_quick_grades_are_those_of_a_binary_search(g, law):
+    values = law.rvs(200_000, random_state=g).astype(float)
+    cuts = np.unique(np.quantile(values, np.linspace(0.001, 0.999, 150), method="lower"))
+    assert np.array_equal(arrangement._grades(values, cuts), np.searchsorted(cuts, values))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("law", [NORMAL, stats.bernoulli(0.01), stats.poisson(2), stats.zipf(1.5)])
+def test_the_searches_raise_false_alarms_within_alpha(g, law):
+    """Each test's own p-value must be a true one, whatever its share."""
+    runs, pvalues = 60, {}
+    for _ in range(runs):
+        for row in wb.check(law.rvs((80, 50), random_state=g), law).findings:
+            pvalues.setdefault(row.name, []).append(row.pvalue)
+    for name, own in pvalues.items():
+        assert stats.binom.sf(np.sum(np.array(own) <= 0.05) - 1, runs, 0.05) > 1e-5, name
