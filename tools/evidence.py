@@ -1,28 +1,34 @@
 """Measure the validator itself, and write the results to docs/evidence.md.
 
-It needs PyTorch and JAX, and takes about a quarter of an hour on two cores.
+It needs PyTorch and JAX, and takes over a quarter of an hour on two cores. To run only some planted
+faults, print what the validator gets wrong and write nothing, give a range of their numbers:
+
+    python tools/evidence.py --planted 0 200
 """
 
+import argparse
 import importlib
 import json
 import sys
 import textwrap
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
 from scipy.stats._distr_params import distcont, distdiscrete
+from threadpoolctl import threadpool_limits
 
 import workbench as wb
 from workbench.gallery import FAULTS
+from workbench.processes import usable_cores
 from workbench.saving import write_whole
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
-libraries, contrasts = map(importlib.import_module, ("libraries", "contrasts"))
+libraries, contrasts, planted = map(importlib.import_module, ("libraries", "contrasts", "planted"))
 
 RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 2000, 1_000_000, 100, 0.01
 LAW_RUNS, EXAMPLE_RUNS = 50, 5
@@ -50,7 +56,9 @@ COLUMNS = {
     "tails, rare": ["tails", "rare-classes"],
     "location, spread": ["location", "spread"],
     "single values": ["single-values", "atoms", "digits", "scatter"],
-    "pairs": ["serial-dependence", "axis-dependence"],
+    "pairs": ["serial-dependence", "axis-dependence", "element-pairs"],
+    "tuples": ["tuples"],
+    "totals": ["block-totals", "rows-and-columns"],
     "repeats, drift": ["repeated-blocks", "drift", "evenness"],
     "exact, errors": ["exact values", "exception", "hang"],
     "forced": ["extreme words", "exact rates"],
@@ -121,45 +129,64 @@ def gallery_row(name: str) -> list[str]:
     ]
 
 
+class Sound(NamedTuple):
+    """A law and a sound sampler of it. The law is built once, since SciPy is slow to freeze one."""
+
+    law: Any
+    draw: Callable[[np.random.Generator], Any]
+    runs: int = RUNS
+
+
 ZIPF = special.softmax(-np.log(np.arange(1, 1001)))
 LABELS = {"red": 0.5, "green": 0.3, "blue": 0.2}
-SOUND: dict[str, Callable[[np.random.Generator], tuple[Any, ...]]] = {
-    "normal, 2,000 values": lambda g: (g.normal(size=2000), stats.norm()),
-    "normal, 20 values": lambda g: (g.normal(size=20), stats.norm()),
-    "float16 normal, 40 × 50": lambda g: (g.normal(size=(40, 50)).astype("f2"), stats.norm()),
-    "lognormal, 1,000": lambda g: (g.lognormal(size=1000), stats.lognorm(1)),
-    "float32 uniform, 2,000": lambda g: (g.random(2000, "f4"), stats.uniform()),
-    "Poisson(3), 1,000": lambda g: (g.poisson(3, 1000), stats.poisson(3)),
-    "a die, 30 rolls": lambda g: (g.integers(6, size=30), np.full(6, 1 / 6)),
-    "1,000 Zipf classes, 2,000 draws": lambda g: (g.choice(1000, 2000, p=ZIPF), ZIPF),
-    "three labels, 100": lambda g: (g.choice(list(LABELS), 100, p=list(LABELS.values())), LABELS),
-    "the normal family, 15": lambda g: (g.normal(5, 3, 15), "normal"),
-    "the normal family, 2,000": lambda g: (g.normal(5, 3, 2000), "normal"),
-    "integers below 10⁵, 2,000": lambda g: (g.integers(10**5, size=2000), stats.randint(0, 10**5)),
-    "multinomial(8), 100 rows": lambda g: (
-        g.multinomial(8, [0.2, 0.3, 0.5], 100),
-        stats.multinomial(8, [0.2, 0.3, 0.5]),
+NORMAL = stats.norm()
+BIVARIATE = stats.multivariate_normal([0, 3], [[1, 0.9], [0.9, 1]])
+SOUND = {
+    "normal, 2,000 values": Sound(NORMAL, lambda g: g.normal(size=2000)),
+    "normal, 20 values": Sound(NORMAL, lambda g: g.normal(size=20)),
+    "normal, 50,000 values": Sound(NORMAL, lambda g: g.normal(size=50_000), runs=400),
+    "normal, 500 × 100": Sound(NORMAL, lambda g: g.normal(size=(500, 100)), runs=400),
+    "float16 normal, 40 × 50": Sound(NORMAL, lambda g: g.normal(size=(40, 50)).astype("f2")),
+    "Bernoulli(0.03), 100 × 500": Sound(
+        stats.bernoulli(0.03), lambda g: g.random((100, 500)) < 0.03, runs=400
     ),
+    "lognormal, 1,000": Sound(stats.lognorm(1), lambda g: g.lognormal(size=1000)),
+    "float32 uniform, 2,000": Sound(stats.uniform(), lambda g: g.random(2000, "f4")),
+    "Poisson(3), 1,000": Sound(stats.poisson(3), lambda g: g.poisson(3, 1000)),
+    "a die, 30 rolls": Sound(np.full(6, 1 / 6), lambda g: g.integers(6, size=30)),
+    "1,000 Zipf classes, 2,000 draws": Sound(ZIPF, lambda g: g.choice(1000, 2000, p=ZIPF)),
+    "three labels, 100": Sound(
+        LABELS, lambda g: g.choice(list(LABELS), 100, p=list(LABELS.values()))
+    ),
+    "the normal family, 15": Sound("normal", lambda g: g.normal(5, 3, 15)),
+    "the normal family, 2,000": Sound("normal", lambda g: g.normal(5, 3, 2000)),
+    "integers below 10⁵, 2,000": Sound(
+        stats.randint(0, 10**5), lambda g: g.integers(10**5, size=2000)
+    ),
+    "multinomial(8), 100 rows": Sound(
+        stats.multinomial(8, [0.2, 0.3, 0.5]), lambda g: g.multinomial(8, [0.2, 0.3, 0.5], 100)
+    ),
+    "bivariate normal, 1,000 rows": Sound(BIVARIATE, lambda g: BIVARIATE.rvs(1000, g), runs=400),
 }
+COMPARED = ("normal, 2,000", "Poisson", "1,000 Zipf", "three labels", "bivariate")
 
 
-COMPARED = ("normal, 2,000", "Poisson", "1,000 Zipf", "three labels")
+def alarm_shares(pvalues: Any) -> list[str]:
+    return [f"{np.mean(np.asarray(pvalues) <= alpha):.2%}" for alpha in (0.05, 0.01)]
 
 
 def false_alarm_row(name: str) -> list[str]:
-    reports = (
-        wb.check(*SOUND[name](np.random.default_rng(run)), alpha=0.01) for run in range(RUNS)
-    )
-    pvalues = np.array([report.pvalue for report in reports])
-    return [name, *(f"{(pvalues <= alpha).mean():.2%}" for alpha in (0.05, 0.01))]
+    law, draw, runs = SOUND[name]
+    samples = (draw(np.random.default_rng(run)) for run in range(runs))
+    pvalues = [wb.check(sample, law, alpha=0.01).pvalue for sample in samples]
+    return [name, f"{runs:,}", *alarm_shares(pvalues)]
 
 
 def compare_row(name: str) -> list[str]:
-    def pvalue(g: np.random.Generator) -> float:
-        return wb.compare(SOUND[name](g)[0], SOUND[name](g)[0], alpha=0.01).pvalue
-
-    pvalues = np.array([pvalue(np.random.default_rng(run)) for run in range(RUNS // 4)])
-    return [f"`compare`: {name}", *(f"{(pvalues <= alpha).mean():.2%}" for alpha in (0.05, 0.01))]
+    draw = SOUND[name].draw
+    generators = map(np.random.default_rng, range(RUNS // 4))
+    pvalues = [wb.compare(draw(g), draw(g), alpha=0.01).pvalue for g in generators]
+    return [f"`compare`: {name}", f"{len(pvalues):,}", *alarm_shares(pvalues)]
 
 
 def example_pvalues(example: tuple[str, tuple[float, ...]]) -> list[float]:
@@ -190,7 +217,10 @@ def kind_row(name: str) -> list[str]:
 def count_vector_row(setting: tuple[int, list[float]]) -> list[str]:
     n, probs = setting
     drawn = np.random.default_rng(0).multinomial(n, probs, VECTORS)
-    vectors, times = np.unique(drawn, axis=0, return_counts=True)  # equal counts get equal reports
+    # Equal counts get equal reports. One number for each vector finds them faster than whole rows.
+    keys = np.ravel_multi_index(drawn.T, (n + 1,) * len(probs))
+    _, firsts, times = np.unique(keys, return_index=True, return_counts=True)
+    vectors = drawn[firsts]
     ours = [
         wb.check(range(len(probs)), probs, counts=v, alpha=1e-4).verdict == "fail" for v in vectors
     ]
@@ -232,10 +262,25 @@ black-box test of this length can count on meeting. The column "forced" is for
 
 {{gallery}}
 
+## Planted faults
+
+`tests/planted/` makes each case from its number: a law, a fault with random parameters and place,
+and a way to pass the data. Its sound twin is made the same way without the fault. An oracle is told
+where the fault is, and tests just that place. A fault is *clear* if the oracle's p-value is below
+1e-30. The validator is told nothing, and runs at its default `alpha`. Any verdict on a clear fault
+but a failure is a miss.
+
+{{planted_summary}}
+
+{{planted_tables}}
+
+To rebuild case 7, run `python tools/evidence.py --planted 7 8`. In Python, with `tests/` on the
+path, `planted.case(7)` holds its data, and `planted.case(7).report()` gives its report.
+
 ## False alarms
 
-The share of {RUNS:,} runs of NumPy's samplers in which the whole report fails. Its true value must
-not exceed `alpha`.
+The share of runs of NumPy's samplers in which the whole report fails. Its true value must not
+exceed `alpha`.
 
 {{alarms}}
 
@@ -267,9 +312,26 @@ Audits of draws alone, all on a CPU. The [atlas](atlas.md) goes through many mor
 """
 
 
-def main() -> None:
+def workers(count: int) -> Executor:
+    """Start processes of one thread each, since BLAS's own threads would fight them for cores."""
+    return ProcessPoolExecutor(count, initializer=threadpool_limits, initargs=(1,))
+
+
+def print_planted(numbers: range, count: int) -> int:
+    """Print each miss, false alarm and exception among these cases, and give an exit status."""
+    outcomes = []
+    with workers(count) as pool:
+        for outcome in pool.map(planted.judge, numbers):
+            outcomes.append(outcome)
+            for line in outcome.complaints():
+                print(line, flush=True)
+    print(planted.summary(outcomes))
+    return int(any(outcome.complaints() for outcome in outcomes))
+
+
+def write_page(count: int) -> None:
     settings = [(100, [0.9, 0.09, 0.01]), (40, [0.5, 0.3, 0.17, 0.03]), (300, [0.5, 0.3, 0.2])]
-    with ProcessPoolExecutor() as pool:
+    with workers(count) as pool:
         jobs = [
             pool.map(false_alarm_row, SOUND),
             pool.map(count_vector_row, settings),
@@ -280,14 +342,17 @@ def main() -> None:
             pool.map(law_row, contrasts.LAWS),
             pool.map(kind_row, contrasts.KINDS),
         ]
+        outcomes = planted.judge_enough(pool)
         alarms, vectors, gallery, real, compared, examples, laws, kinds = map(list, jobs)
     pvalues = np.array(examples)
-    shares = [f"{(pvalues <= alpha).mean():.2%}" for alpha in (0.05, 0.01)]
+    shares = alarm_shares(pvalues)
     text = PAGE.format(
         gallery=table(["Fault", "Audit", *COLUMNS, "usual, 1,000", "usual, 10,000"], gallery),
-        alarms=table(["Data", "alpha 0.05", "alpha 0.01"], alarms + compared),
+        planted_summary=planted.summary(outcomes),
+        planted_tables="\n\n".join(table(*each) for each in planted.tables(outcomes)),
+        alarms=table(["Data", "Runs", "alpha 0.05", "alpha 0.01"], alarms + compared),
         examples=textwrap.fill(
-            f"The rows for `compare` have {RUNS // 4} runs each. SciPy's own {len(EXAMPLES)} "
+            f"SciPy's own {len(EXAMPLES)} "
             f"example laws, each against {EXAMPLE_RUNS} samples of 1,000 from its `rvs`, fail in "
             f"{shares[0]} and {shares[1]} of checks, and the least p-value is {pvalues.min():.2g}. "
             f"Left out, as too slow in SciPy: {', '.join(SLOW_IN_SCIPY)}.",
@@ -301,6 +366,22 @@ def main() -> None:
         ),
     )
     write_whole(ROOT / "docs" / "evidence.md", text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measure the validator.")
+    parser.add_argument(
+        "--planted",
+        nargs=2,
+        type=int,
+        metavar=("START", "STOP"),
+        help="judge only the planted faults from START up to but not including STOP",
+    )
+    parser.add_argument("--workers", type=int, default=usable_cores(), help="how many processes")
+    arguments = parser.parse_args()
+    if arguments.planted:
+        sys.exit(print_planted(range(*arguments.planted), arguments.workers))
+    write_page(arguments.workers)
 
 
 if __name__ == "__main__":
