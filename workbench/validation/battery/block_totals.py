@@ -220,7 +220,7 @@ def block_totals(evidence: Evidence) -> Result:
     data = evidence.varied(_LEAST_VALUES)
     # Each sequence has an equal share, half for the variance of totals and half for the worst one.
     share = 0.5 / (max(len(data.long_axes), 1) * len(data.main_scores))
-    patterns = []
+    patterns: list[Pattern] = []
     for sequence in _sequences(data):
         patterns += _bets_on_stretches(sequence, share)
         for blocks in _suspects(sequence):

@@ -96,7 +96,7 @@ def _suspects(data: Arrangement, lines: Lines) -> tuple[list[_Pair], bool]:
     if length > _affordable_length(count * len(scores)):
         scores = scores[:1]
     seen = min(length, _affordable_length(count))
-    pairs = []
+    pairs: list[_Pair] = []
     if seen >= min(length, _SHORTEST_START):
         pairs += _worst_in_gram(data, lines.cells[:, :seen], scores)
     else:

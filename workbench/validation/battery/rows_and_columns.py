@@ -107,7 +107,8 @@ def has_lines(evidence: Evidence) -> bool:
     data = evidence.arrangement
     if data is None or not data.long_axes:
         return False
-    return data.n // min(data.grades.shape[axis] for axis in data.long_axes) >= LEAST_LENGTH
+    fewest_lines: int = min(data.grades.shape[axis] for axis in data.long_axes)
+    return data.n // fewest_lines >= LEAST_LENGTH
 
 
 TEST = Test(

@@ -54,7 +54,7 @@ class _Wave(NamedTuple):
 
 
 def _angles_of_grades(data: Arrangement, bits: int) -> Codes:
-    return np.minimum(data.middles * 2**bits, 2**bits - 1).astype(np.uint8)
+    return np.asarray(np.minimum(data.middles * 2**bits, 2**bits - 1), np.uint8)
 
 
 def _table_bits(n: int) -> int:

@@ -119,7 +119,7 @@ def pieces_of(chunk: Chunk) -> list[Piece]:
 def _orthonormal_powers(score: Floats, shares: Floats) -> Floats:
     """The score's first powers, each made uncorrelated with those before it (Gram and Schmidt)."""
     found = [np.ones(score.size)]
-    for _ in range(min(_MOST_SCORES, np.count_nonzero(shares) - 1)):
+    for _ in range(min(_MOST_SCORES, score.size - 1)):
         power = found[-1] * score
         for earlier in found:
             power = power - (power * earlier) @ shares * earlier
@@ -179,7 +179,7 @@ class Arrangement:
             return np.asarray(np.maximum(np.cumsum(occurs) - 1, 0), np.uint8)
         score = special.ndtri(self.middles).clip(-_WIDEST_SCORE, _WIDEST_SCORE)
         slot = np.round(score / _CELL_WIDTH)
-        return np.searchsorted(np.unique(slot[occurs])[:-1], slot).astype(np.uint8)
+        return np.asarray(np.searchsorted(np.unique(slot[occurs])[:-1], slot), np.uint8)
 
     @cached_property
     def cells(self) -> Codes:
@@ -224,7 +224,7 @@ class Arrangement:
     def lines(self, least_length: int) -> Iterator[Lines]:
         """Each way to cut the array into lines: by one axis, or by a run of first or last axes."""
         axes = self.long_axes
-        ways = [(axis,) for axis in axes]
+        ways: list[tuple[int, ...]] = [(axis,) for axis in axes]
         ways += [tuple(run) for cut in range(1, len(axes)) for run in (axes[:cut], axes[cut:])]
         for way in dict.fromkeys(ways):
             count = math.prod(self.grades.shape[axis] for axis in way)

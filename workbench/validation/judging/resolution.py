@@ -18,7 +18,7 @@ _PROBED_VALUES = 4096
 
 
 class Resolution(NamedTuple):
-    """The grids found that are coarser than the law's, and a note that names the one that explains most."""
+    """The data's grids that are coarser than the law's, and a note on the likeliest of them."""
 
     grids: tuple[Grid, ...]
     note: Finding
