@@ -47,10 +47,10 @@ def signs_multiply(g, width):
     return x.ravel()
 
 
-def lagged_fibonacci(g):
-    u = list(g.random(55))
-    while len(u) < 10_000:
-        u.append((u[-24] + u[-55]) % 1)
+def lagged_fibonacci(g, near=24, far=55, n=10_000):
+    u = list(g.random(far))
+    while len(u) < n:
+        u.append((u[-near] + u[-far]) % 1)
     return u
 
 
@@ -114,6 +114,30 @@ FAULTS = {
     "a third sign": (NORMAL, lambda g: signs_multiply(g, 3), "dependent-in-tuples", "i + 1"),
     "a seventh sign": (NORMAL, lambda g: signs_multiply(g, 7), "dependent-in-tuples", "i + 6"),
     "a sum of two far values": (UNIFORM, lagged_fibonacci, "dependent-in-tuples", "i + 55"),
+    "a sum of two near values, in a short stretch": (
+        UNIFORM,
+        lambda g: np.r_[g.random(9000), lagged_fibonacci(g, 5, 17, 500), g.random(9000)],
+        "dependent-in-tuples",
+        "i + 17",
+    ),
+    "the signs of three columns": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (COLUMN, abs(x[COLUMN]) * np.sign(x[:, 4] * x[:, 33]))),
+        "dependent-in-tuples",
+        "Columns 4, 33 and 85",
+    ),
+    "a short sorted run": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (np.s_[700:750], np.sort(x[700:750])), 50_000),
+        "dependent-at-a-lag",
+        "sorted from about position",
+    ),
+    "a band that goes missing for a while": (
+        UNIFORM,
+        lambda g: np.r_[g.random(40_000), (0.32 + 0.98 * g.random(20_000)) % 1, g.random(40_000)],
+        "drift",
+        "0 of those from about",
+    ),
     "equal columns": (
         NORMAL,
         lambda g: changed(g, lambda x: (COLUMN, x[:, 33])),
@@ -166,7 +190,13 @@ FAULTS = {
         NORMAL,
         lambda g: centred(g.normal(size=(100, 500))).T,
         "totals-too-even",
-        "totals of the columns",
+        "columns",
+    ),
+    "a few standardised columns": (
+        NORMAL,
+        lambda g: stats.zscore(g.normal(size=(5000, 6))),
+        "totals-too-even",
+        "6 columns are all but equal",
     ),
     "rows of one length": (
         NORMAL,
@@ -238,7 +268,7 @@ def test_a_short_cycle_is_not_blamed_on_a_seed(g):
 
 def test_a_pass_says_what_it_did_not_look_at(g):
     x = g.normal(size=(100, 50))
-    assert "three or more columns" in wb.check(x, NORMAL)["not-examined"].message
+    assert "four or more values" in wb.check(x, NORMAL)["not-examined"].message
     assert "order" in wb.check(x, NORMAL, ordered=False)["not-examined"].message
 
 

@@ -27,7 +27,7 @@ def g():
 
 
 def with_atom(x, value=0):
-    x[::200] = value
+    x[np.random.default_rng(1).choice(x.size, x.size // 200, replace=False)] = value
     return x
 
 

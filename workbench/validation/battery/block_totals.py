@@ -22,6 +22,7 @@ import numpy as np
 from workbench.validation.battery import betting
 from workbench.validation.battery.base import Evidence, Result, Test
 from workbench.validation.battery.betting import Pattern
+from workbench.validation.battery.equal_totals import equal_totals
 from workbench.validation.data.arrangement import LEVEL, Arrangement, Codes, Scores, counts_of
 from workbench.validation.values.sample import Floats
 
@@ -218,18 +219,22 @@ def _sequences(data: Arrangement) -> Iterator[_Sequence]:
 
 def block_totals(evidence: Evidence) -> Result:
     data = evidence.varied(_LEAST_VALUES)
-    # Each sequence has an equal share, half for the variance of totals and half for the worst one.
-    share = 0.5 / (max(len(data.long_axes), 1) * len(data.main_scores))
+    # A tenth of the wealth is for equal totals. The sequences share the rest, and each has one half
+    # for the variance of its totals and one for the worst of them.
+    share = 0.45 / (max(len(data.long_axes), 1) * len(data.main_scores))
     patterns: list[Pattern] = []
     for sequence in _sequences(data):
         patterns += _bets_on_stretches(sequence, share)
         for blocks in _suspects(sequence):
             if all(pattern.winnings.pvalue > 0 for pattern in patterns):
                 patterns.append(_bet_on_blocks(sequence, blocks, share))
+    for equal in evidence.counted:
+        winnings = equal.winnings._replace(pvalue=min(10 * equal.winnings.pvalue, 1))
+        patterns.append(equal._replace(winnings=winnings))
     found = betting.strongest(patterns)
     calm = "The totals of blocks of any length vary as they should, and no stretch stands out."
     # Totals that are uneven follow from most other faults of order, which say more.
     return Result.of_pattern(found, calm, telling=70 if found.code == "totals-too-even" else 65)
 
 
-TEST = Test("block-totals", "independence", 0.3, block_totals, searches=True)
+TEST = Test("block-totals", "independence", 0.3, block_totals, count=equal_totals, searches=True)

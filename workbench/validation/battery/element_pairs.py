@@ -39,7 +39,7 @@ class _Pair(NamedTuple):
 
 
 def _centred(data: Arrangement, cells: Codes, score: int) -> Scores:
-    scores = data.scored(cells, score)
+    scores = data.scored(cells, score, paired=True)
     scores -= scores.mean(axis=1, keepdims=True)
     return scores
 
@@ -113,7 +113,7 @@ def _suspects(data: Arrangement, lines: Lines) -> tuple[list[_Pair], bool]:
 
 def _bets_on(pair: _Pair, data: Arrangement, lines: Lines, share: float) -> Iterator[Pattern]:
     clues, outcomes = lines.cells[list(pair.lines)]
-    clue_score, score = data.scores[list(pair.scores)]
+    clue_score, score = data.paired_scores[list(pair.scores)]
     strategies = betting.correlated(clue_score, score, data.shares)
     products = (clue_score[clues] * score[outcomes]).astype(np.float32)
     urn = np.bincount(outcomes, minlength=score.size)
@@ -145,9 +145,9 @@ def element_pairs(evidence: Evidence) -> Result:
         share = 1 / (len(ways) * count * (count - 1) * len(data.main_scores) ** 2)
         for pair in suspects:
             patterns += _bets_on(pair, data, lines, share)
-    unseen = "dependence among three or more columns that lie apart"
+    unseen = ""
     if crowded:
-        unseen += f", or a weak one between two of the {min(crowded):,} rows or columns"
+        unseen = f"weak dependence between two of the {min(crowded):,} rows or columns"
     calm = "No two columns or rows depend on each other."
     return Result.of_pattern(betting.strongest(patterns), calm, unseen)
 

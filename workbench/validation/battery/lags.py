@@ -5,10 +5,9 @@ it of the values' levels and of their magnitudes. A fault that fills only a shor
 drown in the whole, so we also transform segments of a few lengths, and add up neighbouring
 segments to make longer and longer stretches. Each lag that stands out is a *suspect*.
 
-Correlation says little when a few values among many classes are exact copies of earlier ones. So a
-second search sorts the positions by value, and counts the distances between equal values.
+A sorted run of a few dozen values is too short even for those, and is looked for directly.
 
-Neither search decides anything. The p-value comes from a bet on the suspect (see `betting.py`),
+No search decides anything. The p-value comes from a bet on the suspect (see `betting.py`),
 which pays for every lag and stretch that might have been picked.
 """
 
@@ -17,11 +16,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
 from workbench.validation.battery import betting
-from workbench.validation.battery.betting import Pattern, Winnings
+from workbench.validation.battery.betting import Pattern
 from workbench.validation.battery.pairs import describe_pairs, pair_table
 from workbench.validation.data.arrangement import (
     LEVEL,
@@ -31,21 +29,20 @@ from workbench.validation.data.arrangement import (
     Scores,
     counts_of,
 )
-from workbench.validation.values.wording import amount
 
 _SEGMENT_LENGTHS = (2**9, 2**13, 2**17)
 #: Longer sequences are folded onto about this length before their one transform.
 _LONGEST_TRANSFORM = 2**20
 _VALUES_AT_ONCE, _MOST_SUSPECTS = 2**18, 5
-#: The bets are on levels, on magnitudes, on each against the other, and on equal values.
+#: The bets on levels, on magnitudes, on each against the other and on runs have 80% of the wealth.
+#: The rest is for the bets in `copies.py`.
 _SHARE_OF_SCORES = {
-    (LEVEL, LEVEL): 0.5,
+    (LEVEL, LEVEL): 0.45,
     (MAGNITUDE, MAGNITUDE): 0.2,
     (LEVEL, MAGNITUDE): 0.05,
     (MAGNITUDE, LEVEL): 0.05,
 }
-_SHARE_OF_COPIES = 0.2
-_MOST_DISTANCES_COUNTED = 2**22
+_SHARE_OF_RUNS = 0.05
 
 
 class _Suspect(NamedTuple):
@@ -75,15 +72,17 @@ def _excess(total: float, terms: float, candidates: int, largest_term: float) ->
 
 def _heaviness(data: Arrangement, scores: tuple[int, int]) -> float:
     """The size of the products that make up most of a sum's variance. It is 1 for fair signs."""
-    return math.prod(float(abs(data.scores[score]) ** 3 @ data.shares) for score in scores) / 2
+    return (
+        math.prod(float(abs(data.paired_scores[score]) ** 3 @ data.shares) for score in scores) / 2
+    )
 
 
 def _in_segments(data: Arrangement, cells: Codes, score: int, length: int) -> Iterator[_Suspect]:
     """The worst lag in stretches of 1, 2, 4 and more segments of this length."""
     parts = []
     for start in range(0, cells.size, _VALUES_AT_ONCE):
-        segments = _padded(data.scored(cells[start : start + _VALUES_AT_ONCE], score), length)
-        spectrum = fft.rfft(segments)
+        scored = data.scored(cells[start : start + _VALUES_AT_ONCE], score, paired=True)
+        spectrum = fft.rfft(_padded(scored, length))
         spectrum *= spectrum.conj()
         parts.append(fft.irfft(spectrum, overwrite_x=True)[:, 1 : length // 2].copy())
     sums, span, scores = np.concatenate(parts), length, (score, score)
@@ -117,7 +116,7 @@ def _in_whole(data: Arrangement, cells: Codes) -> Iterator[_Suspect]:
         folded = np.zeros(length, np.float32)
         for start in range(0, n, length):
             part = cells[start : start + length]
-            folded[: part.size] += data.scored(part, score)
+            folded[: part.size] += data.scored(part, score, paired=True)
         spectra.append(fft.rfft(folded))
     terms = np.full(length, n * max(n / length, 1), np.float32)
     if folds == 0.5:
@@ -135,8 +134,8 @@ def _in_whole(data: Arrangement, cells: Codes) -> Iterator[_Suspect]:
 
 
 def _products(data: Arrangement, cells: Codes, lag: int, scores: tuple[int, int]) -> Scores:
-    products = data.scored(cells[:-lag], scores[0])
-    products *= data.scored(cells[lag:], scores[1])
+    products = data.scored(cells[:-lag], scores[0], paired=True)
+    products *= data.scored(cells[lag:], scores[1], paired=True)
     return products
 
 
@@ -172,7 +171,7 @@ def _bets_on(
     if high <= low:
         return
     products = _products(data, cells[low : high + lag], lag, suspect.scores)
-    clue_score, score = data.scores[list(suspect.scores)]
+    clue_score, score = data.paired_scores[list(suspect.scores)]
     strategies = betting.correlated(clue_score, score, data.shares)
     share = _SHARE_OF_SCORES[suspect.scores] * betting.share_of_length(lag, n)
     for start, stop in betting.best_stretches(products, low):
@@ -189,66 +188,36 @@ def _bets_on(
             yield Pattern(winnings, text=text, details=details | {"lag": lag})
 
 
-def _commonest_distances(order: NDArray[np.intp], is_same: NDArray[np.bool_]) -> Iterator[int]:
-    """The distances between equal values that occur most beyond their due.
-
-    `order` lists the positions by value, and `is_same` marks each entry that equals the next.
-    """
-    n = order.size
-    hits, reaches = np.zeros(n, np.int64), is_same
-    for step in range(1, min(max(_MOST_DISTANCES_COUNTED // n, 2), 64) + 1):
-        if not reaches.any():
-            break
-        hits += np.bincount((order[step:] - order[:-step])[reaches], minlength=n)
-        reaches = reaches[:-1] & is_same[step:]
-    times = np.diff(np.flatnonzero(np.r_[True, ~is_same, True])).astype(np.float64)
-    due = (n - np.arange(n)) * (times @ (times - 1) / (n * (n - 1)))
-    above = np.flatnonzero(hits > due + 3 * np.sqrt(due) + 1)
-    surprise = hits[above] * np.log(hits[above] / due[above]) - hits[above] + due[above]
-    surprise -= np.log(above)
-    yield from (int(above[i]) for i in np.argsort(-surprise)[:2] if surprise[i] > 3)
-
-
-def copies(data: Arrangement) -> Iterator[Pattern]:
-    """Bet that some values equal the one a fixed lag before.
-
-    The gambler puts a part q of her wealth on that value and keeps the rest. If the value makes up
-    a share r of those left, a hit multiplies her wealth by 1 - q + q / r, and a miss by 1 - q.
-    """
-    values, n = data.identities, data.identities.size
-    if n < 16 or data.counts.size < 3:  # With two classes, the levels have said it all.
+def _bet_on_the_longest_run(data: Arrangement, axis: int | None) -> Iterator[Pattern]:
+    """The run that goes furthest, for longest, without turning back."""
+    grades = data.along(data.grades, axis)
+    runs = [(0, 0, 0)]
+    for keeps_on in (grades[1:] >= grades[:-1], grades[1:] <= grades[:-1]):
+        for step in (1, 2, 4, 8):  # Then it marks the places from which 16 steps keep on.
+            keeps_on = keeps_on[step:] & keeps_on[:-step]
+        starts, ends = (
+            np.flatnonzero(np.diff(keeps_on, prepend=False, append=False)).reshape(-1, 2).T
+        )
+        heights = abs(grades[ends + 15].astype(np.int16) - grades[starts])
+        for run in np.argsort(-heights * (ends + 15 - starts))[:1]:
+            start, stop = int(starts[run]), int(ends[run]) + 16
+            runs.append((np.count_nonzero(np.diff(grades[start:stop])), start, stop))
+    changes, start, stop = max(runs)
+    if changes < 4:
         return
-    order = values.argsort(kind="stable")
-    is_same = values[order[1:]] == values[order[:-1]]
-    for lag in _commonest_distances(order, is_same):
-        equal_from_here = np.empty(n)
-        equal_from_here[order] = np.bincount(values).cumsum()[values[order]] - np.arange(n)
-        share_left = (equal_from_here / (n - np.arange(n)))[lag:]
-        is_hit = values[lag:] == values[:-lag]
-        chance = float(((np.bincount(values) / n) ** 2).sum())
-        for start, stop in betting.best_stretches((is_hit - chance).astype(np.float32), 0):
-            shares = share_left[start:stop][is_hit[start:stop]]
-            wealth = max(
-                np.log(1 - q + q / shares).sum() + (stop - start - shares.size) * math.log1p(-q)
-                for q in betting.COPY_RATES
-            )
-            share = betting.share_of_length(lag, n) * betting.share_of_start(start, n)
-            wealth += math.log(_SHARE_OF_COPIES * share / betting.COPY_RATES.size)
-            text = (
-                f"{_subject(lag, None)} are too often equal{data.stretch(start, stop + lag)}: in "
-                f"{shares.size:,} of {stop - start:,} pairs, where about "
-                f"{amount(chance * (stop - start))} should be."
-            )
-            # An exact copy is worth far more nats than the other tests' cells could show. It is
-            # ranked by the number of copies, so that a test which says more about them goes first.
-            winnings = Winnings(math.exp(-max(wealth, 0)), float(min(wealth, shares.size)))
-            yield Pattern(winnings, text=text)
+    cells, level = data.along(data.cells, axis)[start:stop], data.scores[LEVEL]
+    urn = data.counts - np.bincount(cells[:1], minlength=level.size)
+    strategies = betting.correlated(level, level, data.shares)
+    winnings = betting.bet(cells[:-1], cells[1:], urn, strategies, _SHARE_OF_RUNS / data.n)
+    along = "" if axis is None else f" along axis {axis}"
+    yield Pattern(winnings, text=f"The values are sorted{along}{data.stretch(start, stop, axis)}.")
 
 
 def correlations(data: Arrangement, axis: int | None = None) -> Iterator[Pattern]:
     """The bets on the worst lags, with the values in their order or taken along an axis."""
     if not data.main_scores:
         return
+    yield from _bet_on_the_longest_run(data, axis)
     cells = data.along(data.cells, axis)
     for suspect in _suspects(data, cells):
         patterns = list(_bets_on(suspect, data, cells, axis))

@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.validation.battery import lags
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
+from workbench.validation.battery.copies import copies
 from workbench.validation.battery.pairs import CHART, LEAST_PAIRS, dependence
 from workbench.validation.data.arrangement import counts_of
 from workbench.validation.data.groups import Chunk
@@ -54,7 +55,7 @@ def _count(chunk: Chunk) -> _Serial:
 def serial_dependence(evidence: Evidence) -> Result:
     seen: _Serial = evidence.counted
     data = evidence.varied(2 * LEAST_PAIRS)
-    searched = chain(lags.correlations(data), lags.copies(data))
+    searched = chain(lags.correlations(data), copies(data))
     calm = "No dependence shows between neighbours, or at any lag in any stretch."
     result = dependence(
         evidence, seen.tables, searched, "dependent-at-a-lag", "Values {} apart", calm

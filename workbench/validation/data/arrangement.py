@@ -85,7 +85,7 @@ class Piece(NamedTuple):
     start: int
     grades: Codes
     #: A hash of each value, which is equal for equal values. It is empty where it is not needed.
-    identities: NDArray[np.uint16]
+    identities: NDArray[np.uint32]
 
 
 def kept_spans(start: int, size: int, n: int) -> Iterator[tuple[int, int]]:
@@ -111,19 +111,23 @@ def pieces_of(chunk: Chunk) -> list[Piece]:
         rows = values[first // width : -(-stop // width)]
         start = chunk.start + first // width * width
         identified = max(MOST_IDENTIFIED - start, 0) if grouping.has_ties else 0
-        identities = (scrambled(rows.ravel()[:identified]) >> 48).astype(np.uint16)
+        identities = (scrambled(rows.ravel()[:identified]) >> 32).astype(np.uint32)
         pieces.append(Piece(start, _grades(rows, grouping.grade_cuts), identities))
     return pieces
+
+
+def _uncorrelated(score: Floats, others: list[Floats], shares: Floats) -> Floats:
+    """What is left of a score once the others are taken out, scaled to variance 1."""
+    for other in others:
+        score = score - (score * other) @ shares * other
+    return score / math.sqrt(score**2 @ shares)
 
 
 def _orthonormal_powers(score: Floats, shares: Floats) -> Floats:
     """The score's first powers, each made uncorrelated with those before it (Gram and Schmidt)."""
     found = [np.ones(score.size)]
     for _ in range(min(_MOST_SCORES, score.size - 1)):
-        power = found[-1] * score
-        for earlier in found:
-            power = power - (power * earlier) @ shares * earlier
-        found.append(power / math.sqrt(power**2 @ shares))
+        found.append(_uncorrelated(found[-1] * score, found, shares))
     return np.array(found[1:]).reshape(-1, score.size)
 
 
@@ -140,7 +144,7 @@ class Arrangement:
     """The kept values' grades, in the shape of the data."""
 
     grades: Codes
-    identities: NDArray[np.uint16]
+    identities: NDArray[np.uint32]
     grouping: Grouping
     #: Where each piece begins among the kept values, and where it began in the data.
     offsets: Counts
@@ -203,13 +207,26 @@ class Arrangement:
         mean_in_cell = -np.diff(np.exp(-(edges**2) / 2)) / self.shares / math.sqrt(2 * math.pi)
         return _orthonormal_powers(mean_in_cell, self.shares)
 
+    @cached_property
+    def paired_scores(self) -> Floats:
+        """The level and the magnitude, as the searches of pairs use them.
+
+        Here the magnitude is the level's absolute value. The product of two squares has such heavy
+        tails that chance alone would outshine a weak fault.
+        """
+        if len(self.scores) < 2:
+            return self.scores
+        level = self.scores[LEVEL]
+        return np.array([level, _uncorrelated(abs(level), [level**0, level], self.shares)])
+
     @property
     def main_scores(self) -> range:
         """The level and the magnitude, as far as the data has them."""
         return range(min(len(self.scores), 2))
 
-    def scored(self, cells: Codes, score: int) -> Scores:
-        return np.asarray(self.scores[score].astype(np.float32)[cells])
+    def scored(self, cells: Codes, score: int, *, paired: bool = False) -> Scores:
+        table = self.paired_scores if paired else self.scores
+        return np.asarray(table[score].astype(np.float32)[cells])
 
     @property
     def long_axes(self) -> list[int]:

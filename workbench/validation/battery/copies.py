@@ -1,0 +1,83 @@
+"""The search for values that are exact copies of the one a fixed lag before.
+
+Correlation says little when a few values among many classes are copies. So we sort the positions
+by value, and count the distances between equal values. A distance that comes too often is a
+suspect, and its p-value comes from a bet (see `betting.py`).
+
+The bet gives odds of 1 + s to the value that stood at that lag, and of 1 to every other. If that
+value makes up a share r of those left in the urn, the mean odds are 1 + s r. So a hit multiplies
+the gambler's wealth by (1 + s) / (1 + s r), and a miss by 1 / (1 + s r).
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.validation.battery import betting
+from workbench.validation.battery.betting import Pattern, Winnings
+from workbench.validation.data.arrangement import Arrangement
+from workbench.validation.values.sample import Counts, Floats
+from workbench.validation.values.wording import amount
+
+#: Its part of the wealth that `lags.py` shares out.
+_SHARE = 0.2
+_STAKES = 2.0 ** np.arange(-8, 24)
+_MOST_DISTANCES_COUNTED = 2**21
+
+
+def _commonest_distances(places: Counts, is_same: NDArray[np.bool_], chance: float) -> list[int]:
+    """The distances between equal values that occur most beyond their due.
+
+    `places` lists the positions by value, `is_same` marks each entry whose value is that of the
+    next, and `chance` is that of two values being equal.
+    """
+    n = places.size
+    hits, reaches = np.zeros(n, np.int64), is_same
+    for step in range(1, min(max(_MOST_DISTANCES_COUNTED // n, 2), 64) + 1):
+        if not reaches.any():
+            break
+        found = np.bincount((places[step:] - places[:-step])[reaches])
+        hits[: found.size] += found
+        reaches = reaches[:-1] & is_same[step:]
+    lags = np.flatnonzero(hits > 1)
+    due = (n - lags) * chance
+    surprise = (hits[lags] * np.log(hits[lags] / due) - hits[lags] + due) * (hits[lags] > due)
+    surprise -= np.log(lags)
+    return [int(lags[i]) for i in np.argsort(-surprise)[:2] if surprise[i] > 3]
+
+
+def _shares_left(keys: Counts, places: Counts, lag: int) -> Floats:
+    """For each position, the share that its value has among all those from `lag` later on."""
+    n, equal_left = keys.size, np.empty(keys.size)
+    equal_left[places] = np.searchsorted(keys, keys - places + n) - np.searchsorted(
+        keys, keys + lag
+    )
+    return np.asarray(equal_left[:-lag] / (n - np.arange(lag, n)))
+
+
+def copies(data: Arrangement) -> Iterator[Pattern]:
+    values, n = data.identities, data.identities.size
+    if n < 16 or data.counts.size < 3:  # With two classes, the levels have said it all.
+        return
+    # Sorting these keys orders the positions by value, and equal values by position.
+    keys = np.sort(values.astype(np.int64) << 24 | np.arange(n))
+    places, is_same = keys & 2**24 - 1, np.diff(keys >> 24) == 0
+    times = np.diff(np.flatnonzero(np.r_[True, ~is_same, True])).astype(np.float64)
+    chance = float(times @ (times - 1)) / (n * (n - 1))
+    for lag in _commonest_distances(places, is_same, chance):
+        shares, is_hit = _shares_left(keys, places, lag), values[lag:] == values[:-lag]
+        for start, stop in betting.best_stretches((is_hit - shares).astype(np.float32), 0):
+            hits, due = int(is_hit[start:stop].sum()), float(shares[start:stop].sum())
+            stake = _STAKES[(hits * np.log1p(_STAKES) - due * _STAKES).argmax()]
+            share = _SHARE * betting.share_of_length(lag, n) * betting.share_of_start(start, n)
+            wealth = hits * math.log1p(stake) - float(np.log1p(stake * shares[start:stop]).sum())
+            wealth += math.log(share / _STAKES.size)
+            text = (
+                f"Values {lag:,} apart are too often equal{data.stretch(start, stop + lag)}: in "
+                f"{hits:,} of {stop - start:,} pairs, where about {amount(due)} should be."
+            )
+            # An exact copy is worth far more nats than the other tests' cells could show. It is
+            # ranked by the number of copies, so that a test which says more about them goes first.
+            yield Pattern(Winnings(math.exp(-max(wealth, 0)), min(wealth, hits)), text=text)

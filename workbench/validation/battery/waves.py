@@ -1,0 +1,251 @@
+"""The searches for a *wave*: dependence among values of which every pair may look independent.
+
+Think of each value's rank as an angle on a circle. A wave multiplies a few values' angles by whole
+numbers, and adds them up. For independent values the sum points nowhere in particular. For RANDU,
+9 u[i] - 6 u[i + 1] + u[i + 2] is always a whole number of turns, so that wave always points the
+same way. A sign that is the product of the two before it is a wave too, on a circle of two points.
+Any dependence among the angles shows in some wave, since waves are the terms of the Fourier series
+of their joint density.
+
+There are too many waves to try them all, so four searches each take one kind:
+
+- Successive values. Their windows are counted in a table, whose Fourier transform gives every wave
+  at once. It has room for two values in fine steps, for three in coarser ones, and up to 18 signs.
+- Three values of which two are near each other, and the third far off.
+- Three values that are all near each other, in each short segment of the data.
+- The signs of any three columns.
+
+The searches only name suspects. `tuples.py` judges them.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft
+
+from workbench.validation.data.arrangement import Arrangement, Codes, counts_of
+
+_FINEST_BITS, _BITS_OF_THREE = 7, 5
+#: The widest tables see at most so many values, in evenly spread runs.
+MOST_COUNTED, _RUN = 2**20, 2**14
+#: The bits of each value and the length of a window, for tables of each part of the data.
+_TABLES_OF_PARTS = ((5, 3), (1, 8))
+_LEAST_PART, _MOST_PARTS = 2**12, 32
+#: Values may be made in groups of these lengths. The tables of such groups have 2**12 entries.
+_GROUP_LENGTHS, _BITS_OF_A_GROUP = range(3, 9), 12
+#: Of three values that lie apart, two must be this near each other, and the third this near them.
+_NEAR, _FAR = 128, 2048
+_SEGMENT, _MOST_PRODUCTS_IN_SEGMENTS = 256, 2**24
+_MOST_PRODUCTS_OF_COLUMNS, _LEAST_ROWS = 2**30, 128
+#: The parts of the test's wealth that the searches have.
+_SHARES = {"windows": 0.45, "groups": 0.15, "apart": 0.15, "segments": 0.1, "columns": 0.15}
+
+
+class Wave(NamedTuple):
+    """The sum of `multipliers` times the angles at `offsets`, on a circle of 2**bits points."""
+
+    #: By how many nats it stands out from what the best of its search shows by chance.
+    excess: float
+    offsets: tuple[int, ...]
+    multipliers: tuple[int, ...]
+    bits: int
+    #: Its part of the test's wealth, and the stretch in which it was found.
+    share: float
+    start: int
+    stop: int
+    #: The offsets count from every position that is a multiple of this.
+    stride: int = 1
+
+
+def angles_of_grades(data: Arrangement, bits: int) -> Codes:
+    return np.asarray(np.minimum(data.middles * 2**bits, 2**bits - 1), np.uint8)
+
+
+def table_bits(n: int) -> int:
+    """A table has 2**bits entries. Small data could not fill a large one, and is judged faster."""
+    return 12 if n < 256 else 15 if n < 2**16 else 18
+
+
+def _tables(data: Arrangement) -> list[tuple[int, int]]:
+    """The bits of each value and the length of a window, for the tables of the whole data."""
+    finest = min(int(np.count_nonzero(data.grade_counts) - 1).bit_length(), _FINEST_BITS)
+    bits_by_length = {table_bits(data.n) // bits: bits for bits in range(1, finest + 1)}
+    return [(bits, length) for length, bits in bits_by_length.items() if length > 1]
+
+
+def _window_codes(angles: Codes, bits: int, length: int) -> NDArray[np.uint32]:
+    """Each window along the last axis as one number, with its first value in the highest digit."""
+    count = angles.shape[-1] - length + 1
+    codes = angles[..., :count].astype(np.uint32)
+    for offset in range(1, length):
+        codes <<= bits
+        codes |= angles[..., offset : offset + count]
+    return codes
+
+
+def _strongest_in_table(
+    data: Arrangement, grades: Codes, bits: int, length: int
+) -> tuple[float, tuple[int, ...]]:
+    """The nats and the multipliers of the strongest wave in these runs of grades."""
+    points, angle_of = 2**bits, angles_of_grades(data, bits)
+    codes = _window_codes(angle_of[grades], bits, length)
+    shares = np.bincount(angle_of, data.grade_counts, points).astype(np.float32) / data.n
+    due = reduce(np.multiply.outer, [shares] * length).ravel() * np.float32(codes.size)
+    waves: NDArray[Any] = counts_of(codes, points**length).astype(np.float32) - due
+    fourier = fft.fft(np.eye(points, dtype=np.float32))
+    fourier = fourier.real.copy() if points == 2 else fourier
+    for _ in range(length):  # Each step transforms the first axis, and makes it the last.
+        waves = waves.reshape(points, -1).T @ fourier
+    # Sums of faulty waves are faulty too, so of those that are about as strong, take the simplest.
+    sizes = abs(waves).ravel()
+    strong = np.flatnonzero(sizes >= 0.95 * sizes.max())
+    digits = np.array(np.unravel_index(strong, (points,) * length))
+    simplest = np.lexsort((-sizes[strong], np.count_nonzero(digits, axis=0)))[0]
+    worst, multipliers = strong[simplest], tuple(map(int, digits[:, simplest]))
+    is_real = all(2 * multiplier % points == 0 for multiplier in multipliers)
+    return float(sizes[worst]) ** 2 / codes.size / (2 if is_real else 1), multipliers
+
+
+def _runs(grades: Codes, length: int, most: int) -> Codes:
+    """Up to `most` runs of this length, evenly spread over the sequence."""
+    starts = np.linspace(0, grades.size - length, min(grades.size // length, most))
+    return np.asarray(sliding_window_view(grades, length)[starts.astype(np.intp)])
+
+
+def _in_table(
+    data: Arrangement, grades: Codes, bits: int, length: int, share: float, rivals: int = 1
+) -> Wave:
+    """The strongest wave of a table, which has `share`. As many `rivals` cover other stretches."""
+    nats, multipliers = _strongest_in_table(data, grades, bits, length)
+    offsets, waves = np.flatnonzero(multipliers).tolist(), 2 ** (bits * length)
+    excess = nats - math.log(waves * rivals) if len(offsets) > 1 else -math.inf
+    kept = tuple(multipliers[offset] for offset in offsets)
+    return Wave(excess, tuple(offsets), kept, bits, share / waves, 0, data.n)
+
+
+def _of_successive_values(data: Arrangement) -> Iterator[Wave]:
+    grades, n, tables = data.grades.ravel(), data.n, _tables(data)
+    finest = max(bits for bits, _ in tables)
+    share = _SHARES["windows"] / (len(tables) + len(_TABLES_OF_PARTS))
+    counted = grades if n <= MOST_COUNTED else _runs(grades, _RUN, MOST_COUNTED // _RUN)
+    for bits, length in tables:
+        yield _in_table(data, counted, bits, length, share)
+    part = max(_LEAST_PART, -(-n // _MOST_PARTS))
+    for start in range(0, n - _SEGMENT, part) if n >= 2 * part else ():
+        own = grades[start : start + part][: 4 * _RUN]
+        for bits, length in _TABLES_OF_PARTS:
+            wave = _in_table(data, own, min(bits, finest), length, share, rivals=n // part)
+            yield wave._replace(start=start, stop=start + part)
+    # A fault within each group would be diluted by the windows that straddle two groups.
+    for length in _GROUP_LENGTHS:
+        groups = grades[: n // length * length].reshape(-1, length)[:: 1 + n // 2**18]
+        for bits in {1, min(_BITS_OF_A_GROUP // length, finest)}:
+            share = _SHARES["groups"] / (2 * len(_GROUP_LENGTHS))
+            yield _in_table(data, groups, bits, length, share)._replace(stride=length)
+
+
+def _points(data: Arrangement) -> NDArray[np.complex64]:
+    """Each grade's point on the circle, moved and scaled to mean 0 and variance 1."""
+    points = np.exp(2j * np.pi * data.middles)
+    points -= points @ data.grade_counts / data.n
+    return np.asarray(points / math.sqrt(abs(points) ** 2 @ data.grade_counts / data.n), "c8")
+
+
+def _signs(data: Arrangement) -> tuple[int, ...]:
+    """With two classes the points lie on a line, and a multiplier's sign makes no difference."""
+    return (1, -1) if data.counts.size > 2 else (1,)
+
+
+def near_gap(n: int) -> int:
+    return _NEAR if n >= 2**16 else min(_NEAR // 2, n // 16)
+
+
+def _of_three_apart(data: Arrangement) -> Iterator[Wave]:
+    """For each near pair, correlate its angles' sum or difference with a third angle at any lag."""
+    length = min(2 * _FAR, 1 << data.n.bit_length() - 1)
+    gaps, signs = np.arange(1, near_gap(data.n) + 1), _signs(data)
+    runs = _points(data)[_runs(data.grades.ravel(), length, min(1 + data.n // 2**19, 3))]
+    later = sliding_window_view(np.tile(runs, 2), length, axis=1)[:, 1 : gaps.size + 1]
+    for second in signs:
+        pairs = fft.fft(runs[:, None] * (later if second > 0 else later.conj())).conj()
+        for third in signs:
+            single = fft.fft(runs.conj() if third > 0 else runs)
+            power = abs(fft.ifft((pairs * single[:, None]).sum(axis=0), overwrite_x=True))
+            power[:, 0] = power[gaps - 1, gaps] = 0  # There the third is one of the pair.
+            row, lag = divmod(int(power.argmax()), length)
+            nats = float(power[row, lag]) ** 2 / runs.size * len(signs) / 2
+            lag -= length if lag > length // 2 else 0
+            offsets, multipliers = zip(
+                *sorted([(0, 1), (row + 1, second), (lag, third)]), strict=True
+            )
+            if len(set(offsets)) == 3:
+                offsets = tuple(offset - offsets[0] for offset in offsets)
+                excess, share = nats - math.log(power.size), _SHARES["apart"] / (4 * power.size)
+                yield Wave(excess, offsets, multipliers, _BITS_OF_THREE, share, 0, data.n)
+
+
+def _of_three_in_segments(data: Arrangement) -> Iterator[Wave]:
+    """Each value with every two of the next few, summed over stretches of 1, 2, 4... segments."""
+    reach = min(math.isqrt(_MOST_PRODUCTS_IN_SEGMENTS // data.n), 32)
+    count, signs = (data.n - reach) // _SEGMENT, _signs(data)
+    if reach < 8 or count < 2:
+        return
+    windows = sliding_window_view(_points(data)[data.grades.ravel()], reach + 1)
+    windows = windows[: count * _SEGMENT].reshape(count, _SEGMENT, reach + 1)
+    later = np.ascontiguousarray(windows[..., 1:])
+    by_sign = {1: later, -1: later.conj()}
+    # Swapping the two later values gives the fourth choice of signs.
+    for second, third in [(1, 1), (1, -1), (-1, -1)][: 2 * len(signs) - 1]:
+        sums = (windows[..., :1] * by_sign[second]).swapaxes(1, 2) @ by_sign[third]
+        sums[:, range(reach), range(reach)] = 0
+        span = _SEGMENT
+        while len(sums) > 1:
+            stretch, one, other = map(int, np.unravel_index(abs(sums).argmax(), sums.shape))
+            nats = float(abs(sums[stretch, one, other])) ** 2 / span * len(signs) / 2
+            terms = sorted([(0, 1), (one + 1, second), (other + 1, third)])
+            offsets, multipliers = zip(*terms, strict=True)
+            excess = nats - math.log(sums.size) if one != other else -math.inf
+            share, start = _SHARES["segments"] / (3 * reach**2), stretch * span
+            yield Wave(excess, offsets, multipliers, _BITS_OF_THREE, share, start, start + span)
+            sums, span = np.add.reduceat(sums, range(0, len(sums), 2)), 2 * span
+
+
+def rows_for_three_columns(data: Arrangement) -> int:
+    """How many rows the search of three columns can afford, or 0 if that is too few."""
+    if not data.long_axes or (width := data.grades.shape[data.long_axes[-1]]) < 3:
+        return 0
+    affordable = min(3 * _MOST_PRODUCTS_OF_COLUMNS // width**3, MOST_COUNTED // width)
+    return min(affordable, data.n // width) if affordable >= _LEAST_ROWS else 0
+
+
+def _of_three_columns(data: Arrangement) -> Iterator[Wave]:
+    """For each column, one matrix product sums its sign times those of every two before it."""
+    if not (rows := rows_for_three_columns(data)):
+        return
+    width = data.grades.shape[data.long_axes[-1]]
+    chosen = np.linspace(0, data.n // width - 1, rows).astype(np.intp)
+    is_high = angles_of_grades(data, 1)[data.grades.reshape(-1, width)[chosen].T]
+    signs = np.ascontiguousarray(is_high, np.float32)
+    signs -= signs.mean()
+    signs /= max(float(signs.std()), 1e-9)
+    best, columns = 0.0, (0, 1, 2)
+    for last in range(2, width):
+        sums = abs((signs[:last] * signs[last]) @ signs[:last].T)
+        np.fill_diagonal(sums, 0)
+        if sums.max() > best:
+            first, second = sorted(divmod(int(sums.argmax()), last))
+            best, columns = float(sums.max()), (first, second, last)
+    triples = math.comb(width, 3)
+    excess, share = best**2 / (2 * rows) - math.log(triples), _SHARES["columns"] / triples
+    yield Wave(excess, columns, (1, 1, 1), 1, share, 0, data.n, stride=width)
+
+
+def search(data: Arrangement) -> list[Wave]:
+    """The strongest wave of each search, with those that stand out most first."""
+    searches = (_of_successive_values, _of_three_apart, _of_three_in_segments, _of_three_columns)
+    return sorted((wave for each in searches for wave in each(data)), reverse=True)
