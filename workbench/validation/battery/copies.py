@@ -45,7 +45,7 @@ def _commonest_distances(places: Counts, is_same: NDArray[np.bool_], chance: flo
     due = (n - lags) * chance
     surprise = (hits[lags] * np.log(hits[lags] / due) - hits[lags] + due) * (hits[lags] > due)
     surprise -= np.log(lags)
-    return [int(lags[i]) for i in np.argsort(-surprise)[:2] if surprise[i] > 3]
+    return [int(lags[i]) for i in np.argsort(-surprise)[:2] if surprise[i] > 6]
 
 
 def _shares_left(keys: Counts, places: Counts, lag: int) -> Floats:

@@ -41,7 +41,7 @@ def _pvalue_of_scores(total: float, terms: int) -> float:
     if total <= terms:
         return 1.0
     a = total - np.geomspace(0.25, total, 400)
-    excess = terms * stats.chi2.sf(a, terms + 2) - a * stats.chi2.sf(a, terms)
+    excess = terms * special.chdtrc(terms + 2, a) - a * special.chdtrc(terms, a)
     return float(np.clip(excess / (total - a), 0, 1).min())
 
 

@@ -43,6 +43,8 @@ _SHARE_OF_SCORES = {
     (MAGNITUDE, LEVEL): 0.05,
 }
 _SHARE_OF_RUNS = 0.05
+#: A lag that stands out by fewer nats is not worth the time of a bet.
+_LEAST_EXCESS = 2
 
 
 class _Suspect(NamedTuple):
@@ -127,7 +129,7 @@ def _in_whole(data: Arrangement, cells: Codes) -> Iterator[_Suspect]:
         worst = int((sums**2 / terms[:n]).argmax())
         heaviness = _heaviness(data, (first, second))
         excess = _excess(float(sums[worst]), float(terms[worst]), sums.size, heaviness)
-        if worst and excess > -1:
+        if worst and excess > _LEAST_EXCESS:
             lags = {*range(worst, n, length), *range(length - worst, n, length)}
             lag = max(lags, key=lambda lag: _clarity(data, cells, lag, (first, second)))
             yield _Suspect(excess, lag, 0, n, (first, second))
@@ -153,7 +155,7 @@ def _suspects(data: Arrangement, cells: Codes) -> list[_Suspect]:
                 found += _in_segments(data, cells, score, length)
     distinct: dict[Any, _Suspect] = {}
     for suspect in sorted(found, reverse=True):
-        if suspect.excess > -1:
+        if suspect.excess > _LEAST_EXCESS:
             distinct.setdefault((suspect.lag, suspect.scores), suspect)
     return list(distinct.values())[:_MOST_SUSPECTS]
 

@@ -75,11 +75,11 @@ def dependence(
         raise CannotRun("All values are equal, so they have no order to judge.")
     if not tables:
         raise CannotRun(f"It needs {LEAST_PAIRS} pairs of finite values.")
-    pvalues = {key: independence_pvalue(table) for key, table in tables.items()}
     pearsons = {key: float(_pearson_terms(table).sum()) for key, table in tables.items()}
-    worst = min(tables, key=lambda key: (pvalues[key], -pearsons[key]))
+    worst = max(tables, key=pearsons.__getitem__)
     text, details = describe_pairs(tables[worst], grouping, subject.format(worst[0]))
-    neighbours = Winnings(combined(pvalues.values()), pearsons[worst] / 2)
+    pvalue = combined([independence_pvalue(tables[worst])], 1 / len(tables))
+    neighbours = Winnings(pvalue, pearsons[worst] / 2)
     found = strongest([Pattern(neighbours, code, text, details), *searched])
     statistic, textbook = found.winnings.strength, None
     if found.winnings is neighbours:

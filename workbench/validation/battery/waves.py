@@ -20,7 +20,7 @@ The searches only name suspects. `tuples.py` judges them.
 
 import math
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,18 +30,18 @@ from scipy import fft
 
 from workbench.validation.data.arrangement import Arrangement, Codes, counts_of
 
-_FINEST_BITS, _BITS_OF_THREE = 7, 5
+_FINEST_BITS, _BITS_OF_THREE, _BITS_OF_A_STEP = 7, 5, 4
 #: The widest tables see at most so many values, in evenly spread runs.
-MOST_COUNTED, _RUN = 2**20, 2**14
+MOST_COUNTED, _RUN = 2**19, 2**14
 #: The bits of each value and the length of a window, for tables of each part of the data.
 _TABLES_OF_PARTS = ((5, 3), (1, 8))
-_LEAST_PART, _MOST_PARTS = 2**12, 32
+_LEAST_PART, _MOST_PARTS = 2**12, 16
 #: Values may be made in groups of these lengths. The tables of such groups have 2**12 entries.
 _GROUP_LENGTHS, _BITS_OF_A_GROUP = range(3, 9), 12
 #: Of three values that lie apart, two must be this near each other, and the third this near them.
 _NEAR, _FAR = 128, 2048
 _SEGMENT, _MOST_PRODUCTS_IN_SEGMENTS = 256, 2**24
-_MOST_PRODUCTS_OF_COLUMNS, _LEAST_ROWS = 2**30, 128
+_MOST_PRODUCTS_OF_COLUMNS, _LEAST_ROWS = 2**29, 128
 #: The parts of the test's wealth that the searches have.
 _SHARES = {"windows": 0.45, "groups": 0.15, "apart": 0.15, "segments": 0.1, "columns": 0.15}
 
@@ -68,7 +68,7 @@ def angles_of_grades(data: Arrangement, bits: int) -> Codes:
 
 def table_bits(n: int) -> int:
     """A table has 2**bits entries. Small data could not fill a large one, and is judged faster."""
-    return 12 if n < 256 else 15 if n < 2**16 else 18
+    return 12 if n < 256 else 15 if n < 2**14 else 16 if n < 2**22 else 18
 
 
 def _tables(data: Arrangement) -> list[tuple[int, int]]:
@@ -88,6 +88,13 @@ def _window_codes(angles: Codes, bits: int, length: int) -> NDArray[np.uint32]:
     return codes
 
 
+@cache
+def _fourier_matrix(bits: int, axes: int) -> NDArray[Any]:
+    """The transform of several short axes as one matrix, which is faster than an FFT of each."""
+    single = fft.fft(np.eye(2**bits, dtype=np.float32))
+    return np.ascontiguousarray(reduce(np.kron, [single.real if bits == 1 else single] * axes))
+
+
 def _strongest_in_table(
     data: Arrangement, grades: Codes, bits: int, length: int
 ) -> tuple[float, tuple[int, ...]]:
@@ -95,12 +102,16 @@ def _strongest_in_table(
     points, angle_of = 2**bits, angles_of_grades(data, bits)
     codes = _window_codes(angle_of[grades], bits, length)
     shares = np.bincount(angle_of, data.grade_counts, points).astype(np.float32) / data.n
-    due = reduce(np.multiply.outer, [shares] * length).ravel() * np.float32(codes.size)
+    due = np.full(1, codes.size, np.float32)
+    for _ in range(length):
+        due = np.outer(shares, due).ravel()
     waves: NDArray[Any] = counts_of(codes, points**length).astype(np.float32) - due
-    fourier = fft.fft(np.eye(points, dtype=np.float32))
-    fourier = fourier.real.copy() if points == 2 else fourier
-    for _ in range(length):  # Each step transforms the first axis, and makes it the last.
-        waves = waves.reshape(points, -1).T @ fourier
+    at_once = max(_BITS_OF_A_STEP // bits, 1)
+    for done in range(
+        0, length, at_once
+    ):  # Each step transforms the first axes, and moves them last.
+        fourier = _fourier_matrix(bits, min(at_once, length - done))
+        waves = waves.reshape(len(fourier), -1).T @ fourier
     # Sums of faulty waves are faulty too, so of those that are about as strong, take the simplest.
     sizes = abs(waves).ravel()
     strong = np.flatnonzero(sizes >= 0.95 * sizes.max())
@@ -137,13 +148,13 @@ def _of_successive_values(data: Arrangement) -> Iterator[Wave]:
         yield _in_table(data, counted, bits, length, share)
     part = max(_LEAST_PART, -(-n // _MOST_PARTS))
     for start in range(0, n - _SEGMENT, part) if n >= 2 * part else ():
-        own = grades[start : start + part][: 4 * _RUN]
+        own = grades[start : start + part][: 2 * _RUN]
         for bits, length in _TABLES_OF_PARTS:
             wave = _in_table(data, own, min(bits, finest), length, share, rivals=n // part)
             yield wave._replace(start=start, stop=start + part)
     # A fault within each group would be diluted by the windows that straddle two groups.
     for length in _GROUP_LENGTHS:
-        groups = grades[: n // length * length].reshape(-1, length)[:: 1 + n // 2**18]
+        groups = grades[: n // length * length].reshape(-1, length)[:: 1 + n // 2**17]
         for bits in {1, min(_BITS_OF_A_GROUP // length, finest)}:
             share = _SHARES["groups"] / (2 * len(_GROUP_LENGTHS))
             yield _in_table(data, groups, bits, length, share)._replace(stride=length)
@@ -169,7 +180,7 @@ def _of_three_apart(data: Arrangement) -> Iterator[Wave]:
     """For each near pair, correlate its angles' sum or difference with a third angle at any lag."""
     length = min(2 * _FAR, 1 << data.n.bit_length() - 1)
     gaps, signs = np.arange(1, near_gap(data.n) + 1), _signs(data)
-    runs = _points(data)[_runs(data.grades.ravel(), length, min(1 + data.n // 2**19, 3))]
+    runs = _points(data)[_runs(data.grades.ravel(), length, 1 if data.n < 2**20 else 3)]
     later = sliding_window_view(np.tile(runs, 2), length, axis=1)[:, 1 : gaps.size + 1]
     for second in signs:
         pairs = fft.fft(runs[:, None] * (later if second > 0 else later.conj())).conj()
