@@ -12,6 +12,11 @@ from workbench.moved import MOVED
 from support import ROOT, run_python
 
 LESSONS = ROOT / "tests" / "data" / "released_lessons.zip"
+#: Two lessons asserted that a faulty sampler passes. CHANGELOG.md tells students to drop the lines.
+CORRECTED = {
+    "assert small_report.passed\n": "",
+    "rounding=2**-31)\nreport.assert_passed()\n": "rounding=2**-31)\n",
+}
 
 
 @pytest.mark.slow
@@ -20,6 +25,8 @@ LESSONS = ROOT / "tests" / "data" / "released_lessons.zip"
 )
 def test_a_released_lesson_runs_to_its_end(lesson, tmp_path):
     code = lesson.read_text(encoding="utf-8") + "print('the end')"
+    for wrong, right in CORRECTED.items():
+        code = code.replace(wrong, right)
     assert "the end" in run_python(code, cwd=tmp_path, MPLBACKEND="agg")
 
 
