@@ -1,4 +1,9 @@
-"""The bits and remainders of a wide law's whole numbers, which cells of many values hide."""
+"""The bits and remainders of a wide law's whole numbers, which cells of many values hide.
+
+Each bit and each small remainder has a chance that the law's stretches give, so its count is
+binomial. Bits may also be wrong only together, as when one copies another. Pairs and triples of
+bits are counted where the lowest of them is free, as `laws/bit_relations.py` explains.
+"""
 
 from typing import Any, NamedTuple
 
@@ -16,13 +21,18 @@ from workbench.validation.battery.base import (
     Result,
     Test,
 )
+from workbench.validation.data.sums import Sums
 from workbench.validation.data.support import Screened
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.discrete import DiscreteLaw, Stretches
+from workbench.validation.laws.bit_relations import WordCounts, Words, free_bits
+from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
+from workbench.validation.values.grids import NOISE_SEED
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import amount
 
 _MODULI, _COMMON_MULTIPLE = (3, 4, 5, 7, 8, 9, 10, 16), 5040
+#: Of a longer chunk, about so many values are searched for relations between bits.
+_MOST_RELATED = 2**18
 _BITS_OF_A_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1
 
 
@@ -68,12 +78,72 @@ def _applies(law: Law) -> bool:
     return isinstance(law, DiscreteLaw) and law.is_whole and law.is_wide
 
 
+class Level(NamedTuple):
+    """The stretches of a law in which a bit can be free, and the bits that its values use.
+
+    A free bit is set with a chance within `leeway` of one half.
+    """
+
+    start: Floats
+    stop: Floats
+    width: int
+    leeway: float
+
+    @classmethod
+    def of(cls, law: DiscreteLaw) -> "Level | None":
+        """Return None if no bit is ever free."""
+        start, size, step, each = law.stretches
+        is_long = size * step > 1
+        if not is_long.any():
+            return None
+        stop = start + size * step
+        # A negative number has ones in all its high bits, so the lowest of those stands for all.
+        width = int(max(stop.max() - 1, -start.min())).bit_length() + int(start.min() < 0)
+        is_flat = bool(np.ptp(each / step) <= 1e-12 * (each / step).max())
+        is_flat &= abs(size @ each - 1) < 1e-9
+        return cls(start[is_long], stop[is_long], min(width, 64), 1e-9 if is_flat else LEVEL / 2)
+
+    def free(self, words: Words, values: Floats) -> Words:
+        """Mark the free bits of these words, which are the `values` in two's complement."""
+        index = np.maximum(np.searchsorted(self.start, values, "right") - 1, 0)
+        inside = (values >= self.start[index]) & (values < self.stop[index])
+        before = _wrapped(self.start) - np.uint64(1)
+        return np.where(inside, free_bits(words, before[index], _wrapped(self.stop)[index]), 0)
+
+
+def _wrapped(x: Floats) -> Words:
+    """Reduce whole numbers modulo 2**64."""
+    size = (abs(x) % 2.0**64).astype(np.uint64)
+    return np.where(x < 0, -size, size)
+
+
+def _drawn_for_relations(x: NDArray[Any], counts: NDArray[Any] | None) -> NDArray[Any]:
+    """Take values at random, since they may have come sorted, or as counts."""
+    noise = np.random.default_rng(NOISE_SEED)
+    n = x.size if counts is None else int(counts.sum())
+    places = noise.choice(n, min(n, _MOST_RELATED), replace=False)
+    return x[places if counts is None else np.searchsorted(counts.cumsum(), places, "right")]
+
+
 def _tally(seen: Screened) -> Any:
     if not isinstance(law := seen.law, DiscreteLaw) or not _applies(law):
         return 0
-    if (exact := law.whole_numbers(seen.values.raw)) is not None:
-        return matches(exact.ravel(), seen.values.counts)
-    return matches(_as_integers(seen.possible.values), seen.possible.counts)
+    given = seen.values
+    exact = law.whole_numbers(given.raw)
+    if exact is None:
+        counted = Sums(patterns=matches(_as_integers(seen.possible.values), seen.possible.counts))
+    else:
+        counted = Sums(patterns=matches(exact.ravel(), given.counts))
+    if level := Level.of(law):
+        values = _drawn_for_relations(
+            (given.read if exact is None else exact).ravel(), given.counts
+        )
+        if exact is None:
+            values = values[(abs(values) < 2.0**64) & (values == np.floor(values))]
+        words = _wrapped(values) if exact is None else values.astype(np.uint64)
+        free = level.free(words, values.astype(np.float64))
+        counted["relations"] = WordCounts.of(words, level.width, free)
+    return counted
 
 
 def _chances(stretches: Stretches) -> tuple[Floats, Floats]:
@@ -99,7 +169,8 @@ def _chances(stretches: Stretches) -> tuple[Floats, Floats]:
 
 def digits(evidence: Evidence) -> Result:
     assert isinstance(evidence.law, DiscreteLaw)
-    counts, n = evidence.counted[:-1], int(evidence.counted[-1])
+    counts = evidence.counted["patterns"][:-1]
+    n = int(evidence.counted["patterns"][-1])
     least, most = _chances(evidence.law.stretches)
     telling = np.flatnonzero((most > 1e-6) & (least < 1 - 1e-6))
     if not n or not telling.size:
@@ -113,11 +184,21 @@ def digits(evidence: Evidence) -> Result:
         f"The values' digits are off: {counts[worst]:,.0f} of {n:,} "
         f"{PATTERNS[telling[worst]].name}, where about {amount(n * chances[worst])} should."
     )
-    alarm = Alarm(
-        "digits-off", text, telling=OWN_FAULT if evidence.marginal.bulk_fits else SIDE_EFFECT
-    )
+    statistic = float(z[worst])
+    pvalue = combined(pvalues)
+    code = "digits-off"
     calm = "Each bit, and each remainder by a small number, comes as often as it should."
-    return Result(float(z[worst]), combined(pvalues), calm, alarm)
+    if level := Level.of(evidence.law):
+        relation = evidence.counted["relations"].worst(level.leeway)
+        # Bits that are off alone are also off together, and the simpler fault says more.
+        if relation.pvalue < pvalue and pvalue > evidence.alpha:
+            statistic = relation.z
+            code = "bits-related"
+            text = f"The values' bits depend on each other. {relation.text}"
+        pvalue = combined([pvalue, relation.pvalue])
+        calm += " No bit follows one or two others."
+    alarm = Alarm(code, text, telling=OWN_FAULT if evidence.marginal.bulk_fits else SIDE_EFFECT)
+    return Result(statistic, pvalue, calm, alarm)
 
 
 TEST = Test("digits", "distribution", 0.15, digits, lambda e: _applies(e.law), tally=_tally)

@@ -1,6 +1,7 @@
 """Many sums over rows, each against its own law. They share alpha equally."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special, stats
 
 from workbench.validation.battery.alpha import combined
@@ -25,6 +26,14 @@ def _trials_exponent(count: Floats, mean: Floats, variance: Floats) -> Floats:
     return np.maximum(_poisson_exponent(count, mean), bennett)
 
 
+def _largest(exponent: Floats) -> NDArray[np.intp]:
+    """Return the places of the largest exponents, the largest first."""
+    places = np.arange(exponent.size)
+    if exponent.size > _MOST_JUDGED:
+        places = np.sort(np.argpartition(-exponent, _MOST_JUDGED)[:_MOST_JUDGED])
+    return places[np.argsort(-exponent[places], kind="stable")]
+
+
 def judge_totals(totals: Totals, sums: Floats, n: int) -> Result:
     due = n * totals.each
     if totals.law in ("normal", "squares"):
@@ -33,7 +42,7 @@ def judge_totals(totals: Totals, sums: Floats, n: int) -> Result:
     else:
         variance = totals.each * (1 - totals.each) if totals.variance is None else totals.variance
         shown, right, exponent = sums, due, _trials_exponent(sums, due, n * variance)
-    worst = np.argsort(-exponent, kind="stable")[:_MOST_JUDGED]
+    worst = _largest(exponent)
     found, due = sums[worst], due[worst]
     match totals.law:
         case "binomial":

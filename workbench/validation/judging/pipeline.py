@@ -47,8 +47,8 @@ def judge_array(
             raise ValueError(f"counts stand for more than {MAX_VALUES:,} values, in rows")
         array = np.repeat(rows, repeats, axis=0)
     law.arranged(array)  # so that an error names the shape that was given
-    check = RowCheck(law, Terms(1, False, recording, ordered, alpha))
-    return check.report(check.summarise(array[None], 0))
+    check = RowCheck(law, Terms(1, True, recording, ordered, alpha))
+    return check.report(check.summarise(array, 0))
 
 
 def judge_stream(

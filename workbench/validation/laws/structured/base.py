@@ -1,5 +1,10 @@
 """A law of rows, judged through single numbers and totals whose laws are known exactly.
 
+The most general way to judge a law of rows is to turn each row into as many independent standard
+numbers, and to offer those as a projection. They are then laid out as the user's array is, so the
+tests of order search its lags, rows and columns, and name them as the user would. What only one
+law can show, such as a deck that was cut and not shuffled, is left to that law's searches.
+
 All functions in a structure must pickle, to reach workers.
 """
 
@@ -34,6 +39,10 @@ class Projection(NamedTuple):
     raw: bool = False
     #: Whether to test these numbers' independence too, which costs more than all other tests.
     ordered: bool = True
+    #: Whether the numbers' own distribution comes from noise, so that only their order is tested.
+    only_order: bool = False
+    #: Whether a fault in these numbers would have the causes that it has in a sampler's values.
+    explains: bool = True
 
 
 class Totals(NamedTuple):
@@ -56,12 +65,52 @@ class Totals(NamedTuple):
     cause: str = ""
 
 
+class Suspect(NamedTuple):
+    """The most unusual thing that a search found. `pvalue` pays for all that it could have found.
+
+    `text` has a field {} for each of `rows`, which count from the start of the chunk.
+    """
+
+    pvalue: float
+    statistic: float
+    text: str
+    rows: tuple[int, ...] = ()
+    #: What the search had no time for, as a sentence.
+    left_out: str = ""
+
+
+NO_SUSPECT = Suspect(1.0, 0.0, "")
+
+
+def worst_suspect(suspects: Sequence[Suspect]) -> Suspect:
+    """Return the most unusual of several suspects, which share alpha equally."""
+    worst = min(suspects, key=lambda suspect: suspect.pvalue, default=NO_SUSPECT)
+    return worst._replace(pvalue=min(worst.pvalue * max(len(suspects), 1), 1.0))
+
+
+class Search(NamedTuple):
+    """`of(rows)` looks through more places than could be listed. It sees each chunk on its own.
+
+    A failure has this `code`, and a pass has the message `calm`.
+    """
+
+    name: str
+    of: Callable[[Any], Suspect]
+    code: str
+    calm: str
+    aspect: Literal["distribution", "independence"] = "distribution"
+    #: Whether it rests on the order of the rows, so that `ordered=False` leaves it out.
+    needs_order: bool = False
+
+
 class RowLaw(ABC):
     """A law whose every draw is an array of this `shape`."""
 
     shape: tuple[int, ...]
     #: What a row holds, in the plural, as in "rows of 4 counts".
     noun: str
+    #: If the law is continuous, its coordinates' own laws: a SciPy law with array parameters.
+    marginals: Any = None
 
     @property
     def default_draws(self) -> int:
@@ -76,6 +125,14 @@ class RowLaw(ABC):
                 f"{chunk.shape}{advice}"
             )
         return chunk
+
+    def restored(self, values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+        """Undo `arranged`: lay out one value for each element as a source of this shape is."""
+        return values.reshape(shape)
+
+    def draw_axes(self, ndim: int) -> list[int]:
+        """Return the axes along which a source of so many axes holds one draw after another."""
+        return list(range(ndim - len(self.shape)))
 
     @abstractmethod
     def structures(self, recording: Recording, n: int) -> Sequence["Structure"]:
@@ -108,6 +165,15 @@ class Structure(RowLaw):
     prepare: Callable[[Any, np.random.Generator], Any] = _unchanged
     #: Why these rows can fail, but cannot pass.
     doubt: str = ""
+    searches: Sequence[Search] = ()
+    #: `log_chances(rows, chosen)` bounds from above the log of the chance of each of rows[chosen].
+    #: The rows are distinct, and the others may show how they were rounded. With this, rows that
+    #: repeat are sought.
+    log_chances: Callable[[NDArray[Any], NDArray[np.intp]], Floats] | None = None
+    #: Whether two rows are the same draw if they hold the same values in any order.
+    is_set: bool = False
+    #: What a pass has not looked at, in whole sentences.
+    unexamined: str = ""
 
     @property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -123,6 +189,11 @@ class Structure(RowLaw):
 
 def column(index: int, rows: NDArray[Any]) -> NDArray[Any]:
     return rows[:, index]
+
+
+def equal_chances(log_chance: float, rows: NDArray[Any], chosen: NDArray[np.intp]) -> Floats:
+    """Serve as the `log_chances` of a law whose rows are all equally likely."""
+    return np.full(chosen.size, log_chance)
 
 
 def spread_out(count: int, most: int) -> NDArray[np.intp]:

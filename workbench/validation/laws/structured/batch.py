@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.laws.structured import scores
+from workbench.validation.laws.structured import rare, scores
+from workbench.validation.laws.structured.agreement import worst_agreement
 from workbench.validation.laws.structured.base import (
     Projection,
+    Search,
     Structure,
     Totals,
     column,
@@ -23,6 +25,8 @@ from workbench.validation.laws.tables import read_probabilities
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
+
+_MARKED = "away from the likeliest class"
 
 
 class _Draws(NamedTuple):
@@ -48,7 +52,10 @@ class BatchLaw(BroadcastLaw):
         self._each = np.arange(len(probs))
         orders = np.broadcast_to(np.arange(self._classes), probs.shape), probs.argsort(1, "stable")
         self._sides = [_neighbours(probs, order) for order in orders]
-        self._paired = spread_out(len(probs), scores.PAIRED)
+        self._likeliest = probs.argmax(axis=1)
+        # The likeliest class is the last from the rarest up, so the mass before it is all the rest.
+        others = self._sides[1][0].max(axis=1)
+        self._mark_chances = np.where(others < rare.RARE, others, 0)
 
     def _allowed(self, rows: Floats) -> NDArray[np.bool_]:
         is_class = (rows >= 0) & (rows < self._classes) & (rows == np.floor(rows))
@@ -81,26 +88,29 @@ class BatchLaw(BroadcastLaw):
     def _class_totals(self, draws: _Draws) -> NDArray[Any]:
         return np.bincount(draws.classes.ravel(), minlength=self._classes)
 
-    def _agreements(self, draws: _Draws) -> NDArray[Any]:
-        own = np.ascontiguousarray(draws.classes[:, self._paired].T)
-        return np.concatenate([(own[i + 1 :] == own[i]).sum(axis=1) for i in range(len(own))])
+    def _marks(self, draws: _Draws) -> NDArray[np.bool_]:
+        return np.asarray((draws.classes != self._likeliest) & (self._mark_chances > 0))
+
+    def _log_chances(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        return np.asarray(np.log(self._probs[self._each, rows[chosen].astype(np.intp)]).sum(axis=1))
+
+    def _searches(self) -> Iterator[Search]:
+        if len(self._probs) > 1:
+            search = partial(worst_agreement, self._probs, attrgetter("classes"), self.element)
+            calm = "No two elements are the same class too often or too seldom."
+            yield Search("agreement", search, "total-off", calm, "independence")
+        if self._mark_chances.any():
+            yield from rare.searches(self._marks, _MARKED, self.element)
 
     def _totals(self) -> Iterator[Totals]:
-        probs, paired = self._probs, self._paired
-        if paired.size > 1:
-            words = "The number of draws in which {} and {} are the same class"
-            chances = np.minimum(scores.upper_triangle(probs[paired] @ probs[paired].T), 1)
-            name = partial(scores.pair_name, words, paired, self.element)
-            yield Totals(
-                "agreement", self._agreements, "binomial", chances, name, None, "independence"
-            )
-            for order in ("by_class", "by_rarity"):
-                yield scores.same_side(attrgetter(order), paired, self.element)
+        probs = self._probs
         yield Totals("class-counts", self._cells, "binomial", probs.ravel(), self._cell)
         mean, variance = probs.sum(axis=0), (probs * (1 - probs)).sum(axis=0)
         subject = "The count of class {} over all elements".format
         yield Totals("class-totals", self._class_totals, "trials", mean, subject, variance)
         yield from scores.moments(attrgetter("by_rarity"), self._each, self._by_rarity)
+        if self._mark_chances.any():
+            yield rare.element_counts(self._marks, self._mark_chances, _MARKED, self.element)
 
     def _by_rarity(self, index: int) -> str:
         return f"{self.element(index)}, with its classes from the rarest up,"
@@ -112,12 +122,24 @@ class BatchLaw(BroadcastLaw):
         for i in spread_out(len(self._probs), ALONE) if n >= LEAST_DRAWS_ALONE else ():
             own = partial(column, i)
             yield Projection(self.element(i), own, self._probs[i], raw=True, ordered=not i)
+        yield from rare.row_counts(self._marks, self._mark_chances[self._mark_chances > 0], _MARKED)
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         text = f"{self._classes:,} classes, with probabilities for each element of shape"
-        head = f"{text} {self.shape}", math.prod(self.shape), self.noun, self._rule, self._possible
-        views, totals = list(self._projections(n)), list(self._totals())
-        return [Structure(*head, views, totals, prepare=self._prepare)]
+        return [
+            Structure(
+                f"{text} {self.shape}",
+                math.prod(self.shape),
+                self.noun,
+                self._rule,
+                self._possible,
+                list(self._projections(n)),
+                list(self._totals()),
+                prepare=self._prepare,
+                searches=list(self._searches()),
+                log_chances=self._log_chances,
+            )
+        ]
 
 
 def read(law: Any) -> BatchLaw | None:

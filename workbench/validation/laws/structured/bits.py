@@ -1,5 +1,10 @@
-"""Raw random words."""
+"""Raw random words.
 
+Fields of bits are judged as numbers, and square matrices of bits by their ranks. `bit_relations.py`
+seeks bits that tell something about other bits, in one word or at any lag.
+"""
+
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -8,13 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from workbench.validation.laws import bit_relations
+from workbench.validation.laws.bit_relations import WordCounts, Words
 from workbench.validation.laws.labels import CodedLaw
-from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Totals
+from workbench.validation.laws.structured.base import (
+    Projection,
+    RowLaw,
+    Search,
+    Structure,
+    Suspect,
+    Totals,
+    equal_chances,
+)
 from workbench.validation.values.arguments import whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
 
-Words = NDArray[np.uint64]
 _LEAST_MATRIX, _RANKS_APART = 32, 3
 
 
@@ -37,7 +51,18 @@ def _triple(bits: int, code: int) -> tuple[int, ...]:
 
 
 def _ones(width: int, words: Words) -> NDArray[Any]:
-    return np.array([np.count_nonzero(words & np.uint64(1 << bit)) for bit in range(width)])
+    return bit_relations.ones(bit_relations.planes(words, width))
+
+
+def _within_words(width: int, words: Words) -> Suspect:
+    pvalue, z, text = WordCounts.of(words, width).worst()
+    most = bit_relations.words_for_triples(width)
+    left_out = f"Triples of bits were counted in up to {most:,} words at a time."
+    return Suspect(pvalue, z, text, left_out=left_out if words.size > most else "")
+
+
+def _between_words(width: int, words: Words) -> Suspect:
+    return Suspect(*bit_relations.worst_lag(words, width))
 
 
 def _missing_ranks(width: int, joined: int, words: Words) -> NDArray[Any]:
@@ -59,7 +84,7 @@ def _rank_chances(size: int) -> Floats:
 
 
 def _rank(size: int, missing: int) -> str:
-    return f"rank {size - missing}{' or less' * (missing == _RANKS_APART)}"
+    return f"rank {size - missing}{' or less' if missing == _RANKS_APART else ''}"
 
 
 class Bits(RowLaw):
@@ -93,21 +118,34 @@ class Bits(RowLaw):
         width = self.width
         yield Projection("whole words", np.asarray, stats.randint(0, 2**width))
         if width > 2:
-            yield Projection("the lowest 2 bits", partial(_field, 0, 2), np.full(4, 0.25))
+            lowest_two = partial(_field, 0, 2)
+            yield Projection("the lowest 2 bits", lowest_two, np.full(4, 0.25), explains=False)
         high, low = min(width, 5), min(width, 3)
         fields = {(width - high, high): "highest", (0, low): "lowest"}
         fields |= {(width // 2 - 2, 4): "middle"} if width >= 12 else {}
         for (lowest, bits), which in fields.items():
             name = f"the {which} {bits} bits of three words in a row"
             law = CodedLaw(np.ones(8**bits), partial(_triple, bits), name)
-            yield Projection(
-                name, partial(_joined, lowest, bits, 3), law, None, 1 / 3, ordered=False
-            )
+            triples = partial(_joined, lowest, bits, 3)
+            yield Projection(name, triples, law, per_row=1 / 3, ordered=False, explains=False)
         size = width * (joined := max(_LEAST_MATRIX // width, 1))
         name = f"the ranks of {size} × {size} matrices of bits"
         law = CodedLaw(_rank_chances(size), partial(_rank, size), name)
         ranks = partial(_missing_ranks, width, joined)
         yield Projection(name, ranks, law, per_row=1 / (size * joined), ordered=False)
+
+    def _searches(self) -> Iterator[Search]:
+        if self.width > 1:
+            calm = "No bit follows another bit of its word, or the xor of two others."
+            yield Search("bit-relations", partial(_within_words, self.width), "bits-related", calm)
+        yield Search(
+            "bit-lags",
+            partial(_between_words, self.width),
+            "bits-related-at-a-lag",
+            "No bit follows any bit of an earlier word.",
+            "independence",
+            needs_order=True,
+        )
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         width, dtype = self.width, recording.dtype
@@ -125,5 +163,11 @@ class Bits(RowLaw):
                 [Totals("each-bit", ones, "binomial", np.full(width, 0.5), name)],
                 read=np.asarray,
                 prepare=_words,
+                searches=list(self._searches()),
+                log_chances=partial(equal_chances, -width * math.log(2)),
+                unexamined=(
+                    "Relations among four or more bits, or three in different words, were sought "
+                    "only in some fields of bits and in the ranks of matrices."
+                ),
             )
         ]

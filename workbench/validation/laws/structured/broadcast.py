@@ -25,11 +25,23 @@ class BroadcastLaw(RowLaw):
             advice = f"; to match its first axes, give the law the shape {shape + (1,) * lead}"
             raise ValueError(
                 f"the law has shape {shape}, which does not broadcast against the last axes of "
-                f"source, of shape {chunk.shape}{advice * is_first}"
+                f"source, of shape {chunk.shape}{advice if is_first else ''}"
             )
-        varying = [lead + axis for axis, length in enumerate(shape) if length != 1]
+        varying = self._varying_axes(chunk.ndim)
         moved = np.moveaxis(chunk, varying, range(-len(varying), 0))
         return moved.reshape(moved.shape[: moved.ndim - len(varying)] + shape)
+
+    def _varying_axes(self, ndim: int) -> list[int]:
+        lead = ndim - len(self.shape)
+        return [lead + axis for axis, length in enumerate(self.shape) if length != 1]
+
+    def draw_axes(self, ndim: int) -> list[int]:
+        return [axis for axis in range(ndim) if axis not in self._varying_axes(ndim)]
+
+    def restored(self, values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+        order = self.draw_axes(len(shape)) + self._varying_axes(len(shape))
+        moved = values.reshape([shape[axis] for axis in order])
+        return np.ascontiguousarray(moved.transpose(np.argsort(order)))
 
     def element(self, index: int) -> str:
         return f"element [{', '.join(map(str, np.unravel_index(index, self.shape)))}]"

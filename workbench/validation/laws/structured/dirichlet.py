@@ -1,15 +1,22 @@
-"""SciPy's dirichlet. The share of any set of classes follows a beta law."""
+"""SciPy's dirichlet. The share of any set of classes follows a beta law.
+
+Shares are independent gammas over their sum, and that sum is independent of the shares. So a row
+times a fresh gamma of the sum's law is a row of independent gammas again. Their normal scores reach
+every class, and each stays in its own column.
+"""
 
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special, stats
 
 from workbench.formats import FORMATS
+from workbench.validation.laws.structured import scores
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -18,6 +25,7 @@ from workbench.validation.laws.structured.base import (
     column,
     spread_out,
 )
+from workbench.validation.laws.structured.coarseness import Coarseness
 from workbench.validation.laws.structured.counts import unions
 from workbench.validation.values.grids import Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
@@ -25,23 +33,60 @@ from workbench.validation.values.wording import listing, number
 
 _FROZEN = type(stats.dirichlet([1, 1]))
 _ALONE, _BANDS = 8, 32
+#: Within so many of its errors from 0, a share says only that it is small.
+_ERRORS_FROM_ZERO = 30
+_SINGLE_EPSILON = FORMATS["float32"].epsilon
+
+
+class _Rows(NamedTuple):
+    snapped: Floats
+    dithered: Floats
+    #: Those of the gammas. It is empty where rounding is too coarse for them.
+    scores: Floats
 
 
 def _possible(slack: float, rows: Floats) -> NDArray[np.bool_]:
     return np.asarray((rows >= 0).all(axis=1) & (abs(rows.sum(axis=1) - 1) <= slack))
 
 
-def _prepare(grid: Grid, rows: Floats, noise: np.random.Generator) -> tuple[Floats, Floats]:
-    return grid.snap(rows), dithered(rows, grid, noise)
+def _gamma_scores(
+    alpha: Floats, least_share: float, shares: Floats, noise: np.random.Generator
+) -> Floats:
+    """The gammas that may come from shares below `least_share` are merged into one step."""
+    total = alpha.sum()
+    gammas = np.maximum(shares, 0) * noise.gamma(total, size=(len(shares), 1))
+    least = least_share * (total + 3 * math.sqrt(total) + 3)
+    lower = special.gammainc(alpha, gammas)
+    lower = np.where(
+        gammas < least, noise.random(shares.shape) * special.gammainc(alpha, least), lower
+    )
+    upper = 1 - lower
+    far = (upper < 1e-6) & (gammas >= least)
+    upper[far] = special.gammaincc(np.broadcast_to(alpha, far.shape)[far], gammas[far])
+    return scores.normal_scores(lower, upper)
 
 
-def _band(part: Any, whole: Any, edges: Floats, rows: tuple[Floats, Floats]) -> NDArray[np.intp]:
-    shares: Floats = rows[1][:, part].sum(axis=1) / rows[1][:, whole].sum(axis=1)
+def _prepare(
+    grid: Grid, alpha: Floats, least_share: float | None, rows: Floats, noise: np.random.Generator
+) -> _Rows:
+    shares = dithered(rows, grid, noise)
+    if least_share is None:
+        return _Rows(grid.snap(rows), shares, np.empty(0))
+    return _Rows(grid.snap(rows), shares, _gamma_scores(alpha, least_share, shares, noise))
+
+
+def _band(part: Any, whole: Any, edges: Floats, rows: _Rows) -> NDArray[np.intp]:
+    shares: Floats = rows.dithered[:, part].sum(axis=1) / rows.dithered[:, whole].sum(axis=1)
     return np.searchsorted(edges, shares)
 
 
-def _above(levels: Floats, rows: tuple[Floats, Floats]) -> NDArray[Any]:
-    return np.asarray((rows[0] > levels).sum(axis=0))
+def _above(levels: Floats, rows: _Rows) -> NDArray[Any]:
+    return np.asarray((rows.snapped > levels).sum(axis=0))
+
+
+def _later_sums(rows: Floats) -> Floats:
+    """For each place but the last, sum the values after it."""
+    return np.cumsum(rows[..., :0:-1], axis=-1)[..., ::-1]
 
 
 def _above_name(levels: Floats, index: int) -> str:
@@ -53,6 +98,7 @@ class Shares(RowLaw):
 
     def __init__(self, alpha: Floats) -> None:
         self.shape, self._alpha = alpha.shape, alpha
+        self.marginals = stats.beta(alpha, alpha.sum() - alpha)
 
     def _beta(self, part: Any, whole: Any) -> Any:
         return stats.beta(self._alpha[part].sum(), self._alpha[np.setdiff1d(whole, part)].sum())
@@ -73,19 +119,48 @@ class Shares(RowLaw):
                 band = partial(_band, part, whole, edges)
                 yield Projection(f"{name}, in bands", band, probs, ordered=False)
 
+    def _log_chances(self, recording: Recording, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        """Each share's part of what is left is an independent beta, which a row pins to a range."""
+        coarseness = Coarseness(rows, recording)
+        own = rows[chosen]
+        # The smallest shares are lost in any sampler that works in float32.
+        gaps = np.maximum(coarseness.gaps(own), np.where(own < _SINGLE_EPSILON, _SINGLE_EPSILON, 0))
+        least, most = np.maximum(own - gaps, 0), own + gaps
+        low = least[:, :-1] / (least[:, :-1] + _later_sums(most))
+        high = most[:, :-1] / (most[:, :-1] + _later_sums(least))
+        law = stats.beta(self._alpha[:-1], _later_sums(self._alpha))
+        # A part within a float's gap of 1 may hold much of the law, so the range is widened.
+        return coarseness.log_chances(law.cdf(high + 1e-15) - law.cdf(low - 1e-15))
+
+    def _least_share(self, grid: Grid, gaps: Floats, n: int) -> float | None:
+        """Return the least share that the gammas can trust, or None if rounding would blur them."""
+        errors = gaps + _SINGLE_EPSILON * self.marginals.mean()
+        if np.linalg.norm((errors / self.marginals.std()) ** 2) * math.sqrt(n) >= 0.5:
+            return None
+        return _ERRORS_FROM_ZERO * max(float(grid.gap(np.zeros(1), 1)[0]), _SINGLE_EPSILON)
+
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         alpha, grid, every = self._alpha, recording.grid, np.arange(self._alpha.size)
         # Sound samplers often normalise in float32, whatever they return.
-        epsilon = max(FORMATS[str(recording.own_floats)].epsilon, FORMATS["float32"].epsilon)
+        epsilon = max(FORMATS[str(recording.own_floats)].epsilon, _SINGLE_EPSILON)
         gaps = grid.gap(grid.snap(alpha / alpha.sum()), 1)
         slack = float(gaps.sum()) + 4 * epsilon * math.log2(2 * alpha.size)
-        views = [
-            Projection(
-                f"share {i}", partial(column, i), self._beta([i], every), None, 1, True, not i
+        least_share = self._least_share(grid, gaps, n)
+        views = []
+        for i in spread_out(alpha.size, _ALONE):
+            ordered = i == 0
+            law = self._beta([i], every)
+            views.append(
+                Projection(f"share {i}", partial(column, i), law, raw=True, ordered=ordered)
             )
-            for i in spread_out(alpha.size, _ALONE)
-        ]
-        each = stats.beta(alpha, alpha.sum() - alpha)
+        totals: list[Totals] = []
+        unexamined = f"Rounded to {grid}, the shares are too coarse to judge every pair of them."
+        if least_share is not None:
+            title = "the shares' normal scores, once each row is scaled by a gamma"
+            views.append(Projection(title, attrgetter("scores"), stats.norm(), per_row=alpha.size))
+            totals += scores.moments(attrgetter("scores"), every, "share {}".format)
+            unexamined = ""
+        each = self.marginals
         levels = grid.snap(np.clip(each.median(), min(30 * epsilon, 0.01), 0.5))
         chances = each.sf(levels + grid.gap(levels, 1) / 2)
         count, name = partial(_above, levels), partial(_above_name, levels)
@@ -97,8 +172,10 @@ class Shares(RowLaw):
                 "Shares must be 0 or more, and sum to 1.",
                 partial(_possible, slack),
                 [*views, *self._sums(float(np.linalg.norm(gaps)) + epsilon, n)],
-                [Totals("shares", count, "binomial", chances, name)],
-                prepare=partial(_prepare, grid),
+                [Totals("shares", count, "binomial", chances, name), *totals],
+                prepare=partial(_prepare, grid, alpha, least_share),
+                log_chances=partial(self._log_chances, recording),
+                unexamined=unexamined,
             )
         ]
 

@@ -1,9 +1,15 @@
-"""A SciPy law with array parameters, which gives each element a law of its own."""
+"""A SciPy law with array parameters, which gives each element a law of its own.
+
+Each value becomes a normal score under its own law. The scores are independent standard normals in
+the shape of the data, so all the tests of one law apply to them. Two things are lost in the noise
+that scores add, and are counted apart: the rare values of discrete laws, and atoms.
+"""
 
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +18,18 @@ from scipy import stats
 from workbench.formats import FORMATS
 from workbench.validation.laws.families import FAMILIES, given_parameters, is_continuous, is_vector
 from workbench.validation.laws.objects import ScipyObject
-from workbench.validation.laws.structured import scores
+from workbench.validation.laws.structured import rare, scores
 from workbench.validation.laws.structured.base import (
     Projection,
+    Search,
     Structure,
     Totals,
     column,
     spread_out,
 )
 from workbench.validation.laws.structured.broadcast import ALONE, LEAST_DRAWS_ALONE, BroadcastLaw
+from workbench.validation.laws.structured.coarseness import Coarseness
+from workbench.validation.laws.structured.ties import Ties
 from workbench.validation.values.grids import FLOAT64, FloatGrid, Recording
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.sources import numeric_array
@@ -29,6 +38,17 @@ from workbench.validation.values.wording import number
 _GROUPS = 4
 #: Beyond these parameters SciPy's tails are wrong, and only a single law gets ours.
 _MOST_SHAPE = dict.fromkeys(("poisson", "gamma", "erlang", "chi2"), 1e7)
+_VALUES, _SCORES = attrgetter("values"), attrgetter("scores")
+_MARKED = "away from the likeliest value"
+
+
+class _Draws(NamedTuple):
+    values: Floats
+    scores: Floats
+
+
+def _differ(usual: Floats, is_rare: NDArray[np.bool_], draws: _Draws) -> NDArray[np.bool_]:
+    return np.asarray((draws.values != usual) & is_rare)
 
 
 class _Steps:
@@ -38,6 +58,7 @@ class _Steps:
     def __init__(self, law: "ElementLaws", recording: Recording, *, down: bool) -> None:
         self._law, self._frozen, self._shape = law, law.frozen, (-1, *law.shape)
         self._grid = recording.own_floats if law.is_discrete else recording.grid
+        self._recording = recording
         self._are_floats = recording.dtype.kind not in "biu"
         self._shares = (0, 1) if down else (0.5, 0.5)
         self._low, self._high = (np.broadcast_to(end, law.shape) for end in law.frozen.support())
@@ -85,13 +106,37 @@ class _Steps:
     def rule(self, row: Floats) -> str:
         index = int(self._allowed(row[None]).argmin())
         low, high, x = self._low.flat[index], self._high.flat[index], row[index]
-        advice = " If a uniform may reach its upper bound, pass closed=True."
+        advice = ""
+        if self._is_open and x == high:
+            advice = " If a uniform may reach its upper bound, pass closed=True."
         return (
             f"There {self._law.element(index)} is {number(x)}, which its law, from {number(low)} "
-            f"to {number(high)}, rules out.{advice * bool(self._is_open and x == high)}"
+            f"to {number(high)}, rules out.{advice}"
         )
 
-    def scores(self, rows: Floats, noise: np.random.Generator) -> Floats:
+    def masses(self, rows: Floats, gaps: Floats) -> Floats:
+        """Bound the chance of each value of a continuous law, on a grid with these gaps.
+
+        Rounding twice can put three values' shares on one.
+        """
+        x, reach = rows.reshape(self._shape), 1.5 * gaps.reshape(self._shape)
+        lower, upper = self._frozen.cdf(x - reach), self._frozen.cdf(x + reach)
+        low, high = self._merged
+        masses = upper - lower + low * (lower <= low) + high * (1 - upper <= high)
+        if self._law.family == "uniform" and isinstance(self._grid, FloatGrid):
+            # Many uniforms are evenly spaced, with as many bits as the dtype's fraction.
+            masses += FORMATS[self._grid.dtype.name].epsilon
+        return np.asarray(masses).reshape(rows.shape)
+
+    def log_chances(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        own = rows[chosen]
+        if self._law.is_discrete:
+            logs = self._frozen.logpmf(own.reshape(self._shape))
+            return np.asarray(logs.reshape(own.shape).sum(axis=1))
+        coarseness = Coarseness(rows, self._recording)
+        return coarseness.log_chances(self.masses(own, coarseness.gaps(own)))
+
+    def prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
         x, law = rows.reshape(self._shape), self._frozen
         (lower, upper), share = self._edges(x), noise.random(x.shape)
         if self._law.is_discrete:
@@ -107,7 +152,7 @@ class _Steps:
             z = scores.normal_scores(head, tail)
         if np.isnan(z).any():
             raise ValueError(f"SciPy cannot compute the CDF of {self._law.description}")
-        return z.reshape(rows.shape)
+        return _Draws(rows, z.reshape(rows.shape))
 
 
 class ElementLaws(BroadcastLaw):
@@ -117,6 +162,7 @@ class ElementLaws(BroadcastLaw):
         ends = np.broadcast_arrays(*frozen.support(), *parameters.values())[:2]
         self.shape = ends[0].shape
         self.is_discrete = not is_continuous(frozen)
+        self.marginals = None if self.is_discrete else frozen
         self.description = f"{family}, with parameters for each element of shape {self.shape}"
         if not ends[0].size:
             raise ValueError(f"law has no elements: {self.description}")
@@ -130,22 +176,44 @@ class ElementLaws(BroadcastLaw):
 
     def _projections(self, n: int) -> Iterator[Projection]:
         width = math.prod(self.shape)
-        yield Projection("all elements' normal scores", np.asarray, stats.norm(), per_row=width)
+        given = self.parameters.values()
+        are_alike = bool(given) and all(values.min() == values.max() for values in given)
+        name = "all elements' normal scores"
+        yield Projection(name, _SCORES, stats.norm(), per_row=width, ordered=not are_alike)
+        if are_alike:
+            yield Projection("all elements", np.asarray, self._alone(0), per_row=width, raw=True)
         for i in spread_out(width, ALONE) if n >= LEAST_DRAWS_ALONE and self.parameters else ():
             own = partial(column, i)
-            yield Projection(self.element(i), own, self._alone(i), raw=True, ordered=not i)
+            ordered = self.is_discrete and i == 0
+            yield Projection(self.element(i), own, self._alone(i), raw=True, ordered=ordered)
+
+    @np.errstate(all="ignore")
+    def _rare_values(self) -> tuple[list[Projection], list[Totals], list[Search]]:
+        """A value that has most of an element's probability is also its median."""
+        if not self.is_discrete:
+            return [], [], []
+        usual = np.broadcast_to(self.frozen.ppf(0.5), self.shape)
+        chances = (self.frozen.cdf(usual - 0.5) + self.frozen.sf(usual + 0.5)).ravel()
+        is_rare = (chances > 0) & (chances < rare.RARE)
+        if not is_rare.any():
+            return [], [], []
+        marks = partial(_differ, usual.ravel(), is_rare)
+        chances = np.where(is_rare, chances, 0)
+        return (
+            list(rare.row_counts(marks, chances[is_rare], _MARKED)),
+            [rare.element_counts(marks, chances, _MARKED, self.element)],
+            rare.searches(marks, _MARKED, self.element),
+        )
 
     def _totals(self) -> Iterator[Totals]:
         width = math.prod(self.shape)
-        yield from scores.moments(np.asarray, np.arange(width), self.element)
-        if width > 1:
-            yield scores.same_side(np.asarray, spread_out(width, scores.PAIRED), self.element)
+        yield from scores.moments(_SCORES, np.arange(width), self.element)
         # With few draws of many elements, a fault shows among those with like parameters.
         for name, values in self.parameters.items() if width > 2 * _GROUPS else ():
             if values.min() < values.max():
                 order = np.argsort(np.broadcast_to(values, self.shape), axis=None, kind="stable")
                 groups = np.argsort(order) * _GROUPS // width
-                yield from scores.moments(np.asarray, groups, partial(_quarter, name))
+                yield from scores.moments(_SCORES, groups, partial(_quarter, name))
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         if recording.closed and self.family != "uniform":
@@ -154,12 +222,25 @@ class ElementLaws(BroadcastLaw):
             raise ValueError("rounding= cannot be used with a discrete law for each element")
         may_round_down = self.family == "uniform" and isinstance(recording.grid, FloatGrid)
         ways = (False, True) if may_round_down and recording.grid != FLOAT64 else (False,)
-        head = self.description, math.prod(self.shape), self.noun
-        views, totals = list(self._projections(n)), list(self._totals())
-        return [
-            Structure(*head, steps.rule, steps.possible, views, totals, prepare=steps.scores)
-            for steps in (_Steps(self, recording, down=down) for down in ways)
-        ]
+        return [self._structure(recording, n, down=down) for down in ways]
+
+    def _structure(self, recording: Recording, n: int, *, down: bool) -> Structure:
+        steps = _Steps(self, recording, down=down)
+        views, totals, searches = self._rare_values()
+        if not self.is_discrete:
+            searches.append(Ties(recording, steps.masses, self.element, _VALUES, _SCORES).search())
+        return Structure(
+            self.description,
+            math.prod(self.shape),
+            self.noun,
+            steps.rule,
+            steps.possible,
+            [*self._projections(n), *views],
+            [*self._totals(), *totals],
+            prepare=steps.prepare,
+            searches=searches,
+            log_chances=steps.log_chances,
+        )
 
 
 def _quarter(parameter: str, index: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from workbench.validation.laws.discrete import DiscreteLaw, Stretches
 from workbench.validation.laws.structured.base import Projection
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
@@ -34,11 +35,10 @@ def broken_rule(allowed: NDArray[np.bool_], start: int, row: Floats) -> str:
     wrong, last = row[known.argmin()], start + allowed.size - 1
     if start <= wrong <= last and not wrong % 1:
         return f"There item {number(wrong)} is drawn, although its weight is 0."
-    advice = f" If they count from {start + 1}, give the law start={start + 1}."
-    is_shifted = _known(allowed, start + 1, row).all()
-    return (
-        f"Items run from {start} to {last}, but one is {number(wrong)}.{advice * bool(is_shifted)}"
-    )
+    text = f"Items run from {start} to {last}, but one is {number(wrong)}."
+    if _known(allowed, start + 1, row).all():
+        return f"{text} If they count from {start + 1}, give the law start={start + 1}."
+    return text
 
 
 def order_code(items: NDArray[Any], choices: int) -> NDArray[np.int64]:
@@ -54,10 +54,88 @@ def _leading(count: int, choices: int, of: Any, rows: Any) -> NDArray[np.int64]:
     return order_code(of(rows)[:, :count], choices)
 
 
-def leading_items(choices: int, width: int, of: Any) -> Projection:
-    """For rows in which all items are equally likely. `of(rows)` gives them, counted from 0."""
+class _Openings(DiscreteLaw):
+    """The equally likely ways to start a row with `count` of these items, by their `order_code`."""
+
+    outcomes = "labels"
+    is_whole = False
+    description = "the first items of a row"
+
+    def __init__(self, names: NDArray[np.intp], count: int) -> None:
+        self._names = names
+        self._count = count
+        self._size = math.perm(names.size, count)
+
+    def _share(self, codes: Floats) -> Floats:
+        return np.asarray(np.clip(codes / self._size, 0, 1))
+
+    def below(self, x: Floats) -> Floats:
+        return self._share(np.ceil(x))
+
+    def at_most(self, x: Floats) -> Floats:
+        return self._share(np.floor(x) + 1)
+
+    def above(self, x: Floats) -> Floats:
+        return self._share(self._size - 1 - np.floor(x))
+
+    def at_least(self, x: Floats) -> Floats:
+        return self._share(self._size - np.ceil(x))
+
+    def lower_quantile(self, mass: Floats) -> Floats:
+        return np.asarray(np.clip(np.ceil(mass * self._size) - 1, 0, self._size - 1))
+
+    def upper_quantile(self, mass: Floats) -> Floats:
+        return self._size - 1 - self.lower_quantile(mass)
+
+    def possible(self, x: Floats) -> NDArray[np.bool_]:
+        return (x >= 0) & (x < self._size) & (x == np.floor(x))
+
+    def mass(self, x: Floats) -> Floats:
+        return np.full(x.shape, 1 / self._size)
+
+    @property
+    def stretches(self) -> Stretches:
+        return Stretches(*np.array([[0], [self._size], [1], [1 / self._size]]))
+
+    def name(self, x: float) -> str:
+        """Write the items that a code stands for."""
+        code = int(x)
+        left = self._names
+        opening = []
+        for place in range(self._count):
+            rank, code = divmod(code, math.perm(left.size - 1, self._count - 1 - place))
+            opening.append(int(left[rank]))
+            left = np.delete(left, rank)
+        return str(opening)
+
+
+def leading_items(names: NDArray[np.intp], width: int, of: Any) -> Projection:
+    """This is for rows of equally likely items. `of(rows)` gives their places among `names`."""
+    choices = names.size
     most = min(width, _MOST_LEADING)
     count = max((k for k in range(1, most + 1) if math.perm(choices, k) <= _MOST_CODES), default=1)
-    law = stats.randint(0, math.perm(choices, count))
-    name = f"the first {count} items, as one number"
-    return Projection(name, partial(_leading, count, choices, of), law)
+    name = f"the first {count} items, in dictionary order"
+    code = partial(_leading, count, choices, of)
+    return Projection(name, code, _Openings(names, count), ordered=False)
+
+
+def as_uniforms(items: NDArray[np.intp], choices: int, noise: np.random.Generator) -> Floats:
+    """Give item k the k-th smallest of `choices` fresh uniforms, in each row.
+
+    The ranks of independent uniforms are a fair shuffle, which is independent of their sorted
+    values. So if the items are fairly drawn, the result is exactly independent uniforms.
+    """
+    if items.shape[1] == choices:
+        return np.take_along_axis(np.sort(noise.random(items.shape), axis=1), items, axis=1)
+    # The gaps between sorted uniforms are exponentials over their sum, and k gaps make a gamma.
+    order = items.argsort(axis=1)
+    ascending = np.take_along_axis(items, order, axis=1)
+    sums = noise.standard_gamma(np.diff(ascending, axis=1, prepend=-1, append=choices)).cumsum(1)
+    uniforms = np.empty(items.shape)
+    np.put_along_axis(uniforms, order, sums[:, :-1] / sums[:, -1:], axis=1)
+    return uniforms
+
+
+def uniforms_projection(name: str, of: Any, width: int) -> Projection:
+    """Offer what `as_uniforms` made. The numbers are noise, so only their order tells."""
+    return Projection(name, of, stats.uniform(), per_row=width, only_order=True, explains=False)

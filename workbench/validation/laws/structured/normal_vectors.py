@@ -1,4 +1,10 @@
-"""SciPy's multivariate_normal. Every combination of its coordinates is normal."""
+"""SciPy's multivariate_normal. Every combination of its coordinates is normal.
+
+A vector is *whitened*: multiplied by a matrix that leaves independent standard normals. Many
+matrices do that. The symmetric one, the inverse square root of the correlations, moves each
+coordinate least, so that a fault in one coordinate stays mostly in its own column. Directions in
+which the law does not vary are filled with noise, so that there is a column for every coordinate.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import linalg, special, stats
 
 from workbench.formats import FORMATS
 from workbench.validation.laws.structured import scores
@@ -20,6 +26,8 @@ from workbench.validation.laws.structured.base import (
     column,
     spread_out,
 )
+from workbench.validation.laws.structured.coarseness import Coarseness
+from workbench.validation.laws.structured.ties import Ties
 from workbench.validation.values.grids import Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing, number
@@ -28,15 +36,36 @@ _FROZEN = type(stats.multivariate_normal(0))
 _ALONE = 4
 #: The most standard errors by which rounding may move a variance.
 _MOST_BLUR = 0.5
+#: A sum or difference of two coordinates that varies less than this is left to the support.
+_LEAST_VARIANCE = 1e-6
 
 
 class _Vectors(NamedTuple):
-    standard: Floats  # each coordinate in its own standard deviations
-    white: Floats  # along the principal axes, which are independent
+    values: Floats
+    standard: Floats  # each coordinate that varies, in its own standard deviations
+    principal: Floats  # along the principal axes, which are independent
+    white: Floats  # those axes turned back, to lie nearest to the coordinates
 
 
 def _squared_length(vectors: _Vectors) -> Floats:
-    return np.asarray((vectors.white**2).sum(axis=1))
+    return np.asarray((vectors.principal**2).sum(axis=1))
+
+
+class _Pairs(NamedTuple):
+    """For each pair of coordinates and each sign, first + sign * second has this variance."""
+
+    first: NDArray[np.intp]
+    second: NDArray[np.intp]
+    sign: Floats
+    variance: Floats
+
+
+def _pair_squares(pairs: _Pairs, vectors: _Vectors) -> Floats:
+    products = vectors.standard.T @ vectors.standard
+    squares = np.diag(products)
+    mixed = 2 * pairs.sign * products[pairs.first, pairs.second]
+    combined = np.maximum(squares[pairs.first] + squares[pairs.second] + mixed, 0)
+    return np.asarray(combined / pairs.variance)
 
 
 class NormalVectors(RowLaw):
@@ -52,7 +81,10 @@ class NormalVectors(RowLaw):
         variances, axes = np.linalg.eigh(self._correlation)
         kept = variances > 1e-12 * variances.max()
         self._whitening, self._flat = axes[:, kept] / np.sqrt(variances[kept]), axes[:, ~kept]
-        self._paired = spread_out(live.size, scores.PAIRED)
+        self._axes = axes[:, kept]
+        self._factor = axes[:, kept] * np.sqrt(variances[kept])
+        # SciPy allows no scale of 0, so a constant coordinate borrows the largest deviation.
+        self.marginals = stats.norm(mean, np.where(self._deviation, self._deviation, own.max()))
 
     def _standard(self, rows: Floats) -> Floats:
         return np.asarray((rows - self._mean)[:, self._live] / self._deviation[self._live])
@@ -73,28 +105,61 @@ class NormalVectors(RowLaw):
 
     def _prepare(self, grid: Grid, rows: Floats, noise: np.random.Generator) -> _Vectors:
         standard = self._standard(dithered(rows, grid, noise))
-        return _Vectors(standard, standard @ self._whitening)
+        principal = standard @ self._whitening
+        filling = noise.normal(size=(len(rows), self._flat.shape[1])) @ self._flat.T
+        white = principal @ self._axes.T + filling
+        if self._live.size < self._mean.size:
+            varying = white
+            white = noise.normal(size=rows.shape)
+            white[:, self._live] = varying
+        return _Vectors(rows, standard, principal, white)
+
+    def _masses(self, rows: Floats, gaps: Floats) -> Floats:
+        """Bound each value's chance on a grid with these gaps. A constant has no bound."""
+        distance = abs(rows - self._mean)
+        nearer, further = ((distance + side * gaps) / self.marginals.std() for side in (-1.5, 1.5))
+        return np.where(self._deviation, special.ndtr(-nearer) - special.ndtr(-further), 1)
+
+    def _log_chances(self, recording: Recording, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        """Given the coordinates before it, each one is normal, with a deviation that QR finds.
+
+        Its chance of any interval is at most that of an equal interval around its mean.
+        """
+        triangle, order = linalg.qr(self._factor.T, mode="r", pivoting=True)
+        free = self._live[order[: len(triangle)]]
+        deviations = abs(np.diag(triangle)) * self._deviation[free]
+        coarseness = Coarseness(rows[:, free], recording)
+        reach = coarseness.gaps(rows[chosen][:, free]) / deviations
+        return coarseness.log_chances(special.erf(reach / math.sqrt(2)))
 
     def _coordinate(self, index: int) -> str:
         return f"coordinate {self._live[index]}"
 
-    def _pair_sums(self, vectors: _Vectors) -> Floats:
-        """Of each pair's sum, or its difference if that varies more, over its variance."""
-        own = vectors.standard[:, self._paired]
-        products, correlation = own.T @ own, self._correlation[np.ix_(self._paired, self._paired)]
-        squares = np.add.outer(np.diag(products), np.diag(products))
-        combined = squares + 2 * np.where(correlation < 0, -products, products)
-        return scores.upper_triangle(combined / (2 + 2 * abs(correlation)))
+    def _pairs(self, grid: Grid, n: int) -> _Pairs:
+        """List the sums and differences of all pairs, but those that rounding would blur."""
+        first, second = np.tile(np.triu_indices(self._live.size, 1), 2)
+        sign = np.repeat([1.0, -1.0], first.size // 2)
+        variance = 2 + 2 * sign * self._correlation[first, second]
+        blur = self._gaps(grid) ** 2 / 6
+        least = (blur[first] + blur[second]) * math.sqrt(n / 2) / _MOST_BLUR
+        kept = variance > np.maximum(least, _LEAST_VARIANCE)
+        return _Pairs(first[kept], second[kept], sign[kept], variance[kept])
 
-    def _totals(self) -> Iterator[Totals]:
+    def _pair(self, pairs: _Pairs, index: int) -> str:
+        first, second = (self._coordinate(side[index]) for side in (pairs.first, pairs.second))
+        return (
+            f"The variance of {first} {'plus' if pairs.sign[index] > 0 else 'minus'} {second}, "
+            "each in its own standard deviations, as a multiple of the law's,"
+        )
+
+    def _totals(self, grid: Grid, n: int) -> Iterator[Totals]:
         each, axes = np.arange(self._live.size), np.arange(self._whitening.shape[1])
         yield from scores.moments(attrgetter("standard"), each, self._coordinate)
-        yield from scores.moments(attrgetter("white"), axes, "principal axis {}".format)
-        if (paired := self._paired.size) > 1:
-            words = "The variance of {} and {} together, as a multiple of the law's,"
-            subject = partial(scores.pair_name, words, self._paired, self._coordinate)
-            ones = np.ones(paired * (paired - 1) // 2)
-            yield Totals("covariances", self._pair_sums, "squares", ones, subject)
+        yield from scores.moments(attrgetter("principal"), axes, "principal axis {}".format)
+        pairs = self._pairs(grid, n)
+        if pairs.sign.size:
+            squares, subject = partial(_pair_squares, pairs), partial(self._pair, pairs)
+            yield Totals("covariances", squares, "squares", np.ones(pairs.sign.size), subject)
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         rank, grid = self._whitening.shape[1], recording.grid
@@ -103,11 +168,12 @@ class NormalVectors(RowLaw):
             for i in self._live[spread_out(self._live.size, _ALONE)]
             for law in [stats.norm(self._mean[i], self._deviation[i])]
         ]
-        alone[0] = alone[0]._replace(ordered=True)
+        white = attrgetter("white")
         joint = [
-            Projection("the whitened coordinates", attrgetter("white"), stats.norm(), per_row=rank),
+            Projection("the whitened coordinates", white, stats.norm(), per_row=self._mean.size),
             Projection("the squared Mahalanobis distance", _squared_length, stats.chi2(rank)),
         ]
+        log_chances = partial(self._log_chances, recording)
         head = (
             f"multivariate_normal(mean=[{listing(map(number, self._mean))}]), of rank {rank}",
             self._mean.size,
@@ -121,9 +187,19 @@ class NormalVectors(RowLaw):
                 f"Rounded to {grid}, so many vectors are too coarse to judge their covariance. "
                 "Pass finer values, or fewer."
             )
-            return [Structure(*head, alone, doubt=doubt)]
-        prepare = partial(self._prepare, grid)
-        return [Structure(*head, joint + alone, list(self._totals()), prepare=prepare)]
+            alone[0] = alone[0]._replace(ordered=True)
+            return [Structure(*head, alone, doubt=doubt, log_chances=log_chances)]
+        ties = Ties(recording, self._masses, "coordinate {}".format, attrgetter("values"))
+        return [
+            Structure(
+                *head,
+                joint + alone,
+                list(self._totals(grid, n)),
+                prepare=partial(self._prepare, grid),
+                searches=[ties.search()],
+                log_chances=log_chances,
+            )
+        ]
 
 
 def read(law: Any) -> NormalVectors | None:

@@ -1,6 +1,12 @@
-"""Shuffles."""
+"""Shuffles.
 
-from collections.abc import Iterator
+A fair shuffle is the order of independent uniforms, so it is turned back into such uniforms, for
+the general tests of order. Counts whose laws are known exactly add to these: ascents, cycles, fixed
+points, and which items land in which places. `offsets.py` seeks arithmetic patterns.
+"""
+
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import permutations
 from operator import attrgetter
@@ -8,17 +14,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 
 from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import items
-from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Totals, column
+from workbench.validation.laws.structured import items, offsets
+from workbench.validation.laws.structured.base import (
+    Projection,
+    RowLaw,
+    Structure,
+    Totals,
+    column,
+    equal_chances,
+)
+from workbench.validation.laws.tables import TableLaw
 from workbench.validation.values.arguments import whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
 
 MOST_ITEMS = 2**24
 _MOST_FOR_WHOLE_ORDERS, _WINDOW = 7, 4
+#: A count of fixed points from this one up is too unlikely for a float, and is taken for this one.
+_MOST_MATCHES = 150
+_BITS_OF_A_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1
 _ASCENTS = (
     "The number of items that are followed by a larger one",
     "The number of items that come before the next larger one",
@@ -29,6 +46,9 @@ class _Shuffles(NamedTuple):
     items: NDArray[np.intp]
     places: NDArray[np.intp]
     cycles: NDArray[np.intp]
+    #: Independent uniforms in the order of the items, and others in that of the places.
+    item_uniforms: Floats
+    place_uniforms: Floats
 
 
 def _cycles(order: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -69,6 +89,52 @@ def _odd(shuffles: _Shuffles) -> NDArray[Any]:
     return np.asarray(((shuffles.items.shape[1] - shuffles.cycles) % 2).sum(keepdims=True))
 
 
+def _fixed_points(shuffles: _Shuffles) -> NDArray[Any]:
+    counts = (shuffles.items == np.arange(shuffles.items.shape[1])).sum(axis=1)
+    return np.asarray(np.minimum(counts, _MOST_MATCHES))
+
+
+def _successions(shuffles: _Shuffles) -> NDArray[Any]:
+    """Count the items that follow the item one smaller, and item 0 if it comes first."""
+    counts = (np.diff(shuffles.items, axis=1, prepend=-1) == 1).sum(axis=1)
+    return np.asarray(np.minimum(counts, _MOST_MATCHES))
+
+
+def _rencontres(n: int) -> TableLaw:
+    """Return the law of the fixed points of a shuffle, which its successions follow too.
+
+    There are k of them with chance d(n - k) / k!, where d(m), the chance that m items have none,
+    is the sum of (-1)**j / j! up to j = m.
+    """
+    counts = np.arange(min(n, _MOST_MATCHES) + 1)
+    inverse_factorials = 1 / special.factorial(counts)
+    deranged = np.cumsum(inverse_factorials * (-1.0) ** counts)
+    probs = deranged[np.minimum(n - counts, counts[-1])] * inverse_factorials
+    return TableLaw(counts.astype(np.float64), probs, "the rencontres law")
+
+
+def _bits_together(bits: int, shuffles: _Shuffles) -> NDArray[Any]:
+    """For each bit of a place and each bit of an item, count the places where both are set."""
+    order = shuffles.items
+    places = np.arange(order.shape[1])
+    size = -(-bits // 8) * 8
+    table = np.zeros((size, size))
+    for row in range(0, size, 8):
+        for start in range(0, size, 8):
+            cells = (places >> row & 255) << 8 | order >> start & 255
+            joint = np.bincount(cells.ravel(), minlength=2**16).reshape(256, 256).astype(np.float64)
+            table[row : row + 8, start : start + 8] = _BITS_OF_A_BYTE.T @ joint @ _BITS_OF_A_BYTE
+    return table[:bits, :bits].ravel()
+
+
+def _bits_subject(bits: int, index: int) -> str:
+    place, item = divmod(index, bits)
+    return (
+        f"The number of positions with bit {place} set whose item, counted from 0, has bit {item} "
+        "set"
+    )
+
+
 class Permutation(RowLaw):
     """Each row is a shuffle of the n items from `start` up, and all orders are equally likely.
 
@@ -90,13 +156,17 @@ class Permutation(RowLaw):
         self.start, self.shape = whole_number("start", start, -(2**52), 2**52), (self.n,)
 
     def __repr__(self) -> str:
-        return f"Permutation({self.n}{f', start={self.start}' * bool(self.start)})"
+        start = f", start={self.start}" if self.start else ""
+        return f"Permutation({self.n}{start})"
 
     def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Shuffles:
         order = (rows - self.start).astype(np.intp)
         places = np.empty_like(order)
         np.put_along_axis(places, order, np.arange(self.n), axis=1)
-        return _Shuffles(order, places, _cycles(order))
+        if self.n <= _MOST_FOR_WHOLE_ORDERS:
+            return _Shuffles(order, places, _cycles(order), np.empty(0), np.empty(0))
+        uniforms = (items.as_uniforms(own, self.n, noise) for own in (order, places))
+        return _Shuffles(order, places, _cycles(order), *uniforms)
 
     def _blocks(self, count: int) -> NDArray[np.intp]:
         return np.arange(self.n) * count // self.n
@@ -113,15 +183,29 @@ class Permutation(RowLaw):
         place, item = divmod(index, count)
         return f"The count of {span('item', item, self.start)} at {span('position', place, 0)}"
 
+    def _table_totals(
+        self, name: str, shares: Floats, table: Any, subject: Callable[[int], str]
+    ) -> Totals:
+        """Count the items of some sets at the places of some sets, which hold these `shares`."""
+        n = self.n
+        mean = n * np.outer(shares, shares).ravel()
+        variance = mean * np.outer(1 - shares, 1 - shares).ravel() * n / (n - 1)
+        return Totals(name, table, "trials", mean, subject, variance)
+
     def _totals(self) -> Iterator[Totals]:
         """Ascents, cycles and hypergeometric counts are each a sum of independent trials."""
         n, ones = self.n, np.ones(2)
         for count in {min(n, 4), min(n, 64)}:
             shares = np.bincount(self._blocks(count)) / n
-            mean = n * np.outer(shares, shares).ravel()
-            variance = mean * np.outer(1 - shares, 1 - shares).ravel() * n / (n - 1)
             table, name = partial(self._placements, count), partial(self._placement, count)
-            yield Totals("placements", table, "trials", mean, name, variance)
+            yield self._table_totals("placements", shares, table, name)
+        if n > _MOST_FOR_WHOLE_ORDERS:
+            bits = (n - 1).bit_length()
+            shares = np.array(
+                [np.count_nonzero(np.arange(n) & 1 << bit) / n for bit in range(bits)]
+            )
+            table, name = partial(_bits_together, bits), partial(_bits_subject, bits)
+            yield self._table_totals("placed-bits", shares, table, name)
         mean, variance = ones * (n - 1) / 2, ones * (n + 1) / 12
         yield Totals("ascents", _ascents, "trials", mean, _ASCENTS.__getitem__, variance)
         closing = 1 / np.arange(1, n + 1)[None]
@@ -144,14 +228,26 @@ class Permutation(RowLaw):
                 ("places", "successive items' places"),
             ):
                 name = f"the relative order of {_WINDOW} {what}"
-                yield Projection(name, partial(_patterns, side), law, per_row=n // _WINDOW)
-            yield items.leading_items(n, n, attrgetter("items"))
+                patterns = partial(_patterns, side)
+                yield Projection(name, patterns, law, per_row=n // _WINDOW, ordered=False)
+            yield items.leading_items(np.arange(n) + self.start, n, attrgetter("items"))
+            for name, count in (
+                ("the number of items in their own positions", _fixed_points),
+                ("the number of items that follow the next smaller one", _successions),
+            ):
+                yield Projection(name, count, _rencontres(n), ordered=False, explains=False)
+            for name, side in (
+                ("the items, as uniforms in the same order", "item_uniforms"),
+                ("the position of each item in turn, as uniforms", "place_uniforms"),
+            ):
+                yield items.uniforms_projection(name, attrgetter(side), n)
         for name, index in (("the first item", 0), ("the last item", -1)):
             yield Projection(name, partial(column, index), each, raw=True, ordered=False)
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         known = np.ones(self.n, bool), self.start
         last = self.start + self.n - 1
+        is_long = self.n > _MOST_FOR_WHOLE_ORDERS
         return [
             Structure(
                 f"a fair shuffle of {self.start} to {last:,}",
@@ -162,5 +258,7 @@ class Permutation(RowLaw):
                 list(self._projections()),
                 list(self._totals()) if self.n > 1 else [],
                 prepare=self._prepare,
+                searches=offsets.searches(self.n, attrgetter("items", "places")) if is_long else [],
+                log_chances=partial(equal_chances, -math.lgamma(self.n + 1)),
             )
         ]

@@ -14,8 +14,6 @@ from scipy import special
 from workbench.validation.laws.structured.base import Totals
 from workbench.validation.values.sample import Floats
 
-#: So many elements are compared in all their pairs.
-PAIRED = 64
 _LEAST_TAIL = 1e-300
 
 
@@ -49,32 +47,3 @@ def moments(
     yield Totals("means", partial(_sums, 1, groups, of), "normal", sizes, mean)
     square = partial(_titled, "The mean squared normal score of", name)
     yield Totals("variances", partial(_sums, 2, groups, of), "squares", sizes, square)
-
-
-def pair_name(words: str, chosen: NDArray[np.intp], name: Callable[[int], str], index: int) -> str:
-    """`index` counts through the pairs of the `chosen` elements."""
-    first, second = (name(int(chosen[side[index]])) for side in np.triu_indices(chosen.size, 1))
-    return words.format(first, second)
-
-
-def upper_triangle(matrix: NDArray[np.generic]) -> Floats:
-    return np.asarray(matrix[np.triu_indices(len(matrix), 1)], np.float64)
-
-
-def _same_side(chosen: NDArray[np.intp], of: Callable[..., Floats], rows: object) -> Floats:
-    signs = np.where(of(rows)[:, chosen] > 0, 1.0, -1.0)
-    return upper_triangle((signs.T @ signs + len(signs)) / 2)
-
-
-def same_side(
-    of: Callable[..., Floats], chosen: NDArray[np.intp], name: Callable[[int], str]
-) -> Totals:
-    words = "The number of draws in which {} and {} lie on the same side of their medians"
-    return Totals(
-        "element-pairs",
-        partial(_same_side, chosen, of),
-        "binomial",
-        np.full(chosen.size * (chosen.size - 1) // 2, 0.5),
-        partial(pair_name, words, chosen, name),
-        aspect="independence",
-    )

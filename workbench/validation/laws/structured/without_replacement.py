@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
 from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import items
+from workbench.validation.laws.structured import items, offsets
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -32,6 +32,8 @@ from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import listing, number
 
 _MOST_WHOLE_ROWS, _MOST_FOR_WHOLE_ROWS, _SCORED_DRAWS = 20_000, 200, 16
+#: Shorter rows have too few neighbours to show a pattern that the other tests would miss.
+_LEAST_FOR_PATTERNS = 3
 
 
 class _Draws(NamedTuple):
@@ -40,6 +42,8 @@ class _Draws(NamedTuple):
     ascending: NDArray[np.intp]
     #: Each scored draw's normal score among the items that were left, from the lightest up.
     scores: Floats
+    #: An independent uniform for each draw. It is empty where the scores are of all draws.
+    uniforms: Floats
 
 
 def _read_weights(weights: Any) -> Floats:
@@ -69,6 +73,10 @@ def _runs(draws: _Draws) -> NDArray[Any]:
 
 def _count_in(marked: NDArray[np.bool_], draws: _Draws) -> NDArray[Any]:
     return np.asarray(marked[draws.items].sum(axis=1))
+
+
+def _items_without_places(draws: _Draws) -> tuple[NDArray[np.intp], None]:
+    return draws.items, None
 
 
 def _sorted_rows(draws: _Draws) -> NDArray[Any]:
@@ -137,11 +145,50 @@ class WithoutReplacement(RowLaw):
         below, above = (gaps * is_below).sum(axis=1), (gaps * ~is_below).sum(axis=1)
         return step_scores(below, self._weights[drawn[:, -1]], above, noise)
 
+    def _with_replacement(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> Floats:
+        """Turn the draws into draws with replacement, and those into uniforms.
+
+        A draw with replacement hits an earlier item in proportion to its weight, and is otherwise
+        a draw from what is left. So noise decides the first case, and the data gives the second.
+        """
+        total = self._lighter[-1]
+        gone = self._weights[drawn].cumsum(axis=1) / total
+        # Each row's number is added to its masses, so that one search serves all the rows.
+        row = np.arange(len(drawn))[:, None]
+        hits = np.searchsorted((gone + 2 * row).ravel(), noise.random(drawn.shape) + 2 * row)
+        own = np.arange(drawn.size).reshape(drawn.shape)
+        again = drawn.ravel()[np.minimum(hits, own)]
+        below = self._lighter[self._rank[again]]
+        return np.asarray((below + noise.random(drawn.shape) * self._weights[again]) / total)
+
+    @property
+    def _has_uniforms(self) -> bool:
+        return self.in_draw_order and self.k > _SCORED_DRAWS
+
+    def _uniforms(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> Floats:
+        if not self._has_uniforms:
+            return np.empty(0)
+        if self._are_equal:
+            return items.as_uniforms(drawn, self._live.size, noise)
+        return self._with_replacement(drawn, noise)
+
+    def _log_chances(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        """A set is at most k! times as likely as its likeliest order, the heaviest item first."""
+        weights = self._weights[self._index[(rows[chosen] - self.start).astype(np.intp)]]
+        orders = 0.0
+        if not self.in_draw_order:
+            weights = -np.sort(-weights, axis=1)
+            orders = math.lgamma(self.k + 1)
+        # Subtracting may cancel, so the weight that was never drawn is taken a little too low.
+        undrawn = self._lighter[-1] * (1 - 1e-9) - weights.sum(axis=1, keepdims=True)
+        left = np.maximum(undrawn, 0) + weights[:, ::-1].cumsum(axis=1)[:, ::-1]
+        return np.asarray(np.minimum(np.log(weights / left).sum(axis=1) + orders, 0))
+
     def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
         drawn = self._index[(rows - self.start).astype(np.intp)]
         drawn = drawn if self.in_draw_order else noise.permuted(drawn, axis=1)
         scores = np.array([self._score(drawn[:, : place + 1], noise) for place in self._scored])
-        return _Draws(drawn, np.sort(drawn, axis=1), scores.T)
+        return _Draws(drawn, np.sort(drawn, axis=1), scores.T, self._uniforms(drawn, noise))
 
     def _first(self, draws: _Draws) -> NDArray[Any]:
         return np.asarray(self._live[draws.items[:, 0]] + self.start)
@@ -176,9 +223,13 @@ class WithoutReplacement(RowLaw):
         yield from self._whole_rows()
         if scored > 1:
             name = "each draw's normal score among the items left"
-            yield Projection(name, attrgetter("scores"), stats.norm(), per_row=scored)
+            of = attrgetter("scores")
+            ordered = not self._has_uniforms
+            yield Projection(name, of, stats.norm(), per_row=scored, ordered=ordered)
+        if self._has_uniforms:
+            yield items.uniforms_projection("the draws, as uniforms", attrgetter("uniforms"), k)
         if self._are_equal and 1 < k < size:
-            yield items.leading_items(size, k, attrgetter("items"))
+            yield items.leading_items(self._live + self.start, k, attrgetter("items"))
             law = stats.hypergeom(size, size - k + 1, k)
             yield Projection("the number of runs of successive items", _runs, law, ordered=False)
             each = np.arange(size)
@@ -213,4 +264,22 @@ class WithoutReplacement(RowLaw):
         rules = partial(items.broken_rule, *known), partial(items.are_distinct, *known)
         views, totals = list(self._projections()), list(self._totals())
         head = repr(self), self.k, self.noun
-        return [Structure(*head, *rules, views, totals, prepare=self._prepare)]
+        searches = []
+        if self.in_draw_order and self._are_equal and self.k >= _LEAST_FOR_PATTERNS:
+            searches = offsets.searches(self._live.size, _items_without_places)
+        unexamined = ""
+        if not self.in_draw_order and self.k > 1:
+            unexamined = "Where sets are many, no particular pair of items was judged."
+        return [
+            Structure(
+                *head,
+                *rules,
+                views,
+                totals,
+                prepare=self._prepare,
+                searches=searches,
+                log_chances=self._log_chances,
+                is_set=not self.in_draw_order,
+                unexamined=unexamined,
+            )
+        ]

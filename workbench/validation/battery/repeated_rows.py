@@ -1,0 +1,153 @@
+"""Rows that come again, although the law makes each of them far too unlikely for that.
+
+Two equal shuffles of 52 cards prove a fault, and two equal shuffles of 5 prove nothing. So the law
+gives a bound q on each row's own chance, and repeats are judged in two ways.
+
+One row may come too often. Its count is binomial, and its share of alpha is its own chance, so that
+the shares of all possible rows sum to 1. The tail over the share grows with the chance as long as
+the count is above its mean, so a bound on the chance gives a bound on the p-value.
+
+Or many rows may each come twice, as they do from a sampler with few seeds. Among rows of chance at
+most q, draw number t equals an earlier one with chance at most t q. So the number of such repeats
+obeys a Poisson bound with mean q n**2 / 2. It is tried on the m least likely repeats, for each m,
+with the share 1 / (m (m + 1)).
+
+A row is remembered by a 128-bit hash. Of a long stream, only the rows with a small hash are kept.
+That depends on a row's content and not its place, so a copy is kept exactly when its original is.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from workbench.validation.battery.alpha import combined
+from workbench.validation.battery.base import Alarm, Result
+from workbench.validation.laws.structured.base import Structure
+from workbench.validation.laws.structured.bounds import log_poisson_bound, paid
+from workbench.validation.values.sample import Counts
+from workbench.validation.values.wording import chance
+
+#: So many rows of a stream are remembered.
+MOST_ROWS = 2**21
+#: Two different rows have the same hash with a chance below this.
+_HASH_COLLISION = 2.0**-120
+#: A distinct row: how often it came, its first two places, and the log of its chance.
+_ENTRY = np.dtype([("hash", "u8", 2), ("times", "i8"), ("places", "i8", 2), ("log_chance", "f8")])
+_NOWHERE = np.iinfo(np.int64).max
+
+
+def _hashes(rows: NDArray[Any]) -> NDArray[np.uint64]:
+    # Adding zero makes -0.0 equal to 0.0.
+    is_whole = rows.dtype.kind in "biu"
+    words = rows.astype(np.uint64) if is_whole else (rows.astype(np.float64) + 0.0).view(np.uint64)
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+        words ^= words >> np.uint64(32)
+        words *= np.uint64(multiplier)
+    words ^= words >> np.uint64(29)
+    weights = np.random.default_rng(0).integers(2**64, size=(rows.shape[1], 2), dtype=np.uint64)
+    return np.asarray(words @ (weights | np.uint64(1)))
+
+
+def _groups(hashes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return an order that puts equal hashes together, and where in it each group starts."""
+    order = hashes[:, 0].argsort()
+    ordered = hashes[order]
+    starts = np.ones(len(hashes), bool)
+    starts[1:] = (ordered[1:, 0] != ordered[:-1, 0]) | (ordered[1:, 1] != ordered[:-1, 1])
+    return order, np.flatnonzero(starts)
+
+
+def _first_two(places: Counts, starts: NDArray[np.intp]) -> Counts:
+    """Find the two least places in each group."""
+    first = np.minimum.reduceat(places, starts)
+    is_first = places == np.repeat(first, np.diff(starts, append=places.size))
+    return np.c_[first, np.minimum.reduceat(np.where(is_first, _NOWHERE, places), starts)]
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """The distinct rows of each chunk. Two of these add up."""
+
+    parts: tuple[NDArray[Any], ...] = ()
+
+    @classmethod
+    def of(
+        cls, law: Structure, rows: NDArray[Any], places: Counts, n: int, *, whole: bool
+    ) -> "SeenRows":
+        """These rows stand at `places` among n in all. With `whole`, no more will come."""
+        assert law.log_chances is not None
+        rows = np.sort(rows, axis=1) if law.is_set else rows
+        hashes = _hashes(rows)
+        if not whole and n > MOST_ROWS:
+            kept = hashes[:, 1] < np.uint64(2**64 * MOST_ROWS // n)
+            rows, hashes, places = rows[kept], hashes[kept], places[kept]
+        order, starts = _groups(hashes)
+        times = np.diff(starts, append=len(rows))
+        chosen = np.flatnonzero(times > (1 if whole else 0))
+        if not chosen.size:
+            return cls()
+        entries = np.empty(chosen.size, _ENTRY)
+        entries["hash"] = hashes[order[starts[chosen]]]
+        entries["times"] = times[chosen]
+        entries["places"] = _first_two(places[order], starts)[chosen]
+        entries["log_chance"] = law.log_chances(rows[order[starts]], chosen)
+        return cls((entries,))
+
+    def __add__(self, later: "SeenRows") -> "SeenRows":
+        return SeenRows(self.parts + later.parts)
+
+    def repeated(self) -> NDArray[Any]:
+        """Join the chunks' entries, and return those of the rows that came more than once."""
+        if not self.parts:
+            return np.empty(0, _ENTRY)
+        entries = np.concatenate(self.parts)
+        order, starts = _groups(entries["hash"])
+        times = np.add.reduceat(entries["times"][order], starts)
+        again = times > 1
+        joined = entries[order[starts[again]]]
+        joined["times"] = times[again]
+        joined["places"] = _first_two(entries["places"][order].ravel(), 2 * starts)[again]
+        joined["log_chance"] = np.maximum.reduceat(entries["log_chance"][order], starts)[again]
+        return joined
+
+
+def repeated_rows(seen: SeenRows, n: int, noun: str, name: Callable[[int], str]) -> Result:
+    """Judge the repeats among n rows. `name(place)` names a row, and `noun` names several.
+
+    The details hold the places of one row and its copy, and the chance of any repeat so unlikely.
+    """
+    entries = seen.repeated()
+    calm = f"No {noun} repeat more often than the law explains."
+    if not entries.size:
+        return Result(0.0, 1.0, calm, Alarm("", ""))
+    entries = entries[np.lexsort((entries["places"][:, 1], entries["log_chance"]))]
+    times = entries["times"]
+    chances = np.minimum(np.exp(entries["log_chance"]) + _HASH_COLLISION, 1)
+    pairs = n * (n - 1) / 2
+
+    is_high = chances * (n - 1) <= times - 1
+    alone = np.where(is_high, stats.binom.sf(times - 1, n, chances) / chances, 1)
+    repeats = np.cumsum(times - 1)
+    tails = log_poisson_bound(repeats, pairs * chances) + np.log(repeats * (repeats + 1.0))
+    together = paid(float(tails.min()), 1)
+
+    is_one_row = alone.min() <= together
+    worst = int(alone.argmin()) if is_one_row else 0
+    first, second = map(int, entries["places"][worst])
+    text = f"{name(second)} repeats {name(first)} exactly."
+    if times[worst] > 2:
+        text += f" It comes {times[worst]:,} times in {n:,}."
+    bound = chance(math.exp(entries["log_chance"][worst])).removeprefix("< ")
+    text += f" The law gives it a chance of at most {bound}."
+    last = entries.size - 1 if is_one_row else int(tails.argmin())
+    if not is_one_row and last:
+        text += f" In all, {repeats[last]:,} of {n:,} {noun} are such unlikely copies."
+    details = {"rows": [first, second], "chance": min(float(pairs * chances[worst]), 1.0)}
+    alarm = Alarm("repeated-row", text[0].upper() + text[1:])
+    pvalue = combined([float(alone.min()), together])
+    return Result(float(repeats[last]), pvalue, calm, alarm, details=details)

@@ -1,0 +1,208 @@
+"""Bits that tell something about other bits, in the same word or in an earlier one.
+
+If one bit is fair, and independent of some others, then its xor with them is fair too. So the
+number of words in which two bits differ, or three have an odd sum, is exactly binomial with chance
+one half. The same holds between a bit and any bit of the word some lag before, since each word
+brings one new fair bit. A p-value pays for every pair, triple and lag that could have been worst.
+
+To count quickly, the words are cut into *planes*: plane b holds bit b of every word, 64 words to
+an integer, so that one xor and one population count compare 64 words.
+
+Not all bits of an integer law are fair: below 10**9, bit 29 is set less than half the time. But a
+bit is *free* in a value if the law is level over the whole aligned block of numbers that differ
+from the value in that bit and lower ones. Given all higher bits, a free bit is fair. So a relation
+is counted only in the words in which its lowest bit is free.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, stats
+
+from workbench.validation.values.sample import Counts
+
+Words = NDArray[np.uint64]
+#: The most operations on planes to spend on the triples of one chunk.
+_TRIPLE_WORK = 2**23
+#: The most points to transform, in the search for lags, for each of its two nominations.
+_TRANSFORM_WORK = 2**21
+_FIRST_LAGS, _NOMINATED_LAGS = 2, 2
+_MOST_WORDS_AT_A_LAG, _LEAST_OVERLAP = 2**17, 32
+
+
+class Relation(NamedTuple):
+    """The most unusual relation. `z` is its distance from fair, in standard deviations."""
+
+    pvalue: float
+    z: float
+    text: str
+
+
+NO_RELATION = Relation(1.0, 0.0, "")
+
+
+def planes(words: Words, width: int) -> Words:
+    """Cut the words into a plane for each of their lowest `width` bits, padded with zeros."""
+    padded = np.zeros(-(-words.size // 64) * 64, "<u8")
+    padded[: words.size] = words
+    octets = np.ascontiguousarray(padded.view(np.uint8).reshape(-1, 8)[:, : -(-width // 8)].T)
+    packed = [np.packbits(octets[bit // 8] & np.uint8(1 << bit % 8)) for bit in range(width)]
+    return np.array(packed).view(np.uint64)
+
+
+def ones(packed: Words) -> Counts:
+    """Count the set bits along the last axis."""
+    return np.asarray(np.bitwise_count(packed).sum(axis=-1, dtype=np.int64))
+
+
+def free_bits(words: Words, before: Words, after: Words) -> Words:
+    """Mark each word's free bits, if the law is level strictly between these two numbers."""
+    nearest = np.minimum(words ^ before, words ^ after)
+    for shift in (1, 2, 4, 8, 16, 32):
+        nearest |= nearest >> np.uint64(shift)
+    return nearest >> np.uint64(1)
+
+
+@cache
+def _subsets(width: int, size: int) -> NDArray[np.intp]:
+    return np.array(list(combinations(range(width), size)), np.intp).reshape(-1, size)
+
+
+def words_for_triples(width: int) -> int:
+    """Return the most words of a chunk in which triples of bits are counted."""
+    return 64 * (_TRIPLE_WORK // max(math.comb(width, 3), 1))
+
+
+def _odd_sums(words: Words, free: Words | None, width: int, size: int) -> Counts:
+    """For each set of `size` bits, count the words with an odd sum there, and all that count."""
+    bits = planes(words, width)
+    counted = None if free is None else planes(free, width)
+    odd = [np.zeros(0, np.int64)]
+    for lowest in range(width - size + 1):
+        others = _subsets(width - lowest - 1, size - 1) + lowest + 1
+        sums = bits[others[:, 0]] ^ bits[lowest]
+        for other in others.T[1:]:
+            sums ^= bits[other]
+        odd.append(ones(sums if counted is None else sums & counted[lowest]))
+    trials = np.full(width, words.size) if counted is None else ones(counted)
+    return np.array([np.concatenate(odd), trials[_subsets(width, size)[:, 0]]])
+
+
+def _worst_count(odd: Counts, trials: Counts, leeway: float) -> tuple[int, float, float]:
+    """Return the index, tail and z of the worst count, whose chance is within `leeway` of 1/2."""
+    z = (abs(2 * odd - trials) - 2 * leeway * trials) / np.sqrt(np.maximum(trials, 1))
+    worst = int(z.argmax())
+    fewer = min(odd[worst], trials[worst] - odd[worst])
+    return worst, 2 * float(stats.binom.cdf(fewer, trials[worst], 0.5 - leeway)), float(z[worst])
+
+
+def _how_often(equal: int, trials: int) -> str:
+    return f"in {equal:,} of {trials:,} cases, where about half are due."
+
+
+@dataclass(frozen=True)
+class WordCounts:
+    """For each pair and each triple of bits, the odd sums and the words counted. They add up."""
+
+    width: int
+    pairs: Counts
+    triples: Counts
+
+    @classmethod
+    def of(cls, words: Words, width: int, free: Words | None = None) -> "WordCounts":
+        """The words must not be sorted. `free` marks each one's free bits, if not all are."""
+        share = slice(None, None, max(math.ceil(words.size / words_for_triples(width)), 1))
+        triples = _odd_sums(words[share], None if free is None else free[share], width, 3)
+        return cls(width, _odd_sums(words, free, width, 2), triples)
+
+    def __add__(self, later: "WordCounts") -> "WordCounts":
+        return WordCounts(self.width, self.pairs + later.pairs, self.triples + later.triples)
+
+    def worst(self, leeway: float = 0) -> Relation:
+        """Find the worst pair or triple, if each free bit's chance is within `leeway` of 1/2."""
+        found = [NO_RELATION]
+        for size, (odd, trials) in ((2, self.pairs), (3, self.triples)):
+            if not odd.size:
+                continue
+            worst, tail, z = _worst_count(odd, trials, leeway)
+            lowest, *others = _subsets(self.width, size)[worst]
+            if size == 2:
+                subject = f"Bit {lowest} equals bit {others[0]}"
+            else:
+                subject = f"Bit {lowest} equals the xor of bits {others[0]} and {others[1]}"
+            text = f"{subject} {_how_often(trials[worst] - odd[worst], trials[worst])}"
+            found.append(Relation(min(2 * odd.size * tail, 1), z, text))
+        return min(found, key=lambda relation: (relation.pvalue, -relation.z))
+
+
+def _spectra(words: Words, masks: list[int], length: int) -> NDArray[Any]:
+    """Transform, for each mask, the number of its bits that each word has set."""
+    counts = np.array([np.bitwise_count(words & np.uint64(mask)) for mask in masks], np.float32)
+    counts -= counts.mean(axis=1, keepdims=True)
+    counts /= np.maximum(counts.std(axis=1, keepdims=True), 0.1)
+    return np.asarray(fft.rfft(counts, length))
+
+
+def _strongest_lags(products: Iterator[NDArray[Any]], n: int, length: int) -> list[int]:
+    peaks = np.zeros(n - _LEAST_OVERLAP, np.float32)
+    for product in products:
+        sums = fft.irfft(product, length)[:, 1 : peaks.size + 1]
+        peaks = np.maximum(peaks, abs(sums).max(axis=0))
+    z = peaks / np.sqrt(n - np.arange(1, peaks.size + 1))
+    count = min(_NOMINATED_LAGS, z.size)
+    return [int(index) + 1 for index in np.argpartition(z, -count)[-count:]]
+
+
+def _nominated_lags(words: Words, width: int) -> set[int]:
+    """Find the lags at which bits correlate most, with two sets of Fourier transforms.
+
+    One takes each bit against itself, in the last words. The other takes all the words, and every
+    group of bits against every group. The more words there are, the larger a group can be without
+    drowning one bit's part in its sum, so the work stays the same.
+    """
+    last = words[-(_TRANSFORM_WORK // width) :]
+    length = fft.next_fast_len(2 * last.size, real=True)
+    alone = _spectra(last, [1 << bit for bit in range(width)], length)
+    lags = _strongest_lags(iter([alone * alone.conj()]), last.size, length)
+
+    groups = min(max(math.isqrt(2 * _TRANSFORM_WORK // words.size), 1), width)
+    masks = [sum(1 << bit for bit in range(first, width, groups)) for first in range(groups)]
+    length = fft.next_fast_len(2 * words.size, real=True)
+    grouped = _spectra(words, masks, length)
+    lags += _strongest_lags((grouped * own.conj() for own in grouped), words.size, length)
+    return {*lags, *range(1, _FIRST_LAGS + 1)}
+
+
+def _at_lag(words: Words, free: Words | None, width: int, lag: int, leeway: float) -> Relation:
+    share = slice(None, None, math.ceil((words.size - lag) / _MOST_WORDS_AT_A_LAG))
+    later = planes(words[lag:][share], width)
+    earlier = planes(words[:-lag][share], width)
+    if free is None:
+        odd = np.array([ones(earlier ^ plane) for plane in later])
+        trials = np.full(width, words[lag:][share].size)
+    else:
+        counted = planes(free[lag:][share], width)
+        odd = np.array([ones((earlier ^ later[bit]) & counted[bit]) for bit in range(width)])
+        trials = ones(counted)
+    worst, tail, z = _worst_count(odd.ravel(), np.repeat(trials, width), leeway)
+    bit, source = divmod(worst, width)
+    text = (
+        f"Bit {bit} equals bit {source} of the word {lag:,} before "
+        f"{_how_often(trials[bit] - odd[bit, source], trials[bit])}"
+    )
+    return Relation(min(tail * width**2 * words.size, 1), z, text)
+
+
+def worst_lag(words: Words, width: int, free: Words | None = None, leeway: float = 0) -> Relation:
+    """Find the bit that says most about any bit of a later word, at any lag."""
+    if words.size < 2 * _LEAST_OVERLAP:
+        return NO_RELATION
+    lags = sorted(_nominated_lags(words, width))
+    found = [_at_lag(words, free, width, lag, leeway) for lag in lags]
+    return min(found, key=lambda relation: (relation.pvalue, -relation.z))
