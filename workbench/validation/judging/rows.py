@@ -20,7 +20,7 @@ from workbench.validation.battery.repeated_rows import MOST_ROWS, SeenRows, repe
 from workbench.validation.battery.totals import judge_totals
 from workbench.validation.data.sums import Sums
 from workbench.validation.judging.judge import finding_of
-from workbench.validation.judging.notes import if_suspicious
+from workbench.validation.judging.notes import MOST_BLUR, if_suspicious
 from workbench.validation.judging.numbers import NumberCheck, Terms
 from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Suspect
 from workbench.validation.reports.findings import Finding, note, worst_by_name
@@ -29,8 +29,6 @@ from workbench.validation.values.grids import NOISE_SEED, Recording
 from workbench.validation.values.wording import listing, number
 
 _MOST_POOLED = 2**53
-#: Integers on which a continuous law leaves so much on one value say little about that law.
-_MOST_BLUR = 0.45
 #: Failures are shown in this order, and then those of projections, whose places count from 0.
 _SUPPORT, _PLAIN_REPEAT, _TOTAL, _SEARCH = range(-4, 0)
 
@@ -109,7 +107,7 @@ def _doubt_about_integers(law: RowLaw, recording: Recording) -> str:
     quartiles = (np.round(law.marginals.ppf(share)) for share in (0.25, 0.5, 0.75))
     masses = [law.marginals.cdf(x + 0.5) - law.marginals.cdf(x - 0.5) for x in quartiles]
     blur = float(np.nanmax(masses))
-    if blur <= _MOST_BLUR:
+    if blur <= MOST_BLUR:
         return ""
     return (
         f"The values are integers, and the law is continuous. Rounded to integers, it puts up to "
@@ -147,6 +145,7 @@ class _StructureCheck:
             ordered=terms.ordered and view.ordered and view.pooled is None,
             recording=terms.recording if view.raw else Recording(),
             share=self._share,
+            explains=terms.explains and view.explains,
             without=frozenset(without - {"support"}),
         )
 
@@ -298,7 +297,7 @@ class RowCheck:
         self._checks: list[_StructureCheck] = []
 
     def _start(self, chunk: NDArray[Any], dtype: np.dtype[Any], n: int) -> None:
-        recording = replace(self._terms.recording, dtype=dtype)
+        recording = self._terms.recording.of(dtype)
         terms = replace(self._terms, n=max(n, 1), recording=recording)
         doubt = _doubt_about_integers(self._law, recording)
         layout = _Layout(self._law, chunk.shape)
