@@ -67,7 +67,7 @@ def test_two_distant_elements_that_share_their_noise_are_named(g):
     z = g.normal(size=(2000, 8))
     z[:, 6] = z[:, 1]
     report = wb.check(MEANS + DEVIATIONS * z, stats.norm(MEANS, DEVIATIONS))
-    assert "element [1] and element [6]" in report["element-pairs"].message
+    assert "Columns 1 and 6" in report["element-pairs"].message
     assert report["element-pairs"].status == "fail"
 
 

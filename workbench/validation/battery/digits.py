@@ -24,14 +24,14 @@ from workbench.validation.battery.base import (
 from workbench.validation.data.sums import Sums
 from workbench.validation.data.support import Screened
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.bit_relations import WordCounts, Words, free_bits
+from workbench.validation.laws.bit_relations import WordCounts, Words, free_bits, words_for_triples
 from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
 from workbench.validation.values.grids import NOISE_SEED
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import amount
 
 _MODULI, _COMMON_MULTIPLE = (3, 4, 5, 7, 8, 9, 10, 16), 5040
-#: Of a longer chunk, about so many values are searched for relations between bits.
+#: Of a longer chunk, so many values are searched for relations between bits.
 _MOST_RELATED = 2**18
 _BITS_OF_A_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1
 
@@ -74,7 +74,7 @@ def _as_integers(x: Floats) -> NDArray[Any]:
     return x.astype(np.int64 if x.min(initial=0) < 0 else np.uint64)
 
 
-def _applies(law: Law) -> bool:
+def has_digits(law: Law) -> bool:
     return isinstance(law, DiscreteLaw) and law.is_whole and law.is_wide
 
 
@@ -103,12 +103,16 @@ class Level(NamedTuple):
         is_flat &= abs(size @ each - 1) < 1e-9
         return cls(start[is_long], stop[is_long], min(width, 64), 1e-9 if is_flat else LEVEL / 2)
 
-    def free(self, words: Words, values: Floats) -> Words:
-        """Mark the free bits of these words, which are the `values` in two's complement."""
+    def words(self, values: NDArray[Any]) -> tuple[Words, Words]:
+        """Write the whole numbers among these values in two's complement, and mark free bits."""
+        if values.dtype.kind == "f":
+            values = values[(abs(values) < 2.0**64) & (values == np.floor(values))]
+        words = _wrapped(values) if values.dtype.kind == "f" else values.astype(np.uint64)
         index = np.maximum(np.searchsorted(self.start, values, "right") - 1, 0)
         inside = (values >= self.start[index]) & (values < self.stop[index])
         before = _wrapped(self.start) - np.uint64(1)
-        return np.where(inside, free_bits(words, before[index], _wrapped(self.stop)[index]), 0)
+        free = free_bits(words, before[index], _wrapped(self.stop)[index])
+        return words, np.where(inside, free, 0)
 
 
 def _wrapped(x: Floats) -> Words:
@@ -126,7 +130,7 @@ def _drawn_for_relations(x: NDArray[Any], counts: NDArray[Any] | None) -> NDArra
 
 
 def _tally(seen: Screened) -> Any:
-    if not isinstance(law := seen.law, DiscreteLaw) or not _applies(law):
+    if not isinstance(law := seen.law, DiscreteLaw) or not has_digits(law):
         return 0
     given = seen.values
     exact = law.whole_numbers(given.raw)
@@ -135,13 +139,8 @@ def _tally(seen: Screened) -> Any:
     else:
         counted = Sums(patterns=matches(exact.ravel(), given.counts))
     if level := Level.of(law):
-        values = _drawn_for_relations(
-            (given.read if exact is None else exact).ravel(), given.counts
-        )
-        if exact is None:
-            values = values[(abs(values) < 2.0**64) & (values == np.floor(values))]
-        words = _wrapped(values) if exact is None else values.astype(np.uint64)
-        free = level.free(words, values.astype(np.float64))
+        values = (given.read if exact is None else exact).ravel()
+        words, free = level.words(_drawn_for_relations(values, given.counts))
         counted["relations"] = WordCounts.of(words, level.width, free)
     return counted
 
@@ -188,6 +187,7 @@ def digits(evidence: Evidence) -> Result:
     pvalue = combined(pvalues)
     code = "digits-off"
     calm = "Each bit, and each remainder by a small number, comes as often as it should."
+    unseen = ""
     if level := Level.of(evidence.law):
         relation = evidence.counted["relations"].worst(level.leeway)
         # Bits that are off alone are also off together, and the simpler fault says more.
@@ -197,8 +197,11 @@ def digits(evidence: Evidence) -> Result:
             text = f"The values' bits depend on each other. {relation.text}"
         pvalue = combined([pvalue, relation.pvalue])
         calm += " No bit follows one or two others."
+        most = min(words_for_triples(level.width), _MOST_RELATED)
+        if n > most:
+            unseen = f"relations between bits, in more than {most:,} values at a time"
     alarm = Alarm(code, text, telling=OWN_FAULT if evidence.marginal.bulk_fits else SIDE_EFFECT)
-    return Result(statistic, pvalue, calm, alarm)
+    return Result(statistic, pvalue, calm, alarm, unseen=unseen)
 
 
-TEST = Test("digits", "distribution", 0.15, digits, lambda e: _applies(e.law), tally=_tally)
+TEST = Test("digits", "distribution", 0.15, digits, lambda e: has_digits(e.law), tally=_tally)

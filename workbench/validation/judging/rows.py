@@ -31,6 +31,7 @@ from workbench.validation.values.wording import listing, number
 _MOST_POOLED = 2**53
 #: Failures are shown in this order, and then those of projections, whose places count from 0.
 _SUPPORT, _PLAIN_REPEAT, _TOTAL, _SEARCH = range(-4, 0)
+_LAST = len(TESTS)
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,24 @@ class _Layout(NamedTuple):
 
     law: RowLaw
     shape: tuple[int, ...]
+
+    def like_the_data(
+        self, numbers: NDArray[Any], shape: tuple[int, ...], *, has_rows: bool
+    ) -> NDArray[Any]:
+        """Lay out a projection of a chunk of this shape, so that no axis of it is misnamed.
+
+        One number for each value takes the data's shape. So do the first rows of such numbers, as
+        far as they fill whole slices. Any other numbers become one sequence.
+        """
+        if numbers.size == math.prod(shape):
+            return self.law.restored(numbers, shape)
+        axes = self.law.draw_axes(len(shape))
+        if has_rows and axes:
+            slice_size = math.prod(shape) // shape[axes[0]]
+            if slices := numbers.size // slice_size:
+                shorter = (*shape[: axes[0]], slices, *shape[axes[0] + 1 :])
+                return self.law.restored(numbers.ravel()[: slices * slice_size], shorter)
+        return numbers.ravel()
 
     def draw(self, index: int) -> str:
         """Name a draw as the user would find it."""
@@ -140,7 +159,10 @@ class _StructureCheck:
             without |= {test.name for test in TESTS.values() if test.aspect == "distribution"}
         return replace(
             terms,
-            n=max(math.ceil(terms.n * (view.pooled or view.per_row)), 1),
+            n=max(
+                math.ceil(min(terms.n, view.first_rows or terms.n) * (view.pooled or view.per_row)),
+                1,
+            ),
             whole=False,
             ordered=terms.ordered and view.ordered and view.pooled is None,
             recording=terms.recording if view.raw else Recording(),
@@ -157,14 +179,16 @@ class _StructureCheck:
     def _projected(self, raw: Any, prepared: Any, shape: tuple[int, ...], start: int) -> Sums:
         views = Sums()
         for view, check in self._checks:
+            if view.first_rows is not None and start >= view.first_rows:
+                continue
             seen = view.of(raw if view.raw else prepared)
             if view.pooled is not None:
                 counts = seen.astype(np.int64)
                 views[view.name] = check.summarise(np.arange(seen.size), start, counts)
                 continue
-            # One number for each value is laid out as the data is. Other axes would be misnamed.
-            is_each = seen.size == math.prod(shape)
-            seen = self._layout.law.restored(seen, shape) if is_each else seen.ravel()
+            if view.first_rows is not None:
+                seen = seen[: view.first_rows - start]
+            seen = self._layout.like_the_data(seen, shape, has_rows=view.first_rows is not None)
             views[view.name] = check.summarise(seen, int(start * view.per_row))
         return views
 
@@ -214,7 +238,8 @@ class _StructureCheck:
             pvalue = combined([suspect.pvalue], 1 / searched.chunks)
             alarm = Alarm(search.code, suspect.text)
             result = Result(float(suspect.statistic), pvalue, search.calm, alarm)
-            yield _SEARCH, self._finding(search.name, search.aspect, result)
+            place = _SEARCH if search.leads else _LAST
+            yield place, self._finding(search.name, search.aspect, result)
         if self._law.log_chances is not None:
             result = repeated_rows(total["seen"], n, self._noun, self._layout.draw)
             # Many repeats, each of them plausible, may only be a side effect of another fault.
@@ -229,6 +254,11 @@ class _StructureCheck:
         parts = [own.message for own in notes if own.code == "not-examined"][:1]
         parts += [searched.suspect.left_out for searched in total["searches"].values()]
         parts.append(self._law.unexamined)
+        parts += [
+            f"For {view.name}, only the first {view.first_rows:,} rows were judged."
+            for view, _ in self._checks
+            if view.first_rows is not None and view.first_rows < self._terms.n
+        ]
         if self._law.log_chances is None:
             parts.append("Rows that repeat were not sought.")
         elif not self._terms.whole and self._terms.n > MOST_ROWS:

@@ -21,6 +21,8 @@ from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
 
 DEFAULT_DRAWS, _DEFAULT_VALUES = 1_000_000, 2**23
+#: The tests of order are costly, so a second view of the same rows gets only so many values.
+SECOND_VIEW_VALUES = 2**18
 
 
 class Projection(NamedTuple):
@@ -43,6 +45,8 @@ class Projection(NamedTuple):
     only_order: bool = False
     #: Whether a fault in these numbers would have the causes that it has in a sampler's values.
     explains: bool = True
+    #: If set, only so many of the first rows are judged. `of(rows)` then has a row for each.
+    first_rows: int | None = None
 
 
 class Totals(NamedTuple):
@@ -101,6 +105,8 @@ class Search(NamedTuple):
     aspect: Literal["distribution", "independence"] = "distribution"
     #: Whether it rests on the order of the rows, so that `ordered=False` leaves it out.
     needs_order: bool = False
+    #: Whether its failure says more about the cause than those of the projections.
+    leads: bool = True
 
 
 class RowLaw(ABC):

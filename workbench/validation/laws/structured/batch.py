@@ -13,6 +13,7 @@ from scipy import stats
 from workbench.validation.laws.structured import rare, scores
 from workbench.validation.laws.structured.agreement import worst_agreement
 from workbench.validation.laws.structured.base import (
+    SECOND_VIEW_VALUES,
     Projection,
     Search,
     Structure,
@@ -116,9 +117,19 @@ class BatchLaw(BroadcastLaw):
         return f"{self.element(index)}, with its classes from the rarest up,"
 
     def _projections(self, n: int) -> Iterator[Projection]:
-        for order, words in (("by_rarity", "from the rarest up"), ("by_class", "in their order")):
-            name = f"all elements' normal scores, with the classes {words}"
-            yield Projection(name, attrgetter(order), stats.norm(), per_row=len(self._probs))
+        width = len(self._probs)
+        name = "all elements' normal scores, with the classes {}".format
+        by_rarity = Projection(name("from the rarest up"), attrgetter("by_rarity"), stats.norm())
+        yield by_rarity._replace(per_row=width, ordered=False)
+        yield Projection(
+            name("in their order"), attrgetter("by_class"), stats.norm(), per_row=width
+        )
+        yield by_rarity._replace(
+            name=f"the order of {by_rarity.name}",
+            per_row=width,
+            only_order=True,
+            first_rows=max(SECOND_VIEW_VALUES // width, 1),
+        )
         for i in spread_out(len(self._probs), ALONE) if n >= LEAST_DRAWS_ALONE else ():
             own = partial(column, i)
             yield Projection(self.element(i), own, self._probs[i], raw=True, ordered=not i)

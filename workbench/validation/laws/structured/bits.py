@@ -119,7 +119,7 @@ class Bits(RowLaw):
         yield Projection("whole words", np.asarray, stats.randint(0, 2**width))
         if width > 2:
             lowest_two = partial(_field, 0, 2)
-            yield Projection("the lowest 2 bits", lowest_two, np.full(4, 0.25), explains=False)
+            yield Projection("the lowest 2 bits", lowest_two, np.full(4, 0.25), ordered=False)
         high, low = min(width, 5), min(width, 3)
         fields = {(width - high, high): "highest", (0, low): "lowest"}
         fields |= {(width // 2 - 2, 4): "middle"} if width >= 12 else {}
@@ -127,7 +127,7 @@ class Bits(RowLaw):
             name = f"the {which} {bits} bits of three words in a row"
             law = CodedLaw(np.ones(8**bits), partial(_triple, bits), name)
             triples = partial(_joined, lowest, bits, 3)
-            yield Projection(name, triples, law, per_row=1 / 3, ordered=False, explains=False)
+            yield Projection(name, triples, law, per_row=1 / 3, ordered=False)
         size = width * (joined := max(_LEAST_MATRIX // width, 1))
         name = f"the ranks of {size} × {size} matrices of bits"
         law = CodedLaw(_rank_chances(size), partial(_rank, size), name)

@@ -122,7 +122,7 @@ class CountLaw(ABC):
         }
         for place, (name, classes) in enumerate((singles | unions(live)).items()):
             law = self.law_of_weight(weights[classes].sum())
-            ordered = place == 0 or (live.size > 2 and not self.has_chain)
+            ordered = not self.has_chain and (place == 0 or live.size > 2)
             yield Projection(name, partial(_count_in, classes), law, ordered=ordered)
         if 2 < live.size < 16 and (trials + 1) ** (live.size - 1) <= _MOST_JOINT_CODES:
             heads = np.indices((trials + 1,) * (live.size - 1)).reshape(live.size - 1, -1).T

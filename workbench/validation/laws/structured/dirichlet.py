@@ -148,7 +148,7 @@ class Shares(RowLaw):
         least_share = self._least_share(grid, gaps, n)
         views = []
         for i in spread_out(alpha.size, _ALONE):
-            ordered = i == 0
+            ordered = i == 0 and least_share is None
             law = self._beta([i], every)
             views.append(
                 Projection(f"share {i}", partial(column, i), law, raw=True, ordered=ordered)

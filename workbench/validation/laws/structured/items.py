@@ -58,6 +58,7 @@ class _Openings(DiscreteLaw):
     """The equally likely ways to start a row with `count` of these items, by their `order_code`."""
 
     outcomes = "labels"
+    has_order = False
     is_whole = False
     description = "the first items of a row"
 

@@ -19,6 +19,7 @@ from scipy import sparse, special, stats
 from workbench.validation.laws.labels import rows_law
 from workbench.validation.laws.structured import items, offsets
 from workbench.validation.laws.structured.base import (
+    SECOND_VIEW_VALUES,
     Projection,
     RowLaw,
     Structure,
@@ -33,6 +34,7 @@ from workbench.validation.values.sample import Floats
 
 MOST_ITEMS = 2**24
 _MOST_FOR_WHOLE_ORDERS, _WINDOW = 7, 4
+_LEAST_ROWS_OF_PLACES = 16
 #: A count of fixed points from this one up is too unlikely for a float, and is taken for this one.
 _MOST_MATCHES = 150
 _BITS_OF_A_BYTE = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -159,13 +161,18 @@ class Permutation(RowLaw):
         start = f", start={self.start}" if self.start else ""
         return f"Permutation({self.n}{start})"
 
+    @property
+    def _rows_of_places(self) -> int:
+        return SECOND_VIEW_VALUES // self.n
+
     def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Shuffles:
         order = (rows - self.start).astype(np.intp)
         places = np.empty_like(order)
         np.put_along_axis(places, order, np.arange(self.n), axis=1)
         if self.n <= _MOST_FOR_WHOLE_ORDERS:
             return _Shuffles(order, places, _cycles(order), np.empty(0), np.empty(0))
-        uniforms = (items.as_uniforms(own, self.n, noise) for own in (order, places))
+        sides = order, places[: self._rows_of_places]
+        uniforms = (items.as_uniforms(own, self.n, noise) for own in sides)
         return _Shuffles(order, places, _cycles(order), *uniforms)
 
     def _blocks(self, count: int) -> NDArray[np.intp]:
@@ -216,7 +223,7 @@ class Permutation(RowLaw):
         odd = "The number of rows that take an odd number of swaps".format
         yield Totals("parity", _odd, "binomial", np.array([0.5]), odd)
 
-    def _projections(self) -> Iterator[Projection]:
+    def _projections(self, rows: int) -> Iterator[Projection]:
         n, each = self.n, stats.randint(self.start, self.start + self.n)
         if n <= _MOST_FOR_WHOLE_ORDERS:
             orders = np.array(list(permutations(range(n)))) + self.start
@@ -236,11 +243,13 @@ class Permutation(RowLaw):
                 ("the number of items that follow the next smaller one", _successions),
             ):
                 yield Projection(name, count, _rencontres(n), ordered=False, explains=False)
-            for name, side in (
-                ("the items, as uniforms in the same order", "item_uniforms"),
-                ("the position of each item in turn, as uniforms", "place_uniforms"),
-            ):
-                yield items.uniforms_projection(name, attrgetter(side), n)
+            name = "the items, as uniforms in the same order"
+            yield items.uniforms_projection(name, attrgetter("item_uniforms"), n)
+            # The places show an item that keeps to some positions, or to another item.
+            if min(rows, self._rows_of_places) >= _LEAST_ROWS_OF_PLACES:
+                name = "the position of each item in turn, as uniforms"
+                view = items.uniforms_projection(name, attrgetter("place_uniforms"), n)
+                yield view._replace(first_rows=self._rows_of_places)
         for name, index in (("the first item", 0), ("the last item", -1)):
             yield Projection(name, partial(column, index), each, raw=True, ordered=False)
 
@@ -255,7 +264,7 @@ class Permutation(RowLaw):
                 self.noun,
                 partial(items.broken_rule, *known),
                 partial(items.are_distinct, *known),
-                list(self._projections()),
+                list(self._projections(n)),
                 list(self._totals()) if self.n > 1 else [],
                 prepare=self._prepare,
                 searches=offsets.searches(self.n, attrgetter("items", "places")) if is_long else [],

@@ -120,4 +120,4 @@ class Ties:
 
     def search(self) -> Search:
         calm = "No value comes more often than the data's grid explains."
-        return Search("atoms", self._worst, "atom", calm)
+        return Search("atoms", self._worst, "atom", calm, leads=False)
