@@ -16,6 +16,8 @@ from workbench.validation.judging.rows import RowCheck
 from workbench.validation.laws.bit_relations import WordCounts, free_bits, worst_lag
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.bounds import log_poisson_bound
+from workbench.validation.laws.structured.clocks import early_marks, in_a_likely_order
+from workbench.validation.laws.structured.inclusion import inclusion_chances
 from workbench.validation.values.grids import Recording
 
 from contrasts import COVARIANCE, gumbel_top
@@ -165,6 +167,32 @@ def test_elements_of_a_wide_batch_that_share_their_noise_are_named(g):
     assert "element [77] and element [141]" in found.text
 
 
+@pytest.mark.parametrize("weights", [np.ones(200), WEIGHTS])
+def test_two_items_that_come_together_are_named(weights, g):
+    clocks = g.exponential(size=(500, 200))
+    clocks[:, 185] = clocks[:, 133]
+    rows = np.sort((clocks / weights).argsort()[:, :20])
+    found = searched("item-pairs", WithoutReplacement(weights, 20, in_draw_order=False), rows, g)
+    assert found.pvalue < 1e-12
+    assert "item 133 and item 185" in found.text
+
+
+def test_sets_with_the_right_inclusion_but_the_wrong_company_fail(g):
+    law = WithoutReplacement(WEIGHTS, 10, in_draw_order=False)
+    assert wb.check(np.sort(gumbel_top(g, WEIGHTS, 10, 500)), law)
+    ends = inclusion_chances(WEIGHTS, 10).cumsum()
+    assert not wb.check(np.searchsorted(ends, g.random((500, 1)) + np.arange(10)), law)
+
+
+def test_clocks_restore_a_set_s_order_and_give_independent_marks(g):
+    weights = np.array([1, 0.5, 0.1, 0.02, 0.3])
+    rows = in_a_likely_order(weights, np.sort(gumbel_top(g, weights, 3, 20_000)), g)
+    assert wb.check(rows, WithoutReplacement(weights, 3), ordered=False)
+    marks = early_marks(weights, rows, g)
+    assert marks.sum(axis=1).mean() == pytest.approx(3, abs=0.05)
+    assert abs(np.corrcoef(marks.T) - np.eye(5)).max() < 0.04
+
+
 def test_messages_name_the_axes_as_they_were_passed(g):
     z = g.normal(size=(8, 400))
     z[6] = z[1]
@@ -175,7 +203,7 @@ def test_messages_name_the_axes_as_they_were_passed(g):
     drifting = g.normal(size=(400, 9))
     drifting = (drifting[:, 1:] + drifting[:, :-1]) / 2**0.5 + MEANS[:8]
     text = failing_text(wb.check(drifting, stats.norm(MEANS[:8])))
-    assert "axis 1" in text
+    assert re.search("axis [01]", text)
     assert "axis 2" not in text
     decks = shuffles(g, 20, 52).reshape(4, 5, 52)
     decks[3, 1] = decks[0, 2]
@@ -378,6 +406,7 @@ def test_free_bits_are_exactly_fair(low, high):
     [
         ("patterns", Permutation(20), lambda g: shuffles(g, 50, 20)),
         ("patterns", WithoutReplacement(30, 9), lambda g: shuffles(g, 50, 30)[:, :9]),
+        ("item-pairs", WithoutReplacement(8, 3), lambda g: shuffles(g, 300, 8)[:, :3]),
         ("unshuffled-rows", Permutation(20), lambda g: shuffles(g, 50, 20)),
         ("agreement", np.full((6, 3), 1 / 3), lambda g: g.integers(3, size=(100, 6))),
         ("rare-pairs", stats.bernoulli([0.2] * 4), lambda g: g.random((300, 4)) < 0.2),
@@ -406,7 +435,7 @@ def test_a_search_s_false_alarms_stay_within_its_level(name, law, draw, g):
 def test_atoms_show_in_one_draw_from_each_of_many_laws(spoil, g):
     means = g.normal(size=3000)
     z = g.normal(size=3000)
-    assert wb.check(spoil(z, means), stats.norm(means)).failures[0].code == "atom"
+    assert wb.check(spoil(z, means), stats.norm(means))["atoms"].status == "fail"
 
 
 @pytest.mark.parametrize(

@@ -99,8 +99,8 @@ class Level(NamedTuple):
         stop = start + size * step
         # A negative number has ones in all its high bits, so the lowest of those stands for all.
         width = int(max(stop.max() - 1, -start.min())).bit_length() + int(start.min() < 0)
-        is_flat = bool(np.ptp(each / step) <= 1e-12 * (each / step).max())
-        is_flat &= abs(size @ each - 1) < 1e-9
+        density = each / step
+        is_flat = np.ptp(density) <= 1e-12 * density.max() and abs(size @ each - 1) < 1e-9
         return cls(start[is_long], stop[is_long], min(width, 64), 1e-9 if is_flat else LEVEL / 2)
 
     def words(self, values: NDArray[Any]) -> tuple[Words, Words]:
@@ -197,9 +197,9 @@ def digits(evidence: Evidence) -> Result:
             text = f"The values' bits depend on each other. {relation.text}"
         pvalue = combined([pvalue, relation.pvalue])
         calm += " No bit follows one or two others."
-        most = min(words_for_triples(level.width), _MOST_RELATED)
-        if n > most:
-            unseen = f"relations between bits, in more than {most:,} values at a time"
+        searched = min(words_for_triples(level.width), _MOST_RELATED)
+        if n > searched:
+            unseen = f"relations between bits, in more than {searched:,} values at a time"
     alarm = Alarm(code, text, telling=OWN_FAULT if evidence.marginal.bulk_fits else SIDE_EFFECT)
     return Result(statistic, pvalue, calm, alarm, unseen=unseen)
 

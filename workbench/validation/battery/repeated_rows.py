@@ -66,7 +66,8 @@ def _first_two(places: Counts, starts: NDArray[np.intp]) -> Counts:
     """Find the two least places in each group."""
     first = np.minimum.reduceat(places, starts)
     is_first = places == np.repeat(first, np.diff(starts, append=places.size))
-    return np.c_[first, np.minimum.reduceat(np.where(is_first, _NOWHERE, places), starts)]
+    second = np.minimum.reduceat(np.where(is_first, _NOWHERE, places), starts)
+    return np.column_stack([first, second])
 
 
 @dataclass(frozen=True)

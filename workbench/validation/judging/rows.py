@@ -155,6 +155,8 @@ class _StructureCheck:
         """Numbers that were computed from the data lie on no grid that we know."""
         terms = self._terms
         without = set() if view.raw else {"atoms"}
+        # A test of order that the law makes for itself is not made again on its projections.
+        without |= {search.name for search in self._law.searches if search.needs_order}
         if view.only_order:
             without |= {test.name for test in TESTS.values() if test.aspect == "distribution"}
         return replace(
@@ -267,10 +269,6 @@ class _StructureCheck:
         if self._searches and not self._terms.whole:
             names = ", ".join(search.name for search in self._searches)
             parts.append(f"Some tests saw each chunk of the stream on its own: {names}.")
-        if self._law.width > 1:
-            parts.append(
-                "A fault that shows only among several values of a row together may remain."
-            )
         return note("not-examined", " ".join(dict.fromkeys(filter(None, parts))))
 
     def _closing(self, reports: dict[str, Report]) -> tuple[bool, Finding]:

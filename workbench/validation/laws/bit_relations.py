@@ -66,7 +66,7 @@ def free_bits(words: Words, before: Words, after: Words) -> Words:
     nearest = np.minimum(words ^ before, words ^ after)
     for shift in (1, 2, 4, 8, 16, 32):
         nearest |= nearest >> np.uint64(shift)
-    return nearest >> np.uint64(1)
+    return np.asarray(nearest >> np.uint64(1))
 
 
 @cache

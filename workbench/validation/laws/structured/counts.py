@@ -112,7 +112,8 @@ class CountLaw(ABC):
     def _log_chances(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
         """The logs of large factorials cancel, so a margin covers their rounding."""
         margin = 1e-14 * special.gammaln(max(self.trials, self.weights.sum()) + 2.0)
-        return self.log_pmf(rows[chosen][:, self._live], self.weights[self._live]) + margin
+        logs = self.log_pmf(rows[chosen][:, self._live], self.weights[self._live])
+        return np.asarray(logs + margin)
 
     def _projections(self) -> Iterator[Projection]:
         live, weights, trials = self._live, self.weights, self.trials

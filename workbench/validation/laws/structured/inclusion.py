@@ -14,7 +14,7 @@ from workbench.validation.values.sample import Floats
 _MOST_WORK, _MOST_AT_ONCE = 2**28, 2**24
 
 
-def _times(weights: Floats, k: int) -> tuple[Floats, float]:
+def log_time_grid(weights: Floats, k: int) -> tuple[Floats, float]:
     """From before any clock rings until k + 1 have, and the step between their logs."""
     step, slowest = 0.3 / math.sqrt(k), np.sort(weights)[:-k].sum()
     last = (k + 10 * math.sqrt(k) + 40) / slowest
@@ -44,7 +44,7 @@ def inclusion_chances(weights: Floats, k: int) -> Floats | None:
     """For positive weights. None where it would take more than a few seconds."""
     if k == weights.size or weights.min() == weights.max():
         return np.full(weights.size, k / weights.size)
-    times, step = _times(weights, k)
+    times, step = log_time_grid(weights, k)
     if (work := weights.size * max(k, 8) * times.size) > _MOST_WORK:
         return None
     total = np.zeros(weights.size)
@@ -57,7 +57,7 @@ def inclusion_chances(weights: Floats, k: int) -> Floats | None:
 
 def set_chances(weights: Floats, sets: NDArray[np.intp]) -> Floats:
     """All of a set's clocks ring before the first of the others."""
-    times, step = _times(weights, sets.shape[1])
+    times, step = log_time_grid(weights, sets.shape[1])
     outside = np.ones((len(sets), weights.size), bool)
     np.put_along_axis(outside, sets, False, axis=1)
     due = np.outer(outside @ weights, times)

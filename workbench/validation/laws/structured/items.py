@@ -89,7 +89,7 @@ class _Openings(DiscreteLaw):
         return self._size - 1 - self.lower_quantile(mass)
 
     def possible(self, x: Floats) -> NDArray[np.bool_]:
-        return (x >= 0) & (x < self._size) & (x == np.floor(x))
+        return np.asarray((x >= 0) & (x < self._size) & (x == np.floor(x)))
 
     def mass(self, x: Floats) -> Floats:
         return np.full(x.shape, 1 / self._size)

@@ -86,7 +86,7 @@ def _together(
     rows, columns, left_out = affordable(marks.shape, _MOST_PRODUCTS)
     elements = np.arange(marks.shape[1])[columns]
     exact_type = np.float32 if len(marks[rows]) < 2**24 else np.float64
-    chosen = marks[rows, columns].astype(exact_type)
+    chosen: NDArray[Any] = marks[rows, columns].astype(exact_type)
     n = len(chosen)
     totals = chosen.sum(axis=0, dtype=np.float64)
     best = (0.0, 0, 0, 0)
@@ -134,24 +134,26 @@ def _in_runs(
     return Suspect(paid(tail, marks.shape[1]), count, text)
 
 
-def searches(of: Callable[[Any], Marks], what: str, name: Callable[[int], str]) -> list[Search]:
+def pairs_search(
+    finding: str, of: Callable[[Any], Marks], what: str, name: Callable[[int], str]
+) -> Search:
     """`of(rows)` gives independent marks, and `what` says of a marked element what it is."""
-    together = Search(
-        "rare-pairs",
-        partial(_together, of, what, name),
-        "rare-together",
-        f"No two elements are {what} together too often or too seldom.",
-        "independence",
-    )
+    calm = f"No two are {what} together too often or too seldom."
+    together = partial(_together, of, what, name)
+    return Search(finding, together, "together", calm, "independence")
+
+
+def searches(of: Callable[[Any], Marks], what: str, name: Callable[[int], str]) -> list[Search]:
+    """Search the marks of rare values in pairs of elements, and down each element."""
     in_runs = Search(
         "rare-runs",
         partial(_in_runs, of, what, name),
-        "rare-in-runs",
+        "in-runs",
         f"No element is {what} in runs that are too long or too short.",
         "independence",
         needs_order=True,
     )
-    return [together, in_runs]
+    return [pairs_search("rare-pairs", of, what, name), in_runs]
 
 
 def _marks_along(axis: int, of: Callable[[Any], Marks], prepared: Any) -> NDArray[Any]:

@@ -1,4 +1,9 @@
-"""Draws without replacement: each is in proportion to the weights that are left."""
+"""Draws without replacement: each is in proportion to the weights that are left.
+
+Given the draws before it, a draw has a known law, so its normal score is independent of theirs.
+Those scores cost more the longer a row is, so a long row has them for some draws only, and is also
+turned into uniforms in a cheaper way. Rows without an order are first given one, by `clocks.py`.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
 from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import items, offsets
+from workbench.validation.laws.structured import clocks, items, offsets, rare
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -34,16 +39,20 @@ from workbench.validation.values.wording import listing, number
 _MOST_WHOLE_ROWS, _MOST_FOR_WHOLE_ROWS, _SCORED_DRAWS = 20_000, 200, 16
 #: Shorter rows have too few neighbours to show a pattern that the other tests would miss.
 _LEAST_FOR_PATTERNS = 3
+#: Pairs are counted among up to so many items, in as many of a chunk's rows as make so many marks.
+_MOST_PAIRED, _MOST_MARKS = 2**12, 2**22
 
 
 class _Draws(NamedTuple):
-    #: Counted among the items of positive weight. Rows without an order are shuffled.
+    #: Counted among the items of positive weight. Rows without an order are given one.
     items: NDArray[np.intp]
     ascending: NDArray[np.intp]
     #: Each scored draw's normal score among the items that were left, from the lightest up.
     scores: Floats
     #: An independent uniform for each draw. It is empty where the scores are of all draws.
     uniforms: Floats
+    #: For the first rows, an independent mark for each item that is nearly its being drawn.
+    marks: NDArray[np.bool_]
 
 
 def _read_weights(weights: Any) -> Floats:
@@ -113,10 +122,8 @@ class WithoutReplacement(RowLaw):
         lightest_first = self._weights.argsort(kind="stable")
         self._rank = lightest_first.argsort()
         self._lighter = np.append(0, np.cumsum(self._weights[lightest_first]))
-        # Equally likely items that are shuffled are as good as those in the order drawn.
-        has_order = self.in_draw_order or self._are_equal
-        self._scored = spread_out(self.k, _SCORED_DRAWS) if has_order else np.arange(0)
-        if not has_order and self._inclusion is None:
+        self._scored = spread_out(self.k, _SCORED_DRAWS)
+        if not (self.in_draw_order or self._are_equal) and self._inclusion is None:
             raise ValueError(
                 f"sets of {self.k:,} from {self._live.size:,} unequal weights are too large to "
                 "judge exactly; pass the rows in the order drawn, with in_draw_order=True"
@@ -163,7 +170,24 @@ class WithoutReplacement(RowLaw):
 
     @property
     def _has_uniforms(self) -> bool:
-        return self.in_draw_order and self.k > _SCORED_DRAWS
+        return self.k > _SCORED_DRAWS
+
+    @property
+    def _marked_rows(self) -> int:
+        size = self._live.size
+        return _MOST_MARKS // size if 1 < self.k < size <= _MOST_PAIRED else 0
+
+    def _marks(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> NDArray[np.bool_]:
+        if not self._marked_rows:
+            return np.empty(0, bool)
+        return clocks.early_marks(self._weights, drawn[: self._marked_rows], noise)
+
+    def _in_order(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> NDArray[np.intp]:
+        if self.in_draw_order:
+            return drawn
+        if self._are_equal:
+            return noise.permuted(drawn, axis=1)
+        return clocks.in_a_likely_order(self._weights, drawn, noise)
 
     def _uniforms(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> Floats:
         if not self._has_uniforms:
@@ -186,9 +210,10 @@ class WithoutReplacement(RowLaw):
 
     def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
         drawn = self._index[(rows - self.start).astype(np.intp)]
-        drawn = drawn if self.in_draw_order else noise.permuted(drawn, axis=1)
+        drawn = self._in_order(drawn, noise)
         scores = np.array([self._score(drawn[:, : place + 1], noise) for place in self._scored])
-        return _Draws(drawn, np.sort(drawn, axis=1), scores.T, self._uniforms(drawn, noise))
+        uniforms = self._uniforms(drawn, noise)
+        return _Draws(drawn, np.sort(drawn, axis=1), scores.T, uniforms, self._marks(drawn, noise))
 
     def _first(self, draws: _Draws) -> NDArray[Any]:
         return np.asarray(self._live[draws.items[:, 0]] + self.start)
@@ -214,20 +239,20 @@ class WithoutReplacement(RowLaw):
 
     def _projections(self) -> Iterator[Projection]:
         size, k, scored = self._live.size, self.k, self._scored.size
-        chances = self._weights if self.in_draw_order else self._inclusion
-        assert chances is not None
-        law = TableLaw((self._live + self.start).astype(np.float64), chances, "items")
+        law = TableLaw((self._live + self.start).astype(np.float64), self._weights, "items")
         law.outcomes = "classes"
-        name = "the first item drawn" if self.in_draw_order else "a random item of each row"
-        yield Projection(name, self._first, law)
+        how = "" if self.in_draw_order else ", once each row is given a random order"
+        yield Projection(f"the first item drawn{how}", self._first, law)
         yield from self._whole_rows()
         if scored > 1:
-            name = "each draw's normal score among the items left"
+            name = f"each draw's normal score among the items left{how}"
             of = attrgetter("scores")
             ordered = not self._has_uniforms
             yield Projection(name, of, stats.norm(), per_row=scored, ordered=ordered)
         if self._has_uniforms:
-            yield items.uniforms_projection("the draws, as uniforms", attrgetter("uniforms"), k)
+            yield items.uniforms_projection(
+                f"the draws, as uniforms{how}", attrgetter("uniforms"), k
+            )
         if self._are_equal and 1 < k < size:
             yield items.leading_items(self._live + self.start, k, attrgetter("items"))
             law = stats.hypergeom(size, size - k + 1, k)
@@ -244,7 +269,17 @@ class WithoutReplacement(RowLaw):
         return np.bincount(draws.items.ravel(), minlength=self._live.size)
 
     def _item(self, index: int) -> str:
-        return f"The number of rows that hold item {self._live[index] + self.start}"
+        return f"The number of rows that hold {self._item_name(index)}"
+
+    def _item_name(self, index: int) -> str:
+        return f"item {self._live[index] + self.start}"
+
+    def _unexamined(self, n: int) -> str:
+        if not 1 < self.k < self._live.size or n <= self._marked_rows:
+            return ""
+        if not self._marked_rows:
+            return "Among so many items, no particular pair was judged."
+        return f"Pairs of items were counted in up to {self._marked_rows:,} rows at a time."
 
     def _draw(self, index: int) -> str:
         return f"draw {self._scored[index]}, among the items left from the lightest up,"
@@ -267,9 +302,9 @@ class WithoutReplacement(RowLaw):
         searches = []
         if self.in_draw_order and self._are_equal and self.k >= _LEAST_FOR_PATTERNS:
             searches = offsets.searches(self._live.size, _items_without_places)
-        unexamined = ""
-        if not self.in_draw_order and self.k > 1:
-            unexamined = "Where sets are many, no particular pair of items was judged."
+        if self._marked_rows:
+            marks = attrgetter("marks")
+            searches.append(rare.pairs_search("item-pairs", marks, "drawn early", self._item_name))
         return [
             Structure(
                 *head,
@@ -280,6 +315,6 @@ class WithoutReplacement(RowLaw):
                 searches=searches,
                 log_chances=self._log_chances,
                 is_set=not self.in_draw_order,
-                unexamined=unexamined,
+                unexamined=self._unexamined(n),
             )
         ]
