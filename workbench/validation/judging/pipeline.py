@@ -73,8 +73,8 @@ def judge_array(
             raise ValueError(f"counts stand for more than {MAX_VALUES:,} values, in rows")
         array = np.repeat(rows, repeats, axis=0)
     law.arranged(array)  # so that an error names the shape that was given
-    check = RowCheck(law, terms)
-    return check.report(check.summarise(array[None], 0))
+    check = RowCheck(law, replace(terms, whole=True))
+    return check.report(check.summarise(array, 0))
 
 
 def _axis_of_draws(array: NDArray[Any], law: Any) -> int | None:

@@ -1,4 +1,9 @@
-"""Draws without replacement: each is in proportion to the weights that are left."""
+"""Draws without replacement: each is in proportion to the weights that are left.
+
+Given the draws before it, a draw has a known law, so its normal score is independent of theirs.
+Those scores cost more the longer a row is, so a long row has them for some draws only, and is also
+turned into uniforms in a cheaper way. Rows without an order are first given one, by `clocks.py`.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
 from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import items
+from workbench.validation.laws.structured import clocks, items, offsets, rare
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -32,14 +37,22 @@ from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import listing, number
 
 _MOST_WHOLE_ROWS, _MOST_FOR_WHOLE_ROWS, _SCORED_DRAWS = 20_000, 200, 16
+#: Shorter rows have too few neighbours to show a pattern that the other tests would miss.
+_LEAST_FOR_PATTERNS = 3
+#: Pairs are counted among up to so many items, in as many of a chunk's rows as make so many marks.
+_MOST_PAIRED, _MOST_MARKS = 2**12, 2**22
 
 
 class _Draws(NamedTuple):
-    #: Counted among the items of positive weight. Rows without an order are shuffled.
+    #: Counted among the items of positive weight. Rows without an order are given one.
     items: NDArray[np.intp]
     ascending: NDArray[np.intp]
     #: Each scored draw's normal score among the items that were left, from the lightest up.
     scores: Floats
+    #: An independent uniform for each draw. It is empty where the scores are of all draws.
+    uniforms: Floats
+    #: For the first rows, an independent mark for each item that is nearly its being drawn.
+    marks: NDArray[np.bool_]
 
 
 def _read_weights(weights: Any) -> Floats:
@@ -69,6 +82,10 @@ def _runs(draws: _Draws) -> NDArray[Any]:
 
 def _count_in(marked: NDArray[np.bool_], draws: _Draws) -> NDArray[Any]:
     return np.asarray(marked[draws.items].sum(axis=1))
+
+
+def _items_without_places(draws: _Draws) -> tuple[NDArray[np.intp], None]:
+    return draws.items, None
 
 
 def _sorted_rows(draws: _Draws) -> NDArray[Any]:
@@ -105,10 +122,8 @@ class WithoutReplacement(RowLaw):
         lightest_first = self._weights.argsort(kind="stable")
         self._rank = lightest_first.argsort()
         self._lighter = np.append(0, np.cumsum(self._weights[lightest_first]))
-        # Equally likely items that are shuffled are as good as those in the order drawn.
-        has_order = self.in_draw_order or self._are_equal
-        self._scored = spread_out(self.k, _SCORED_DRAWS) if has_order else np.arange(0)
-        if not has_order and self._inclusion is None:
+        self._scored = spread_out(self.k, _SCORED_DRAWS)
+        if not (self.in_draw_order or self._are_equal) and self._inclusion is None:
             raise ValueError(
                 f"sets of {self.k:,} from {self._live.size:,} unequal weights are too large to "
                 "judge exactly; pass the rows in the order drawn, with in_draw_order=True"
@@ -137,11 +152,68 @@ class WithoutReplacement(RowLaw):
         below, above = (gaps * is_below).sum(axis=1), (gaps * ~is_below).sum(axis=1)
         return step_scores(below, self._weights[drawn[:, -1]], above, noise)
 
+    def _with_replacement(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> Floats:
+        """Turn the draws into draws with replacement, and those into uniforms.
+
+        A draw with replacement hits an earlier item in proportion to its weight, and is otherwise
+        a draw from what is left. So noise decides the first case, and the data gives the second.
+        """
+        total = self._lighter[-1]
+        gone = self._weights[drawn].cumsum(axis=1) / total
+        # Each row's number is added to its masses, so that one search serves all the rows.
+        row = np.arange(len(drawn))[:, None]
+        hits = np.searchsorted((gone + 2 * row).ravel(), noise.random(drawn.shape) + 2 * row)
+        own = np.arange(drawn.size).reshape(drawn.shape)
+        again = drawn.ravel()[np.minimum(hits, own)]
+        below = self._lighter[self._rank[again]]
+        return np.asarray((below + noise.random(drawn.shape) * self._weights[again]) / total)
+
+    @property
+    def _has_uniforms(self) -> bool:
+        return self.k > _SCORED_DRAWS
+
+    @property
+    def _marked_rows(self) -> int:
+        size = self._live.size
+        return _MOST_MARKS // size if 1 < self.k < size <= _MOST_PAIRED else 0
+
+    def _marks(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> NDArray[np.bool_]:
+        if not self._marked_rows:
+            return np.empty(0, bool)
+        return clocks.early_marks(self._weights, drawn[: self._marked_rows], noise)
+
+    def _in_order(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> NDArray[np.intp]:
+        if self.in_draw_order:
+            return drawn
+        if self._are_equal:
+            return noise.permuted(drawn, axis=1)
+        return clocks.in_a_likely_order(self._weights, drawn, noise)
+
+    def _uniforms(self, drawn: NDArray[np.intp], noise: np.random.Generator) -> Floats:
+        if not self._has_uniforms:
+            return np.empty(0)
+        if self._are_equal:
+            return items.as_uniforms(drawn, self._live.size, noise)
+        return self._with_replacement(drawn, noise)
+
+    def _log_chances(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        """A set is at most k! times as likely as its likeliest order, the heaviest item first."""
+        weights = self._weights[self._index[(rows[chosen] - self.start).astype(np.intp)]]
+        orders = 0.0
+        if not self.in_draw_order:
+            weights = -np.sort(-weights, axis=1)
+            orders = math.lgamma(self.k + 1)
+        # Subtracting may cancel, so the weight that was never drawn is taken a little too low.
+        undrawn = self._lighter[-1] * (1 - 1e-9) - weights.sum(axis=1, keepdims=True)
+        left = np.maximum(undrawn, 0) + weights[:, ::-1].cumsum(axis=1)[:, ::-1]
+        return np.asarray(np.minimum(np.log(weights / left).sum(axis=1) + orders, 0))
+
     def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
         drawn = self._index[(rows - self.start).astype(np.intp)]
-        drawn = drawn if self.in_draw_order else noise.permuted(drawn, axis=1)
+        drawn = self._in_order(drawn, noise)
         scores = np.array([self._score(drawn[:, : place + 1], noise) for place in self._scored])
-        return _Draws(drawn, np.sort(drawn, axis=1), scores.T)
+        uniforms = self._uniforms(drawn, noise)
+        return _Draws(drawn, np.sort(drawn, axis=1), scores.T, uniforms, self._marks(drawn, noise))
 
     def _first(self, draws: _Draws) -> NDArray[Any]:
         return np.asarray(self._live[draws.items[:, 0]] + self.start)
@@ -167,18 +239,22 @@ class WithoutReplacement(RowLaw):
 
     def _projections(self) -> Iterator[Projection]:
         size, k, scored = self._live.size, self.k, self._scored.size
-        chances = self._weights if self.in_draw_order else self._inclusion
-        assert chances is not None
-        law = TableLaw((self._live + self.start).astype(np.float64), chances, "items")
+        law = TableLaw((self._live + self.start).astype(np.float64), self._weights, "items")
         law.outcomes = "classes"
-        name = "the first item drawn" if self.in_draw_order else "a random item of each row"
-        yield Projection(name, self._first, law)
+        how = "" if self.in_draw_order else ", once each row is given a random order"
+        yield Projection(f"the first item drawn{how}", self._first, law)
         yield from self._whole_rows()
         if scored > 1:
-            name = "each draw's normal score among the items left"
-            yield Projection(name, attrgetter("scores"), stats.norm(), per_row=scored)
+            name = f"each draw's normal score among the items left{how}"
+            of = attrgetter("scores")
+            ordered = not self._has_uniforms
+            yield Projection(name, of, stats.norm(), per_row=scored, ordered=ordered)
+        if self._has_uniforms:
+            yield items.uniforms_projection(
+                f"the draws, as uniforms{how}", attrgetter("uniforms"), k
+            )
         if self._are_equal and 1 < k < size:
-            yield items.leading_items(size, k, attrgetter("items"))
+            yield items.leading_items(self._live + self.start, k, attrgetter("items"))
             law = stats.hypergeom(size, size - k + 1, k)
             yield Projection("the number of runs of successive items", _runs, law, ordered=False)
             each = np.arange(size)
@@ -193,7 +269,17 @@ class WithoutReplacement(RowLaw):
         return np.bincount(draws.items.ravel(), minlength=self._live.size)
 
     def _item(self, index: int) -> str:
-        return f"The number of rows that hold item {self._live[index] + self.start}"
+        return f"The number of rows that hold {self._item_name(index)}"
+
+    def _item_name(self, index: int) -> str:
+        return f"item {self._live[index] + self.start}"
+
+    def _unexamined(self, n: int) -> str:
+        if not 1 < self.k < self._live.size or n <= self._marked_rows:
+            return ""
+        if not self._marked_rows:
+            return "Among so many items, no particular pair was judged."
+        return f"Pairs of items were counted in up to {self._marked_rows:,} rows at a time."
 
     def _draw(self, index: int) -> str:
         return f"draw {self._scored[index]}, among the items left from the lightest up,"
@@ -213,4 +299,22 @@ class WithoutReplacement(RowLaw):
         rules = partial(items.broken_rule, *known), partial(items.are_distinct, *known)
         views, totals = list(self._projections()), list(self._totals())
         head = repr(self), self.k, self.noun
-        return [Structure(*head, *rules, views, totals, prepare=self._prepare)]
+        searches = []
+        if self.in_draw_order and self._are_equal and self.k >= _LEAST_FOR_PATTERNS:
+            searches = offsets.searches(self._live.size, _items_without_places)
+        if self._marked_rows:
+            marks = attrgetter("marks")
+            searches.append(rare.pairs_search("item-pairs", marks, "drawn early", self._item_name))
+        return [
+            Structure(
+                *head,
+                *rules,
+                views,
+                totals,
+                prepare=self._prepare,
+                searches=searches,
+                log_chances=self._log_chances,
+                is_set=not self.in_draw_order,
+                unexamined=self._unexamined(n),
+            )
+        ]
