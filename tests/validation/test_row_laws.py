@@ -226,3 +226,18 @@ def test_an_executor_changes_nothing_in_a_stream_of_rows():
 def test_what_cannot_be_judged_is_refused(make, words):
     with pytest.raises(ValueError, match=words):
         make()
+
+
+def test_rows_in_no_order_must_still_have_independent_elements(g):
+    means = np.arange(1.0, 101)
+    rows = g.poisson(means, (500, 100))
+    assert wb.check(np.unique(rows, axis=0), stats.poisson(means), ordered=False)
+    rows[:, 85] = stats.poisson(means[85]).ppf(stats.poisson(means[33]).cdf(rows[:, 33]))
+    report = wb.check(rows, stats.poisson(means), ordered=False)
+    assert "Columns 33 and 85" in report["element-pairs"].message
+    assert "element-pairs" in failed(report)
+
+
+def test_words_that_are_counted_have_no_order_to_fail(g):
+    words, counts = np.unique(g.integers(2**12, size=20_000), return_counts=True)
+    assert wb.check(words, Bits(12), counts=counts)

@@ -23,6 +23,7 @@ _FILES = """
     rows_and_columns
     tuples
     block_totals
+    bit_lags
     drift
     evenness
     repeated_blocks

@@ -222,6 +222,8 @@ def correlations(data: Arrangement, axis: int | None = None) -> Iterator[Pattern
     yield from _bet_on_the_longest_run(data, axis)
     cells = data.along(data.cells, axis)
     for suspect in _suspects(data, cells):
+        if axis is not None and suspect.lag >= data.grades.shape[axis]:
+            continue  # That is a pair of columns, which has a test of its own.
         patterns = list(_bets_on(suspect, data, cells, axis))
         yield from patterns
         if any(pattern.winnings.pvalue == 0 for pattern in patterns):

@@ -149,9 +149,11 @@ class Arrangement:
     #: Where each piece begins among the kept values, and where it began in the data.
     offsets: Counts
     starts: Counts
+    #: Whether the rows' order means nothing, so that only the columns count as lines.
+    only_columns: bool = False
 
     @classmethod
-    def of(cls, pieces: list[Piece], grouping: Grouping) -> Self:
+    def of(cls, pieces: list[Piece], grouping: Grouping, *, only_columns: bool) -> Self:
         parts = [piece.grades for piece in pieces]
         if len({part.shape[1:] for part in parts}) > 1:
             parts = [part.ravel() for part in parts]
@@ -161,6 +163,7 @@ class Arrangement:
             grouping,
             offsets=np.cumsum([0, *(part.size for part in parts[:-1])]),
             starts=np.array([piece.start for piece in pieces]),
+            only_columns=only_columns,
         )
 
     @property
@@ -244,6 +247,8 @@ class Arrangement:
         ways: list[tuple[int, ...]] = [(axis,) for axis in axes]
         ways += [tuple(run) for cut in range(1, len(axes)) for run in (axes[:cut], axes[cut:])]
         for way in dict.fromkeys(ways):
+            if self.only_columns and 0 in way:
+                continue
             count = math.prod(self.grades.shape[axis] for axis in way)
             if self.n // count >= least_length:
                 moved = np.moveaxis(self.cells, way, range(len(way)))

@@ -47,7 +47,7 @@ def _reach(marginal: Marginal, alpha: float, blur: float) -> Finding:
 def not_examined(arrangement: Arrangement | None, unseen: list[str]) -> Finding:
     """What a pass did not look at. `unseen` holds the tests' own words for it."""
     text = "Not examined: the order of the values, and so whether they are independent."
-    if arrangement is not None:
+    if arrangement is not None and not arrangement.only_columns:
         text = f"Not examined: {'; '.join(unseen or ['dependence among three or more values'])}."
         if arrangement.grouping.n > MOST_KEPT:
             text += (

@@ -49,6 +49,8 @@ class Terms:
     advises: bool = False
     #: Whether findings may name a likely cause. The usual ones do not hold for derived numbers.
     explains: bool = True
+    #: Whether the values are rows in no order, of which only the columns are to be compared.
+    only_columns: bool = False
 
 
 class NumberCheck:
@@ -133,5 +135,8 @@ class NumberCheck:
 
     def report(self, total: Sums) -> Report:
         counted, grouping = total["counted"], self._setting.grouping
-        arrangement = Arrangement.of(counted[_PIECES], grouping) if grouping else None
+        arrangement = None
+        if grouping:
+            only_columns = self._terms.only_columns
+            arrangement = Arrangement.of(counted[_PIECES], grouping, only_columns=only_columns)
         return Judge(self._setting, counted, arrangement).best_report(self._marginals(total))

@@ -151,6 +151,10 @@ class _StructureCheck:
             if (own := self._terms_of(view)).n <= _MOST_POOLED
         ]
 
+    def _compares_only_columns(self, view: Projection) -> bool:
+        """Even rows in no order must have the law's own dependence between their elements."""
+        return not self._terms.ordered and view.ordered and view.pooled is None and view.per_row > 1
+
     def _terms_of(self, view: Projection) -> Terms:
         """Numbers that were computed from the data lie on no grid that we know."""
         terms = self._terms
@@ -159,14 +163,19 @@ class _StructureCheck:
         without |= {search.name for search in self._law.searches if search.needs_order}
         if view.only_order:
             without |= {test.name for test in TESTS.values() if test.aspect == "distribution"}
+        only_columns = self._compares_only_columns(view)
+        if only_columns:
+            of_order = {test.name for test in TESTS.values() if test.aspect == "independence"}
+            without |= of_order - {"element-pairs"}
         return replace(
             terms,
+            only_columns=only_columns,
             n=max(
                 math.ceil(min(terms.n, view.first_rows or terms.n) * (view.pooled or view.per_row)),
                 1,
             ),
             whole=False,
-            ordered=terms.ordered and view.ordered and view.pooled is None,
+            ordered=only_columns or (terms.ordered and view.ordered and view.pooled is None),
             recording=terms.recording if view.raw else Recording(),
             share=self._share,
             explains=terms.explains and view.explains,
@@ -190,7 +199,10 @@ class _StructureCheck:
                 continue
             if view.first_rows is not None:
                 seen = seen[: view.first_rows - start]
-            seen = self._layout.like_the_data(seen, shape, has_rows=view.first_rows is not None)
+            if self._compares_only_columns(view):
+                seen = seen.reshape(-1, int(view.per_row))
+            else:
+                seen = self._layout.like_the_data(seen, shape, has_rows=view.first_rows is not None)
             views[view.name] = check.summarise(seen, int(start * view.per_row))
         return views
 
@@ -212,10 +224,15 @@ class _StructureCheck:
         if example:
             raw, rows = raw[possible], rows[possible]
         places = start + np.flatnonzero(possible)
-        prepared = law.prepare(rows, np.random.default_rng([NOISE_SEED, start]))
         seen = SeenRows()
         if law.log_chances is not None and places.size:
             seen = SeenRows.of(law, rows, places, self._terms.n, whole=self._terms.whole)
+        noise = np.random.default_rng([NOISE_SEED, start])
+        if not self._terms.ordered:
+            # Sorted or counted rows are independent draws again once they are shuffled.
+            order = noise.permutation(len(rows))
+            raw, rows, places = raw[order], rows[order], places[order]
+        prepared = law.prepare(rows, noise)
         return Sums(
             rows=_Rows(possible.size, possible.size - len(rows), example),
             views=self._projected(raw, prepared, shape, start),
