@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import workbench as wb
 from workbench.laws import Bits, Permutation, WithoutReplacement
-from workbench.validation.battery import TESTS, bit_lags, repeated_rows
+from workbench.validation.battery import repeated_rows
 from workbench.validation.judging.numbers import Terms
 from workbench.validation.judging.rows import RowCheck
 from workbench.validation.laws.bit_relations import WordCounts, free_bits, worst_lag
@@ -383,8 +383,7 @@ def test_a_bit_that_follows_an_earlier_word_is_named(source, lag, g):
 
 
 @pytest.mark.parametrize("law", [Bits(30), stats.randint(0, 2**30)])
-def test_bits_at_a_lag_are_a_matter_of_order(law, g, monkeypatch):
-    monkeypatch.setitem(TESTS, "bit-lags", bit_lags.TEST)
+def test_bits_at_a_lag_are_a_matter_of_order(law, g):
     words = g.integers(2**30, size=3000, dtype=np.uint64)
     words[99:] = with_bit(words[99:], 4, words[:-99] >> 11, g)
     assert wb.check(words, law).failures[0].code == "bits-related-at-a-lag"
