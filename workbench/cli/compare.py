@@ -22,9 +22,13 @@ def _sample(data: "Data") -> Any:
 
     if data.counts is None:
         return data.values
-    times, counts = Counter[Any](), read_counts(data.counts, data.values.shape)
-    for value, count in zip(data.values.ravel(), counts, strict=True):
-        times[value] += count
+    # The counts are for single values if they have the same shape, and else for whole rows.
+    are_rows = data.values.ndim == 2 and data.counts.shape == data.values.shape[:1]
+    counts = read_counts(data.counts, data.counts.shape if are_rows else data.values.shape)
+    draws = map(tuple, data.values) if are_rows else data.values.ravel()
+    times = Counter[Any]()
+    for draw, count in zip(draws, counts, strict=True):
+        times[draw] += count
     return times
 
 

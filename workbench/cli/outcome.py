@@ -45,6 +45,10 @@ def crash_apart(command: Callable[..., None]) -> Callable[..., None]:
             raise
         except (BrokenPipeError, SystemExit):  # Rich's answer to a reader that left, as `head` does
             raise typer.Exit(CRASHED) from None
+        except MemoryError as error:
+            detail = f": {error}" if str(error) else ""
+            print(f"Error: out of memory{detail}. This is no verdict.", file=sys.stderr)
+            raise typer.Exit(BAD_INPUT) from None
         except Exception:
             with suppress(OSError):
                 traceback.print_exc()

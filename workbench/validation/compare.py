@@ -7,29 +7,26 @@ from functools import partial
 from typing import Any
 
 from workbench.validation.battery.alpha import read_alpha
+from workbench.validation.comparing.drawing import draw_side
 from workbench.validation.comparing.judge import judge_samples
-from workbench.validation.comparing.pool import Side
+from workbench.validation.comparing.sides import MAX_VALUES, Side, read_side, with_shared_labels
 from workbench.validation.data.executors import read_executor
 from workbench.validation.data.source import Source
-from workbench.validation.data.streaming import all_values
 from workbench.validation.forcing import read_library
-from workbench.validation.laws.structured.base import DEFAULT_DRAWS
 from workbench.validation.reports.report import Report
 from workbench.validation.values.arguments import read_seed, whole_number
 from workbench.validation.values.grids import Recording
-from workbench.validation.values.sources import numbers_or_labels, read_counts
+from workbench.validation.values.sources import numbers_or_labels
 from workbench.validation.values.wording import function_name
 
-MAX_VALUES = 2**25
 #: Side b's chunks are numbered from here, so that no seed serves both.
 _APART = 2**30
 
 
-def _given(name: str, sample: Any) -> Side:
-    if isinstance(sample, Mapping):
-        values = numbers_or_labels(name, list(sample))
-        return Side(name, values, read_counts(list(sample.values()), values.shape))
-    return Side(name, numbers_or_labels(name, sample))
+def _filled(side: Side) -> Side:
+    if not side.n or not side.values.size:
+        raise ValueError(f"{side.name} must hold 1 to {MAX_VALUES:,} values, but holds 0")
+    return side
 
 
 def _require_sample(name: str, given: Any) -> None:
@@ -55,8 +52,11 @@ def compare(
     """Test whether `a` and `b` give independent draws from one law, whatever that is.
 
     Each is an array of numbers or labels, a mapping from outcomes to their counts, or a function
-    that is called as in `check` for `n` values, a million by default. With a seed the two get
-    independent streams. `rng_library` may be a pair, one for each.
+    that is called as in `check` for `n` draws: a million by default, or fewer long rows. With a
+    seed the two get independent streams. `rng_library` may be a pair, one for each.
+
+    Draws lie along the first axis, so in an array of two axes or a list of sequences, each row is
+    one draw. Ravel an array whose every value is a draw.
 
     Differing dtypes are compared on the coarser one, or on the grid that `rounding` names.
     Two samplers of the same law fail with probability at most `alpha`.
@@ -66,8 +66,13 @@ def compare(
     >>> old, new = g.normal(size=100_000), g.standard_normal(50_000, np.float32)
     >>> compare(old, new).verdict, compare(old, new.clip(-3, 3)).verdict
     ('pass', 'fail')
+    >>> x, y = g.normal(size=(2, 1000, 3))
+    >>> compare(x, y).verdict, compare(x, y[:, [0, 1, 1]]).verdict
+    ('pass', 'fail')
     """
-    alpha, grid, given = read_alpha(alpha), Recording.read(rounding).stated, {"a": a, "b": b}
+    alpha = read_alpha(alpha)
+    grid = Recording.read(rounding).stated
+    given = {"a": a, "b": b}
     pair = rng_library if isinstance(rng_library, tuple | list) else (rng_library, rng_library)
     if len(pair) != 2:
         raise ValueError(f"rng_library must be one name or a pair, but is {rng_library!r}")
@@ -75,25 +80,29 @@ def compare(
         _require_sample(name, own)
     if not (callable(a) or callable(b)) and (n, seed, executor, *pair) != (None,) * 5:
         raise TypeError("n, seed, rng_library and executor are for samples that are functions")
-    n = DEFAULT_DRAWS if n is None else whole_number("n", n, 1, MAX_VALUES)
+    n = None if n is None else whole_number("n", n, 1, MAX_VALUES)
     seed = read_seed(seed, needed=any(pair))
     sources = {
-        name: Source(own, n, seed, partial(numbers_or_labels, name), (), library, first, name)
+        name: Source(own, 1, seed, partial(numbers_or_labels, name), (), library, first, name)
         for (name, own), library, first in zip(
             given.items(), map(read_library, pair), (0, _APART), strict=True
         )
         if callable(own)
     }
     workers = {name: read_executor(executor, source) for name, source in sources.items()}
-    sides = [
-        Side(name, all_values(sources[name], workers[name])) if callable(own) else _given(name, own)
-        for name, own in given.items()
-    ]
-    for side in sides:
-        if not side.n or side.values.size > MAX_VALUES:
-            raise ValueError(
-                f"{side.name} must hold 1 to {MAX_VALUES:,} values, but holds {side.n:,}"
-            )
-    report = judge_samples(sides[0], sides[1], grid, alpha, ordered=ordered)
+
+    def side(name: str) -> Side:
+        if name in sources:
+            return _filled(draw_side(sources[name], n, workers[name]))
+        return _filled(read_side(name, given[name]))
+
+    try:
+        sides = with_shared_labels(side("a"), side("b"))
+        report = judge_samples(*sides, grid, alpha, ordered=ordered)
+    except MemoryError as error:
+        raise MemoryError(
+            "there is not enough memory to compare these samples, which takes up to 2.5 GB at the "
+            f"limit of {MAX_VALUES:,} values each; pass fewer draws, or a smaller n"
+        ) from error
     names = ", ".join(f"{name} = {function_name(given[name])}" for name in sources)
     return replace(report, function=names, seed=seed)

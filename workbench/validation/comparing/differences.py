@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +11,10 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from workbench.validation.battery import digits as patterns
+from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, CannotRun, Result
 from workbench.validation.battery.exact import independence_pvalue
-from workbench.validation.comparing.bounds import chernoff, worst_set
+from workbench.validation.comparing.bounds import chernoff, sum_of_scores, worst_set
 from workbench.validation.comparing.pool import Pool
 from workbench.validation.data.marginals import LEAST_EXPECTED, pooled_edges
 from workbench.validation.values.sample import Counts, Floats
@@ -36,20 +39,31 @@ def tail_cuts(pool: Pool) -> NDArray[np.intp]:
 def _worst_cut(pool: Pool, cuts: NDArray[np.intp]) -> tuple[int, float]:
     if not cuts.size:
         raise CannotRun("All values are equal.")
-    worst, pvalue = worst_set(pool, pool.ranks[0][cuts], pool.ranks[1][cuts])
+    worst, pvalue = worst_set(pool, *pool.ranks(cuts))
     return int(cuts[worst]), pvalue
 
 
+def _gaps(pool: Pool, indices: NDArray[np.intp]) -> Floats:
+    """How far a's CDF lies above b's at these values."""
+    n, m = pool.sizes
+    in_a, in_both = pool.ranks(indices)
+    return in_a / n - (in_both - in_a) / m
+
+
+def _widest_gap(pool: Pool, indices: NDArray[np.intp]) -> int:
+    return int(indices[abs(_gaps(pool, indices)).argmax()])
+
+
 def kolmogorov_smirnov(pool: Pool) -> Result:
-    (n, m), (in_a, in_both) = pool.sizes, pool.ranks
-    (cut, pvalue), gaps = _worst_cut(pool, cdf_cuts(pool)), in_a / n - (in_both - in_a) / m
-    largest = float(abs(gaps).max())
-    text = (
-        f"The CDFs are up to {largest:.2g} apart: {pool.counted(in_a[cut], in_both[cut])} lie at "
-        f"or below {pool.name(cut)}."
-    )
-    shown = np.union1d(pool.cuts_at(np.linspace(0, pool.total, _MOST_PLOTTED)), abs(gaps).argmax())
-    curve = {"law_cdf": (in_both[shown] / pool.total).tolist(), "gap": gaps[shown].tolist()}
+    cut, pvalue = _worst_cut(pool, cdf_cuts(pool))
+    of_blocks = [_widest_gap(pool, indices) for indices, _, _ in pool.tallies()]
+    widest = np.array([_widest_gap(pool, np.array(of_blocks))])
+    largest = abs(_gaps(pool, widest).item())
+    counted = pool.counted(*map(int, pool.ranks(cut)))
+    text = f"The CDFs are up to {largest:.2g} apart: {counted} lie at or below {pool.name(cut)}."
+    shown = np.union1d(pool.cuts_at(np.linspace(0, pool.total, _MOST_PLOTTED)), widest)
+    pooled_cdf = pool.ranks(shown)[1] / pool.total
+    curve = {"law_cdf": pooled_cdf.tolist(), "gap": _gaps(pool, shown).tolist()}
     details = curve | {"n": max(pool.worth, 1), "samples": 2}
     calm = f"The two CDFs stay within {largest:.2g} of each other."
     textbook = float(stats.kstwobign.sf(largest * math.sqrt(pool.worth)))
@@ -58,8 +72,11 @@ def kolmogorov_smirnov(pool: Pool) -> Result:
 
 def tails(pool: Pool) -> Result:
     cuts = tail_cuts(pool)
-    (cut, pvalue), is_lower = _worst_cut(pool, cuts), 2 * pool.ranks[1][cuts] < pool.total
-    in_a, in_both = (np.where(is_lower, own[cuts], own[-1] - own[cuts]) for own in pool.ranks)
+    cut, pvalue = _worst_cut(pool, cuts)
+    a_below, both_below = pool.ranks(cuts)
+    is_lower = 2 * both_below < pool.total
+    in_a = np.where(is_lower, a_below, pool.n - a_below)
+    in_both = np.where(is_lower, both_below, pool.total - both_below)
     due, worst = in_both * (pool.n / pool.total), int(np.searchsorted(cuts, cut))
     # A tail that one sample lacks altogether says more, if it is nearly as surprising.
     if (empty := np.flatnonzero((in_a == 0) | (in_a == in_both))).size:
@@ -76,24 +93,26 @@ def tails(pool: Pool) -> Result:
         {"side": "below" if lower else "above", "observed": int(count), "expected": float(mean)}
         for lower, count, mean in zip(is_lower, in_a, due, strict=True)
     ]
-    ends = np.nan_to_num(pool.values[[0, -1]].astype(np.float64)).tolist()
+    ends = np.nan_to_num(pool.values([0, pool.distinct - 1]).astype(np.float64)).tolist()
     details = {"tails": drawn[:: 1 + len(drawn) // 40], "lowest": ends[0], "highest": ends[1]}
     calm = f"Both tails agree. The most unusual: {counted}"
     return Result(float(in_a[worst]), pvalue, calm, alarm, None, details | {"samples": 2})
 
 
 def chi_square(pool: Pool) -> Result:
-    least, cuts = min(pool.sizes), np.arange(pool.values.size - 1)
-    if not pool.is_discrete or cuts.size > _MOST_CLASSES:
+    least = min(pool.sizes)
+    if pool.is_discrete and pool.distinct - 1 <= _MOST_CLASSES:
+        cuts = np.arange(pool.distinct - 1)
+    else:
         count = min(round(2 * (2 * pool.worth) ** 0.4), _MOST_CELLS)
         cuts = pool.cuts_at(pool.total * np.arange(1, count) / count)
-    cuts = cuts[pooled_edges(pool.ranks[1][cuts] / pool.total * least, least)]
+    cuts = cuts[pooled_edges(pool.ranks(cuts)[1] / pool.total * least, least)]
     if not cuts.size:
         raise CannotRun(f"It needs two cells that each expect {LEAST_EXPECTED} values a sample.")
     (in_a, in_both), share = pool.cells(cuts), pool.n / pool.total
     terms = (in_a - share * in_both) ** 2 / (in_both * share * (1 - share))
     worst, statistic = int(terms.argmax()), float(terms.sum())
-    first, last = np.append(0, cuts + 1)[worst], np.append(cuts, pool.values.size - 1)[worst]
+    first, last = np.append(0, cuts + 1)[worst], np.append(cuts, pool.distinct - 1)[worst]
     where = f"lie from {pool.name(first)} to" if first < last else "equal"
     text = (
         f"The counts in {in_a.size:,} cells differ. Most of all, "
@@ -108,18 +127,12 @@ def chi_square(pool: Pool) -> Result:
 def _mean_score(pool: Pool, power: int) -> tuple[float, float, float]:
     """How far a's mean score lies above b's; that as a z; and its p-value."""
     even = pool.cuts_at(pool.total * np.arange(1, _MOST_CELLS) / _MOST_CELLS)
-    (in_a, in_both), share = pool.cells(np.union1d(even, tail_cuts(pool))), pool.n / pool.total
+    in_a, in_both = pool.cells(np.union1d(even, tail_cuts(pool)))
     scores = special.ndtri((np.cumsum(in_both) - in_both / 2) / pool.total) ** power
-    scores -= scores @ in_both / pool.total
-    found, variance = float(scores @ in_a), share * (1 - share) * float(scores**2 @ in_both)
-    if in_a.size <= power or variance < 1e-12:
+    if in_a.size <= power or np.ptp(scores) < 1e-9:
         raise CannotRun("There are too few different values for this test.")
-
-    def exponent(tilt: float) -> float:
-        return float(np.log1p(share * np.expm1(tilt * scores)) @ in_both - tilt * found)
-
-    pvalue = min(2 * chernoff(pool, exponent, found / variance), 1)
-    return found / pool.worth, found / math.sqrt(variance), pvalue
+    excess, z, pvalue = sum_of_scores(scores, in_a, in_both)
+    return excess / pool.worth, z, pvalue
 
 
 def location(pool: Pool) -> Result:
@@ -139,31 +152,47 @@ def spread(pool: Pool) -> Result:
 
 def single_values(pool: Pool) -> Result:
     """Each value's share of alpha is its share of the pooled values."""
-    tied = np.flatnonzero(pool.in_both > max(0 if pool.is_discrete else _GRAIN * pool.total, 1))
+    least = max(0 if pool.is_discrete else _GRAIN * pool.total, 1)
+    suspects = []
+    ties = 0
+    for indices, in_a, in_both in pool.tallies():
+        if (tied := np.flatnonzero(in_both > least)).size:
+            worst, pvalue = worst_set(pool, in_a[tied], in_both[tied], in_both[tied] / pool.total)
+            suspects.append((pvalue, *(int(own[tied[worst]]) for own in (indices, in_a, in_both))))
+            ties += tied.size
     calm = "No single value is commoner in one sample."
-    if not tied.size:
+    if not suspects:
         return Result(0.0, 1.0, calm, Alarm("", ""))
-    in_a, in_both = pool.in_a[tied], pool.in_both[tied]
-    worst, pvalue = worst_set(pool, in_a, in_both, in_both / pool.total)
-    how = "often" if in_a[worst] / in_both[worst] > pool.n / pool.total else "seldom"
-    text = f"{pool.counted(in_a[worst], in_both[worst])} equal {pool.name(tied[worst])}."
-    if tied.size > 10 and not (pool.is_discrete or pool.how):
-        text += " If one sample was rounded, pass rounding=."
-    return Result(float(in_a[worst]), pvalue, calm, Alarm(f"value-too-{how}", text))
+    pvalue, index, of_a, of_both = min(suspects)
+    how = "often" if of_a / of_both > pool.n / pool.total else "seldom"
+    text = f"{pool.counted(of_a, of_both)} equal {pool.name(index)}."
+    if ties > 10 and not pool.is_discrete:
+        text += " If one sample was rounded more than the other, pass rounding=."
+    return Result(float(of_a), pvalue, calm, Alarm(f"value-too-{how}", text))
+
+
+def frequency_bands(pool: Pool) -> Counts:
+    """For k from 0 up, take the values that come at most 2**k times in both samples together.
+
+    The three rows say how many such values there are, how often a holds one, and how often both do.
+    """
+    sums = np.zeros((3, 64))
+    for _, in_a, in_both in pool.tallies():
+        bands = np.frexp(in_both - 1)[1]
+        sums += [np.bincount(bands, weights, 64) for weights in (None, in_a, in_both)]
+    return sums.cumsum(axis=1).astype(np.int64)
 
 
 def rare_classes(pool: Pool) -> Result:
-    """Bands by how often a value comes in both samples together."""
-    bands = np.frexp(pool.in_both - 1)[1]
-    in_a, in_both = (np.bincount(bands, own).cumsum() for own in (pool.in_a, pool.in_both))
+    classes, in_a, in_both = frequency_bands(pool)
     kept = np.flatnonzero((in_both < pool.total) & (np.diff(in_both, prepend=0) > 0))
     if not kept.size:
         raise CannotRun("No values are much rarer than others.")
-    worst, pvalue = worst_set(pool, in_a[kept].astype(int), in_both[kept].astype(int))
+    worst, pvalue = worst_set(pool, in_a[kept], in_both[kept])
     band = kept[worst]
     counted = (
         f"{pool.counted(int(in_a[band]), int(in_both[band]))} are among the "
-        f"{(bands <= band).sum():,} that come at most {2**band:,} times in all."
+        f"{classes[band]:,} that come at most {2**band:,} times in all."
     )
     calm = f"Rare values are as common in both. The most unusual group: {counted}"
     telling = 25 if in_both[band] < 0.05 * pool.total else 5
@@ -172,9 +201,11 @@ def rare_classes(pool: Pool) -> Result:
 
 
 def digits(pool: Pool) -> Result:
-    in_a, in_both = (
-        patterns.matches(pool.values, own)[:-1].astype(int) for own in (pool.in_a, pool.in_both)
-    )
+    sums = np.zeros((2, len(patterns.PATTERNS)))
+    for indices, *counts in pool.tallies():
+        values = pool.values(indices)
+        sums += [patterns.matches(values, own)[:-1] for own in counts]
+    in_a, in_both = sums.astype(np.int64)
     kept = np.flatnonzero((in_both > 0) & (in_both < pool.total))
     if not kept.size:
         raise CannotRun("There are no values whose digits could differ.")
@@ -194,10 +225,16 @@ def _scatter_scores(in_a: Counts, times: Any, share: float) -> Floats:
 
 def scatter(pool: Pool) -> Result:
     """Pearson's statistic over values too rare for cells of their own."""
-    kept, share = (pool.in_both > 1) & (pool.in_both <= _MOST_SCATTERED), pool.n / pool.total
+    share = pool.n / pool.total
     calm = "The samples share their values as evenly as chance allows."
-    found = float(_scatter_scores(pool.in_a[kept], pool.in_both[kept], share).sum())
-    times, sizes = np.unique(pool.in_both[kept], return_counts=True)
+    found = 0.0
+    by_times = np.zeros(_MOST_SCATTERED + 1, np.int64)
+    for _, in_a, in_both in pool.tallies():
+        kept = (in_both > 1) & (in_both <= _MOST_SCATTERED)
+        found += float(_scatter_scores(in_a[kept], in_both[kept], share).sum())
+        by_times += np.bincount(in_both[kept], minlength=by_times.size)
+    times = np.flatnonzero(by_times)
+    sizes = by_times[times]
     reach = np.minimum(times, (10 * np.sqrt(times) + 10).astype(int))
     group = np.repeat(np.arange(times.size), 2 * reach + 1)
     offsets = np.arange(group.size) - (np.cumsum(2 * reach + 1) - reach - 1)[group]
@@ -216,10 +253,11 @@ def scatter(pool: Pool) -> Result:
         )
 
     text = (
-        f"Some values are commoner in a, and others in b: the counts of {kept.sum():,} differ "
+        f"Some values are commoner in a, and others in b: the counts of {sizes.sum():,} differ "
         f"{found / mean:.3g} times as much as chance would make them."
     )
-    return Result(found, chernoff(pool, exponent, 1 - mean / found), calm, Alarm("lumpy", text))
+    pvalue = chernoff(pool.n, pool.total, exponent, 1 - mean / found)
+    return Result(found, pvalue, calm, Alarm("lumpy", text))
 
 
 class Difference(NamedTuple):
@@ -228,24 +266,47 @@ class Difference(NamedTuple):
     applies: Callable[[Pool], bool] = lambda _: True
     #: When several fail, the highest says most, and comes first.
     telling: int = 0
-
-
-def _are_numbers(pool: Pool) -> bool:
-    return pool.labels is None
+    #: Whether it needs values that have an order. Labels are then taken in sorted order.
+    needs_order: bool = False
 
 
 def _is_wide(pool: Pool) -> bool:
-    return pool.is_discrete and pool.values.size > 64
+    return pool.is_discrete and pool.distinct > 64
 
 
 DIFFERENCES = {
     "chi-square": Difference(2.6, chi_square, telling=10),
-    "kolmogorov-smirnov": Difference(2, kolmogorov_smirnov, _are_numbers),
-    "tails": Difference(1, tails, _are_numbers, 20),
-    "location": Difference(1, location, _are_numbers, 40),
-    "spread": Difference(0.5, spread, _are_numbers, 30),
+    "kolmogorov-smirnov": Difference(2, kolmogorov_smirnov, needs_order=True),
+    "tails": Difference(1, tails, telling=20, needs_order=True),
+    "location": Difference(1, location, telling=40, needs_order=True),
+    "spread": Difference(0.5, spread, telling=30, needs_order=True),
     "single-values": Difference(0.5, single_values, telling=45),
     "rare-classes": Difference(0.3, rare_classes, lambda pool: pool.is_discrete),
-    "digits": Difference(0.15, digits, lambda pool: _is_wide(pool) and _are_numbers(pool), 15),
-    "scatter": Difference(0.15, scatter, _is_wide, 12),
+    "digits": Difference(0.15, digits, _is_wide, telling=15, needs_order=True),
+    "scatter": Difference(0.15, scatter, _is_wide, telling=12),
 }
+#: What a message says first, where a test that needs an order was given labels.
+IN_SORTED_ORDER = "With the labels sorted, and numbered from 0: "
+
+
+def shares_of_alpha(pool: Pool) -> dict[str, float]:
+    """The tests that apply, each with its share. Only the pooled values decide this."""
+    weights = {name: test.weight for name, test in DIFFERENCES.items() if test.applies(pool)}
+    return {name: weight / sum(weights.values()) for name, weight in weights.items()}
+
+
+def worst_difference(pool: Pool) -> Result:
+    """All the tests as one, whose p-value pays for them all. It words the most telling alarm."""
+    results = []
+    for name, share in shares_of_alpha(pool).items():
+        test = DIFFERENCES[name]
+        with suppress(CannotRun):
+            result = test.run(pool)
+            alarm = result.alarm._replace(telling=result.alarm.telling or test.telling)
+            if test.needs_order and pool.labels is not None:
+                alarm = alarm._replace(text=IN_SORTED_ORDER + alarm.text, telling=-1)
+            results.append(replace(result, pvalue=combined([result.pvalue], share), alarm=alarm))
+    least = min(result.pvalue for result in results)
+    nearly_least = [result for result in results if result.pvalue <= max(least**0.5, 1e-30)]
+    chosen = max(nearly_least, key=lambda result: result.alarm.telling or 0)
+    return Result(chosen.statistic, least, "", chosen.alarm)

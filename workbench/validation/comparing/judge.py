@@ -1,39 +1,88 @@
-"""From two samples to a report."""
+"""From two samples to a report: what a draw is, which tests run, and what the notes must say."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
 from workbench.validation.battery import support
 from workbench.validation.battery.alpha import combined
-from workbench.validation.battery.base import Alarm, CannotRun, Result
-from workbench.validation.comparing import differences
-from workbench.validation.comparing.differences import DIFFERENCES
+from workbench.validation.battery.base import Alarm, Result
 from workbench.validation.comparing.order import independence
-from workbench.validation.comparing.pool import Pool, Side, pools
+from workbench.validation.comparing.rows.judge import compare_rows
+from workbench.validation.comparing.scales import scales
+from workbench.validation.comparing.sides import (
+    MAX_VALUES,
+    Side,
+    blocks,
+    rows_as_labels,
+    with_shared_labels,
+)
+from workbench.validation.comparing.values import Outcome, compare_values
 from workbench.validation.judging.judge import finding_of
-from workbench.validation.judging.notes import POWER, if_suspicious
-from workbench.validation.reports.findings import Finding, Reach, note, worst_by_name
+from workbench.validation.judging.notes import if_suspicious
+from workbench.validation.reports.findings import INCONCLUSIVE, Finding, note, worst_by_name
 from workbench.validation.reports.report import Report
 from workbench.validation.values.grids import Grid
 
-#: The part of alpha for each sample's independence.
+#: The part of alpha for each sample's independence. It goes unspent where the order is not tested,
+#: so that counts get the same verdict on their distribution as the draws that were counted.
 _ORDER_SHARE = 0.08
-#: Samples whose CDFs could be further apart than this, and not fail, are too small.
-_MOST_GAP_TO_FAIL = 0.6
+_DISTRIBUTION_SHARE = 1 - 2 * _ORDER_SHARE
 
 
-def _support(pool: Pool) -> Finding:
-    infinite = [side.how_many(np.isinf(side.values)) for side in pool.sides]
+def _shape(side: Side) -> tuple[int, ...]:
+    return (side.n, *side.row)
+
+
+def _as_draws(a: Side, b: Side) -> tuple[Side, Side, list[Finding]]:
+    """Settle what one draw is, and say so if it is not what a sample's shape suggests."""
+    a, b = (side.ravelled() if math.prod(side.row) == 1 else side for side in (a, b))
+    if a.row and b.row and a.row != b.row:
+        raise ValueError(
+            f"a row is one draw, so the rows must have one shape, but a has shape {_shape(a)} and "
+            f"b {_shape(b)}. If every value is an independent draw from one law, ravel both "
+            "samples; if each column is a draw, transpose them"
+        )
+    if a.row != b.row:
+        shaped, flat = (a, b) if a.row else (b, a)
+        text = (
+            f"{flat.name} holds single values, so {shaped.name}, of shape {_shape(shaped)}, was "
+            "ravelled, and each of its values taken as one draw. To compare rows, give both rows."
+        )
+        return a.ravelled(), b.ravelled(), [note("ravelled", text)]
+    if a.row and max(a.n, b.n) * math.prod(a.row) > MAX_VALUES:
+        text = "The counts stand for too many values to write out, so each row is one label."
+        a, b = with_shared_labels(rows_as_labels(a), rows_as_labels(b))
+        return a, b, [note("not-examined", f"{text} Columns and their pairs were not examined.")]
+    return a, b, []
+
+
+def _are_identical(a: Side, b: Side) -> bool:
+    """Counts have no order, so where either sample has them, only the counts must agree."""
+    if _shape(a) != _shape(b):
+        return False
+    if a.counts is None and b.counts is None:
+        parts = ((a.values[own], b.values[own]) for own in blocks(a.n, math.prod(a.row)))
+        return all(((x == y) | ((x != x) & (y != y))).all() for x, y in parts)
+    if a.counts is None or b.counts is None:
+        return False
+    in_a, in_b = (
+        {str(row): count for row, count in zip(values.tolist(), counts, strict=True) if count}
+        for values, counts in ((a.values + 0.0, a.counts), (b.values + 0.0, b.counts))
+    )
+    return in_a == in_b
+
+
+def _support(a: Side, b: Side) -> Finding:
+    sides = a.ravelled(), b.ravelled()
+    infinite = [side.how_many(np.isinf(side.values)) for side in sides]
     problems = [
         f"{count:,} of {side.name}'s {side.n:,} values are {what}."
-        for side, endless in zip(pool.sides, infinite, strict=True)
+        for side, endless in zip(sides, infinite, strict=True)
         for count, what in (
             (side.how_many(np.isnan(side.values)), "NaN"),
-            (endless * (not all(infinite)), "infinite, and none of the other's"),
+            (0 if all(infinite) else endless, "infinite, and none of the other's"),
         )
         if count
     ]
@@ -43,93 +92,75 @@ def _support(pool: Pool) -> Finding:
     return finding_of("support", "distribution", result, result.pvalue, 0.0)
 
 
-def _tail_mass(pool: Pool, alpha: float) -> float:
-    """A tail that only one sample has must hold more of its values than luck explains."""
-    each = alpha / (2 * max(differences.tail_cuts(pool).size, 1))
-    needed = np.log(each) / np.log(np.divide(pool.sizes, pool.total)) * differences.TAIL_GROWTH + 2
-    return min(float((stats.gamma.ppf(POWER, needed) / pool.sizes).max()), 1)
+def _failures(findings: list[Finding]) -> list[Finding]:
+    return [row for row in findings if row.status == "fail"]
 
 
-def _closing(pool: Pool, alphas: dict[str, float]) -> Finding:
-    """By Serfling's inequality for the test, and Hoeffding's for the samples."""
-    unit = 1 / math.sqrt(2 * pool.worth)
-    if pool.labels is None:
-        alpha = alphas["kolmogorov-smirnov"] / max(differences.cdf_cuts(pool).size, 1)
-        between_cuts = 0.5 / math.sqrt(pool.worth)
-    else:  # a label that is off by a gap holds a part of the pooled values, and so of alpha
-        alpha, between_cuts = alphas["single-values"] * unit * min(pool.sizes) / pool.total, 0
-    to_fail = unit * math.sqrt(math.log(2 / alpha) * (1 + 1 / max(pool.sizes)))
-    if to_fail > _MOST_GAP_TO_FAIL:
-        text = (
-            f"{pool.sizes[0]:,} and {pool.sizes[1]:,} values are too few to compare at this alpha."
-        )
-        return note("too-few", f"{text} Measured data is usually judged at alpha=0.05.")
-    gap = min(to_fail + between_cuts + unit * math.sqrt(-math.log1p(-POWER)), 1)
-    reach, fault = Reach(gap, gap), f"an outcome whose probabilities differ by {gap:.2g}"
-    if pool.labels is None:
-        reach = Reach(gap, _tail_mass(pool, alphas["tails"]))
-        fault = (
-            f"CDFs that differ by {gap:.2g}, or a tail of probability {reach.tail_mass:.2g} that "
-            "one sample lacks"
-        )
-    text = f"With {POWER:.0%} certainty, this many values would have shown {fault}."
-    text += " Smaller differences may remain, and so may a fault that both share."
-    return note("reach", text, details=reach._asdict(), reach=reach)
-
-
-def _remarks(pool: Pool) -> Iterator[Finding]:
-    if pool.values.size > 100 and np.array_equal(pool.sides[0].values, pool.sides[1].values):
-        yield note("identical", "The samples are identical, value for value.")
-
-
-def _distributions(pool: Pool, alpha: float, share: float) -> Report:
-    own = {name: test for name, test in DIFFERENCES.items() if test.applies(pool)}
-    total, rows, skipped = sum(test.weight for test in own.values()), [(90, _support(pool))], []
-    alphas = {name: alpha * share * test.weight / total for name, test in own.items()}
-    for name, test in own.items() if min(pool.sizes) else ():
-        try:
-            result = test.run(pool)
-        except CannotRun as reason:
-            skipped.append(Finding(name, "skipped", str(reason), code="cannot-run"))
-            continue
-        row = finding_of(name, "distribution", result, result.pvalue, alphas[name])
-        rows.append((result.alarm.telling or test.telling, row))
-    rows.sort(key=lambda row: -row[0] - 1 if row[1].status == "fail" else 0)
-    findings = [row for _, row in rows]
+def _pvalue(findings: list[Finding], alpha: float) -> float:
     shares = [(row.threshold or alpha) / alpha for row in findings]
-    closing = [] if findings[0].status == "fail" else [_closing(pool, alphas)]
-    a, b = pool.sides
-    return Report(
-        subject=f"{a.n:,} values in a, and {b.n:,} in b",
-        against=f"any, if it is the same for both{pool.how}",
-        n=a.n + b.n,
-        alpha=alpha,
-        pvalue=combined([row.pvalue or 0 for row in findings], shares),
-        conclusive=all(own.reach for own in closing),
-        findings=findings,
-        notes=[*_remarks(pool), *closing],
-        skipped=skipped,
-    )
+    return combined([row.pvalue or 0 for row in findings], shares)
+
+
+def _distributions(a: Side, b: Side, grid: Grid | None, alpha: float) -> Outcome:
+    """Sound samplers agree on one of the scales, so taking the best adds no false alarms."""
+    compare = compare_values
+    if a.row:
+        a, b, compare = a.written_out(), b.written_out(), compare_rows
+    tried = []
+    for scale in scales(a, b, grid):
+        tried.append(compare(a, b, scale, alpha * _DISTRIBUTION_SHARE))
+        if all(row.status == "pass" for row in tried[-1].findings):
+            break
+    return max(tried, key=lambda own: (-len(_failures(own.findings)), _pvalue(own.findings, alpha)))
+
+
+def _if_ravelled(a: Side, b: Side, grid: Grid | None, alpha: float) -> Iterator[Finding]:
+    """For rows that are too few to judge, say what their values show. It is no verdict."""
+    if failures := _failures(_distributions(a.ravelled(), b.ravelled(), grid, alpha).findings):
+        text = f"If every value is an independent draw, the samples differ. {failures[0].message}"
+        yield note("differ-if-ravelled", text)
 
 
 def _place(row: Finding) -> tuple[bool, bool]:
-    """Failures first, and first among them those that void the other tests."""
+    """Failures come first, and first among them those that void the other tests."""
     is_off = row.status == "fail"
-    return not is_off, is_off and row.name in DIFFERENCES
+    return not is_off, is_off and row.aspect == "distribution" and row.name != "support"
+
+
+def _subject(a: Side, b: Side) -> str:
+    if not a.row:
+        return f"{a.n:,} values in a, and {b.n:,} in b"
+    return f"{a.n:,} rows of {' × '.join(f'{own:,}' for own in a.row)} in a, and {b.n:,} in b"
 
 
 @np.errstate(all="ignore")
 def judge_samples(a: Side, b: Side, grid: Grid | None, alpha: float, *, ordered: bool) -> Report:
-    tested = [i for i, side in enumerate((a, b)) if ordered and side.counts is None]
-    tried = []
-    for pool in pools(a, b, grid):
-        tried.append((pool, _distributions(pool, alpha, 1 - _ORDER_SHARE * len(tested))))
-        if all(row.status == "pass" for row in tried[-1][1].findings):
-            break
-    pool, report = max(tried, key=lambda each: (-len(each[1].failures), each[1].pvalue))
-    each = [independence(pool, pool.sides[i], alpha, _ORDER_SHARE) for i in tested if pool.total]
-    of_order = worst_by_name((0, row) for _, rows in each for row in rows)
-    findings = sorted(report.findings + of_order, key=_place)
-    notes = [] if findings[0].status == "fail" else if_suspicious(findings) + report.notes
-    pvalue = min([report.pvalue, *(pvalue for pvalue, _ in each)])
-    return replace(report, findings=findings, pvalue=pvalue, notes=notes)
+    """The sides have been through `with_shared_labels`."""
+    a, b, remarks = _as_draws(a, b)
+    if _are_identical(a, b):
+        text = (
+            "The samples are identical, element for element. Independent samples seldom are, so "
+            "this shows that they are equal, and little about their laws."
+        )
+        remarks.append(note("identical", text))
+    outcome = _distributions(a, b, grid, alpha)
+    tested = [side for side in (a, b) if ordered and side.counts is None]
+    of_order = [row for side in tested for row in independence(side, alpha, _ORDER_SHARE)]
+    findings = [_support(a, b), *outcome.findings, *worst_by_name((0, row) for row in of_order)]
+    findings.sort(key=_place)
+
+    closing = [] if _failures(findings) else [*if_suspicious(findings), *outcome.notes]
+    conclusive = not any(own.code in INCONCLUSIVE for own in closing)
+    if a.row and not conclusive:
+        closing += _if_ravelled(a, b, grid, alpha)
+    return Report(
+        subject=_subject(a, b),
+        against=f"any, if it is the same for both{outcome.scale.how}",
+        n=a.n + b.n,
+        alpha=alpha,
+        pvalue=_pvalue(findings + of_order, alpha),
+        conclusive=conclusive,
+        findings=findings,
+        notes=remarks + closing,
+        skipped=outcome.skipped,
+    )

@@ -1,30 +1,57 @@
-"""Whether each sample's values are independent, which every other test assumes."""
+"""Whether each sample's draws are independent, which every other test assumes.
 
+The tests of order in `check` need no law, so each sample goes through them as a series of small
+codes. Of rows, only the order of the rows is judged, since the values within one may depend on each
+other. One number from each row makes a series: a total, a hash of the row, or a column. Screens
+pick a few columns from however many, and the p-value pays for them all.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
 
 from workbench.validation.battery import TESTS
-from workbench.validation.comparing.pool import Pool, Side
+from workbench.validation.comparing.rows.table import column_name, row_hashes
+from workbench.validation.comparing.sides import Side, blocks
 from workbench.validation.judging.numbers import NumberCheck, Terms
+from workbench.validation.laws.labels import label_name
 from workbench.validation.laws.tables import TableLaw
 from workbench.validation.reports.findings import Finding
-from workbench.validation.values.grids import Recording
+from workbench.validation.values.grids import FLOAT64, Recording
 from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import number
 
-#: The others need a law.
-_TESTS = {"support", "serial-dependence", "axis-dependence", "drift", "repeated-blocks"}
+_MOST_CODES = 2**12
+_MOST_UNSCREENED, _MOST_SCREENED_ROWS = 3, 2**20
+_LEAST_ROWS = 16
+#: How a sample of rows divides its part of alpha.
+_OF_COLUMNS, _OF_A_TOTAL, _OF_HASHES = 0.6, 0.15, 0.1
 
 
-class _Pooled(TableLaw):
-    """It only names the values, and says how often two are equal."""
+class Series(NamedTuple):
+    """One number from each draw, in the order of the draws."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        super().__init__(pool.values.astype(np.float64), pool.in_both.astype(np.float64), "")
+    subject: str
+    values: NDArray[Any]
+    #: Its part of what the sample's tests of order may spend.
+    share: float = 1
+    labels: list[Any] | None = None
+
+
+class _OwnLaw(TableLaw):
+    """A series' own frequencies. It only names the codes, and says how often two are equal."""
+
+    def __init__(self, counts: Floats, name: Callable[[int], str]) -> None:
+        self._name = name
+        super().__init__(np.arange(counts.size, dtype=np.float64), counts, "")
 
     def name(self, x: float) -> str:
-        return self._pool.name(min(int(np.searchsorted(self.values, x)), self.values.size - 1))
+        return self._name(min(max(int(x), 0), self.values.size - 1))
 
     def collision_chance(self, n: int) -> float:
         return float(self.probs @ self.probs)
@@ -33,10 +60,104 @@ class _Pooled(TableLaw):
         return np.empty(0)
 
 
-def independence(pool: Pool, side: Side, alpha: float, share: float) -> tuple[float, list[Finding]]:
-    terms = Terms(side.n, True, Recording(), True, alpha, share, frozenset(TESTS) - _TESTS)
-    check = NumberCheck(_Pooled(pool), terms)
-    report = check.report(check.summarise(side.values))
-    own = [finding for finding in report.findings if finding.aspect == "independence"]
-    rows = [replace(row, message=f"In {side.name}: {row.message}") for row in own]
-    return min([1, *((row.pvalue or 0) * alpha / (row.threshold or 1) for row in rows)]), rows
+def coded(values: NDArray[Any]) -> tuple[NDArray[np.uint16], NDArray[Any]]:
+    """Number the values in ascending order, and give the highest value that has each code.
+
+    Where there are too many, neighbours share a code. NaN shares that of the highest value.
+    """
+    ordered = values.astype(values.dtype if values.dtype.kind in "iu" else np.float64)
+    ordered.sort()
+    ordered = ordered[: max(np.count_nonzero(ordered == ordered), 1)]
+    is_last = np.append(ordered[1:] != ordered[:-1], True)
+    if np.count_nonzero(is_last) <= _MOST_CODES:
+        highs = ordered[is_last]
+    else:
+        highs = np.unique(ordered[np.arange(1, _MOST_CODES + 1) * ordered.size // _MOST_CODES - 1])
+    codes = np.empty(values.size, np.uint16)
+    for block in blocks(values.size):
+        codes[block] = highs[:-1].searchsorted(values[block].astype(highs.dtype))
+    return codes, highs
+
+
+def _code_name(highs: NDArray[Any], labels: list[Any] | None, code: int) -> str:
+    return number(highs[code].item()) if labels is None else label_name(labels[highs[code]])
+
+
+def _findings(series: Series, alpha: float, share: float) -> list[Finding]:
+    codes, highs = coded(series.values)
+    counts = np.zeros(highs.size)
+    np.add.at(counts, codes, 1.0)
+    law = _OwnLaw(counts, partial(_code_name, highs, series.labels))
+    # Evenness judges the counts against a law, and here the law was made from the counts.
+    of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}
+    without = frozenset(TESTS) - (of_order - {"evenness"}) - {"support"}
+    terms = Terms(codes.size, True, Recording(), True, alpha, share * series.share, without)
+    check = NumberCheck(law, terms)
+    report = check.report(check.summarise(codes))
+    own = [row for row in report.findings if row.aspect == "independence"]
+    return [replace(row, message=f"In {series.subject}: {row.message}") for row in own]
+
+
+def _signs(columns: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
+    """Whether each value is above its column's median, and then whether it is far from it.
+
+    The results have a column in each row, with mean 0 and variance 1.
+    """
+    values = np.nan_to_num(np.array(columns.T, np.float64, order="C"), copy=False)
+    for _ in range(2):
+        values -= np.median(values, axis=1, keepdims=True)
+        signs = np.sign(values).astype(np.float32)
+        signs -= signs.mean(axis=1, keepdims=True)
+        yield signs / np.maximum(signs.std(axis=1, keepdims=True), 1e-6)
+        values = abs(values)
+
+
+def _screens(signs: NDArray[np.float32]) -> list[NDArray[Any]]:
+    """Rate each series by its worst lag, by its drift, and by triples of neighbours."""
+    signs = signs[:, :_MOST_SCREENED_ROWS]
+    n = signs.shape[1]
+    length = fft.next_fast_len(2 * n, real=True)
+    sums = fft.irfft(abs(fft.rfft(signs, length)) ** 2, length)[:, 1:n]
+    triples = signs[:, 2:] * signs[:, 1:-1] * signs[:, :-2]
+    return [
+        (sums**2 / (np.arange(n - 1, 0, -1, dtype=np.float32) + _LEAST_ROWS)).max(axis=1),
+        abs(signs.cumsum(axis=1)).max(axis=1),
+        triples.sum(axis=1) ** 2 / ((triples**2).sum(axis=1) + 1),
+    ]
+
+
+def series_of(side: Side) -> Iterator[Series]:
+    """The series whose order stands for that of the sample's draws."""
+    if not side.row:
+        yield Series(side.name, side.values, labels=side.labels)
+        return
+    if side.n < _LEAST_ROWS:
+        return
+    rows = side.values.reshape(side.n, -1)
+    width = rows.shape[1]
+    screens_all = side.n <= _MOST_SCREENED_ROWS and width > _MOST_UNSCREENED
+    totals = np.zeros((2, side.n), np.float32)
+    ratings = []
+    for columns in blocks(width, side.n):
+        screens = []
+        for total, signs in zip(totals, _signs(rows[:, columns]), strict=True):
+            total += signs.sum(axis=0)
+            screens += _screens(signs) if screens_all else []
+        ratings.append(np.array(screens, np.float32))
+    suspects = (
+        np.unique(np.hstack(ratings).argmax(axis=1)).tolist() if screens_all else range(width)
+    )
+
+    for column in suspects:
+        subject = f"{side.name}, down column {column_name(side.row, column)}"
+        yield Series(subject, rows[:, column], _OF_COLUMNS / width, side.labels)
+    for total, what in zip(totals, ("high", "far from the middle"), strict=True):
+        subject = f"{side.name}, in a score for how many of each row's values are {what}"
+        yield Series(subject, total.round(2), _OF_A_TOTAL)
+    hashes = row_hashes(rows, FLOAT64.dtype) >> 44
+    yield Series(f"{side.name}, with a hash standing for each row", hashes, _OF_HASHES)
+
+
+def independence(side: Side, alpha: float, share: float) -> list[Finding]:
+    """The findings on one sample's order, which together spend `share` of alpha."""
+    return [row for series in series_of(side) for row in _findings(series, alpha, share)]

@@ -1,0 +1,105 @@
+"""Calling a function for one side of a comparison.
+
+Nobody has said what shape a draw has, and a million long rows would not fit in memory. So a small
+first call shows the shape, and that settles how many draws the later calls ask for.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.validation.comparing.sides import MAX_VALUES, Side, is_sequence, joined, read_side
+from workbench.validation.data.source import Source, chunk_seed
+from workbench.validation.data.streaming import summarise
+from workbench.validation.laws.structured.base import DEFAULT_DRAWS
+from workbench.validation.values.sources import numbers_or_labels
+
+#: A sampler that rejects draws may return none at first, and is then asked for more.
+_FIRST_SIZES = (8, 256, 2**13, 2**18)
+#: The first calls take their seeds from chunks this far beyond the source's own.
+_FIRST_CHUNK = 2**29
+_USUAL_VALUES, _LEAST_USUAL_ROWS = 2**22, 1024
+
+
+def _is_list(result: Any) -> bool:
+    return isinstance(result, list | tuple)
+
+
+def read_chunk(name: str, row: tuple[int, ...] | None, result: Any) -> NDArray[Any]:
+    """With no `row`, a list's items are kept as they are, since their lengths may differ."""
+    if row is None:
+        return np.fromiter(result, object)
+    array = numbers_or_labels(name, result)
+    if array.size and row not in (array.shape, array.shape[1:]):
+        raise ValueError(
+            f"{name}'s draws must have one shape, but it returned {('size', *row)} and then "
+            f"{array.shape}; return a draw in each row, or ravel them if each value is a draw"
+        )
+    return array
+
+
+@dataclass(frozen=True)
+class _Parts:
+    name: str
+
+    def summarise(self, chunk: NDArray[Any], start: int) -> list[Side]:
+        return [read_side(self.name, chunk.copy())]  # the function may reuse its buffer
+
+
+def _call(source: Source, size: int, number: int) -> Any:
+    if source.seed is None:
+        return source.draw(size)
+    seed = chunk_seed(source.seed, source.first_chunk + _FIRST_CHUNK + number)
+    if source.library is None:
+        return source.draw(size, seed)
+    with source.library.seeded(seed) as next_rng:
+        return source.draw(next_rng(), size)
+
+
+def _first_result(source: Source) -> Any:
+    for number, size in enumerate(_FIRST_SIZES):
+        result = _call(source, size, number)
+        if not _is_list(result):
+            result = numbers_or_labels(source.name, result).copy()
+        if not is_sequence(result):
+            raise ValueError(
+                f"{source.name} returned one number when asked for {size:,}; "
+                "it must take the size, as in lambda size: rng.normal(size=size)"
+            )
+        if len(result):
+            return result
+    raise ValueError(f"{source.name} returned no values when asked for {size:,}")
+
+
+def _draws_wanted(name: str, n: int | None, width: int) -> int:
+    most = max(MAX_VALUES // width, 1)
+    if n is None:
+        return min(max(_USUAL_VALUES // width, _LEAST_USUAL_ROWS), DEFAULT_DRAWS, most)
+    if n > most:
+        raise ValueError(
+            f"n counts draws, and each of {name}'s is a row of {width:,} values, so n may be "
+            f"{most:,} at most, but is {n:,}"
+        )
+    return n
+
+
+def draw_side(source: Source, n: int | None, executor: Executor | None) -> Side:
+    """Take `n` draws, or the usual number for their shape."""
+    name = source.name
+    result = _first_result(source)
+    first = read_side(name, result)
+    n = _draws_wanted(name, n, max(math.prod(first.row), 1))
+    # A function without a seed has moved on, so to drop its first draws would leave a gap.
+    parts = [first._replace(values=first.values[:n])] if source.seed is None else []
+    if missing := n - sum(part.n for part in parts):
+        row = None if _is_list(result) else result.shape[1:]
+        read: Callable[[Any], NDArray[Any]] = partial(read_chunk, name, row)
+        rest = replace(source, n=missing, read=read, row=row or ())
+        parts += summarise(rest, _Parts(name), executor)[1]
+    return joined(name, parts)

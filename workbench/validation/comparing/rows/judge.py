@@ -1,0 +1,89 @@
+"""From two samples of rows to the findings on their distributions."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from workbench.validation.battery.base import CannotRun, Result
+from workbench.validation.comparing import reach
+from workbench.validation.comparing.values import Outcome
+from workbench.validation.comparing.rows import columns, counts, learning, pairs, parities
+from workbench.validation.comparing.rows.table import Table
+from workbench.validation.comparing.scales import Scale
+from workbench.validation.comparing.sides import Side
+from workbench.validation.judging.judge import finding_of
+from workbench.validation.reports.findings import Finding, note
+
+#: The tests that join several columns read at most so many rows of each sample.
+_MOST_JOINT_ROWS = 2**19
+#: Where rows are longer than this, and too few for a pass, only their totals are compared.
+_WIDEST_IN_VAIN = 2**17
+
+#: Each test's share of alpha, in the order of how plainly a failure says what is wrong.
+_SHARES = {
+    "single-columns": 0.3,
+    "repeated-rows": 0.05,
+    "pairs-of-columns": 0.2,
+    "row-totals": 0.15,
+    "values-in-rows": 0.08,
+    "successions": 0.05,
+    "parities": 0.05,
+    "whole-rows": 0.07,
+    "held-out-rows": 0.05,
+}
+
+
+def _results(table: Table, joint: Table) -> Iterator[tuple[str, Callable[[], Result]]]:
+    """The tests in the order in which to run them, so that their working memory never adds up."""
+    pool = columns.pool_of_whole_rows(table)
+    yield "whole-rows", partial(columns.whole_rows, pool)
+    yield "repeated-rows", partial(columns.repeated_rows, pool)
+    del pool
+    is_short = joint.total == table.total
+    suspects = columns.suspect_columns(joint) if is_short else list(range(table.width))
+    yield "single-columns", partial(columns.single_columns, table, suspects)
+    yield "row-totals", partial(columns.row_totals, joint)
+    yield "values-in-rows", partial(counts.values_in_rows, joint)
+    yield "successions", partial(counts.successions, joint)
+    yield "pairs-of-columns", partial(pairs.pairs_of_columns, joint)
+    if table.width > 2:
+        yield "parities", partial(parities.parities, joint)
+    yield "held-out-rows", partial(learning.learnt_differences, joint)
+
+
+def _not_examined(table: Table, joint: Table) -> Finding:
+    omitted = [*pairs.left_out(joint), *parities.left_out(joint)]
+    if joint.total < table.total:
+        omitted.append(f"all but {joint.total:,} of the rows, where a test joins several columns")
+    if table.width > 2:
+        omitted.append(
+            "other dependence among three or more columns, unless it shows in totals, in whole "
+            "rows or in nearest neighbours"
+        )
+    omitted.append("a few odd or repeated rows, which either sample could hold by luck")
+    return note("not-examined", f"Not examined: {'; '.join(omitted)}.")
+
+
+def compare_rows(a: Side, b: Side, scale: Scale, alpha: float) -> Outcome:
+    """`alpha` is what all these tests may spend together."""
+    table = Table.of(a, b, scale)
+    joint = table.shortened(_MOST_JOINT_ROWS)
+    of_a_column = alpha * _SHARES["single-columns"] / table.width
+    of_a_pair = alpha * _SHARES["pairs-of-columns"] / (20 * math.comb(table.width, 2))
+    closing = reach.of_rows(table.sizes, table.width, of_a_column, (joint.sizes, of_a_pair))
+    tests = _results(table, joint)
+    if closing.reach is None and table.width > _WIDEST_IN_VAIN:
+        tests = iter([("row-totals", partial(columns.row_totals, table, briefly=True))])
+
+    findings, skipped = [], []
+    for name, run in tests:
+        try:
+            result = run()
+        except CannotRun as reason:
+            skipped.append(Finding(name, "skipped", str(reason), code="cannot-run"))
+            continue
+        threshold = alpha * _SHARES[name]
+        findings.append(finding_of(name, "distribution", result, result.pvalue, threshold))
+    findings.sort(key=lambda row: list(_SHARES).index(row.name))
+    notes = [closing, _not_examined(table, joint)] if closing.reach else [closing]
+    return Outcome(findings, skipped, notes, scale)

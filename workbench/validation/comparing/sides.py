@@ -1,0 +1,246 @@
+"""Reading what a user passes to `compare`, so that the way it was passed is forgotten.
+
+Every array, list, mapping and function ends as a `Side`: an array of numbers with one draw along
+its first axis. Labels become codes, which number them in sorted order. Sequences become rows, and
+those of unequal lengths are padded with a label that stands for their end. Long input is read in
+parts, since a Python object for every value would take many times the memory of the array.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
+from itertools import chain
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.validation.values.sample import Counts
+from workbench.validation.values.sources import is_numeric, numbers_or_labels, read_counts, to_numpy
+
+MAX_VALUES, MAX_LABELS = 2**25, 2**22
+#: Long arrays are worked through in blocks of about this many values.
+BLOCK = 2**19
+
+
+class Padding(Enum):
+    END = "end"
+
+    def __repr__(self) -> str:
+        return "<end>"
+
+
+class Side(NamedTuple):
+    """One sample. With `labels`, each value is the place of a label in that list."""
+
+    name: str
+    values: NDArray[Any]
+    #: How often each draw occurred, if they came as counts and so have no order.
+    counts: Counts | None = None
+    labels: list[Any] | None = None
+
+    @property
+    def n(self) -> int:
+        """The number of draws, which are single values or whole rows."""
+        return len(self.values) if self.counts is None else int(self.counts.sum())
+
+    @property
+    def row(self) -> tuple[int, ...]:
+        return self.values.shape[1:]
+
+    def how_many(self, marked: NDArray[np.bool_]) -> int:
+        return int(marked.sum() if self.counts is None else self.counts[marked].sum())
+
+    def ravelled(self) -> "Side":
+        counts = None if self.counts is None else np.repeat(self.counts, math.prod(self.row))
+        return self._replace(values=self.values.ravel(), counts=counts)
+
+    def written_out(self) -> "Side":
+        """The same draws, each as often as it was counted."""
+        if self.counts is None:
+            return self
+        return self._replace(values=np.repeat(self.values, self.counts, axis=0), counts=None)
+
+
+def blocks(length: int, width: int = 1) -> Iterator[slice]:
+    """Slices that cut `length` items of `width` values each into blocks of a modest size."""
+    step = max(BLOCK // max(width, 1), 1)
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def require_size(name: str, size: int) -> None:
+    if size > MAX_VALUES:
+        raise ValueError(
+            f"{name} must hold 1 to {MAX_VALUES:,} values, but holds {size:,} or more; pass a part"
+        )
+
+
+def is_sequence(item: Any) -> bool:
+    return isinstance(item, list | tuple) or bool(getattr(item, "ndim", 0))
+
+
+class _Codes(dict[Any, int]):
+    """It gives each new label the next code. Every NaN is the same label."""
+
+    def __missing__(self, label: Any) -> int:
+        if isinstance(label, float) and math.isnan(label):
+            return self.setdefault(math.nan, len(self))
+        if len(self) == MAX_LABELS:
+            raise ValueError(
+                f"the samples may hold {MAX_LABELS:,} different labels; number them, and pass those"
+            )
+        return self.setdefault(label, len(self))
+
+    def of(self, name: str, array: NDArray[Any]) -> NDArray[np.int32]:
+        codes = np.empty(array.shape, np.int32)
+        for block in blocks(array.size):
+            try:
+                codes.reshape(-1)[block] = list(map(self.__getitem__, array.flat[block].tolist()))
+            except TypeError as error:
+                raise TypeError(f"{name} must hold real numbers or labels: {error}") from None
+        return codes
+
+    def of_side(self, side: Side) -> NDArray[np.int32]:
+        if side.labels is None:
+            return self.of(side.name, side.values)
+        return np.array([self[label] for label in side.labels], np.int32)[side.values]
+
+
+def _padded(values: NDArray[np.int32], width: int, codes: _Codes) -> NDArray[np.int32]:
+    if values.ndim != 2 or values.shape[1] == width:
+        return values
+    return np.pad(
+        values, [(0, 0), (0, width - values.shape[1])], constant_values=codes[Padding.END]
+    )
+
+
+def joined(name: str, given: Iterable[Side]) -> Side:
+    """One side from its parts. If any holds labels, the numbers of the others are labels too."""
+    parts: list[Side] = []
+    codes = _Codes()
+    size = 0
+    for part in given:
+        if part.labels is not None:  # so that a label is kept once, and not once for each part
+            part = Side(name, codes.of_side(part), labels=[])
+        if len(part.values):
+            parts.append(part)
+            size += part.values.size
+            require_size(name, size)
+    if not parts:
+        return Side(name, np.empty(0))
+    rows = {part.row for part in parts}
+    if len(rows) > 1 and {len(row) for row in rows} != {1}:
+        raise ValueError(f"{name}'s draws must have one shape, but have {sorted(rows)[:2]}")
+    arrays = [part.values for part in parts]
+    if codes or len(rows) > 1:
+        width = math.prod(max(rows))
+        require_size(name, sum(map(len, arrays)) * width)
+        arrays = [part.values if part.labels == [] else codes.of_side(part) for part in parts]
+        values = np.concatenate([_padded(array, width, codes) for array in arrays])
+        return Side(name, values, labels=list(codes))
+    # NumPy would round integers to floats if some were signed and others not.
+    if {x.dtype.name for x in arrays} == {"int64", "uint64"} and min(x.min() for x in arrays) >= 0:
+        arrays = [x.astype(np.uint64) for x in arrays]
+    return Side(name, np.concatenate(arrays))
+
+
+def _of_sequences(name: str, items: list[Any]) -> Side:
+    rows = [item if isinstance(item, list | tuple) else to_numpy(name, item) for item in items]
+    lengths = np.array([len(row) for row in rows])
+    width = int(lengths.max())
+    require_size(name, len(rows) * width)
+    is_ragged = lengths.min() < width
+    if not is_ragged and all(isinstance(row, np.ndarray) for row in rows):
+        return read_side(name, to_numpy(name, rows))
+    flat = _of_list(name, list(chain.from_iterable(rows)))
+    if not is_ragged:
+        return flat._replace(values=flat.values.reshape(len(rows), width, *flat.row))
+    codes = _Codes()
+    values = np.full((len(rows), width, *flat.row), codes[Padding.END], np.int32)
+    values[np.arange(width) < lengths[:, None]] = codes.of_side(flat)
+    return Side(name, values, labels=list(codes))
+
+
+def _of_items(name: str, items: list[Any]) -> Side:
+    kinds = set(map(type, items))
+    if not any(issubclass(kind, list | tuple) or hasattr(kind, "ndim") for kind in kinds):
+        sequences = 0
+    else:
+        sequences = sum(map(is_sequence, items))
+    if sequences == len(items):
+        return _of_sequences(name, items)
+    are_labels = sequences or any(issubclass(kind, str | bytes) for kind in kinds)
+    array = np.fromiter(items, object) if are_labels else numbers_or_labels(name, items)
+    if is_numeric(array):
+        return Side(name, array)
+    codes = _Codes()
+    return Side(name, codes.of(name, array), labels=list(codes))
+
+
+def _of_list(name: str, items: Any) -> Side:
+    """`items` is a list, a tuple, or a one-dimensional array of objects."""
+    require_size(name, len(items))
+    width = len(items[0]) if len(items) and is_sequence(items[0]) else 1
+    return joined(name, (_of_items(name, list(items[own])) for own in blocks(len(items), width)))
+
+
+def read_side(name: str, sample: Any) -> Side:
+    """Read anything but a function."""
+    if isinstance(sample, Mapping):
+        side = _of_list(name, list(sample))
+        return side._replace(counts=read_counts(list(sample.values()), (len(sample),)))
+    if isinstance(sample, list | tuple | range):
+        return _of_list(name, sample)
+    require_size(name, math.prod(getattr(sample, "shape", ())))
+    if not hasattr(sample, "shape"):
+        sample = numbers_or_labels(name, sample)
+    array = np.atleast_1d(to_numpy(name, sample))
+    require_size(name, array.size)
+    if is_numeric(array):
+        return Side(name, array)
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} must hold real numbers or labels, but holds complex numbers")
+    if array.dtype == object:  # a data frame may keep numbers or sequences in this way
+        flat = _of_list(name, array.ravel())
+        return flat._replace(values=flat.values.reshape(*array.shape, *flat.row))
+    codes = _Codes()
+    return Side(name, codes.of(name, array), labels=list(codes))
+
+
+def _sort_key(label: Any) -> tuple[int, Any, str]:
+    """Numbers come first, by size, and then words, with "class 9" before "class 10"."""
+    text = str(label)
+    if isinstance(label, Real) and label == label:
+        return 0, label, ""
+    if re.fullmatch(r"-?\d{1,300}(\.\d+)?", text):
+        return 0, float(text), text
+    return 1, re.sub(r"\d+", lambda digits: digits[0].zfill(20), text), repr(label)
+
+
+def with_shared_labels(a: Side, b: Side) -> tuple[Side, Side]:
+    """Code both sides by one sorted list, which does not depend on who holds which label."""
+    if a.labels is None and b.labels is None:
+        return a, b
+    codes = _Codes()
+    arrays = [codes.of_side(side) for side in (a, b)]
+    if Padding.END in codes and len(a.row) == len(b.row) == 1:
+        (width,) = max(a.row, b.row)
+        for side in (a, b):
+            require_size(side.name, len(side.values) * width)
+        arrays = [_padded(array, width, codes) for array in arrays]
+    labels = sorted(codes, key=_sort_key)
+    places = np.argsort([codes[label] for label in labels]).astype(np.int32)
+    return (
+        a._replace(values=places[arrays[0]], labels=labels),
+        b._replace(values=places[arrays[1]], labels=labels),
+    )
+
+
+def rows_as_labels(side: Side) -> Side:
+    """Make each whole row one label."""
+    rows = side.values.reshape(len(side.values), -1)
+    distinct, places = np.unique(rows, axis=0, return_inverse=True)
+    named = distinct if side.labels is None else np.fromiter(side.labels, object)[distinct]
+    return side._replace(values=places.ravel(), labels=list(map(tuple, named.tolist())))
