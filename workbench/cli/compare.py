@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 _FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
 
 
-def _sample(data: "Data") -> Any:
+def _sample(name: str, data: "Data") -> Any:
+    from workbench.validation.comparing.sides import require_size
     from workbench.validation.values.sources import read_counts
 
+    require_size(name, data.values.size)
     if data.counts is None:
         return data.values
     # The counts are for single values if they have the same shape, and else for whole rows.
@@ -47,6 +49,7 @@ def compare(
     encoding: options.EncodingOption = "UTF-8",
     rounding: options.RoundingOption = None,
     unordered: options.UnorderedOption = False,
+    thin: options.ThinOption = 1,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
@@ -75,9 +78,10 @@ def compare(
         )
         read = {"a": read_file(a, request), "b": read_file(b, request)}
         result = wb.compare(
-            *map(_sample, read.values()),
+            *map(_sample, read, read.values()),
             rounding=options.step_or_dtype(rounding),
             ordered=not unordered,
+            thin=thin,
             alpha=alpha,
         )
 

@@ -9,7 +9,15 @@ from typing import Any
 from workbench.validation.battery.alpha import read_alpha
 from workbench.validation.comparing.drawing import draw_side
 from workbench.validation.comparing.judge import judge_samples
-from workbench.validation.comparing.sides import MAX_VALUES, Side, read_side, with_shared_labels
+from workbench.validation.comparing.sides import (
+    MAX_VALUES,
+    Side,
+    read_side,
+    require_size,
+    size_of,
+    with_shared_labels,
+)
+from workbench.validation.comparing.thinning import read_steps
 from workbench.validation.data.executors import read_executor
 from workbench.validation.data.source import Source
 from workbench.validation.forcing import read_library
@@ -35,6 +43,8 @@ def _require_sample(name: str, given: Any) -> None:
         raise TypeError(f"{name} is a law, and not a sample; call wb.check(sample, law)")
     if isinstance(given, str):
         raise TypeError(f"{name} must be an array or a function, but is text; pass list({name})")
+    if not callable(given):
+        require_size(name, size_of(given))
 
 
 def compare(
@@ -43,6 +53,7 @@ def compare(
     *,
     rounding: Any = None,
     ordered: bool = True,
+    thin: int | tuple[int, int] = 1,
     alpha: float = 1e-6,
     n: int | None = None,
     seed: int | None = None,
@@ -56,7 +67,8 @@ def compare(
     seed the two get independent streams. `rng_library` may be a pair, one for each.
 
     Draws lie along the first axis, so in an array of two axes or a list of sequences, each row is
-    one draw. Ravel an array whose every value is a draw.
+    one draw. Ravel an array whose every value is a draw. `thin=k` judges every k-th draw, as a
+    Markov chain needs; it may be a pair too.
 
     Differing dtypes are compared on the coarser one, or on the grid that `rounding` names.
     Two samplers of the same law fail with probability at most `alpha`.
@@ -72,6 +84,7 @@ def compare(
     """
     alpha = read_alpha(alpha)
     grid = Recording.read(rounding).stated
+    steps = read_steps(thin)
     given = {"a": a, "b": b}
     pair = rng_library if isinstance(rng_library, tuple | list) else (rng_library, rng_library)
     if len(pair) != 2:
@@ -98,7 +111,7 @@ def compare(
 
     try:
         sides = with_shared_labels(side("a"), side("b"))
-        report = judge_samples(*sides, grid, alpha, ordered=ordered)
+        report = judge_samples(*sides, grid, alpha, steps, ordered=ordered)
     except MemoryError as error:
         raise MemoryError(
             "there is not enough memory to compare these samples, which takes up to 2.5 GB at the "

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +21,9 @@ from workbench.validation.comparing.sides import (
     rows_as_labels,
     with_shared_labels,
 )
-from workbench.validation.comparing.values import Outcome, compare_values
+from workbench.validation.comparing.thinning import Steps, allow_for_chains, thinned
+from workbench.validation.comparing.values import NOT_EXAMINED, Outcome, compare_values
+from workbench.validation.data.arrangement import MOST_KEPT
 from workbench.validation.judging.judge import finding_of
 from workbench.validation.judging.notes import if_suspicious
 from workbench.validation.reports.findings import INCONCLUSIVE, Finding, note, worst_by_name
@@ -52,14 +57,20 @@ def _as_draws(a: Side, b: Side) -> tuple[Side, Side, list[Finding]]:
         )
         return a.ravelled(), b.ravelled(), [note("ravelled", text)]
     if a.row and max(a.n, b.n) * math.prod(a.row) > MAX_VALUES:
-        text = "The counts stand for too many values to write out, so each row is one label."
+        text = "columns and their pairs, since the counts stand for too many rows to write out"
         a, b = with_shared_labels(rows_as_labels(a), rows_as_labels(b))
-        return a, b, [note("not-examined", f"{text} Columns and their pairs were not examined.")]
+        return a, b, [note(NOT_EXAMINED, text)]
     return a, b, []
 
 
+def _tally(side: Side) -> dict[Any, int]:
+    assert side.counts is not None
+    draws = map(tuple, side.values.reshape(side.counts.size, -1).tolist())
+    return {draw: count for draw, count in zip(draws, side.counts, strict=True) if count}
+
+
 def _are_identical(a: Side, b: Side) -> bool:
-    """Counts have no order, so where either sample has them, only the counts must agree."""
+    """Two sets of counts are identical in any order."""
     if _shape(a) != _shape(b):
         return False
     if a.counts is None and b.counts is None:
@@ -67,11 +78,7 @@ def _are_identical(a: Side, b: Side) -> bool:
         return all(((x == y) | ((x != x) & (y != y))).all() for x, y in parts)
     if a.counts is None or b.counts is None:
         return False
-    in_a, in_b = (
-        {str(row): count for row, count in zip(values.tolist(), counts, strict=True) if count}
-        for values, counts in ((a.values + 0.0, a.counts), (b.values + 0.0, b.counts))
-    )
-    return in_a == in_b
+    return _tally(a) == _tally(b)
 
 
 def _support(a: Side, b: Side) -> Finding:
@@ -133,26 +140,17 @@ def _subject(a: Side, b: Side) -> str:
     return f"{a.n:,} rows of {' × '.join(f'{own:,}' for own in a.row)} in a, and {b.n:,} in b"
 
 
-@np.errstate(all="ignore")
-def judge_samples(a: Side, b: Side, grid: Grid | None, alpha: float, *, ordered: bool) -> Report:
-    """The sides have been through `with_shared_labels`."""
-    a, b, remarks = _as_draws(a, b)
-    if _are_identical(a, b):
-        text = (
-            "The samples are identical, element for element. Independent samples seldom are, so "
-            "this shows that they are equal, and little about their laws."
-        )
-        remarks.append(note("identical", text))
+def _report(a: Side, b: Side, *, grid: Grid | None, alpha: float, ordered: bool) -> Report:
     outcome = _distributions(a, b, grid, alpha)
     tested = [side for side in (a, b) if ordered and side.counts is None]
     of_order = [row for side in tested for row in independence(side, alpha, _ORDER_SHARE)]
     findings = [_support(a, b), *outcome.findings, *worst_by_name((0, row) for row in of_order)]
     findings.sort(key=_place)
 
-    closing = [] if _failures(findings) else [*if_suspicious(findings), *outcome.notes]
-    conclusive = not any(own.code in INCONCLUSIVE for own in closing)
+    notes = [] if _failures(findings) else [*if_suspicious(findings), *outcome.notes]
+    conclusive = not any(own.code in INCONCLUSIVE for own in notes)
     if a.row and not conclusive:
-        closing += _if_ravelled(a, b, grid, alpha)
+        notes += _if_ravelled(a, b, grid, alpha)
     return Report(
         subject=_subject(a, b),
         against=f"any, if it is the same for both{outcome.scale.how}",
@@ -161,6 +159,43 @@ def judge_samples(a: Side, b: Side, grid: Grid | None, alpha: float, *, ordered:
         pvalue=_pvalue(findings + of_order, alpha),
         conclusive=conclusive,
         findings=findings,
-        notes=remarks + closing,
+        notes=notes,
         skipped=outcome.skipped,
     )
+
+
+def _not_examined(a: Side, b: Side, *, ordered: bool) -> list[str]:
+    """What a pass leaves out, whatever the tests of distribution have covered."""
+    unordered = [side.name for side in (a, b) if not ordered or side.counts is not None]
+    omitted = ["whether the two samples depend on each other"]
+    if unordered:
+        omitted.append(f"the order of {' and '.join(unordered)}, whose draws must be independent")
+    if len(unordered) < 2 and max(a.n, b.n) > MOST_KEPT:
+        omitted.append(f"all but {MOST_KEPT:,} draws, in the searches for patterns of order")
+    return omitted
+
+
+@np.errstate(all="ignore")
+def judge_samples(
+    a: Side, b: Side, grid: Grid | None, alpha: float, steps: Steps, *, ordered: bool
+) -> Report:
+    """The sides have been through `with_shared_labels`."""
+    a, b, remarks = _as_draws(a, b)
+    if _are_identical(a, b):
+        text = (
+            "The samples are identical, element for element. Independent samples seldom are, so "
+            "this shows that they are equal, and little about their laws."
+        )
+        remarks.append(note("identical", text))
+    a, b = thinned(a, b, steps)
+    judge = partial(_report, grid=grid, alpha=alpha)
+    report = judge(a, b, ordered=ordered)
+    report = allow_for_chains(report, a, b, partial(judge, ordered=False), steps)
+
+    notes = [*remarks, *report.notes]
+    omitted = [own.message for own in notes if own.code == NOT_EXAMINED]
+    notes = [own for own in notes if own.code != NOT_EXAMINED]
+    if report.passed:
+        omitted += _not_examined(a, b, ordered=ordered)
+        notes.append(note(NOT_EXAMINED, f"Not examined: {'; '.join(omitted)}."))
+    return replace(report, notes=notes)

@@ -26,7 +26,8 @@ from workbench.validation.values.grids import FLOAT64, Recording
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
 
-_MOST_CODES = 2**12
+#: A longer series than the first number gets only so many codes as the second, to save memory.
+_LONGEST_EXACT, _FEW_CODES = 2**21, 2**12
 _MOST_UNSCREENED, _MOST_SCREENED_ROWS = 3, 2**20
 _LEAST_ROWS = 16
 #: How a sample of rows divides its part of alpha.
@@ -41,6 +42,8 @@ class Series(NamedTuple):
     #: Its part of what the sample's tests of order may spend.
     share: float = 1
     labels: list[Any] | None = None
+    #: Whether it holds numbers computed from rows, for which the usual causes do not hold.
+    is_derived: bool = False
 
 
 class _OwnLaw(TableLaw):
@@ -60,7 +63,7 @@ class _OwnLaw(TableLaw):
         return np.empty(0)
 
 
-def coded(values: NDArray[Any]) -> tuple[NDArray[np.uint16], NDArray[Any]]:
+def _coded(values: NDArray[Any]) -> tuple[NDArray[np.uint32], NDArray[Any]]:
     """Number the values in ascending order, and give the highest value that has each code.
 
     Where there are too many, neighbours share a code. NaN shares that of the highest value.
@@ -69,11 +72,11 @@ def coded(values: NDArray[Any]) -> tuple[NDArray[np.uint16], NDArray[Any]]:
     ordered.sort()
     ordered = ordered[: max(np.count_nonzero(ordered == ordered), 1)]
     is_last = np.append(ordered[1:] != ordered[:-1], True)
-    if np.count_nonzero(is_last) <= _MOST_CODES:
+    if values.size <= _LONGEST_EXACT or np.count_nonzero(is_last) <= _FEW_CODES:
         highs = ordered[is_last]
     else:
-        highs = np.unique(ordered[np.arange(1, _MOST_CODES + 1) * ordered.size // _MOST_CODES - 1])
-    codes = np.empty(values.size, np.uint16)
+        highs = np.unique(ordered[np.arange(1, _FEW_CODES + 1) * ordered.size // _FEW_CODES - 1])
+    codes = np.empty(values.size, np.uint32)
     for block in blocks(values.size):
         codes[block] = highs[:-1].searchsorted(values[block].astype(highs.dtype))
     return codes, highs
@@ -84,14 +87,24 @@ def _code_name(highs: NDArray[Any], labels: list[Any] | None, code: int) -> str:
 
 
 def _findings(series: Series, alpha: float, share: float) -> list[Finding]:
-    codes, highs = coded(series.values)
+    codes, highs = _coded(series.values)
     counts = np.zeros(highs.size)
     np.add.at(counts, codes, 1.0)
     law = _OwnLaw(counts, partial(_code_name, highs, series.labels))
     # Evenness judges the counts against a law, and here the law was made from the counts.
     of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}
     without = frozenset(TESTS) - (of_order - {"evenness"}) - {"support"}
-    terms = Terms(codes.size, True, Recording(), True, alpha, share * series.share, without)
+    terms = Terms(
+        codes.size,
+        whole=True,
+        recording=Recording(),
+        ordered=True,
+        alpha=alpha,
+        share=share * series.share,
+        without=without,
+        advises=True,
+        explains=not series.is_derived,
+    )
     check = NumberCheck(law, terms)
     report = check.report(check.summarise(codes))
     own = [row for row in report.findings if row.aspect == "independence"]
@@ -153,9 +166,10 @@ def series_of(side: Side) -> Iterator[Series]:
         yield Series(subject, rows[:, column], _OF_COLUMNS / width, side.labels)
     for total, what in zip(totals, ("high", "far from the middle"), strict=True):
         subject = f"{side.name}, in a score for how many of each row's values are {what}"
-        yield Series(subject, total.round(2), _OF_A_TOTAL)
-    hashes = row_hashes(rows, FLOAT64.dtype) >> 44
-    yield Series(f"{side.name}, with a hash standing for each row", hashes, _OF_HASHES)
+        yield Series(subject, total.round(2), _OF_A_TOTAL, is_derived=True)
+    hashes = row_hashes(rows, FLOAT64.dtype) >> 12
+    subject = f"{side.name}, with a hash standing for each row"
+    yield Series(subject, hashes, _OF_HASHES, is_derived=True)
 
 
 def independence(side: Side, alpha: float, share: float) -> list[Finding]:

@@ -84,7 +84,7 @@ def of_rows(
             f"Each row of {width:,} values is one draw, and {n:,} and {m:,} draws are too few to "
             "compare at this alpha. If every value is an independent draw from one law, ravel "
             "both samples, as in wb.compare(a.ravel(), b.ravel()). If each column is a draw, "
-            "transpose them."
+            f"transpose them. {_USUAL_ALPHA}"
         )
         return note("too-few", text)
     gap = _gap_caught(sizes, of_a_cut, between_cuts=True)

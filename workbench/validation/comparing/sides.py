@@ -77,6 +77,13 @@ def require_size(name: str, size: int) -> None:
         )
 
 
+def size_of(sample: Any) -> int:
+    """How many values a sample holds, as far as that shows without reading it."""
+    if isinstance(sample, list | tuple | range):
+        return len(sample) * max(size_of(sample[0]), 1) if sample else 0
+    return math.prod(getattr(sample, "shape", ()))
+
+
 def is_sequence(item: Any) -> bool:
     return isinstance(item, list | tuple) or bool(getattr(item, "ndim", 0))
 
@@ -193,7 +200,6 @@ def read_side(name: str, sample: Any) -> Side:
         return side._replace(counts=read_counts(list(sample.values()), (len(sample),)))
     if isinstance(sample, list | tuple | range):
         return _of_list(name, sample)
-    require_size(name, math.prod(getattr(sample, "shape", ())))
     if not hasattr(sample, "shape"):
         sample = numbers_or_labels(name, sample)
     array = np.atleast_1d(to_numpy(name, sample))

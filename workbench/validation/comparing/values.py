@@ -13,6 +13,9 @@ from workbench.validation.comparing.sides import Side
 from workbench.validation.judging.judge import finding_of
 from workbench.validation.reports.findings import Finding
 
+#: The code of notes that each hold a phrase. A pass gathers them into one note.
+NOT_EXAMINED = "not-examined"
+
 
 class Outcome(NamedTuple):
     """What the tests of distribution found on one scale. `notes` hold only if nothing fails."""

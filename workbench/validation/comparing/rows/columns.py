@@ -32,6 +32,8 @@ _MOST_UNSCREENED, _NOMINEES_OF_A_SCREEN, _SCREENED_CELLS = 8, 2, 32
 #: Totals that differ by less than this share of their terms may differ through rounding alone.
 _LEAST_TOTAL_STEP = 2.0**-16
 _MOST_ROWS_IN_CELLS = 4096
+#: The `telling` of an alarm that some other difference may have set off.
+SIDE_EFFECT = -2
 
 
 def _rank_screens(table: Table, ranking: Ranking) -> list[Floats]:
@@ -195,7 +197,10 @@ def repeated_rows(pool: Pool) -> Result:
     worst, pvalue = worst_set(pool, in_a, in_both)
     times = f"{2 ** int(bands[worst]):,} times" if bands[worst] else "once"
     counted = f"{pool.counted(in_a[worst], in_both[worst])} come more than {times} in all."
-    side = "a" if in_a[worst] / in_both[worst] > pool.n / pool.total else "b"
-    alarm = Alarm("repeated-rows", f"Whole rows repeat more in {side}: {counted}")
+    rates = np.array([in_a[worst], in_both[worst] - in_a[worst]]) / pool.sizes
+    text = f"Whole rows repeat more in {'ab'[rates.argmax()]}: {counted}"
+    # Where both samples repeat rows, any difference of law changes how often.
+    telling = SIDE_EFFECT if rates.min() > rates.max() / 10 else None
+    alarm = Alarm("repeated-rows", text, telling=telling)
     calm = f"Neither sample repeats rows more than chance allows: {counted}"
     return Result(float(in_a[worst]), pvalue, calm, alarm)

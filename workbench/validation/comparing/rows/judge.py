@@ -6,19 +6,16 @@ from functools import partial
 
 from workbench.validation.battery.base import CannotRun, Result
 from workbench.validation.comparing import reach
-from workbench.validation.comparing.values import Outcome
 from workbench.validation.comparing.rows import columns, counts, learning, pairs, parities
 from workbench.validation.comparing.rows.table import Table
 from workbench.validation.comparing.scales import Scale
 from workbench.validation.comparing.sides import Side
+from workbench.validation.comparing.values import NOT_EXAMINED, Outcome
 from workbench.validation.judging.judge import finding_of
 from workbench.validation.reports.findings import Finding, note
 
 #: The tests that join several columns read at most so many rows of each sample.
 _MOST_JOINT_ROWS = 2**19
-#: Where rows are longer than this, and too few for a pass, only their totals are compared.
-_WIDEST_IN_VAIN = 2**17
-
 #: Each test's share of alpha, in the order of how plainly a failure says what is wrong.
 _SHARES = {
     "single-columns": 0.3,
@@ -61,7 +58,12 @@ def _not_examined(table: Table, joint: Table) -> Finding:
             "rows or in nearest neighbours"
         )
     omitted.append("a few odd or repeated rows, which either sample could hold by luck")
-    return note("not-examined", f"Not examined: {'; '.join(omitted)}.")
+    return note(NOT_EXAMINED, "; ".join(omitted))
+
+
+def _is_in_vain(table: Table) -> bool:
+    """Whether rows that are too few for a pass are also too long for a search to be worth it."""
+    return table.width > (2**12 if min(table.sizes) < 32 else 2**17)
 
 
 def compare_rows(a: Side, b: Side, scale: Scale, alpha: float) -> Outcome:
@@ -72,18 +74,21 @@ def compare_rows(a: Side, b: Side, scale: Scale, alpha: float) -> Outcome:
     of_a_pair = alpha * _SHARES["pairs-of-columns"] / (20 * math.comb(table.width, 2))
     closing = reach.of_rows(table.sizes, table.width, of_a_column, (joint.sizes, of_a_pair))
     tests = _results(table, joint)
-    if closing.reach is None and table.width > _WIDEST_IN_VAIN:
+    if closing.reach is None and _is_in_vain(table):
         tests = iter([("row-totals", partial(columns.row_totals, table, briefly=True))])
 
     findings, skipped = [], []
+    places = {name: place for place, name in enumerate(_SHARES)}
     for name, run in tests:
         try:
             result = run()
         except CannotRun as reason:
             skipped.append(Finding(name, "skipped", str(reason), code="cannot-run"))
             continue
+        if result.alarm.telling == columns.SIDE_EFFECT:
+            places[name] = len(places)
         threshold = alpha * _SHARES[name]
         findings.append(finding_of(name, "distribution", result, result.pvalue, threshold))
-    findings.sort(key=lambda row: list(_SHARES).index(row.name))
+    findings.sort(key=lambda row: places[row.name])
     notes = [closing, _not_examined(table, joint)] if closing.reach else [closing]
     return Outcome(findings, skipped, notes, scale)

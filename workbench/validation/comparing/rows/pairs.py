@@ -74,7 +74,7 @@ def _scores_and_magnitudes(table: Table) -> _Terms:
             f"{'the magnitude of column' if term else 'column'} {table.column_name(column)}"
             for column, term in ((first, first_term), (second, second_term))
         )
-        return f"The rank correlation of {' with '.join(names)}"
+        return f"The mean product of the scores of {' and '.join(names)}, a kind of correlation,"
 
     return _Terms(2, read, _PRODUCTS, describe)
 
@@ -219,7 +219,8 @@ def _lags(table: Table) -> Iterator[Result]:
         parts = (table.standard(form, rows) for rows in table.row_blocks())
         feature = np.concatenate([(x[:, lag:] * x[:, :-lag]).mean(axis=1) for x in parts])
         text = (
-            f"Along a row, the rank correlation of {what} {lag:,} apart is {table.means(feature)}."
+            f"Along a row, the mean product of the scores of {what} {lag:,} apart, a kind of "
+            f"correlation, is {table.means(feature)}."
         )
         yield table.nominated(feature, 2 * (table.width - 1), Alarm(_CODE, text))
 
