@@ -37,7 +37,7 @@ SIDE_EFFECT = -2
 
 
 def _rank_screens(table: Table, ranking: Ranking) -> list[Floats]:
-    """Rate sorted columns by the gap between their CDFs, their tails, their ties and their shape."""
+    """Rate sorted columns by how the samples' CDFs, tails, ties and shapes differ."""
     _, rows, ends, lengths = ranking
     total = table.total
     share = table.n / total

@@ -102,8 +102,8 @@ def _searches(cells: _Cells) -> Iterator[list[Result]]:
         results.append(table.nominated(feature, np.count_nonzero(in_both), Alarm(cells.code, text)))
     yield results
     text = (
-        f"Rare {cells.plural} differ. Of those that come at most {2**band:,} times in all, the mean "
-        f"number in a row is {table.means(rare)}."
+        f"Rare {cells.plural} differ. Of those that come at most {2**band:,} times in all, the "
+        f"mean number in a row is {table.means(rare)}."
     )
     yield [table.nominated(rare, a_rare.size, Alarm("rare-classes-off", text))]
     text = (

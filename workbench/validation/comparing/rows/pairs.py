@@ -3,8 +3,8 @@
 The feature of a pair is a product of one number from each column. The product of their scores has
 their correlation as its mean. Magnitudes show what a correlation misses, such as a shared variance
 or one column that is the square of another. Indicators of classes show any dependence at all, where
-the classes are few. One matrix product, a Gram matrix, gives the means of all such products at once,
-so the search is quick, and the p-value pays for every pair.
+the classes are few. One matrix product, a Gram matrix, gives the means of all such products at
+once, so the search is quick, and the p-value pays for every pair.
 
 Tokens have no useful order, so for them we also count how often two places agree. A dependence that
 is too weak to see in one pair may run along the whole row, so we also add up the pairs at each lag.

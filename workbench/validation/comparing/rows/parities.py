@@ -66,7 +66,7 @@ def _kinds_of_bits(table: Table) -> Iterator[_Bits]:
 
 
 def _walsh_hadamard(weights: Floats) -> Floats:
-    """Entry s of the result adds the weights of all patterns p, with the sign of p's parity in s."""
+    """Entry s of the result adds the weights of all patterns, each signed by its parity in s."""
     for _ in range(weights.size.bit_length() - 1):
         even, odd = weights[::2], weights[1::2]
         weights = np.concatenate([even + odd, even - odd])
