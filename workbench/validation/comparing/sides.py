@@ -172,6 +172,8 @@ def _of_sequences(name: str, items: list[Any]) -> Side:
 
 def _of_items(name: str, items: list[Any]) -> Side:
     kinds = set(map(type, items))
+    if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
+        raise TypeError(f"{name} must hold real numbers or labels, but holds complex numbers")
     if not any(issubclass(kind, list | tuple) or hasattr(kind, "ndim") for kind in kinds):
         sequences = 0
     else:
