@@ -21,10 +21,8 @@ def normal_rows(width):
 
 
 CASES = {
-    "float64": lambda g: (g.normal(size=LIMIT), g.normal(size=LIMIT)),
     "float64 and float32": lambda g: (g.normal(size=LIMIT), g.standard_normal(LIMIT, "f4")),
     "64-bit words": lambda g: (g.integers(2**64, size=LIMIT, dtype="u8") for _ in "ab"),
-    "labels": lambda g: (g.choice(WORDS, LIMIT) for _ in "ab"),
     "rows of 2": normal_rows(2),
     "rows of 64": normal_rows(64),
     "rows of 4,096": normal_rows(4096),

@@ -147,7 +147,9 @@ def metropolis(g, n, stride, row=()):
     """A chain whose law is the standard normal."""
     x = g.normal(size=row)
     chain = np.empty((n, *row))
-    for i, (move, luck) in enumerate(zip(g.normal(0, stride, chain.shape), g.random(n), strict=True)):
+    for i, (move, luck) in enumerate(
+        zip(g.normal(0, stride, chain.shape), g.random(n), strict=True)
+    ):
         if 2 * np.log(luck) < np.sum(x**2 - (x + move) ** 2):
             x = x + move
         chain[i] = x

@@ -195,11 +195,12 @@ def test_rows_are_never_ravelled_in_silence(g):
     assert "ravelled" in codes(wb.compare(g.random((40, 5)), g.random(300)).notes)
     with pytest.raises(ValueError, match="ravel both"):
         wb.compare(g.random((40, 5)), g.random((50, 4)))
-    with pytest.raises(ValueError, match="one shape"):
-        wb.compare(lambda size: g.random((3, size)), g.random((50, 3)))
+    for columns in (lambda size: g.random((3, size)), lambda size: [*g.random((3, size))]):
+        with pytest.raises(ValueError, match="one shape"):
+            wb.compare(columns, g.random((50, 3)))
 
 
-def test_a_function_s_n_counts_rows(g, tmp_path):
+def test_a_function_s_n_counts_rows():
     def draw(rng, size):
         return rng.normal(size=(size, 3))
 

@@ -18,7 +18,7 @@ from workbench.validation.comparing.sides import MAX_VALUES, Side, is_sequence, 
 from workbench.validation.data.source import Source, chunk_seed
 from workbench.validation.data.streaming import summarise
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS
-from workbench.validation.values.sources import numbers_or_labels
+from workbench.validation.values.sources import numbers_or_labels, to_numpy
 
 #: A sampler that rejects draws may return none at first, and is then asked for more.
 _FIRST_SIZES = (8, 256, 2**13, 2**18)
@@ -31,7 +31,13 @@ def _is_list(result: Any) -> bool:
     return isinstance(result, list | tuple)
 
 
-def read_chunk(name: str, row: tuple[int, ...] | None, result: Any) -> NDArray[Any]:
+def _may_be_columns(items: Any, size: int) -> bool:
+    """Whether the list's items have the size that was asked for, and the list does not."""
+    are_as_long = (is_sequence(item) and len(item) == size for item in items)
+    return len(items) not in (0, size) and all(are_as_long)
+
+
+def _read_chunk(name: str, row: tuple[int, ...] | None, result: Any) -> NDArray[Any]:
     """With no `row`, a list's items are kept as they are, since their lengths may differ."""
     if row is None:
         return np.fromiter(result, object)
@@ -65,6 +71,8 @@ def _call(source: Source, size: int, number: int) -> Any:
 def _first_result(source: Source) -> Any:
     for number, size in enumerate(_FIRST_SIZES):
         result = _call(source, size, number)
+        if _is_list(result) and _may_be_columns(result, size):
+            result = to_numpy(source.name, result)  # whose shape the later calls must keep
         if not _is_list(result):
             result = numbers_or_labels(source.name, result).copy()
         if not is_sequence(result):
@@ -99,7 +107,7 @@ def draw_side(source: Source, n: int | None, executor: Executor | None) -> Side:
     parts = [first._replace(values=first.values[:n])] if source.seed is None else []
     if missing := n - sum(part.n for part in parts):
         row = None if _is_list(result) else result.shape[1:]
-        read: Callable[[Any], NDArray[Any]] = partial(read_chunk, name, row)
+        read: Callable[[Any], NDArray[Any]] = partial(_read_chunk, name, row)
         rest = replace(source, n=missing, read=read, row=row or ())
         parts += summarise(rest, _Parts(name), executor)[1]
     return joined(name, parts)

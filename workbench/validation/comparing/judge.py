@@ -11,7 +11,7 @@ import numpy as np
 from workbench.validation.battery import support
 from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, Result
-from workbench.validation.comparing.order import independence
+from workbench.validation.comparing.order import MOST_JOINED_ROWS, independence
 from workbench.validation.comparing.rows.judge import compare_rows
 from workbench.validation.comparing.scales import scales
 from workbench.validation.comparing.sides import (
@@ -172,6 +172,8 @@ def _not_examined(a: Side, b: Side, *, ordered: bool) -> list[str]:
         omitted.append(f"the order of {' and '.join(unordered)}, whose draws must be independent")
     if len(unordered) < 2 and max(a.n, b.n) > MOST_KEPT:
         omitted.append(f"all but {MOST_KEPT:,} draws, in the searches for patterns of order")
+    if len(unordered) < 2 and a.row and max(a.n, b.n) > MOST_JOINED_ROWS:
+        omitted.append(f"the order of totals and of whole rows after row {MOST_JOINED_ROWS:,}")
     return omitted
 
 

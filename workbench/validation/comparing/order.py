@@ -28,7 +28,9 @@ from workbench.validation.values.wording import number
 
 #: A longer series than the first number gets only so many codes as the second, to save memory.
 _LONGEST_EXACT, _FEW_CODES = 2**21, 2**12
-_MOST_UNSCREENED, _MOST_SCREENED_ROWS = 3, 2**20
+#: Of more rows than this, every column is tested, and totals and hashes only of so many.
+MOST_JOINED_ROWS = 2**20
+_MOST_UNSCREENED = 3
 _LEAST_ROWS = 16
 #: How a sample of rows divides its part of alpha.
 _OF_COLUMNS, _OF_A_TOTAL, _OF_HASHES = 0.6, 0.15, 0.1
@@ -66,13 +68,16 @@ class _OwnLaw(TableLaw):
 def _coded(values: NDArray[Any]) -> tuple[NDArray[np.uint32], NDArray[Any]]:
     """Number the values in ascending order, and give the highest value that has each code.
 
-    Where there are too many, neighbours share a code. NaN shares that of the highest value.
+    In a long series, neighbours may share a code.
     """
     ordered = values.astype(values.dtype if values.dtype.kind in "iu" else np.float64)
+    if values.size <= _LONGEST_EXACT:
+        highs, places = np.unique(ordered, return_inverse=True)
+        return places.astype(np.uint32), highs
     ordered.sort()
     ordered = ordered[: max(np.count_nonzero(ordered == ordered), 1)]
     is_last = np.append(ordered[1:] != ordered[:-1], True)
-    if values.size <= _LONGEST_EXACT or np.count_nonzero(is_last) <= _FEW_CODES:
+    if np.count_nonzero(is_last) <= _FEW_CODES:
         highs = ordered[is_last]
     else:
         highs = np.unique(ordered[np.arange(1, _FEW_CODES + 1) * ordered.size // _FEW_CODES - 1])
@@ -127,7 +132,6 @@ def _signs(columns: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
 
 def _screens(signs: NDArray[np.float32]) -> list[NDArray[Any]]:
     """Rate each series by its worst lag, by its drift, and by triples of neighbours."""
-    signs = signs[:, :_MOST_SCREENED_ROWS]
     n = signs.shape[1]
     length = fft.next_fast_len(2 * n, real=True)
     sums = fft.irfft(abs(fft.rfft(signs, length)) ** 2, length)[:, 1:n]
@@ -148,12 +152,13 @@ def series_of(side: Side) -> Iterator[Series]:
         return
     rows = side.values.reshape(side.n, -1)
     width = rows.shape[1]
-    screens_all = side.n <= _MOST_SCREENED_ROWS and width > _MOST_UNSCREENED
-    totals = np.zeros((2, side.n), np.float32)
+    screens_all = side.n <= MOST_JOINED_ROWS and width > _MOST_UNSCREENED
+    first_rows = rows[:MOST_JOINED_ROWS]
+    totals = np.zeros((2, len(first_rows)), np.float32)
     ratings = []
     for columns in blocks(width, side.n):
         screens = []
-        for total, signs in zip(totals, _signs(rows[:, columns]), strict=True):
+        for total, signs in zip(totals, _signs(first_rows[:, columns]), strict=True):
             total += signs.sum(axis=0)
             screens += _screens(signs) if screens_all else []
         ratings.append(np.array(screens, np.float32))
@@ -167,7 +172,7 @@ def series_of(side: Side) -> Iterator[Series]:
     for total, what in zip(totals, ("high", "far from the middle"), strict=True):
         subject = f"{side.name}, in a score for how many of each row's values are {what}"
         yield Series(subject, total.round(2), _OF_A_TOTAL, is_derived=True)
-    hashes = row_hashes(rows, FLOAT64.dtype) >> 12
+    hashes = row_hashes(first_rows, FLOAT64.dtype) >> 12
     subject = f"{side.name}, with a hash standing for each row"
     yield Series(subject, hashes, _OF_HASHES, is_derived=True)
 

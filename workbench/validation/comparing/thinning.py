@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.validation.comparing.order import series_of
+from workbench.validation.comparing.order import MOST_JOINED_ROWS, series_of
 from workbench.validation.comparing.rows.table import row_hashes
 from workbench.validation.comparing.sides import Side
 from workbench.validation.judging import chains
@@ -64,8 +64,10 @@ def _step(side: Side) -> int:
     if side.counts is not None:
         return 1
     steps = [chains.thinning_step(side.values), _step_past_repeats(side)]
-    if side.values[0].size > _NARROW and (series := [own.values for own in series_of(side)]):
-        steps.append(chains.thinning_step(np.column_stack([x.astype(np.float64) for x in series])))
+    if side.values[0].size > _NARROW:
+        first_rows = side._replace(values=side.values[:MOST_JOINED_ROWS])
+        if series := [own.values.astype(np.float64) for own in series_of(first_rows)]:
+            steps.append(chains.thinning_step(np.column_stack(series)))
     return max(steps)
 
 

@@ -36,8 +36,9 @@ def _results(table: Table, joint: Table) -> Iterator[tuple[str, Callable[[], Res
     yield "whole-rows", partial(columns.whole_rows, pool)
     yield "repeated-rows", partial(columns.repeated_rows, pool)
     del pool
-    is_short = joint.total == table.total
-    suspects = columns.suspect_columns(joint) if is_short else list(range(table.width))
+    # The screens read only the joint rows. Rows too many for that are short, so all columns fit.
+    are_all_joint = joint.total == table.total
+    suspects = columns.suspect_columns(joint) if are_all_joint else list(range(table.width))
     yield "single-columns", partial(columns.single_columns, table, suspects)
     yield "row-totals", partial(columns.row_totals, joint)
     yield "values-in-rows", partial(counts.values_in_rows, joint)
@@ -71,8 +72,10 @@ def compare_rows(a: Side, b: Side, scale: Scale, alpha: float) -> Outcome:
     table = Table.of(a, b, scale)
     joint = table.shortened(_MOST_JOINT_ROWS)
     of_a_column = alpha * _SHARES["single-columns"] / table.width
-    of_a_pair = alpha * _SHARES["pairs-of-columns"] / (20 * math.comb(table.width, 2))
-    closing = reach.of_rows(table.sizes, table.width, of_a_column, (joint.sizes, of_a_pair))
+    # Up to five searches share the alpha of pairs, and one tries four products for each pair.
+    of_a_pair = alpha * _SHARES["pairs-of-columns"] / (5 * 4 * math.comb(table.width, 2))
+    searched = pairs.searched_sizes(joint)
+    closing = reach.of_rows(table.sizes, table.width, of_a_column, (searched, of_a_pair))
     tests = _results(table, joint)
     if closing.reach is None and _is_in_vain(table):
         tests = iter([("row-totals", partial(columns.row_totals, table, briefly=True))])

@@ -76,7 +76,7 @@ def _scores_and_magnitudes(table: Table) -> _Terms:
         )
         return f"The mean product of the scores of {' and '.join(names)}, a kind of correlation,"
 
-    return _Terms(2, read, _PRODUCTS, describe)
+    return _Terms(len(FORMS), read, _PRODUCTS, describe)
 
 
 def _indicators(table: Table) -> _Terms | None:
@@ -235,15 +235,23 @@ def pairs_of_columns(table: Table) -> Result:
     return worst_of([equal_pairs, *pairs, equal_lags, _lags(table)], calm)
 
 
+def searched_sizes(table: Table) -> tuple[int, int]:
+    """How many rows of each sample the search for correlations reads."""
+    rows = Extent.within(_PRODUCTS, table, len(FORMS)).rows
+    return table.n - rows.start, rows.stop - table.n
+
+
 def left_out(table: Table) -> Iterator[str]:
     """What the searches for pairs did not look at."""
-    searches = {"correlated": Extent.within(_PRODUCTS, table, 2)}
+    searches = {"correlated": Extent.within(_PRODUCTS, table, len(FORMS))}
     if _has_tokens(table):
         searches["equal"] = Extent.within(_COMPARISONS, table)
+    if indicators := _indicators(table):
+        searches["otherwise dependent"] = Extent.within(indicators.budget, table, indicators.count)
     for what, (rows, distance) in searches.items():
         if (count := rows.stop - rows.start) < table.total:
             yield f"all but {count:,} of the rows, in the search for {what} pairs of columns"
         if distance < table.width - 1:
             yield f"single pairs of {what} columns that lie over {distance:,} apart"
-    if table.code_count > 2 and _indicators(table) is None:
+    if table.code_count > 2 and indicators is None:
         yield "pairs of columns whose dependence shows in no correlation and no equality"

@@ -176,6 +176,9 @@ def left_out(table: Table) -> Iterator[str]:
     """What the searches for parities did not look at."""
     if table.width <= _WHOLE_WINDOW:
         return
+    rows = _triple_rows(table)
+    if table.width <= _WIDEST_FOR_TRIPLES and (count := rows.stop - rows.start) < table.total:
+        yield f"all but {count:,} of the rows, in the search among every three columns"
     fewest = "four" if table.width <= _WIDEST_FOR_TRIPLES else "three"
     text = f"parities of {fewest} or more columns that are not within {_WINDOW // 2 + 1} neighbours"
     if (span := _elimination_span(table)) == table.width:
