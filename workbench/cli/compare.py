@@ -17,14 +17,20 @@ if TYPE_CHECKING:
 _FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
 
 
-def _sample(data: "Data") -> Any:
+def _sample(name: str, data: "Data") -> Any:
+    from workbench.validation.comparing.sides import require_size
     from workbench.validation.values.sources import read_counts
 
+    require_size(name, data.values.size)
     if data.counts is None:
         return data.values
-    times, counts = Counter[Any](), read_counts(data.counts, data.values.shape)
-    for value, count in zip(data.values.ravel(), counts, strict=True):
-        times[value] += count
+    # The counts are for single values if they have the same shape, and else for whole rows.
+    are_rows = data.values.ndim == 2 and data.counts.shape == data.values.shape[:1]
+    counts = read_counts(data.counts, data.counts.shape if are_rows else data.values.shape)
+    draws = map(tuple, data.values) if are_rows else data.values.ravel()
+    times = Counter[Any]()
+    for draw, count in zip(draws, counts, strict=True):
+        times[draw] += count
     return times
 
 
@@ -43,6 +49,7 @@ def compare(
     encoding: options.EncodingOption = "UTF-8",
     rounding: options.RoundingOption = None,
     unordered: options.UnorderedOption = False,
+    thin: options.ThinOption = 1,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
@@ -71,9 +78,10 @@ def compare(
         )
         read = {"a": read_file(a, request), "b": read_file(b, request)}
         result = wb.compare(
-            *map(_sample, read.values()),
+            *map(_sample, read, read.values()),
             rounding=options.step_or_dtype(rounding),
             ordered=not unordered,
+            thin=thin,
             alpha=alpha,
         )
 
