@@ -6,16 +6,22 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check
 # A worker for each core, so BLAS must not start threads of its own.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := $(ONE_THREAD) $(BIN)/python -m pytest -n 2
+QUICK_TESTS := -m "not slow" --dist loadscope --nbval --nbval-current-env \
+	--doctest-modules workbench tests notebooks
+PASSED := build/passed-tests.json
 STUDENT_TESTS := tests/course/test_student_edition.py
 
-.PHONY: lab test test-slow test-colab lint site notebooks figures timings benchmark evidence atlas
+.PHONY: lab test test-unfinished test-slow test-colab lint site notebooks figures timings benchmark evidence atlas
 
 lab: .venv/.lab
 	$(BIN)/python -m workbench lab --lesson 2 $(LAB_FLAGS)
 
 test: .venv/.test
-	$(PYTEST) -m "not slow" --dist loadscope --nbval --nbval-current-env \
-		--doctest-modules workbench tests notebooks
+	$(PYTEST) --record-passed=$(PASSED) $(QUICK_TESTS)
+
+# After `make test`, and after installing more tools: the quick tests that lacked them.
+test-unfinished: .venv/.test
+	$(PYTEST) --unfinished-since=$(PASSED) $(QUICK_TESTS)
 
 test-slow: .venv/.test
 	$(PYTEST) -m slow --dist worksteal --ignore $(STUDENT_TESTS) tests
