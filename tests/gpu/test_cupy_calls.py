@@ -67,6 +67,12 @@ class Lent:
 class Tensor(Lent):
     is_cpu = is_meta = False
 
+    def is_neg(self):
+        return False
+
+    def _is_zerotensor(self):
+        return False
+
 
 @pytest.fixture
 def made(monkeypatch):
@@ -75,7 +81,8 @@ def made(monkeypatch):
     cupy = fake_cupy.FakeCupy(process)
     cupy.streams[77] = fake_cupy.Stream(77)
     cuda = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=77))
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+    jit = SimpleNamespace(is_tracing=lambda: False)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda, jit=jit))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setattr(gpu, "connect", gpu.connect.__wrapped__)
     made, x = spy_on(cupy, monkeypatch), np.ones(4)

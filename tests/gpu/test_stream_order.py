@@ -50,6 +50,25 @@ class Tensor(Lent):
     def is_neg(self):
         return False
 
+    def _is_zerotensor(self):
+        return False
+
+
+class NegatedView(Tensor):
+    """Its memory holds its values with their signs flipped, and DLPack hands over that memory."""
+
+    def __init__(self, cupy, stream, values):
+        super().__init__(cupy, stream, -values)
+        self.values = values
+        self.clones = []
+
+    def is_neg(self):
+        return True
+
+    def clone(self):
+        self.clones.append(Tensor(self.cupy, self.stream, self.values))
+        return self.clones[-1]
+
 
 @pytest.fixture
 def card(emulate, monkeypatch):
@@ -57,9 +76,9 @@ def card(emulate, monkeypatch):
     cupy.streams[theirs.ptr] = theirs
     cupy.stream.busy = theirs.busy = True
     cuda = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=theirs.ptr))
-    monkeypatch.setitem(
-        sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda, autograd=Mock())
-    )
+    jit = SimpleNamespace(is_tracing=lambda: False)
+    torch = SimpleNamespace(Tensor=Tensor, cuda=cuda, autograd=Mock(), jit=jit)
+    monkeypatch.setitem(sys.modules, "torch", torch)
     return cupy
 
 
@@ -113,6 +132,24 @@ def test_the_lender_may_read_and_reuse_its_array_at_once(card, name, kind):
         np.testing.assert_allclose(lent.read_and_reuse(), afterwards[place], rtol=1e-12)
         if result is not lent:
             np.testing.assert_allclose(result.get(), expected, rtol=1e-12)
+
+
+def test_a_negated_view_is_read_with_its_signs_and_is_never_filled(card):
+    x = NegatedView(card, card.streams[77], X)
+    rng = wb.Generator(0, backend="cupy")
+    y = rng.dropout(x)
+    for temporary in x.clones:
+        temporary.read_and_reuse()
+    assert_same_bits(y.get(), reference().dropout(X))
+    assert_same_bits(wb.to_host(x), X)
+    with pytest.raises(ValueError, match="read-only"):
+        rng.normal(out=x)
+
+
+def test_a_tensor_that_is_being_traced_is_refused(card):
+    sys.modules["torch"].jit.is_tracing = lambda: True
+    with pytest.raises(TypeError, match="being traced"):
+        wb.Generator(0, backend="cupy").dropout(Tensor(card, card.streams[77], X))
 
 
 def test_these_streams_do_go_wrong_when_nothing_orders_them(card, monkeypatch):

@@ -28,8 +28,36 @@ class CudaTensor:
     def detach(self):
         return self
 
+    def is_neg(self):
+        return False
+
+    def _is_zerotensor(self):
+        return False
+
     def new_empty(self, length, dtype):
         return CudaTensor(self.cupy, self.cupy.empty((length,), np.uint8))
+
+
+class NegatedView(CudaTensor):
+    """Its memory holds its values with their signs flipped, and DLPack hands over that memory."""
+
+    def __init__(self, cupy, values):
+        super().__init__(cupy, cupy.asarray(-values))
+        self.values = values
+        self.clones = []
+
+    def is_neg(self):
+        return True
+
+    def clone(self):
+        """The clone is kept, since PyTorch reuses memory only after its stream's earlier work."""
+        self.clones.append(CudaTensor(self.cupy, self.cupy.asarray(self.values)))
+        return self.clones[-1]
+
+    def copy_(self, source):
+        self.cupy.streams[77].synchronize()
+        self.values = source.array.get()
+        return self
 
 
 @pytest.fixture
@@ -59,6 +87,16 @@ def test_the_cpus_mask_on_pytorchs_stream(wt, card, noise):
     card.streams[77].synchronize()
     for result in (y, again):
         assert_same_bits(result.array.get(), reference(5).dropout(X, 0.3, noise_shape=noise))
+
+
+@pytest.mark.slow
+def test_a_negated_view_keeps_its_signs(wt, card):
+    x = NegatedView(card, X)
+    y, mask = wt.kernels.dropout(x, 5, 0.3, None, None)
+    gradient = wt.kernels.apply_mask(x, mask, 0.3, None)
+    assert wt.kernels.dropout(x, 5, 0.3, None, None, inplace=True)[0] is x
+    for result in (y.array.get(), gradient.array.get(), x.values):
+        assert_same_bits(result, reference(5).dropout(X, 0.3))
 
 
 @pytest.mark.slow

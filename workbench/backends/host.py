@@ -31,12 +31,43 @@ def on_gpu(value: Any) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
+def is_lazy(tensor: Any) -> bool:
+    """Whether a tensor's values differ from what its memory holds.
+
+    PyTorch flips the signs of a negated view as it reads them, and autograd makes tensors of
+    zeros that have no memory at all. An address or DLPack carries neither fact. A conjugated view
+    is lazy too, but it is complex, and so is refused for its dtype.
+    """
+    return bool(tensor.is_neg() or tensor._is_zerotensor())
+
+
+def materialised(tensor: Any) -> Any:
+    """The tensor itself if its memory holds its values, and otherwise a copy whose memory does."""
+    return tensor.clone() if is_lazy(tensor) else tensor
+
+
+def is_recording() -> bool:
+    """Whether `torch.jit.trace`, `make_fx` or `torch.export` is recording PyTorch's operators."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    has_proxies = proxies is not None and proxies.get_proxy_mode() is not None
+    return bool(has_proxies or sys.modules["torch"].jit.is_tracing())
+
+
+def refuse_if_traced(name: str, value: Any) -> None:
+    """A trace cannot see our kernels, so it would keep their first result as a constant."""
+    if is_tensor(value) and is_recording():
+        raise TypeError(
+            f"{name} is a tensor that is being traced, and the trace would repeat one draw for "
+            "good; draw outside the traced function, or for dropout use workbench.torch"
+        )
+
+
 def as_numpy(value: Any) -> Array:
-    """Any library's host array, sharing its memory."""
+    """Any library's host array, sharing its memory unless it is a lazy tensor."""
     if type(value) is np.ndarray or not is_tensor(value):
         return np.asarray(value)
     if own := BORROWED.get(str(value.dtype).removeprefix("torch.")):  # it can cross only as bits
-        bits = value.resolve_neg().view(getattr(sys.modules["torch"], f"int{own.bits}"))
+        bits = materialised(value).view(getattr(sys.modules["torch"], f"int{own.bits}"))
         return np.asarray(bits.numpy()).view(own.dtype)
     return np.asarray(value.numpy(force=True))
 
@@ -97,6 +128,7 @@ class Host:
             raise TypeError(f"{name} is a masked array, whose mask would be lost; fill it first")
         if needs_gradient(value):
             raise lost_gradient(name)
+        refuse_if_traced(name, value)
         try:
             return as_numpy(value)
         except ValueError as error:

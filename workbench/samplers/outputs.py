@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.backends.host import is_tensor, on_gpu
+from workbench.backends.host import is_lazy, is_tensor, on_gpu
 from workbench.backends.protocol import Array, Device, Shape
 from workbench.formats import BORROWED, format_of
 from workbench.samplers.arguments import Size, shape_argument, show
@@ -86,7 +86,7 @@ def _is_read_only(out: Any) -> bool:
     if isinstance(out, np.ndarray):
         return not out.flags.writeable
     if is_tensor(out):
-        return bool(out.is_neg())  # its signs are flipped as it is read, so we would get a copy
+        return is_lazy(out)  # We would be given a copy, and what we wrote would be lost.
     try:
         return bool(out.__cuda_array_interface__["data"][1])
     except (AttributeError, KeyError, RuntimeError, TypeError):  # it cannot say

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from workbench.backends.host import is_recording
 from workbench.torch import kernels, ops
 from workbench.torch.encoding import Ints
 
@@ -29,7 +30,7 @@ def _is_plain(x: Tensor) -> bool:
         or x.is_meta
         or not torch._C._has_storage(x)
         or torch._C._len_torch_dispatch_stack()
-        or torch.jit.is_tracing()
+        or is_recording()
         or _is_transformed(x)
     )
 
@@ -85,6 +86,17 @@ def _check_writable(x: Tensor) -> None:
         raise RuntimeError("inplace=True cannot change an inference tensor outside inference mode")
 
 
+def _recorded_seed(seed: int | None) -> Tensor:
+    """The seed as a tensor, made by operators that a graph can hold. None draws a fresh one."""
+    if seed is None and torch.jit.is_tracing():
+        # TorchScript knows only its own operators to be random, and would fold ours to a constant.
+        return kernels.draw_seed()
+    blank = torch.empty((), dtype=torch.int64, device="cpu")
+    if seed is None:
+        return ops.draw_seed(blank)
+    return ops.join_seed(blank, seed // 2**32, seed % 2**32)
+
+
 def dropout(
     x: Tensor, seed: Tensor | int | None, p: float, noise: Ints, place: Ints, inplace: bool
 ) -> Tensor:
@@ -94,12 +106,7 @@ def dropout(
         seed = kernels.draw_seed() if seed is None else seed
         return _Direct.apply(x, (seed, p, noise, place, inplace))
     if not isinstance(seed, Tensor):
-        blank = torch.empty((), dtype=torch.int64, device="cpu")
-        seed = (
-            ops.draw_seed(blank)
-            if seed is None
-            else ops.join_seed(blank, seed // 2**32, seed % 2**32)
-        )
+        seed = _recorded_seed(seed)
     if _is_transformed(x):
         y = _Masked.apply(x, ops.dropout(x.detach(), seed, p, noise, place)[1], p, noise)
     else:

@@ -1,7 +1,7 @@
 """What users call. `torch.compile` traces this file, so it only reads arguments."""
 
 import numbers
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from workbench.samplers.arguments import show
 from workbench.samplers.dropout import NoiseShape, read_noise_shape
 from workbench.samplers.outputs import FLOAT_NAMES
 from workbench.samplers.shard import Shard, read_shard
-from workbench.torch import autograd
+from workbench.torch import autograd, symbolic
 from workbench.torch.encoding import encode_noise, encode_shard
 
 _FLOATS = tuple(getattr(torch, name) for name in FORMATS)
@@ -75,6 +75,9 @@ def dropout(
     >>> dropout(torch.ones(4), seed=0)
     tensor([0., 2., 2., 2.])
     """
+    options = {"noise_shape": noise_shape, "seed": seed, "shard": shard}
+    if tracer := symbolic.tracer_of(x, p, training, seed):
+        return symbolic.record_function(tracer, dropout, (x, p, training, inplace), options)
     p = _chance(p)
     if not training or p == 0:
         return x
@@ -100,9 +103,19 @@ class Dropout(torch.nn.Dropout):  # type: ignore[misc]
     def forward(
         self, x: Tensor, *, seed: int | Tensor | None = None, shard: Shard | None = None
     ) -> Tensor:
+        training = self.training
+        if tracer := symbolic.tracer_of(x, seed):
+            if tracer.root is not self:
+                return symbolic.record_layer(tracer, self, x, {"seed": seed, "shard": shard})
+            training = symbolic.training_flag(tracer)
         noise = self.noise_shape
-        return dropout(
-            x, self.p, self.training, self.inplace, noise_shape=noise, seed=seed, shard=shard
+        return dropout(x, self.p, training, self.inplace, noise_shape=noise, seed=seed, shard=shard)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        """`torch.jit.script` calls this first. Its own error would not say what to do."""
+        raise TypeError(
+            "torch.jit.script cannot compile workbench.torch.Dropout; "
+            "use torch.compile, torch.export or torch.jit.trace"
         )
 
     def extra_repr(self) -> str:

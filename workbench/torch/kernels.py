@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from workbench import backends
-from workbench.backends.host import as_numpy
+from workbench.backends.host import as_numpy, is_lazy, materialised
 from workbench.backends.protocol import Array, Backend, Stream
 from workbench.interrupts import import_whole
 from workbench.samplers.dropout import drop, local_noise
@@ -63,12 +63,12 @@ def _by_address(dtype: torch.dtype) -> Any:
 
 
 def _is_small_and_simple(x: Tensor) -> bool:
-    is_simple = x.is_cpu and x.is_contiguous() and not x.is_neg()
+    is_simple = x.is_cpu and x.is_contiguous()
     return bool(is_simple and x.numel() <= _SMALL_COUNT and _host().name == "numba")
 
 
 def _run(work: Callable[..., None], x: Tensor, out: Tensor, mask: Tensor) -> None:
-    """Call work(backend, *arrays), with arrays that share the tensors' memory."""
+    """Call work(backend, *arrays), with arrays that share the memory of tensors. None is lazy."""
     if not x.is_cuda:
         return work(_host(), as_numpy(x), as_numpy(out), mask.numpy())
     backend: Any = backends.load("cupy")
@@ -84,6 +84,9 @@ def dropout(
     x: Tensor, seed: Tensor | int, p: float, noise: Ints, place: Ints, inplace: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The result, and the bits of its mask."""
+    if is_lazy(x):
+        y, mask = dropout(materialised(x), seed, p, noise, place)
+        return x.copy_(y) if inplace else y, mask
     out, mask, settings = x if inplace else _empty_like(x), blank_mask(x, noise), Settings(p)
     if noise is None and place is None and _is_small_and_simple(x):
         memory = x.data_ptr(), out.data_ptr(), mask.data_ptr(), x.numel()
@@ -102,7 +105,9 @@ def dropout(
 
 
 def apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
-    out, divisor = _empty_like(x), Settings(p).divisor
+    x = materialised(x)
+    out = _empty_like(x)
+    divisor = Settings(p).divisor
     if noise is None and _is_small_and_simple(x):
         _by_address(x.dtype)[1](divisor, x.data_ptr(), out.data_ptr(), mask.data_ptr(), x.numel())
         return out

@@ -15,8 +15,10 @@ from workbench.backends.host import (
     is_tensor,
     lost_gradient,
     mark_written,
+    materialised,
     needs_gradient,
     on_gpu,
+    refuse_if_traced,
 )
 from workbench.backends.protocol import Array, Shape
 
@@ -99,6 +101,8 @@ class Card:
     def download(self, array: Any) -> Array:
         if not on_gpu(array):
             return as_numpy(array)
+        if is_tensor(array):
+            array = materialised(array)
         own = array if isinstance(array, self.cupy.ndarray) else self.adopt("the array", array)
         return np.asarray(own.get())
 
@@ -106,8 +110,10 @@ class Card:
         return int(array.data.ptr)
 
     def adopt(self, name: str, value: Any) -> Any:
+        """A CuPy array that shares the memory of `value`, which must not be a lazy tensor."""
         array = value
         if not isinstance(value, self.cupy.ndarray):
+            refuse_if_traced(name, value)
             if getattr(value, "requires_grad", False):
                 if needs_gradient(value) or not is_tensor(value):
                     raise lost_gradient(name)

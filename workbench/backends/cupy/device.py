@@ -11,7 +11,7 @@ import numpy as np
 from workbench.backends.cupy import rows
 from workbench.backends.cupy.card import Card
 from workbench.backends.cupy.operands import is_contiguous, operand
-from workbench.backends.host import on_gpu
+from workbench.backends.host import is_lazy, is_tensor, materialised, on_gpu
 from workbench.backends.numpy import device as host
 from workbench.backends.protocol import Array, Form, Parameter, Rule, Screen, Shape, Summary
 
@@ -28,7 +28,24 @@ class CupyDevice:
         self.gradient = partial(rows.gradient, card)
 
     def adopt(self, name: str, value: Any) -> Array:
-        return (self._card if on_gpu(value) else host).adopt(name, value)
+        if not on_gpu(value):
+            return host.adopt(name, value)
+        if is_tensor(value) and is_lazy(value):
+            return self._copy_of_lazy(name, value)
+        array: Array = self._card.adopt(name, value)
+        return array
+
+    def _copy_of_lazy(self, name: str, tensor: Any) -> Array:
+        """Copy a lazy tensor's values into memory of our own.
+
+        PyTorch reuses a temporary tensor's memory as soon as we let go of it. So we copy the
+        temporary at once, and make PyTorch's stream wait for that copy.
+        """
+        temporary = materialised(tensor)
+        shared = self._card.adopt(name, temporary)
+        copy = self._copy(shared, shared.dtype)
+        self.hand_back([temporary])
+        return copy
 
     def summarise(self, matrix: Array, form: Form) -> Summary:
         if not on_gpu(matrix):
