@@ -48,7 +48,8 @@ def audit(
     "numpy", "cupy", "jax" or "torch" (on `device`), the last two with their own gradients. `mode`,
     `inplace` and `noise_shape` describe a dropout, and a `closed` uniform may reach `high`.
     A `seeded` sampler of tokens also gets `seeds` and `steps`, with an entry for each row.
-    NotImplementedError from `fn` skips a case.
+    NotImplementedError from `fn` skips a case. If `fn` refuses its first array but takes it as
+    another type, a TypeError names the `arrays` or `dtype` to pass.
 
     With `rng_library` ("numpy", "torch", "jax", "random" or "workbench"), `fn` first gets a
     generator or a fresh key, made from `seed`. Then every failure can be repeated exactly, and

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from workbench.validation.auditing.inputs import Vector
 from workbench.validation.auditing.pace import Demand
 from workbench.validation.auditing.subject import Subject
-from workbench.validation.auditing.trial import Trial
+from workbench.validation.auditing.trial import Explain, Trial
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import RowLaw
 
@@ -47,8 +47,6 @@ class Case(NamedTuple):
     name: str
     run: Callable[[Trial], None]
     level: Level = "ordinary"
-    #: What a wrong distribution here means, if the cases before it pass.
-    cause: str = ""
     #: Its share of the time.
     weight: float = 1
     #: How it draws, for the cases that choose its generator's state.
@@ -61,12 +59,13 @@ def judged(
     draws: int | Demand,
     *,
     suspects: Mapping[str, Any] | None = None,
+    explain: Explain | None = None,
     **details: Any,
 ) -> Case:
     def run(trial: Trial) -> None:
         demand = Demand(draws) if isinstance(draws, int) else draws
         data = trial.budget.grow(partial(draw.call, trial.subject), demand)
-        trial.judge(data, draw.law, suspects=suspects)
+        trial.judge(data, draw.law, suspects=suspects, explain=explain)
 
     return Case(name, run, draw=draw, **details)
 
@@ -119,8 +118,7 @@ def small_calls(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:
         data = trial.subject.sample(parameters, 512).reshape(2, -1)
         trial.judge(data, law, about="With each half of a call in one row: ")
 
-    cause = "a position that is treated specially, such as the first or a vector loop's remainder"
-    yield Case("many calls of size 9", partial(many, 9), "core", cause)
-    yield Case("many calls of size 1", partial(many, 1), cause=cause)
-    yield Case("many calls of size 2", partial(many, 2), cause=cause)
+    yield Case("many calls of size 9", partial(many, 9), "core")
+    yield Case("many calls of size 1", partial(many, 1))
+    yield Case("many calls of size 2", partial(many, 2))
     yield Case("the halves of a call", halves)

@@ -1,4 +1,4 @@
-"""What the kinds that draw classes share: vectors of probabilities, and usual causes."""
+"""What the kinds that draw classes share: vectors of probabilities, and usual mistakes."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,10 +14,8 @@ from workbench.validation.laws.tables import ClassLaw
 #: A call of Gumbel-max holds size times classes values at once.
 _MOST_CELLS = 2**26
 BASIC = [0.125, 0.5, 0.0625, 0.3125]
-ZEROS = "a class of probability 0 that is not skipped, or that leads to 0 / 0"
-FLOOR = "a floor or an epsilon added to every probability"
-STRIDES = "strides that are ignored"
-LONG = "too few bits for so many classes, in the uniform, the CDF or the index"
+ZEROS = "a class of probability 0 that is not left out, since the same input without zeros is sound"
+STRIDES = "strides that are ignored, since a contiguous copy is sound"
 UNNORMALISED = "Probabilities that do not sum to 1 are neither refused nor normalised"
 
 
@@ -44,15 +42,13 @@ def wide_cases(case: Callable[..., Case], inputs: Inputs, impossible: str) -> It
     # Each class of the tail is under half a float32 step of the sum before it.
     tail = runs([(2.0**-24, 2**17) if inputs.name == "float16" else (3 * 2.0**-27, 2**18)], inputs)
     sparse = runs([(0.25, 2), (0.0, 2**17), (0.25, 1)], inputs)
-    extreme = partial(case, level="extreme", cause=LONG, weight=3)
+    extreme = partial(case, level="extreme", weight=3)
     yield extreme("a Zipf vocabulary", zipf, 20_000, plenty=1_000_000)
     yield extreme("a flat vocabulary", flat, 5000, plenty=2_000_000)
     yield extreme(
         "a long tail of tiny classes", tail, 8000, plenty=1_000_000, weight=4, together=True
     )
-    yield extreme(
-        f"a vocabulary of {impossible}", sparse, 10_000, plenty=1_000_000, cause=FLOOR, weight=2
-    )
+    yield extreme(f"a vocabulary of {impossible}", sparse, 10_000, plenty=1_000_000, weight=2)
 
 
 def misplaced(probs: Any) -> dict[str, Any]:

@@ -20,9 +20,9 @@ class WrongAnswer(Ending):
 class Departure(Ending):
     """A statistical test failed. Its `text` holds the cause already, if it has one."""
 
-    def __init__(self, code: str, text: str, cause: str, aspect: str, tests: Sequence[str]) -> None:
+    def __init__(self, code: str, text: str, cause: str, tests: Sequence[str]) -> None:
         super().__init__(code, text, cause)
-        self.aspect, self.tests = aspect, tests
+        self.tests = tests
 
 
 class Remark(Ending):

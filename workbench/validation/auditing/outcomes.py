@@ -2,13 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.endings import Departure, Hung, Raised, Remark, Skip, WrongAnswer
 from workbench.validation.auditing.request import Request
 from workbench.validation.auditing.trial import Trial
-from workbench.validation.battery import support
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.reports.findings import Finding, Status, status_of
 
@@ -40,17 +38,11 @@ def _passed(case: Case, trial: Trial) -> Finding:
 
 @dataclass
 class Outcomes:
-    """The rows so far, which tell a fault of one input from a general one, or from a known one."""
+    """The rows so far, which tell a new fault from one that an earlier case has shown."""
 
     request: Request
     rows: list[Finding] = field(default_factory=list)
     _first_seen: dict[Hashable, Finding] = field(default_factory=dict)
-    _guesses: set[str] = field(default_factory=set)
-
-    def _guess(self, case: Case) -> str:
-        """A case points to its cause only if the plainer cases before it passed."""
-        isolates = self._guesses <= {case.cause} and any(row.status == "pass" for row in self.rows)
-        return case.cause if isolates else ""
 
     def _failed(
         self,
@@ -63,7 +55,6 @@ class Outcomes:
         *,
         pooled: bool = False,
     ) -> Finding:
-        self._guesses.add(cause)
         sizes, call = trial.budget.sizes, trial.subject.last_call
         witness = self.request.source(case.name, sizes)
         if pooled or self.request.library:
@@ -82,11 +73,9 @@ class Outcomes:
         return Finding(row.name, "skipped", f"It ends as {first.name!r} does.", code="same-fault")
 
     def _ending(self, case: Case, trial: Trial, time_share: float) -> Finding:
-        def failed(
-            code: str, text: str, cause: str, tests: Sequence[str], **options: Any
-        ) -> Finding:
+        def failed(code: str, text: str, cause: str, tests: Sequence[str]) -> Finding:
             text += f" Likely cause: {cause}." if cause else ""
-            return self._failed(case, trial, code, text, cause, tests, **options)
+            return self._failed(case, trial, code, text, cause, tests)
 
         def noted(code: str, text: str) -> Finding:
             return repeatable(case.name, code, text, trial.subject.last_call, pvalue=None)
@@ -96,13 +85,9 @@ class Outcomes:
             with trial.subject.stream(case.name):
                 case.run(trial)
         except Departure as found:
-            if found.cause:
-                return self._failed(
-                    case, trial, found.code, str(found), found.cause, found.tests, pooled=True
-                )
-            guess = self._guess(case) if found.aspect == "distribution" else ""
-            guess = "log 0, 0 / 0 or an overflow" if found.code == support.NOT_FINITE else guess
-            return failed(found.code, str(found), guess, found.tests, pooled=True)
+            return self._failed(
+                case, trial, found.code, str(found), found.cause, found.tests, pooled=True
+            )
         except WrongAnswer as wrong:
             row = failed(wrong.code, str(wrong), wrong.cause, ["exact values"])
             return self._once((wrong.code, wrong.cause), row)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from workbench.formats import FORMATS
+from workbench.validation.auditing.array_types import require_accepted
 from workbench.validation.auditing.budget import Budget, Replay
 from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.endings import Hung, Raised, Skip, WrongAnswer
@@ -113,6 +114,7 @@ def _chosen(plan: list[Case], name: str | None, *, seeded: bool) -> list[Case]:
 
 
 def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Report:
+    """Raises `WrongArrays`, a TypeError, if the sampler wants another type of array."""
     kind, sizes = request.kind, request.options.sizes
     seeding = request.library, request.seed
     with Subject(request.fn, request.inputs, request.seconds, on_call, *seeding) as subject:
@@ -134,6 +136,8 @@ def run(request: Request, on_call: Callable[[str], None] = lambda _: None) -> Re
             trial, start = Trial(subject, budget, request.alpha / len(plan)), subject.elapsed()
             row = outcomes.run(case, trial, case.weight / sum(c.weight for c in cases[index:]))
             done.append(_Done(case, trial, row, subject.elapsed() - start, budget.shortfall))
+            if index == 0 and subject.last_error is not None and not subject.has_returned:
+                require_accepted(request, plan[0], on_call)
         forced = []
         if request.library and only in (None, FORCED):
             subject.patience = patience(request.seconds)

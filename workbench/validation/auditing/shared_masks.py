@@ -17,11 +17,12 @@ from workbench.validation.auditing.dropout_call import (
 )
 from workbench.validation.auditing.endings import Departure, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs
+from workbench.validation.auditing.noise_shapes import advice_for, noise_shape_shown
 from workbench.validation.auditing.pace import Demand
 from workbench.validation.auditing.subject import Subject
 from workbench.validation.auditing.trial import Trial
 
-_WRONG_AXIS = "a mask that is shared along the wrong axes"
+_WRONG_AXIS = "a mask that is shared along other axes than noise_shape says"
 
 
 def _reversed_axes(x: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -42,6 +43,15 @@ def shape_for(noise_shape: tuple[int | None, ...], decisions: int) -> tuple[int,
     )
 
 
+def _wrong_axes(code: str, text: str, subject: Subject, shape: tuple[int, ...]) -> WrongAnswer:
+    """The failure, with the noise shape that a plain array shows if that is not the stated one."""
+    shown = noise_shape_shown(subject, shape)
+    stated = tuple(1 if n == 1 else None for n in subject.inputs.noise_shape or ())
+    if shown in (None, stated):
+        return WrongAnswer(code, text)
+    return WrongAnswer(code, text + advice_for(shown), _WRONG_AXIS)
+
+
 def _decisions(
     shape: tuple[int, ...], rate: float, view: View, subject: Subject, calls: int
 ) -> NDArray[np.bool_]:
@@ -54,12 +64,12 @@ def _decisions(
         for axis in shared:
             if (kept != kept.take([0], axis)).any():
                 text = f"The mask varies along axis {axis}, where noise_shape says it is shared."
-                raise WrongAnswer("mask-not-shared", text, _WRONG_AXIS)
+                raise _wrong_axes("mask-not-shared", text, subject, shape)
         masks.append(kept.any(axis=shared))
     return np.stack(masks)
 
 
-def _judge(draw: Draw, demand: Demand, trial: Trial) -> None:
+def _judge(draw: Draw, shape: tuple[int, ...], demand: Demand, trial: Trial) -> None:
     kept = trial.budget.grow(partial(draw.call, trial.subject), demand)
     about = "With one call in each row, and 1 for each group that is kept: "
     suspects = {"rate taken for the chance of keeping": draw.law[::-1]}
@@ -70,7 +80,7 @@ def _judge(draw: Draw, demand: Demand, trial: Trial) -> None:
         for place, axis in enumerate(varying, start=1):
             if (kept == kept.take([0], place)).all() and kept.std():
                 text = f"The mask is shared along axis {axis}, where noise_shape says it varies."
-                raise WrongAnswer("mask-shared", text, _WRONG_AXIS) from None
+                raise _wrong_axes("mask-shared", text, trial.subject, shape) from None
         raise
 
 
@@ -83,7 +93,7 @@ def shared_mask_cases(inputs: Inputs, noise_shape: tuple[int | None, ...]) -> It
         calls = min(max(2**14 // each, 4), 1000)
         plenty = min(2**20 // each, 2**23 // math.prod(shape), 20_000) if 0 < rate < 1 else 0
         draw = Draw(partial(_decisions, shape, rate, view), [rate, 1 - rate])
-        return Case(name, partial(_judge, draw, Demand(calls, plenty)), level, draw=draw)
+        return Case(name, partial(_judge, draw, shape, Demand(calls, plenty)), level, draw=draw)
 
     yield case("many small calls", 0.25, 16, "core")
     yield case("rate 0.1", 0.1, 4096)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.interrupts import raise_in_thread
-from workbench.validation.auditing.endings import Hung, Raised, Skip, WrongAnswer
+from workbench.validation.auditing.endings import Ending, Hung, Raised, Skip, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs, Vector
 from workbench.validation.forcing import Library
 from workbench.validation.values.sources import is_numeric, to_numpy
@@ -42,6 +42,9 @@ class Subject:
         self._next_rng: Callable[[], Any] | None = None
         self.patience, self._on_call = patience(seconds), on_call
         self.last_call = ""
+        #: Whether any call has ended well, and the exception of the last one that did not.
+        self.has_returned = False
+        self.last_error: BaseException | None = None
         self._start: float | None = None
         self._interrupt_at: float | None = None
         self._thread = threading.get_ident()
@@ -81,6 +84,19 @@ class Subject:
             return contextlib.nullcontext()
         return self.using(self.library.seeded(self.seed_of(name)))
 
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Within it, calls only look for the cause of a failure that has been found already.
+
+        A call that goes wrong leaves the block. The failed call stays the one that is reported.
+        """
+        failed_call = self.last_call
+        try:
+            with contextlib.suppress(Ending, Raised, Hung):
+                yield
+        finally:
+            self.last_call = failed_call
+
     def fn(self, *arguments: Any) -> Any:
         return self._fn(self._next_rng(), *arguments) if self._next_rng else self._fn(*arguments)
 
@@ -103,12 +119,15 @@ class Subject:
                 # JAX returns before it has computed, and would hang or raise outside this watch.
                 for part in result if isinstance(result, tuple) else [result]:
                     getattr(part, "block_until_ready", bool)()
+                self.has_returned = True
                 return result
         except NotImplementedError as error:
+            self.last_error = error
             raise Skip("not-implemented", f"Not implemented. {error}".strip()) from None
         except MemoryError:
             raise Skip("no-memory", "It ran out of memory.") from None
         except (Exception, SystemExit) as error:
+            self.last_error = error
             raise Raised(error) from None
         finally:
             with self._lock:

@@ -1,7 +1,8 @@
 """One case under way: it draws from the subject within the budget, and has the draws judged."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -20,6 +21,8 @@ from workbench.validation.values.grids import Recording
 
 #: A suspect is cleared by a p-value below this.
 CLEARS = 1e-4
+#: Gives the cause that the failed draws single out, or "". See `causes.py`.
+Explain = Callable[["Trial", NDArray[Any]], str]
 
 
 def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
@@ -47,6 +50,10 @@ class Trial:
         recording = recording_of(self.subject.inputs, law := read_law(law), data)
         return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 
+    def fits(self, data: NDArray[Any], law: Any) -> bool:
+        """Whether the draws, in any order, could be from `law`. It never bears on the verdict."""
+        return self._check(data, law, CLEARS, ordered=False).passed
+
     def judge(
         self,
         data: NDArray[Any],
@@ -56,10 +63,12 @@ class Trial:
         about: str = "",
         ordered: bool = True,
         suspects: Mapping[str, Any] | None = None,
+        explain: Explain | None = None,
     ) -> None:
         """Check `data`, as one of `parts` checks that share this case's alpha.
 
         `suspects` gives the laws that known mistakes lead to. One that alone fits is the cause.
+        Failing that, `explain` may find one.
         """
         report = self._check(data, law, max(self.alpha / parts, 1e-100), ordered=ordered)
         self.record(combined([report.pvalue], 1 / parts), report.n, report.reach)
@@ -68,17 +77,38 @@ class Trial:
             return
         told, tests = report.failures[0], [finding.name for finding in report.failures]
         text, cause = about + told.message, told.cause
-        fitting = [
-            mistake
-            for mistake, wrong in (suspects or {}).items()
-            if told.aspect == "distribution" and self._check(data, wrong, CLEARS, ordered=False)
-        ]
-        if len(fitting) == 1 and not cause:
-            text, cause = f"{text} Likely cause: {fitting[0]}, whose law they fit.", fitting[0]
-        raise Departure(told.code, text, cause, told.aspect, tests)
+        if not cause and told.aspect == "distribution":
+            fitting = [name for name, wrong in (suspects or {}).items() if self.fits(data, wrong)]
+            if len(fitting) == 1:
+                cause = fitting[0]
+                text += f" Likely cause: {cause}, whose law they fit."
+        if not cause and explain and (cause := explain(self, data)):
+            text += f" Likely cause: {cause}."
+        raise Departure(told.code, text, cause, tests)
 
     def judge_positions(self, calls: NDArray[Any], law: Any, *, parts: int = 3) -> None:
         """`calls` has one call in each row. Judge the first and last positions, then all."""
-        self.judge(calls[:, 0], law, parts=parts, about="At position 0: ")
-        self.judge(calls[:, -1], law, parts=parts, about="At the last position: ")
+        for position, name, where in (
+            (0, "first", "position 0"),
+            (-1, "last", "the last position"),
+        ):
+            explain = partial(_cause_at_an_end, calls, law, name)
+            about = f"At {where}: "
+            self.judge(calls[:, position], law, parts=parts, about=about, explain=explain)
         self.judge(calls, law, parts=parts, about="With one call in each row: ")
+
+
+def _cause_at_an_end(
+    calls: NDArray[Any], law: Any, end: str, trial: Trial, failed: NDArray[Any]
+) -> str:
+    """The cause of a failure at the first or last position of a call, judging by the others."""
+    inner = calls[:, 1:-1]
+    if not inner.size:
+        return ""
+    if (calls == calls[0]).all():
+        has_variety = (inner != inner[0, 0]).any()
+        return "the same random numbers in every call" if has_variety else ""
+    middle = inner[:, inner.shape[1] // 2]
+    if trial.fits(middle, law) and trial.fits(inner.ravel(), law):
+        return f"special treatment of a call's {end} position, since its inner ones are sound"
+    return ""

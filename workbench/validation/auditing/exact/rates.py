@@ -19,6 +19,10 @@ from workbench.validation.values.wording import number, probability
 #: Every sampler's law is a staircase. One that is further from its law than this fails.
 MOST_GAP = 1e-6
 _MOST_CLASSES, _WORTH_A_NOTE = 32, 0.01
+#: Binary digits beyond this many move a step by less than `MOST_GAP`.
+_FINEST_BITS = 22
+#: A larger error is too likely to land on a round number by chance.
+_MOST_ROUNDING = 2.0**-6
 NAME = "exact rates"
 FEW_BITS = "a uniform, a threshold or a CDF with too few bits"
 
@@ -38,6 +42,23 @@ class Rates(NamedTuple):
     @property
     def gap(self) -> float:
         return float(abs(np.cumsum(self.rates - self.law.probs)).max())
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether each wrong step of the CDF is its right value, rounded to a few binary digits.
+
+        Such a step is a whole multiple of a power of two that is about as large as its error. A
+        wrong formula gives a step with many more digits than its error would explain.
+        """
+        for start, due in zip(self.starts, np.cumsum(self.law.probs)[:-1], strict=True):
+            step = start / self.line.length
+            if abs(step - due) <= MOST_GAP:
+                continue
+            digits = round(step * 2**_FINEST_BITS)
+            last_digit = (digits & -digits) / 2**_FINEST_BITS
+            if not abs(step - due) <= min(2 * last_digit, _MOST_ROUNDING):
+                return False
+        return True
 
     def furthest(self, *, relative: bool = False) -> int:
         """The class that is furthest off, or a coin's event."""
@@ -99,12 +120,13 @@ def findings(measured: list[Rates], repeat: str) -> list[Finding]:
     row = Finding(NAME, "pass", text, None, 1.0, None, details, "distribution", CONSISTENT)
     if worst.gap <= MOST_GAP:
         return [row, *list(_remarks(measured))[:1]]
-    text = (
-        f"By bisection, a CDF is off by {worst.gap:.2g}, where {MOST_GAP:g} is allowed: "
-        f"{example}. Likely cause: {FEW_BITS}."
-    )
+    text = f"By bisection, a CDF is off by {worst.gap:.2g}, where {MOST_GAP:g} is allowed: "
+    text += f"{example}."
+    cause = FEW_BITS if all(own.is_rounded for own in measured) else ""
+    if cause:
+        text += f" Likely cause: {cause}."
     value = worst.law.values[index].item()
     test = "!= 0" if worst.edge.event and value else f"== {number(value)}"
     source = witness.of_share(worst.line.lanes.rig, test, rate, worst.law.probs[index]) or repeat
-    row = replace(row, status="fail", message=text, pvalue=0.0, code="rate-off", cause=FEW_BITS)
+    row = replace(row, status="fail", message=text, pvalue=0.0, code="rate-off", cause=cause)
     return [replace(row, witness=source, chance=rate)]

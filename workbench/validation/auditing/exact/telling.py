@@ -1,6 +1,7 @@
 """An impossible value in words: what it is, its chance, and its likely cause."""
 
 import contextlib
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,7 @@ from workbench.validation.values.wording import probability
 #: A training run draws enough to meet a value of this chance.
 LEAST_CHANCE_TO_FAIL = 1e-12
 NAME = "extreme words"
+_RARE = 1e-5
 _CAUSES = {
     NOT_FINITE: "a log, a division or an inverse CDF that meets a uniform of exactly 0 or 1",
     AT_UPPER_BOUND: "rounding to nearest after scaling or a cast",
@@ -37,7 +39,19 @@ def _overflows(rig: Rig, value: Any, chance: float) -> bool:
     return False
 
 
-def _cause(rig: Rig, code: str, value: Any) -> str:
+def _is_an_end_of_a_uniform(chance: float) -> bool:
+    """Whether this could be the chance of a uniform's last few values, and not of a wide range.
+
+    A coarse uniform's last value is not rare, but its chance is a power of two.
+    """
+    return chance < _RARE or math.isclose(chance, 2 ** round(math.log2(chance)), rel_tol=0.01)
+
+
+def _cause(rig: Rig, code: str, value: Any, chance: float) -> str:
+    if code != AT_UPPER_BOUND and not _is_an_end_of_a_uniform(chance):
+        return ""
+    if code == HANG and (not rig.rule.laws or rig.rule.laws[0].outcomes == "numbers"):
+        return ""  # A continuous law has no running sum, so a loop that rejects is as likely.
     if code != IMPOSSIBLE or not rig.rule.laws or rig.rule.laws[0].outcomes != "classes":
         return _CAUSES.get(code, "")
     if rig.draw.rare_cause:
@@ -56,13 +70,14 @@ def of_value(
     written = "" if ending else rig.rule.name(value)
     why = {AT_UPPER_BOUND: ", its upper bound,", IMPOSSIBLE: ", which cannot occur,"}.get(code, "")
     overflows, fails = _overflows(rig, value, chance), chance >= LEAST_CHANCE_TO_FAIL
-    cause = (
-        "a law that reaches beyond what the dtype holds" if overflows else _cause(rig, code, value)
-    )
+    cause = _cause(rig, code, value, chance)
+    if overflows:
+        cause = "a law that reaches beyond what the dtype holds"
     text = f"{ending or f'gives {written}'}{why} with chance {probability(chance)}."
     if fails:
-        text = f"It {text}" + f" Likely cause: {cause}." * bool(cause)
-        text += " If it may reach it, pass closed=True." * (code == AT_UPPER_BOUND)
+        text = f"It {text} Likely cause: {cause}." if cause else f"It {text}"
+        if code == AT_UPPER_BOUND:
+            text += " If it may reach it, pass closed=True."
     else:
         text = f"With {name}, it {text} That is too rare to fail."
     return Finding(

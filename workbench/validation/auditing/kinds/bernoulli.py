@@ -13,15 +13,14 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         p = inputs.exact(p)
         return follows(f"p {p:.6g}", (p,), [1 - p, p], draws, **details)
 
-    coarse = "a uniform or a threshold with too few bits"
     swapped = {"p taken for 1 - p": [inputs.exact(0.3), 1 - inputs.exact(0.3)]}
     yield case(0.3, 4_000_000, level="core", suspects=swapped, weight=3)
-    yield case(0.01, 4_000_000, level="core", cause=coarse, weight=3)
+    yield case(0.01, 4_000_000, level="core", weight=3)
     yield from small_calls((0.25,), [0.75, 0.25])
     for p in (0.5, 0.9, 0.99, 1 - 2.0 ** -min(inputs.format.fraction_bits, 12), 5 * 2.0**-16):
-        yield case(p, 2_000_000, cause=coarse)
+        yield case(p, 2_000_000)
     for p in (0, 1):
-        yield case(p, 2_000_000, cause="a comparison that includes the wrong end of the uniform")
+        yield case(p, 2_000_000)
 
 
 def _edges(inputs: Inputs) -> Iterator[Edge]:

@@ -3,12 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
 from workbench.validation.auditing.cases import Case, follows, small_calls
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.pace import Demand
+
+
+def _shortcuts(n: int, p: float) -> dict[str, Any]:
+    """The laws of the two approximations that stand in for a binomial."""
+    bell = stats.norm(n * p, (n * p * (1 - p)) ** 0.5)
+    edges = np.r_[-np.inf, np.arange(n) + 0.5, np.inf]
+    return {
+        "a Poisson approximation in place of the binomial": stats.poisson(n * p),
+        "a normal approximation in place of the binomial": np.diff(bell.cdf(edges)),
+    }
 
 
 def _cases(inputs: Inputs) -> Iterator[Case]:
@@ -22,9 +33,6 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
             **details,
         )
 
-    inversion = "a mistake in the method for small means, such as a CDF walk that stops early"
-    rejection = "a mistake in the method for large means, which most samplers switch to at 10 or 30"
-    precision = "arithmetic in too few bits, or a count that overflows"
     p = inputs.exact(0.3)
     suspects = {
         "p taken for 1 - p": stats.binom(10, 1 - p),
@@ -32,11 +40,12 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         "one trial too many": stats.binom(11, p),
     }
     yield case(10, 0.3, level="core", suspects=suspects)
-    yield case(100, 0.4, level="core", cause=rejection)
-    yield case(40, 0.9, level="core", cause="a mistake in swapping p for 1 - p")
+    yield case(100, 0.4, level="core")
+    swapped = {"p swapped for 1 - p, and not swapped back": stats.binom(40, 1 - inputs.exact(0.9))}
+    yield case(40, 0.9, level="core", suspects=swapped)
     yield from small_calls((12, 0.25), stats.binom(12, 0.25))
     for n, p in ((1, 0.3), (20, 0.4), (100, 0.09), (200, 0.99), (1000, 0.001)):
-        yield case(n, p, cause=inversion)
+        yield case(n, p)
     for n, p in (
         (20, 0.5),
         (40, 0.3),
@@ -46,15 +55,14 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         (1000, 0.02),
         (1000, 0.3),
     ):
-        yield case(n, p, cause=rejection)
+        yield case(n, p)
     for n, p in ((7, 0), (7, 1), (1000, 1)):
-        yield case(n, p, 1000, cause="a division by zero or log 0 at the edge")
+        yield case(n, p, 1000)
     yield case(0, 0.5, 1000, level="extreme")
-    shortcut = "a Poisson or normal approximation in place of the binomial"
-    yield case(100, 2.0**-7, 4_000_000, cause=shortcut, weight=4)
-    yield case(4096, 2.0**-5, 2_000_000, cause=shortcut, weight=3)
-    yield case(1459, 0.4, cause="(1 - p)**n underflowing to zero")
-    yield case(10_000, 0.5, cause=rejection)
+    yield case(100, 2.0**-7, 4_000_000, suspects=_shortcuts(100, 2.0**-7), weight=4)
+    yield case(4096, 2.0**-5, 2_000_000, suspects=_shortcuts(4096, 2.0**-5), weight=3)
+    yield case(1459, 0.4)
+    yield case(10_000, 0.5)
     huge = [
         (1e6, 0.5),
         (1e6, 2.0**-19),
@@ -65,7 +73,7 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
         (2**40, 2.0**-38),
     ]
     for trials, p in huge if inputs.format.overflow_exponent > 40 else []:
-        yield case(trials, p, 50_000, level="extreme", cause=precision)
+        yield case(trials, p, 50_000, level="extreme")
 
 
 KIND = Kind("binomial", arguments="n, p, size", cases=_cases)

@@ -1,9 +1,11 @@
 """fn(x, rate), which gives y or (y, backward)."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +20,17 @@ from workbench.validation.auditing.dropout_call import (
     mixed_values,
 )
 from workbench.validation.auditing.dropout_edges import dropout_edges
-from workbench.validation.auditing.endings import Remark, WrongAnswer
+from workbench.validation.auditing.endings import Departure, Remark, WrongAnswer
 from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.noise_shapes import advice_for, noise_shape_shown, shared_axes
 from workbench.validation.auditing.pace import Demand
 from workbench.validation.auditing.shared_masks import shared_mask_cases
 from workbench.validation.auditing.subject import Subject
 from workbench.validation.auditing.trial import Trial
+from workbench.validation.battery.exact import independence_pvalue
 
+_LEAST_SIZE = 64
 _SHAPES = ((4, 6, 10), (8, 16, 64), (8, 64, 256), (8, 64, 4096))
 _TRANSPOSED = View(".swapaxes(1, 2)", lambda x: x.swapaxes(1, 2))
 _VIEWS = {
@@ -56,36 +61,62 @@ def _transposed_gradient(trial: Trial) -> None:
 
 def _mask(rate: float, subject: Subject, size: int) -> NDArray[np.bool_]:
     """A wrong scale is hard to name from a single element, so there are a few more."""
-    return DropoutCall(subject, mixed_values((size + 64,)), rate).kept()
+    return DropoutCall(subject, mixed_values((size + _LEAST_SIZE,)), rate).kept()
+
+
+@contextlib.contextmanager
+def _naming_shared_axes(trial: Trial, mask: NDArray[np.bool_]) -> Iterator[None]:
+    """If this mask fails because whole axes share their decisions, say which noise_shape has it."""
+    try:
+        yield
+    except Departure:
+        shown = noise_shape_shown(trial.subject, mask.shape) if shared_axes(mask) else None
+        if shown is None or 1 not in shown:
+            raise
+        axes = " and ".join(f"axis {axis}" for axis, n in enumerate(shown) if n == 1)
+        text = f"For x of shape {mask.shape}, the mask is shared along {axes}.{advice_for(shown)}"
+        raise WrongAnswer("mask-shared", text, "one decision that serves a whole axis") from None
 
 
 def _rate(rate: float, draws: int, trial: Trial) -> None:
     kept = trial.budget.grow(partial(_mask, rate, trial.subject), Demand(draws))
     suspects = {"rate taken for the chance of keeping": [1 - rate, rate]}
-    trial.judge(
-        kept, [rate, 1 - rate], about="With 1 for kept and 0 for dropped: ", suspects=suspects
-    )
+    about = "With 1 for kept and 0 for dropped: "
+    with _naming_shared_axes(trial, kept[:_LEAST_SIZE]):  # These all come from the first call.
+        trial.judge(kept, [rate, 1 - rate], about=about, suspects=suspects)
+
+
+def _fixed_count(trial: Trial, counts: NDArray[Any]) -> str:
+    """Name a count of kept values that is the same in every call."""
+    return "a fixed number of drops in each call" if (counts == counts[0]).all() else ""
 
 
 def _calls(size: int, trial: Trial) -> None:
     """Inputs differ between calls, to tell a mask that depends on them from a stuck one."""
     starts = count(0, size)
     kept = trial.budget.repeat(lambda: _kept(trial, (size,), 0.25, start=next(starts)), 300)
-    trial.judge_positions(kept, [0.25, 0.75], parts=5)
-    if size > 1:
-        for axis, what in ((1, "number kept in a call"), (0, "times that a position is kept")):
-            law = stats.binom(kept.shape[axis], 0.75)
-            trial.judge(kept.sum(axis=axis), law, parts=5, about=f"For the {what}: ")
+    if size == 1:
+        trial.judge_positions(kept, [0.25, 0.75], parts=5)
+        return
+    with _naming_shared_axes(trial, kept[0]):
+        trial.judge_positions(kept, [0.25, 0.75], parts=5)
+    about = "For the number kept in a call: "
+    trial.judge(
+        kept.sum(axis=1), stats.binom(size, 0.75), parts=5, about=about, explain=_fixed_count
+    )
+    about = "For the times that a position is kept: "
+    trial.judge(kept.sum(axis=0), stats.binom(len(kept), 0.75), parts=5, about=about)
 
 
 def _layout(view: View, largest: int, trial: Trial) -> None:
     shapes = {math.prod(shape): shape for shape in _SHAPES[:largest]}
     kept = _kept(trial, shapes[trial.budget.largest_of(list(shapes))], 0.25, view)
-    trial.judge(kept, [0.25, 0.75], parts=kept.ndim + 1)
-    for axis, length in enumerate(kept.shape):
-        about = f"For the number kept along axis {axis}: "
-        law = stats.binom(length, 0.75)
-        trial.judge(kept.sum(axis=axis), law, parts=kept.ndim + 1, about=about, ordered=False)
+    with _naming_shared_axes(trial, kept):
+        trial.judge(kept, [0.25, 0.75], parts=kept.ndim + 1)
+        for axis, length in enumerate(kept.shape):
+            about = f"For the number kept along axis {axis}: "
+            law = stats.binom(length, 0.75)
+            trial.judge(kept.sum(axis=axis), law, parts=kept.ndim + 1, about=about, ordered=False)
 
 
 def _by_value(trial: Trial) -> None:
@@ -95,7 +126,16 @@ def _by_value(trial: Trial) -> None:
     x, kept = pairs.T
     for name, chosen in (("negative", x < 0), ("small", abs(x) < 0.25), ("large", abs(x) > 4)):
         about = f"Among {name} inputs: "
-        trial.judge(kept[chosen], [0.25, 0.75], parts=3, about=about, ordered=False)
+        explain = partial(_depends_on_x, kept[~chosen])
+        trial.judge(
+            kept[chosen], [0.25, 0.75], parts=3, about=about, ordered=False, explain=explain
+        )
+
+
+def _depends_on_x(others: NDArray[Any], trial: Trial, chosen: NDArray[Any]) -> str:
+    """Name a mask that keeps the chosen inputs at another rate than it keeps the others."""
+    table = np.array([np.bincount(each.astype(int), minlength=2) for each in (chosen, others)])
+    return "a mask that depends on x" if independence_pvalue(table) < trial.alpha else ""
 
 
 def _special_values(trial: Trial) -> None:
@@ -113,7 +153,18 @@ def _gradient_at_zero(trial: Trial) -> None:
     """After a ReLU many inputs are 0, and the output does not show whether they were kept."""
     call = DropoutCall(trial.subject, np.zeros(1000), 0.25, tracked=True)
     passed = call.backward(np.ones(1000)) != 0
-    trial.judge(passed, [0.25, 0.75], about="With 1 for a gradient that is passed on: ")
+    about = "With 1 for a gradient that is passed on: "
+    trial.judge(passed, [0.25, 0.75], about=about, explain=_mask_from_output)
+
+
+def _mask_from_output(trial: Trial, passed: NDArray[Any]) -> str:
+    """Name a gradient that never passes where x is 0, although it is right for other inputs."""
+    if passed.any():
+        return ""
+    with trial.subject.aside():
+        DropoutCall(trial.subject, mixed_values(passed.shape), 0.25, tracked=True).check_gradient()
+        return "a backward pass that guesses the mask from where the output is not 0"
+    return ""
 
 
 def _empty(trial: Trial) -> None:
@@ -124,35 +175,31 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     def rate(value: float, draws: int, level: Level = "ordinary", weight: float = 1) -> Case:
         value = inputs.exact(value)
         draw = Draw(partial(_mask, value), [value, 1 - value])
-        return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, coarse, weight, draw)
+        return Case(f"rate {value:.6g}", partial(_rate, value, draws), level, weight, draw)
 
     if inputs.noise_shape:
         yield from shared_mask_cases(inputs, inputs.noise_shape)
         return
-    coarse = "a uniform or a threshold with too few bits"
-    position = "a fixed number of drops, a reused mask, or a position that is treated specially"
-    shared = "one random number serving several elements; if that is meant, pass noise_shape="
     yield rate(0.1, 3_000_000, "core", 4)
-    yield Case("many calls of size 129", partial(_calls, 129), "core", position, 2)
-    yield Case("three axes", partial(_layout, WHOLE, 3), "core", shared)
+    yield Case("many calls of size 129", partial(_calls, 129), "core", weight=2)
+    yield Case("three axes", partial(_layout, WHOLE, 3), "core")
     yield rate(0, 1_000_000, "core")
     yield rate(1, 1_000_000, "extreme")  # some libraries refuse it
     yield from gradient_cases(inputs, _SHAPES[1])
     if has_views := inputs.library != "jax":  # which would only compile for each, and copy
         yield Case("the gradient of a transposed view", _transposed_gradient)
-    cause = "a backward pass that guesses the mask from where the output is not 0"
-    yield Case("the gradient where x is 0", _gradient_at_zero, cause=cause)
+    yield Case("the gradient where x is 0", _gradient_at_zero)
     views = _VIEWS | ({} if inputs.library == "torch" else {"a reversed view": _REVERSED})
     for name, view in ((views if has_views else {}) | _OTHER_AXES).items():
-        yield Case(name, partial(_layout, view, 3), cause=shared)
+        yield Case(name, partial(_layout, view, 3))
     for value in (0.5, 0.9, 0.01, 5 * 2.0**-14):
         yield rate(value, 2_000_000 if value == 0.01 else 1_000_000, weight=2)
     for size in (1, 7):
-        yield Case(f"many calls of size {size}", partial(_calls, size), cause=position)
-    yield Case("inputs of any sign and size", _by_value, cause="a mask that depends on x")
+        yield Case(f"many calls of size {size}", partial(_calls, size))
+    yield Case("inputs of any sign and size", _by_value)
     if has_views:
         large = partial(_layout, _TRANSPOSED, 4)
-        yield Case("a large transposed view", large, cause=shared, weight=3)
+        yield Case("a large transposed view", large, weight=3)
     yield Case("NaN, infinity and zero", _special_values, "extreme")
     yield Case("an empty array", _empty, "extreme")
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from workbench.validation.auditing.cases import Case, follows
+from workbench.validation.auditing.causes import unlike
 from workbench.validation.auditing.classes import (
     BASIC,
     STRIDES,
@@ -50,27 +51,28 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     chain = "conditional probabilities that are not divided by the mass that is left"
     left = np.cumprod(np.r_[1, 1 - np.array(BASIC[:-1])])
     suspects = {chain: stats.multinomial(5, left * np.r_[BASIC[:-1], 1])}
-    binomials = "a mistake in the binomial sampler underneath"
     yield case("four classes", 5, basic, 200_000, level="core", suspects=suspects, weight=2)
-    yield case("four classes", 100, basic, level="core", cause=binomials)
-    yield Case("many calls of size 3", _small_calls, "core", "a position that is treated specially")
+    yield case("four classes", 100, basic, level="core")
+    yield Case("many calls of size 3", _small_calls, "core")
     yield case("four classes", 1, basic)
     yield case("four classes", 0, basic, 200, level="extreme")
-    yield case("two classes", 20, inputs.vector([0.5, 0.5]), cause=binomials)
-    yield case("trailing zeros", 5, inputs.vector([1.0, 0, 0]), 200, cause=ZEROS)
-    yield case("zeros between", 50, inputs.vector([0, 0.25, 0, 0.75, 0, 0]), cause=ZEROS)
+    yield case("two classes", 20, inputs.vector([0.5, 0.5]))
+    two = inputs.vector([0.25, 0.75])
+    zeros = unlike(case("no zeros", 50, two), ZEROS)
+    yield case("trailing zeros", 5, inputs.vector([1.0, 0, 0]), 200, explain=zeros)
+    yield case("zeros between", 50, inputs.vector([0, 0.25, 0, 0.75, 0, 0]), explain=zeros)
     yield case("one class", 9, inputs.vector([1.0]), 200)
-    yield case("a strided view", 30, inputs.vector(BASIC, strided=True), 5000, cause=STRIDES)
+    strides = unlike(case("contiguous", 30, basic), STRIDES)
+    yield case("a strided view", 30, inputs.vector(BASIC, strided=True), 5000, explain=strides)
     many = runs([(2.0**-7, 66), (2.0**-14, 32)], inputs)
     yield case("100 classes", 1000, many, 5000)
-    yield case("four classes", 10_000, basic, cause=binomials)
+    yield case("four classes", 10_000, basic)
     yield Case("probabilities that sum to 0.75", _unnormalised_counts, "extreme")
     if inputs.name == "float32":
         rounded = inputs.vector([0.5, 0.5, *[5e-10] * 8])
         yield case("a normalised float32 vector", 100, rounded, 2000, level="extreme")
-    two, precision = inputs.vector([0.25, 0.75]), "arithmetic in too few bits"
     for n in (1e6, 1e8, 2**33, 2**40) if inputs.format.overflow_exponent > 40 else ():
-        yield case("two classes", n, two, 20_000, level="extreme", cause=precision)
+        yield case("two classes", n, two, 20_000, level="extreme")
 
 
 KIND = Kind("multinomial", arguments="n, probs, size", cases=_cases)

@@ -15,17 +15,14 @@ def _cases(inputs: Inputs) -> Iterator[Case]:
     yield from scenes.cases()
     target = np.array([2, 0, 1.5, -1, 0.5, 1, *[-3.0] * 6])
     even = np.arange(12) % 2 == 0
-    for name, scene, cause in (
-        ("a draft that equals its target", scenes.scene(target, target), "a residual of 0 / 0"),
-        ("a draft that is sure", scenes.scene(target, np.where(target == 1, 0, OFF)), "0 / 0"),
-        ("a nearly flat draft and top_k=3", scenes.scene(target, target / 64, top_k=3), ""),
-        (
-            "a draft that shares no token",
-            scenes.scene(np.where(even, target, OFF), np.where(even, OFF, target)),
-            "0 / 0",
-        ),
+    apart = scenes.scene(np.where(even, target, OFF), np.where(even, OFF, target))
+    for name, scene in (
+        ("a draft that equals its target", scenes.scene(target, target)),
+        ("a draft that is sure", scenes.scene(target, np.where(target == 1, 0, OFF))),
+        ("a nearly flat draft and top_k=3", scenes.scene(target, target / 64, top_k=3)),
+        ("a draft that shares no token", apart),
     ):
-        yield scenes.case(name, scene, cause=cause)
+        yield scenes.case(name, scene)
 
 
 KIND = Kind(

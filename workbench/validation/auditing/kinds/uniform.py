@@ -10,30 +10,38 @@ from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
 
 
+def _mistakes(low: float, high: float) -> dict[str, Any]:
+    """The laws of the usual slips in low + u * (high - low). None shows if low is 0."""
+    if low == 0 or high <= 0:
+        return {}
+    return {
+        "high taken for the width": stats.uniform(low, high),
+        "a low that is never added": stats.uniform(0, high - low),
+    }
+
+
 def _cases(inputs: Inputs) -> Iterator[Case]:
     def case(low: float, high: float, draws: int = 200_000, **details: Any) -> Case:
         name = details.pop("name", f"[{low:g}, {high:g})")
-        return follows(
-            name, (float(low), float(high)), stats.uniform(low, high - low), draws, **details
-        )
+        law = stats.uniform(low, high - low)
+        suspects = _mistakes(low, high)
+        return follows(name, (float(low), float(high)), law, draws, suspects=suspects, **details)
 
     yield case(0, 1, 8_000_000, level="core", weight=8)
-    scaling = "a mistake in low + u * (high - low)"
-    yield case(-3, 5, level="core", cause=scaling)
+    yield case(-3, 5, level="core")
     yield from small_calls((0.0, 1.0), stats.uniform())
-    yield case(-8, -4, cause=scaling)
-    yield case(1, 2, 2_000_000, cause=scaling, weight=2)
+    yield case(-8, -4)
+    yield case(1, 2, 2_000_000, weight=2)
     narrow = 1e6 if inputs.name == "float32" else 2.0 ** (inputs.format.fraction_bits - 4)
     yield case(
         narrow,
         narrow + 1,
         20_000,
         name="an interval of 16 floats",
-        cause="end values that miss their share",
     )
     power = min(inputs.format.overflow_exponent - 4, 100)
-    yield case(0, 2.0**power, level="extreme", cause=scaling)
-    yield case(0, 2.0 ** (8 - power), level="extreme", cause=scaling)
+    yield case(0, 2.0**power, level="extreme")
+    yield case(0, 2.0 ** (8 - power), level="extreme")
 
 
 def _edges(inputs: Inputs) -> Iterator[Edge]:

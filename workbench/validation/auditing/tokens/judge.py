@@ -21,7 +21,7 @@ TEST, ORDER = "conventions", "filter-order"
 
 
 def _cause(scene: Scene, tallies: list[Tally], epsilon: float) -> str:
-    """The first known mistake whose law every row fits."""
+    """The known mistake whose law every row fits, if there is exactly one."""
 
     def suspects(turn: int) -> mistakes.Suspects:
         row, settings = tallies[turn].ranking, scene.settings
@@ -31,10 +31,11 @@ def _cause(scene: Scene, tallies: list[Tally], epsilon: float) -> str:
         return chain(own, mistakes.of_filters(row, settings))
 
     fitting = [
-        [cause for cause, law in suspects(turn) if tally.fit(Kept.exactly(law)).pvalue > CLEARS]
+        {cause for cause, law in suspects(turn) if tally.fit(Kept.exactly(law)).pvalue > CLEARS}
         for turn, tally in enumerate(tallies)
     ]
-    return next((cause for cause in fitting[0] if all(cause in own for own in fitting)), "")
+    in_every_row = set.intersection(*fitting)
+    return in_every_row.pop() if len(in_every_row) == 1 else ""
 
 
 class Judge:
@@ -85,9 +86,11 @@ class Judge:
         text = f"In one row, {worst[best].text}."
         if len(set(worst.values())) > 1:
             text += " No other order of filters or rule for ties fits either."
-        if cause := _cause(scene, tallies, epsilon):
+        # Token 0 in every row fits some mistakes by luck, but is also what an argmax of NaN gives.
+        cause = _cause(scene, tallies, epsilon) if tokens.any() else ""
+        if cause:
             text += f" Likely cause: {cause}, whose law they fit."
-        raise Departure("wrong-law", text, cause, "distribution", [TEST])
+        raise Departure("wrong-law", text, cause, [TEST])
 
     def case(
         self, name: str, scene: Scene, demand: Demand, *, alone: bool = False, **details: Any

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,20 @@ _MOST_MOVED_BY_ROUNDING = 2
 Neighbour = Callable[[Integers, Integers], Places]
 
 
-def _judge_pairs(trial: Trial, pairs: dict[str, tuple[Integers, str]]) -> None:
-    """`pairs` holds, by a description, disjoint pairs of tokens and the cause of a dependence."""
+def _are_copies(pairs: Integers) -> bool:
+    """Whether nearly all pairs are equal, as from equal noise. By chance, about one in eight is."""
+    return bool(np.mean(pairs[:, 0] == pairs[:, 1]) > 0.9)
+
+
+def _judge_pairs(
+    trial: Trial,
+    pairs: dict[str, tuple[Integers, str]],
+    control_is_sound: Callable[[], bool] = lambda: True,
+) -> None:
+    """`pairs` holds, by a description, disjoint pairs of tokens and the cause of their being equal.
+
+    Any dependence fails, but the cause is named only if the pairs are copies.
+    """
     pvalues = {}
     for about, (own, _) in pairs.items():
         table = np.bincount((own % _SIDE) @ [_SIDE, 1], minlength=_SIDE**2).reshape(_SIDE, _SIDE)
@@ -43,7 +56,9 @@ def _judge_pairs(trial: Trial, pairs: dict[str, tuple[Integers, str]]) -> None:
     own, cause = pairs[about]
     agreeing = np.count_nonzero(own[:, 0] == own[:, 1])
     text = f"Tokens {about} depend on each other: {agreeing:,} of {len(own):,} pairs are equal."
-    raise Departure("dependent", f"{text} Likely cause: {cause}.", cause, "independence", ["pairs"])
+    if not (_are_copies(own) and control_is_sound()):
+        raise Departure("dependent", text, "", ["pairs"])
+    raise Departure("dependent", f"{text} Likely cause: {cause}.", cause, ["pairs"])
 
 
 def _at_lag(tokens: Integers, lag: int) -> Integers:
@@ -60,8 +75,6 @@ def _rows_and_calls(name: str, scene: Scene, trial: Trial) -> None:
 
     between_calls = trial.budget.grow(twice, Demand(10_000, least=500))
     shared = "noise that rows share"
-    if trial.subject.inputs.seeded:
-        shared += ", as when one row's seed serves for all"
     pairs = {
         f"{lag:,} row{'s' * (lag > 1)} apart": (
             np.concatenate([_at_lag(own, lag) for own in calls]),
@@ -100,27 +113,50 @@ def _ignores_its_batch(name: str, scene: Scene, trial: Trial) -> None:
             raise WrongAnswer("depends-on-batch", text, cause)
 
 
-def _neighbours(name: str, scene: Scene, other: Neighbour, cause: str, trial: Trial) -> None:
+def _neighbours(name: str, scene: Scene, trial: Trial) -> None:
+    relation = _RELATIONS[name]
     places = fresh_places(trial.subject, name)
 
-    def both(size: int) -> Integers:
+    def both(other: Neighbour, size: int) -> Integers:
         own, turns = places(size), np.zeros(size, np.int64)
         sides = [scene.tokens(trial.subject, turns, side) for side in (own, other(*own))]
         return np.stack(sides, axis=1)
 
-    _judge_pairs(trial, {f"of {name}": (trial.budget.grow(both, Demand(4000, least=300)), cause)})
+    def control_is_sound() -> bool:
+        with trial.subject.aside():
+            controls = (both(_RELATIONS[each].other, _BATCH) for each in relation.controls)
+            return not any(map(_are_copies, controls))
+        return False
+
+    pairs = trial.budget.grow(partial(both, relation.other), Demand(4000, least=300))
+    _judge_pairs(trial, {f"of {name}": (pairs, relation.cause)}, control_is_sound)
 
 
-_NEIGHBOURS: dict[str, tuple[Neighbour, str]] = {
-    "successive steps": (lambda s, t: (s, t + 1), "the same noise at every step"),
-    "steps far apart": (lambda s, t: (s, t ^ STEPS // 2), "a step of which some bits are lost"),
-    "neighbouring seeds": (lambda s, t: (s ^ 1, t), "a seed that is ignored, or not scrambled"),
-    "seeds that differ in a high bit": (
-        lambda s, t: (s + 2**30, t),
-        "a seed of which some bits are lost",
+class _Relation(NamedTuple):
+    """Another seed and step for each row, and what it means if they give the same tokens."""
+
+    other: Neighbour
+    cause: str
+    #: Simpler relations. If one of them gives the same tokens too, the cause is a wider one.
+    controls: tuple[str, ...] = ()
+
+
+_STEPS, _SEEDS = "successive steps", "neighbouring seeds"
+_RELATIONS = {
+    _STEPS: _Relation(lambda s, t: (s, t + 1), "the same noise at every step"),
+    "steps far apart": _Relation(
+        lambda s, t: (s, t ^ STEPS // 2), "a step of which some bits are lost", (_STEPS,)
     ),
-    "seeds and steps with one sum": (lambda s, t: (s - 1, t + 1), "noise from seed + step"),
-    "seeds and steps with one XOR": (lambda s, t: (s ^ 1, t ^ 1), "noise from seed ^ step"),
+    _SEEDS: _Relation(lambda s, t: (s ^ 1, t), "a seed that is ignored, or its lowest bit"),
+    "seeds that differ in a high bit": _Relation(
+        lambda s, t: (s + 2**30, t), "a seed of which some bits are lost", (_SEEDS,)
+    ),
+    "seeds and steps with one sum": _Relation(
+        lambda s, t: (s - 1, t + 1), "noise from seed + step", (_STEPS, _SEEDS)
+    ),
+    "seeds and steps with one XOR": _Relation(
+        lambda s, t: (s ^ 1, t ^ 1), "noise from seed ^ step", (_STEPS, _SEEDS)
+    ),
 }
 
 
@@ -136,5 +172,5 @@ def of_seeds(flat: Scene, filtered: Scene) -> Iterator[Case]:
     ):
         level: Level = "core" if scene is flat else "ordinary"
         yield Case(name, partial(_ignores_its_batch, name, scene), level)
-    for name, (other, cause) in _NEIGHBOURS.items():
-        yield Case(name, partial(_neighbours, name, flat, other, cause), "core")
+    for name in _RELATIONS:
+        yield Case(name, partial(_neighbours, name, flat), "core")

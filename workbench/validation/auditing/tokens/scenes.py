@@ -83,15 +83,12 @@ class Scenes:
         if self._inputs.seeded:
             yield from relations.of_seeds(gentle, self.scene(_ROWS, top_p=0.87))
         yield self.case("equal logits", self.scene(np.zeros(12)))
-        overflow = "exp() of logits from which the largest is not subtracted first"
         far = _both_ways(0, 4, 4, 0, -4) + np.array([[1000], [-1000]])
-        yield self.case("logits near 1000 and -1000", self.scene(far), cause=overflow)
+        yield self.case("logits near 1000 and -1000", self.scene(far))
         fine = self.scene(_both_ways(40.1, 40.4, 39.88))
-        yield self.case(
-            "logits that need every bit", fine, cause="logits that are cast to fewer bits"
-        )
-        rare, few_bits = self.scene([0, -3, -5, -7, *[-8] * 8]), "noise with too few bits"
-        yield self.case("rare tokens", rare, Demand(200_000), cause=few_bits, weight=3)
+        yield self.case("logits that need every bit", fine)
+        rare = self.scene([0, -3, -5, -7, *[-8] * 8])
+        yield self.case("rare tokens", rare, Demand(200_000), weight=3)
 
     def _filters(self) -> Iterator[Case]:
         for name, values in {
@@ -102,50 +99,46 @@ class Scenes:
         }.items():
             yield from (self._named_by_settings(**{name: value}) for value in values)
         tied = _both_ways(1, 0, 2, 1, 1, -1, 1, 1)
-        cause = "a cut that drops the tokens that tie with it"
-        yield self.case("a tie at the top-k cut", self.scene(tied, top_k=3), cause=cause)
-        yield self.case("a tie at the top-p cut", self.scene(tied, top_p=0.5), cause=cause)
+        yield self.case("a tie at the top-k cut", self.scene(tied, top_k=3))
+        yield self.case("a tie at the top-p cut", self.scene(tied, top_p=0.5))
         yield self._named_by_settings(temperature=0.5, top_p=0.65)
         yield self._named_by_settings(temperature=0.5, min_p=0.38)
         yield self._named_by_settings(top_k=4, top_p=0.65)
         yield self._named_by_settings(top_p=0.65, min_p=0.38)
         yield self._named_by_settings(temperature=2.0, top_k=3)
         yield self._named_by_settings(temperature=2.0, top_k=8, top_p=0.8, min_p=0.5)
-        one_row, cause = self.scene(_ROWS, top_k=4, top_p=0.65), "another path for a single row"
-        yield self.case("one row a call", one_row, Demand(500, least=200), alone=True, cause=cause)
+        one_row = self.scene(_ROWS, top_k=4, top_p=0.65)
+        yield self.case("one row a call", one_row, Demand(500, least=200), alone=True)
 
     def _edges_of_the_inputs(self) -> Iterator[Case]:
         masked = _both_ways(OFF, 0, OFF, 1, -0.5, *[OFF] * 7)
-        cause = "a cut or a search that reaches the masked tokens"
-        yield self.case("masked tokens", self.scene(masked), cause=cause)
-        yield self.case("k beyond the unmasked tokens", self.scene(masked, top_k=5), cause=cause)
-        yield self.case("masked tokens and top_p=0.99", self.scene(masked, top_p=0.99), cause=cause)
-        yield self.case("one unmasked token", self.scene(_both_ways(*[OFF] * 11, 3)), cause=cause)
+        yield self.case("masked tokens", self.scene(masked))
+        yield self.case("k beyond the unmasked tokens", self.scene(masked, top_k=5))
+        yield self.case("masked tokens and top_p=0.99", self.scene(masked, top_p=0.99))
+        yield self.case("one unmasked token", self.scene(_both_ways(*[OFF] * 11, 3)))
         yield self.case("k beyond the vocabulary", self.scene(_ROWS, top_k=50), level="extreme")
-        apart, cause = _both_ways(0, 2, 3, -1, OFF, 2.5), "an overflow or 0 / 0 in the division"
+        apart = _both_ways(0, 2, 3, -1, OFF, 2.5)
         least = 2.0**-10 if self._inputs.name == "float16" else 2.0**-20
         for name, temperature in (("temperature near 0", least), ("temperature 0", 0.0)):
             scene = self.scene(apart, temperature=temperature)
-            yield self.case(name, scene, Demand(500), level="extreme", cause=cause)
+            yield self.case(name, scene, Demand(500), level="extreme")
 
     def _wide(self) -> Iterator[Case]:
         def demand(tokens: int, draws: int, least: int = 0) -> Demand:
             return Demand(draws, scale=tokens, most=2**22 // tokens, least=least)
 
         slope = -(np.arange(_NUCLEUS) * 5003 % _NUCLEUS) / _NUCLEUS
-        cause = "a cap on the tokens that are considered, or sums in too few bits"
         some = demand(_NUCLEUS, 1500, 150)
         for name, settings in (
             ("a nucleus of thousands", {"top_p": 0.8}),
             ("k in the thousands", {"top_k": 5000}),
         ):
-            yield self.case(name, self.scene(slope, None, **settings), some, cause=cause, weight=4)
+            yield self.case(name, self.scene(slope, None, **settings), some, weight=4)
         row = np.log(0.4 / _VOCABULARY) + np.linspace(-1, 1, _VOCABULARY)
         row[[-1, 0, 40_000, 65_600]] = np.log([0.2, 0.15, 0.1, 0.08])
-        cause = "sums or indices in too few bits"
         for name, settings in (("a long tail", {}), ("a long tail that top-k cuts", {"top_k": 3})):
             scene, few = self.scene(row, None, **settings), demand(_VOCABULARY, 300)
-            yield self.case(name, scene, few, level="extreme", cause=cause, weight=4)
+            yield self.case(name, scene, few, level="extreme", weight=4)
 
     def cases(self) -> Iterator[Case]:
         for group in (self._plain, self._filters, self._edges_of_the_inputs, self._wide):

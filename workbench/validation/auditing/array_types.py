@@ -1,0 +1,96 @@
+"""Telling a sampler that wants another type of array from one that is broken.
+
+Libraries refuse each other's arrays with all sorts of exceptions, so an exception cannot say which
+it is. An experiment can: the first call is made again with each other library's arrays. If the
+sampler takes one of those, and still refuses those that it was given, an option is wrong.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from workbench.formats import FORMATS
+from workbench.validation.auditing.budget import Budget
+from workbench.validation.auditing.cases import Case
+from workbench.validation.auditing.endings import Hung, Raised, Skip
+from workbench.validation.auditing.request import Request
+from workbench.validation.auditing.subject import Subject
+from workbench.validation.auditing.trial import Trial
+
+#: The libraries and devices to try, the cheapest to start first.
+_PLACES = (("numpy", None), ("torch", None), ("jax", None), ("cupy", None), ("torch", "cuda"))
+
+
+class WrongArrays(TypeError):
+    """The sampler refuses the type of array that the audit was told to give it."""
+
+
+class _Returned(BaseException):
+    """Ends a case as soon as the sampler has taken one input."""
+
+
+class _FirstCall(Subject):
+    """A subject that is called once, and notes whether that call passed it any array."""
+
+    was_given_arrays = False
+
+    def fn(self, *arguments: Any) -> Any:
+        self.was_given_arrays = any(getattr(each, "ndim", 0) for each in arguments)
+        return super().fn(*arguments)
+
+    def call(self, text: str, function: Callable[[], Any]) -> Any:
+        super().call(text, function)
+        raise _Returned
+
+
+def _first_call(request: Request, case: Case, on_call: Callable[[str], None]) -> _FirstCall:
+    """Run the case up to the end of its first call, and return the subject that made the call."""
+    subject = _FirstCall(
+        request.fn, request.inputs, request.seconds, on_call, request.library, request.seed
+    )
+    with subject, subject.stream(case.name), contextlib.suppress(_Returned, Raised, Skip, Hung):
+        case.run(Trial(subject, Budget(None, subject), request.alpha))
+    return subject
+
+
+def _other_options(request: Request, error: BaseException) -> Iterator[dict[str, Any]]:
+    """Changes to the options that would give the sampler another type of array."""
+    # A sampler has most likely imported its own library by now, which spares us importing others.
+    for library, device in sorted(_PLACES, key=lambda place: place[0] not in sys.modules):
+        if (library, device) != (request.options.arrays, request.options.device):
+            yield {"arrays": library, "device": device}
+    # Any other exception may come from rounding in this dtype, which is a fault of the sampler.
+    if isinstance(error, TypeError):
+        widest_first = sorted(FORMATS, key=lambda name: -FORMATS[name].bits)
+        yield from ({"dtype": name} for name in widest_first if name != request.inputs.name)
+
+
+def _advice(request: Request, refusal: BaseException, change: dict[str, Any]) -> str:
+    given = {name: value for name, value in change.items() if value is not None}
+    keywords = ", ".join(f"{name}={value!r}" for name, value in given.items())
+    flags = " ".join(f"--{name} {value}" for name, value in given.items())
+    inputs = request.inputs
+    return (
+        f"fn refuses its first input with arrays={inputs.library!r} and dtype={inputs.name!r}, but "
+        f"takes it as another type; pass {keywords} (on the command line, {flags}). "
+        f"It raised {Raised(refusal)}"
+    )
+
+
+def require_accepted(request: Request, first: Case, on_call: Callable[[str], None]) -> None:
+    """Raise `WrongArrays` if the sampler refuses this case's first input only for its type."""
+    given = _first_call(request, first, on_call)
+    if given.last_error is None or not given.was_given_arrays:
+        return
+    for change in _other_options(request, given.last_error):
+        try:
+            other = Request(request.kind, request.fn, replace(request.options, **change))
+        except ValueError:  # This library or device is missing.
+            continue
+        if _first_call(other, first, on_call).has_returned:
+            # A sampler that fails only until it has warmed up would now take either type.
+            if _first_call(request, first, on_call).has_returned:
+                return
+            raise WrongArrays(_advice(request, given.last_error, change)) from given.last_error
