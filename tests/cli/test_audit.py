@@ -7,6 +7,8 @@ from typer.testing import CliRunner
 import workbench as wb
 from workbench.cli import app
 
+from support import optional_library
+
 SAMPLERS = """
 import os, time
 import numpy as np
@@ -105,3 +107,12 @@ def test_a_crash_of_the_audit_is_not_blamed_on_the_sampler(invoke, tmp_path):
     result = invoke("bernoulli", "ours.py:sound")
     assert result.exit_code == 4
     assert "ZeroDivisionError" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_sampler_that_wants_other_arrays_is_bad_input(invoke):
+    optional_library("torch")
+    result = invoke("dropout", "torch.nn.functional:dropout")
+    assert result.exit_code == 2
+    assert "arrays='torch'" in result.output
+    assert "--arrays torch" in result.output

@@ -33,15 +33,19 @@ def _axes(text: str | None) -> list[int | None] | None:
 
 def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
     """In the child, which tells the text of each call before it is made."""
+    from workbench.validation.auditing.array_types import WrongArrays
     from workbench.validation.auditing.request import Options, Request
     from workbench.validation.auditing.runner import run
 
     try:
         request = Request(load(kind) if ":" in kind else kind, load(target), Options(**options))
         list(request.kind.plan(request.inputs))  # a bad law in a user's kind shows here
-    except (ValueError, TypeError) as error:  # any later error is ours, and not the user's
+    except (ValueError, TypeError) as error:  # any other later error is ours
         return ValueError(str(error))
-    return replace(run(request, tell), function=target)
+    try:
+        return replace(run(request, tell), function=target)
+    except WrongArrays as error:
+        return ValueError(str(error))
 
 
 def audit(
