@@ -52,7 +52,7 @@ EXAMPLES = [
 PROBS = np.array([0.125, 0.5, 0.0625, 0.3125])
 COLUMNS = {
     "support": ["support"],
-    "χ², KS": ["chi-square", "kolmogorov-smirnov"],
+    "χ², KS": ["chi-square", "kolmogorov-smirnov", "gaps"],
     "tails, rare": ["tails", "rare-classes"],
     "location, spread": ["location", "spread"],
     "single values": ["single-values", "atoms", "digits", "scatter"],

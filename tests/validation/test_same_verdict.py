@@ -166,3 +166,10 @@ def test_dependence_excuses_nothing_else(g):
 def test_a_bad_step_is_refused(options):
     with pytest.raises(ValueError, match="thin"):
         wb.check([0, 1], [0.5, 0.5], **options)
+
+
+def test_half_floats_are_compared_alike_in_a_list(g):
+    half, other = g.normal(size=300_000).astype(np.float16), g.normal(size=300_000)
+    as_array, as_list = wb.compare(half, other), wb.compare(half.tolist(), other)
+    assert (as_list.verdict, as_list.against) == ("pass", as_array.against)
+    assert not wb.compare(g.choice([0.5, 1.25], 500), g.choice([0.5, 1.2501], 500))

@@ -306,3 +306,33 @@ def test_the_searches_raise_false_alarms_within_alpha(g, law):
             pvalues.setdefault(row.name, []).append(row.pvalue)
     for name, own in pvalues.items():
         assert stats.binom.sf(np.sum(np.array(own) <= 0.05) - 1, runs, 0.05) > 1e-5, name
+
+
+@pytest.mark.parametrize("law", [NORMAL, stats.pareto(2.7), stats.randint(0, 10**9)])
+def test_a_narrow_band_that_never_comes_is_found(g, law):
+    u = g.random(30_000)
+    whole, holed = law.ppf(u), law.ppf(u[abs(u - 0.8137) > 0.002])
+    assert wb.check(whole, law)
+    assert wb.check(holed, law)["gaps"].code == "gap"
+    assert "gaps" in failed(wb.check(holed, law))
+    assert "gaps" in failed(wb.compare(holed, law.ppf(g.random(60_000))))
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_bit_that_is_off_in_one_stretch_is_found(g, copied):
+    words = g.integers(2**32, size=40_000)
+    part = words[31_000:31_600]
+    part[:] = part & ~(1 << 13) | (part >> 20 & copied) << 13
+    sound = g.integers(2**32, size=40_000)
+    for law in (wb.laws.Bits(32), stats.randint(0, 2**32)):
+        assert "digit-drift" in failed(wb.check(words, law))
+    assert "digit-drift" in failed(wb.compare(words, sound))
+
+
+def test_two_items_that_stick_together_are_named(g):
+    decks = g.permuted(np.tile(np.arange(52), (500, 1)), axis=1)
+    for deck in decks[:150]:
+        after, other = (np.argmax(deck == 30) + 1) % 52, np.argmax(deck == 7)
+        deck[[after, other]] = deck[[other, after]]
+    finding = wb.check(decks, wb.laws.Permutation(52))["neighbours"]
+    assert (finding.status, "item 7 comes right after item 30" in finding.message) == ("fail", True)

@@ -82,6 +82,7 @@ def test_pytorch_and_jax_arrays(g):
     for array, dtype in (
         (torch.tensor(z, dtype=torch.bfloat16, requires_grad=True), "bfloat16"),
         (torch.tensor(z, dtype=torch.float32).reshape(1000, -1).T, "float32"),
+        ((1j * torch.tensor(z).float()).conj().imag, "float32"),
         (jax.numpy.asarray(z, "bfloat16"), "bfloat16"),
     ):
         report = wb.check(array, stats.norm())

@@ -9,6 +9,7 @@ _FILES = """
     support
     chi_square
     kolmogorov_smirnov
+    gaps
     tails
     location
     spread
@@ -25,6 +26,7 @@ _FILES = """
     block_totals
     bit_lags
     drift
+    digit_drift
     evenness
     repeated_blocks
 """

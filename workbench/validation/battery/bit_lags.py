@@ -21,7 +21,7 @@ _MOST_BITS = 53
 
 def _first_values(chunk: Chunk) -> list[Floats]:
     room = _MOST_VALUES - chunk.start
-    return [chunk.values.flat[:room]] if room > 0 else []
+    return [chunk.values.flat[:room]] if room > 0 and has_digits(chunk.grouping.law) else []
 
 
 def _level(evidence: Evidence) -> Level | None:

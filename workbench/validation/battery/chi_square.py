@@ -100,4 +100,4 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
 
 _NAMES = fields.optional(fields.list_of(fields.text))
 _CHART = Chart(_draw, {"observed": fields.COUNTS, "expected": fields.COUNTS, "names": _NAMES})
-TEST = Test("chi-square", "distribution", 2.6, chi_square, chart=_CHART, telling=10)
+TEST = Test("chi-square", "distribution", 2.5, chi_square, chart=_CHART, telling=10)

@@ -27,6 +27,7 @@ from workbench.validation.data.groups import Chunk
 from workbench.validation.laws.base import Law
 from workbench.validation.values import fields
 from workbench.validation.values.sample import Counts
+from workbench.validation.values.spans import overlapping_spans
 from workbench.validation.values.wording import amount
 
 if TYPE_CHECKING:
@@ -50,14 +51,6 @@ def _table(counted: Counts, spans: list[tuple[int, int]]) -> Counts:
     return np.array([counted[a:b].sum(axis=0) for a, b in spans])
 
 
-def _spans(count: int) -> Counts:
-    """The starts and stops of spans of 1, 2, 4 and more of so many things, overlapping by half."""
-    lengths = [2**power for power in range((count - 1).bit_length())]
-    starts = [np.arange(0, count - length // 2, max(length // 2, 1)) for length in lengths]
-    stops = [np.minimum(own + length, count) for own, length in zip(starts, lengths, strict=True)]
-    return np.array([np.concatenate(starts), np.concatenate(stops)])
-
-
 def _worst_patch(data: Arrangement, law: Law) -> tuple[float, str]:
     """The p-value of the most unusual patch, which allows for all the others, and words for it."""
     n, grades, kinds = data.n, data.grades.ravel(), data.grade_counts.size
@@ -67,7 +60,7 @@ def _worst_patch(data: Arrangement, law: Law) -> tuple[float, str]:
     edges = n * np.arange(steps + 1) // steps
     table = np.array([counts_of(grades[start:stop], kinds) for start, stop in pairwise(edges)])
     sums = np.pad(table.cumsum(axis=0).cumsum(axis=1), (1, 0))
-    (starts, stops), (lows, highs) = _spans(steps), _spans(kinds)
+    (starts, stops), (lows, highs) = overlapping_spans(steps), overlapping_spans(kinds)
     in_bands = sums[:, highs] - sums[:, lows]
     found, lengths = in_bands[stops] - in_bands[starts], edges[stops] - edges[starts]
     due = np.outer(lengths, in_bands[-1] / n)

@@ -24,11 +24,14 @@ def _applies(evidence: Evidence) -> bool:
     return probs.size > 2 and bool(_bands(np.array([probs.min(), probs.max()])).any())
 
 
-def _alarm(share: float, mass: float, counted: str) -> Alarm:
-    """Any wrong law moves the rare classes, so only a loss or a small excess has a known cause."""
+def _alarm(share: float, mass: float, counted: str, *, others_come: bool) -> Alarm:
+    """Any wrong law moves the rare classes, so only a loss or a small excess has a known cause.
+
+    A sampler that is stuck loses them too, so a loss has one only if the common classes come.
+    """
     if share < 0.5 * mass:
         cause = "a CDF summed in low precision, or truncation such as top-p"
-        cause = cause if share < 0.02 * mass else ""
+        cause = cause if share < 0.02 * mass and others_come else ""
         return Alarm("rare-classes-lost", f"Rare classes are lost: {counted}", cause)
     if share > 1.2 * mass:
         cause = "a floor or an added epsilon" if 10 * mass < share < 0.01 else ""
@@ -55,7 +58,8 @@ def rare_classes(evidence: Evidence) -> Result:
     due = amount(n * masses[worst])
     counted = f"{observed[worst]:,} of {n:,} values {which}, where about {due} should be."
     calm = f"Rare classes come as often as they should. The most unusual group: {counted}"
-    alarm = _alarm(observed[worst] / n, masses[worst], counted)
+    others_come = bool(law.probs[counts > 0].sum() > 0.5) and sample.values.size > 1
+    alarm = _alarm(observed[worst] / n, masses[worst], counted, others_come=others_come)
     return Result(float(observed[worst]), combined(pvalues), calm, alarm)
 
 

@@ -18,8 +18,10 @@ from workbench.validation.comparing.bounds import chernoff, sum_of_scores, worst
 from workbench.validation.comparing.pool import Pool
 from workbench.validation.data.marginals import LEAST_EXPECTED, pooled_edges
 from workbench.validation.values.sample import Counts, Floats
+from workbench.validation.values.spans import overlapping_spans
 
 TAIL_GROWTH = 1.25
+_MOST_BANDS, _LEAST_IN_A_BAND = 8192, 16
 _MOST_CELLS, _MOST_CLASSES, _MOST_PLOTTED = 1024, 4096, 200
 #: Sound samplers of floats differ in how often they return a value rarer than this.
 _GRAIN = 2.0**-20
@@ -97,6 +99,23 @@ def tails(pool: Pool) -> Result:
     details = {"tails": drawn[:: 1 + len(drawn) // 40], "lowest": ends[0], "highest": ends[1]}
     calm = f"Both tails agree. The most unusual: {counted}"
     return Result(float(in_a[worst]), pvalue, calm, alarm, None, details | {"samples": 2})
+
+
+def gaps(pool: Pool) -> Result:
+    """Narrow bands of values, in which one sample may have a hole that wider cells would hide."""
+    count = min(pool.total // _LEAST_IN_A_BAND, _MOST_BANDS)
+    cuts = np.r_[-1, pool.cuts_at(pool.total * np.arange(1, count) / count), pool.distinct - 1]
+    if cuts.size < 3:
+        raise CannotRun("It needs more different values.")
+    starts, stops = overlapping_spans(cuts.size - 1)
+    in_a, in_both = (ranks[stops] - ranks[starts] for ranks in pool.ranks(cuts))
+    worst, pvalue = worst_set(pool, in_a, in_both)
+    text = (
+        f"A band of values is rarer in one sample: {pool.counted(in_a[worst], in_both[worst])} lie "
+        f"from {pool.name(cuts[starts[worst]] + 1)} to {pool.name(cuts[stops[worst]])}."
+    )
+    calm = "No band of values is rarer in one sample."
+    return Result(float(in_a[worst]), pvalue, calm, Alarm("gap", text))
 
 
 def chi_square(pool: Pool) -> Result:
@@ -270,12 +289,17 @@ class Difference(NamedTuple):
     needs_order: bool = False
 
 
+def _has_many_values(pool: Pool) -> bool:
+    return pool.distinct > 64
+
+
 def _is_wide(pool: Pool) -> bool:
-    return pool.is_discrete and pool.distinct > 64
+    return pool.is_discrete and _has_many_values(pool)
 
 
 DIFFERENCES = {
-    "chi-square": Difference(2.6, chi_square, telling=10),
+    "chi-square": Difference(2.5, chi_square, telling=10),
+    "gaps": Difference(0.1, gaps, _has_many_values, telling=5, needs_order=True),
     "kolmogorov-smirnov": Difference(2, kolmogorov_smirnov, needs_order=True),
     "tails": Difference(1, tails, telling=20, needs_order=True),
     "location": Difference(1, location, telling=40, needs_order=True),

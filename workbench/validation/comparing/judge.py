@@ -13,7 +13,7 @@ from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, Result
 from workbench.validation.comparing.order import MOST_JOINED_ROWS, independence
 from workbench.validation.comparing.rows.judge import compare_rows
-from workbench.validation.comparing.scales import scales
+from workbench.validation.comparing.scales import narrowed, scales
 from workbench.validation.comparing.sides import (
     MAX_VALUES,
     Side,
@@ -189,7 +189,7 @@ def judge_samples(
             "this shows that they are equal, and little about their laws."
         )
         remarks.append(note("identical", text))
-    a, b = thinned(a, b, steps)
+    a, b = map(narrowed, thinned(a, b, steps))
     judge = partial(_report, grid=grid, alpha=alpha)
     report = judge(a, b, ordered=ordered)
     report = allow_for_chains(report, a, b, partial(judge, ordered=False), steps)

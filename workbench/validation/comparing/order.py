@@ -16,9 +16,12 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from workbench.validation.battery import TESTS
+from workbench.validation.battery.digit_drift import judge_digits
 from workbench.validation.comparing.rows.table import column_name, row_hashes
 from workbench.validation.comparing.sides import Side, blocks
+from workbench.validation.judging.judge import finding_of
 from workbench.validation.judging.numbers import NumberCheck, Terms
+from workbench.validation.laws.digit_drift import MOST_WORDS
 from workbench.validation.laws.labels import label_name
 from workbench.validation.laws.tables import TableLaw
 from workbench.validation.reports.findings import Finding
@@ -32,6 +35,8 @@ _LONGEST_EXACT, _FEW_CODES = 2**21, 2**12
 MOST_JOINED_ROWS = 2**20
 _MOST_UNSCREENED = 3
 _LEAST_ROWS = 16
+#: Whole numbers of more than so many values spend the second number's part of alpha on digits.
+_FEW_VALUES, _OF_DIGITS = 64, 0.05
 #: How a sample of rows divides its part of alpha.
 _OF_COLUMNS, _OF_A_TOTAL, _OF_HASHES = 0.6, 0.15, 0.1
 
@@ -98,14 +103,23 @@ def _findings(series: Series, alpha: float, share: float) -> list[Finding]:
     law = _OwnLaw(counts, partial(_code_name, highs, series.labels))
     # Evenness judges the counts against a law, and here the law was made from the counts.
     of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}
-    without = frozenset(TESTS) - (of_order - {"evenness"}) - {"support"}
+    # The codes' digits mean nothing, so those of the values themselves are judged apart.
+    without = frozenset(TESTS) - (of_order - {"evenness", "digit-drift"}) - {"support"}
+    values, share = series.values, share * series.share
+    is_wide = highs.size > _FEW_VALUES and series.labels is None and not series.is_derived
+    of_digits = []
+    if is_wide and (values.dtype.kind in "iu" or (highs == np.floor(highs)).all()):
+        result = judge_digits(np.nan_to_num(values[:MOST_WORDS], posinf=0, neginf=0), values.size)
+        threshold = alpha * share * _OF_DIGITS
+        of_digits = [finding_of("digit-drift", "independence", result, result.pvalue, threshold)]
+        share *= 1 - _OF_DIGITS
     terms = Terms(
         codes.size,
         whole=True,
         recording=Recording(),
         ordered=True,
         alpha=alpha,
-        share=share * series.share,
+        share=share,
         without=without,
         advises=True,
         explains=not series.is_derived,
@@ -113,7 +127,7 @@ def _findings(series: Series, alpha: float, share: float) -> list[Finding]:
     check = NumberCheck(law, terms)
     report = check.report(check.summarise(codes))
     own = [row for row in report.findings if row.aspect == "independence"]
-    return [replace(row, message=f"In {series.subject}: {row.message}") for row in own]
+    return [replace(row, message=f"In {series.subject}: {row.message}") for row in own + of_digits]
 
 
 def _signs(columns: NDArray[Any]) -> Iterator[NDArray[np.float32]]:

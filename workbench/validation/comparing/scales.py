@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.formats import FORMATS
 from workbench.validation.comparing.sides import Side, blocks
+from workbench.validation.judging.narrowing import holds
 from workbench.validation.values.grids import FLOAT64, FloatGrid, Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
+
+_PROBED_VALUES, _LEAST_DIFFERENT = 4096, 64
 
 
 def _nearest(grid: Grid, x: Floats) -> Floats:
@@ -70,6 +74,24 @@ def _whole_dtype(a: Side, b: Side) -> np.dtype[Any] | None:
     high = max(int(a.values.max()), int(b.values.max()))
     ranges = (np.iinfo(np.int64), np.iinfo(np.uint64))
     return next((np.dtype(own.dtype) for own in ranges if own.min <= low and high <= own.max), None)
+
+
+def narrowed(side: Side) -> Side:
+    """The sample in the narrowest float dtype that holds it, as a list or a text file names none.
+
+    A few outcomes such as 0.5 and 1.25 fit every dtype without having been rounded to it, and whole
+    numbers must keep every digit, so those stay as they are.
+    """
+    values = side.values
+    if values.dtype.kind != "f" or not values.size:
+        return side
+    probe = values.flat[:: max(values.size // _PROBED_VALUES, 1)]
+    if np.unique(probe).size < _LEAST_DIFFERENT or _is_whole(probe):
+        return side
+    for own in sorted(FORMATS.values(), key=lambda own: -own.epsilon):
+        if own.bits < 8 * values.itemsize and holds(own.dtype, probe) and holds(own.dtype, values):
+            return side._replace(values=values.astype(own.dtype))
+    return side
 
 
 def scales(a: Side, b: Side, stated: Grid | None) -> list[Scale]:

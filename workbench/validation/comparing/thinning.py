@@ -85,6 +85,8 @@ def allow_for_chains(
         return report
     whole = (steps[0] * asked[0], steps[1] * asked[1])
     mended = chains.allow_for_dependence(report, max(whole), lambda _: judge(*thinned(a, b, steps)))
+    if mended is report:
+        return report
     *_, diagnosis = mended.notes
     text = diagnosis.message
     if whole[0] != whole[1]:

@@ -30,7 +30,7 @@ class Grouping:
 
     def __init__(self, law: Law, values: Floats, cdf: Floats, first: Sample, n: int) -> None:
         chosen = _cuts_near(_QUARTILES, cdf)
-        self.n, self.cuts = n, values[chosen]
+        self.law, self.n, self.cuts = law, n, values[chosen]
         self.shares = np.diff(cdf[chosen], prepend=0, append=1)
         #: Finer cuts, which include those. Where the values are few, each is a grade of its own.
         are_few = values.size <= _GRADE_ENDS.size

@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from workbench.validation.battery import TESTS
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.report import Report
 from workbench.validation.values.arguments import whole_number
@@ -97,8 +98,13 @@ def thinning_step(values: NDArray[Any]) -> int:
 
 
 def may_be_a_false_alarm(report: Report) -> bool:
-    """An impossible value is proof, however the draws depend on each other. Nothing else is."""
-    return bool(report.failures) and all(row.name != "support" for row in report.failures)
+    """Whether dependence between the draws could be all that made some test fail.
+
+    An impossible value is proof whatever the order, and a test of order is meant to fail.
+    """
+    names = {row.name for row in report.failures}
+    of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}
+    return "support" not in names and bool(names - (of_order - {"element-pairs"}))
 
 
 def allow_for_dependence(

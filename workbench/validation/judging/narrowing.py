@@ -39,7 +39,8 @@ def _continuous_law(law: Any, probe: Floats) -> Any:
     return law if is_continuous(law) else None
 
 
-def _holds(dtype: np.dtype[Any], values: NDArray[Any]) -> bool:
+def holds(dtype: np.dtype[Any], values: NDArray[Any]) -> bool:
+    """Whether the dtype holds all these values exactly."""
     return bool((values.astype(dtype).astype(values.dtype) == values).all())
 
 
@@ -68,11 +69,11 @@ def narrowed(recording: Recording, values: NDArray[Any], law: Any) -> Recording:
         grid = Recording(dtype).grid
         return float(np.log2(grid.gap(grid.snap(abs(probe[probe != 0])), 1)).mean())
 
-    fitting = [dtype for dtype in candidates if _holds(dtype, probe)]
+    fitting = [dtype for dtype in candidates if holds(dtype, probe)]
     for dtype in sorted(fitting, key=coarseness, reverse=True):
         if coarseness(dtype) <= coarseness(values.dtype):
             break
         is_fine = continuous is None or _blur(continuous, Recording(dtype).grid) <= MOST_BLUR
-        if is_fine and _holds(dtype, values):
+        if is_fine and holds(dtype, values):
             return replace(recording, fitting=dtype)
     return recording

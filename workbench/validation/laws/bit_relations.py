@@ -33,6 +33,7 @@ _TRIPLE_WORK = 2**23
 #: The most points to transform, in the search for lags, for each of its two nominations.
 _TRANSFORM_WORK = 2**21
 _FIRST_LAGS, _NOMINATED_LAGS = 2, 2
+_NEAR_LAGS, _RUN, _MOST_RUNS = 64, 512, 8
 _MOST_WORDS_AT_A_LAG, _LEAST_OVERLAP = 2**17, 32
 
 
@@ -176,7 +177,24 @@ def _nominated_lags(words: Words, width: int) -> set[int]:
     length = fft.next_fast_len(2 * words.size, real=True)
     grouped = _spectra(words, masks, length)
     lags += _strongest_lags((grouped * own.conj() for own in grouped), words.size, length)
-    return {*lags, *range(1, _FIRST_LAGS + 1)}
+    return {*lags, _near_lag(words, width), *range(1, _FIRST_LAGS + 1)}
+
+
+def _near_lag(words: Words, width: int) -> int:
+    """Find the short lag at which two bits agree or differ most, in any of a few runs of words.
+
+    Within a run every pair of bits is compared, so one bit is not drowned by the others of a group.
+    """
+    best, best_lag = 0, 1
+    last_start = words.size - _RUN - _NEAR_LAGS
+    for start in np.linspace(0, last_start, min(words.size // (2 * _RUN), _MOST_RUNS)).astype(int):
+        shifts = np.arange(width, dtype=np.uint64)
+        signs = 1 - 2 * (words[start : start + _RUN + _NEAR_LAGS, None] >> shifts & 1).astype("f4")
+        signs -= signs.mean(axis=0)
+        for lag in range(1, _NEAR_LAGS + 1):
+            if (size := abs(signs[:_RUN].T @ signs[lag : lag + _RUN]).max()) > best:
+                best, best_lag = size, lag
+    return best_lag
 
 
 def _at_lag(words: Words, free: Words | None, width: int, lag: int, leeway: float) -> Relation:

@@ -21,8 +21,8 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
         value = value.detach().cpu()
         own = FORMATS.get(str(value.dtype).removeprefix("torch."))
         if own and own.library != "numpy":  # which is all that PyTorch converts to
-            return np.asarray(value.float().numpy(), own.dtype)
-        value = value.numpy()
+            return np.asarray(value.float().numpy(force=True), own.dtype)
+        value = value.numpy(force=True)  # which also resolves a negated view
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
         value = value.get()
     try:

@@ -15,6 +15,7 @@ from scipy import stats
 
 from workbench.validation.laws import bit_relations
 from workbench.validation.laws.bit_relations import WordCounts, Words
+from workbench.validation.laws.digit_drift import MOST_WORDS, worst_stretch
 from workbench.validation.laws.labels import CodedLaw
 from workbench.validation.laws.structured.base import (
     Projection,
@@ -63,6 +64,12 @@ def _within_words(width: int, words: Words) -> Suspect:
 
 def _between_words(width: int, words: Words) -> Suspect:
     return Suspect(*bit_relations.worst_lag(words, width))
+
+
+def _along_the_words(width: int, words: Words) -> Suspect:
+    left_out = f"Bits that change along the words were sought in the first {MOST_WORDS:,}."
+    found = worst_stretch(words, width)
+    return Suspect(*found, left_out=left_out if words.size > MOST_WORDS else "")
 
 
 def _missing_ranks(width: int, joined: int, words: Words) -> NDArray[Any]:
@@ -138,6 +145,14 @@ class Bits(RowLaw):
         if self.width > 1:
             calm = "No bit follows another bit of its word, or the xor of two others."
             yield Search("bit-relations", partial(_within_words, self.width), "bits-related", calm)
+        yield Search(
+            "digit-drift",
+            partial(_along_the_words, self.width),
+            "drift",
+            "No bit or pair of bits changes along the words.",
+            "independence",
+            needs_order=True,
+        )
         yield Search(
             "bit-lags",
             partial(_between_words, self.width),

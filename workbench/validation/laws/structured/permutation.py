@@ -33,6 +33,7 @@ from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
 
 MOST_ITEMS = 2**24
+_MOST_FOR_NEIGHBOURS = 512
 _MOST_FOR_WHOLE_ORDERS, _WINDOW = 7, 4
 _LEAST_ROWS_OF_PLACES = 16
 #: A count of fixed points from this one up is too unlikely for a float, and is taken for this one.
@@ -51,6 +52,13 @@ class _Shuffles(NamedTuple):
     #: Independent uniforms in the order of the items, and others in that of the places.
     item_uniforms: Floats
     place_uniforms: Floats
+
+
+def _neighbours(shuffles: _Shuffles) -> NDArray[Any]:
+    """Count, for each two items, the rows in which the second comes right after the first."""
+    order = shuffles.items
+    n = order.shape[1]
+    return np.bincount((order[:, :-1] * n + order[:, 1:]).ravel(), minlength=n * n)
 
 
 def _cycles(order: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -199,6 +207,10 @@ class Permutation(RowLaw):
         variance = mean * np.outer(1 - shares, 1 - shares).ravel() * n / (n - 1)
         return Totals(name, table, "trials", mean, subject, variance)
 
+    def _neighbour_pair(self, index: int) -> str:
+        first, second = (self.start + item for item in divmod(index, self.n))
+        return f"The number of rows in which item {second:,} comes right after item {first:,}"
+
     def _totals(self) -> Iterator[Totals]:
         """Ascents, cycles and hypergeometric counts are each a sum of independent trials."""
         n, ones = self.n, np.ones(2)
@@ -213,6 +225,9 @@ class Permutation(RowLaw):
             )
             table, name = partial(_bits_together, bits), partial(_bits_subject, bits)
             yield self._table_totals("placed-bits", shares, table, name)
+        if _MOST_FOR_WHOLE_ORDERS < n <= _MOST_FOR_NEIGHBOURS:
+            chances = (1 - np.eye(n)).ravel() / n
+            yield Totals("neighbours", _neighbours, "binomial", chances, self._neighbour_pair)
         mean, variance = ones * (n - 1) / 2, ones * (n + 1) / 12
         yield Totals("ascents", _ascents, "trials", mean, _ASCENTS.__getitem__, variance)
         closing = 1 / np.arange(1, n + 1)[None]

@@ -1,0 +1,48 @@
+"""Whether the digits of a wide law's whole numbers change along the data.
+
+`laws/digit_drift.py` has the search, and the reason why its p-value holds.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.validation.battery.base import Alarm, Evidence, Result, Test
+from workbench.validation.battery.digits import has_digits
+from workbench.validation.data.groups import Chunk
+from workbench.validation.laws.digit_drift import MOST_WORDS, worst_stretch
+from workbench.validation.values.sample import Floats
+
+
+def judge_digits(values: NDArray[Any], n: int) -> Result:
+    """Judge the first of n whole numbers. Floats lose their lowest digits, which does no harm."""
+    values = values[:MOST_WORDS]
+    if values.dtype.kind not in "iu":
+        values = np.fmod(values.astype(np.float64), 2.0**63)
+    words = values.astype(np.int64).view(np.uint64)
+    width = int(np.bitwise_or.reduce(words ^ words[:1], initial=1)).bit_length()
+    found = worst_stretch(words, width)
+    unseen = f"digits that change, after the first {MOST_WORDS:,} values" if n > MOST_WORDS else ""
+    calm = "No bit or small remainder changes along the data."
+    return Result(found.z, found.pvalue, calm, Alarm("drift", found.text), unseen=unseen)
+
+
+def _first_values(chunk: Chunk) -> list[Floats]:
+    room = MOST_WORDS - chunk.start
+    return [chunk.values.flat[:room]] if room > 0 and has_digits(chunk.grouping.law) else []
+
+
+def digit_drift(evidence: Evidence) -> Result:
+    return judge_digits(np.concatenate(evidence.counted), evidence.marginal.support.n)
+
+
+TEST = Test(
+    "digit-drift",
+    "independence",
+    0.1,
+    digit_drift,
+    applies=lambda evidence: has_digits(evidence.law),
+    count=_first_values,
+    telling=40,
+)
