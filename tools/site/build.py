@@ -36,7 +36,7 @@ def stage(folder: Path) -> None:
     for name in ("docs", "figures"):
         shutil.copytree(ROOT / name, folder / name)
     shutil.copytree(HERE / "static", folder / "_static")
-    for path in (ROOT / "LICENSE", HERE / "conf.py"):
+    for path in (ROOT / "LICENSE", ROOT / "CHANGELOG.md", HERE / "conf.py"):
         shutil.copy(path, folder)
     font = resources.files("ziamath") / "fonts" / "STIXTwoMath-Regular.ttf"
     (folder / "_static" / font.name).write_bytes(font.read_bytes())
@@ -49,7 +49,7 @@ def stage(folder: Path) -> None:
     docs = sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))
     in_order = sorted(docs, key=lambda page: readme.rindex(f"({page})"))  # as its table has them
     lessons = [f"notebooks/{lesson.name}" for lesson in edition.lessons()]
-    trees = contents("Lessons", lessons) + contents("Manual", [*in_order, "api.md"])
+    trees = contents("Lessons", lessons) + contents("Manual", [*in_order, "CHANGELOG.md", "api.md"])
     (folder / "index.md").write_text(readme + trees, "utf-8")
 
 

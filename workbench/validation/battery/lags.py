@@ -203,7 +203,7 @@ def _bet_on_the_longest_run(data: Arrangement, axis: int | None) -> Iterator[Pat
         heights = abs(grades[ends + 15].astype(np.int16) - grades[starts])
         for run in np.argsort(-heights * (ends + 15 - starts))[:1]:
             start, stop = int(starts[run]), int(ends[run]) + 16
-            runs.append((np.count_nonzero(np.diff(grades[start:stop])), start, stop))
+            runs.append((int(np.count_nonzero(np.diff(grades[start:stop]))), start, stop))
     changes, start, stop = max(runs)
     if changes < 4:
         return

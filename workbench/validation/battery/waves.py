@@ -102,7 +102,7 @@ def _strongest_in_table(
     points, angle_of = 2**bits, angles_of_grades(data, bits)
     codes = _window_codes(angle_of[grades], bits, length)
     shares = np.bincount(angle_of, data.grade_counts, points).astype(np.float32) / data.n
-    due = np.full(1, codes.size, np.float32)
+    due: NDArray[Any] = np.full(1, codes.size, np.float32)
     for _ in range(length):
         due = np.outer(shares, due).ravel()
     waves: NDArray[Any] = counts_of(codes, points**length).astype(np.float32) - due

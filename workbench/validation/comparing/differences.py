@@ -177,7 +177,8 @@ def single_values(pool: Pool) -> Result:
     for indices, in_a, in_both in pool.tallies():
         if (tied := np.flatnonzero(in_both > least)).size:
             worst, pvalue = worst_set(pool, in_a[tied], in_both[tied], in_both[tied] / pool.total)
-            suspects.append((pvalue, *(int(own[tied[worst]]) for own in (indices, in_a, in_both))))
+            at = tied[worst]
+            suspects.append((pvalue, int(indices[at]), int(in_a[at]), int(in_both[at])))
             ties += tied.size
     calm = "No single value is commoner in one sample."
     if not suspects:

@@ -112,7 +112,8 @@ class _Codes(dict[Any, int]):
     def of_side(self, side: Side) -> NDArray[np.int32]:
         if side.labels is None:
             return self.of(side.name, side.values)
-        return np.array([self[label] for label in side.labels], np.int32)[side.values]
+        codes = np.array([self[label] for label in side.labels], np.int32)
+        return np.asarray(codes[side.values])
 
 
 def _padded(values: NDArray[np.int32], width: int, codes: _Codes) -> NDArray[np.int32]:

@@ -99,7 +99,8 @@ def _searches(cells: _Cells) -> Iterator[list[Result]]:
     for cell, feature in zip(singles, of_singles, strict=True):
         name = cells.name(cells.commonest_key(cell, feature))
         text = f"The mean number of times that a row holds {name} is {table.means(feature)}."
-        results.append(table.nominated(feature, np.count_nonzero(in_both), Alarm(cells.code, text)))
+        among = int(np.count_nonzero(in_both))
+        results.append(table.nominated(feature, among, Alarm(cells.code, text)))
     yield results
     text = (
         f"Rare {cells.plural} differ. Of those that come at most {2**band:,} times in all, the "

@@ -56,9 +56,9 @@ class Extent(NamedTuple):
 
 
 class _Terms(NamedTuple):
-    """What to multiply: read(rows, columns) has a last axis of `count` numbers for each value."""
+    """What to multiply: read(rows, columns) has a last axis, with `each` numbers for a value."""
 
-    count: int
+    each: int
     read: Callable[[slice, slice], Singles]
     budget: int
     #: describe(first column, its term, second column, its term) says what their mean product is.
@@ -107,7 +107,7 @@ def _indicators(table: Table) -> _Terms | None:
 def _ratings(table: Table, terms: _Terms, rows: slice, left: slice, right: slice) -> Singles:
     """For each pair of terms, the squared gap between the mean products, over their variance."""
     count = rows.stop - rows.start
-    shape = [(own.stop - own.start) * terms.count for own in (left, right)]
+    shape = [(own.stop - own.start) * terms.each for own in (left, right)]
     in_a, in_b, squares = np.zeros((3, *shape), np.float32)
     for sums, own in ((in_a, slice(rows.start, table.n)), (in_b, slice(table.n, rows.stop))):
         for block in table.row_blocks(own, max(max(shape) // 4, 1)):
@@ -119,7 +119,7 @@ def _ratings(table: Table, terms: _Terms, rows: slice, left: slice, right: slice
     variance = np.maximum(squares - (in_a + in_b) ** 2 / count, 0) + 1
     ratings = (in_a / (table.n - rows.start) - in_b / (rows.stop - table.n)) ** 2 / variance
     if left == right:  # each pair comes once, and a column is no pair with itself
-        columns = np.arange(shape[0]) // terms.count
+        columns = np.arange(shape[0]) // terms.each
         ratings[columns[:, None] >= columns] = -1
     return np.asarray(ratings)
 
@@ -127,8 +127,8 @@ def _ratings(table: Table, terms: _Terms, rows: slice, left: slice, right: slice
 def _products(table: Table, terms: _Terms | None) -> Iterator[Result]:
     if terms is None:
         return
-    rows, distance = Extent.within(terms.budget, table, terms.count)
-    step = max(_TILE // terms.count, 1)
+    rows, distance = Extent.within(terms.budget, table, terms.each)
+    step = max(_TILE // terms.each, 1)
     tiles = [slice(i, min(i + step, table.width)) for i in range(0, table.width, step)]
     suspects = []
     for i, left in enumerate(tiles):
@@ -136,21 +136,21 @@ def _products(table: Table, terms: _Terms | None) -> Iterator[Result]:
             ratings = _ratings(table, terms, rows, left, right)
             for place in largest(ratings.copy(), _NOMINEES):
                 first, second = divmod(place, ratings.shape[1])
-                pair = (left.start * terms.count + first, right.start * terms.count + second)
+                pair = (left.start * terms.each + first, right.start * terms.each + second)
                 suspects.append((float(ratings.flat[place]), pair))
 
-    among = math.comb(table.width, 2) * terms.count**2
+    among = math.comb(table.width, 2) * terms.each**2
     for rating, pair in sorted(suspects, reverse=True)[:_NOMINEES]:
         if rating < 0:
             return
-        first, second = (divmod(own, terms.count) for own in pair)
+        first, second = (divmod(own, terms.each) for own in pair)
         x, y = (_term(table, terms, *own) for own in (first, second))
         text = f"{terms.describe(*first, *second)} is {table.means(x * y)}."
         yield table.nominated(x * y, among, Alarm(_CODE, text), (first[0], second[0]))
 
 
 def _term(table: Table, terms: _Terms, column: int, term: int) -> Singles:
-    parts = table.row_blocks(width=terms.count)
+    parts = table.row_blocks(width=terms.each)
     own = slice(column, column + 1)
     return np.concatenate([terms.read(rows, own)[:, 0, term].copy() for rows in parts])
 
@@ -247,7 +247,7 @@ def left_out(table: Table) -> Iterator[str]:
     if _has_tokens(table):
         searches["equal"] = Extent.within(_COMPARISONS, table)
     if indicators := _indicators(table):
-        searches["otherwise dependent"] = Extent.within(indicators.budget, table, indicators.count)
+        searches["otherwise dependent"] = Extent.within(indicators.budget, table, indicators.each)
     for what, (rows, distance) in searches.items():
         if (count := rows.stop - rows.start) < table.total:
             yield f"all but {count:,} of the rows, in the search for {what} pairs of columns"

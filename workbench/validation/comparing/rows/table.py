@@ -47,7 +47,7 @@ def scrambled(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Mix each word's bits, so that similar words give unrelated ones."""
     for factor in (_GOLDEN, _MIXER):
         words = (words ^ (words >> 32)) * factor
-    return words ^ (words >> 29)
+    return np.asarray(words ^ (words >> 29), np.uint64)
 
 
 def row_hashes(rows: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.uint64]:
@@ -188,7 +188,7 @@ class Table:
 
     def _unscaled(self, form: Form, rows: Any, columns: Any) -> Singles:
         scores = self.scores[rows, columns]
-        return (scores if form == "scores" else abs(scores)).astype(np.float32)
+        return np.array(scores if form == "scores" else abs(scores), np.float32)
 
     @cached_property
     def _scalings(self) -> dict[Form, tuple[Singles, Singles]]:
