@@ -120,6 +120,8 @@ CHAINS = {
     "Metropolis, mostly stuck": (NORMAL, lambda g: metropolis(g, 20)),
     "interleaved": (NORMAL, lambda g: autoregression(g, 0.995, (20_000, 8)).ravel()),
     "one chain in each row": (NORMAL, lambda g: autoregression(g, 0.995, (50_000, 4)).T),
+    "more chains than steps": (NORMAL, lambda g: autoregression(g, 0.99, (300, 1000))),
+    "many very short chains": (NORMAL, lambda g: autoregression(g, 0.999, (20, 2000)).T),
     "vectors": (stats.norm(np.zeros(3)), lambda g: autoregression(g, 0.995, (50_000, 3))),
     "labels": (
         {"up": 0.5, "down": 0.5},
@@ -158,6 +160,10 @@ def test_dependence_excuses_nothing_else(g):
     assert "location" in failed(wb.check(np.sort(g.normal(0.1, 1, 10**4)), NORMAL, ordered=False))
     grouped = ["b"] * 300 + ["a"] * 300 + ["c"] * 400
     assert wb.check(grouped, {"a": 0.4, "b": 0.4, "c": 0.2}, ordered=False).verdict == "fail"
+    shards = np.sort(g.poisson(4, (4, 5000))).ravel()
+    assert wb.check(shards, stats.poisson(3), ordered=False).verdict == "fail"
+    two_laws = np.r_[g.normal(size=20_000), g.normal(0.4, 1, 20_000)]
+    assert wb.check(two_laws, NORMAL, ordered=False).verdict == "fail"
     with_nan = np.append(autoregression(g, 0.99), np.nan)
     assert "support" in failed(wb.check(with_nan, NORMAL, ordered=False))
 

@@ -138,6 +138,50 @@ FAULTS = {
         "drift",
         "0 of those from about",
     ),
+    "a sum of two values that lie far apart": (
+        UNIFORM,
+        lambda g: np.r_[g.random(5000), lagged_fibonacci(g, 273, 607, 20_000)],
+        "dependent-in-tuples",
+        "i + 607",
+    ),
+    "a column that is a function of another": (
+        UNIFORM,
+        lambda g: NORMAL.cdf(
+            changed(g, lambda x: (COLUMN, NORMAL.ppf(16 * NORMAL.cdf(x[:, 33]) % 1)))
+        ),
+        "dependent-pair",
+        "Columns 33 and 85",
+    ),
+    "a mirror image": (
+        NORMAL,
+        lambda g: np.r_[g.normal(size=70), (half := g.normal(size=2000)), -half[::-1]],
+        "dependent-at-a-lag",
+        "i and 4,139 - i",
+    ),
+    "antithetic pairs, shuffled": (
+        NORMAL,
+        lambda g: g.permutation(np.outer([1, -1], g.normal(size=5000)).ravel()),
+        "too-even",
+        "mirrors",
+    ),
+    "a symmetric matrix": (
+        COIN,
+        lambda g: (upper := np.triu(g.random((60, 60)) < 0.5)) | upper.T,
+        "dependent-pair",
+        "[j, i]",
+    ),
+    "a shifted column, flattened": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (COLUMN, x[COLUMN] + 0.5)).ravel(),
+        "line-off",
+        "rows of 100, the data's column 85",
+    ),
+    "a sorted line along a middle axis": (
+        NORMAL,
+        lambda g: changed(g, lambda x: (np.s_[7, :, 3], np.sort(x[7, :, 3])), (20, 60, 40)),
+        "line-in-order",
+        "Slice [7, :, 3]",
+    ),
     "equal columns": (
         NORMAL,
         lambda g: changed(g, lambda x: (COLUMN, x[:, 33])),
@@ -268,7 +312,7 @@ def test_a_short_cycle_is_not_blamed_on_a_seed(g):
 
 def test_a_pass_says_what_it_did_not_look_at(g):
     x = g.normal(size=(100, 50))
-    assert "four or more values" in wb.check(x, NORMAL)["not-examined"].message
+    assert "tuples, other than" in wb.check(x, NORMAL)["not-examined"].message
     assert "order" in wb.check(x, NORMAL, ordered=False)["not-examined"].message
 
 
@@ -336,3 +380,19 @@ def test_two_items_that_stick_together_are_named(g):
         deck[[after, other]] = deck[[other, after]]
     finding = wb.check(decks, wb.laws.Permutation(52))["neighbours"]
     assert (finding.status, "item 7 comes right after item 30" in finding.message) == ("fail", True)
+
+
+def test_two_shuffles_that_are_nearly_the_same_are_named(g):
+    decks = g.permuted(np.tile(np.arange(52), (500, 1)), axis=1)
+    decks[222] = np.r_[decks[5, :32], g.permutation(decks[5, 32:])]
+    finding = wb.check(decks, wb.laws.Permutation(52))["near-copies"]
+    assert (finding.status, "row 5 and row 222" in finding.message) == ("fail", True)
+
+
+def test_copies_are_found_in_a_later_window(g, monkeypatch):
+    monkeypatch.setattr("workbench.validation.battery.copies._WINDOW", 2**13)
+    x = g.integers(10**5, size=40_000)
+    echoed(g, x[30_000:], 77, 0.004)
+    assert (
+        "77 apart are too often equal" in wb.check(x, stats.randint(0, 10**5)).failures[0].message
+    )

@@ -2,9 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
+
+from numpy.typing import NDArray
 
 from workbench.cli.reading.request import Data
 from workbench.validation.reports.report import Report
+
+
+def _in_rows(values: NDArray[Any], data: Data) -> NDArray[Any]:
+    """A full table keeps its shape, so that its columns are judged as an array's would be."""
+    return values.reshape(-1, data.line_length) if data.line_length else values
 
 
 def _refuse_if_first_row_decides(data: Data, judge: Callable[..., Report], effect: str) -> None:
@@ -13,7 +21,7 @@ def _refuse_if_first_row_decides(data: Data, judge: Callable[..., Report], effec
     rest, verdict = slice(data.doubtful.length, None), "fail"
     with suppress(ValueError):
         counts = None if data.counts is None else data.counts[rest]
-        verdict = judge(data.values[rest], counts=counts).verdict
+        verdict = judge(_in_rows(data.values[rest], data), counts=counts).verdict
     # A table of counts may have little left without its first row, whatever that row is.
     if verdict == "pass" or (verdict == "inconclusive" and data.counts is None):
         raise ValueError(
@@ -24,7 +32,7 @@ def _refuse_if_first_row_decides(data: Data, judge: Callable[..., Report], effec
 
 def judge_unless_header_decides(data: Data, judge: Callable[..., Report]) -> Report:
     try:
-        report = judge(data.values, counts=data.counts)
+        report = judge(_in_rows(data.values, data), counts=data.counts)
     except ValueError as error:
         _refuse_if_first_row_decides(data, judge, f"the values are refused ({error})")
         raise

@@ -74,6 +74,8 @@ class Data:
     part: str = ""  # the column or array, where the file has several
     notes: list[str] = field(default_factory=list)  # what was not read as data
     doubtful: FirstRow | None = None
+    #: Where every cell was read as one sequence, the length of the lines, if all have the same.
+    line_length: int | None = None
 
 
 def quoted(text: str) -> str:

@@ -113,6 +113,7 @@ class _TableReader:
     def read(self) -> Data:
         outline, columns, request = self.outline, self.columns, self.request
         parts, counts, size, per_row = [], [], 0, len(columns.values)
+        line_lengths: set[int] = set()
         beside: list[int] = []  # lines that hold only side cells
         for block in self.file.blocks():
             block = self._without_comments(block.where(block.lines > outline.top))
@@ -122,6 +123,7 @@ class _TableReader:
             beside += empty.filled().lines[:1].tolist()
             self.last_line = int(rows.lines.max(initial=self.last_line))
             self.suspects += find_suspects(rows, size // per_row, columns, request)
+            line_lengths.update(np.unique(rows.lengths).tolist())
             if not columns.every_cell:
                 self._refuse_other_widths(rows)
             parts.append(self._convert(read_values, rows, columns.values))
@@ -144,6 +146,9 @@ class _TableReader:
             columns.description,
             self._notes(),
             first_row if outline.header_advice and values[0] not in request.labels else None,
+            length
+            if line_lengths == {length} and 1 < length < size and size % length == 0
+            else None,
         )
 
 

@@ -101,13 +101,16 @@ class Result:
 
     @classmethod
     def of_pattern(
-        cls, found: Pattern, calm: str, unseen: str = "", telling: int | None = None
+        cls, found: Pattern, calm: str, unseen: str = "", discount: float = 1
     ) -> "Result":
-        """The result of a search, whose statistic is the nats that its best bet promised."""
+        """The result of a search, whose statistic is the nats that its best bet promised.
+
+        A `discount` below 1 moves it down among the failures, for a test that says less.
+        """
         pvalue, strength = found.winnings
-        alarm = Alarm(found.code, found.text, telling=telling)
-        strength = max(strength, 0.0)
-        return cls(strength, pvalue, calm, alarm, None, found.details or {}, strength, unseen)
+        alarm = Alarm(found.code, found.text)
+        nats = max(strength, 0.0)
+        return cls(nats, pvalue, calm, alarm, None, found.details or {}, discount * nats, unseen)
 
 
 class Chart(NamedTuple):

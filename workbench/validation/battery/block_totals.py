@@ -154,7 +154,8 @@ def _bet_on_blocks(sequence: _Sequence, blocks: _Blocks, share: float) -> Patter
     data, cells, length = sequence.data, sequence.cells, blocks.length
     is_own = length in sequence.own_lengths
     share *= 1 / len(sequence.own_lengths) if is_own else betting.share_of_length(length, data.n)
-    share *= betting.share_of_start(blocks.start // length, data.n // length) / 2 / _RATIOS.size
+    share /= 2  # The array's own lengths have one half, and all other lengths the other.
+    share *= betting.share_of_start(blocks.start // length, data.n // length) / _RATIOS.size
     winnings = betting.bet(
         _clues(sequence, blocks),
         cells[blocks.start : blocks.stop],
@@ -232,9 +233,16 @@ def block_totals(evidence: Evidence) -> Result:
         winnings = equal.winnings._replace(pvalue=min(10 * equal.winnings.pvalue, 1))
         patterns.append(equal._replace(winnings=winnings))
     found = betting.strongest(patterns)
-    calm = "The totals of blocks of any length vary as they should, and no stretch stands out."
+    unseen = ""
+    if data.long_axes and not evidence.marginal.whole and data.grouping.n > 2**22:
+        unseen = "whether a few columns' totals are exactly equal"
+    calm = "The totals of blocks vary as they should, and no stretch stands out."
     # Totals that are uneven follow from most other faults of order, which say more.
-    return Result.of_pattern(found, calm, telling=70 if found.code == "totals-too-even" else 65)
+    return Result.of_pattern(
+        found, calm, unseen, discount=1 if found.code == "totals-too-even" else 0.4
+    )
 
 
-TEST = Test("block-totals", "independence", 0.3, block_totals, count=equal_totals, searches=True)
+TEST = Test(
+    "block-totals", "independence", 0.3, block_totals, count=equal_totals, searches=True, telling=70
+)

@@ -24,7 +24,7 @@ from workbench.validation.values.wording import amount
 #: Its part of the wealth that `lags.py` shares out.
 _SHARE = 0.2
 _STAKES = 2.0 ** np.arange(-8, 24)
-_MOST_DISTANCES_COUNTED = 2**21
+_WINDOW = _MOST_DISTANCES_COUNTED = 2**21
 
 
 def _commonest_distances(places: Counts, is_same: NDArray[np.bool_], chance: float) -> list[int]:
@@ -49,7 +49,11 @@ def _commonest_distances(places: Counts, is_same: NDArray[np.bool_], chance: flo
 
 
 def _shares_left(keys: Counts, places: Counts, lag: int) -> Floats:
-    """For each position, the share that its value has among all those from `lag` later on."""
+    """For each position, the share that its value has among all those from `lag` later on.
+
+    A key is a value's identity followed by its position. So the equal values that are still to
+    come have the keys from this one plus `lag`, up to this one with its position raised to n.
+    """
     n, equal_left = keys.size, np.empty(keys.size)
     equal_left[places] = np.searchsorted(keys, keys - places + n) - np.searchsorted(
         keys, keys + lag
@@ -57,10 +61,26 @@ def _shares_left(keys: Counts, places: Counts, lag: int) -> Floats:
     return np.asarray(equal_left[:-lag] / (n - np.arange(lag, n)))
 
 
+def _windows(data: Arrangement) -> Iterator[tuple[int, NDArray[np.uint32]]]:
+    """The identities in windows that are small enough to sort, each with its first position."""
+    for first in range(0, data.n, _WINDOW):
+        pieces = zip(data.identities, data.offsets.tolist(), strict=True)
+        parts = [own[max(first - at, 0) : max(first + _WINDOW - at, 0)] for own, at in pieces]
+        yield first, np.concatenate(parts)
+
+
 def copies(data: Arrangement) -> Iterator[Pattern]:
-    values, n = data.identities, data.identities.size
-    if n < 16 or data.counts.size < 3:  # With two classes, the levels have said it all.
+    if data.counts.size < 3:  # With two classes, the levels have said it all.
         return
+    for first, values in _windows(data):
+        if values.size >= 16:
+            yield from _in_window(data, values, first, _SHARE / -(-data.n // _WINDOW))
+
+
+def _in_window(
+    data: Arrangement, values: NDArray[np.uint32], first: int, share: float
+) -> Iterator[Pattern]:
+    n = values.size
     # Sorting these keys orders the positions by value, and equal values by position.
     keys = np.sort(values.astype(np.int64) << 24 | np.arange(n))
     places, is_same = keys & 2**24 - 1, np.diff(keys >> 24) == 0
@@ -71,11 +91,12 @@ def copies(data: Arrangement) -> Iterator[Pattern]:
         for start, stop in betting.best_stretches((is_hit - shares).astype(np.float32), 0):
             hits, due = int(is_hit[start:stop].sum()), float(shares[start:stop].sum())
             stake = _STAKES[(hits * np.log1p(_STAKES) - due * _STAKES).argmax()]
-            share = _SHARE * betting.share_of_length(lag, n) * betting.share_of_start(start, n)
+            own_share = share * betting.share_of_length(lag, n) * betting.share_of_start(start, n)
             wealth = hits * math.log1p(stake) - float(np.log1p(stake * shares[start:stop]).sum())
-            wealth += math.log(share / _STAKES.size)
+            wealth += math.log(own_share / _STAKES.size)
+            where = data.stretch(first + start, first + stop + lag)
             text = (
-                f"Values {lag:,} apart are too often equal{data.stretch(start, stop + lag)}: in "
+                f"Values {lag:,} apart are too often equal{where}: in "
                 f"{hits:,} of {stop - start:,} pairs, where about {amount(due)} should be."
             )
             # An exact copy is worth far more nats than the other tests' cells could show. It is

@@ -6,6 +6,10 @@ lines it sees only the start of each, and with very many we look only for pairs 
 Each line then gets a *signature*: on which side it lies of each of some random planes. Lines that
 are alike have like signatures, so sorting by a few of its bits makes them neighbours.
 
+One line may also be a function of another that has hardly any correlation with it. Put the first in
+order, and the second then changes little from place to place. That is the idea of Chatterjee's
+coefficient, and it needs no guess at the function.
+
 The p-value comes from a bet on the worst pair (see `betting.py`), with one line as the clue to the
 other. The urn holds the second line's own values, so the two need not follow the same law.
 """
@@ -20,15 +24,22 @@ from numpy.typing import NDArray
 from workbench.validation.battery import betting
 from workbench.validation.battery.base import Evidence, Result, Test
 from workbench.validation.battery.betting import Pattern
-from workbench.validation.battery.rows_and_columns import LEAST_LENGTH, has_lines
-from workbench.validation.data.arrangement import LEVEL, Arrangement, Codes, Lines, Scores
+from workbench.validation.battery.rows_and_columns import LEAST_LENGTH
+from workbench.validation.data.arrangement import (
+    LEVEL,
+    Arrangement,
+    Codes,
+    Lines,
+    Scores,
+    counts_of,
+)
 from workbench.validation.values.grids import NOISE_SEED
 
 #: The multiplications that one Gram matrix may take. Reading an entry costs as much as 64.
 _MOST_PRODUCTS, _COST_OF_AN_ENTRY = 2**33, 64
 _SHORTEST_START, _LINES_AT_ONCE = 128, 512
 _SIGNATURE_WORDS, _MOST_SIGNED_LENGTH, _MOST_SORTED = 2, 1024, 2**20
-_MOST_SUSPECTS = 3
+_MOST_SUSPECTS, _MOST_SORTED_PRODUCTS = 3, 2**25
 
 
 class _Pair(NamedTuple):
@@ -135,6 +146,53 @@ def _bets_on(pair: _Pair, data: Arrangement, lines: Lines, share: float) -> Iter
         yield Pattern(winnings, "dependent-pair", text)
 
 
+def _bet_on_a_function(data: Arrangement, lines: Lines, share: float) -> Iterator[Pattern]:
+    """Sort by each line in turn, and find the other line whose neighbours are then most alike."""
+    count, length = lines.cells.shape
+    seen = min(length, _MOST_SORTED_PRODUCTS // count**2, _MOST_SORTED // count)
+    if seen < min(length, _SHORTEST_START) or data.counts.size < 3:
+        return
+    scores = np.ascontiguousarray(_centred(data, lines.cells[:, :seen], LEVEL).T)
+    sums = np.empty((count, count))
+    for line, order in enumerate(lines.grades[:, :seen].argsort(axis=1, kind="stable")):
+        ordered = scores[order]
+        sums[line] = np.einsum("ij,ij->j", ordered[1:], ordered[:-1])
+    np.fill_diagonal(sums, 0)
+    first, second = divmod(int(sums.argmax()), count)
+    if sums.max() ** 2 / (2 * seen) < 2 * math.log(count) + 3:
+        return
+    # The first line is revealed whole, and decides the order in which the second is revealed.
+    cells = lines.cells[second, lines.grades[first].argsort(kind="stable")]
+    level = data.scores[LEVEL]
+    strategies = betting.correlated(level, level, data.shares)
+    urn = np.bincount(cells[1:], minlength=level.size)
+    text = (
+        f"{data.line_names(lines, first, second)} depend on each other: where the first has like "
+        "values, so has the second."
+    )
+    yield Pattern(
+        betting.bet(cells[:-1], cells[1:], urn, strategies, share), "dependent-pair", text
+    )
+
+
+def _bet_on_the_transpose(data: Arrangement, share: float) -> Iterator[Pattern]:
+    """In square matrices, each element above the diagonal is the clue to its mirror image."""
+    if data.only_columns or (size := data.cells.shape[-1]) != data.cells.shape[-2]:
+        return
+    above = np.triu(np.ones((size, size), bool), 1)
+    clues, outcomes = (
+        data.cells[..., above].ravel(),
+        data.cells.swapaxes(-1, -2)[..., above].ravel(),
+    )
+    urn = counts_of(outcomes, data.counts.size)
+    for score in data.paired_scores:
+        strategies = betting.correlated(score, score, data.shares)
+        winnings = betting.bet(clues, outcomes, urn, strategies, share / 2)
+        yield Pattern(
+            winnings, "dependent-pair", "Elements [i, j] and [j, i] depend on each other."
+        )
+
+
 def element_pairs(evidence: Evidence) -> Result:
     data = evidence.varied(LEAST_LENGTH)
     ways, patterns, crowded = list(data.lines(LEAST_LENGTH)), list[Pattern](), []
@@ -142,9 +200,12 @@ def element_pairs(evidence: Evidence) -> Result:
         count = len(lines.cells)
         suspects, is_complete = _suspects(data, lines)
         crowded += [] if is_complete else [count]
-        share = 1 / (len(ways) * count * (count - 1) * len(data.main_scores) ** 2)
+        share = 1 / (len(ways) * count * (count - 1))
         for pair in suspects:
-            patterns += _bets_on(pair, data, lines, share)
+            patterns += _bets_on(pair, data, lines, 0.7 * share / len(data.main_scores) ** 2)
+        if all(pattern.winnings.pvalue > 0 for pattern in patterns):
+            patterns += _bet_on_a_function(data, lines, 0.2 * share)
+    patterns += _bet_on_the_transpose(data, 0.1)
     unseen = ""
     if crowded:
         unseen = f"weak dependence between two of the {min(crowded):,} rows or columns"
@@ -152,6 +213,15 @@ def element_pairs(evidence: Evidence) -> Result:
     return Result.of_pattern(betting.strongest(patterns), calm, unseen)
 
 
+def _has_lines(evidence: Evidence) -> bool:
+    """Whether the data has several axes, and lines that are long enough to judge."""
+    data = evidence.arrangement
+    if data is None or not data.long_axes:
+        return False
+    fewest_lines: int = min(data.grades.shape[axis] for axis in data.long_axes)
+    return data.n // fewest_lines >= LEAST_LENGTH
+
+
 TEST = Test(
-    "element-pairs", "independence", 0.3, element_pairs, has_lines, searches=True, telling=70
+    "element-pairs", "independence", 0.3, element_pairs, _has_lines, searches=True, telling=70
 )

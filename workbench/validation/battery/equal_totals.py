@@ -35,6 +35,7 @@ def _log_chance(values: Floats, totals: Floats) -> float:
     ordered = np.sort(values, axis=None)
     reached = np.searchsorted(ordered, ordered + 2 * distance, "right")
     fullest = int((reached - np.arange(ordered.size)).max())
+    # When the last value of a line is drawn, it and all the later lines are left in the urn.
     left = values.size // totals.size * np.arange(totals.size - 1) + 1
     return float(np.log(np.minimum(fullest / left, 1)).sum()) + math.log(_POWERS)
 

@@ -4,7 +4,11 @@ from scipy import stats
 
 from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, CannotRun, Evidence, Result, Test
-from workbench.validation.battery.exact import so_close_pvalue, too_close_pvalue
+from workbench.validation.battery.exact import (
+    so_close_pvalue,
+    too_close_pvalue,
+    too_mirrored_pvalue,
+)
 from workbench.validation.battery.repeats import Repeats
 from workbench.validation.laws.discrete import DiscreteLaw
 
@@ -27,6 +31,13 @@ def evenness(evidence: Evidence) -> Result:
         repeats = Repeats.of(sample, law.stretches)
         pvalues.append(repeats.pvalue(-1))
         how = str(repeats) if pvalues[-1] == min(pvalues) else how
+    first, mirror = pooled.observed, pooled.observed[::-1]
+    if not evidence.fitted:
+        # The exact test is slow, and only a sample that is nearly its own mirror image can fail it.
+        is_near = ((first - mirror) ** 2).sum() < 0.5 * (first + mirror).sum()
+        pvalues.append(too_mirrored_pvalue(first, pooled.probs) if is_near else 1.0)
+        if pvalues[-1] < min(pvalues[:-1]):
+            how = "the lower half mirrors the upper, as antithetic pairs do"
     text = f"The values are too even to be independent: {how}. {_EXAMPLES}"
     alarm = Alarm("too-even", text, advice=_ADVICE)
     calm = "The values are as uneven as independent draws are."

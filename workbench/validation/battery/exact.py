@@ -65,6 +65,18 @@ def too_close_pvalue(observed: Counts, probs: Floats, freedom: int) -> float:
     return float(stats.chi2.cdf((special.ndtri(np.minimum(below, above)) ** 2).sum(), freedom))
 
 
+def too_mirrored_pvalue(observed: Counts, probs: Floats) -> float:
+    """Whether each cell and its mirror image split their values too nearly as they should.
+
+    Given what the two hold together, the first one's count is binomial.
+    """
+    half = observed.size // 2
+    together = observed[:half] + observed[::-1][:half]
+    law = stats.binom(together, probs[:half] / (probs[:half] + probs[::-1][:half]))
+    tails = np.minimum(law.cdf(observed[:half] - 1), law.sf(observed[:half]))
+    return float(stats.chi2.cdf((special.ndtri(tails) ** 2).sum(), half))
+
+
 def so_close_pvalue(pearson: float, n: int, probs: Floats) -> float:
     """The same, and sharper for a nearly perfect fit: so few tables are as close, each unlikely.
 

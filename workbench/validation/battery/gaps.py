@@ -11,7 +11,7 @@ neighbours. Each kind has half of alpha, and pays for every band that might have
 import numpy as np
 from scipy import special
 
-from workbench.validation.battery.base import Alarm, Evidence, Result, Test
+from workbench.validation.battery.base import Alarm, CannotRun, Evidence, Result, Test
 from workbench.validation.laws.continuous import ContinuousLaw
 from workbench.validation.laws.discrete import DiscreteLaw
 from workbench.validation.values.sample import Counts, Floats
@@ -31,9 +31,10 @@ def _widest_gaps(values: Floats, step: int) -> Counts:
 def gaps(evidence: Evidence) -> Result:
     sample, law, n = evidence.singles, evidence.law, evidence.singles.n
     values, calm = sample.values, "No band of values is missing."
-    # Values on a coarser grid than the law's have gaps by their nature, and a note of their own.
-    if values.size < 4 or evidence.resolution:
-        return Result(0.0, 1.0, calm, Alarm("", ""))
+    if values.size < 4:
+        raise CannotRun("It needs four different values.")
+    if evidence.resolution:
+        raise CannotRun("Values on a coarser grid than the law's have gaps by their nature.")
     step = min(max(values.size // _MOST_STEPS, _LEAST_STEP), values.size - 1)
     marks, empty = np.arange(0, values.size, step), _widest_gaps(values, step)
     starts, stops = overlapping_spans(max(marks.size - 1, 2)).clip(max=marks.size - 1)

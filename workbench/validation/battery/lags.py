@@ -5,7 +5,8 @@ it of the values' levels and of their magnitudes. A fault that fills only a shor
 drown in the whole, so we also transform segments of a few lengths, and add up neighbouring
 segments to make longer and longer stretches. Each lag that stands out is a *suspect*.
 
-A sorted run of a few dozen values is too short even for those, and is looked for directly.
+A sorted run of a few dozen values is too short even for those, and is looked for directly. So
+are values that come again in reverse.
 
 No search decides anything. The p-value comes from a bet on the suspect (see `betting.py`),
 which pays for every lag and stretch that might have been picked.
@@ -16,6 +17,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from workbench.validation.battery import betting
@@ -34,15 +36,14 @@ _SEGMENT_LENGTHS = (2**9, 2**13, 2**17)
 #: Longer sequences are folded onto about this length before their one transform.
 _LONGEST_TRANSFORM = 2**20
 _VALUES_AT_ONCE, _MOST_SUSPECTS = 2**18, 5
-#: The bets on levels, on magnitudes, on each against the other and on runs have 80% of the wealth.
-#: The rest is for the bets in `copies.py`.
+#: The bets in this file have 80% of the wealth. The rest is for those in `copies.py`.
 _SHARE_OF_SCORES = {
-    (LEVEL, LEVEL): 0.45,
+    (LEVEL, LEVEL): 0.4,
     (MAGNITUDE, MAGNITUDE): 0.2,
     (LEVEL, MAGNITUDE): 0.05,
     (MAGNITUDE, LEVEL): 0.05,
 }
-_SHARE_OF_RUNS = 0.05
+_SHARE_OF_RUNS = _SHARE_OF_MIRRORS = 0.05
 #: A lag that stands out by fewer nats is not worth the time of a bet.
 _LEAST_EXCESS = 2
 
@@ -94,7 +95,9 @@ def _in_segments(data: Arrangement, cells: Codes, score: int, length: int) -> It
         terms = min(span, cells.size)
         excess = _excess(float(sums.flat[worst]), terms, sums.size, _heaviness(data, scores))
         # A transform wraps around its segment, so it cannot tell a lag from its complement.
-        for lag in (index + 1, length - index - 1)[: 1 + (8 * index > length)]:
+        # The complement of a short lag has too few pairs in a segment to be the cause.
+        is_short = 8 * index <= length
+        for lag in [index + 1] if is_short else [index + 1, length - index - 1]:
             yield _Suspect(excess, lag, stretch * span, (stretch + 1) * span, scores)
         if len(sums) == 1:
             return
@@ -103,36 +106,77 @@ def _in_segments(data: Arrangement, cells: Codes, score: int, length: int) -> It
         sums, span = joined, 2 * span
 
 
-def _in_whole(data: Arrangement, cells: Codes) -> Iterator[_Suspect]:
-    """The worst of all lags, for each pair of scores.
+class _Spectra(NamedTuple):
+    """The transforms of a whole sequence's scores.
 
-    A long sequence is folded: cut into equal parts, which are added. That keeps every lag, but
-    only as its remainder by the parts' length, so each lag with that remainder is then tried.
+    A transform wraps around. So a short sequence is padded with zeros to twice its length, and no
+    lag meets another. A long one is folded instead: cut into parts of `length`, which are added.
+    That keeps every lag, but only as its remainder by the length.
     """
-    n = cells.size
-    # The odd fraction keeps simple parts of n, such as a half, from folding onto a lag of 0.
-    folds = 0.5 if 2 * n <= _LONGEST_TRANSFORM else n // _LONGEST_TRANSFORM + 0.618
-    length = fft.next_fast_len(math.ceil(n / folds), real=True)
-    spectra = []
-    for score in data.main_scores:
-        folded = np.zeros(length, np.float32)
-        for start in range(0, n, length):
-            part = cells[start : start + length]
-            folded[: part.size] += data.scored(part, score, paired=True)
-        spectra.append(fft.rfft(folded))
-    terms = np.full(length, n * max(n / length, 1), np.float32)
-    if folds == 0.5:
-        terms = np.maximum(n - np.arange(length, dtype=np.float32), 16)
-    for first, second in _SHARE_OF_SCORES if len(spectra) > 1 else [(LEVEL, LEVEL)]:
-        sums = fft.irfft(spectra[first].conj() * spectra[second], length)[:n]
+
+    length: int
+    is_folded: bool
+    of_score: list[NDArray[Any]]
+
+    @classmethod
+    def of(cls, data: Arrangement, cells: Codes) -> "_Spectra":
+        n = cells.size
+        is_folded = 2 * n > _LONGEST_TRANSFORM
+        # The odd fraction keeps simple parts of n, such as a half, from folding onto a lag of 0.
+        least = math.ceil(n / (n // _LONGEST_TRANSFORM + 0.618)) if is_folded else 2 * n
+        length, spectra = fft.next_fast_len(least, real=True), []
+        for score in data.main_scores:
+            folded = np.zeros(length, np.float32)
+            for start in range(0, n, length):
+                part = cells[start : start + length]
+                folded[: part.size] += data.scored(part, score, paired=True)
+            spectra.append(fft.rfft(folded))
+        return cls(length, is_folded, spectra)
+
+
+def _in_whole(data: Arrangement, cells: Codes, spectra: _Spectra) -> Iterator[_Suspect]:
+    """The worst of all lags, for each pair of scores."""
+    n, (length, is_folded, of_score) = cells.size, spectra
+    # A lag's sum has n - lag products. Folding mixes about n / length such sums.
+    terms = np.maximum(n - np.arange(min(n, length), dtype=np.float32), 16)
+    if is_folded:
+        terms[:] = n * max(n / length, 1)
+    for first, second in _SHARE_OF_SCORES if len(of_score) > 1 else [(LEVEL, LEVEL)]:
+        sums = fft.irfft(of_score[first].conj() * of_score[second], length)[:n]
         sums[0] = 0
-        worst = int((sums**2 / terms[:n]).argmax())
+        worst = int((sums**2 / terms).argmax())
         heaviness = _heaviness(data, (first, second))
         excess = _excess(float(sums[worst]), float(terms[worst]), sums.size, heaviness)
         if worst and excess > _LEAST_EXCESS:
             lags = {*range(worst, n, length), *range(length - worst, n, length)}
             lag = max(lags, key=lambda lag: _clarity(data, cells, lag, (first, second)))
             yield _Suspect(excess, lag, 0, n, (first, second))
+
+
+def _bets_on_a_mirror(data: Arrangement, cells: Codes, spectra: _Spectra) -> Iterator[Pattern]:
+    """Values that come again in reverse: those at positions i and j, where i + j is constant.
+
+    The square of the transform gives the sum of their products, for every such constant at once.
+    """
+    n, length = cells.size, spectra.length
+    sums = fft.irfft(spectra.of_score[LEVEL] ** 2, length)[: 2 * n] / 2  # Each pair came twice.
+    pairs = np.maximum((n - abs(np.arange(sums.size, dtype=np.float32) - n)) / 2, 16)
+    if spectra.is_folded:
+        pairs[:] = n * max(n / length, 1) / 2
+    worst, level = int((sums**2 / pairs).argmax()), data.scores[LEVEL]
+    heaviness = _heaviness(data, (LEVEL, LEVEL))
+    if _excess(float(sums[worst]), float(pairs[worst]), sums.size, heaviness) < _LEAST_EXCESS:
+        return
+    for total in range(worst, 2 * n - 2, length):
+        first, last = max(total - n + 1, 0), min(total, n - 1)
+        half = (last - first + 1) // 2
+        clues, outcomes = cells[first : first + half], cells[first : last + 1][::-1][:half]
+        if half:
+            urn = counts_of(outcomes, level.size)
+            strategies = betting.correlated(level, level, data.shares)
+            winnings = betting.bet(clues, outcomes, urn, strategies, _SHARE_OF_MIRRORS / (2 * n))
+            text = f"The values at positions i and {total:,} - i depend on each other."
+            yield Pattern(winnings, text=text)
 
 
 def _products(data: Arrangement, cells: Codes, lag: int, scores: tuple[int, int]) -> Scores:
@@ -145,8 +189,8 @@ def _clarity(data: Arrangement, cells: Codes, lag: int, scores: tuple[int, int])
     return float(_products(data, cells, lag, scores).sum()) ** 2 / (cells.size - lag + 16)
 
 
-def _suspects(data: Arrangement, cells: Codes) -> list[_Suspect]:
-    found = list(_in_whole(data, cells))
+def _suspects(data: Arrangement, cells: Codes, spectra: _Spectra) -> list[_Suspect]:
+    found = list(_in_whole(data, cells, spectra))
     for score in data.main_scores:
         # Magnitudes are the rarer fault, so in long data they get one length of segment.
         is_brief = score == MAGNITUDE and cells.size > _LONGEST_TRANSFORM
@@ -221,7 +265,10 @@ def correlations(data: Arrangement, axis: int | None = None) -> Iterator[Pattern
         return
     yield from _bet_on_the_longest_run(data, axis)
     cells = data.along(data.cells, axis)
-    for suspect in _suspects(data, cells):
+    spectra = _Spectra.of(data, cells)
+    if axis is None:
+        yield from _bets_on_a_mirror(data, cells, spectra)
+    for suspect in _suspects(data, cells, spectra):
         if axis is not None and suspect.lag >= data.grades.shape[axis]:
             continue  # That is a pair of columns, which has a test of its own.
         patterns = list(_bets_on(suspect, data, cells, axis))

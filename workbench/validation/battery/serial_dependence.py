@@ -64,7 +64,8 @@ def serial_dependence(evidence: Evidence) -> Result:
         advice = "If their order means nothing, pass ordered=False."
         alarm = Alarm("sorted", "The values are sorted.", telling=85, advice=advice)
         return replace(result, alarm=alarm)
-    return result
+    unseen = "far pairs whose values and magnitudes are uncorrelated, unless they are copies"
+    return replace(result, unseen=unseen)
 
 
 TEST = Test(

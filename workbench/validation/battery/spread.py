@@ -14,7 +14,7 @@ def spread(evidence: Evidence) -> Result:
     code, how = ("too-wide", "spread out") if mean.z > 0 else ("too-narrow", "close together")
     shift = mean_normal_score(evidence)
     ratio = max(1 + 2 * mean.effect - shift.effect**2, 0)
-    text = f"The values are too {how}: their variance is about {ratio:.4g} times the law's."
+    text = f"The values are too {how}: their normal scores have a variance of about {ratio:.4g}."
     if (outcomes := evidence.law.outcomes) != "numbers":
         text = f"The first and last {outcomes} come too {'often' if mean.z > 0 else 'seldom'}."
     alarm = Alarm(code, text, telling=None if abs(shift.z) > 10 else 42)

@@ -57,6 +57,8 @@ def _bets_on(wave: Wave, data: Arrangement) -> Iterator[Pattern]:
     # ever part of a clue, so all other values may count as revealed.
     outcomes = terms[-1][grades[reach::stride][low:]] >> spare_bits
 
+    # Multiplying points of the unit circle adds their angles. So `agreement[d, clue, outcome]` says
+    # how nearly the whole wave points in direction d, and each strategy is a stake times that.
     circle = np.exp(2j * np.pi * np.arange(0, mask + 1, 2**spare_bits) / (mask + 1))
     means = [circle[term >> spare_bits] @ data.grade_counts / data.n for term in terms]
     product = np.outer(circle - math.prod(means[:-1]), circle - means[-1])
@@ -77,13 +79,16 @@ def _bets_on(wave: Wave, data: Arrangement) -> Iterator[Pattern]:
 
 
 def _unseen(data: Arrangement) -> str:
-    window, gap = waves.table_bits(data.n), waves.near_gap(data.n)
+    plan = waves.plans_for_three(data.n)[-1]
     unseen = (
-        f"dependence that shows only among four or more values that span over {window} places, or "
-        f"among three of which no two are within {gap}"
+        f"tuples, other than up to {waves.table_bits(data.n)} successive values, and sums or "
+        f"differences of three within {plan.length // 2:,} places, two of them within "
+        f"{plan.gaps[-1]}"
     )
-    if data.n > waves.MOST_COUNTED:
-        unseen += f" (such tuples were sought in an even share of {waves.MOST_COUNTED:,} values)"
+    if waves.rows_for_three_columns(data):
+        unseen += ", and the signs of three columns"
+    if data.n > 2 * plan.length * plan.runs:
+        unseen += " (all sought in evenly spread runs)"
     return unseen
 
 
@@ -93,7 +98,8 @@ def tuples(evidence: Evidence) -> Result:
         if wave.excess > 3 and all(pattern.winnings.pvalue > 0 for pattern in patterns):
             patterns += _bets_on(wave, data)
     calm = "No pattern shows among successive values, or among three that lie apart."
-    return Result.of_pattern(betting.strongest(patterns), calm, _unseen(data))
+    # A fault of pairs shows in many tuples too, and is better told as one of pairs.
+    return Result.of_pattern(betting.strongest(patterns), calm, _unseen(data), discount=0.7)
 
 
-TEST = Test("tuples", "independence", 0.3, tuples, searches=True, telling=68)
+TEST = Test("tuples", "independence", 0.3, tuples, searches=True, telling=70)

@@ -10,7 +10,7 @@ of their joint density.
 There are too many waves to try them all, so four searches each take one kind:
 
 - Successive values. Their windows are counted in a table, whose Fourier transform gives every wave
-  at once. It has room for two values in fine steps, for three in coarser ones, and up to 18 signs.
+  at once. It has room for two values in fine steps, for three in coarser ones, and up to 16 signs.
 - Three values of which two are near each other, and the third far off.
 - Three values that are all near each other, in each short segment of the data.
 - The signs of any three columns.
@@ -38,8 +38,7 @@ _TABLES_OF_PARTS = ((5, 3), (1, 8))
 _LEAST_PART, _MOST_PARTS = 2**12, 16
 #: Values may be made in groups of these lengths. The tables of such groups have 2**12 entries.
 _GROUP_LENGTHS, _BITS_OF_A_GROUP = range(3, 9), 12
-#: Of three values that lie apart, two must be this near each other, and the third this near them.
-_NEAR, _FAR = 128, 2048
+_LONGEST_RUN = 4096
 _SEGMENT, _MOST_PRODUCTS_IN_SEGMENTS = 256, 2**24
 _MOST_PRODUCTS_OF_COLUMNS, _LEAST_ROWS = 2**29, 128
 #: The parts of the test's wealth that the searches have.
@@ -60,6 +59,17 @@ class Wave(NamedTuple):
     stop: int
     #: The offsets count from every position that is a multiple of this.
     stride: int = 1
+
+
+class Plan(NamedTuple):
+    """Where to look for three values that lie apart: in so many runs of this length.
+
+    Two of the values are one of `gaps` apart, and the third is within half a run of them.
+    """
+
+    gaps: range
+    length: int
+    runs: int
 
 
 def angles_of_grades(data: Arrangement, bits: int) -> Codes:
@@ -124,7 +134,8 @@ def _strongest_in_table(
 
 def _runs(grades: Codes, length: int, most: int) -> Codes:
     """Up to `most` runs of this length, evenly spread over the sequence."""
-    starts = np.linspace(0, grades.size - length, min(grades.size // length, most))
+    count = min(grades.size // length, most)
+    starts = (np.arange(count) + 0.5) * grades.size / count - length / 2
     return np.asarray(sliding_window_view(grades, length)[starts.astype(np.intp)])
 
 
@@ -172,31 +183,38 @@ def _signs(data: Arrangement) -> tuple[int, ...]:
     return (1, -1) if data.counts.size > 2 else (1,)
 
 
-def near_gap(n: int) -> int:
-    return _NEAR if n >= 2**16 else min(_NEAR // 2, n // 16)
+def plans_for_three(n: int) -> list[Plan]:
+    """The wider the gaps that are tried, the fewer values there is time for."""
+    length = min(_LONGEST_RUN, 1 << n.bit_length() - 1)
+    plans = [Plan(range(1, min(64, n // 16) + 1), length, runs=3)]
+    return [*plans, Plan(range(65, 449), _LONGEST_RUN // 2, runs=1)] if n >= 2**14 else plans
 
 
 def _of_three_apart(data: Arrangement) -> Iterator[Wave]:
+    for plan in plans_for_three(data.n):
+        yield from _in_runs(data, plan)
+
+
+def _in_runs(data: Arrangement, plan: Plan) -> Iterator[Wave]:
     """For each near pair, correlate its angles' sum or difference with a third angle at any lag."""
-    length = min(2 * _FAR, 1 << data.n.bit_length() - 1)
-    gaps, signs = np.arange(1, near_gap(data.n) + 1), _signs(data)
-    runs = _points(data)[_runs(data.grades.ravel(), length, 1 if data.n < 2**20 else 3)]
-    later = sliding_window_view(np.tile(runs, 2), length, axis=1)[:, 1 : gaps.size + 1]
+    length, gaps, signs = plan.length, np.array(plan.gaps), _signs(data)
+    runs = _points(data)[_runs(data.grades.ravel(), length, plan.runs)]
+    later = sliding_window_view(np.tile(runs, 2), length, axis=1)[:, gaps[0] : gaps[-1] + 1]
     for second in signs:
         pairs = fft.fft(runs[:, None] * (later if second > 0 else later.conj())).conj()
         for third in signs:
             single = fft.fft(runs.conj() if third > 0 else runs)
             power = abs(fft.ifft((pairs * single[:, None]).sum(axis=0), overwrite_x=True))
-            power[:, 0] = power[gaps - 1, gaps] = 0  # There the third is one of the pair.
+            power[:, 0] = power[gaps - gaps[0], gaps] = 0  # There the third is one of the pair.
             row, lag = divmod(int(power.argmax()), length)
             nats = float(power[row, lag]) ** 2 / runs.size * len(signs) / 2
             lag -= length if lag > length // 2 else 0
             offsets, multipliers = zip(
-                *sorted([(0, 1), (row + 1, second), (lag, third)]), strict=True
+                *sorted([(0, 1), (int(gaps[row]), second), (lag, third)]), strict=True
             )
             if len(set(offsets)) == 3:
                 offsets = tuple(offset - offsets[0] for offset in offsets)
-                excess, share = nats - math.log(power.size), _SHARES["apart"] / (4 * power.size)
+                excess, share = nats - math.log(power.size), _SHARES["apart"] / (2 * 4 * power.size)
                 yield Wave(excess, offsets, multipliers, _BITS_OF_THREE, share, 0, data.n)
 
 

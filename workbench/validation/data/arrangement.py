@@ -33,8 +33,6 @@ LEVEL, MAGNITUDE = 0, 1
 #: Of longer data, so many values are kept, in stretches that are evenly spread over it.
 MOST_KEPT = 10 * 2**20
 _STRETCHES = 10
-#: Only the first so many kept values are also told apart exactly, to look for equal ones.
-MOST_IDENTIFIED = 2**21
 _MOST_CELLS, _MOST_SCORES = 32, 4
 #: A cell spans this much of the normal scores, and the outermost ones begin near this score.
 _CELL_WIDTH, _WIDEST_SCORE = 0.25, 3.25
@@ -84,7 +82,7 @@ class Piece(NamedTuple):
 
     start: int
     grades: Codes
-    #: A hash of each value, which is equal for equal values. It is empty where it is not needed.
+    #: A hash of each value, which is equal for equal values. It is empty if none are equal.
     identities: NDArray[np.uint32]
 
 
@@ -110,8 +108,12 @@ def pieces_of(chunk: Chunk) -> list[Piece]:
     for first, stop in kept_spans(chunk.start, values.size, grouping.n):
         rows = values[first // width : -(-stop // width)]
         start = chunk.start + first // width * width
-        identified = max(MOST_IDENTIFIED - start, 0) if grouping.has_ties else 0
-        identities = (scrambled(rows.ravel()[:identified]) >> 32).astype(np.uint32)
+        identified = rows.ravel() if grouping.has_ties or not chunk.is_whole else np.empty(0)
+        identities = np.empty(identified.size, np.uint32)
+        for at in range(0, identified.size, _VALUES_AT_ONCE):
+            identities[at : at + _VALUES_AT_ONCE] = (
+                scrambled(identified[at : at + _VALUES_AT_ONCE]) >> 32
+            )
         pieces.append(Piece(start, _grades(rows, grouping.grade_cuts), identities))
     return pieces
 
@@ -135,6 +137,7 @@ class Lines(NamedTuple):
     """The data as a matrix of cells, whose every row is one row, column or slice of the array."""
 
     cells: Codes
+    grades: Codes
     #: The array's axes that a line's number counts through.
     axes: tuple[int, ...]
 
@@ -144,7 +147,8 @@ class Arrangement:
     """The kept values' grades, in the shape of the data."""
 
     grades: Codes
-    identities: NDArray[np.uint32]
+    #: Those of each piece, which would take too much memory if they were joined.
+    identities: list[NDArray[np.uint32]]
     grouping: Grouping
     #: Where each piece begins among the kept values, and where it began in the data.
     offsets: Counts
@@ -159,7 +163,7 @@ class Arrangement:
             parts = [part.ravel() for part in parts]
         return cls(
             np.concatenate(parts),
-            np.concatenate([piece.identities for piece in pieces]),
+            [piece.identities for piece in pieces],
             grouping,
             offsets=np.cumsum([0, *(part.size for part in parts[:-1])]),
             starts=np.array([piece.start for piece in pieces]),
@@ -242,17 +246,21 @@ class Arrangement:
         return (values if axis is None else np.moveaxis(values, axis, -1)).ravel()
 
     def lines(self, least_length: int) -> Iterator[Lines]:
-        """Each way to cut the array into lines: by one axis, or by a run of first or last axes."""
+        """Each way to cut the array into lines: by one axis, all but one, or a run at an end."""
         axes = self.long_axes
         ways: list[tuple[int, ...]] = [(axis,) for axis in axes]
         ways += [tuple(run) for cut in range(1, len(axes)) for run in (axes[:cut], axes[cut:])]
+        ways += [tuple(other for other in axes if other != axis) for axis in axes]
         for way in dict.fromkeys(ways):
             if self.only_columns and 0 in way:
                 continue
             count = math.prod(self.grades.shape[axis] for axis in way)
             if self.n // count >= least_length:
-                moved = np.moveaxis(self.cells, way, range(len(way)))
-                yield Lines(moved.reshape(count, -1), way)
+                cells, grades = (
+                    np.moveaxis(own, way, range(len(way))).reshape(count, -1)
+                    for own in (self.cells, self.grades)
+                )
+                yield Lines(cells, grades, way)
 
     def _index_in_data(self, kept_position: int) -> list[int]:
         piece = int(np.searchsorted(self.offsets, kept_position, "right")) - 1

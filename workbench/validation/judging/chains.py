@@ -33,6 +33,8 @@ _LEAST_BLOCKS, _MOST_VALUES, _MOST_COLUMNS = 16, 2**21, 256
 _TIMES_IN_A_STEP = 4
 #: A time below the first does no harm. The second is the evidence needed for one, in nats.
 _LEAST_TIME, _LEAST_NATS = 1.25, 15
+#: A chain too slow to measure has at least this correlation within the longest blocks.
+_LEAST_LINGERING = 0.1
 
 
 def read_thin(thin: Any) -> int:
@@ -43,64 +45,104 @@ def thinned(values: NDArray[Any], step: int, axis: int = 0) -> NDArray[Any]:
     return values if step == 1 else values[(slice(None),) * axis + (slice(None, None, step),)]
 
 
-def _ranks(values: NDArray[Any]) -> Floats:
-    """Each column's ranks, centred. Labels are numbered as they first come, in all the columns."""
+def _ranks(values: NDArray[Any], axis: int | None) -> Floats:
+    """Centred ranks, along an axis or among all. Labels are numbered as they first come."""
     if not is_numeric(values):
         numbers: dict[Any, int] = {}
         coded = [numbers.setdefault(label, len(numbers)) for label in values.ravel().tolist()]
         values = np.reshape(coded, values.shape)
-    ranks = stats.rankdata(np.nan_to_num(values.astype(np.float64)), axis=0)
-    return np.asarray(ranks - ranks.mean(axis=0))
+    ranks = stats.rankdata(np.nan_to_num(values.astype(np.float64)), axis=axis)
+    return np.asarray(ranks - ranks.mean(axis=axis)).reshape(values.shape)
+
+
+def lingering_axis(values: NDArray[Any], axes: list[int]) -> int:
+    """Of these axes, the one along which neighbours are most alike, or else the longest."""
+    longest = max(axes, key=values.shape.__getitem__)
+    axes = [axis for axis in axes if values.shape[axis] > 1]
+    if len(axes) < 2 or not values.size:
+        return longest
+    side = round(_MOST_VALUES ** (1 / values.ndim))
+    ranks = _ranks(values[(slice(side),) * values.ndim], axis=None)
+
+    def likeness(axis: int) -> float:
+        along = np.moveaxis(ranks, axis, 0)
+        return float(abs((along[1:] * along[:-1]).mean()) / max(ranks.var(), 1e-9))
+
+    likest = max(axes, key=likeness)
+    return likest if likeness(likest) > max(6 / math.sqrt(ranks.size), 0.1) else longest
 
 
 def _is_sorted_or_grouped(ranks: Floats) -> bool:
-    """Whether some column never turns back, or never returns to a value of its few."""
+    """Whether some column hardly ever turns back, or never returns to one of its few values.
+
+    A chain goes up about as often as down, while values that were sorted, even in parts, do not.
+    """
     steps = np.diff(ranks, axis=0)
-    changes = np.count_nonzero(steps, axis=0)
+    ups, downs = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    is_one_way = np.minimum(ups, downs) <= 0.15 * (ups + downs) * (ups + downs > 24)
     others = np.count_nonzero(np.diff(np.sort(ranks, axis=0), axis=0), axis=0)
-    is_monotone = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
     # A chain that often stays put never returns to a value either, but it has very many.
-    is_grouped = (changes == others) & (others < 32)
-    return bool(((is_monotone | is_grouped) & (changes > 0)).any())
+    is_grouped = (ups + downs == others) & (others < 32)
+    return bool(((is_one_way | is_grouped) & (others > 0)).any())
 
 
 def _correlation_time(scores: Floats) -> float:
-    """The most by which any column's block totals vary more than independent draws' would."""
+    """The most by which any column's block totals vary more than independent draws' would.
+
+    For a chain that ratio levels off once the blocks are longer than its memory. If it is still
+    growing with the longest blocks, the time is beyond measure, or else this is no chain at all.
+    """
     scores = scores[:, scores.std(axis=0) > 0]
-    totals, length, time = (scores - scores.mean(axis=0)) / scores.std(axis=0), 1, 1.0
+    totals = (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    length, time, ratios = 1, 1.0, [1.0]
     while totals.size and len(totals) >= 2 * _LEAST_BLOCKS:
         totals, length = totals[:-1:2] + totals[1::2], 2 * length
         ratio = float((totals**2).mean(axis=0).max()) / length
+        ratios.append(ratio)
         if ratio > _LEAST_TIME and len(totals) / 2 * (ratio - 1 - math.log(ratio)) > _LEAST_NATS:
             time = max(time, ratio)
-    return time
+    if time == 1 or ratios[-1] <= 4 * ratios[max(len(ratios) - 4, 0)]:
+        return time
+    # Independent draws whose law shifts a little along the way grow so too, but hardly linger.
+    return float(len(scores)) if ratios[-1] > _LEAST_LINGERING * length else 1.0
 
 
-def thinning_step(values: NDArray[Any]) -> int:
+def _time_of(draws: NDArray[Any]) -> float | None:
+    """The correlation time down the columns of a matrix, or None if they are sorted."""
+    draws = draws[:_MOST_VALUES]
+    if len(draws) < 2 * _LEAST_BLOCKS:
+        return 1.0
+    columns = min(_MOST_COLUMNS, _MOST_VALUES // len(draws))
+    ranks = _ranks(draws[:, :: -(-draws.shape[1] // columns)], axis=0)
+    if _is_sorted_or_grouped(ranks):
+        return None
+    # A chain that swings from side to side lingers in its distance from the middle.
+    return max(_correlation_time(ranks), _correlation_time(abs(ranks)))
+
+
+def thinning_step(values: NDArray[Any], *, of_one_law: bool = False) -> int:
     """A step along the first axis that makes these draws nearly independent; 1 if they seem so.
 
-    It is 1 for sorted values too, which are no chain: their order merely means nothing.
+    It is 1 for sorted values too, which are no chain: their order merely means nothing. If all
+    columns are `of_one_law`, they are chains side by side, and short ones are measured end to end.
     """
-    if len(values) < 2 * _LEAST_BLOCKS or not values.size:
+    if not values.size:
         return 1
-    draws = values.reshape(len(values), -1)[:_MOST_VALUES]
-    columns = min(_MOST_COLUMNS, _MOST_VALUES // len(draws))
-    ranks = _ranks(draws[:, :: -(-draws.shape[1] // columns)])
-    if _is_sorted_or_grouped(ranks):
-        return 1
-    # A chain that swings from side to side lingers in its distance from the middle.
-    time = max(_correlation_time(ranks), _correlation_time(abs(ranks)))
-    if time == 1:
+    draws = values.reshape(len(values), -1)
+    is_pooled = of_one_law and draws.shape[1] >= _LEAST_BLOCKS
+    time = _time_of(draws.T.reshape(-1, 1) if is_pooled else draws)
+    if time is None or time == 1:
         return 1
     # A prime step does not keep landing on the same one of several interleaved chains.
-    steps = count(math.ceil(_TIMES_IN_A_STEP * time))
+    steps = count(min(math.ceil(_TIMES_IN_A_STEP * time), max(len(draws), 2)))
     return next(k for k in steps if all(k % divisor for divisor in range(2, math.isqrt(k) + 1)))
 
 
 def may_be_a_false_alarm(report: Report) -> bool:
     """Whether dependence between the draws could be all that made some test fail.
 
-    An impossible value is proof whatever the order, and a test of order is meant to fail.
+    An impossible value is proof whatever the order, and a test of order is meant to fail. But
+    `element-pairs` compares columns, and two independent chains side by side can look related.
     """
     names = {row.name for row in report.failures}
     of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}

@@ -102,7 +102,13 @@ class NumberCheck:
             read = seen.values.read
             finite = read if seen.values.sample.n == read.size else read[np.isfinite(read)]
             alpha = self._terms.alpha * self._terms.share
-            run = Chunk(finite, start, grouping, alpha, is_whole=self._terms.whole)
+            run = Chunk(
+                finite,
+                start,
+                grouping,
+                alpha,
+                is_whole=seen.values.n == self._terms.n and not start,
+            )
             counted[_PIECES] = pieces_of(run)
             of_order = (test for test in tests if test.aspect == "independence")
             counted |= {test.name: test.count(run) for test in of_order}

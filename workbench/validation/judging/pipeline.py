@@ -78,25 +78,24 @@ def judge_array(
 
 
 def _axis_of_draws(array: NDArray[Any], law: Any) -> int | None:
-    """The longest axis along which the law stays the same, if there is one."""
+    """The axis along which to thin, if there is one along which the law stays the same."""
     of_law = law.shape if isinstance(law, RowLaw) else ()
     lengths = (1,) * (array.ndim - len(of_law)) + of_law
     axes = [axis for axis in range(array.ndim) if lengths[axis - array.ndim] == 1]
-    return max(axes, key=array.shape.__getitem__, default=None)
+    return chains.lingering_axis(array, axes) if axes else None
 
 
 def _allowing_for_dependence(
     report: Report, draws: NDArray[Any], law: Any, options: Options
 ) -> Report:
-    axis = _axis_of_draws(draws, law)
-    if axis is None or not chains.may_be_a_false_alarm(report):
+    if not chains.may_be_a_false_alarm(report) or (axis := _axis_of_draws(draws, law)) is None:
         return report
 
     def judge_thinned(step: int) -> Report:
         kept = chains.thinned(draws, step, axis)
         return judge_array(kept, law, options.alpha, recording=options.recording, ordered=False)
 
-    step = chains.thinning_step(np.moveaxis(draws, axis, 0))
+    step = chains.thinning_step(np.moveaxis(draws, axis, 0), of_one_law=not isinstance(law, RowLaw))
     return chains.allow_for_dependence(report, step, judge_thinned, options.thin)
 
 

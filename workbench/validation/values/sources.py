@@ -42,6 +42,8 @@ def is_numeric(array: NDArray[Any]) -> bool:
 
 def numeric_array(name: str, value: Any) -> NDArray[Any]:
     array = to_numpy(name, value)
+    if array.dtype == object:  # as a data frame's column of numbers may be
+        array = to_numpy(name, array.tolist())
     if not is_numeric(array):
         raise TypeError(f"{name} must be an array of real numbers, but is {reprlib.repr(value)}")
     return array

@@ -70,11 +70,13 @@ def _naming_shared_axes(trial: Trial, mask: NDArray[np.bool_]) -> Iterator[None]
     try:
         yield
     except Departure:
-        shown = noise_shape_shown(trial.subject, mask.shape) if shared_axes(mask) else None
+        # A vector's one axis is both its first and its last, so it cannot say which is shared.
+        shape = mask.shape if mask.ndim > 1 else _SHAPES[0]
+        shown = noise_shape_shown(trial.subject, shape) if shared_axes(mask) else None
         if shown is None or 1 not in shown:
             raise
         axes = " and ".join(f"axis {axis}" for axis, n in enumerate(shown) if n == 1)
-        text = f"For x of shape {mask.shape}, the mask is shared along {axes}.{advice_for(shown)}"
+        text = f"For x of shape {shape}, the mask is shared along {axes}.{advice_for(shown)}"
         raise WrongAnswer("mask-shared", text, "one decision that serves a whole axis") from None
 
 

@@ -2,7 +2,8 @@
 
 Give each item an exponential clock whose rate is its weight. The first k to ring are a draw, in
 the order drawn. A row tells only part of what its clocks did, and noise can fill in the rest from
-its conditional law. If the rows are sound, the result is exactly a set of independent clocks.
+its conditional law. If the rows are sound, the result is a set of independent clocks, as
+nearly as one numerical integral allows.
 
 That gives an order to rows that have lost theirs, so that every test of ordered rows applies. It
 also marks the items that ring before a fixed time. The marks are nearly the row's own items, but

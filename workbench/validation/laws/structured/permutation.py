@@ -22,11 +22,13 @@ from workbench.validation.laws.structured.base import (
     SECOND_VIEW_VALUES,
     Projection,
     RowLaw,
+    Search,
     Structure,
     Totals,
     column,
     equal_chances,
 )
+from workbench.validation.laws.structured.near_copies import near_copies
 from workbench.validation.laws.tables import TableLaw
 from workbench.validation.values.arguments import whole_number
 from workbench.validation.values.grids import Recording
@@ -207,6 +209,10 @@ class Permutation(RowLaw):
         variance = mean * np.outer(1 - shares, 1 - shares).ravel() * n / (n - 1)
         return Totals(name, table, "trials", mean, subject, variance)
 
+    def _searches(self) -> list[Search]:
+        of_one_row = offsets.searches(self.n, attrgetter("items", "places"))
+        return [*of_one_row, near_copies(attrgetter("items"))]
+
     def _neighbour_pair(self, index: int) -> str:
         first, second = (self.start + item for item in divmod(index, self.n))
         return f"The number of rows in which item {second:,} comes right after item {first:,}"
@@ -282,7 +288,7 @@ class Permutation(RowLaw):
                 list(self._projections(n)),
                 list(self._totals()) if self.n > 1 else [],
                 prepare=self._prepare,
-                searches=offsets.searches(self.n, attrgetter("items", "places")) if is_long else [],
+                searches=self._searches() if is_long else [],
                 log_chances=partial(equal_chances, -math.lgamma(self.n + 1)),
             )
         ]

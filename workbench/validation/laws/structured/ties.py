@@ -92,7 +92,11 @@ class Ties:
     def _at_one_quantile(
         self, rows: Floats, z: Floats, coarseness: Coarseness
     ) -> Iterator[Suspect]:
-        """Scores are exactly normal, but rounding that nobody declared gathers them in lumps."""
+        """Scores are exactly normal, but rounding that nobody declared gathers them in lumps.
+
+        The p-value is a bound where the rounding is the declared one. The allowance for a lump is
+        only the typical one of its values, which is a courtesy to data that is not as declared.
+        """
         cells = (special.ndtr(z) / GRAIN).astype(np.int32)
         for cell, count in _commonest(cells):
             if _log_tail_over_share(count, rows.size, GRAIN) >= 0:
