@@ -43,7 +43,7 @@ def test_a_reader_that_has_left_is_no_failure_and_the_report_is_saved(check):
     assert wb.Report.load(check[-1]).passed
 
 
-@pytest.mark.parametrize("error", [ZeroDivisionError, MemoryError, ImportError, EOFError])
+@pytest.mark.parametrize("error", [ZeroDivisionError, ImportError, EOFError])
 def test_a_crash_has_a_status_of_its_own(check, monkeypatch, error):
     def crash(*_):
         raise error

@@ -355,7 +355,8 @@ def test_a_shifted_multinomial_is_blamed_on_a_class(g):
     report = wb.check(
         g.multinomial(10, [0.25, 0.3, 0.45], FEW), stats.multinomial(10, [0.2, 0.3, 0.5])
     )
-    assert (report.failures[0].code, "class 0" in report.failures[0].message) == ("too-high", True)
+    assert "class 0" in report.failures[0].message
+    assert (report["location"].code, "class 0" in report["location"].message) == ("too-high", True)
     assert "too-wide" not in {finding.code for finding in report.findings}
 
 

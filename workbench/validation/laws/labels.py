@@ -49,6 +49,9 @@ class LabelLaw(CodedLaw):
         listed = listing(f"{label_name(k)}: {p:.4g}" for k, p in zip(labels, probs, strict=True))
         super().__init__(probs, labels.__getitem__, f"{len(labels):,} labels, {listed}")
 
+    def name(self, x: float) -> str:
+        return super().name(x) if x < len(self._codes) else "an unknown label"
+
     def array_of(self, source: Any) -> NDArray[Any]:
         return label_array("source", source, tuples=self._tuples)
 
