@@ -241,3 +241,12 @@ def test_a_fault_of_the_size_that_a_pass_rules_out_is_caught(g):
 def test_bad_input(arguments, error, message):
     with pytest.raises(error, match=message):
         wb.check(**{"source": [0, 1], "law": stats.norm()} | arguments)
+
+
+@pytest.mark.parametrize("n", [2000, 20_000, 65_448, 99_999])
+def test_a_very_close_fit_is_no_failure(n):
+    """SciPy's exact KS tail overflows at some such gaps."""
+    for extra in range(0, 40, 3):
+        ones = round(0.05 * n) + extra
+        report = wb.check([0, 1], [0.95, 0.05], counts=[n - ones, ones])
+        assert report["kolmogorov-smirnov"].pvalue > 0.3

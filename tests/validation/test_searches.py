@@ -182,6 +182,12 @@ FAULTS = {
         "line-in-order",
         "Slice [7, :, 3]",
     ),
+    "four signs that are evenly spaced": (
+        NORMAL,
+        lambda g: signs_multiply(g, 4)[:2800].reshape(100, 7, 4).swapaxes(1, 2).ravel(),
+        "dependent-in-tuples",
+        "i + 21",
+    ),
     "equal columns": (
         NORMAL,
         lambda g: changed(g, lambda x: (COLUMN, x[:, 33])),
@@ -396,3 +402,9 @@ def test_copies_are_found_in_a_later_window(g, monkeypatch):
     assert (
         "77 apart are too often equal" in wb.check(x, stats.randint(0, 10**5)).failures[0].message
     )
+
+
+def test_rows_that_are_a_little_alike_in_every_column_fail_a_comparison(g):
+    alike, sound = g.normal(size=(2, 300, 200))
+    alike[7:] = math.sqrt(0.99) * alike[7:] + 0.1 * alike[:-7]
+    assert "Rows 7 apart" in wb.compare(alike, sound).failures[0].message

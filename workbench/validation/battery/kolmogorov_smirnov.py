@@ -64,6 +64,9 @@ def _pvalue(gap: float, n: int) -> float:
     # with Massart's constant, is almost equal to it.
     if n > _LARGEST_EXACT_N and n * gap**2 > 2:
         return 2 * math.exp(-2 * n * gap**2)
+    # For some very close fits SciPy's matrix power overflows, and it answers 0 where 1 is right.
+    if n > 1000 and n * gap**2 < 0.2:
+        return float(stats.kstwobign.sf(_scaled(gap, n)))
     return float(np.clip(stats.kstwo.sf(gap, n), 0, 1))
 
 

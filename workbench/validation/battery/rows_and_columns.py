@@ -26,7 +26,7 @@ from workbench.validation.values.sample import Floats
 LEAST_LENGTH = 16
 _VALUES_AT_ONCE, _STEPS_OF_A_TREND = 2**17, 32
 #: A hidden width up to the first number is sought in as many values as the second.
-_WIDEST_HIDDEN, _MOST_FOLDED, _LEAST_Z = 2048, 2**18, 6
+_WIDEST_HIDDEN, _MOST_FOLDED, _LEAST_Z = 2048, 2**18, 6.0
 #: What a line is searched for. The first four are the means of its scores.
 _SHAPE, _TREND, _NEIGHBOURS, _KINDS = 4, 5, 6, 7
 _DIFFERENCES = (

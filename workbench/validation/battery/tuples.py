@@ -81,9 +81,9 @@ def _bets_on(wave: Wave, data: Arrangement) -> Iterator[Pattern]:
 def _unseen(data: Arrangement) -> str:
     plan = waves.plans_for_three(data.n)[-1]
     unseen = (
-        f"tuples, other than up to {waves.table_bits(data.n)} successive values, and sums or "
-        f"differences of three within {plan.length // 2:,} places, two of them within "
-        f"{plan.gaps[-1]}"
+        f"tuples, other than up to {waves.table_bits(data.n)} successive values, 6 evenly spaced "
+        f"signs, and sums or differences of three within {plan.length // 2:,} places, two of them "
+        f"within {plan.gaps[-1]}"
     )
     if waves.rows_for_three_columns(data):
         unseen += ", and the signs of three columns"

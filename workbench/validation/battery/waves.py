@@ -9,8 +9,9 @@ of their joint density.
 
 There are too many waves to try them all, so four searches each take one kind:
 
-- Successive values. Their windows are counted in a table, whose Fourier transform gives every wave
-  at once. It has room for two values in fine steps, for three in coarser ones, and up to 16 signs.
+- Successive or evenly spaced values. Their windows are counted in a table, whose Fourier
+  transform gives every wave at once. It has room for two values in fine steps, for three in coarser
+  ones, and for 16 signs.
 - Three values of which two are near each other, and the third far off.
 - Three values that are all near each other, in each short segment of the data.
 - The signs of any three columns.
@@ -38,11 +39,18 @@ _TABLES_OF_PARTS = ((5, 3), (1, 8))
 _LEAST_PART, _MOST_PARTS = 2**12, 16
 #: Values may be made in groups of these lengths. The tables of such groups have 2**12 entries.
 _GROUP_LENGTHS, _BITS_OF_A_GROUP = range(3, 9), 12
-_LONGEST_RUN = 4096
+_LONGEST_RUN, _WIDEST_SPACING = 4096, 32
 _SEGMENT, _MOST_PRODUCTS_IN_SEGMENTS = 256, 2**24
 _MOST_PRODUCTS_OF_COLUMNS, _LEAST_ROWS = 2**29, 128
 #: The parts of the test's wealth that the searches have.
-_SHARES = {"windows": 0.45, "groups": 0.15, "apart": 0.15, "segments": 0.1, "columns": 0.15}
+_SHARES = {
+    "windows": 0.35,
+    "spaced": 0.1,
+    "groups": 0.15,
+    "apart": 0.15,
+    "segments": 0.1,
+    "columns": 0.15,
+}
 
 
 class Wave(NamedTuple):
@@ -163,6 +171,13 @@ def _of_successive_values(data: Arrangement) -> Iterator[Wave]:
         for bits, length in _TABLES_OF_PARTS:
             wave = _in_table(data, own, min(bits, finest), length, share, rivals=n // part)
             yield wave._replace(start=start, stop=start + part)
+    # Signs that are evenly spaced are successive ones in the columns of the folded sequence.
+    run = _runs(grades, min(n, 2 * _RUN), 1)[0]
+    for gap in range(2, min(run.size // 64, _WIDEST_SPACING) + 1):
+        columns = run[: run.size // gap * gap].reshape(-1, gap).T
+        share = _SHARES["spaced"] / _WIDEST_SPACING
+        wave = _in_table(data, columns, 1, 6, share, rivals=_WIDEST_SPACING)
+        yield wave._replace(offsets=tuple(gap * offset for offset in wave.offsets))
     # A fault within each group would be diluted by the windows that straddle two groups.
     for length in _GROUP_LENGTHS:
         groups = grades[: n // length * length].reshape(-1, length)[:: 1 + n // 2**17]

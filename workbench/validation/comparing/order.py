@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, stats
 
 from workbench.validation.battery import TESTS
 from workbench.validation.battery.digit_drift import judge_digits
+from workbench.validation.comparing.rows import likeness
 from workbench.validation.comparing.rows.table import column_name, row_hashes
 from workbench.validation.comparing.sides import Side, blocks
 from workbench.validation.judging.judge import finding_of
@@ -38,7 +39,7 @@ _LEAST_ROWS = 16
 #: Whole numbers of more than so many values spend the second number's part of alpha on digits.
 _FEW_VALUES, _OF_DIGITS = 64, 0.05
 #: How a sample of rows divides its part of alpha.
-_OF_COLUMNS, _OF_A_TOTAL, _OF_HASHES = 0.6, 0.15, 0.1
+_OF_COLUMNS, _OF_A_TOTAL, _OF_HASHES, _OF_LIKENESS = 0.5, 0.15, 0.1, 0.1
 
 
 class Series(NamedTuple):
@@ -193,4 +194,14 @@ def series_of(side: Side) -> Iterator[Series]:
 
 def independence(side: Side, alpha: float, share: float) -> list[Finding]:
     """The findings on one sample's order, which together spend `share` of alpha."""
-    return [row for series in series_of(side) for row in _findings(series, alpha, share)]
+    findings = [row for series in series_of(side) for row in _findings(series, alpha, share)]
+    if side.row and side.n >= _LEAST_ROWS:
+        rows = side.values.reshape(side.n, -1)[: likeness.MOST_ROWS, : likeness.MOST_COLUMNS]
+        ranks = stats.rankdata(np.nan_to_num(rows.astype(np.float64)), axis=0)
+        scores = np.nan_to_num(stats.zscore(ranks[:, np.ptp(ranks, axis=0) > 0]))
+        if scores.size:
+            result = likeness.alike_at_a_lag(scores.astype(np.float32))
+            threshold = alpha * share * _OF_LIKENESS
+            row = finding_of("serial-dependence", "independence", result, result.pvalue, threshold)
+            findings.append(replace(row, message=f"In {side.name}: {row.message}"))
+    return findings

@@ -95,12 +95,14 @@ def _correlation_time(scores: Floats) -> float:
     scores = scores[:, scores.std(axis=0) > 0]
     totals = (scores - scores.mean(axis=0)) / scores.std(axis=0)
     length, time, ratios = 1, 1.0, [1.0]
+    # A column with a few rare values holds only about that many observations, whatever its length.
+    observations = 3 * len(scores) / (totals**4).mean(axis=0)
     while totals.size and len(totals) >= 2 * _LEAST_BLOCKS:
         totals, length = totals[:-1:2] + totals[1::2], 2 * length
-        ratio = float((totals**2).mean(axis=0).max()) / length
-        ratios.append(ratio)
-        if ratio > _LEAST_TIME and len(totals) / 2 * (ratio - 1 - math.log(ratio)) > _LEAST_NATS:
-            time = max(time, ratio)
+        each = np.maximum((totals**2).mean(axis=0) / length, 1)
+        nats = np.minimum(len(totals), observations) / 2 * (each - 1 - np.log(each))
+        ratios.append(float(each.max()))
+        time = float(each[(each > _LEAST_TIME) & (nats > _LEAST_NATS)].max(initial=time))
     if time == 1 or ratios[-1] <= 4 * ratios[max(len(ratios) - 4, 0)]:
         return time
     # Independent draws whose law shifts a little along the way grow so too, but hardly linger.
@@ -143,10 +145,14 @@ def may_be_a_false_alarm(report: Report) -> bool:
 
     An impossible value is proof whatever the order, and a test of order is meant to fail. But
     `element-pairs` compares columns, and two independent chains side by side can look related.
+    Where the order was tested and passed, there is no dependence to blame.
     """
     names = {row.name for row in report.failures}
     of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}
-    return "support" not in names and bool(names - (of_order - {"element-pairs"}))
+    was_ordered = any(row.name == "serial-dependence" for row in report.findings)
+    if "support" in names or (was_ordered and not names & of_order):
+        return False
+    return bool(names - (of_order - {"element-pairs"}))
 
 
 def allow_for_dependence(
