@@ -236,7 +236,7 @@ def block_totals(evidence: Evidence) -> Result:
     unseen = ""
     if data.long_axes and not evidence.marginal.whole and data.grouping.n > 2**22:
         unseen = "whether a few columns' totals are exactly equal"
-    calm = "The totals of blocks vary as they should, and no stretch stands out."
+    calm = "The totals of blocks vary as they should."
     # Totals that are uneven follow from most other faults of order, which say more.
     return Result.of_pattern(
         found, calm, unseen, discount=1 if found.code == "totals-too-even" else 0.4

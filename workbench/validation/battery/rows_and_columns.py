@@ -140,7 +140,7 @@ def rows_and_columns(evidence: Evidence) -> Result:
     data = evidence.varied(2 * LEAST_LENGTH)
     calm = "No row or column is unlike the others."
     if not data.long_axes:
-        calm = f"Cut into rows of any width up to {_WIDEST_HIDDEN:,}, no column stands out."
+        calm = f"Every k-th value is like the rest, for k up to {_WIDEST_HIDDEN:,}."
     return Result.of_pattern(betting.strongest(_patterns(data)), calm)
 
 

@@ -56,7 +56,7 @@ def serial_dependence(evidence: Evidence) -> Result:
     seen: _Serial = evidence.counted
     data = evidence.varied(2 * LEAST_PAIRS)
     searched = chain(lags.correlations(data), copies(data))
-    calm = "No dependence shows between neighbours, or at any lag in any stretch."
+    calm = "No dependence shows at any lag, in any stretch."
     result = dependence(
         evidence, seen.tables, searched, "dependent-at-a-lag", "Values {} apart", calm
     )
@@ -64,7 +64,7 @@ def serial_dependence(evidence: Evidence) -> Result:
         advice = "If their order means nothing, pass ordered=False."
         alarm = Alarm("sorted", "The values are sorted.", telling=85, advice=advice)
         return replace(result, alarm=alarm)
-    unseen = "far pairs whose values and magnitudes are uncorrelated, unless they are copies"
+    unseen = "any link between two distant values that is neither a correlation nor a copy"
     return replace(result, unseen=unseen)
 
 

@@ -81,14 +81,11 @@ def _bets_on(wave: Wave, data: Arrangement) -> Iterator[Pattern]:
 def _unseen(data: Arrangement) -> str:
     plan = waves.plans_for_three(data.n)[-1]
     unseen = (
-        f"tuples, other than up to {waves.table_bits(data.n)} successive values, 6 evenly spaced "
-        f"signs, and sums or differences of three within {plan.length // 2:,} places, two of them "
-        f"within {plan.gaps[-1]}"
+        f"tuples, other than those of up to {waves.table_bits(data.n)} neighbours and the simplest "
+        f"within {plan.gaps[-1]} places"
     )
-    if waves.rows_for_three_columns(data):
-        unseen += ", and the signs of three columns"
     if data.n > 2 * plan.length * plan.runs:
-        unseen += " (all sought in evenly spread runs)"
+        unseen += ", which were sought in evenly spread runs"
     return unseen
 
 
@@ -97,7 +94,7 @@ def tuples(evidence: Evidence) -> Result:
     for wave in waves.search(data)[:_MOST_SUSPECTS]:
         if wave.excess > 3 and all(pattern.winnings.pvalue > 0 for pattern in patterns):
             patterns += _bets_on(wave, data)
-    calm = "No pattern shows among successive values, or among three that lie apart."
+    calm = "No pattern shows among three or more values."
     # A fault of pairs shows in many tuples too, and is better told as one of pairs.
     return Result.of_pattern(betting.strongest(patterns), calm, _unseen(data), discount=0.7)
 
