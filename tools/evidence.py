@@ -30,7 +30,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 libraries, contrasts, planted = map(importlib.import_module, ("libraries", "contrasts", "planted"))
 
-RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 1000, 1_000_000, 100, 0.01
+RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 2000, 1_000_000, 100, 0.01
 LAW_RUNS, EXAMPLE_RUNS = 50, 5
 #: SciPy takes minutes to draw from these, or to compute their CDFs.
 SLOW_IN_SCIPY = (
