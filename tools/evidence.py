@@ -1,7 +1,7 @@
 """Measure the validator itself, and write the results to docs/evidence.md.
 
-It needs PyTorch and JAX, and takes over a quarter of an hour on two cores. To run only some planted
-faults, print what the validator gets wrong and write nothing, give a range of their numbers:
+It needs PyTorch and JAX, and takes about a quarter of an hour on two cores. To run only some
+planted faults, print what the validator gets wrong and write nothing, give a range of their numbers:
 
     python tools/evidence.py --planted 0 200
 """
@@ -268,7 +268,8 @@ black-box test of this length can count on meeting. The column "forced" is for
 and a way to pass the data. Its sound twin is made the same way without the fault. An oracle is told
 where the fault is, and tests just that place. A fault is *clear* if the oracle's p-value is below
 1e-30. The validator is told nothing, and runs at its default `alpha`. Any verdict on a clear fault
-but a failure is a miss.
+but a failure is a miss. The cases begin at number {planted.FIRST_CASE:,}, past all those that were
+studied to improve the battery.
 
 {{planted_summary}}
 

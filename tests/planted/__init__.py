@@ -22,9 +22,10 @@ The generator shares no code with the validator, and calls it only as a user wou
 
 from planted.cases import KINDS, TARGET_SHARE, Case, Outcome, case, judge
 from planted.passing import WAYS
-from planted.tally import judge_enough, summary, tables
+from planted.tally import FIRST_CASE, judge_enough, summary, tables
 
 __all__ = [
+    "FIRST_CASE",
     "KINDS",
     "TARGET_SHARE",
     "WAYS",

@@ -15,14 +15,17 @@ from planted.passing import WAYS
 #: Planted faults are judged in batches, until this many of them are clear to their oracles.
 CLEAR_FAULTS = 1000
 BATCH = 100
+#: The battery's searches were improved by studying misses among lower numbers, so those would
+#: flatter it. Whoever studies the misses from here on should move this past them.
+FIRST_CASE = 100_000
 BANDS = {"1e-30 to 1e-50": (-50, -30), "1e-50 to 1e-100": (-100, -50), "beyond": (-np.inf, -100)}
 
 
 def judge_enough(pool):
-    """Judge the cases from number 0 on, until enough of them are clear."""
+    """Judge the cases from `FIRST_CASE` on, until enough of them are clear."""
     outcomes = []
     while (wanted := CLEAR_FAULTS - sum(outcome.is_clear for outcome in outcomes)) > 0:
-        start = len(outcomes)
+        start = FIRST_CASE + len(outcomes)
         outcomes += pool.map(judge, range(start, start + max(wanted, BATCH)))
     return outcomes
 

@@ -179,6 +179,14 @@ def test_the_order_of_any_one_column_is_tested(spoil, g):
     assert (finding.aspect, "b, down column 23" in finding.message) == ("independence", True)
 
 
+def test_rows_whose_lengths_are_steadier_in_one_stretch_fail(g):
+    a, b = g.normal(size=(2, 8000, 20))
+    part = b[5000:5300]
+    part *= np.sqrt(20 / (part**2).sum(axis=1, keepdims=True))
+    finding = wb.compare(a, b).failures[0]
+    assert (finding.aspect, finding.message.startswith("In b")) == ("independence", True)
+
+
 def test_sequences_that_end_early_fail(g):
     assert wb.compare(sentences(g), sentences(g, longest=5), ordered=False).verdict == "fail"
 

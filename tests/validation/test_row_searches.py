@@ -249,8 +249,9 @@ def test_repeats_that_the_law_or_rounding_explains_pass(law, draw, g):
     rows = draw(g)
     structure = structure_of(law, rows)
     with np.errstate(all="ignore"):
+        read = np.sort(structure.read(rows)) if structure.is_set else structure.read(rows)
         seen = repeated_rows.SeenRows.of(
-            structure, structure.read(rows), np.arange(2000), 2000, whole=True
+            read, np.arange(2000), 2000, structure.log_chances, whole=True
         )
         assert repeated_rows.repeated_rows(seen, 2000, "rows", str).pvalue > 1e-4
 
@@ -382,6 +383,14 @@ def test_a_bit_that_follows_an_earlier_word_is_named(source, lag, g):
     assert f"Bit 13 equals bit {source} of the word {lag:,} before" in found.text
 
 
+@pytest.mark.parametrize("lag", [5, 12, 33, 60])
+def test_a_bit_that_seldom_follows_a_near_word_is_named(lag, g):
+    words = g.bit_generator.random_raw(40_000)
+    copying = with_bit(words[lag:], 40, words[:-lag] >> 7, g)
+    words[lag:] = np.where(g.random(copying.size) < 0.24, copying, words[lag:])
+    assert f"Bit 40 equals bit 7 of the word {lag} before" in worst_lag(words, 64).text
+
+
 @pytest.mark.parametrize("law", [Bits(30), stats.randint(0, 2**30)])
 def test_bits_at_a_lag_are_a_matter_of_order(law, g):
     words = g.integers(2**30, size=3000, dtype=np.uint64)
@@ -407,6 +416,7 @@ def test_free_bits_are_exactly_fair(low, high):
         ("patterns", WithoutReplacement(30, 9), lambda g: shuffles(g, 50, 30)[:, :9]),
         ("item-pairs", WithoutReplacement(8, 3), lambda g: shuffles(g, 300, 8)[:, :3]),
         ("unshuffled-rows", Permutation(20), lambda g: shuffles(g, 50, 20)),
+        ("spells", Permutation(4), lambda g: shuffles(g, 500, 4)),
         ("agreement", np.full((6, 3), 1 / 3), lambda g: g.integers(3, size=(100, 6))),
         ("rare-pairs", stats.bernoulli([0.2] * 4), lambda g: g.random((300, 4)) < 0.2),
         ("rare-runs", stats.bernoulli([0.2] * 4), lambda g: g.random((300, 4)) < 0.2),

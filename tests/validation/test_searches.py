@@ -65,6 +65,12 @@ def strata(g, shape):
     return (g.random(shape).argsort(axis=1) + g.random(shape)) / shape[1]
 
 
+def with_copied_rows(x, count):
+    """Copy the first rows over the last ones, in an order that no single lag describes."""
+    x[-count:] = x[np.arange(count) ** 2]
+    return x
+
+
 def centred(x):
     return (x - x.mean(axis=1, keepdims=True)) / math.sqrt(1 - 1 / x.shape[1])
 
@@ -104,6 +110,24 @@ FAULTS = {
         lambda g: echoed(g, g.integers(1000, size=50_000), 37, 0.006),
         "dependent-at-a-lag",
         "37 apart are too often equal",
+    ),
+    "a few copies at a long lag, beside a common class": (
+        np.r_[0.2, np.full(400, 0.002)],
+        lambda g: echoed(g, (g.integers(500, size=80_000) - 99).clip(0), 20_011, 0.015),
+        "dependent-at-a-lag",
+        "20,011 apart are too often equal",
+    ),
+    "short rows that come twice": (
+        COIN,
+        lambda g: with_copied_rows(g.integers(2, size=(3000, 50)), 3),
+        "repeated-row",
+        "repeats row",
+    ),
+    "short slices that come twice": (
+        stats.randint(0, 1000),
+        lambda g: with_copied_rows(g.integers(1000, size=(2000, 4)), 8).reshape(50, 40, 4),
+        "repeated-row",
+        "Slice [49, ",
     ),
     "RANDU": (
         UNIFORM,
@@ -260,6 +284,18 @@ FAULTS = {
         "totals-too-even",
         "blocks of",
     ),
+    "strata that begin part-way": (
+        UNIFORM,
+        lambda g: np.r_[g.random(20_011), strata(g, (60, 97)).ravel(), g.random(9000)],
+        "totals-too-even",
+        "blocks of 97 values",
+    ),
+    "rows of an exact count in one stretch": (
+        COIN,
+        lambda g: np.r_[g.random((331, 44)), strata(g, (70, 44)), g.random((99, 44))] < 0.5,
+        "totals-too-even",
+        "totals of the rows",
+    ),
     "a short stretch that is off": (
         NORMAL,
         lambda g: changed(g, lambda x: (np.s_[77_000:77_100], x[77_000:77_100] + 1.5), 200_000),
@@ -279,7 +315,14 @@ def test_a_fault_is_found_and_named(g, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["a long lag", "RANDU", "equal columns", "masks of an exact count"]
+    "name",
+    [
+        "a long lag",
+        "RANDU",
+        "equal columns",
+        "masks of an exact count",
+        "short rows that come twice",
+    ],
 )
 def test_a_long_stream_shows_it_too(g, name, long_streams):
     law, make, code, _ = FAULTS[name]
@@ -308,6 +351,23 @@ def test_one_short_copy_in_a_long_array_is_found(g):
     x = g.normal(size=10**6)
     x[900_000:900_008] = x[123:131]
     assert "repeated-blocks" in failed(wb.check(x, NORMAL))
+
+
+@pytest.mark.parametrize(
+    ("law", "shape"),
+    [
+        (stats.bernoulli(0.01), (5000, 30)),
+        (stats.poisson(3), (3000, 2)),
+        (stats.zipf(2), (9, 99, 5)),
+    ],
+)
+def test_rows_that_repeat_by_chance_pass(g, law, shape):
+    assert wb.check(law.rvs(shape, random_state=g), law)["repeated-rows"].pvalue > 1e-4
+
+
+def test_rows_that_repeat_because_the_law_is_wrong_are_not_blamed_on_order(g):
+    report = wb.check(g.random((2000, 40)) < 0.02, COIN)
+    assert {row.aspect for row in report.failures} == {"distribution"}
 
 
 def test_a_short_cycle_is_not_blamed_on_a_seed(g):
@@ -377,6 +437,34 @@ def test_a_bit_that_is_off_in_one_stretch_is_found(g, copied):
     for law in (wb.laws.Bits(32), stats.randint(0, 2**32)):
         assert "digit-drift" in failed(wb.check(words, law))
     assert "digit-drift" in failed(wb.compare(words, sound))
+
+
+def test_three_bits_that_are_tied_in_one_stretch_are_named(g):
+    words = g.integers(2**32, size=100_000)
+    part = words[97_000:98_000]
+    part[:] = part & ~(1 << 13) | ((part >> 20 ^ part >> 3) & 1) << 13
+    finding = wb.check(words, wb.laws.Bits(32))["digit-drift"]
+    assert (finding.status, "bits 3, 13 and 20" in finding.message) == ("fail", True)
+
+
+def test_an_item_that_keeps_to_one_place_for_a_spell_is_named(g):
+    decks = g.permuted(np.tile(np.arange(1, 7), (20_000, 1)), axis=1)
+    for deck in decks[7000:7200]:
+        other = np.argmax(deck == 5)
+        deck[[2, other]] = deck[[other, 2]]
+    law = wb.laws.Permutation(6, start=1)
+    finding = wb.check(decks, law)["spells"]
+    assert (finding.status, "item 5 comes at position 2" in finding.message) == ("fail", True)
+    assert "spells" not in {row.name for row in wb.check(decks, law, ordered=False).findings}
+
+
+def test_one_item_at_one_place_of_a_long_deck_is_named(g):
+    decks = g.permuted(np.tile(np.arange(300), (300, 1)), axis=1)
+    for deck in decks[::10]:
+        other = np.argmax(deck == 138)
+        deck[[219, other]] = deck[[other, 219]]
+    finding = wb.check(decks, wb.laws.Permutation(300))["placements"]
+    assert (finding.status, "item 138 at position 219" in finding.message) == ("fail", True)
 
 
 def test_two_items_that_stick_together_are_named(g):

@@ -29,6 +29,7 @@ _FILES = """
     digit_drift
     evenness
     repeated_blocks
+    copied_rows
 """
 _LISTED = [importlib.import_module(f"{__name__}.{file}").TEST for file in _FILES.split()]
 TESTS: dict[str, Test] = {test.name: test for test in _LISTED}

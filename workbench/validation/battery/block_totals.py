@@ -7,7 +7,7 @@ noise, and a single total is far off where one stretch of the data has another l
 
 Running sums give every block's total at once, for the values' levels and for their magnitudes. We
 try the lengths of the array's own axes, a ladder of other lengths, and every length up to several
-thousand on a few blocks. A block need not line up with the faulty ones, if it spans several.
+thousand on a few blocks. `even_blocks.py` seeks blocks that begin part-way through the data.
 
 The p-value comes from a bet (see `betting.py`). If totals vary too little, a block that has run
 high so far must run low from here on, so its running total is the clue to its next value.
@@ -19,22 +19,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.validation.battery import betting
+from workbench.validation.battery import betting, even_blocks
 from workbench.validation.battery.base import Evidence, Result, Test
 from workbench.validation.battery.betting import Pattern
 from workbench.validation.battery.equal_totals import equal_totals
+from workbench.validation.battery.even_blocks import LEAST_RATIO, Blocks, Stretch, nats_of_ratio
 from workbench.validation.data.arrangement import LEVEL, Arrangement, Codes, Scores, counts_of
-from workbench.validation.values.sample import Floats
 
 _LEAST_VALUES, _LEAST_BLOCKS, _SHORTEST_STRETCH = 32, 8, 8
 #: Every length up to the first is tried, on as many blocks as the second.
 _LONGEST_TRIED_BRIEFLY, _FEW_BLOCKS = 2**13, 48
 #: The variances of totals, as multiples of the due one, on which a gambler may bet.
-_RATIOS = np.array([1e-3, 0.03, 0.15, 0.4, 0.8, 1.3, 3, 10, 100])
+_RATIOS = np.array([LEAST_RATIO, 0.03, 0.15, 0.4, 0.8, 1.3, 3, 10, 100])
 #: A prediction is rounded to one of these, so that it can serve as a clue.
 _SIZES = 2.0 ** np.arange(-16, 3.1, 0.5)
 _PREDICTIONS = np.concatenate([-_SIZES[::-1], [0], _SIZES])
 _MOST_SUSPECTS, _VALUES_AT_ONCE = 3, 2**18
+#: Blocks that stand out by fewer nats are not worth the time of a closer look, or of a bet.
+_LEAST_EXCESS = 7
 
 
 class _Sequence(NamedTuple):
@@ -58,36 +60,21 @@ class _Sequence(NamedTuple):
         return max(float(self.data.scores[self.score] ** 4 @ self.data.shares) / 4, 3)
 
 
-class _Blocks(NamedTuple):
-    """Blocks of `length` from `start` to `stop`, whose totals vary `ratio` times their due."""
-
-    #: By how many nats they stand out from what the best of their search shows by chance.
-    excess: float
-    length: int
-    start: int
-    stop: int
-    ratio: float
-
-
-def _nats(ratio: Floats, blocks: Floats | int) -> Floats:
-    """The log likelihood ratio of a variance, if the totals were normal."""
-    ratio = np.maximum(ratio, _RATIOS[0])
-    return np.asarray(blocks / 2 * (ratio - 1 - np.log(ratio)))
-
-
-def _blocks_of(sequence: _Sequence, length: int, *, in_runs: bool) -> _Blocks:
+def _blocks_of(sequence: _Sequence, length: int, *, in_runs: bool) -> Blocks:
     """All the blocks of this length, or with `in_runs` the run of them that stands out most."""
     squares = np.diff(sequence.sums[::length]) ** 2
     ratio = squares.mean(dtype=np.float64, keepdims=True) / length
-    best = _Blocks(_nats(ratio, squares.size - 1)[0], length, 0, squares.size * length, ratio[0])
+    best = Blocks(
+        nats_of_ratio(ratio, squares.size - 1)[0], length, 0, squares.size * length, ratio[0]
+    )
     step, count = 8, squares.size // 8
     while in_runs and count >= 3:
         sums = squares[: count * step].reshape(count, step).sum(axis=1)
         ratios = (sums[:-1] + sums[1:]) / (2 * step * length)
         run = int(ratios.argmin())
-        excess = float(_nats(ratios[run], 2 * step)) - math.log(count)
+        excess = float(nats_of_ratio(ratios[run], 2 * step)) - math.log(count)
         start = run * step * length
-        best = max(best, _Blocks(excess, length, start, start + 2 * step * length, ratios[run]))
+        best = max(best, Blocks(excess, length, start, start + 2 * step * length, ratios[run]))
         step, count = 4 * step, count // 4
     return best
 
@@ -101,13 +88,28 @@ def _promising_lengths(sequence: _Sequence) -> list[int]:
     starts = np.arange(_FEW_BLOCKS) * blocks // _FEW_BLOCKS * lengths
     squares = (sequence.sums[starts + lengths] - sequence.sums[starts]) ** 2
     ratios = np.minimum(squares.mean(axis=1, keepdims=True) / lengths, 1)
-    nats = _nats(ratios, np.minimum(blocks, _FEW_BLOCKS)).ravel()
+    nats = nats_of_ratio(ratios, np.minimum(blocks, _FEW_BLOCKS)).ravel()
     # The multiples of a faulty length look as even as it does, and it is the shortest of them.
     shortest = np.flatnonzero(nats > 0.6 * nats.max(initial=0))[:1]
     return [int(lengths[i, 0]) for i in (*shortest, *np.argsort(-nats)[:3]) if nats[i] > 8]
 
 
-def _suspects(sequence: _Sequence) -> list[_Blocks]:
+def _lined_up(sequence: _Sequence, found: list[Blocks]) -> list[Blocks]:
+    """Seek even blocks of any phase where the running sum is flat, or `found` blocks are even."""
+    shortest = math.ceil(sequence.shortest_block)
+    stretches = [even_blocks.flattest_stretch(sequence.sums, shortest)]
+    if too_even := [blocks for blocks in found if blocks.ratio < 1]:
+        evenest = max(too_even)
+        stretches.append(Stretch(evenest.excess, evenest.start, evenest.stop))
+    return [
+        blocks
+        for stretch in stretches
+        if stretch.excess > _LEAST_EXCESS
+        for blocks in even_blocks.lined_up(sequence.sums, stretch, shortest)
+    ]
+
+
+def _suspects(sequence: _Sequence) -> list[Blocks]:
     n = sequence.cells.size
     # The shortest blocks cost most, and in long data the search of lags serves as well.
     shortest = 4 if n < 2**20 else 16
@@ -118,11 +120,16 @@ def _suspects(sequence: _Sequence) -> list[_Blocks]:
         if shortest <= length <= n // _LEAST_BLOCKS
     ]
     own = [_blocks_of(sequence, length, in_runs=True) for length in sequence.own_lengths]
-    ranked = own + sorted(found, reverse=True)[:_MOST_SUSPECTS]
-    return [blocks for blocks in ranked if blocks.excess > 7]
+    own += [
+        even_blocks.evenest_run(sequence.sums, length, phase=0)
+        for length in sequence.own_lengths
+        if n // length <= even_blocks.MOST_FOLLOWED
+    ]
+    ranked = own + sorted(found, reverse=True)[:_MOST_SUSPECTS] + _lined_up(sequence, found)
+    return [blocks for blocks in dict.fromkeys(ranked) if blocks.excess > _LEAST_EXCESS]
 
 
-def _clues(sequence: _Sequence, blocks: _Blocks) -> Codes:
+def _clues(sequence: _Sequence, blocks: Blocks) -> Codes:
     """Predict each score from the total of those before it in its block.
 
     If m normal scores have a total that varies r times its due, then after j of them, with a sum
@@ -150,11 +157,12 @@ def _blocks_name(sequence: _Sequence, length: int) -> str:
     return blocks if axis is None else f"{blocks} along axis {axis}"
 
 
-def _bet_on_blocks(sequence: _Sequence, blocks: _Blocks, share: float) -> Pattern:
+def _bet_on_blocks(sequence: _Sequence, blocks: Blocks, share: float) -> Pattern:
     data, cells, length = sequence.data, sequence.cells, blocks.length
     is_own = length in sequence.own_lengths
     share *= 1 / len(sequence.own_lengths) if is_own else betting.share_of_length(length, data.n)
     share /= 2  # The array's own lengths have one half, and all other lengths the other.
+    share *= 1 / (2 * length) if blocks.start % length else 1 / 2  # A phase of 0 has half.
     share *= betting.share_of_start(blocks.start // length, data.n // length) / _RATIOS.size
     winnings = betting.bet(
         _clues(sequence, blocks),

@@ -27,25 +27,51 @@ _STAKES = 2.0 ** np.arange(-8, 24)
 _WINDOW = _MOST_DISTANCES_COUNTED = 2**21
 
 
-def _commonest_distances(places: Counts, is_same: NDArray[np.bool_], chance: float) -> list[int]:
-    """The distances between equal values that occur most beyond their due.
-
-    `places` lists the positions by value, `is_same` marks each entry whose value is that of the
-    next, and `chance` is that of two values being equal.
-    """
-    n = places.size
-    hits, reaches = np.zeros(n, np.int64), is_same
-    for step in range(1, min(max(_MOST_DISTANCES_COUNTED // n, 2), 64) + 1):
-        if not reaches.any():
-            break
-        found = np.bincount((places[step:] - places[:-step])[reaches])
-        hits[: found.size] += found
-        reaches = reaches[:-1] & is_same[step:]
+def _most_beyond_their_due(hits: Counts, chance: float) -> list[int]:
+    """The distances that occur most too often, if two values are counted with this chance."""
     lags = np.flatnonzero(hits > 1)
-    due = (n - lags) * chance
+    due = (hits.size - lags) * chance
     surprise = (hits[lags] * np.log(hits[lags] / due) - hits[lags] + due) * (hits[lags] > due)
     surprise -= np.log(lags)
     return [int(lags[i]) for i in np.argsort(-surprise)[:2] if surprise[i] > 6]
+
+
+def _distance_counts(places: Counts, is_same: NDArray[np.bool_], most_steps: int) -> Counts:
+    """Count the distances from each value to its next `most_steps` equals.
+
+    `places` lists the positions by value, and `is_same` marks each entry whose value is that of the
+    next.
+    """
+    earlier, goes_on = np.flatnonzero(is_same), np.append(is_same, False)
+    distances = [np.empty(0, np.int64)]
+    for step in range(1, most_steps + 1):
+        if not earlier.size:
+            break
+        distances.append(places[earlier + step] - places[earlier])
+        earlier = earlier[goes_on[earlier + step]]
+    return np.bincount(np.concatenate(distances), minlength=places.size)
+
+
+def _commonest_distances(places: Counts, is_same: NDArray[np.bool_]) -> list[int]:
+    """The distances between equal values that occur most beyond their due.
+
+    There may be too many pairs of equal values to count. Each value's next few equals show the
+    short lags. All the pairs of the rarest values show the long ones, where other equals lie
+    between a value and its copy.
+    """
+    n = places.size
+    times = np.diff(np.flatnonzero(np.r_[True, ~is_same, True]))
+    pairs, all_pairs = times * (times - 1) // 2, math.comb(n, 2)
+    steps = min(max(_MOST_DISTANCES_COUNTED // n, 2), 64)
+    hits = _distance_counts(places, is_same, steps)
+    lags = _most_beyond_their_due(hits, pairs.sum() / all_pairs)
+    if times.max() > steps + 1:
+        rarest_first = times.argsort(kind="stable")
+        is_counted = np.empty(times.size, bool)
+        is_counted[rarest_first] = pairs[rarest_first].cumsum() <= _MOST_DISTANCES_COUNTED
+        hits = _distance_counts(places, is_same & is_counted.repeat(times)[:-1], n)
+        lags += _most_beyond_their_due(hits, pairs[is_counted].sum() / all_pairs)
+    return list(dict.fromkeys(lags))
 
 
 def _shares_left(keys: Counts, places: Counts, lag: int) -> Floats:
@@ -84,9 +110,7 @@ def _in_window(
     # Sorting these keys orders the positions by value, and equal values by position.
     keys = np.sort(values.astype(np.int64) << 24 | np.arange(n))
     places, is_same = keys & 2**24 - 1, np.diff(keys >> 24) == 0
-    times = np.diff(np.flatnonzero(np.r_[True, ~is_same, True])).astype(np.float64)
-    chance = float(times @ (times - 1)) / (n * (n - 1))
-    for lag in _commonest_distances(places, is_same, chance):
+    for lag in _commonest_distances(places, is_same):
         shares, is_hit = _shares_left(keys, places, lag), values[lag:] == values[:-lag]
         for start, stop in betting.best_stretches((is_hit - shares).astype(np.float32), 0):
             hits, due = int(is_hit[start:stop].sum()), float(shares[start:stop].sum())

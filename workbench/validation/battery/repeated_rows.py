@@ -27,9 +27,8 @@ from scipy import stats
 
 from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, Result
-from workbench.validation.laws.structured.base import Structure
 from workbench.validation.laws.structured.bounds import log_poisson_bound, paid
-from workbench.validation.values.sample import Counts
+from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import chance
 
 #: So many rows of a stream are remembered.
@@ -78,11 +77,18 @@ class SeenRows:
 
     @classmethod
     def of(
-        cls, law: Structure, rows: NDArray[Any], places: Counts, n: int, *, whole: bool
+        cls,
+        rows: NDArray[Any],
+        places: Counts,
+        n: int,
+        log_chances: Callable[[NDArray[Any], NDArray[np.intp]], Floats],
+        *,
+        whole: bool,
     ) -> "SeenRows":
-        """These rows stand at `places` among n in all. With `whole`, no more will come."""
-        assert law.log_chances is not None
-        rows = np.sort(rows, axis=1) if law.is_set else rows
+        """These rows stand at `places` among n in all. With `whole`, no more will come.
+
+        `log_chances(distinct_rows, chosen)` bounds the log of the chance of each chosen row.
+        """
         hashes = _hashes(rows)
         if not whole and n > MOST_ROWS:
             kept = hashes[:, 1] < np.uint64(2**64 * MOST_ROWS // n)
@@ -96,7 +102,7 @@ class SeenRows:
         entries["hash"] = hashes[order[starts[chosen]]]
         entries["times"] = times[chosen]
         entries["places"] = _first_two(places[order], starts)[chosen]
-        entries["log_chance"] = law.log_chances(rows[order[starts]], chosen)
+        entries["log_chance"] = log_chances(rows[order[starts]], chosen)
         return cls((entries,))
 
     def __add__(self, later: "SeenRows") -> "SeenRows":

@@ -200,8 +200,10 @@ def _signs(data: Arrangement) -> tuple[int, ...]:
 
 def plans_for_three(n: int) -> list[Plan]:
     """The wider the gaps that are tried, the fewer values there is time for."""
-    length = min(_LONGEST_RUN, 1 << n.bit_length() - 1)
-    plans = [Plan(range(1, min(64, n // 16) + 1), length, runs=3)]
+    # Short data is covered from end to end, by runs of a round length, whose transform is fast.
+    runs = min(-(-n // _LONGEST_RUN), 3)
+    length = min(n // runs // 64 * 64, _LONGEST_RUN)
+    plans = [Plan(range(1, min(64, n // 16) + 1), length, runs)]
     return [*plans, Plan(range(65, 449), _LONGEST_RUN // 2, runs=1)] if n >= 2**14 else plans
 
 

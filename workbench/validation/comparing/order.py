@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, stats
+from scipy import fft, special, stats
 
 from workbench.validation.battery import TESTS
 from workbench.validation.battery.digit_drift import judge_digits
@@ -145,6 +145,17 @@ def _signs(columns: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
         values = abs(values)
 
 
+def _scores(columns: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
+    """Each value's normal score within its column, and then its square. A column makes a row.
+
+    Sums of these show far more of a row's total and of its length than sums of signs do.
+    """
+    ranks = stats.rankdata(np.nan_to_num(columns.T.astype(np.float64)), axis=1)
+    scores = special.ndtri((ranks - 0.5) / ranks.shape[1]).astype(np.float32)
+    yield scores
+    yield scores**2
+
+
 def _screens(signs: NDArray[np.float32]) -> list[NDArray[Any]]:
     """Rate each series by its worst lag, by its drift, and by triples of neighbours."""
     n = signs.shape[1]
@@ -172,11 +183,11 @@ def series_of(side: Side) -> Iterator[Series]:
     totals = np.zeros((2, len(first_rows)), np.float32)
     ratings = []
     for columns in blocks(width, side.n):
-        screens = []
-        for total, signs in zip(totals, _signs(first_rows[:, columns]), strict=True):
-            total += signs.sum(axis=0)
-            screens += _screens(signs) if screens_all else []
-        ratings.append(np.array(screens, np.float32))
+        for total, scores in zip(totals, _scores(first_rows[:, columns]), strict=True):
+            total += scores.sum(axis=0)
+        if screens_all:
+            screens = [each for signs in _signs(first_rows[:, columns]) for each in _screens(signs)]
+            ratings.append(np.array(screens, np.float32))
     suspects = (
         np.unique(np.hstack(ratings).argmax(axis=1)).tolist() if screens_all else range(width)
     )
@@ -185,7 +196,7 @@ def series_of(side: Side) -> Iterator[Series]:
         subject = f"{side.name}, down column {column_name(side.row, column)}"
         yield Series(subject, rows[:, column], _OF_COLUMNS / width, side.labels)
     for total, what in zip(totals, ("high", "far from the middle"), strict=True):
-        subject = f"{side.name}, in a score for how many of each row's values are {what}"
+        subject = f"{side.name}, in a score for how {what} each row's values are"
         yield Series(subject, total.round(2), _OF_A_TOTAL, is_derived=True)
     hashes = row_hashes(first_rows, FLOAT64.dtype) >> 12
     subject = f"{side.name}, with a hash standing for each row"

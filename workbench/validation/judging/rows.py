@@ -161,6 +161,8 @@ class _StructureCheck:
         without = set() if view.raw else {"atoms"}
         # A test of order that the law makes for itself is not made again on its projections.
         without |= {search.name for search in self._law.searches if search.needs_order}
+        if self._law.log_chances is not None:
+            without.add("repeated-rows")
         if view.only_order:
             without |= {test.name for test in TESTS.values() if test.aspect == "distribution"}
         only_columns = self._compares_only_columns(view)
@@ -226,7 +228,9 @@ class _StructureCheck:
         places = start + np.flatnonzero(possible)
         seen = SeenRows()
         if law.log_chances is not None and places.size:
-            seen = SeenRows.of(law, rows, places, self._terms.n, whole=self._terms.whole)
+            keys = np.sort(rows, axis=1) if law.is_set else rows
+            n, whole = self._terms.n, self._terms.whole
+            seen = SeenRows.of(keys, places, n, law.log_chances, whole=whole)
         noise = np.random.default_rng([NOISE_SEED, start])
         if not self._terms.ordered:
             # Sorted or counted rows are independent draws again once they are shuffled.

@@ -177,24 +177,27 @@ def _nominated_lags(words: Words, width: int) -> set[int]:
     length = fft.next_fast_len(2 * words.size, real=True)
     grouped = _spectra(words, masks, length)
     lags += _strongest_lags((grouped * own.conj() for own in grouped), words.size, length)
-    return {*lags, _near_lag(words, width), *range(1, _FIRST_LAGS + 1)}
+    return {*lags, *_near_lags(words, width), *range(1, _FIRST_LAGS + 1)}
 
 
-def _near_lag(words: Words, width: int) -> int:
-    """Find the short lag at which two bits agree or differ most, in any of a few runs of words.
+def _near_lags(words: Words, width: int) -> list[int]:
+    """Find the short lags at which two bits agree or differ most, in a few runs of words.
 
     Within a run every pair of bits is compared, so one bit is not drowned by the others of a group.
+    One lag is the best of any single run, for a brief fault. The other is the best of the runs'
+    sum, for a weak one.
     """
-    best, best_lag = 0, 1
+    lags, shifts = range(1, _NEAR_LAGS + 1), np.arange(width, dtype=np.uint64)
+    in_one_run = np.zeros(_NEAR_LAGS, np.float32)
+    in_all_runs = np.zeros((_NEAR_LAGS, width, width), np.float32)
     last_start = words.size - _RUN - _NEAR_LAGS
     for start in np.linspace(0, last_start, min(words.size // (2 * _RUN), _MOST_RUNS)).astype(int):
-        shifts = np.arange(width, dtype=np.uint64)
         signs = 1 - 2 * (words[start : start + _RUN + _NEAR_LAGS, None] >> shifts & 1).astype("f4")
         signs -= signs.mean(axis=0)
-        for lag in range(1, _NEAR_LAGS + 1):
-            if (size := abs(signs[:_RUN].T @ signs[lag : lag + _RUN]).max()) > best:
-                best, best_lag = size, lag
-    return best_lag
+        products = np.array([signs[:_RUN].T @ signs[lag : lag + _RUN] for lag in lags])
+        in_one_run = np.maximum(in_one_run, abs(products).max(axis=(1, 2)))
+        in_all_runs += products
+    return [lags[sizes.argmax()] for sizes in (in_one_run, abs(in_all_runs).max(axis=(1, 2)))]
 
 
 def _at_lag(words: Words, free: Words | None, width: int, lag: int, leeway: float) -> Relation:

@@ -1,8 +1,8 @@
 """Digits of whole numbers that are off in only one stretch of the data.
 
 A bit that sticks for a while, or copies another, hardly moves its total over all the words. So each
-*pattern* (a bit is set, two bits differ, or a number leaves some small remainder) is counted in
-every stretch, and compared with its share in the whole.
+*pattern* (a bit is set, two bits differ, three have an odd sum, or a number leaves some small
+remainder) is counted in every stretch, and compared with its share in the whole.
 
 That needs no law. Given which words occur, every order is equally likely, so a stretch is a sample
 without replacement. Chernoff's bound for a binomial count holds for such a sample too, as Hoeffding
@@ -21,6 +21,8 @@ from workbench.validation.values.wording import amount
 
 MOST_WORDS = 2**20
 _MOST_STEPS, _MODULI = 64, (3, 5, 7)
+#: Triples of bits are counted in words of up to this width, while triples × words is at most this.
+_WIDEST_FOR_TRIPLES, _MOST_WORK_ON_TRIPLES = 32, 2**31
 
 
 def worst_stretch(words: Words, width: int) -> Relation:
@@ -40,6 +42,11 @@ def worst_stretch(words: Words, width: int) -> Relation:
 
     counts = [counted(bits), *(counted(bits[bit + 1 :] ^ bits[bit]) for bit in range(width - 1))]
     counts += [counted(planes(np.uint64(1) << remainders % np.uint64(m), m)) for m in _MODULI]
+    if width <= _WIDEST_FOR_TRIPLES and math.comb(width, 3) * n <= _MOST_WORK_ON_TRIPLES:
+        triples = combinations(range(width), 3)
+        names += [f"have an odd number of bits {a}, {b} and {c} set" for a, b, c in triples]
+        pairs = combinations(range(width - 1), 2)
+        counts += [counted(bits[b + 1 :] ^ (bits[a] ^ bits[b])) for a, b in pairs]
     sums = np.pad(np.concatenate(counts).cumsum(axis=1), ((0, 0), (1, 0))).astype(np.float32)
     places = np.append(64 * edges, n)
     starts, stops = overlapping_spans(edges.size)

@@ -2,7 +2,8 @@
 
 A fair shuffle is the order of independent uniforms, so it is turned back into such uniforms, for
 the general tests of order. Counts whose laws are known exactly add to these: ascents, cycles, fixed
-points, and which items land in which places. `offsets.py` seeks arithmetic patterns.
+points, and which items land in which places. `offsets.py` seeks arithmetic patterns, and
+`spells.py` faults that last only a while.
 """
 
 import math
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special, stats
 
 from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import items, offsets
+from workbench.validation.laws.structured import items, offsets, spells
 from workbench.validation.laws.structured.base import (
     SECOND_VIEW_VALUES,
     Projection,
@@ -35,7 +36,8 @@ from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
 
 MOST_ITEMS = 2**24
-_MOST_FOR_NEIGHBOURS = 512
+#: Up to so many items, each one is counted at each place and after each other item.
+_MOST_FOR_PAIRS = 512
 _MOST_FOR_WHOLE_ORDERS, _WINDOW = 7, 4
 _LEAST_ROWS_OF_PLACES = 16
 #: A count of fixed points from this one up is too unlikely for a float, and is taken for this one.
@@ -210,8 +212,13 @@ class Permutation(RowLaw):
         return Totals(name, table, "trials", mean, subject, variance)
 
     def _searches(self) -> list[Search]:
-        of_one_row = offsets.searches(self.n, attrgetter("items", "places"))
-        return [*of_one_row, near_copies(attrgetter("items"))]
+        searches = []
+        if self.n > _MOST_FOR_WHOLE_ORDERS:
+            searches += offsets.searches(self.n, attrgetter("items", "places"))
+            searches.append(near_copies(attrgetter("items")))
+        if 1 < self.n <= spells.MOST_ITEMS:
+            searches.append(spells.spells(attrgetter("items"), self.start))
+        return searches
 
     def _neighbour_pair(self, index: int) -> str:
         first, second = (self.start + item for item in divmod(index, self.n))
@@ -220,7 +227,7 @@ class Permutation(RowLaw):
     def _totals(self) -> Iterator[Totals]:
         """Ascents, cycles and hypergeometric counts are each a sum of independent trials."""
         n, ones = self.n, np.ones(2)
-        for count in {min(n, 4), min(n, 64)}:
+        for count in sorted({min(n, 4), min(n, 64), n if n <= _MOST_FOR_PAIRS else 64}):
             shares = np.bincount(self._blocks(count)) / n
             table, name = partial(self._placements, count), partial(self._placement, count)
             yield self._table_totals("placements", shares, table, name)
@@ -231,7 +238,7 @@ class Permutation(RowLaw):
             )
             table, name = partial(_bits_together, bits), partial(_bits_subject, bits)
             yield self._table_totals("placed-bits", shares, table, name)
-        if _MOST_FOR_WHOLE_ORDERS < n <= _MOST_FOR_NEIGHBOURS:
+        if 2 < n <= _MOST_FOR_PAIRS:
             chances = (1 - np.eye(n)).ravel() / n
             yield Totals("neighbours", _neighbours, "binomial", chances, self._neighbour_pair)
         mean, variance = ones * (n - 1) / 2, ones * (n + 1) / 12
@@ -277,7 +284,6 @@ class Permutation(RowLaw):
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         known = np.ones(self.n, bool), self.start
         last = self.start + self.n - 1
-        is_long = self.n > _MOST_FOR_WHOLE_ORDERS
         return [
             Structure(
                 f"a fair shuffle of {self.start} to {last:,}",
@@ -288,7 +294,7 @@ class Permutation(RowLaw):
                 list(self._projections(n)),
                 list(self._totals()) if self.n > 1 else [],
                 prepare=self._prepare,
-                searches=self._searches() if is_long else [],
+                searches=self._searches(),
                 log_chances=partial(equal_chances, -math.lgamma(self.n + 1)),
             )
         ]
