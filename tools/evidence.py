@@ -1,7 +1,7 @@
 """Measure the validator itself, and write the results to docs/evidence.md.
 
 It needs PyTorch and JAX, and takes about a quarter of an hour on two cores. To run only some
-planted faults, print what the validator gets wrong and write nothing, give a range of their numbers:
+planted faults, print what the validator gets wrong and write nothing, give a range of numbers:
 
     python tools/evidence.py --planted 0 200
 """
