@@ -123,6 +123,18 @@ FAULTS = {
         "repeated-row",
         "repeats row",
     ),
+    "short columns that come twice": (
+        COIN,
+        lambda g: with_copied_rows(g.integers(2, size=(3000, 50)), 3).T,
+        "repeated-row",
+        "repeats column",
+    ),
+    "pairs of normals that come twice": (
+        NORMAL,
+        lambda g: with_copied_rows(g.normal(size=(20_000, 2)), 5),
+        "repeated-row",
+        "repeats row",
+    ),
     "short slices that come twice": (
         stats.randint(0, 1000),
         lambda g: with_copied_rows(g.integers(1000, size=(2000, 4)), 8).reshape(50, 40, 4),
@@ -365,6 +377,26 @@ def test_rows_that_repeat_by_chance_pass(g, law, shape):
     assert wb.check(law.rvs(shape, random_state=g), law)["repeated-rows"].pvalue > 1e-4
 
 
+def test_rows_of_rounded_measurements_may_repeat(g):
+    for _ in range(20):
+        report = wb.check(g.normal(size=(40, 2)).round(1), NORMAL)
+        assert report["repeated-rows"].status != "fail"
+
+
+def test_rows_are_compared_within_a_slice_that_is_too_large_to_see_whole(g, monkeypatch):
+    monkeypatch.setattr("workbench.validation.battery.copied_rows._MOST_OF_AN_ARRAY", 20_000)
+    x = g.integers(2, size=(2, 1000, 50))
+    assert "short rows that repeat, after" in wb.check(x, COIN)["not-examined"].message
+    with_copied_rows(x[0, :300], 3)
+    assert "repeated-rows" in failed(wb.check(x, COIN))
+
+
+def test_a_narrow_stretch_is_not_first_blamed_on_a_lag(g):
+    x = g.normal(size=10_000)
+    x[4000:4300] *= 0.05
+    assert "less spread out" in wb.check(x, NORMAL).failures[0].message
+
+
 def test_rows_that_repeat_because_the_law_is_wrong_are_not_blamed_on_order(g):
     report = wb.check(g.random((2000, 40)) < 0.02, COIN)
     assert {row.aspect for row in report.failures} == {"distribution"}
@@ -456,6 +488,15 @@ def test_an_item_that_keeps_to_one_place_for_a_spell_is_named(g):
     finding = wb.check(decks, law)["spells"]
     assert (finding.status, "item 5 comes at position 2" in finding.message) == ("fail", True)
     assert "spells" not in {row.name for row in wb.check(decks, law, ordered=False).findings}
+
+
+def test_a_spell_of_even_shuffles_is_named(g):
+    decks = g.permuted(np.tile(np.arange(8), (5000, 1)), axis=1)
+    spell = decks[1000:1300]
+    is_odd = np.linalg.det(np.eye(8)[spell]) < 0
+    spell[is_odd, :2] = spell[is_odd, 1::-1]
+    finding = wb.check(decks, wb.laws.Permutation(8))["spells"]
+    assert (finding.status, "odd number of swaps" in finding.message) == ("fail", True)
 
 
 def test_one_item_at_one_place_of_a_long_deck_is_named(g):

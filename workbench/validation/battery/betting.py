@@ -13,11 +13,12 @@ wealth stays 1. By Ville's inequality, the chance that it ever reaches W is at m
 pattern that is really there makes her rich, and 1 / W is its p-value.
 
 The search. Think of one gambler for every lag, place and stake that might have been chosen, each
-starting with a small *share* of the same wealth of 1. Their sum is still a fair game, and it is at
-least the wealth of any one of them. So the search may look at all the data and pick freely, if the
-bet that it picks starts from its share, which must be fixed without looking. A million candidates
-cost only log(1e6), or 14 nats (a nat is a factor of e in wealth). Bets that we never work out
-cannot raise a false alarm, so a search may be as rough as it likes.
+starting with a small *share* of the same wealth of 1. One with a share s reaches W with a chance of
+at most s / W, so the chance that any of them does is still at most 1 / W (Boole's inequality). So
+the search may look at all the data and pick freely, if the bet that it picks starts from its share,
+which must be fixed without looking. A million candidates cost only log(1e6), or 14 nats (a nat is a
+factor of e in wealth). Bets that we never work out cannot raise a false alarm, so a search may be
+as rough as it likes.
 
 The invariant. A clue depends only on values that were revealed before its outcome, and the odds
 only on which values occur.
@@ -59,6 +60,16 @@ class Pattern(NamedTuple):
     code: str = ""
     text: str = ""
     details: dict[str, Any] | None = None
+
+    def in_doubt(self, claim: str) -> "Pattern":
+        """Weaken the words and the rank, for a bet that may have won for another reason.
+
+        A bet on dependence in one stretch also wins if the values there are merely unlike the rest,
+        as when they are all near the median. The p-value holds, but a test of stretches says more.
+        """
+        winnings = self.winnings._replace(strength=self.winnings.strength / 10)
+        text = f"{claim}, or else the values there are unlike the rest."
+        return self._replace(winnings=winnings, text=text)
 
 
 def strongest(patterns: Iterable[Pattern]) -> Pattern:

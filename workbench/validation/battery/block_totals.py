@@ -56,7 +56,11 @@ class _Sequence(NamedTuple):
 
     @property
     def shortest_block(self) -> float:
-        """Shorter blocks of rare values mostly hold none, and look even though they are not."""
+        """Shorter blocks of rare values mostly hold none, and look even though they are not.
+
+        A class of chance p gives the scores a fourth moment of about 1 / p. So a block of this
+        length expects a quarter of a rare value.
+        """
         return max(float(self.data.scores[self.score] ** 4 @ self.data.shares) / 4, 3)
 
 
@@ -101,12 +105,9 @@ def _lined_up(sequence: _Sequence, found: list[Blocks]) -> list[Blocks]:
     if too_even := [blocks for blocks in found if blocks.ratio < 1]:
         evenest = max(too_even)
         stretches.append(Stretch(evenest.excess, evenest.start, evenest.stop))
-    return [
-        blocks
-        for stretch in stretches
-        if stretch.excess > _LEAST_EXCESS
-        for blocks in even_blocks.lined_up(sequence.sums, stretch, shortest)
-    ]
+    promising = (stretch for stretch in stretches if stretch.excess > _LEAST_EXCESS)
+    runs = (even_blocks.lined_up(sequence.sums, stretch, shortest) for stretch in promising)
+    return [blocks for blocks in runs if blocks]
 
 
 def _suspects(sequence: _Sequence) -> list[Blocks]:
@@ -188,6 +189,7 @@ def _bets_on_stretches(sequence: _Sequence, share: float) -> Iterator[Pattern]:
         length, edges = 2**power, sequence.sums[:: 2 ** (power - 1)]
         totals = abs(edges[2:] - edges[:-2])
         worst = int(totals.argmax())
+        # Bernstein's inequality keeps one rare value from looking like a stretch that is off.
         nats = totals[worst] ** 2 / (2 * length + totals[worst] * heaviness / 1.5)
         found.append((nats - math.log(totals.size), worst * length // 2, length))
     for excess, first, length in sorted(found, reverse=True)[:_MOST_SUSPECTS]:
@@ -196,6 +198,7 @@ def _bets_on_stretches(sequence: _Sequence, share: float) -> Iterator[Pattern]:
         low = max(first - length, 0)
         scores = data.scored(cells[low : first + 2 * length], score)
         start, stop = betting.best_stretches(scores, low)[-1]
+        # There are no clues, so the stretch may be revealed first, from an urn of all the values.
         winnings = betting.bet(
             np.zeros(stop - start, np.uint8),
             cells[start:stop],
@@ -235,6 +238,7 @@ def block_totals(evidence: Evidence) -> Result:
     for sequence in _sequences(data):
         patterns += _bets_on_stretches(sequence, share)
         for blocks in _suspects(sequence):
+            # Once a p-value has underflowed to 0, no further bet can do better.
             if all(pattern.winnings.pvalue > 0 for pattern in patterns):
                 patterns.append(_bet_on_blocks(sequence, blocks, share))
     for equal in evidence.counted:
@@ -242,6 +246,7 @@ def block_totals(evidence: Evidence) -> Result:
         patterns.append(equal._replace(winnings=winnings))
     found = betting.strongest(patterns)
     unseen = ""
+    # `equal_totals` needs the whole array, which a long stream never gives it.
     if data.long_axes and not evidence.marginal.whole and data.grouping.n > 2**22:
         unseen = "whether a few columns' totals are exactly equal"
     calm = "The totals of blocks vary as they should."

@@ -1,5 +1,6 @@
 """The search for values that are exact copies of the one a fixed lag before.
 
+Values are known here by their *identities*, which are hashes that are equal for equal values.
 Correlation says little when a few values among many classes are copies. So we sort the positions
 by value, and count the distances between equal values. A distance that comes too often is a
 suspect, and its p-value comes from a bet (see `betting.py`).
@@ -24,6 +25,7 @@ from workbench.validation.values.wording import amount
 #: Its part of the wealth that `lags.py` shares out.
 _SHARE = 0.2
 _STAKES = 2.0 ** np.arange(-8, 24)
+#: A position within a window must fit the 24 bits that a key has for it.
 _WINDOW = _MOST_DISTANCES_COUNTED = 2**21
 
 
@@ -75,7 +77,7 @@ def _commonest_distances(places: Counts, is_same: NDArray[np.bool_]) -> list[int
 
 
 def _shares_left(keys: Counts, places: Counts, lag: int) -> Floats:
-    """For each position, the share that its value has among all those from `lag` later on.
+    """For each position i, the share of the values from i + `lag` on that equal the value at i.
 
     A key is a value's identity followed by its position. So the equal values that are still to
     come have the keys from this one plus `lag`, up to this one with its position raised to n.
@@ -96,7 +98,7 @@ def _windows(data: Arrangement) -> Iterator[tuple[int, NDArray[np.uint32]]]:
 
 
 def copies(data: Arrangement) -> Iterator[Pattern]:
-    if data.counts.size < 3:  # With two classes, the levels have said it all.
+    if data.counts.size < 3:  # With two classes, copies are just a correlation.
         return
     for first, values in _windows(data):
         if values.size >= 16:
@@ -118,11 +120,14 @@ def _in_window(
             own_share = share * betting.share_of_length(lag, n) * betting.share_of_start(start, n)
             wealth = hits * math.log1p(stake) - float(np.log1p(stake * shares[start:stop]).sum())
             wealth += math.log(own_share / _STAKES.size)
-            where = data.stretch(first + start, first + stop + lag)
+            where = data.stretch(first + start + lag, first + stop + lag)
+            if stop - start > 0.8 * is_hit.size:
+                where = data.stretch(first, first + n)
+            where = f", with the later one{where}" if where else ""
             text = (
                 f"Values {lag:,} apart are too often equal{where}: in "
                 f"{hits:,} of {stop - start:,} pairs, where about {amount(due)} should be."
             )
-            # An exact copy is worth far more nats than the other tests' cells could show. It is
+            # An exact copy is worth far more nats than tests that round the values can show. It is
             # ranked by the number of copies, so that a test which says more about them goes first.
             yield Pattern(Winnings(math.exp(-max(wealth, 0)), min(wealth, hits)), text=text)

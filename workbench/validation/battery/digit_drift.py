@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
 from workbench.validation.battery.digits import has_digits
 from workbench.validation.data.groups import Chunk
-from workbench.validation.laws.digit_drift import MOST_WORDS, worst_stretch
+from workbench.validation.laws.digit_drift import MOST_WORDS, WIDEST_FOR_TRIPLES, worst_stretch
 from workbench.validation.values.sample import Floats
 
 
@@ -23,9 +23,11 @@ def judge_digits(values: NDArray[Any], n: int) -> Result:
     words = values.astype(np.int64).view(np.uint64)
     width = int(np.bitwise_or.reduce(words ^ words[:1], initial=1)).bit_length()
     found = worst_stretch(words, width)
-    unseen = f"digits that change, after the first {MOST_WORDS:,} values" if n > MOST_WORDS else ""
+    unseen = [f"digits that change, after the first {MOST_WORDS:,} values"] * (n > MOST_WORDS)
+    if width > WIDEST_FOR_TRIPLES:
+        unseen.append("three bits that are tied in only one stretch")
     calm = "No bit or small remainder changes along the data."
-    return Result(found.z, found.pvalue, calm, Alarm("drift", found.text), unseen=unseen)
+    return Result(found.z, found.pvalue, calm, Alarm("drift", found.text), unseen="; ".join(unseen))
 
 
 def _first_values(chunk: Chunk) -> list[Floats]:

@@ -108,8 +108,11 @@ def evenest_run(sums: Scores, length: int, phase: int) -> Blocks:
     return Blocks(gain - math.log(sums.size), length, start, stop, seen)
 
 
-def lined_up(sums: Scores, stretch: Stretch, shortest: int) -> list[Blocks]:
-    """Find the length and phase that fit the middle of this stretch, and return their best run."""
+def lined_up(sums: Scores, stretch: Stretch, shortest: int) -> Blocks | None:
+    """Find the length and phase that fit the middle of this stretch, and return their best run.
+
+    There is none if the stretch is too short for a few blocks of the `shortest` length.
+    """
     span = stretch.stop - stretch.start
     longest = min(span // _FEWEST_BLOCKS, _LONGEST_BLOCK)
     lengths = range(max(shortest, -(-sums.size // MOST_FOLLOWED)), longest + 1)
@@ -124,4 +127,4 @@ def lined_up(sums: Scores, stretch: Stretch, shortest: int) -> list[Blocks]:
         nats = float(nats_of_ratio(np.minimum(ratios[column], 1), count - 1))
         guesses.append((nats, length, (start + column) % length))
     runs = [evenest_run(sums, length, phase) for _, length, phase in sorted(guesses)[-_GUESSES:]]
-    return sorted(runs)[-1:]
+    return max(runs, default=None)

@@ -22,7 +22,7 @@ from scipy import fft
 
 from workbench.validation.battery import betting
 from workbench.validation.battery.betting import Pattern
-from workbench.validation.battery.pairs import describe_pairs, pair_table
+from workbench.validation.battery.pairs import describe_pairs, pair_table, table_nats
 from workbench.validation.data.arrangement import (
     LEVEL,
     MAGNITUDE,
@@ -231,7 +231,10 @@ def _bets_on(
             table = pair_table(groups[:-lag], groups[lag:], data.grouping)
             where = data.stretch(start, stop + lag, axis)
             text, details = describe_pairs(table, data.grouping, _subject(lag, axis), where)
-            yield Pattern(winnings, text=text, details=details | {"lag": lag})
+            pattern = Pattern(winnings, text=text, details=details | {"lag": lag})
+            if where and table_nats(table) < winnings.strength / 10:
+                pattern = pattern.in_doubt(f"{_subject(lag, axis)} depend on each other{where}")
+            yield pattern
 
 
 def _bet_on_the_longest_run(data: Arrangement, axis: int | None) -> Iterator[Pattern]:

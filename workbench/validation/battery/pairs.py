@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special, stats
 
 from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import CONSISTENT, Alarm, CannotRun, Chart, Evidence, Result
@@ -42,6 +42,11 @@ def _expected(table: Counts) -> Floats:
 def _pearson_terms(table: Counts) -> Floats:
     expected = _expected(table)
     return np.asarray((table - expected) ** 2 / np.where(expected > 0, expected, 1))
+
+
+def table_nats(table: Counts) -> float:
+    """The log likelihood ratio of the table's own shares, against independence."""
+    return float(special.kl_div(table, _expected(table)).sum())
 
 
 def describe_pairs(

@@ -127,6 +127,8 @@ def _alarm(evidence: Evidence, copy: int, original: int) -> Alarm:
         original, length = int(differences[after - 1]), int(np.diff(differences)[after - 1]) - 1
         if length >= 2 * distance:
             text = f"From position {original:,}, the same {distance:,} values come again and again."
+            if distance == 1:
+                text = f"From position {original:,}, one value comes again and again."
             return Alarm("repeated-block", text, telling=75 if distance > 1 else None)
     text = (
         f"About {length:,} values from position {original + distance:,} repeat those from "

@@ -74,8 +74,14 @@ def _bets_on(wave: Wave, data: Arrangement) -> Iterator[Pattern]:
         share = wave.share * betting.share_of_start(start, turns)
         winnings = betting.bet(clues[own], outcomes[own], urn, strategies, share)
         where = data.stretch(start * stride, (stop - 1) * stride + reach + 1)
-        text = _describe(wave, data, where, abs(float(agreements[own].mean())))
-        yield Pattern(winnings, "dependent-in-tuples", text)
+        bias = abs(float(agreements[own].mean()))
+        pattern = Pattern(winnings, "dependent-in-tuples", _describe(wave, data, where, bias))
+        if where and winnings.pvalue < 1:
+            # This is the part of the bias that the stretch's own values would give in any order.
+            in_any_order = abs(circle[clues[own]].mean() * circle[outcomes[own]].mean())
+            if in_any_order > bias / 2:
+                pattern = pattern.in_doubt(f"Three or more values depend on each other{where}")
+        yield pattern
 
 
 def _unseen(data: Arrangement) -> str:

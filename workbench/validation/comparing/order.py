@@ -195,8 +195,9 @@ def series_of(side: Side) -> Iterator[Series]:
     for column in suspects:
         subject = f"{side.name}, down column {column_name(side.row, column)}"
         yield Series(subject, rows[:, column], _OF_COLUMNS / width, side.labels)
-    for total, what in zip(totals, ("high", "far from the middle"), strict=True):
-        subject = f"{side.name}, in a score for how {what} each row's values are"
+    ranked = "values" if side.labels is None else "labels, ranked in sorted order"
+    for total, what in zip(totals, ("normal scores", "squared normal scores"), strict=True):
+        subject = f"{side.name}, with each row standing for the summed {what} of its {ranked}"
         yield Series(subject, total.round(2), _OF_A_TOTAL, is_derived=True)
     hashes = row_hashes(first_rows, FLOAT64.dtype) >> 12
     subject = f"{side.name}, with a hash standing for each row"

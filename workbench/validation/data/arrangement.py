@@ -133,6 +133,15 @@ def _orthonormal_powers(score: Floats, shares: Floats) -> Floats:
     return np.array(found[1:]).reshape(-1, score.size)
 
 
+def ways_to_slice(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The sets of axes that may number an array's slices: one, all but one, or a run at an end."""
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    ways: list[tuple[int, ...]] = [(axis,) for axis in axes]
+    ways += [tuple(run) for cut in range(1, len(axes)) for run in (axes[:cut], axes[cut:])]
+    ways += [tuple(other for other in axes if other != axis) for axis in axes]
+    return list(dict.fromkeys(ways)) if len(axes) > 1 else []
+
+
 class Lines(NamedTuple):
     """The data as a matrix of cells, whose every row is one row, column or slice of the array."""
 
@@ -246,12 +255,8 @@ class Arrangement:
         return (values if axis is None else np.moveaxis(values, axis, -1)).ravel()
 
     def lines(self, least_length: int) -> Iterator[Lines]:
-        """Each way to cut the array into lines: by one axis, all but one, or a run at an end."""
-        axes = self.long_axes
-        ways: list[tuple[int, ...]] = [(axis,) for axis in axes]
-        ways += [tuple(run) for cut in range(1, len(axes)) for run in (axes[:cut], axes[cut:])]
-        ways += [tuple(other for other in axes if other != axis) for axis in axes]
-        for way in dict.fromkeys(ways):
+        """Each way to cut the array into lines that are at least so long."""
+        for way in ways_to_slice(self.grades.shape):
             if self.only_columns and 0 in way:
                 continue
             count = math.prod(self.grades.shape[axis] for axis in way)

@@ -6,7 +6,8 @@ remainder) is counted in every stretch, and compared with its share in the whole
 
 That needs no law. Given which words occur, every order is equally likely, so a stretch is a sample
 without replacement. Chernoff's bound for a binomial count holds for such a sample too, as Hoeffding
-showed. The p-value pays for every pattern and every stretch.
+showed. The p-value pays for every pattern and every stretch, and twice over, since a count may be
+too high or too low.
 """
 
 import math
@@ -21,14 +22,15 @@ from workbench.validation.values.wording import amount
 
 MOST_WORDS = 2**20
 _MOST_STEPS, _MODULI = 64, (3, 5, 7)
-#: Triples of bits are counted in words of up to this width, while triples × words is at most this.
-_WIDEST_FOR_TRIPLES, _MOST_WORK_ON_TRIPLES = 32, 2**31
+#: Wider words have too many triples of bits to count in every stretch.
+WIDEST_FOR_TRIPLES = 32
+_WORDS_IN_AN_INTEGER = 64  # A plane packs one bit from each of so many words.
 
 
 def worst_stretch(words: Words, width: int) -> Relation:
     """Find the pattern and the stretch that stand out most, among the first `MOST_WORDS` words."""
     words = words[:MOST_WORDS]
-    n, step = words.size, -(-words.size // (64 * _MOST_STEPS))
+    n, step = words.size, -(-words.size // (_WORDS_IN_AN_INTEGER * _MOST_STEPS))
     if n < 128:
         return NO_RELATION
     bits, remainders = planes(words, width), (words % np.uint64(math.prod(_MODULI))).astype("u1")
@@ -42,13 +44,13 @@ def worst_stretch(words: Words, width: int) -> Relation:
 
     counts = [counted(bits), *(counted(bits[bit + 1 :] ^ bits[bit]) for bit in range(width - 1))]
     counts += [counted(planes(np.uint64(1) << remainders % np.uint64(m), m)) for m in _MODULI]
-    if width <= _WIDEST_FOR_TRIPLES and math.comb(width, 3) * n <= _MOST_WORK_ON_TRIPLES:
+    if width <= WIDEST_FOR_TRIPLES:
         triples = combinations(range(width), 3)
         names += [f"have an odd number of bits {a}, {b} and {c} set" for a, b, c in triples]
         pairs = combinations(range(width - 1), 2)
         counts += [counted(bits[b + 1 :] ^ (bits[a] ^ bits[b])) for a, b in pairs]
     sums = np.pad(np.concatenate(counts).cumsum(axis=1), ((0, 0), (1, 0))).astype(np.float32)
-    places = np.append(64 * edges, n)
+    places = np.append(_WORDS_IN_AN_INTEGER * edges, n)
     starts, stops = overlapping_spans(edges.size)
     found, lengths = sums[:, stops] - sums[:, starts], places[stops] - places[starts]
     shares = sums[:, -1:] / n

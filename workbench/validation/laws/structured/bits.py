@@ -15,7 +15,7 @@ from scipy import stats
 
 from workbench.validation.laws import bit_relations
 from workbench.validation.laws.bit_relations import WordCounts, Words
-from workbench.validation.laws.digit_drift import MOST_WORDS, worst_stretch
+from workbench.validation.laws.digit_drift import MOST_WORDS, WIDEST_FOR_TRIPLES, worst_stretch
 from workbench.validation.laws.labels import CodedLaw
 from workbench.validation.laws.structured.base import (
     Projection,
@@ -67,9 +67,14 @@ def _between_words(width: int, words: Words) -> Suspect:
 
 
 def _along_the_words(width: int, words: Words) -> Suspect:
-    left_out = f"Bits that change along the words were sought in the first {MOST_WORDS:,}."
-    found = worst_stretch(words, width)
-    return Suspect(*found, left_out=left_out if words.size > MOST_WORDS else "")
+    left_out = []
+    if words.size > MOST_WORDS:
+        left_out.append(
+            f"Bits that change along the words were sought in the first {MOST_WORDS:,}."
+        )
+    if width > WIDEST_FOR_TRIPLES:
+        left_out.append("Three bits that are tied in only one stretch were not sought.")
+    return Suspect(*worst_stretch(words, width), left_out=" ".join(left_out))
 
 
 def _missing_ranks(width: int, joined: int, words: Words) -> NDArray[Any]:

@@ -217,7 +217,7 @@ class Permutation(RowLaw):
             searches += offsets.searches(self.n, attrgetter("items", "places"))
             searches.append(near_copies(attrgetter("items")))
         if 1 < self.n <= spells.MOST_ITEMS:
-            searches.append(spells.spells(attrgetter("items"), self.start))
+            searches.append(spells.spells(attrgetter("items", "cycles"), self.start))
         return searches
 
     def _neighbour_pair(self, index: int) -> str:
@@ -281,6 +281,13 @@ class Permutation(RowLaw):
         for name, index in (("the first item", 0), ("the last item", -1)):
             yield Projection(name, partial(column, index), each, raw=True, ordered=False)
 
+    def _unexamined(self) -> str:
+        if self.n > _MOST_FOR_PAIRS:
+            return "Single items were not counted at each position, or after each other item."
+        if self.n > spells.MOST_ITEMS:
+            return "Single items were counted at each position over all rows, and not in stretches."
+        return ""
+
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         known = np.ones(self.n, bool), self.start
         last = self.start + self.n - 1
@@ -296,5 +303,6 @@ class Permutation(RowLaw):
                 prepare=self._prepare,
                 searches=self._searches(),
                 log_chances=partial(equal_chances, -math.lgamma(self.n + 1)),
+                unexamined=self._unexamined(),
             )
         ]
