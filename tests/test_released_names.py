@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import re
 import zipfile
 
 import pytest
@@ -14,8 +15,8 @@ from support import ROOT, run_python
 LESSONS = ROOT / "tests" / "data" / "released_lessons.zip"
 #: Two lessons asserted that a faulty sampler passes. CHANGELOG.md tells students to drop the lines.
 CORRECTED = {
-    "assert small_report.passed\n": "",
-    "rounding=2**-31)\nreport.assert_passed()\n": "rounding=2**-31)\n",
+    r"(?s)small_report = .*?\n\n(?=readable = )": "",
+    r"(rounding=2\*\*-31\)\n)report\.assert_passed\(\)\n": r"\1",
 }
 
 
@@ -26,7 +27,7 @@ CORRECTED = {
 def test_a_released_lesson_runs_to_its_end(lesson, tmp_path):
     code = lesson.read_text(encoding="utf-8") + "print('the end')"
     for wrong, right in CORRECTED.items():
-        code = code.replace(wrong, right)
+        code = re.sub(wrong, right, code)
     assert "the end" in run_python(code, cwd=tmp_path, MPLBACKEND="agg")
 
 
