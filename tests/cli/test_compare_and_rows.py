@@ -68,6 +68,14 @@ def test_laws_of_rows_can_be_named(name, law, g):
         assert invoke("check", "rows.csv", "--law", law).exit_code == status
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_one_shuffle_may_begin_like_a_column_of_row_numbers(first, g):
+    shuffle = g.permutation(500)
+    shuffle = np.roll(shuffle, -np.argmax(shuffle == first))
+    np.savetxt("one.csv", [shuffle], "%d", ",")
+    assert invoke("check", "one.csv", "--law", "Permutation(500)").exit_code == 0
+
+
 @pytest.mark.parametrize(
     "law", ["Permutation()", "Bits(1.5)", "Permutation([1])", "[1] * 99999999999", "dirichlet(1)"]
 )

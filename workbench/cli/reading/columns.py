@@ -66,7 +66,10 @@ def _value_columns(outline: Outline, request: Request, counted: list[int]) -> li
     if len(present) == 1 == request.row_length:
         return present
     usable = [i for i in present if _could_hold_values(_first_cells(outline, i), request)]
-    if len(usable) == request.row_length and not _numbers_the_rows(outline, usable[0]):
+    # One draw of a law of rows, such as one long shuffle, may well begin with 0 or 1.
+    is_one_draw = request.row_length > 1 and len(outline.first_rows) == 1
+    fits = len(usable) == request.row_length
+    if fits and (is_one_draw or not _numbers_the_rows(outline, usable[0])):
         return usable
     advice = "choose with --column NAME or --column NUMBER"
     if request.row_length > 1:
