@@ -33,6 +33,7 @@ _FILES = """
 """
 _LISTED = [importlib.import_module(f"{__name__}.{file}").TEST for file in _FILES.split()]
 TESTS: dict[str, Test] = {test.name: test for test in _LISTED}
+TESTS_OF_ORDER = frozenset(test.name for test in _LISTED if test.aspect == "independence")
 
 
 def chart_of(name: str) -> Chart | None:

@@ -5,23 +5,18 @@ each value's free bits, which are fair whatever came before, are compared with a
 values before it. `laws/bit_relations.py` has the search, and the reason why its p-value holds.
 """
 
+from functools import partial
+
 import numpy as np
 
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
-from workbench.validation.battery.digits import Level, has_digits
-from workbench.validation.data.groups import Chunk
+from workbench.validation.battery.digits import Level, first_values, has_digits
 from workbench.validation.laws.bit_relations import worst_lag
 from workbench.validation.laws.discrete import DiscreteLaw
-from workbench.validation.values.sample import Floats
 
 _MOST_VALUES = 2**18
 #: The tests of order are given floats, which hold no more bits than this.
 _MOST_BITS = 53
-
-
-def _first_values(chunk: Chunk) -> list[Floats]:
-    room = _MOST_VALUES - chunk.start
-    return [chunk.values.flat[:room]] if room > 0 and has_digits(chunk.grouping.law) else []
 
 
 def _level(evidence: Evidence) -> Level | None:
@@ -49,6 +44,6 @@ TEST = Test(
     0.1,
     bit_lags,
     applies=lambda evidence: _level(evidence) is not None,
-    count=_first_values,
+    count=partial(first_values, _MOST_VALUES),
     telling=40,
 )

@@ -3,16 +3,15 @@
 `laws/digit_drift.py` has the search, and the reason why its p-value holds.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
-from workbench.validation.battery.digits import has_digits
-from workbench.validation.data.groups import Chunk
+from workbench.validation.battery.digits import first_values, has_digits
 from workbench.validation.laws.digit_drift import MOST_WORDS, WIDEST_FOR_TRIPLES, worst_stretch
-from workbench.validation.values.sample import Floats
 
 
 def judge_digits(values: NDArray[Any], n: int) -> Result:
@@ -23,16 +22,13 @@ def judge_digits(values: NDArray[Any], n: int) -> Result:
     words = values.astype(np.int64).view(np.uint64)
     width = int(np.bitwise_or.reduce(words ^ words[:1], initial=1)).bit_length()
     found = worst_stretch(words, width)
-    unseen = [f"digits that change, after the first {MOST_WORDS:,} values"] * (n > MOST_WORDS)
+    unseen = []
+    if n > MOST_WORDS:
+        unseen.append(f"digits that change, after the first {MOST_WORDS:,} values")
     if width > WIDEST_FOR_TRIPLES:
         unseen.append("three bits that are tied in only one stretch")
     calm = "No bit or small remainder changes along the data."
     return Result(found.z, found.pvalue, calm, Alarm("drift", found.text), unseen="; ".join(unseen))
-
-
-def _first_values(chunk: Chunk) -> list[Floats]:
-    room = MOST_WORDS - chunk.start
-    return [chunk.values.flat[:room]] if room > 0 and has_digits(chunk.grouping.law) else []
 
 
 def digit_drift(evidence: Evidence) -> Result:
@@ -45,6 +41,6 @@ TEST = Test(
     0.1,
     digit_drift,
     applies=lambda evidence: has_digits(evidence.law),
-    count=_first_values,
+    count=partial(first_values, MOST_WORDS),
     telling=40,
 )

@@ -21,6 +21,7 @@ from workbench.validation.battery.base import (
     Result,
     Test,
 )
+from workbench.validation.data.groups import Chunk
 from workbench.validation.data.sums import Sums
 from workbench.validation.data.support import Screened
 from workbench.validation.laws.base import Law
@@ -76,6 +77,12 @@ def _as_integers(x: Floats) -> NDArray[Any]:
 
 def has_digits(law: Law) -> bool:
     return isinstance(law, DiscreteLaw) and law.is_whole and law.is_wide
+
+
+def first_values(most: int, chunk: Chunk) -> list[Floats]:
+    """The chunk's part of the data's first `most` values, for a test of the order of digits."""
+    room = most - chunk.start
+    return [chunk.values.flat[:room]] if room > 0 and has_digits(chunk.grouping.law) else []
 
 
 class Level(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, special, stats
 
-from workbench.validation.battery import TESTS
+from workbench.validation.battery import TESTS, TESTS_OF_ORDER
 from workbench.validation.battery.digit_drift import judge_digits
 from workbench.validation.comparing.rows import likeness
 from workbench.validation.comparing.rows.table import column_name, row_hashes
@@ -103,9 +103,8 @@ def _findings(series: Series, alpha: float, share: float) -> list[Finding]:
     np.add.at(counts, codes, 1.0)
     law = _OwnLaw(counts, partial(_code_name, highs, series.labels))
     # Evenness judges the counts against a law, and here the law was made from the counts.
-    of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}
     # The codes' digits mean nothing, so those of the values themselves are judged apart.
-    without = frozenset(TESTS) - (of_order - {"evenness", "digit-drift"}) - {"support"}
+    without = frozenset(TESTS) - (TESTS_OF_ORDER - {"evenness", "digit-drift"}) - {"support"}
     values, share = series.values, share * series.share
     is_wide = highs.size > _FEW_VALUES and series.labels is None and not series.is_derived
     of_digits = []

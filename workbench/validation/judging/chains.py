@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.battery import TESTS
+from workbench.validation.battery import TESTS_OF_ORDER
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.report import Report
 from workbench.validation.values.arguments import whole_number
@@ -148,11 +148,10 @@ def may_be_a_false_alarm(report: Report) -> bool:
     Where the order was tested and passed, there is no dependence to blame.
     """
     names = {row.name for row in report.failures}
-    of_order = {name for name, test in TESTS.items() if test.aspect == "independence"}
     was_ordered = any(row.name == "serial-dependence" for row in report.findings)
-    if "support" in names or (was_ordered and not names & of_order):
+    if "support" in names or (was_ordered and not names & TESTS_OF_ORDER):
         return False
-    return bool(names - (of_order - {"element-pairs"}))
+    return bool(names - (TESTS_OF_ORDER - {"element-pairs"}))
 
 
 def allow_for_dependence(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.battery import TESTS, support
+from workbench.validation.battery import TESTS, TESTS_OF_ORDER, support
 from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import CONSISTENT, Alarm, Result
 from workbench.validation.battery.repeated_rows import MOST_ROWS, SeenRows, repeated_rows
@@ -167,8 +167,7 @@ class _StructureCheck:
             without |= {test.name for test in TESTS.values() if test.aspect == "distribution"}
         only_columns = self._compares_only_columns(view)
         if only_columns:
-            of_order = {test.name for test in TESTS.values() if test.aspect == "independence"}
-            without |= of_order - {"element-pairs"}
+            without |= TESTS_OF_ORDER - {"element-pairs"}
         return replace(
             terms,
             only_columns=only_columns,
