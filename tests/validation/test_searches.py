@@ -414,6 +414,11 @@ def test_a_pass_says_what_it_did_not_look_at(g):
     assert "order" in wb.check(x, NORMAL, ordered=False)["not-examined"].message
 
 
+@pytest.mark.parametrize(("n", "widest"), [(1600, "100"), (50_000, "2,048")])
+def test_a_pass_claims_only_the_hidden_widths_that_were_sought(g, n, widest):
+    assert wb.check(g.normal(size=n), NORMAL)["rows-and-columns"].message.endswith(f" {widest}.")
+
+
 def test_a_bet_is_a_fair_game_over_every_order(g):
     """The chance that the wealth ever reaches w is at most 1 / w, by counting all the orders."""
     values, log_odds = (0, 0, 0, 1, 1, 2, 2), 2 * g.normal(size=(3, 3))

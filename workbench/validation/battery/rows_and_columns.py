@@ -103,13 +103,18 @@ def _worst_lines(
             yield _judge_line(data, lines[number], name(number), kind, own_share)
 
 
+def _widest_sought(data: Arrangement) -> int:
+    """Each hidden column must be long enough to judge, so short data has fewer widths."""
+    return min(data.n // LEAST_LENGTH, _WIDEST_HIDDEN)
+
+
 def _hidden_width(data: Arrangement) -> int | None:
     """The width at which the sequence falls into columns whose means differ most, if they do.
 
     The variance of those means follows from the correlations at the multiples of the width.
     """
     cells = data.cells.ravel()[:_MOST_FOLDED]
-    widths = np.arange(2, min(cells.size // LEAST_LENGTH, _WIDEST_HIDDEN) + 1)
+    widths = np.arange(2, _widest_sought(data) + 1)
     length, best, found = fft.next_fast_len(2 * cells.size, real=True), _LEAST_Z, None
     for score in data.main_scores if widths.size else ():
         scores = data.scored(cells, score)
@@ -140,7 +145,7 @@ def rows_and_columns(evidence: Evidence) -> Result:
     data = evidence.varied(2 * LEAST_LENGTH)
     calm = "No row or column is unlike the others."
     if not data.long_axes:
-        calm = f"Every k-th value is like the rest, for k up to {_WIDEST_HIDDEN:,}."
+        calm = f"Every k-th value is like the rest, for k up to {_widest_sought(data):,}."
     return Result.of_pattern(betting.strongest(_patterns(data)), calm)
 
 
