@@ -88,7 +88,7 @@ MISTAKES = {
     "neuron-variance": {
         "standard deviation": lambda w, x, r: np.linalg.norm(w * x) * (r / (1 - r)) ** 0.5,
         "left out the division": lambda w, x, r: r * (1 - r) * w**2 @ x**2,
-        "by keep squared": lambda w, x, r: r * w**2 @ x**2,
+        "by its square": lambda w, x, r: r * w**2 @ x**2,
         "its own mask": lambda w, x, r: r / (1 - r) * (w @ x) ** 2,
         "w is one too": lambda w, x, r: r / (1 - r) * w @ x**2,
         "swapped": lambda w, x, r: (1 - r) / r * w**2 @ x**2,

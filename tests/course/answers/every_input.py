@@ -45,7 +45,7 @@ MISTAKES = {
     "exact-rate": {
         "only whole rows": lambda p, bits: p,
         "Row 0 counts too": lambda p, bits: int(p * 2**bits) / 2**bits,
-        "equals p does not fire": lambda p, bits: (int(p * 2**bits) + 1) / 2**bits,
+        "equals p does not count": lambda p, bits: (int(p * 2**bits) + 1) / 2**bits,
         "a number of rows": lambda p, bits: math.ceil(p * 2**bits),
     },
     "first-row-at-high": {

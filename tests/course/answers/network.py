@@ -103,7 +103,7 @@ MISTAKES = {
         "squared length": with_penalty(lambda x, r: r / (1 - r) * np.linalg.norm(x, axis=0)),
         "do not centre": with_penalty(lambda x, r: r / (1 - r) * len(x) * x.var(axis=0)),
         "not rate": with_penalty(lambda x, r: r * np.sum(x**2, axis=0)),
-        "divided by keep": with_penalty(lambda x, r: r * (1 - r) * np.sum(x**2, axis=0)),
+        "divided by 1 - rate": with_penalty(lambda x, r: r * (1 - r) * np.sum(x**2, axis=0)),
         "on the diagonal": lambda x, y, rates: (1 - rates) * np.linalg.lstsq(x, y)[0],
     },
     "relu-over-masks": {

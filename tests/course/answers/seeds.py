@@ -119,7 +119,7 @@ MISTAKES = {
     "locate-element": {
         "swapped": lambda i, *rest: np.roll(by_unravelling(i, *rest), 2),
         "first the worker": lambda *given: by_unravelling(*given)[[0, 2, 1, 3]],
-        "the whole's": lambda i, s, g: (*by_unravelling(i, s, g)[:2], *divmod(i, s[1])),
+        "the matrix's": lambda i, s, g: (*by_unravelling(i, s, g)[:2], *divmod(i, s[1])),
         "not shape[0]": lambda i, shape, grid: by_unravelling(i, shape[::-1], grid),
         "is [0, 0, 0, 0], but should be [2, 2, 1, 3]": lambda i, shape, grid: (0, 0, 0, 0),
         "yours has shape (2,)": lambda i, shape, grid: divmod(i, shape[1]),

@@ -59,7 +59,7 @@ MISTAKES = {
     "speculative-step": {
         "and not from p": lambda *given: step(*given, lambda p, q: p),
         "Every draft is accepted": lambda rng, p, q, drafted: drafted,
-        "only the tokens where": lambda *given: step(*given, lambda p, q: abs(p - q)),
+        "among the tokens where": lambda *given: step(*given, lambda p, q: abs(p - q)),
         "Keeping them": lambda rng, p, q, drafted: rng.categorical(p, draws=len(drafted)),
         "Return tokens": lambda rng, p, q, drafted: p[drafted],
     },

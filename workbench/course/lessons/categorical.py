@@ -148,7 +148,10 @@ def tempered_reinforce(gradient: Answer) -> None:
                 pulled / temperature
             ),
         }
-        otherwise = "Write log p[k] = z[k] / T - log(sum(exp(z / T))), and differentiate by z[j]."
+        otherwise = (
+            "With logits z and temperature T, write log p[k] = z[k] / T - log(sum(exp(z / T))), "
+            "and differentiate by z[j]."
+        )
         reply = ask(gradient, logits=logits, temperature=temperature, arms=arms, rewards=rewards)
         reply.require(right, mistakes, otherwise, scale=np.abs(rewards).max() / temperature)
 

@@ -97,8 +97,8 @@ def neuron_variance(variance: Answer) -> None:
         right = rate / keep * squares
         mistakes = {
             "That is the standard deviation. Square it.": math.sqrt(right),
-            "You left out the division by keep, which gets squared too.": rate * keep * squares,
-            "Dividing by keep divides the variance by keep squared.": rate * squares,
+            "You left out the division by 1 - rate, which is squared.": rate * keep * squares,
+            "Dividing by 1 - rate divides the variance by its square.": rate * squares,
             "Each input has its own mask: square the terms, then add them.": (
                 rate / keep * (w @ x) ** 2
             ),
@@ -107,7 +107,7 @@ def neuron_variance(variance: Answer) -> None:
             ),
         }
         if rate:
-            mistakes["Rate and keep are swapped. Rate 0 must give 0."] = keep / rate * squares
+            mistakes["You swapped rate and 1 - rate. Rate 0 must give 0."] = keep / rate * squares
         otherwise = "Find the variance of one term, w[i] * y[i]. Independent terms' variances add."
         reply = ask(variance, w=w, x=x, rate=rate)
         reply.require(right, mistakes, otherwise, scale=squares)
@@ -120,14 +120,14 @@ def backward(gradient: Answer) -> None:
         kept, keep = rng.bernoulli(1 - rate, noise_shape), 1 - rate
         kept.flat[0] = True
         mistakes = {
-            "The forward pass divided by keep, so its derivative must too.": grad * kept,
+            "The forward pass divided by 1 - rate, so its derivative must too.": grad * kept,
             "A dropped input cannot change the loss, so its gradient is 0.": grad / keep,
             "The gradient must go through the same mask and scale as x did.": grad,
             "Backward repeats the scaling; it does not undo it.": grad * kept * keep,
             "The mask is inverted: kept is True where a value survived.": grad * ~kept / keep,
         }
         if rate:
-            mistakes["Divide by keep, which is 1 - rate, not by rate."] = grad * kept / rate
+            mistakes["Divide by 1 - rate, not by rate."] = grad * kept / rate
         otherwise = "Differentiate y = x * kept / (1 - rate) by x, and multiply by grad."
         reply = ask(gradient, grad=grad, kept=kept, rate=rate)
         reply.require(grad * kept / keep, mistakes, otherwise, scale=np.abs(grad))

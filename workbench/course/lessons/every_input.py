@@ -35,7 +35,7 @@ def exact_rate(rate: Answer) -> None:
         mistakes = {
             "That is what was asked for. The table has only whole rows.": p,
             "Row 0 counts too: its u is 0.": math.floor(p * rows) / rows,
-            "A row whose u equals p does not fire.": (math.floor(p * rows) + 1) / rows,
+            "A row whose u equals p does not count.": (math.floor(p * rows) + 1) / rows,
             "That is a number of rows. What share of the table is it?": math.ceil(p * rows),
         }
         otherwise = "Count the rows k with k / 2**bits < p."

@@ -71,7 +71,7 @@ def dropout_regression(best_weights: Answer) -> None:
                 odds * len(x) * x.var(axis=0)
             ),
             "The variance of a scaled mask is rate / (1 - rate), not rate.": rates * squares,
-            "Survivors are divided by keep, which gets squared in the variance.": (
+            "Survivors are divided by 1 - rate, which gets squared in the variance.": (
                 rates * (1 - rates) * squares
             ),
         }
@@ -167,7 +167,7 @@ def _require_matching_noise(reply: Reply, x: Floats, rate: float) -> None:
         "The second argument of normal is a standard deviation, not a variance.": (
             (factors - 1) / odds
         ),
-        "That is the variance of a bare mask. Dividing by keep makes it larger.": (
+        "That is the variance of a bare mask. Dividing by 1 - rate makes it larger.": (
             (factors - 1) / math.sqrt(rate * (1 - rate))
         ),
         "The factor has mean 0, but dropout leaves the mean alone.": factors / math.sqrt(odds),

@@ -146,7 +146,7 @@ def locate_element(locate: Answer) -> None:
         mistakes = {
             "The worker and the place in its shard are swapped.": [j, k, p, q],
             "The order is p, q, j, k: first the worker, then the place.": [p, j, q, k],
-            "The worker is right, but that row and column are the whole's, not the shard's.": (
+            "The worker is right, but that row and column are the matrix's, not the shard's.": (
                 [p, q, r, c]
             ),
             "A row is shape[1] elements long, not shape[0].": [
@@ -155,8 +155,8 @@ def locate_element(locate: Answer) -> None:
             ],
         }
         otherwise = (
-            "Find the row r and the column c in the whole first. Then r = p + grid[0] * j, with p "
-            "below grid[0]."
+            "Find the row r and the column c in the whole matrix first. Then r = p + grid[0] * j, "
+            "with p below grid[0]."
         )
         ask(locate, i=i, shape=shape, grid=grid).require([p, q, j, k], mistakes, otherwise, rtol=0)
 
@@ -178,7 +178,10 @@ def shrunken_error_bar(reported_share: Answer) -> None:
                 np.minimum(np.arange(1, runs), workers).mean() / workers
             ),
         }
-        otherwise = "Section 3 gives the share for one pair of runs whose seeds are d apart."
+        otherwise = (
+            "Start with one pair of runs whose seeds are d apart. The workers that they share "
+            "cancel in the difference of their results: how many are left?"
+        )
         ask(reported_share, runs=runs, workers=workers).require(right, mistakes, otherwise, scale=1)
 
 

@@ -70,7 +70,10 @@ def tempered_min_p(law_of: Answer) -> None:
             "The temperature comes first.": _normalised(law * (plain >= m * plain.max())),
             "The threshold is m times the largest probability.": _above(law, m),
         }
-        otherwise = "Keep z >= max(z) + T log m, and subtract max(z) before any exp."
+        otherwise = (
+            "Keep the logits that reach the largest plus temperature * log(m), and subtract the "
+            "largest before any exp."
+        )
         reply = ask(law_of, logits=logits, temperature=t, m=m)
         reply.require(right, mistakes, otherwise, scale=0.01)
 
@@ -94,7 +97,10 @@ def expected_tokens(expected: Answer) -> None:
             "All drafts after a rejected one are thrown away.": 1 + drafts * rate,
             "If every draft is accepted, the target still adds one.": right - rate**drafts,
         }
-        otherwise = "The first i drafts are all accepted with chance a ** i. Try p = q too."
+        otherwise = (
+            "Find the chance a that one draft is accepted. The first i drafts are all accepted "
+            "with chance a ** i. Try p = q too."
+        )
         ask(expected, p=p, q=q, drafts=drafts).require(right, mistakes, otherwise)
 
 
@@ -109,9 +115,11 @@ def speculative_step(verify: Answer) -> None:
         reply.forbid(~np.isin(tokens, range(p.size)), "Return tokens.", f"0 to {p.size - 1}")
         suspects = {
             "": p,
-            "Redraw a rejected draft from the residual, and not from p.": _redrawn_from(p, p, q),
+            "Redraw a rejected draft from the residual, max(p - q, 0) rescaled, and not from p.": (
+                _redrawn_from(p, p, q)
+            ),
             "Every draft is accepted. Accept with chance p / q.": q,
-            "The residual has only the tokens where p exceeds q.": _redrawn_from(abs(p - q), p, q),
+            "Redraw only among the tokens where p exceeds q.": _redrawn_from(abs(p - q), p, q),
         }
         fitting = (own for own, law in suspects.items() if check(tokens, law, alpha=1e-7))
         if advice := next(fitting, "Accept x if u < p[x] / q[x], with a u of its own for each."):
