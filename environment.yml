@@ -14,6 +14,11 @@ dependencies:
   - typer>=0.16
   - rich>=13.7
   - jinja2>=3.1
+  - ipython>=7.34
+  - pyyaml>=6
+  - markdown-it-py>=3
+  - mdit-py-plugins>=0.4
+  - latex2mathml>=3.77
   - jupyterlab>=4.2
   - jupyterlab-deck
   - ipywidgets>=7.7.1

@@ -88,6 +88,11 @@ class Worker:
         self.stop()
         raise failure
 
+    def interrupt(self) -> None:
+        """From another thread, end the call that is under way, which then raises WorkerDied."""
+        if process := self._process:
+            process.kill()
+
     def stop(self) -> None:
         if self._process is not None:
             self._process.kill()

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import secrets
 import shutil
@@ -39,3 +40,11 @@ def write_whole(path: str | os.PathLike[str], content: str | bytes) -> None:
                 # Under the user's name for the file, and not the draft's.
                 raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     target.write_bytes(data)
+
+
+def set_aside(path: Path, folder: Path | None = None) -> Path:
+    """Copy a file to a name that is free, such as marks.1.csv, beside it or in `folder`."""
+    names = (f"{path.stem}.{number}{path.suffix}" for number in itertools.count(1))
+    copies = ((folder or path.parent) / name for name in names)
+    write_whole(copy := next(copy for copy in copies if not copy.exists()), path.read_bytes())
+    return copy

@@ -1,5 +1,6 @@
 """`workbench assign` and `workbench grade`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -38,8 +39,14 @@ def assign(
         if format not in ("handout", "nbgrader"):
             raise ValueError(f"--format must be handout or nbgrader, but is {format!r}")
         secret, nbgrader = secret or assignment.secret_path(folder), format == "nbgrader"
-        record = handouts.assign(folder, lesson or [], private, roster, secret, nbgrader=nbgrader)
+        record, dropped = handouts.assign(
+            folder, lesson or [], private, roster, secret, nbgrader=nbgrader
+        )
     print(f"{folder} holds {len(record.functions)} exercises: {', '.join(record.functions)}")
+    if record.hidden:
+        print(f"These have hidden checks: {', '.join(record.hidden)}")
+    if dropped:
+        print(f"These no longer have one, since --private lacks their files: {', '.join(dropped)}")
     if record.students:
         print(f"Each of {len(record.students)} students has a folder there.")
         print(f"Keep {secret} to yourself, and do not lose it: marking needs it.")
@@ -57,41 +64,63 @@ def grade(
         Path | None,
         typer.Option(metavar="DIR", help="A page for each student. Default: beside the marks."),
     ] = None,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each answer.")] = 20,
-    memory: Annotated[int, typer.Option(metavar="MB", help="For each answer.")] = 2048,
-    jobs: Annotated[int, typer.Option(metavar="N", help="Answers at a time; 0 is one a core.")] = 0,
+    gradebook: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A Canvas or Moodle export, of which a copy is filled."),
+    ] = None,
+    column: Annotated[
+        str | None,
+        typer.Option(metavar="TITLE", help="The gradebook's column. Default: FOLDER's name."),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="For each cell, and each check.")
+    ] = 20,
+    memory: Annotated[int, typer.Option(metavar="MB", help="For each notebook.")] = 2048,
+    jobs: Annotated[
+        int, typer.Option(metavar="N", help="Notebooks at a time; 0 is one a core.")
+    ] = 0,
     private: Private = None,
     secret: Secret = None,
+    unconfined: Annotated[
+        bool,
+        typer.Option("--unconfined", help="Let the students' code use your files and the network."),
+    ] = False,
 ) -> None:
-    """Mark each submission's exercises, each in a process of its own.
+    """Run each student's notebook from the top, confined, and mark its exercises.
 
-    This runs the students' code with your rights. It is no sandbox: use a container.
+    Your edits to the marks are kept, and a run that was stopped goes on where it was.
     """
-    from workbench.course.grading import assignment, marking, marks
-    from workbench.course.grading.student import Limits
-    from workbench.course.grading.submissions import read_submissions
+    from workbench.course.grading import assignment
+    from workbench.course.grading import grade as grading
 
     with bad_input():
         if not (0 < timeout <= 86_400 and memory > 0 and jobs >= 0):
             raise ValueError(
                 "--timeout must be from 0 to a day, --memory positive, --jobs 0 or more"
             )
-        secret = secret or assignment.secret_path(folder)
-        marker = marking.Marker(folder, private, secret, Limits(timeout, memory))
-        handed_in = read_submissions(submissions)
-        feedback = feedback or csv.with_name(f"{csv.stem}-feedback")
+        if column is not None and (gradebook is None or not column.strip()):
+            raise ValueError("--column needs a title, and --gradebook")
         require_writable(csv)
-        feedback.mkdir(parents=True, exist_ok=True)
-    marked = marker.mark(
-        handed_in,
-        jobs or usable_cores(),
-        lambda steps: with_progress(steps, "submissions", lambda _: "marking"),
-    )
-    with bad_input():
-        marks.write_table(csv, list(marker.assignment.functions), marked)
-        marks.write_feedback(feedback, marked)
-    print(f"Marked {len(marked)} submissions: the marks are in {csv}, the feedback in {feedback}")
-    if noted := sum(bool(own.submission.notes) for own in marked):
-        print(f"{noted} need a look: see the column of notes.")
-    if absent := {*marker.assignment.students} - {own.submission.student for own in marked}:
-        print(f"Nothing came from: {', '.join(map(repr, sorted(absent)))}")
+        options = grading.Options(
+            folder=folder,
+            submissions=submissions,
+            marks=csv,
+            feedback=feedback or csv.with_name(f"{csv.stem}-feedback"),
+            private=private,
+            secret=secret or assignment.secret_path(folder),
+            gradebook=gradebook,
+            column=column,
+            seconds=timeout,
+            megabytes=memory,
+            jobs=jobs or usable_cores(),
+            confined=not unconfined,
+        )
+        try:
+            lines = grading.grade(
+                options, lambda steps: with_progress(steps, "submissions", lambda _: "marking")
+            )
+        except (KeyboardInterrupt, OSError):
+            if options.journal.exists():
+                print("What is marked is kept. Run the same command to go on.", file=sys.stderr)
+            raise
+    print(*lines, sep="\n")

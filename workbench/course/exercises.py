@@ -12,6 +12,8 @@ import numpy as np
 
 from workbench.course import lessons
 from workbench.course.checks.answers import Answer, Hint, StillOpen
+from workbench.course.checks.diagnosis import MYSTERY, read_diagnosis
+from workbench.printing import printable
 
 #: Each lesson's module in `lessons` lists its own. Students' notebooks hold these names, so they
 #: never change.
@@ -20,6 +22,10 @@ EXERCISES: Mapping[str, Callable[[Answer], None]] = {
     for module in pkgutil.iter_modules(lessons.__path__, f"{lessons.__name__}.")
     for name, check in importlib.import_module(module.name).CHECKS.items()
 }
+#: What stands before an outcome, by its status. Saved notebooks hold these, so they never change.
+SYMBOLS = {"correct": "✓", "wrong": "✗", "open": "○", "unmarked": "◇"}
+#: While a notebook is being marked, this gives the outcome for each exercise of the homework.
+examiner: Callable[[str, Any], "Outcome | None"] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +33,7 @@ class Outcome:
     """The result of checking an answer. It is true only for a correct one."""
 
     name: str
-    status: Literal["correct", "wrong", "open"]
+    status: Literal["correct", "wrong", "open", "unmarked"]
     hint: str = ""
     picture: bytes = b""  # a PNG that goes with the hint
 
@@ -35,11 +41,14 @@ class Outcome:
         return self.status == "correct"
 
     def __repr__(self) -> str:
-        if self.status == "correct":
-            return f"✓ {self.name}: correct."
-        if self.status == "open":
-            return f"○ {self.name}: still open. Make the function return your answer."
-        return f"✗ {self.name}: not yet. {self.hint}"
+        verdict = {
+            "correct": "correct.",
+            "wrong": f"not yet. {self.hint}",
+            "open": "still open. Make the function return your answer.",
+            "unmarked": self.hint,
+        }[self.status]
+        symbol = f"{SYMBOLS[self.status]} "
+        return printable(f"{symbol if printable(symbol) == symbol else ''}{self.name}: {verdict}")
 
     @property
     def picture_url(self) -> str:
@@ -56,18 +65,34 @@ def check_exercise(name: str, answer: Answer | None) -> Outcome:
 
     Random answers must draw from what they are given, and are judged by their distribution, so
     any correct method passes, except for a chance of about one in a million. Each call runs in a
-    thread of its own, and is stopped after about five seconds of work.
+    thread of its own, and is stopped after about five seconds of work. Of a homework's mystery,
+    only the form is checked.
 
     >>> check_exercise("tail-count", lambda n, limit: None)
     ○ tail-count: still open. Make the function return your answer.
     """
-    if name not in EXERCISES:
+    if name not in EXERCISES and name != MYSTERY:
         raise ValueError(f"name must be one of {', '.join(EXERCISES)}, but is {name!r}")
+    if examiner is not None and (outcome := examiner(name, answer)) is not None:
+        return outcome
     if answer is None:
         return Outcome(name, "open")
     if not callable(answer):
         return Outcome(name, "wrong", "Pass the function itself, without calling it.")
+    if name == MYSTERY:
+        return _form_of_diagnosis(answer)
     return outcome_of(name, EXERCISES[name], answer)
+
+
+def _form_of_diagnosis(diagnosis: Answer) -> Outcome:
+    try:
+        fault = read_diagnosis(diagnosis)
+    except StillOpen:
+        return Outcome(MYSTERY, "open")
+    except Hint as hint:
+        return Outcome(MYSTERY, "wrong", str(hint))
+    reading = f'ready to hand in, as "{fault.cause}", of size {fault.size:g}.'
+    return Outcome(MYSTERY, "unmarked", f"{reading} Only the marking can tell whether it is right.")
 
 
 def outcome_of(name: str, check: Callable[[Answer], None], answer: Answer) -> Outcome:

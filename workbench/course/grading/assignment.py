@@ -1,6 +1,5 @@
 """The record that `assign` leaves for `grade`. It holds no answer, so students may see it."""
 
-import csv
 import hashlib
 import json
 import os
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Self
 
 FILE, FORMAT, VERSION = "assignment.json", "workbench.assignment", 1
-_NAME_COLUMNS = ("id", "username", "student", "email", "name")
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,10 @@ class Assignment:
 
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}, indent=1) + "\n"
+
+    def private_folder(self, folder: Path) -> Path | None:
+        """Where `assign` found the hidden checks, if the homework in `folder` has any."""
+        return Path(os.path.normpath(folder / self.private)) if self.private else None
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -62,34 +64,3 @@ def read_secret(path: Path, known_hash: str | None) -> tuple[bytes, str]:
     if known_hash not in (None, own_hash):
         raise ValueError(f"{path} is not the secret that chose these mysteries")
     return secret, own_hash
-
-
-def _column(lines: list[str]) -> list[str] | None:
-    for delimiter in ",;\t":
-        header, *rows = csv.reader(lines, delimiter=delimiter)
-        titles = [title.strip().lower() for title in header]
-        if places := [titles.index(name) for name in _NAME_COLUMNS if name in titles]:
-            return ["".join(row[places[0] :][:1]) for row in rows]
-    return None
-
-
-def read_roster(path: Path) -> list[str]:
-    """One student a line, or a table with a column that is called one of `_NAME_COLUMNS`."""
-    try:
-        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
-    names = _column(lines) if lines else []
-    if names is None and path.suffix.lower() in (".csv", ".tsv"):
-        rows = list(csv.reader(lines))
-        if any(len(row) > 1 or {";", "\t"} & {*row[0]} for row in rows):
-            raise ValueError(
-                f"{path} has several columns, so call one {' or '.join(_NAME_COLUMNS)}"
-            )
-        names = [row[0] for row in rows]
-    students = [name.strip() for name in (lines if names is None else names) if name.strip()]
-    if not students:
-        raise ValueError(f"{path} names no student")
-    if repeated := [name for i, name in enumerate(students) if name in students[:i]]:
-        raise ValueError(f"{path} has {repeated[0]!r} twice; give each student an id of their own")
-    return students

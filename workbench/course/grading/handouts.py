@@ -1,17 +1,15 @@
 """Writing a homework's notebooks: for students, or as a source for nbgrader."""
 
-import io
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from workbench.course.checks.diagnosis import MYSTERY
 from workbench.course.edition import without_solutions
 from workbench.course.exercises import EXERCISES
-from workbench.course.grading import assignment, mystery, tasks
+from workbench.course.grading import assignment, mystery, roster, tasks
 from workbench.course.grading.assignment import Assignment
 from workbench.course.grading.filenames import file_names
 from workbench.course.grading.tasks import Task
@@ -20,8 +18,9 @@ from workbench.saving import write_whole
 Cell = dict[str, Any]
 _OPENING = """# Homework
 
-Write each answer in its cell, and keep the function's name. Each exercise is run by itself, with
-the imports and definitions that it uses from other cells. Hand in this notebook, saved."""
+Write each answer in its cell, and keep the function's name. Your notebook will be run from the
+top, so restart its kernel and run all its cells before you save it and hand it in. Each answer is
+marked as it stands at its last `check_exercise`, or else just after its cell."""
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 
@@ -60,10 +59,10 @@ def _for_nbgrader(task: Task) -> Iterator[Cell]:
 
 
 def _notebook(own: list[Task], *, nbgrader: bool, student: str | None = None) -> str:
-    cells = [_prose(_OPENING.partition(" Each")[0] if nbgrader else _OPENING), _code(tasks.PRELUDE)]
+    cells = [_prose(_OPENING.partition(" Your")[0] if nbgrader else _OPENING), _code(tasks.PRELUDE)]
     for number, task in enumerate(own, 1):
         cells.append(_prose(f"## Exercise {number}\n\n{task.prose}"))
-        cells += [_code(mystery.SETUP)] if task.name == tasks.MYSTERY else []
+        cells += [_code(mystery.SETUP)] if task.name == MYSTERY else []
         cells += (_for_nbgrader if nbgrader else _for_students)(task)
     metadata = {"kernelspec": _KERNEL, "workbench": {"student": student}}
     numbered = [cell | {"id": f"cell-{i}"} for i, cell in enumerate(cells)]
@@ -83,7 +82,7 @@ def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) 
         own = tasks.with_private(own, private)
         for task in (task for task in own if task.hidden):
             tasks.require_solvable(task, private / f"{task.name}.py")
-    own += [Task(tasks.MYSTERY, "diagnosis", mystery.PROSE, mystery.SOURCE)] if with_mystery else []
+    own += [Task(MYSTERY, "diagnosis", mystery.PROSE, mystery.SOURCE)] if with_mystery else []
     if not own:
         raise ValueError("there is nothing to set: give --lesson, --private or --roster")
     functions = [task.function for task in own]
@@ -92,25 +91,42 @@ def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) 
     return own
 
 
+def _private_as_before(folder: Path, before: Assignment | None) -> Path | None:
+    """With no --private, a second `assign` keeps the hidden checks of the first."""
+    if before is None or not before.hidden:
+        return None
+    private = before.private_folder(folder)
+    if private is None or not private.is_dir():
+        raise ValueError(
+            f"this homework's hidden checks are no longer in {private}; name their folder with "
+            "--private"
+        )
+    return private
+
+
 def assign(
     folder: Path,
     lessons: list[int],
     private: Path | None,
-    roster: Path | None,
+    roster_file: Path | None,
     secret_file: Path,
     *,
     nbgrader: bool,
-) -> Assignment:
-    """Run again, it adds the handouts that are missing, as for a student who joins late."""
-    if nbgrader and roster:
+) -> tuple[Assignment, list[str]]:
+    """Write the handouts that are missing, as for a student who joins late.
+
+    Return the record, and the exercises that had a hidden check but whose file has gone.
+    """
+    if nbgrader and roster_file:
         raise ValueError("--roster needs our own format: nbgrader gives all students one notebook")
-    for name, kept in {"--private": private, "--secret": roster and secret_file}.items():
+    before = Assignment.load(folder) if (folder / assignment.FILE).exists() else None
+    private = private or _private_as_before(folder, before)
+    for name, kept in {"--private": private, "--secret": roster_file and secret_file}.items():
         if kept and kept.resolve().is_relative_to(folder.resolve()):
             raise ValueError(f"{name} must lie outside {folder}, which the students get")
-    students = assignment.read_roster(roster) if roster else []
-    own = _chosen_tasks(lessons, private, bool(students))
+    listed = roster.read_roster(roster_file) if roster_file else []
+    own = _chosen_tasks(lessons, private, bool(listed))
     functions = {task.name: task.function for task in own}
-    before = Assignment.load(folder) if (folder / assignment.FILE).exists() else None
     name = f"{file_names([folder.resolve().name])[0]}.ipynb"
     was_for_nbgrader = (folder / name).is_file() and b'"grade_id"' in (folder / name).read_bytes()
     if before and (before.functions != functions or was_for_nbgrader != nbgrader):
@@ -118,20 +134,22 @@ def assign(
 
     folder.mkdir(parents=True, exist_ok=True)
     secret_hash = None
-    if students:
+    students = {}
+    if listed:
         if not before and not secret_file.exists():
             assignment.make_secret(secret_file)
         known = before.secret_hash if before else None
         secret, secret_hash = assignment.read_secret(secret_file, known)
-        students = list(dict.fromkeys([*(before.students if before else []), *students]))
-        for student, place in zip(students, file_names(students), strict=True):
-            np.save(draws := io.BytesIO(), mystery.draws_of(secret, student))
-            _keep_or_write(folder / place / "mystery.npy", draws.getvalue())
-            _keep_or_write(folder / place / name, _notebook(own, nbgrader=False, student=student))
+        earlier = roster.load_details(folder, before.students) if before else []
+        students = {student.key: student for student in (*earlier, *listed)}
+        for key, place in zip(students, file_names(students), strict=True):
+            _keep_or_write(folder / place / mystery.FILE, mystery.file_of(secret, key))
+            _keep_or_write(folder / place / name, _notebook(own, nbgrader=False, student=key))
+        roster.save_details(folder, students.values())
     else:
         _keep_or_write(folder / name, _notebook(own, nbgrader=nbgrader))
     seen_from_here = None if private is None else os.path.relpath(private, folder)
     hidden = [task.name for task in own if task.hidden]
-    record = Assignment(functions, hidden, seen_from_here, students, secret_hash)
+    record = Assignment(functions, hidden, seen_from_here, list(students), secret_hash)
     write_whole(folder / assignment.FILE, record.as_json())
-    return record
+    return record, [name for name in (before.hidden if before else ()) if name not in hidden]

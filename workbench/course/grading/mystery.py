@@ -4,49 +4,49 @@ A student gets its recorded draws, since any code that made them could be read.
 """
 
 import hmac
+import io
 from typing import NamedTuple
 
 import numpy as np
 from scipy import signal
 
 from workbench.backends.protocol import Array
-from workbench.course.checks.answers import Answer, Hint, StillOpen, describe
+from workbench.course.checks.answers import Answer, Hint
+from workbench.course.checks.diagnosis import CAUSES, MYSTERY, Fault, read_diagnosis
+from workbench.course.exercises import Outcome, outcome_of
 from workbench.generator import Generator
 
 DRAWS = 100_000
-#: For each cause: what its size means, the range that is drawn from, and the room for an estimate.
-#: The room is six standard errors or more.
-CAUSES = {
-    "shifted": ("the mean", (0.08, 0.6), 0.02),
-    "too wide": ("the standard deviation", (1.05, 1.5), 0.02),
-    "tails cut": ("the limit on the absolute value", (2.0, 3.2), 0.05),
-    "correlated": ("the correlation of neighbours", (0.08, 0.6), 0.02),
-    "repeats": ("the length of the cycle", (5000, 45_000), 0.5),
-    "stuck position": ("the distance between the values that are always the same", (20, 400), 0.5),
-}
+FILE = "mystery.npy"
 PROSE = f"""**A sampler of your own.** `mystery(size)` should give independent standard normals, \
 but it has one fault, and your classmates have others. It plays back {DRAWS:,} draws from the file \
 beside this notebook, and `mystery.rewind()` starts again. Find the cause, and measure its size. \
-This answer has no check that you can run.
+The check tells you only whether your answer has the right form.
 
 | Cause | Its size is | To within |
 |:--|:--|--:|
 """ + "\n".join(
-    f'| `"{cause}"` | {meaning} | {room} |' for cause, (meaning, _, room) in CAUSES.items()
+    f'| `"{name}"` | {cause.size_means} | {cause.tolerance} |' for name, cause in CAUSES.items()
 )
-SETUP = """from workbench.course import Mystery
+SETUP = f"""from workbench.course import Mystery
 
-mystery = Mystery("mystery.npy")
+mystery = Mystery("{FILE}")
 mystery(5)"""
-SOURCE = """def diagnosis():
-    \"\"\"The cause and its size, written out, as in ("shifted", 0.05).\"\"\"
+SOURCE = f"""def diagnosis():
+    \"\"\"The cause and its size, as in ("shifted", 0.05).\"\"\"
     # BEGIN SOLUTION
-    # END SOLUTION"""
+    # END SOLUTION
 
 
-class Fault(NamedTuple):
-    cause: str
-    size: float
+check_exercise("{MYSTERY}", diagnosis)"""
+
+
+class Puzzle(NamedTuple):
+    """One student's mystery, as a judge needs it."""
+
+    fault: Fault
+    draws: bytes  # the content of the student's file
+    may_reveal: bool  # whether we are sure enough of the student to give the answer in feedback
 
 
 def _generator(secret: bytes, student: str, purpose: str) -> Generator:
@@ -57,7 +57,7 @@ def _generator(secret: bytes, student: str, purpose: str) -> Generator:
 def fault_of(secret: bytes, student: str) -> Fault:
     rng = _generator(secret, student, "fault")
     cause = list(CAUSES)[rng.integers(0, len(CAUSES))]
-    low, high = CAUSES[cause][1]
+    low, high = CAUSES[cause].sizes
     return Fault(cause, round(float(rng.uniform(low, high)), 0 if isinstance(low, int) else 3))
 
 
@@ -80,13 +80,17 @@ def draws_of(secret: bytes, student: str) -> Array:
     return z.astype(np.float32)
 
 
-def check(fault: Fault, diagnosis: Answer) -> None:
-    try:
-        cause, size = diagnosis()
-        is_named, miss = cause.strip().lower() == fault.cause, abs(float(size) - fault.size)
-    except NotImplementedError:
-        raise StillOpen("Here") from None
-    except Exception as error:
-        raise Hint(f"Return a cause and a number, written out. We met {describe(error)}") from None
-    if not (is_named and miss <= CAUSES[fault.cause][2]):
-        raise Hint(f'Your sampler\'s fault was "{fault.cause}", of size {fault.size:g}.')
+def file_of(secret: bytes, student: str) -> bytes:
+    np.save(file := io.BytesIO(), draws_of(secret, student))
+    return file.getvalue()
+
+
+def judge(puzzle: Puzzle, diagnosis: Answer) -> Outcome:
+    def check(answer: Answer) -> None:
+        given, true = read_diagnosis(answer), puzzle.fault
+        if given.cause != true.cause or abs(given.size - true.size) > CAUSES[true.cause].tolerance:
+            if puzzle.may_reveal:
+                raise Hint(f'Your sampler\'s fault was "{true.cause}", of size {true.size:g}.')
+            raise Hint("The cause or its size is not right.")
+
+    return outcome_of(MYSTERY, check, diagnosis)

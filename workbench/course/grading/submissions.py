@@ -1,132 +1,298 @@
-"""Reading what a class handed in: a folder, or a course system's zip."""
+"""Sorting a download's files into submissions, and reading their notebooks.
 
-import io
+We walk down from the top. A file or a folder that a course system has labelled belongs to its
+sender. Any other folder is either one student's, or a wrapper to be looked through: it is a wrapper
+if it holds the work of several known people, or if it is all that there is at its level.
+"""
+
 import json
 import re
-import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from workbench.course import edition
+from workbench.course.exercises import SYMBOLS
+from workbench.course.grading import archives, course_systems
+from workbench.course.grading.archives import File
+from workbench.course.grading.course_systems import GRADESCOPE_LIST, Label, Sender
+from workbench.course.grading.filenames import is_reserved
+from workbench.course.grading.roster import Roster, Student, words_of
+
+#: For a notebook, and also for all the files beside it.
 MOST_BYTES = 50 * 10**6
+_MOST_FILES_BESIDE = 200
+_MOST_NOTEBOOKS = 20
 #: What course systems put beside the work: receipts, comments and lists of marks.
-_PAPERWORK = {".txt", ".html", ".csv", ".json", ".npy", ".db"}
-_STUB = "raise NotImplementedError"
-Files = dict[PurePosixPath, Callable[[], IO[bytes]]]
+_PAPERWORK = {".txt", ".html", ".csv", ".json", ".npy", ".db", ".yml", ".xlsx", ".ini"}
+#: What a browser, Jupyter and Windows add to the name of a second copy.
+_COPY_SUFFIX = re.compile(r"(?: ?\((\d{1,3})\)|-Copy(\d{1,3})| - Copy)$")
+_SAVED_OUTCOME = re.compile(rf"^({'|'.join(SYMBOLS.values())}) ([\w-]+): ", re.MULTILINE)
+#: A shorter number in a file's name is more likely that of a week, a version or a year than an id.
+_SHORTEST_NUMERIC_ID = 5
 
 
-class Work(NamedTuple):
-    """An answer: a notebook's code cells, the number of its own, and its function's name."""
+class Upload(NamedTuple):
+    """A student's file, with its path as the student knows it."""
 
-    cells: list[str]
-    own: int
-    function: str
+    file: File
+    holder: str  # the name that it, or its folder, has in the download
+    order: float = 0  # see `course_systems.Label`
 
     @property
-    def source(self) -> str:
-        return self.cells[self.own]
+    def path(self) -> str:
+        return "/".join(self.file.parts)
+
+    @property
+    def recency(self) -> tuple[float, float, str]:
+        """Larger for a newer file. Unpacking gives files times that are a moment apart, in any
+        order, so each step in a name such as "hw (2)" counts for a few seconds."""
+        copy = _COPY_SUFFIX.search(PurePosixPath(self.path).stem)
+        number = int(copy[1] or copy[2] or 1) if copy else 0
+        return self.order, self.file.modified + 3 * number, self.path
+
+
+class Notebook(NamedTuple):
+    upload: Upload
+    cells: list[str]  # its code
+    handout_of: str | None  # the student for whom `assign` wrote it
+    saved_ticks: dict[str, bool]  # by exercise: whether its last saved outcome is "correct"
 
 
 @dataclass
 class Submission:
-    name: str
-    notebooks: list[list[str]] = field(default_factory=list)
-    student: str | None = None  # whose handout it was
-    notes: list[str] = field(default_factory=list)
+    """All that one person handed in."""
 
-    def find(self, exercise: str, function: str) -> Work | None:
-        found = [work for cells in self.notebooks if (work := _find(cells, exercise, function))]
-        tried = [work for work in found if _STUB not in work.source] or found
-        if len({work.source for work in tried}) > 1:
-            self.notes.append(f"Several notebooks answer {exercise}; the last by name was marked.")
-        return tried[-1] if tried else None
+    senders: list[Sender]  # one, unless several names turned out to be one student's
+    uploads: list[Upload]
+    is_labelled: bool  # whether a course system named the sender, and not the student
+    notebooks: list[Notebook] = field(default_factory=list)  # the newest first
+    #: These are for the student too, so they never name another.
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return (self.notebooks[0].upload if self.notebooks else self.uploads[0]).holder
+
+    def files_beside(self, notebook: Notebook) -> dict[str, bytes]:
+        """What the notebook had in its folder, as far as the limits allow, the smallest first."""
+        folder = notebook.upload.file.parts[:-1]
+        near = [
+            upload
+            for upload in self.uploads
+            if upload.file.parts[: len(folder)] == folder and not upload.file.trouble
+        ]
+        latest = {each.path: each.file for each in sorted(near, key=lambda each: each.recency)}
+        files, room = {}, MOST_BYTES
+        for file in sorted(latest.values(), key=lambda file: file.size)[:_MOST_FILES_BESIDE]:
+            parts = file.parts[len(folder) :]
+            if file.size <= room and parts and all(map(_is_portable, parts)):
+                try:
+                    files["/".join(parts)] = file.read()
+                except archives.UNREADABLE:
+                    continue
+                room -= file.size
+        return files
 
 
-def _find(cells: list[str], exercise: str, function: str) -> Work | None:
-    """As in a run from the top, the last definition counts."""
-    call = rf"^[^#\n]*check_exercise\(\s*[\"']{re.escape(exercise)}[\"']\s*,\s*(?!lambda)(\w+)"
-    checked = [
-        (i, found[1]) for i, cell in enumerate(cells) if (found := re.search(call, cell, re.M))
+def _is_portable(name: str) -> bool:
+    """Whether every system can make a file of this name, and none reads it as a path."""
+    is_plain = not re.search(r'[\0-\x1f\\/:*?"<>|\ud800-\udfff]|^\.', name)
+    return is_plain and len(name.encode()) < 200 and not is_reserved(name.partition(".")[0])
+
+
+def _saved_ticks(code_cells: list[Any]) -> dict[str, bool]:
+    ticks = {}
+    for output in (output for cell in code_cells for output in cell.get("outputs") or ()):
+        text = "".join(output.get("text") or output.get("data", {}).get("text/plain", ""))
+        for symbol, name in _SAVED_OUTCOME.findall(text):
+            if symbol != SYMBOLS["unmarked"]:
+                ticks[name] = symbol == SYMBOLS["correct"]
+    return ticks
+
+
+def _read_notebook(upload: Upload) -> Notebook:
+    stored = json.loads(upload.file.read())
+    code_cells = [cell for cell in stored["cells"] if cell["cell_type"] == "code"]
+    student = stored.get("metadata", {}).get("workbench", {}).get("student")
+    cells = ["".join(cell["source"]) for cell in code_cells]
+    handout_of = student if isinstance(student, str) else None
+    return Notebook(upload, cells, handout_of, _saved_ticks(code_cells))
+
+
+def _read_notebooks(submission: Submission) -> None:
+    remarks = submission.remarks
+    remarks += [
+        f"{each.path} {each.file.trouble}." for each in submission.uploads if each.file.trouble
     ]
-    for name in [*(name for _, name in checked[-1:]), function]:
-        definition = rf"^(def\s+{name}\b|{name}\s*=[^=])"
-        if own := [i for i, cell in enumerate(cells) if re.search(definition, cell, re.M)]:
-            return Work(cells, own[-1], name)
-    return Work(cells, *checked[-1]) if checked else None
-
-
-def _files(source: Path, archive: zipfile.ZipFile | None) -> Files:
-    if archive is not None:
-        names = (entry for entry in archive.infolist() if not entry.is_dir())
-        return {
-            PurePosixPath(e.filename.replace("\\", "/")): partial(archive.open, e) for e in names
-        }
-    paths = (path for path in source.rglob("*") if path.is_file())
-    return {PurePosixPath(p.relative_to(source).as_posix()): partial(io.FileIO, p) for p in paths}
-
-
-def _by_submission(files: Files) -> dict[str, Files]:
-    """Each notebook or folder at the top is one. A zip may wrap them all in a folder."""
-    groups: dict[str, Files] = defaultdict(dict)
-    for path, opener in files.items():
-        parts = path.parts[path.is_absolute() :]
-        if any(part.startswith(".") or part == "__MACOSX" for part in parts if part != ".."):
+    found = [each for each in submission.uploads if each.file.is_notebook and not each.file.trouble]
+    found.sort(key=lambda upload: upload.recency, reverse=True)
+    if len(found) > _MOST_NOTEBOOKS:
+        remarks.append(f"Only the newest {_MOST_NOTEBOOKS} of {len(found)} notebooks were read.")
+    for upload in found[:_MOST_NOTEBOOKS]:
+        if upload.file.size > MOST_BYTES:
+            remarks.append(f"{upload.path} is over {MOST_BYTES // 10**6} MB, and was not read.")
             continue
-        if len(parts) > 1:
-            groups[parts[0]][PurePosixPath(*parts[1:])] = opener
-        elif path.suffix.lower() not in _PAPERWORK:
-            is_notebook = path.suffix.lower() == ".ipynb"
-            groups[path.stem if is_notebook else path.name][PurePosixPath(path.name)] = opener
+        try:
+            submission.notebooks.append(_read_notebook(upload))
+        except Exception as error:  # a zip's entry, or JSON of any shape, can raise almost anything
+            remarks.append(f"{upload.path} is damaged: {type(error).__name__}: {error}"[:300])
+
+
+def named_in(text: str, roster: Roster) -> set[Student]:
+    """The students whom a name that no course system wrote seems to mean."""
+    if whole := roster.with_id(text) or roster.with_name(text):
+        return whole
+    words = words_of(text)
+    runs = {}
+    for start in range(len(words)):
+        for end in range(start + 1, len(words) + 1):
+            run = " ".join(words[start:end])
+            is_short_number = run.replace(" ", "").isdigit() and len(run) < _SHORTEST_NUMERIC_ID
+            if not is_short_number and (found := roster.with_id(run) | roster.with_name(run)):
+                runs[start, end] = found
+    # In "Ann Lee hw", "Ann" is no second student.
+    longest = [a for a in runs if not any(a != b and b[0] <= a[0] and a[1] <= b[1] for b in runs)]
+    return set().union(*(runs[run] for run in longest))
+
+
+def _original_stem(name: str) -> str:
+    return _COPY_SUFFIX.sub("", PurePosixPath(name).stem)
+
+
+def _by_first_part(files: list[File]) -> dict[str, list[File]]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[file.parts[0]].append(file)
     return groups
 
 
-def _read(submission: Submission, path: PurePosixPath, opener: Callable[[], IO[bytes]]) -> None:
-    try:
-        with opener() as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            submission.notes.append(
-                f"{path.name} is over {MOST_BYTES // 10**6} MB, and was not read."
-            )
-            return
-        notebook: Any = json.loads(content)
-        cells = [
-            "".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"
-        ]
-        student = notebook.get("metadata", {}).get("workbench", {}).get("student")
-    except Exception as error:  # a zip's entry, or JSON of any shape, can raise almost anything
-        submission.notes.append(f"{path.name} is damaged: {type(error).__name__}: {error}"[:300])
-        return
-    submission.notebooks.append(cells)
-    submission.student = student if isinstance(student, str) else submission.student
+def _inside(files: list[File]) -> list[File]:
+    return [file.moved_to(*file.parts[1:]) for file in files if len(file.parts) > 1]
 
 
-def _submissions(source: Path, archive: zipfile.ZipFile | None) -> Iterator[Submission]:
-    groups = _by_submission(_files(source, archive))
-    if archive is not None and len(groups) == 1:
-        inner = _by_submission(*groups.values())
-        groups = inner if len(inner) > 1 else groups
-    for name, files in sorted(groups.items()):
-        submission = Submission(name)
-        for path in sorted(path for path in files if path.suffix.lower() == ".ipynb"):
-            _read(submission, path, files[path])
-        if not submission.notebooks and not submission.notes:
-            submission.notes.append("It holds no notebook (.ipynb).")
-        yield submission
+class _Sorter:
+    def __init__(self, roster: Roster, handout: str) -> None:
+        self._roster = roster
+        self._handout = handout
+        #: The names that notebooks have when students get them, and which thus name nobody.
+        self._given_names = {handout, "Untitled", *(path.stem for path in edition.lessons())}
+        self.submissions: dict[str, Submission] = {}
+        self.passed_over: list[str] = []
+
+    def _label_of(self, name: str) -> Label | None:
+        label = course_systems.read_label(name)
+        # "hw_1_20271234_ann" has the form of Canvas's names, but its sender is not called hw.
+        if label and label.could_be_chance and label.sender.name:
+            return None if self._handout.startswith(label.sender.name) else label
+        return label
+
+    def _person_on_the_path(self, file: File) -> str | Student | None:
+        """The outermost known person: a course system's account, or a student on the roster."""
+        for part in file.parts:
+            if label := self._label_of(part):
+                return label.sender.account
+            if len(named := named_in(part.removesuffix(".ipynb"), self._roster)) == 1:
+                return named.pop()
+        return None
+
+    def _is_wrapper(self, name: str, files: list[File], *, is_alone: bool) -> bool:
+        """`is_alone` says that nothing else at this level holds a notebook."""
+        # What a student puts in their own folder must never pass for somebody else's work.
+        label = self._label_of(name)
+        if (label and not (is_alone and label.could_be_chance)) or named_in(name, self._roster):
+            return False
+        inside = _inside(files)
+        notebooks = [file for file in inside if file.is_notebook]
+        people = set(map(self._person_on_the_path, notebooks)) - {None}
+        if len(people) > 1 or any(file.parts[-1] == GRADESCOPE_LIST for file in inside):
+            return True
+        if not is_alone or not notebooks:
+            return False
+        if people:
+            return True
+        if len(_by_first_part(notebooks)) == 1:
+            return self._is_wrapper(notebooks[0].parts[0], notebooks, is_alone=True)
+        # One student's folder holds copies of one notebook, or notebooks under their given names.
+        names = {_original_stem(file.parts[0]) for file in notebooks}
+        return len(names) > 1 and not names <= self._given_names
+
+    def _add(self, sender: Sender, uploads: list[Upload], *, is_labelled: bool) -> None:
+        blank = Submission([sender], [], is_labelled)
+        self.submissions.setdefault(sender.account, blank).uploads.extend(uploads)
+
+    def _add_gradescope(self, items: dict[str, list[File]]) -> None:
+        """Take from `items` all that Gradescope's list names, once for each member of a group."""
+        try:
+            content = items.pop(GRADESCOPE_LIST)[0].read()
+        except archives.UNREADABLE as error:
+            raise ValueError(f"{GRADESCOPE_LIST} cannot be read: {error}") from None
+        for name, members in course_systems.read_gradescope_list(content).items():
+            if members and (files := items.pop(name, None)):
+                for member in members:
+                    holder = member.name or name
+                    uploads = [Upload(file, holder) for file in _inside(files) or files]
+                    self._add(member, uploads, is_labelled=True)
+
+    def _add_labelled(self, name: str, files: list[File], label: Label) -> None:
+        uploads = []
+        for file in files:
+            parts = [*filter(None, [label.file]), *file.parts[1:]] or [name]
+            uploads.append(Upload(file.moved_to(*parts), name.removesuffix(".ipynb"), label.order))
+        self._add(label.sender, uploads, is_labelled=True)
+
+    def _add_unlabelled(self, section: str, holder: str, files: list[File]) -> None:
+        stem = _COPY_SUFFIX.sub("", holder)
+        # "ann (1)" is Ann's again, but "hw (1)" is whoever else kept the handout's name.
+        name = holder if stem in self._given_names else stem
+        uploads = [Upload(file, holder) for file in files]
+        self._add(Sender(f"file {section}{name}", name), uploads, is_labelled=False)
+
+    def _is_all_that_someone_sent(self, path: PurePosixPath, others: list[str]) -> bool:
+        """Whether a loose file that is no notebook deserves a row, as a PDF sent alone does."""
+        if self._roster.students:
+            return bool(named_in(path.stem, self._roster))
+        words = words_of(path.stem)
+        others_words = (words_of(_original_stem(other)) for other in others)
+        return not any(words[: len(other)] == other for other in others_words)
+
+    def sort(self, files: list[File], section: str = "") -> None:
+        """Sort the files of one level, which holds the work of a whole class or of a section."""
+        items = _by_first_part(files)
+        if GRADESCOPE_LIST in items:
+            self._add_gradescope(items)
+        with_notebooks = [name for name in items if any(file.is_notebook for file in items[name])]
+        for name, held in sorted(items.items()):
+            path = PurePosixPath(name)
+            is_alone = with_notebooks == [name]
+            if self._is_wrapper(name, held, is_alone=is_alone):
+                self.sort(_inside(held), section if is_alone else f"{section}{name}/")
+            elif label := self._label_of(name):
+                self._add_labelled(name, held, label)
+            elif _inside(held):
+                self._add_unlabelled(section, name, _inside(held))
+            elif path.suffix.lower() in (
+                ".ipynb",
+                ".zip",
+            ):  # a zip that is here is damaged or empty
+                self._add_unlabelled(section, path.stem, held)
+            elif path.suffix.lower() in _PAPERWORK:
+                continue
+            elif self._is_all_that_someone_sent(path, with_notebooks):
+                self._add_unlabelled(section, name, held)
+            else:
+                self.passed_over.append(name)
 
 
-def read_submissions(source: Path) -> list[Submission]:
-    if source.is_dir():
-        found = list(_submissions(source, None))
-    elif zipfile.is_zipfile(source):
-        with zipfile.ZipFile(source) as archive:
-            found = list(_submissions(source, archive))
-    else:
-        cause = "is neither a folder nor a whole zip" if source.exists() else "does not exist"
-        raise ValueError(f"{source} {cause}")
-    if not found:
+def read_submissions(
+    source: Path, roster: Roster, handout: str, workspace: Path
+) -> tuple[list[Submission], list[str]]:
+    """The submissions in a folder or a zip, and the names of the loose files that are in none."""
+    sorter = _Sorter(roster, handout)
+    sorter.sort(archives.files_in(source, workspace))
+    if not sorter.submissions:
         raise ValueError(f"{source} holds no submission")
-    return found
+    for submission in sorter.submissions.values():
+        _read_notebooks(submission)
+    return list(sorter.submissions.values()), sorter.passed_over

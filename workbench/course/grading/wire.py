@@ -1,16 +1,36 @@
-"""What a student's process sends to the judge. It is plain data: a pickle could run code there."""
+"""The messages between a judge and the kernel that runs a student's notebook.
+
+The judge sends pickles. The kernel sends only plain data, since opening a pickle can run code.
+
+    judge                            kernel
+    a `Setup`                        "ready", or "unable" and the cause
+    "cell", source, left out         "statement", number: before each statement
+                                     "check", exercise, form: the cell called `check_exercise`
+                                     "done", error, the exercises whose function it defined
+    "offer", exercise                nothing: the calls that follow go to that function
+
+After "check" or "offer", the judge calls the answer as often as it likes:
+
+    "call", arguments, keywords      "callback", number, arguments, keywords: it called ours
+                                     "drawn", how far each generator has moved
+                                     "result", value; or "open"; or "error", type, message
+    "outcome", an `Outcome`          nothing: the notebook goes on
+"""
 
 import base64
+import contextlib
 import io
 import json
-from typing import Any
+import pickle
+from typing import IO, Any
 
 import numpy as np
 
 from workbench.course.checks.answers import plain
 from workbench.generator import Generator
 
-MOST_BYTES = 2**28
+_LENGTH_BYTES = 8
+_MOST_BYTES = 2**28
 _LONGEST_LIST = 64  # that goes item by item; a longer one goes as an array, if it is one
 
 
@@ -50,9 +70,45 @@ def _decoded(tagged: dict[str, Any]) -> Any:
     return {"list": list, "tuple": tuple, "dict": dict}[kind](content)
 
 
-def dumps(*message: Any) -> bytes:
+def encode(*message: Any) -> bytes:
+    """A message as plain data. This may run a student's code, such as a generator's body."""
     return json.dumps(list(map(_encoded, message))).encode()
 
 
-def loads(data: bytes) -> Any:
-    return json.loads(data, object_hook=_decoded)
+class Channel:
+    """One end of the connection. Each message goes with its length in front."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming = incoming
+        self._outgoing = outgoing
+
+    def send_bytes(self, message: bytes) -> None:
+        self._outgoing.write(len(message).to_bytes(_LENGTH_BYTES) + message)
+        self._outgoing.flush()
+
+    def send_plain(self, *message: Any) -> None:
+        self.send_bytes(encode(*message))
+
+    def send_pickle(self, message: Any) -> None:
+        self.send_bytes(pickle.dumps(message))
+
+    def _read(self, count: int) -> bytes:
+        if len(data := self._incoming.read(count)) < count:
+            raise EOFError
+        return data
+
+    def _receive(self) -> bytes:
+        if (length := int.from_bytes(self._read(_LENGTH_BYTES))) > _MOST_BYTES:
+            raise ValueError(f"a message is over {_MOST_BYTES:,} bytes")
+        return self._read(length)
+
+    def receive_plain(self) -> Any:
+        return json.loads(self._receive(), object_hook=_decoded)
+
+    def receive_pickle(self) -> Any:
+        return pickle.loads(self._receive())
+
+    def close(self) -> None:
+        self._incoming.close()
+        with contextlib.suppress(OSError):  # it may hold bytes that nobody is left to read
+            self._outgoing.close()

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from workbench.printing import printable
+
 Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 
 SUSPICIOUS_BELOW = 0.01
@@ -49,7 +51,7 @@ class Finding:
     chance: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.message}"
+        return printable(f"{self.name}: {self.message}")
 
 
 def note(code: str, message: str, **fields: Any) -> Finding:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from workbench.printing import printable
 from workbench.saving import write_whole
 from workbench.validation.reports import stored, terminal
 from workbench.validation.reports.verdict import Verdict
@@ -65,7 +66,7 @@ class Report(Verdict):
         return terminal.renderable(self)
 
     def __repr__(self) -> str:
-        return terminal.plain_text(self)
+        return printable(terminal.plain_text(self))
 
     def _repr_html_(self) -> str:
         from workbench.validation.reports import html

@@ -1,0 +1,158 @@
+"""`workbench assign`, and what a student can do with a handout."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from workbench.course import check_exercise
+from workbench.course.checks.diagnosis import CAUSES
+from workbench.course.grading import assignment, mystery
+
+from classroom import LESSON_2, diagnose, workbench, write_private
+from support import ROOT, optional_library, run_python
+
+
+def test_a_handout_is_valid_and_holds_no_solution():
+    write_private()
+    workbench("assign hw --lesson 2 --lesson 4 --private private")
+    nbformat.validate(notebook := nbformat.read("hw/hw.ipynb", as_version=4))
+    text = "".join(path.read_text(encoding="utf-8") for path in Path("hw").iterdir())
+    assert text.count("raise NotImplementedError") == 8
+    assert not re.search(r"SOLUTION|np\.ceil|def check|assert", text)
+    assert sum(cell.source.startswith("## Exercise") for cell in notebook.cells) == 8
+
+
+def test_every_mystery_can_be_solved_and_depends_on_the_secret():
+    faults = [mystery.fault_of(b"one", str(i)) for i in range(60)]
+    assert {fault.cause for fault in faults} == set(CAUSES)
+    assert sum(fault == mystery.fault_of(b"two", str(i)) for i, fault in enumerate(faults)) < 3
+    for i, fault in enumerate(faults):
+        answer = partial(diagnose, mystery.draws_of(b"one", str(i)))
+        assert mystery.judge(mystery.Puzzle(fault, b"", may_reveal=True), answer)
+
+
+@pytest.mark.parametrize(
+    ("result", "shown"),
+    [
+        ((" Too Wide", 1.25), '◇ mystery-sampler: ready to hand in, as "too wide", of size 1.25.'),
+        (("wide", 1.25), 'must be one of "shifted", "too wide"'),
+        ((1.25, "too wide"), "Return a cause and a number"),
+        ("shifted", "Return a cause and a number"),
+        (("shifted", float("nan")), "finite number"),
+        (None, "still open"),
+    ],
+)
+def test_a_student_can_check_the_form_of_a_diagnosis(result, shown):
+    outcome = check_exercise("mystery-sampler", lambda: result)
+    assert shown in repr(outcome)
+    assert not outcome
+
+
+def test_outcomes_and_reports_print_to_a_pipe_that_lacks_their_signs():
+    code = """
+        from workbench.course import check_exercise
+        print(check_exercise("tail-count", None), [check_exercise("pack-mask", lambda kept: kept)])
+        print(wb.Finding("name", "note", "\\u03c7"))
+        print(wb.check(["\\u03c7"] * 99, {"\\u03c7": 0.5, "b": 0.5}))
+    """
+    output = run_python(code, PYTHONIOENCODING="ascii")
+    assert output.startswith("tail-count: still open.")
+    assert "name: \\u03c7" in output
+
+
+def test_the_class_gets_neither_the_secret_nor_the_rosters_details():
+    Path("class.csv").write_text("Name;ID\nFirst Person;s1\n", "utf-8-sig")
+    Path("hw.secret").write_text("a secret that is long enough")
+    workbench("assign hw --roster class.csv")
+    given = b"".join(path.read_bytes() for path in Path("hw").rglob("*.*"))
+    assert b"long enough" not in given
+    assert b"First Person" not in given
+
+
+def test_a_second_assign_never_drops_a_hidden_check_in_silence():
+    write_private()
+    workbench("assign hw --lesson 2 --private private")
+    record = Path("hw/assignment.json").read_bytes()
+    workbench("assign hw --lesson 2")
+    Path("private").rename("moved")
+    assert "--private" in workbench("assign hw --lesson 2", 2)
+    assert Path("hw/assignment.json").read_bytes() == record
+    Path("moved/neuron-variance.py").unlink()
+    assert "lacks their files: neuron-variance" in workbench("assign hw --lesson 2 --private moved")
+
+
+def test_a_late_student_gets_a_handout_and_nobody_elses_changes():
+    Path("class.txt").write_text("../s1\nS1\n")
+    workbench("assign hw --roster class.txt")
+    before = {path: path.read_bytes() for path in Path("hw").glob("*/*")}
+    Path("class.txt").write_text("s0\nS1\n../s1\n")
+    assert "3 students" in workbench("assign hw --roster class.txt")
+    assert {path: path.read_bytes() for path in before} == before
+    assert sorted(path.parent.name for path in Path("hw").glob("*/*.npy")) == ["S1-2", "s0", "s1"]
+
+
+def test_bad_input_is_named_before_any_work():
+    write_private()
+    workbench("assign hw --lesson 2")
+    path = Path("private/survivors-needed.py")
+    path.write_text(path.read_text().replace("n / (1 - rate)", "n", 1))
+    for words, cause in {
+        "assign new": "nothing to set",
+        "assign new --lesson 99": "--lesson must be from 0",
+        "assign new --lesson 2 --format otter": "--format must be",
+        "assign new --private in": "a .py file",
+        "assign new --private private": "does not pass the solution",
+        "assign . --private private": "must lie outside",
+        "assign hw --lesson 4": "another homework",
+        "assign hw --lesson 2 --format nbgrader": "another homework",
+        "grade in in": "has no assignment.json",
+        "grade hw in": "holds no submission",
+        "grade hw hw/hw.ipynb": "neither a folder nor",
+        "grade hw hw --column hw": "--gradebook",
+        "grade hw hw --timeout 0": "--timeout",
+        "grade hw hw --csv no/marks.csv": "does not exist",
+    }.items():
+        assert cause in workbench(words, 2), words
+    assert not Path("new").exists()
+
+
+def test_a_stored_assignment_of_version_1_opens_and_a_newer_one_is_named():
+    shutil.copy(ROOT / "tests" / "data" / "assignment_v1.json", path := Path("in/assignment.json"))
+    assert list(assignment.Assignment.load(Path("in")).functions)[:4] == LESSON_2
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    assert "this release reads" in workbench("grade in in", 2)
+
+
+@pytest.mark.slow
+def test_nbgrader_releases_and_autogrades_its_source():
+    optional_library("nbgrader")
+
+    def nbgrader(*words):
+        command = [sys.executable, "-m", "nbgrader", *words, "--CourseDirectory.course_id=c"]
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # alembic
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | {"PATH": path}
+        )
+        assert done.returncode == 0, done.stderr
+
+    write_private()
+    workbench("assign source/hw --lesson 2 --private private --format nbgrader")
+    nbgrader("generate_assignment", "hw")
+    released = Path("release/hw/hw.ipynb")
+    assert not re.search(r"np\.ceil|def check|1 - rate\)", released.read_text(encoding="utf-8"))
+    shutil.copytree("source/hw", "submitted/right/hw")
+    shutil.copytree(released.parent, "submitted/blank/hw")
+    nbgrader("autograde", "hw")
+    nbgrader("export")
+    with Path("grades.csv").open() as file:
+        scores = {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
+    assert scores == {"right": 5, "blank": 0}

@@ -1,0 +1,209 @@
+"""The process that runs a student's notebook, cell by cell, through IPython as Jupyter does.
+
+It holds no hidden check and gives no mark. It obeys a judge in another process (`judge.py`), and
+where the notebook calls `check_exercise`, it lets that judge call the student's function. The
+student's code can change anything here, so the judge believes nothing but the values returned.
+`wire.py` lists the messages.
+"""
+
+import asyncio
+import os
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from workbench.course import exercises
+from workbench.course.checks.answers import Answer, describe
+from workbench.course.exercises import Outcome
+from workbench.course.grading import confinement, wire
+from workbench.generator import Generator
+
+#: Jupyter's kernel adds these to IPython's own. None of them changes a variable.
+_JUPYTER_MAGICS = ("autosave", "clear", "connect_info", "less", "man", "more", "qtconsole")
+_judge: wire.Channel
+#: The notebook's threads take turns to talk to the judge.
+_turn = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The first thing that a new kernel is told."""
+
+    scratch: Path
+    confined: bool
+    megabytes: int
+    processor_seconds: int
+    functions: dict[str, str]  # the name of each exercise's function, by the exercise's name
+
+
+@dataclass
+class Callback:
+    """A function that a check passes to an answer. The real one stays with the judge."""
+
+    number: int
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        with _turn:
+            _judge.send_plain("callback", self.number, arguments, keywords)
+            result, error = _judge.receive_pickle()
+        if error is not None:
+            raise error
+        return result
+
+
+class _Shell(InteractiveShell):
+    """IPython with no screen, which says which statement it is at, and can leave some out."""
+
+    statement = 0
+    left_out: frozenset[int] = frozenset()
+
+    async def run_code(
+        self, code_obj: CodeType, result: Any = None, *, async_: bool = False
+    ) -> bool:
+        """IPython calls this for each top-level statement, and stops the cell if it is true."""
+        self.statement += 1
+        if self.statement in self.left_out:
+            return False
+        with _turn:
+            _judge.send_plain("statement", self.statement)
+        return bool(await super().run_code(code_obj, result, async_=async_))  # type: ignore[no-untyped-call]
+
+    def showtraceback(self, *_: Any, **__: Any) -> None:
+        """Nobody would see it, and it is slow to make."""
+
+    def enable_matplotlib(self, gui: str | None = None) -> tuple[None, str]:
+        """Whatever `%matplotlib` asks for, figures stay in memory."""
+        return None, "agg"
+
+    def system(self, cmd: str) -> None:
+        """A `!` command runs without the terminal that Jupyter would open for it."""
+        self.system_raw(cmd)  # type: ignore[no-untyped-call]
+
+
+def _new_shell() -> Any:
+    config = Config()
+    config.HistoryManager.enabled = False
+    shell: Any = _Shell.instance(config=config, display_page=True)
+    # Drawing a figure or a report takes most of a lesson's time, and changes no answer.
+    shell.display_formatter.format = lambda *_, **__: ({}, {})
+    for name in _JUPYTER_MAGICS:
+        shell.register_magic_function(lambda line: None, magic_name=name)
+    return shell
+
+
+def _call(answer: Answer, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    try:
+        with np.errstate(all="ignore"):  # as in `check_exercise`
+            reply = wire.encode("result", answer(*arguments, **keywords))
+    except NotImplementedError:
+        reply = wire.encode("open")
+    except BaseException as error:
+        reply = wire.encode("error", type(error).__name__, describe(error).partition(": ")[2])
+    given = [*arguments, *keywords.values()]
+    _judge.send_plain("drawn", [each.state["calls"] for each in given if type(each) is Generator])
+    _judge.send_bytes(reply)
+
+
+class _Notebook:
+    """The running notebook."""
+
+    def __init__(self, functions: dict[str, str]) -> None:
+        self._functions = functions
+        self._shell = _new_shell()
+        self._definitions: dict[str, Any] = {}
+        self._is_being_judged = False
+
+    def _be_judged(self, answer: Any) -> Outcome:
+        """Make the calls that the judge asks for, until it gives its outcome."""
+        self._is_being_judged = True
+        try:
+            while True:
+                match _judge.receive_pickle():
+                    case "call", arguments, keywords:
+                        _call(answer, arguments, keywords)
+                    case "outcome", Outcome() as outcome:
+                        return outcome
+        finally:
+            self._is_being_judged = False
+
+    def examine(self, name: str, answer: Any) -> Outcome | None:
+        """The judge's outcome for a call of `check_exercise`, or None if it is not the judge's."""
+        if name not in self._functions or self._is_being_judged:
+            return None
+        form = "nothing" if answer is None else "function" if callable(answer) else "value"
+        with _turn:
+            _judge.send_plain("check", name, form)
+            return self._be_judged(answer)
+
+    def _newly_defined(self) -> list[str]:
+        """The exercises whose function's name has been given to a new function."""
+        names = []
+        for name, function in self._functions.items():
+            value = self._shell.user_ns.get(function)
+            if callable(value) and value is not self._definitions.get(name):
+                self._definitions[name] = value
+                names.append(name)
+        return names
+
+    def _run(self, source: str, left_out: frozenset[int]) -> None:
+        self._shell.statement = 0
+        self._shell.left_out = left_out
+        result = self._shell.run_cell(source, store_history=True)
+        plt.close("all")  # as Jupyter does after each cell
+        error = result.error_before_exec or result.error_in_exec
+        with _turn:
+            _judge.send_plain("done", describe(error) if error else "", self._newly_defined())
+
+    def obey(self) -> None:
+        while True:
+            match _judge.receive_pickle():
+                case "cell", source, left_out:
+                    self._run(source, left_out)
+                case "offer", name:
+                    self._be_judged(self._definitions.get(name))
+
+
+def _move_in(setup: Setup) -> None:
+    """Make the scratch folder this process's whole world."""
+    os.chdir(setup.scratch)
+    for name in ("HOME", "USERPROFILE", "TMPDIR", "TEMP"):
+        os.environ[name] = str(setup.scratch)
+    tempfile.tempdir = None
+    np.random.seed()  # noqa: NPY002  # or all forks of one process would draw the same numbers
+    confinement.limit_resources(setup.megabytes, setup.processor_seconds)
+    if setup.confined and sys.platform == "linux":
+        readable = confinement.readable_paths()
+        confinement.confine_on_linux(readable, setup.scratch, confinement.landlock_version())
+    for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):  # needed only to start Python
+        os.environ.pop(name, None)
+    sys.path.append("")  # as in Jupyter, a module beside the notebook can be imported
+    asyncio.set_event_loop(asyncio.new_event_loop())  # for `await` in a cell
+
+
+def serve() -> None:
+    """Run one notebook for the judge, who is at the other end of standard input and output."""
+    global _judge
+    _judge = wire.Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    for stream in range(3):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    if hasattr(os, "register_at_fork"):  # a copy of the notebook must not talk to the judge too
+        os.register_at_fork(after_in_child=_judge.close)
+    setup = _judge.receive_pickle()
+    try:
+        _move_in(setup)
+        notebook = _Notebook(setup.functions)
+    except OSError as error:
+        _judge.send_plain("unable", str(error))
+        return
+    exercises.examiner = notebook.examine
+    _judge.send_plain("ready")
+    notebook.obey()

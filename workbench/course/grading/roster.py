@@ -1,0 +1,199 @@
+"""Who is in a class: reading a list of students, and finding a student by an id or a name.
+
+A roster is a list with a student on each line, or a table: one that a teacher typed, or an export
+from Canvas or Moodle. Course systems spell a name in their own ways, so names are compared by their
+letters alone, with the family name at either end.
+"""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.saving import write_whole
+
+FORMAT, VERSION = "workbench.roster", 1
+#: A student's key is in the first of these columns that is filled in. Mysteries follow from the
+#: key, so the order of the first five never changes.
+_KEY_COLUMNS = (
+    *("id", "username", "student", "email", "name"),
+    *("email address", "id number", "student id", "sid", "full name", "identifier"),
+)
+_OTHER_ID_COLUMNS = ("sis user id", "sis login id")
+_NAME_COLUMNS = ("full name", "name", "student")
+_FIRST_NAME_COLUMNS = ("first name", "firstname")
+_LAST_NAME_COLUMNS = ("last name", "lastname", "surname")
+_KNOWN_COLUMNS = {*_KEY_COLUMNS, *_OTHER_ID_COLUMNS, *_FIRST_NAME_COLUMNS, *_LAST_NAME_COLUMNS}
+_MOST_ROWS_ABOVE_A_HEADER = 20
+_CANVAS_TEST_STUDENT = ("Student, Test", "Test Student")
+
+
+@dataclass(frozen=True)
+class Student:
+    key: str  # what the marks call the student, and what chooses their mystery
+    name: str = ""
+    ids: tuple[str, ...] = ()  # every user name, address and number that the roster gives
+
+    @property
+    def known_name(self) -> str:
+        """The name, which in a plain list of students may be the key."""
+        return self.name or (self.key if " " in self.key else "")
+
+
+def words_of(text: str) -> list[str]:
+    """The words and numbers of a text, in lower case and without accents."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    bare = "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M")
+    return re.findall(r"[^\W_]+", bare)
+
+
+def _id_form(text: str) -> str:
+    # A spreadsheet drops the zeros at the start of a number.
+    return " ".join(words_of(text)).lstrip("0") or text
+
+
+class Roster:
+    def __init__(self, students: Iterable[Student]) -> None:
+        self.students = list(students)
+        self._by_id: dict[str, set[Student]] = defaultdict(set)
+        self._by_name: dict[str, set[Student]] = defaultdict(set)
+        for student in self.students:
+            ids = (student.key, *student.ids)
+            for text in {*ids, *(each.partition("@")[0] for each in ids if "@" in each)}:
+                self._by_id[_id_form(text)].add(student)
+            words = words_of(student.name or student.key)
+            if not "".join(words).isdigit():
+                for split in range(len(words)):  # "Ann Marie Lee" is also "Lee, Ann Marie"
+                    self._by_name["".join(words[split:] + words[:split])].add(student)
+
+    def with_id(self, text: str) -> set[Student]:
+        exact = {student for student in self.students if text in (student.key, *student.ids)}
+        return exact or set(self._by_id.get(_id_form(text), ()))
+
+    def with_name(self, text: str) -> set[Student]:
+        return set(self._by_name.get("".join(words_of(text)), ()))
+
+    def same_as(self, other: Student) -> Student | None:
+        """The one student here who is `other`, from another list of the same class."""
+        found = set().union(*map(self.with_id, (other.key, *other.ids)))
+        found = found if len(found) == 1 else self.with_name(other.name)
+        return found.pop() if len(found) == 1 else None
+
+
+class Table(NamedTuple):
+    """A file of rows. `header` is the number of the row that has the columns' titles."""
+
+    rows: list[list[str]]
+    header: int
+    delimiter: str
+
+    @property
+    def titles(self) -> list[str]:
+        return [title.strip().lower() for title in self.rows[self.header]]
+
+    @property
+    def is_from_canvas(self) -> bool:
+        return {"id", "section"} <= {*self.titles} and self.titles[0] in ("student", "lastname")
+
+    def _student_in(self, row: list[str]) -> Student | None:
+        cells = dict(reversed(list(zip(self.titles, map(str.strip, row), strict=False))))
+
+        def filled(titles: Iterable[str]) -> list[str]:
+            return [cells[title] for title in titles if cells.get(title)]
+
+        parts = [*filled(_FIRST_NAME_COLUMNS)[:1], *filled(_LAST_NAME_COLUMNS)[:1]]
+        name = " ".join(parts or filled(_NAME_COLUMNS)[:1])
+        # Canvas has rows with no id, such as "Points Possible", and a student who is no person.
+        if self.is_from_canvas and (not cells.get("id") or name in _CANVAS_TEST_STUDENT):
+            return None
+        if not (keys := [*filled(_KEY_COLUMNS), *filter(None, [name])]):
+            return None
+        ids = [text for text in (*keys, *filled(_OTHER_ID_COLUMNS)) if text != name]
+        return Student(keys[0], name, tuple(ids))
+
+    def students(self) -> dict[int, Student]:
+        """Each student, by the number of their row."""
+        below = enumerate(self.rows[self.header + 1 :], self.header + 1)
+        return {number: student for number, row in below if (student := self._student_in(row))}
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+
+
+def _rows_of(path: Path, delimiter: str) -> list[list[str]]:
+    try:
+        return list(csv.reader(io.StringIO(_text_of(path), newline=""), delimiter=delimiter))
+    except csv.Error as error:
+        raise ValueError(f"{path} cannot be read as a table: {error}") from None
+
+
+def read_table(path: Path) -> Table | None:
+    """The header is the row with the most titles that we know. A file with none is no table."""
+    tables = [
+        Table(rows, header, delimiter)
+        for delimiter in ",;\t"
+        for rows in [_rows_of(path, delimiter)]
+        for header in range(min(len(rows), _MOST_ROWS_ABOVE_A_HEADER + 1))
+    ]
+    best = max(tables, key=lambda table: len(_KNOWN_COLUMNS & {*table.titles}), default=None)
+    return best if best and _KNOWN_COLUMNS & {*best.titles} else None
+
+
+def _read_list(path: Path) -> list[Student]:
+    if path.suffix.lower() in (".csv", ".tsv"):
+        rows = [row for row in _rows_of(path, ",") if row]
+        if any(len(row) > 1 or {";", "\t"} & {*row[0]} for row in rows):
+            raise ValueError(
+                f"{path} has several columns, so call one {' or '.join(_KEY_COLUMNS[:5])}"
+            )
+        lines = [row[0] for row in rows]
+    else:
+        lines = _text_of(path).splitlines()
+    return [Student(line.strip()) for line in lines if line.strip()]
+
+
+def read_roster(path: Path) -> list[Student]:
+    table = read_table(path)
+    students = list(table.students().values()) if table else _read_list(path)
+    if not students:
+        raise ValueError(f"{path} names no student")
+    keys = [student.key for student in students]
+    if repeated := [key for i, key in enumerate(keys) if key in keys[:i]]:
+        raise ValueError(f"{path} has {repeated[0]!r} twice; give each student an id of their own")
+    return students
+
+
+def details_path(folder: Path) -> Path:
+    """Names beside numbers and addresses are not for the class, so they stay out of its folder."""
+    return Path(f"{folder.resolve()}.roster.json")
+
+
+def save_details(folder: Path, students: Iterable[Student]) -> None:
+    stored = {"format": FORMAT, "version": VERSION, "students": list(map(asdict, students))}
+    write_whole(details_path(folder), json.dumps(stored, indent=1, ensure_ascii=False) + "\n")
+
+
+def load_details(folder: Path, keys: Iterable[str]) -> list[Student]:
+    """The students with these keys, with all that `assign` learnt of them from its rosters."""
+    known: dict[str, Student] = {}
+    if (path := details_path(folder)).exists():
+        try:
+            stored = json.loads(path.read_bytes())
+            if (found := (stored["format"], stored["version"])) != (FORMAT, VERSION):
+                raise ValueError(f"it has format {found}, but this release reads {FORMAT, VERSION}")
+            for each in stored["students"]:
+                ids = tuple(map(str, each["ids"]))
+                known[each["key"]] = Student(each["key"], str(each["name"]), ids)
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} cannot be read: {error}") from None
+    return [known.get(key, Student(key)) for key in keys]

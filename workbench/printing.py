@@ -1,0 +1,12 @@
+"""Text that `print` can write wherever its output goes."""
+
+import sys
+
+
+def printable(text: str) -> str:
+    """The text, with an escape in place of each character that standard output cannot take.
+
+    On Windows, output to a pipe or a file has an old encoding with no mathematical signs.
+    """
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
