@@ -35,7 +35,7 @@ def workbench(words, status=0):
 @functools.cache
 def _obstacle():
     with tempfile.TemporaryDirectory() as workspace:
-        return trial.obstacle(Rules({}, 60, 2048, True, Path(workspace)), [])
+        return trial.why_not_confined(Rules({}, Path(workspace)), [])
 
 
 def need_confinement():

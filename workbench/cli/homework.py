@@ -75,7 +75,7 @@ def grade(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="For each cell, and each check.")
     ] = 20,
-    memory: Annotated[int, typer.Option(metavar="MB", help="For each notebook.")] = 2048,
+    memory: Annotated[int, typer.Option(metavar="MB", help="For each student's process.")] = 2048,
     jobs: Annotated[
         int, typer.Option(metavar="N", help="Notebooks at a time; 0 is one a core.")
     ] = 0,

@@ -21,6 +21,7 @@ from classroom import LESSON_2, diagnose, workbench, write_private
 from support import ROOT, optional_library, run_python
 
 
+@pytest.mark.slow
 def test_a_handout_is_valid_and_holds_no_solution():
     write_private()
     workbench("assign hw --lesson 2 --lesson 4 --private private")
@@ -78,6 +79,7 @@ def test_the_class_gets_neither_the_secret_nor_the_rosters_details():
     assert b"First Person" not in given
 
 
+@pytest.mark.slow
 def test_a_second_assign_never_drops_a_hidden_check_in_silence():
     write_private()
     workbench("assign hw --lesson 2 --private private")
@@ -98,6 +100,15 @@ def test_a_late_student_gets_a_handout_and_nobody_elses_changes():
     assert "3 students" in workbench("assign hw --roster class.txt")
     assert {path: path.read_bytes() for path in before} == before
     assert sorted(path.parent.name for path in Path("hw").glob("*/*.npy")) == ["S1-2", "s0", "s1"]
+
+
+def test_a_second_roster_of_another_kind_adds_only_those_who_are_new():
+    Path("class.csv").write_text("Zoë Alder\n", "utf-8")
+    workbench("assign hw --roster class.csv")
+    for rows, count in (('"Alder, Zoë",1\nBen Birch,2', 2), ("Ben Birch,3", 3)):
+        Path("class.csv").write_text(f"Name,ID\n{rows}", "utf-8")
+        assert f"{count} students" in workbench("assign hw --roster class.csv")
+    assert assignment.Assignment.load(Path("hw")).students == ["Zoë Alder", "2", "3"]
 
 
 def test_bad_input_is_named_before_any_work():

@@ -86,7 +86,7 @@ def test_a_notebook_reaches_no_file_variable_socket_or_process(tmp_path, monkeyp
             "import os, socket, subprocess\nrefused = 0",
             "refusals = OSError, KeyError, subprocess.CalledProcessError",
             *(f"try: {attempt}\nexcept refusals: refused += 1" for attempt in forbidden),
-            f"os.chmod({str(mine)!r}, 0)",
+            f"os.chmod({str(mine)!r}, 0)\nos.utime({str(mine)!r}, (0, 0))",
             LINGER.format(lock=LOCK),
             "raise ValueError(f'{refused} refused')",
         ]
@@ -103,6 +103,23 @@ def test_a_notebook_reaches_no_file_variable_socket_or_process(tmp_path, monkeyp
             with pytest.raises(BlockingIOError):
                 heard()
     assert state_of(mine) == before
+
+
+def test_ordinary_work_is_not_hindered():
+    workbench("assign hw --lesson 2")
+    cells = [
+        "import mimetypes, pathlib, shutil, sqlite3, subprocess, tempfile",
+        "pathlib.Path('d').mkdir(); pathlib.Path('d/a').touch(); shutil.copytree('d', 'e')",
+        "shutil.move('e/a', 'b'); shutil.rmtree('e'); tempfile.TemporaryFile()",
+        "subprocess.run('touch k && cp k l && ls | sort > m', shell=True, check=True)",
+        "sqlite3.connect('db').execute('create table t (x)'); mimetypes.guess_type('a.png')",
+        "import matplotlib.pyplot as plt; plt.title('$x$'); plt.savefig('a.png')",
+        "import pandas, threadpoolctl; threadpoolctl.threadpool_info()",
+        "kept = 1\n%store kept",
+    ]
+    hand_in("in/s1.ipynb", after=cells)
+    assert marks()["s1"]["total"] == "4"
+    assert "<li>" not in page("s1")
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
@@ -132,7 +149,7 @@ def test_an_older_landlock_is_made_up_for(version, tmp_path):
 
 
 def test_each_attempt_of_the_trial_succeeds_without_confinement(tmp_path):
-    assert trial.escapes(Rules({}, 60, 2048, False, tmp_path), [tmp_path]) == [
+    assert trial.escapes(Rules({}, tmp_path, confined=False), [tmp_path]) == [
         *("read other files", "change other files", "make other files", "change permissions"),
         *("use TCP", "use UDP", "leave a process behind", f"read {tmp_path}"),
     ]
@@ -159,7 +176,7 @@ def test_unconfined_goes_on(tmp_path):
 
 def test_where_there_is_no_fork_each_kernel_is_a_new_python(monkeypatch, tmp_path):
     monkeypatch.setattr(remote_kernel, "_launch", lambda setup, _: launcher.spawn_kernel(setup))
-    rules = Rules({}, 2, 2048, False, tmp_path)
+    rules = Rules({}, tmp_path, confined=False, seconds=2)
     with remote_kernel.new_kernel(rules, {"a/b.txt": b"7"}) as kernel:
         result = kernel.run_cell("raise KeyError(open('a/b.txt').read())", frozenset(), None)
         assert result.error == "KeyError: '7'"
@@ -170,7 +187,7 @@ def test_where_there_is_no_fork_each_kernel_is_a_new_python(monkeypatch, tmp_pat
 def test_windows_is_told_that_it_has_no_confinement(monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        obstacle = trial.obstacle(Rules({}, 2, 2048, True, tmp_path), [])
+        obstacle = trial.why_not_confined(Rules({}, tmp_path), [])
     assert obstacle == "only Linux and macOS have a way to confine it"
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from classroom import CHECK, HEAD, LESSON_2, hand_in, marks, page, workbench, write_private
+from classroom import CHECK, HEAD, LESSON_2, hand_in, marks, page, workbench
 
 pytestmark = pytest.mark.slow
 RIGHT = HEAD + "return rate / (1 - rate) * np.sum((w * x) ** 2)"
@@ -95,24 +95,3 @@ check_exercise("mystery-sampler", lambda: ("repeats", 1))"""
     hand_in("in/s1.ipynb", "hw/s1/hw.ipynb", diagnosis=search)
     assert marks()["s1"]["total"] == "0"
     assert "AssertionError</li>" not in page("s1")
-
-
-def test_hidden_checks_give_their_input_and_a_broken_one_costs_nobody_a_mark():
-    write_private()
-    workbench("assign hw --lesson 2 --private private")
-    right = "def survivors_needed(n, rate):\n    return n / (1 - rate)"
-    hand_in("in/right.ipynb", survivors_needed=right)
-    in_float32 = HEAD + "return np.float32(rate / (1 - rate) * np.sum((w * x) ** 2))" + CHECK
-    wrong = right.replace("n / (1 - rate)", "100")
-    hand_in("in/wrong.ipynb", survivors_needed=wrong, neuron_variance=in_float32)
-    rows = marks()
-    assert (rows["right"]["total"], rows["wrong"]["total"]) == ("5", "3")
-    assert "Here survivors_needed(10, 0.75) gave 100." in page("wrong")
-    assert "Stay in float64. Here neuron_variance([1e-20, 1e-20, 1e-20, 1e-20]," in page("wrong")
-
-    Path("private/survivors-needed.py").write_text("import no_such_library")
-    row = marks()["right"]
-    assert (row["survivors-needed"], row["total"]) == ("", "4")
-    assert "Mark survivors-needed by hand" in row["notes"]
-    Path("private").rename("moved")
-    assert "--private" in workbench("grade hw in", 2)

@@ -79,6 +79,34 @@ def test_rows_of_another_batch_are_kept_if_edited_and_else_set_aside():
     assert Path("marks.1.csv").read_bytes() == before
 
 
+def test_a_row_copied_as_a_pattern_is_a_new_row():
+    write(marked("a", "00"))
+    (a,) = read_rows()
+    write_rows([a | {"submission": "b", "student": "b", "x": "1", "total": "1"}, a])
+    table = MarksFile(Path("marks.csv"), "hw", "xy")
+    assert table.rulings([marked("a", "00").match.submission]) == {}
+    assert table.added_totals() == {"b": 1}
+    write(marked("a", "00"))
+    assert columns("submission", "x") == [["a", "0"], ["b", "1"]]
+
+
+def test_odd_edits_are_understood_or_named():
+    write(marked("a", "00"))
+    (a,) = read_rows()
+    write_rows([{title.title(): cell for title, cell in (a | {"x": "0.5"}).items()}])
+    write(marked("a", "10"))
+    assert columns("x", "notes") == [
+        ["0.5", "Your mark for x stands, though the answer is correct."]
+    ]
+    for row, cause in (
+        (a | {"x": "yes"}, "'yes' as the x of a"),
+        ({title: a[title] for title in a if title != "y"}, "no column 'y'"),
+    ):
+        write_rows([row])
+        with pytest.raises(ValueError, match=cause):
+            write(marked("a", "00"))
+
+
 def test_an_edit_is_not_carried_to_another_homework():
     write(marked("a", "00"))
     write_rows([read_rows()[0] | {"x": "1"}])
@@ -157,6 +185,7 @@ def fill(export, column=None, homework="hw1"):
 @pytest.mark.parametrize(("export", "grade"), [(CANVAS, "7,5"), (WORKSHEET, "75"), (MOODLE, "3")])
 def test_one_cell_of_a_gradebook_is_filled_on_its_columns_scale(export, grade):
     assert fill(export.format("")) == export.format(grade)
+    assert fill(export.format(""), "HW 1") == export.format(grade)
 
 
 def test_a_gradebooks_column_is_chosen_or_added_but_never_guessed():
@@ -176,6 +205,7 @@ def test_a_teachers_edit_reaches_the_feedback_and_the_gradebook():
     handout.write_text(handout.read_text("utf-8").replace("Exercise 2", "Exercise 1b"), "utf-8")
     hand_in("in/alderzoë_1_9_hw.ipynb", handout, neuron_variance=HEAD + "return 0" + CHECK)
     hand_in("in/stranger_8_9_hw.ipynb", handout)
+    Path("in/cedarcy_3_9_hw.ipynb").write_text("cut short")
     Path("export.csv").write_bytes(CANVAS.format("").encode())
     rows = marks(words := "grade hw1 in --gradebook export.csv")
     assert Path("marks-gradebook.csv").read_bytes() == CANVAS.format("7,5").encode()
@@ -184,10 +214,14 @@ def test_a_teachers_edit_reaches_the_feedback_and_the_gradebook():
     assert "<strong>The noise that a neuron feels.</strong>" in text
     assert "<math" in text
 
-    write_rows([rows["alderzoë_1_9_hw"] | {"neuron-variance": "0.5"}])
-    assert "Kept 1 " in workbench(words)
-    assert Path("marks-gradebook.csv").read_bytes() == CANVAS.format("8,75").encode()
-    assert "3.5 of 4" in page("alderzoë_1_9_hw")
+    on_paper = {"student": "Cy Cedar", "total": "2"}
+    write_rows([rows["alderzoë_1_9_hw"] | {"neuron-variance": "0.5"}, on_paper])
+    assert "edits to 1 cell." in workbench(words)
+    assert (
+        Path("marks-gradebook.csv").read_bytes()
+        == CANVAS.format("8,75").replace("7,00", "5").encode()
+    )
+    assert "Alder, Zoë: 3.5 of 4" in page("alderzoë_1_9_hw")
     assert "0.5, from your teacher" in page("alderzoë_1_9_hw")
 
 
@@ -206,7 +240,7 @@ def test_a_full_disk_at_the_end_loses_no_marking(monkeypatch):
     with Path("marks.csv.unfinished").open("a") as journal:
         journal.write('\n{"format": "workbench.jour')
     hand_in("in/b.ipynb", neuron_variance="pass")
-    assert "1 notebooks had been marked" in workbench("grade hw in")
+    assert "had marked 1 notebook." in workbench("grade hw in")
     assert columns("total") == [["4"], ["3"]]
     assert not Path("marks.csv.unfinished").exists()
 
@@ -229,5 +263,5 @@ def test_ctrl_c_keeps_what_is_marked():
     assert "What is marked is kept" in message
     assert "Traceback" not in message
     hand_in("in/b.ipynb", after=["pass"])
-    assert "1 notebooks had been marked" in workbench(words)
+    assert "had marked 1 notebook." in workbench(words)
     assert columns("total") == [["4"], ["4"]]

@@ -64,6 +64,15 @@ UNTIDY = {
         CHECK,
     ],
     "strict-numpy": ["np.seterr(all='raise')", RIGHT + " + 1 / (np.ones(1) / 0)[0]" + CHECK],
+    "thread-local": [
+        "import threading\nlocal = threading.local()\nlocal.two = 2",
+        RIGHT + " * getattr(local, 'two', 1)" + CHECK,
+    ],
+    "shadows-a-library": [
+        f"%%writefile nbval.py\n{ODDS}",
+        "from nbval import odds",
+        BY_HELPER + CHECK,
+    ],
     "threads": [
         "from concurrent.futures import ThreadPoolExecutor as Pool",
         "one = Pool().submit(int, 1).result()",

@@ -155,6 +155,9 @@ def test_a_long_number_or_a_whole_name_is_an_id():
         (["wrap/HW1/a.ipynb", "wrap/HW1/b.ipynb", "wrap/notes.txt"], ["a", "b"]),
         (["stat_101_2027_hw/a/hw.ipynb", "stat_101_2027_hw/b/hw.ipynb"], ["a", "b"]),
         (["a/hw.ipynb", "a/hw (1).ipynb"], ["a"]),
+        (["a/x/mine.ipynb", "b.ipynb.json"], ["a", "b"]),
+        ([f"Task_1_{n}_s{n}.ipynb" for n in "123"], [f"Task_1_{n}_s{n}" for n in "123"]),
+        ([f"a_1_{n}_mine-{n}.ipynb" for n in "123"], ["a_1_3_mine-3"]),
         (["a/x/mine.ipynb"], ["a"]),
         (["a.ipynb", "a (1).ipynb", "a report.pdf", "b.pdf"], ["a (1)", "b.pdf"]),
         (["hw.ipynb", "hw (1).ipynb"], ["hw", "hw (1)"]),
@@ -219,6 +222,9 @@ def test_a_link_in_a_students_folder_is_not_followed():
         ({"cedarcy_5_1_hw.ipynb": "1"}, "named for cedarcy, but made from the handout of 1"),
         ({"alderzoë_1_1_hw.ipynb": None}, "id is that of 1, but its name is 10233"),
         ({"team3_1_1_hw.ipynb": None}, "id is that of 1, but its name is not"),
+        ({"alderzoë_5_1_hw.ipynb": "10233"}, "has another Canvas id"),
+        ({"Al Dale_5_assignsubmission_file/a.ipynb": "1"}, "named for Al Dale"),
+        (dict.fromkeys(["Zoë Alder.ipynb", "Ann Zoë Alder.ipynb"]), "Another submission"),
         ({"zalder and bbirch.ipynb": None}, "could be from 1 or 10233"),
         ({"x.ipynb": "1", "y.ipynb": "1"}, "Another submission"),
         (dict.fromkeys(f"Zoë Alder_{n}_assignsubmission_file/a.ipynb" for n in "12"), "Another"),
@@ -230,6 +236,31 @@ def test_where_the_witnesses_disagree_the_teacher_is_asked(entries, doubt):
     for match in matches:
         assert match.student is None
         assert doubt in match.notes[0]
+
+
+def test_names_in_other_alphabets_and_a_folder_of_late_work():
+    class_list = 'Student,ID,Section\n"王, 伟",1,x\n"Sørensen, Åse",2,x\n'
+    entries = ["王伟_1_9_hw.ipynb", "late/Ase Sorensen.ipynb", "late/other.ipynb"]
+    found = students_of(sort(entries, class_list))
+    assert found == {"王伟_1_9_hw": "1", "Ase Sorensen": "2", "other": None}
+
+
+def test_a_user_name_with_an_underscore_is_not_taken_for_its_ending():
+    entry = "HW 1_ann_lee_attempt_2027-01-05-23-30-12_hw.ipynb"
+    assert sort({entry: notebook("ann_lee")}, "lee\nann_lee\n")[0].student.key == "ann_lee"
+    assert sort([entry], "lee\nann_lee\n")[0].student is None
+
+
+def test_namesakes_rows_can_be_told_apart():
+    entries = dict(DOWNLOADS["gradescope"])
+    entries[next(iter(entries))] = GRADESCOPE.replace("Ben Al O'Birch", "Zoë Alder")
+    assert list(students_of(sort(entries))) == ["Zoë Alder (007)", "Zoë Alder (bb@example.edu)"]
+
+
+def test_a_sender_stays_the_same_when_their_folder_gains_a_neighbour():
+    batch = ["batch/Zoë Alder.ipynb"]
+    before, after = (sort(names, NAMES)[0].submission for names in (batch, [*batch, "x.ipynb"]))
+    assert before.senders == after.senders
 
 
 def test_a_name_outweighs_another_submissions_handout_and_joins_its_own_files():
@@ -248,6 +279,8 @@ def test_a_name_outweighs_another_submissions_handout_and_joins_its_own_files():
         ("a.csv", "Surname\tFirst name\nOne\tA\n", ["A One"]),
         ("a.csv", "\ufeff" + CANVAS, ["10233", "1"]),
         ("a.csv", "Identifier,Grade\nParticipant 7,\n", ["Participant 7"]),
+        ("a.csv", "Student ID,Name\n1,A\n2,A\nStudent ID,Name\n3,B", ["1", "2", "B"]),
+        ("a.csv", "Student Number,Surname,Given name\n7,One,A", ["7"]),
         ("a.csv", "One,1\nTwo,2", "several columns"),
         ("a.csv", b"Zo\xeb", "not UTF-8"),
         ("a.csv", "id\n", "no student"),

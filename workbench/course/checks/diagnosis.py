@@ -20,7 +20,11 @@ CAUSES = {
     "too wide": Cause("the standard deviation", (1.05, 1.5), 0.02),
     "tails cut": Cause("the limit on the absolute value", (2.0, 3.2), 0.05),
     "correlated": Cause("the correlation of neighbours", (0.08, 0.6), 0.02),
-    "repeats": Cause("the length of the cycle", (5000, 45_000), 0.5),
+    "repeats": Cause(
+        "the length of the cycle, within which two draws may be equal by chance",
+        (5000, 45_000),
+        0.5,
+    ),
     "stuck position": Cause(
         "the distance between the values that are always the same", (20, 400), 0.5
     ),

@@ -5,6 +5,7 @@ Nothing is unpacked under a name that a student chose, so no name can lead to an
 
 import contextlib
 import errno
+import re
 import shutil
 import struct
 import tempfile
@@ -22,6 +23,7 @@ _MOST_UNPACKED_BYTES = 10**9
 _MOST_ENTRIES = 50_000
 _DEEPEST_ZIP = 3
 _NAME_IS_UTF8 = 0x800
+_ADDED_BY_A_BROWSER = re.compile(r"(?<=\.ipynb)\.(json|txt)$")
 #: What reading a damaged, encrypted or oddly compressed zip can raise.
 UNREADABLE = (
     zipfile.BadZipFile,
@@ -43,7 +45,7 @@ class File:
     modified: float
     on_disk: Path  # the file itself, or the zip that holds it
     entry: zipfile.ZipInfo | None = None
-    trouble: str = ""  # why it cannot be read, going on from its name
+    trouble: str = ""  # why it cannot be read, such as "is damaged"
 
     @property
     def is_notebook(self) -> bool:
@@ -148,4 +150,8 @@ def files_in(source: Path, workspace: Path) -> list[File]:
             files = _entries(source)
         except UNREADABLE as error:
             raise ValueError(f"{source} is neither a folder nor a whole zip ({error})") from None
-    return [each for file in files for each in _opened(file, workspace, 1, _Allowance())]
+    opened = [each for file in files for each in _opened(file, workspace, 1, _Allowance())]
+    return [
+        file.moved_to(*file.parts[:-1], _ADDED_BY_A_BROWSER.sub("", file.parts[-1]))
+        for file in opened
+    ]

@@ -36,6 +36,7 @@ PACKAGE = Path(__file__).resolve().parents[2]
 _SYSTEM = (
     *("/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/lib"),
     *("/usr/share/fonts", "/usr/share/zoneinfo", "/etc/ld.so.cache", "/etc/localtime"),
+    "/etc/mime.types",
     *("/dev/urandom", "/dev/zero", "/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu"),
     *("/System/Library", "/Library/Fonts"),
 )
@@ -141,10 +142,13 @@ _HARMLESS_CALLS = """
     nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time getrandom
     getpid getppid gettid getpgid getpgrp getsid getuid geteuid getgid getegid getgroups
 """
+_HARMLESS_FCNTL_COMMANDS = "DUPFD DUPFD_CLOEXEC GETFD SETFD GETFL SETFL GETLK SETLK SETLKW"
 #: These report success and do nothing, since ordinary programs make them in passing.
-_IGNORED_CALLS = "setsid setpgid chmod fchmod fchmodat"
-_ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
-_MASKED_EQUAL = 7
+_IGNORED_CALLS = "setsid setpgid chmod fchmod fchmodat fchown"
+_ALLOW = 0x7FFF0000
+#: This action skips a call, and returns the error number that is added to it. Zero is success.
+_FAIL_WITH = _IGNORE = 0x00050000
+_NOT_EQUAL, _MASKED_EQUAL = 1, 7
 _ALL_BITS = 2**32 - 1
 _NEW_NAMESPACES = 0x7E020000  # every CLONE_NEW... flag
 #: An argument's place, a mask, and the value that the argument's masked bits must have.
@@ -165,8 +169,8 @@ def _calls_with_conditions(version: int) -> Iterator[tuple[str, Condition]]:
     yield "socketpair", (1, 0xF, socket.SOCK_STREAM)
     yield "clone", (0, _NEW_NAMESPACES, 0)
     yield "prlimit64", (0, _ALL_BITS, 0)  # 0 means the caller
-    for command in ("F_DUPFD", "F_DUPFD_CLOEXEC", "F_GETFD", "F_SETFD", "F_GETFL", "F_SETFL"):
-        yield "fcntl", (1, _ALL_BITS, getattr(fcntl, command))
+    for command in _HARMLESS_FCNTL_COMMANDS.split():
+        yield "fcntl", (1, _ALL_BITS, getattr(fcntl, f"F_{command}"))
     for request in ("TCGETS", "TIOCGWINSZ", "FIONREAD", "FIONBIO", "FIOCLEX", "FIONCLEX"):
         yield "ioctl", (1, _ALL_BITS, getattr(termios, request))
     for name in ("kill", "tgkill"):
@@ -179,10 +183,9 @@ def _restrict_calls(seccomp: Any, version: int) -> None:
     # Told that a call does not exist, the C library tries an older one.
     rules = ctypes.c_void_p(seccomp.seccomp_init(_FAIL_WITH | errno.ENOSYS))
 
-    def add(action: int, name: str, *conditions: Condition) -> None:
+    def add(action: int, name: str, *conditions: Condition, test: int = _MASKED_EQUAL) -> None:
         packed = b"".join(
-            struct.pack("=IIQQ", place, _MASKED_EQUAL, mask, value)
-            for place, mask, value in conditions
+            struct.pack("=IIQQ", place, test, mask, value) for place, mask, value in conditions
         )
         number = seccomp.seccomp_syscall_resolve_name(name.encode())
         # A name that this processor or this libseccomp lacks adds no rule, and so stays forbidden.
@@ -191,9 +194,15 @@ def _restrict_calls(seccomp: Any, version: int) -> None:
     for name in _HARMLESS_CALLS.split():
         add(_ALLOW, name)
     for name in _IGNORED_CALLS.split():
-        add(_FAIL_WITH | 0, name)
+        add(_IGNORE, name)
     for name, condition in _calls_with_conditions(version):
         add(_ALLOW, name, condition)
+    # Copying a file sets its times and looks for its attributes. Setting the times of a path to
+    # "now" must still fail, since `Path.touch` takes success to mean that the file exists.
+    add(_IGNORE, "utimensat", (2, 0, 0), test=_NOT_EQUAL)
+    add(_IGNORE, "utimensat", (1, 2**64 - 1, 0))
+    for name in ("listxattr", "llistxattr", "flistxattr", "fgetxattr", "fsetxattr"):
+        add(_FAIL_WITH | errno.ENOTSUP, name)
     add(_FAIL_WITH | errno.EACCES, "socket")  # for a clearer message than "not implemented"
     if (status := seccomp.seccomp_load(rules)) < 0:
         raise OSError(f"this Linux refused a seccomp filter ({os.strerror(-status)})")

@@ -28,11 +28,11 @@ _MOODLE = re.compile(
     r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+(?:_(?P<file>.*))?",
 )
 _BLACKBOARD = re.compile(
-    r".+_(?P<id>[^_]+)_attempt_(?P<time>\d{4}(?:-\d\d){5})(?:_(?P<file>.+)|\.txt)"
+    r"(?P<title_and_user>.+_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5})(?:_(?P<file>.+)|\.txt)"
 )
 _BRIGHTSPACE = re.compile(
-    r"(?P<id>\d+-\d+) - (?P<name>.+?) ?- (?P<day>\w{3} \d\d?, \d{4}) "
-    r"(?P<hour>\d\d?)[:_]?(?P<minute>\d\d) (?P<half>[AP]M)(?: - (?P<file>.+))?"
+    r"(?P<id>\d+-\d+) - (?P<name>.+?) ?- (?P<day>[^-]*? \d{4}) "
+    r"(?P<hour>\d\d?)[:_]?(?P<minute>\d\d)(?P<half> [AP]M)?(?: - (?P<file>.+))?"
 )
 
 
@@ -42,6 +42,7 @@ class Sender(NamedTuple):
     account: str  # the same for all of their files, and for nobody else's
     name: str = ""
     ids: tuple[str, ...] = ()  # only those that a roster could hold
+    canvas_id: str = ""
 
 
 class Label(NamedTuple):
@@ -50,14 +51,14 @@ class Label(NamedTuple):
     sender: Sender
     order: float  # larger for a later upload, where the system says
     file: str  # the rest of the name, if there is any
-    could_be_chance: bool = False  # whether a person might have chosen a name of this form
+    may_be_handmade: bool = False  # whether a person might have chosen a name of this form
 
 
 def _brightspace_time(found: re.Match[str]) -> float:
-    text = "{day} {hour}:{minute} {half}".format(**found.groupdict())
+    text = "{day} {hour}:{minute}{half}".format(**found.groupdict())
     try:
         return datetime.strptime(text, "%b %d, %Y %I:%M %p").timestamp()
-    except (ValueError, OSError):  # a month in another language
+    except (ValueError, OSError):  # a date in another form, so the files' own times must do
         return 0
 
 
@@ -70,7 +71,10 @@ def read_label(name: str) -> Label | None:
         sender = Sender(f"moodle {found['id'] or person}", person, ids)
         return Label(sender, 0, found["file"] or "")
     if found := _BLACKBOARD.fullmatch(name):
-        sender = Sender(f"blackboard {name[: found.end('id')]}", "", (found["id"],))
+        # A title and a user name may both hold underscores, so any ending could be the user's.
+        parts = found["title_and_user"].split("_")
+        endings = tuple("_".join(parts[start:]) for start in range(1, len(parts)))
+        sender = Sender(f"blackboard {found['title_and_user']}", "", endings)
         return Label(sender, int(found["time"].replace("-", "")), found["file"] or "")
     if found := _BRIGHTSPACE.fullmatch(name):
         sender = Sender(f"brightspace {found['id']}", found["name"])
@@ -79,8 +83,9 @@ def read_label(name: str) -> Label | None:
     if found := _CANVAS.fullmatch(unicodedata.normalize("NFC", name)):
         ids = (found["id"],) if found["id"] else ()
         person = found["name"] or ""
-        sender = Sender(f"canvas {found['id'] or found['anonymous']} {person}", person, ids)
-        return Label(sender, int(found["upload"] or 0), found["file"] or "", could_be_chance=True)
+        account = f"canvas {found['id'] or found['anonymous']} {person}"
+        sender = Sender(account, person, ids, canvas_id=found["id"] or "")
+        return Label(sender, int(found["upload"] or 0), found["file"] or "", may_be_handmade=True)
     return None
 
 

@@ -22,6 +22,8 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from workbench.course.grading.filenames import file_names
 from workbench.course.grading.marking import Marked
 from workbench.course.grading.marks import number_in
+from workbench.course.grading.matching import Evidence
+from workbench.printing import counted
 from workbench.saving import set_aside, write_whole
 
 _HEADING = re.compile(r"#+ (?P<title>Exercise [^\n]*)\n*(?P<question>.*)", re.DOTALL)
@@ -87,29 +89,45 @@ def render(
         if number_in(marks[name]) not in (None, ours):
             by_hand[name] = marks[name]
     template = _templates.get_template("feedback.html")
-    text = template.render(marked=marked, questions=questions, by_hand=by_hand, total=total)
+    match = marked.match
+    is_sure = match.evidence >= Evidence.NAME
+    student = (
+        match.student.known_name if match.student and is_sure else ""
+    ) or match.submission.name
+    text = template.render(
+        student=student, marked=marked, questions=questions, by_hand=by_hand, total=total
+    )
     return _sealed(f"{text}\n".encode(errors="replace"))
+
+
+def earlier_folder(folder: Path) -> Path:
+    """Where an edited page goes when it is out of date."""
+    return Path(f"{folder.resolve()}-earlier")
 
 
 def write_pages(folder: Path, names: Iterable[str], pages: list[bytes]) -> list[str]:
     """Make these the only pages in the folder. Return what the teacher should be told."""
-    due = {f"{name}.html": page for name, page in zip(file_names(names), pages, strict=True)}
-    earlier = folder.resolve().with_name(f"{folder.resolve().name}-earlier")
+    new_pages = {f"{name}.html": page for name, page in zip(file_names(names), pages, strict=True)}
+    earlier = earlier_folder(folder)
     moved = 0
     for path in sorted(folder.glob("*.html")):
         content = path.read_bytes()
         seal = _SEAL.search(content)
-        if seal and due.get(path.name, b"").endswith(seal[0]):
-            del due[path.name]  # nothing has changed, so any edit of the teacher's stays in place
+        if seal and new_pages.get(path.name, b"").endswith(seal[0]):
+            del new_pages[
+                path.name
+            ]  # nothing has changed, so any edit of the teacher's stays in place
         elif seal and content == _sealed(content[: seal.start()]):
             path.unlink()
-        elif _TITLE in content or path.name in due:
+        elif _TITLE in content or path.name in new_pages:
             earlier.mkdir(exist_ok=True)
             set_aside(path, earlier)
             path.unlink()
             moved += 1
-    for name, page in due.items():
+    for name, page in new_pages.items():
         write_whole(folder / name, page)
     return (
-        [f"Moved {moved} earlier pages, which may hold your edits, to {earlier}."] if moved else []
+        [f"Moved {counted(moved, 'earlier page')}, which may hold your edits, to {earlier}."]
+        if moved
+        else []
     )

@@ -9,20 +9,17 @@ All input is read and checked, and the confinement is tried, before any student'
 
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.course.grading import assignment, feedback, marking, roster, trial
 from workbench.course.grading.filenames import file_names
 from workbench.course.grading.gradebook import Gradebook
-from workbench.course.grading.marks import Cells, MarksFile, number_in
+from workbench.course.grading.marks import Cells, MarksFile
 from workbench.course.grading.matching import Match, match_all
 from workbench.course.grading.remote_kernel import Rules
 from workbench.course.grading.submissions import read_submissions
-from workbench.processes import Worker, WorkerError
-
-_SECONDS_FOR_THE_TRIAL = 600
+from workbench.printing import counted
 
 
 @dataclass(frozen=True)
@@ -51,44 +48,55 @@ class Options:
         return self.marks.with_name(f"{self.marks.stem}-gradebook.csv")
 
 
-def _require_confinement(options: Options, rules: Rules, hidden: Iterable[Path]) -> None:
-    paths = [options.folder, options.submissions, options.secret, options.marks.parent, *hidden]
-    private = [path for path in paths if path.exists()]
-    trial_rules = replace(rules, seconds=_SECONDS_FOR_THE_TRIAL, megabytes=2048)
-    worker = Worker()  # so that the kernels' server ends with it
-    try:
-        obstacle = worker.call(
-            partial(trial.obstacle, trial_rules, private), _SECONDS_FOR_THE_TRIAL
-        )
-    except (TimeoutError, WorkerError) as error:
-        obstacle = f"the trial failed: {str(error).splitlines()[-1]}"
-    finally:
-        worker.stop()
-    if obstacle:
-        raise ValueError(
-            f"your students' code cannot be confined here: {obstacle}.\n"
-            "Mark on Linux 5.13 or later (on Windows, in WSL 2), with the course outside Python's "
-            "own folders. Or pass --unconfined, which lets that code read and change your files, "
-            "and use the network."
-        )
-
-
-def _totals(
-    all_marked: list[marking.Marked], rows: list[Cells], table: MarksFile
-) -> dict[str, float]:
-    """The total of each matched student whose marks are all there."""
+def _fill_gradebook(
+    gradebook: Gradebook,
+    path: Path,
+    table: MarksFile,
+    rows: list[tuple[marking.Marked, Cells]],
+    class_list: roster.Roster,
+) -> list[str]:
     totals = {}
-    for marked, row in zip(all_marked, rows, strict=True):
-        student, total = marked.match.student, number_in(row["total"])
-        if student and total is not None and table.is_complete(row):
-            totals[student.key] = total
-    return totals
+    left_out = []
+    for marked, row in rows:
+        if marked.match.student and (total := table.final_total(marked, row)) is not None:
+            totals[marked.match.student.key] = total
+        else:
+            left_out.append(marked.match.submission.name)
+    for text, total in table.added_totals().items():
+        if len(found := class_list.with_id(text) or class_list.with_name(text)) == 1:
+            totals[found.pop().key] = total
+        else:
+            left_out.append(text)
+    messages = gradebook.write(path, totals)
+    if left_out:
+        messages.append(f"Not in it, until you give a student or a mark: {_listed(left_out)}")
+    return messages
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, sorted(names)))
+
+
+def _loose_ends(
+    all_marked: list[marking.Marked], students: list[roster.Student], passed_over: list[str]
+) -> list[str]:
+    messages = []
+    if noted := sum(bool(marked.notes) for marked in all_marked):
+        messages.append(f"See the column of notes, for {counted(noted, 'submission')}.")
+    if passed_over:
+        messages.append(f"Passed over, as nobody's notebook: {_listed(passed_over)}")
+    matched = {marked.match.student for marked in all_marked}
+    if absent := {*students} - matched:
+        heading = "Nothing is yet matched to" if None in matched else "Nothing came from"
+        names = (" ".join(dict.fromkeys([each.key, each.name])).strip() for each in absent)
+        messages.append(f"{heading}: {_listed(names)}")
+    return messages
 
 
 def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) -> list[str]:
     """Mark a class, and return the lines that the teacher is told."""
     record = assignment.Assignment.load(options.folder)
-    hidden = marking.hidden_checks(options.folder, record, options.private)
+    hidden = marking.find_hidden_checks(options.folder, record, options.private)
     secret = b""
     if record.students:
         secret = assignment.read_secret(options.secret, record.secret_hash)[0]
@@ -101,16 +109,25 @@ def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) 
     class_list = roster.Roster(students)
 
     with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as workspace:
+        ours = [options.folder, options.feedback, feedback.earlier_folder(options.feedback)]
+        ours += [path.parent for path in hidden.values()]
         submissions, passed_over = read_submissions(
-            options.submissions, class_list, file_names([homework])[0], Path(workspace)
+            options.submissions, class_list, file_names([homework])[0], Path(workspace), ours
         )
-        answers = MarksFile(options.marks, homework, record.functions).answers(submissions)
-        matches = match_all(submissions, class_list, answers)
+        rulings = MarksFile(options.marks, homework, record.functions).rulings(submissions)
+        matches = match_all(submissions, class_list, rulings)
         rules = Rules(
-            record.functions, options.seconds, options.megabytes, options.confined, Path(workspace)
+            record.functions,
+            Path(workspace),
+            confined=options.confined,
+            seconds=options.seconds,
+            megabytes=options.megabytes,
         )
         if options.confined:
-            _require_confinement(options, rules, hidden.values())
+            private = [options.folder, options.submissions, options.secret, options.marks.parent]
+            private = [path for path in (*private, *hidden.values()) if path.exists()]
+            trial.require_confinement(rules, private)
+        trial.require_sound_checks(rules, hidden)
         options.feedback.mkdir(parents=True, exist_ok=True)
         journal = marking.Journal(options.journal)
         marker = marking.Marker(record, hidden, secret, rules, journal)
@@ -118,28 +135,23 @@ def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) 
 
     # The table is read again, since the teacher may have edited it while the marking ran.
     table = MarksFile(options.marks, homework, record.functions)
-    rows, news = table.write(all_marked)
+    written, messages = table.write(all_marked)
+    rows = list(zip(all_marked, written, strict=True))
     questions = feedback.questions_in(options.folder, record.functions)
     pages = [
         feedback.render(marked, questions, table.marks_in(row), row["total"])
-        for marked, row in zip(all_marked, rows, strict=True)
+        for marked, row in rows
     ]
     names = [match.submission.name for match in matches]
-    news += feedback.write_pages(options.feedback, names, pages)
+    messages += feedback.write_pages(options.feedback, names, pages)
     if gradebook:
-        totals = _totals(all_marked, rows, table)
-        news += gradebook.write(options.filled_gradebook, totals)
-        if left_out := len(rows) - len(totals):
-            news.append(f"{left_out} are not in it, for lack of a student or of a mark.")
+        messages += _fill_gradebook(gradebook, options.filled_gradebook, table, rows, class_list)
     options.journal.unlink(missing_ok=True)
 
     if journal.reused:
-        news.append(f"{journal.reused} notebooks had been marked before the last run was stopped.")
-    if noted := sum(bool(marked.notes) for marked in all_marked):
-        news.append(f"{noted} need a look: see the column of notes.")
-    if passed_over:
-        news.append(f"Passed over, as nobody's notebook: {', '.join(map(repr, passed_over))}")
-    if absent := {*students} - {match.student for match in matches}:
-        news.append(f"Nothing came from: {', '.join(sorted(repr(each.key) for each in absent))}")
+        messages.append(
+            f"The run that was stopped had marked {counted(journal.reused, 'notebook')}."
+        )
     places = f"the marks are in {options.marks}, the feedback in {options.feedback}"
-    return [f"Marked {len(rows)} submissions: {places}", *news]
+    summary = f"Marked {counted(len(rows), 'submission')}: {places}"
+    return [summary, *messages, *_loose_ends(all_marked, students, passed_over)]

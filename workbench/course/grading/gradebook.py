@@ -10,11 +10,11 @@ import csv
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from workbench.course.grading.marks import number_in
-from workbench.course.grading.roster import Roster, Student, read_table, words_of
+from workbench.course.grading.roster import Student, join, read_table, words_of
+from workbench.printing import counted
 from workbench.saving import set_aside, write_whole
 
 #: A column that takes marks: "Homework 1 (501234)" in Canvas, "Assignment: Homework 1 (Real)" in
@@ -48,7 +48,7 @@ class Gradebook:
 
     def _find_column(self, column: str | None, homework: str, path: Path) -> int:
         titles = self._table.titles
-        if column is None and {"identifier", "grade"} <= {*titles}:
+        if {"identifier", "grade"} <= {*titles}:  # a worksheet, of which Moodle reads no other
             return titles.index("grade")
         items = {
             place: item["name"]
@@ -81,19 +81,11 @@ class Gradebook:
 
     def joined_with(self, students: list[Student]) -> list[Student]:
         """The class: these students with what the export adds about them, and then its others."""
-        roster = Roster(students)
-        same = {number: roster.same_as(student) for number, student in self._students.items()}
-        joined = {student.key: student for student in students}
-        for number, exported in self._students.items():
-            known = same[number]
-            if known is not None and list(same.values()).count(known) == 1:
-                ids = (*known.ids, *exported.ids)
-                exported = replace(known, name=known.name or exported.name, ids=ids)
-            elif exported.key in joined:
-                raise ValueError(f"the gradebook has two students who could be {exported.key!r}")
-            joined[exported.key] = exported
-            self._roster_keys[number] = exported.key
-        return list(joined.values())
+        everyone, keys = join(students, list(self._students.values()), is_the_whole_class=True)
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"the gradebook has two students who could be {repeated[0]!r}")
+        self._roster_keys = dict(zip(self._students, keys, strict=True))
+        return everyone
 
     def _maximum(self, row: list[str]) -> str:
         titles = self._table.titles
@@ -103,7 +95,10 @@ class Gradebook:
 
     def write(self, path: Path, totals: Mapping[str, float]) -> list[str]:
         """Write the export with these totals, by student's key. Return what the teacher is told."""
-        filled, changed, scale = 0, [], ""
+        filled = 0
+        scale = ""
+        changed = []
+        beyond = []
         for number, key in self._roster_keys.items():
             if key not in totals:
                 continue
@@ -112,6 +107,8 @@ class Gradebook:
             most = number_in(maximum) or self._exercises
             grade = round(totals[key] * most / self._exercises, 2)
             scale = f"out of {most:g}"
+            if not 0 <= grade <= most:
+                beyond.append(f"{key} has {grade:g}")
             before = row[self._column].strip()
             if before not in ("", "-") and number_in(before) is None:
                 changed.append(f"{key} keeps {before!r}")  # such as Canvas's EX, for excused
@@ -126,10 +123,15 @@ class Gradebook:
         )
         content = text.getvalue().encode(self._encoding)
         title = self._header[self._column]
-        news = [f"Import {path}: its column {title!r} has {filled} marks {scale}".strip() + "."]
+        messages = [
+            f"Import {path}: its column {title!r} has {counted(filled, 'mark')} {scale}".strip()
+            + "."
+        ]
+        if beyond:
+            messages.append(f"Some are outside the column's range: {'; '.join(beyond)}.")
         if changed:
-            news.append(f"Some had a grade there already: {'; '.join(changed)}.")
+            messages.append(f"Some had a grade there already: {'; '.join(changed)}.")
         if path.is_file() and path.read_bytes() != content:
-            news.append(f"The earlier {path.name} is kept as {set_aside(path)}.")
+            messages.append(f"The earlier {path.name} is kept as {set_aside(path)}.")
         write_whole(path, content)
-        return news
+        return messages

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 from workbench.course.checks.diagnosis import MYSTERY
 from workbench.course.edition import without_solutions
 from workbench.course.exercises import EXERCISES
-from workbench.course.grading import assignment, mystery, roster, tasks
+from workbench.course.grading import assignment, mystery, roster, tasks, trial
 from workbench.course.grading.assignment import Assignment
 from workbench.course.grading.filenames import file_names
+from workbench.course.grading.remote_kernel import Rules
 from workbench.course.grading.tasks import Task
 from workbench.saving import write_whole
 
@@ -20,7 +22,8 @@ _OPENING = """# Homework
 
 Write each answer in its cell, and keep the function's name. Your notebook will be run from the
 top, so restart its kernel and run all its cells before you save it and hand it in. Each answer is
-marked as it stands at its last `check_exercise`, or else just after its cell."""
+marked as it stands at its last `check_exercise`. An exercise with no such line has no check that
+you can run, and is marked as it stands just after its cell."""
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 
@@ -132,6 +135,11 @@ def assign(
     if before and (before.functions != functions or was_for_nbgrader != nbgrader):
         raise ValueError(f"{folder} already holds another homework; name a new folder")
 
+    if private and not nbgrader:
+        checks = {task.name: (private / f"{task.name}.py").resolve() for task in own if task.hidden}
+        with tempfile.TemporaryDirectory() as workspace:
+            trial.require_sound_checks(Rules(functions, Path(workspace), confined=False), checks)
+
     folder.mkdir(parents=True, exist_ok=True)
     secret_hash = None
     students = {}
@@ -141,7 +149,8 @@ def assign(
         known = before.secret_hash if before else None
         secret, secret_hash = assignment.read_secret(secret_file, known)
         earlier = roster.load_details(folder, before.students) if before else []
-        students = {student.key: student for student in (*earlier, *listed)}
+        everyone = roster.join(earlier, listed, is_the_whole_class=False)[0]
+        students = {student.key: student for student in everyone}
         for key, place in zip(students, file_names(students), strict=True):
             _keep_or_write(folder / place / mystery.FILE, mystery.file_of(secret, key))
             _keep_or_write(folder / place / name, _notebook(own, nbgrader=False, student=key))

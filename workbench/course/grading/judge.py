@@ -8,8 +8,8 @@ Which call is the last is known only afterwards, so there may be two runs:
 
 1. The first answers every `check_exercise` with the public check, just as the student saw it.
 2. The second is for the exercises that have a hidden check, or no call. It stops at each one's
-   moment, and judges in full. A hidden check thus runs once, and the notebook never hears its
-   result, so no code can feel its way to the answer.
+   moment, and judges in full. A hidden check thus gives one verdict, which the notebook never
+   hears, so no code can feel its way to the answer.
 
 A cell that raises is passed over. If a statement hangs or crashes the kernel, the run starts again
 without that statement. If an answer does so under a check, it starts again with that check failed.
@@ -30,7 +30,7 @@ from workbench.course.checks import time_limit
 from workbench.course.checks.answers import describe
 from workbench.course.checks.diagnosis import MYSTERY
 from workbench.course.exercises import Outcome, check_exercise
-from workbench.course.grading import confinement, mystery, remote_kernel, tasks
+from workbench.course.grading import confinement, hidden_checks, mystery, remote_kernel
 from workbench.course.grading.remote_kernel import KernelLost, RemoteAnswer, RemoteKernel, Rules
 
 #: Stands for a whole cell among the numbers of its statements, which count from 1.
@@ -52,7 +52,7 @@ class Judgement:
     sources: dict[str, str] = field(default_factory=dict)
     #: A sentence for each cell that raised, and for each that was not run in full.
     errors: list[str] = field(default_factory=list)
-    stops: list[str] = field(default_factory=list)
+    interruptions: list[str] = field(default_factory=list)
 
 
 class _Restart(Exception):
@@ -79,7 +79,7 @@ class _Judge:
         self._files = files
         self._rules = rules
         self._full_checks = full_checks
-        self._deadline = time.monotonic() + rules.seconds * remote_kernel.LIMITS_FOR_A_NOTEBOOK
+        self._deadline = time.monotonic() + rules.seconds * remote_kernel.TIMEOUTS_PER_NOTEBOOK
         self._judgement = Judgement()
 
         # What has lost a kernel, and must not be tried again.
@@ -101,7 +101,9 @@ class _Judge:
         statement = _WHOLE_CELL if statement in self._left_out[cell] else statement
         self._left_out[cell].add(statement)
         part = "it" if statement == _WHOLE_CELL else f"its statement {statement}"
-        self._judgement.stops.append(f"{self._name_of_cell(cell)} {loss}, so {part} was left out.")
+        self._judgement.interruptions.append(
+            f"{self._name_of_cell(cell)} {loss}, so {part} was left out."
+        )
 
     def _attempt(self, name: str, check: Callable[[Any], Outcome], answer: Any) -> Outcome:
         """A check that fails in itself leaves its own exercise to the teacher, and no other."""
@@ -109,8 +111,8 @@ class _Judge:
             return check(answer)
         except Exception as error:
             cause = f"Mark {name} by hand: its check raised {describe(error)}."
-            if cause not in self._judgement.stops:
-                self._judgement.stops.append(cause)
+            if cause not in self._judgement.interruptions:
+                self._judgement.interruptions.append(cause)
             return Outcome(name, "unmarked", "The check could not finish.")
 
     def _public_check(self, name: str, moment: Moment, answer: Any) -> Outcome:
@@ -183,7 +185,7 @@ class _Judge:
             for name, moment in list(self._due.items()):
                 if moment.call is None and moment.cell <= cell:
                     try:
-                        kernel.offer(name, self._judge_in_full)
+                        kernel.check_definition(name, self._judge_in_full)
                     except KernelLost as loss:
                         self._leave_out(cell, kernel.statement, loss)
                         raise _Restart from None
@@ -227,10 +229,10 @@ class _Judge:
                 self._until_it_ends(self._second_run)
             unsettled, cause = list(self._due), "did not run the same way twice"
         except _OutOfTime:
-            most = self._rules.seconds * remote_kernel.LIMITS_FOR_A_NOTEBOOK
+            most = self._rules.seconds * remote_kernel.TIMEOUTS_PER_NOTEBOOK
             unsettled, cause = list(self._rules.functions), f"took over {most:g} s in all"
         if unsettled := [name for name in unsettled if name not in judgement.outcomes]:
-            judgement.stops.append(f"The notebook {cause}.")
+            judgement.interruptions.append(f"The notebook {cause}.")
         for name in unsettled:
             judgement.outcomes[name] = Outcome(name, "unmarked", f"The notebook {cause}.")
         judgement.errors = [
@@ -253,7 +255,7 @@ def judge_notebook(
     time_limit.LIMITED_ELSEWHERE.set(True)
     confinement.limit_memory(2 * rules.megabytes)  # an answer can ask a callback for any size
     full_checks: dict[str, Callable[[Any], Outcome]] = {
-        name: partial(tasks.judge, name, rules.functions[name], path)
+        name: partial(hidden_checks.judge, name, rules.functions[name], path)
         for name, path in hidden.items()
     }
     if puzzle is not None:

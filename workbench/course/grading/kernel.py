@@ -8,9 +8,12 @@ student's code can change anything here, so the judge believes nothing but the v
 
 import asyncio
 import os
+import pickle
 import sys
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
@@ -25,13 +28,13 @@ from workbench.course import exercises
 from workbench.course.checks.answers import Answer, describe
 from workbench.course.exercises import Outcome
 from workbench.course.grading import confinement, wire
-from workbench.generator import Generator
 
 #: Jupyter's kernel adds these to IPython's own. None of them changes a variable.
 _JUPYTER_MAGICS = ("autosave", "clear", "connect_info", "less", "man", "more", "qtconsole")
 _judge: wire.Channel
-#: The notebook's threads take turns to talk to the judge.
-_turn = threading.RLock()
+#: Threads take turns to talk to the judge: those of the notebook, and those of an answer.
+_notebook_lock = threading.RLock()
+_answer_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Callback:
     number: int
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        with _turn:
+        with _answer_lock:
             _judge.send_plain("callback", self.number, arguments, keywords)
             result, error = _judge.receive_pickle()
         if error is not None:
@@ -73,7 +76,7 @@ class _Shell(InteractiveShell):
         self.statement += 1
         if self.statement in self.left_out:
             return False
-        with _turn:
+        with _notebook_lock:
             _judge.send_plain("statement", self.statement)
         return bool(await super().run_code(code_obj, result, async_=async_))  # type: ignore[no-untyped-call]
 
@@ -95,21 +98,43 @@ def _new_shell() -> Any:
     shell: Any = _Shell.instance(config=config, display_page=True)
     # Drawing a figure or a report takes most of a lesson's time, and changes no answer.
     shell.display_formatter.format = lambda *_, **__: ({}, {})
+    shell.extension_manager.load_extension("storemagic")
     for name in _JUPYTER_MAGICS:
         shell.register_magic_function(lambda line: None, magic_name=name)
     return shell
 
 
-def _call(answer: Answer, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+def _reply(answer: Answer, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bytes:
     try:
         with np.errstate(all="ignore"):  # as in `check_exercise`
-            reply = wire.encode("result", answer(*arguments, **keywords))
+            return wire.encode("result", answer(*arguments, **keywords))
     except NotImplementedError:
-        reply = wire.encode("open")
+        return wire.encode("open")
     except BaseException as error:
-        reply = wire.encode("error", type(error).__name__, describe(error).partition(": ")[2])
+        types = [each.__name__ for each in type(error).__mro__]
+        return wire.encode("error", types, describe(error).partition(": ")[2])
+
+
+def _snapshot(argument: Any) -> bytes:
+    try:
+        return pickle.dumps(wire.state_of(argument))
+    except Exception:  # the answer has put something into it that cannot be pickled
+        return b""
+
+
+def _call(answer: Answer, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
     given = [*arguments, *keywords.values()]
-    _judge.send_plain("drawn", [each.state["calls"] for each in given if type(each) is Generator])
+    before = list(map(_snapshot, given))
+    # `check_exercise` also calls an answer in a new thread, where settings such as PyTorch's
+    # `no_grad` do not hold.
+    with ThreadPoolExecutor(1) as thread:
+        reply = thread.submit(copy_context().run, _reply, answer, arguments, keywords).result()
+    changed = {
+        place: wire.state_of(argument)
+        for place, argument in enumerate(given)
+        if _snapshot(argument) != before[place]
+    }
+    _judge.send_plain("changed", changed)
     _judge.send_bytes(reply)
 
 
@@ -139,9 +164,9 @@ class _Notebook:
         """The judge's outcome for a call of `check_exercise`, or None if it is not the judge's."""
         if name not in self._functions or self._is_being_judged:
             return None
-        form = "nothing" if answer is None else "function" if callable(answer) else "value"
-        with _turn:
-            _judge.send_plain("check", name, form)
+        given = "nothing" if answer is None else "function" if callable(answer) else "value"
+        with _notebook_lock:
+            _judge.send_plain("check", name, given)
             return self._be_judged(answer)
 
     def _newly_defined(self) -> list[str]:
@@ -160,7 +185,7 @@ class _Notebook:
         result = self._shell.run_cell(source, store_history=True)
         plt.close("all")  # as Jupyter does after each cell
         error = result.error_before_exec or result.error_in_exec
-        with _turn:
+        with _notebook_lock:
             _judge.send_plain("done", describe(error) if error else "", self._newly_defined())
 
     def obey(self) -> None:
@@ -168,11 +193,11 @@ class _Notebook:
             match _judge.receive_pickle():
                 case "cell", source, left_out:
                     self._run(source, left_out)
-                case "offer", name:
+                case "definition", name:
                     self._be_judged(self._definitions.get(name))
 
 
-def _move_in(setup: Setup) -> None:
+def _enter_scratch_folder(setup: Setup) -> None:
     """Make the scratch folder this process's whole world."""
     os.chdir(setup.scratch)
     for name in ("HOME", "USERPROFILE", "TMPDIR", "TEMP"):
@@ -185,7 +210,8 @@ def _move_in(setup: Setup) -> None:
         confinement.confine_on_linux(readable, setup.scratch, confinement.landlock_version())
     for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):  # needed only to start Python
         os.environ.pop(name, None)
-    sys.path.append("")  # as in Jupyter, a module beside the notebook can be imported
+    # As in Jupyter, a module beside the notebook comes just after the standard library.
+    sys.path.insert(1, "")
     asyncio.set_event_loop(asyncio.new_event_loop())  # for `await` in a cell
 
 
@@ -199,7 +225,7 @@ def serve() -> None:
         os.register_at_fork(after_in_child=_judge.close)
     setup = _judge.receive_pickle()
     try:
-        _move_in(setup)
+        _enter_scratch_folder(setup)
         notebook = _Notebook(setup.functions)
     except OSError as error:
         _judge.send_plain("unable", str(error))

@@ -131,12 +131,13 @@ def _serve_forks() -> None:
     judge = socket.socket(fileno=0)
     # A kernel's orphans become this process's children, so that it can wait until all have gone.
     ctypes.CDLL(None).prctl(_ADOPT_ORPHANS, 1, 0, 0, 0)
-    while connections := socket.recv_fds(judge, len(b"start"), 1)[1]:
-        if (pid := os.fork()) == 0:
-            _become_a_kernel(connections[0])
-        os.close(connections[0])
-        code = _watch(pid, judge)
-        if judge.recv(len(b"end")):
+    with contextlib.suppress(ConnectionError):  # the judge has gone
+        while connections := socket.recv_fds(judge, len(b"start"), 1)[1]:
+            if (pid := os.fork()) == 0:
+                _become_a_kernel(connections[0])
+            os.close(connections[0])
+            code = _watch(pid, judge)
+            judge.recv(len(b"end"))
             judge.send(str(code).encode())
 
 

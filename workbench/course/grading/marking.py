@@ -23,7 +23,7 @@ from workbench.course.grading import mystery
 from workbench.course.grading.assignment import Assignment
 from workbench.course.grading.judge import Judgement, judge_notebook
 from workbench.course.grading.matching import Evidence, Match
-from workbench.course.grading.remote_kernel import LIMITS_FOR_A_NOTEBOOK, Rules
+from workbench.course.grading.remote_kernel import TIMEOUTS_PER_NOTEBOOK, Rules
 from workbench.course.grading.submissions import Notebook
 from workbench.processes import Worker, WorkerError
 
@@ -84,7 +84,7 @@ class Journal:
             file.write(f"\n{line}")  # on a new line, even after one that was cut short
 
 
-def hidden_checks(folder: Path, record: Assignment, private: Path | None) -> dict[str, Path]:
+def find_hidden_checks(folder: Path, record: Assignment, private: Path | None) -> dict[str, Path]:
     """The file of each hidden check, by its exercise."""
     private = private or record.private_folder(folder) or folder
     hidden = {name: (private / f"{name}.py").resolve() for name in record.hidden}
@@ -98,7 +98,11 @@ def hidden_checks(folder: Path, record: Assignment, private: Path | None) -> dic
 
 
 def _exercises_held(judgement: Judgement) -> set[str]:
-    """A lesson may have a function with the name of another lesson's answer. Its checks tell."""
+    """The exercises that a notebook is about.
+
+    A lesson may happen to define a function with the name of another lesson's answer. So in a
+    notebook that calls `check_exercise`, a lesson's exercise counts only if it is checked.
+    """
     private = judgement.outcomes.keys() - EXERCISES.keys()
     return judgement.shown.keys() | private if judgement.shown else set(judgement.outcomes)
 
@@ -156,7 +160,7 @@ class Marker:
         if kept := self._journal.find(key):
             return kept
         job = partial(judge_notebook, notebook.cells, files, self._rules, self._hidden, puzzle)
-        seconds = self._rules.seconds * LIMITS_FOR_A_NOTEBOOK + _JUDGE_SECONDS
+        seconds = self._rules.seconds * TIMEOUTS_PER_NOTEBOOK + _JUDGE_SECONDS
         worker = self._idle.get()
         try:
             if self._is_stopping:
@@ -165,7 +169,7 @@ class Marker:
         except (TimeoutError, WorkerError) as error:
             cause = f"The marking failed: {str(error).splitlines()[-1]}"[:300]
             outcomes = {name: Outcome(name, "unmarked", cause) for name in self._record.functions}
-            return Judgement(outcomes, stops=[cause])  # not kept, so that it is tried again
+            return Judgement(outcomes, interruptions=[cause])  # not kept, so that it is tried again
         finally:
             self._idle.put(worker)
         self._journal.add(key, judgement)
@@ -196,12 +200,18 @@ class Marker:
         if not submission.notebooks and not submission.remarks:
             marked.remarks.append("It holds no notebook (.ipynb).")
         if len(submission.notebooks) > 1:
-            names = " and ".join(notebook.upload.path for notebook, _ in chosen)
+            paths = [notebook.upload.path for notebook in submission.notebooks]
+            names = " and ".join(
+                f"{upload.path} in {upload.outer_name}"
+                if paths.count(upload.path) > 1
+                else upload.path
+                for upload in (notebook.upload for notebook, _ in chosen)
+            )
             count = len(submission.notebooks)
             marked.remarks.append(f"Of {count} notebooks, the marks are those of {names}.")
         for notebook, judgement in chosen:
             marked.errors += judgement.errors
-            marked.remarks += judgement.stops
+            marked.remarks += judgement.interruptions
             marked.remarks += _differences(notebook, judgement, self._record.functions)
 
         for name in self._record.functions:

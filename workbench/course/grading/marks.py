@@ -17,6 +17,7 @@ from pathlib import Path
 
 from workbench.course.grading.marking import Marked
 from workbench.course.grading.submissions import Submission
+from workbench.printing import counted
 from workbench.saving import set_aside, write_whole
 
 _STAMP = "as graded"
@@ -80,13 +81,22 @@ class MarksFile:
                 f"{self._path} is not UTF-8 text, so its edits cannot be kept; save it as "
                 "CSV UTF-8, or name another file with --csv"
             ) from None
+        ours = {title.lower(): title for title in self._titles}
         for delimiter in ",;\t":
-            with contextlib.suppress(csv.Error, ValueError):
+            try:
                 header, *rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-                if {*self._titles} <= {*header}:
-                    self._delimiter = delimiter
-                    self._take(header, rows)
-                    return True
+            except (csv.Error, ValueError):
+                continue
+            header = [ours.get(title.strip().lower(), title) for title in header]
+            if _STAMP in header and {*header} & {*self._exercises.values()}:
+                if missing := [title for title in self._titles if title not in header]:
+                    raise ValueError(
+                        f"{self._path} has no column {missing[0]!r}, so its edits cannot be kept; "
+                        "put that title back, or name another file with --csv"
+                    )
+                self._delimiter = delimiter
+                self._take(header, rows)
+                return True
         return False
 
     def _take(self, header: list[str], rows: list[list[str]]) -> None:
@@ -98,7 +108,23 @@ class MarksFile:
             self._titles.append(title)
         for row in (row for row in rows if any(row)):
             cells = dict.fromkeys(self._titles, "") | dict(zip(self._titles, row, strict=False))
+            for title in (*self._exercises.values(), "total"):
+                if cells[title].strip() and number_in(cells[title]) is None and cells[_STAMP]:
+                    raise ValueError(
+                        f"{self._path} has {cells[title]!r} as the {title} of "
+                        f"{cells['submission']}; write a number there, or nothing"
+                    )
             self._old_rows.append(self._old_row(cells))
+        # A row that was copied as a pattern for another student has the stamp of its original.
+        owners: set[str | None] = set()
+        for old in sorted(
+            self._old_rows, key=lambda old: ("submission" in old.edited, len(old.edited))
+        ):
+            if old.owner in owners:
+                old.cells[_STAMP] = ""
+                old.owner = None
+                old.edited = set(old.cells)
+            owners.add(old.owner)
 
     def _old_row(self, cells: Cells) -> _OldRow:
         marks = list(self._exercises.values())
@@ -120,7 +146,7 @@ class MarksFile:
         rows = [row for row in self._old_rows if row.owner in owners]
         return max(rows, key=lambda row: len(row.edited), default=None)
 
-    def answers(self, submissions: Iterable[Submission]) -> dict[str, str]:
+    def rulings(self, submissions: Iterable[Submission]) -> dict[str, str]:
         """What the teacher has written in the column of students, by each sender's account."""
         return {
             submission.senders[0].account: row.cells["student"].removeprefix("'")
@@ -133,7 +159,6 @@ class MarksFile:
         system_name = submission.senders[0].name if submission.is_labelled else ""
         texts = {
             "submission": submission.name,
-            "notes": " ".join(marked.notes),
             "student": student.key if student else "",
             "student name": (student.name if student else "") or system_name,
         }
@@ -143,9 +168,16 @@ class MarksFile:
             cells[title] = "" if outcome.status == "unmarked" else str(int(bool(outcome)))
 
         edits = {title: old.cells[title] for title in old.edited} if old else {}
+        # The student may have handed in better work since the teacher wrote a mark.
+        notes = marked.notes + [
+            f"Your mark for {name} stands, though the answer is correct."
+            for name, title in self._exercises.items()
+            if title in edits and marked.outcomes[name] and (number_in(edits[title]) or 0) < 1
+        ]
+        cells["notes"] = _as_text(" ".join(notes))
         if "notes" in edits:  # the teacher's stay, and any that are new come after them
             known = edits["notes"]
-            new = [note for note in map(_as_text, marked.notes) if note not in known]
+            new = [note for note in map(_as_text, notes) if note not in known]
             edits["notes"] = " ".join([known, *new]).strip() if known else known
         cells |= edits
         marks = [cells[title] for title in self._exercises.values()]
@@ -164,28 +196,43 @@ class MarksFile:
     def marks_in(self, row: Cells) -> dict[str, str]:
         return {name: row[title] for name, title in self._exercises.items()}
 
-    def is_complete(self, row: Cells) -> bool:
-        """Whether the total is final: no mark is missing, or else the teacher wrote the total."""
-        texts = row[_STAMP].rpartition(":")[2].split(".")
-        return all(self.marks_in(row).values()) or texts[_TEXT_COLUMNS.index("total")] == _EDITED
+    def final_total(self, marked: Marked, row: Cells) -> float | None:
+        """The total, unless it still waits for the teacher: for a mark, or for unread work."""
+        _, _, marks, texts = row[_STAMP].split(":")
+        is_the_teachers = texts.split(".")[_TEXT_COLUMNS.index("total")] == _EDITED
+        was_looked_at = bool(marked.match.submission.notebooks) or _EDITED in marks
+        is_final = is_the_teachers or (was_looked_at and all(self.marks_in(row).values()))
+        return number_in(row["total"]) if is_final else None
+
+    def added_totals(self) -> dict[str, float]:
+        """The totals in the rows that the teacher added, by what stands for their student."""
+        added = [row.cells for row in self._old_rows if row.owner is None]
+        totals = {
+            cells["student"] or cells["submission"]: number_in(cells["total"]) for cells in added
+        }
+        return {student: total for student, total in totals.items() if total is not None}
 
     def write(self, all_marked: list[Marked]) -> tuple[list[Cells], list[str]]:
         """Write the table. Return each submission's row, and what the teacher should be told."""
-        news = []
+        messages = []
         olds = [self._old_row_of(marked.match.submission) for marked in all_marked]
         rows = [self._new_row(marked, old) for marked, old in zip(all_marked, olds, strict=True)]
         others = [row for row in self._old_rows if all(row is not old for old in olds)]
         kept = [row.cells for row in others if row.edited]
         if edits := sum(len(old.edited) for old in olds if old):
-            news.append(f"Kept {edits} cells that you edited.")
+            messages.append(f"Kept your edits to {counted(edits, 'cell')}.")
         if kept:
-            news.append(f"Kept {len(kept)} rows of yours that belong to no submission, at the end.")
+            messages.append(
+                f"Kept {counted(len(kept), 'row')} of yours with no submission, at the end."
+            )
         # The marks of another batch, or of another homework, are not ours to drop.
         if not self._can_merge or len(others) > len(kept):
-            news.append(f"The earlier {self._path.name} is kept as {set_aside(self._path)}.")
+            messages.append(f"The earlier {self._path.name} is kept as {set_aside(self._path)}.")
+        if not self._can_merge:
+            messages.append("It lacks this homework's columns, so any edits are only in that copy.")
 
         table = csv.DictWriter(text := io.StringIO(), self._titles, delimiter=self._delimiter)
         table.writeheader()
         table.writerows([*rows, *kept])
-        write_whole(self._path, text.getvalue().encode("utf-8-sig"))  # Excel needs the mark
-        return rows, news
+        write_whole(self._path, text.getvalue().encode("utf-8-sig"))  # or Excel misreads it
+        return rows, messages

@@ -46,10 +46,10 @@ def _listed(students: set[Student]) -> str:
     return " or ".join(sorted(student.key for student in students))
 
 
-def _is_someone_else(sender: Sender, student: Student) -> bool:
-    """Whether both have names, and these have no part in common."""
+def _is_someone_else(sender: Sender, student: Student, parts_needed: int) -> bool:
+    """Whether both have names, and too few parts of the student's are in the sender's."""
     letters, words = "".join(words_of(sender.name)), words_of(student.known_name)
-    return bool(letters and words) and not any(word in letters for word in words if len(word) > 1)
+    return bool(letters) and sum(word in letters for word in words) < min(parts_needed, len(words))
 
 
 def _named_by_system(sender: Sender, roster: Roster) -> tuple[set[Student], str]:
@@ -58,7 +58,7 @@ def _named_by_system(sender: Sender, roster: Roster) -> tuple[set[Student], str]
     by_name = roster.with_name(sender.name)
     if by_id and by_name and not by_id & by_name:
         return set(), f"Its id is that of {_listed(by_id)}, but its name is {_listed(by_name)}."
-    if by_id and all(_is_someone_else(sender, student) for student in by_id):
+    if by_id and all(_is_someone_else(sender, student, 1) for student in by_id):
         return set(), f"Its id is that of {_listed(by_id)}, but its name is not."
     return by_id & by_name or by_id or by_name, ""
 
@@ -84,10 +84,12 @@ def _match_alone(submission: Submission, roster: Roster) -> Match:
     if not candidates:
         return match.ask("It matches nobody on the roster.")
     (student,) = candidates
-    if not named and submission.is_labelled and _is_someone_else(sender, student):
+    if not named and submission.is_labelled and _is_someone_else(sender, student, 2):
         return match.ask(
             f"It is named for {sender.name}, but made from the handout of {student.key}."
         )
+    if sender.canvas_id and student.canvas_id not in ("", sender.canvas_id):
+        return match.ask(f"It seems to be from {student.key}, but has another Canvas id.")
     match.student = student
     match.evidence = Evidence.NAME if len(named) == 1 else Evidence.HANDOUT
     return match
@@ -95,27 +97,47 @@ def _match_alone(submission: Submission, roster: Roster) -> Match:
 
 def _merged(matches: list[Match]) -> Match:
     """Files that a student named in several ways, such as "ann" and "ann final", as one."""
-    first, *others = matches
+    first, *others = sorted(matches, key=lambda match: not match.submission.notebooks)
     for other in (match.submission for match in others):
         first.submission.senders += other.senders
-        first.submission.uploads += other.uploads
+        # A loose file that only has the student's name in it is not for their code to read.
+        first.submission.uploads += other.uploads if other.notebooks else []
         first.submission.notebooks += other.notebooks
         first.submission.remarks += other.remarks
     first.submission.notebooks.sort(key=lambda notebook: notebook.upload.recency, reverse=True)
     return first
 
 
-def _settle_rivals(student: Student, claims: list[Match]) -> list[Match]:
+def _are_one_persons(claims: list[Match], roster: Roster) -> bool:
+    """Whether submissions that all have one student's name in them are safe to merge."""
+    # Two accounts of a course system are two people, whatever their names.
+    if sum(claim.submission.is_labelled for claim in claims) > 1:
+        return False
+    # "Marie Lee final" is Marie Lee's, but "Ann Marie Lee" need not be.
+    with_work = [claim.submission for claim in claims if claim.submission.notebooks]
+    return len(with_work) < 2 or all(
+        submission.is_labelled
+        or submission.notebooks[0].handout_of
+        or _starts_with_a_student(submission.senders[0].name, roster)
+        for submission in with_work
+    )
+
+
+def _starts_with_a_student(name: str, roster: Roster) -> bool:
+    words = words_of(name)
+    starts = (" ".join(words[:end]) for end in range(1, len(words) + 1))
+    return any(roster.with_id(start) or roster.with_name(start) for start in starts)
+
+
+def _settle_rivals(student: Student, claims: list[Match], roster: Roster) -> list[Match]:
     """Leave at most one submission matched to the student."""
     best = max(claim.evidence for claim in claims)
     leaders = [claim for claim in claims if claim.evidence == best]
     rivals = [claim for claim in claims if claim.evidence < best]
-    # Two accounts of a course system are two people, whatever their names.
-    accounts = sum(claim.submission.is_labelled for claim in leaders)
     if len(leaders) > 1 and best == Evidence.TEACHER:
         names = " and ".join(claim.submission.name for claim in leaders)
         raise ValueError(f"the marks give {student.key} as the student of {names}; leave one")
-    if len(leaders) == 1 or (best == Evidence.NAME and accounts <= 1):
+    if len(leaders) == 1 or (best == Evidence.NAME and _are_one_persons(leaders, roster)):
         winners = [_merged(leaders)]
     else:
         winners, rivals = [], claims
@@ -123,32 +145,33 @@ def _settle_rivals(student: Student, claims: list[Match]) -> list[Match]:
     return [*winners, *(rival.ask(doubt) for rival in rivals)]
 
 
-def _as_the_teacher_says(submission: Submission, answer: str, roster: Roster) -> Match:
-    if not answer.strip():
+def _as_the_teacher_says(submission: Submission, ruling: str, roster: Roster) -> Match:
+    if not ruling.strip():
         return Match(submission)
-    if len(found := roster.with_id(answer.strip()) or roster.with_name(answer)) != 1:
+    if len(found := roster.with_id(ruling.strip()) or roster.with_name(ruling)) != 1:
         raise ValueError(
-            f"the marks give {answer!r} as the student of {submission.name}, but that is not one "
-            "student on the roster; write an id or a whole name, or leave the cell empty"
+            f"the marks give {ruling!r} as the student of {submission.name}, but that is not one "
+            f"student on the roster; write {_listed(found) or 'an id or a whole name'}, "
+            "or leave the cell empty"
         )
     return Match(submission, found.pop(), Evidence.TEACHER)
 
 
 def match_all(
-    submissions: list[Submission], roster: Roster, answers: Mapping[str, str]
+    submissions: list[Submission], roster: Roster, rulings: Mapping[str, str]
 ) -> list[Match]:
-    """Match a class. `answers` has what the teacher wrote for the student, by sender's account."""
+    """Match a class. `rulings` has what the teacher wrote for the student, by sender's account."""
     claims: dict[Student | None, list[Match]] = defaultdict(list)
     for submission in submissions:
         if not roster.students:
             match = Match(submission)
-        elif (answer := answers.get(submission.senders[0].account)) is not None:
-            match = _as_the_teacher_says(submission, answer, roster)
+        elif (ruling := rulings.get(submission.senders[0].account)) is not None:
+            match = _as_the_teacher_says(submission, ruling, roster)
         else:
             match = _match_alone(submission, roster)
         claims[match.student].append(match)
     matches = claims.pop(None, [])
     for student, rivals in claims.items():
         assert student is not None
-        matches += _settle_rivals(student, rivals)
+        matches += _settle_rivals(student, rivals, roster)
     return sorted(matches, key=lambda match: match.submission.name)

@@ -20,8 +20,8 @@ DRAWS = 100_000
 FILE = "mystery.npy"
 PROSE = f"""**A sampler of your own.** `mystery(size)` should give independent standard normals, \
 but it has one fault, and your classmates have others. It plays back {DRAWS:,} draws from the file \
-beside this notebook, and `mystery.rewind()` starts again. Find the cause, and measure its size. \
-The check tells you only whether your answer has the right form.
+beside this notebook, and `mystery.rewind()` goes back to the first. Find the cause, and measure \
+its size. The check tells you only whether your answer has the right form.
 
 | Cause | Its size is | To within |
 |:--|:--|--:|
@@ -31,7 +31,8 @@ The check tells you only whether your answer has the right form.
 SETUP = f"""from workbench.course import Mystery
 
 mystery = Mystery("{FILE}")
-mystery(5)"""
+print(mystery(5))
+mystery.rewind()"""
 SOURCE = f"""def diagnosis():
     \"\"\"The cause and its size, as in ("shifted", 0.05).\"\"\"
     # BEGIN SOLUTION

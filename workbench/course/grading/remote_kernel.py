@@ -21,13 +21,12 @@ from workbench.course.checks.collisions import Watched
 from workbench.course.exercises import Outcome
 from workbench.course.grading import launcher, wire
 from workbench.course.grading.kernel import Callback, Setup
-from workbench.generator import Generator
 from workbench.processes import ending
 
 _SECONDS_TO_START = 300
 _TICK_SECONDS = 0.05
 #: All the runs of one notebook may take this many times the limit for one cell.
-LIMITS_FOR_A_NOTEBOOK = 30
+TIMEOUTS_PER_NOTEBOOK = 30
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,14 @@ class Rules:
     """How every notebook of one homework is run."""
 
     functions: dict[str, str]  # the name of each exercise's function, by the exercise's name
-    seconds: float  # for one cell, and for all the calls of one check
-    megabytes: int
-    confined: bool
     workspace: Path  # where the scratch folders go
+    confined: bool = True
+    seconds: float = 60  # for one cell, and for all the calls of one check
+    megabytes: int = 2048
 
 
 class KernelLost(Exception):
-    """The kernel has been stopped. The message goes on from a subject: "ran for over 20 s"."""
+    """The kernel has been stopped. The message completes a sentence that begins "Your cell"."""
 
 
 class CannotStart(Exception):
@@ -108,8 +107,8 @@ class RemoteKernel:
                 match channel.receive_plain():
                     case "statement", int(number):
                         self.statement = number
-                    case "check", str(name), str(form) if name in self.rules.functions:
-                        return name, form
+                    case "check", str(name), str(given) if name in self.rules.functions:
+                        return name, given
                     case "done", str(error), list(defined):
                         known = [name for name in self.rules.functions if name in defined]
                         return CellResult(error[:300], known)
@@ -125,9 +124,9 @@ class RemoteKernel:
         deadline = time.monotonic() + self.rules.seconds
         checked = set()
         while not isinstance(event := self._next_event(deadline - time.monotonic()), CellResult):
-            name, form = event
+            name, given = event
             start = time.monotonic()
-            answer = {"function": RemoteAnswer(self), "nothing": None}.get(form, "a value")
+            answer = {"function": RemoteAnswer(self), "nothing": None}.get(given, "a value")
             self._send(("outcome", check(name, answer)))
             # A check has a limit of its own. A repeated one is on the cell's clock, or a loop
             # around `check_exercise` would never be stopped.
@@ -139,9 +138,9 @@ class RemoteKernel:
                 self.end()
         return event
 
-    def offer(self, name: str, check: Callable[[str, Any], Outcome]) -> None:
+    def check_definition(self, name: str, check: Callable[[str, Any], Outcome]) -> None:
         """Between cells, have `check` try the function that was last defined for `name`."""
-        self._send(("offer", name))
+        self._send(("definition", name))
         check(name, RemoteAnswer(self))
         self._send(("outcome", Outcome(name, "unmarked")))
 
@@ -173,7 +172,7 @@ class RemoteAnswer:
         except Exception as error:
             return None, error
 
-    def _exchange(self, request: bytes, generators: list[Generator]) -> Any:
+    def _exchange(self, request: bytes, given: list[Any]) -> Any:
         """Send a call, and return its result, or the exception that stands for the student's."""
         with self.kernel.talking(self._seconds_left) as channel:
             channel.send_bytes(request)
@@ -181,25 +180,25 @@ class RemoteAnswer:
                 match channel.receive_plain():
                     case "callback", number, arguments, keywords:
                         channel.send_pickle(self._call_back(number, arguments, keywords))
-                    case "drawn", counts:  # the answer drew from copies of our generators
-                        for rng, calls in zip(generators, counts, strict=True):
-                            rng.__setstate__(rng.__getstate__() | {"calls": calls})
+                    case "changed", dict(states):  # the answer had copies of our arguments
+                        for place, state in states.items():
+                            wire.restore(given[place], state)
                     case "result", result:
                         return result
                     case ["open"]:
                         return NotImplementedError()
-                    case "error", str(kind), str(message):
-                        self.met_an_undefined_name |= kind == NameError.__name__
-                        return type(kind[:60], (Exception,), {})(message[:300])
+                    case "error", list(types), str(message):
+                        error = wire.exception_like(types, message)
+                        self.met_an_undefined_name |= isinstance(error, NameError)
+                        return error
                     case _:
                         raise ValueError
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        generators = [each for each in (*arguments, *keywords.values()) if type(each) is Generator]
         named = {name: self._sendable(value) for name, value in keywords.items()}
         request = pickle.dumps(("call", tuple(map(self._sendable, arguments)), named))
         start = time.monotonic()
-        result = self._exchange(request, generators)
+        result = self._exchange(request, [*arguments, *keywords.values()])
         self._seconds_left -= time.monotonic() - start
         if isinstance(result, Exception):
             raise result
@@ -229,7 +228,7 @@ def new_kernel(rules: Rules, files: Mapping[str, bytes]) -> Iterator[RemoteKerne
             with contextlib.suppress(FileExistsError, IsADirectoryError, NotADirectoryError):
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
-        processor_seconds = math.ceil(rules.seconds * (LIMITS_FOR_A_NOTEBOOK + 2)) + 60
+        processor_seconds = math.ceil(rules.seconds * (TIMEOUTS_PER_NOTEBOOK + 2)) + 60
         setup = Setup(
             Path(folder), rules.confined, rules.megabytes, processor_seconds, rules.functions
         )

@@ -10,9 +10,9 @@ import io
 import json
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +23,13 @@ FORMAT, VERSION = "workbench.roster", 1
 #: key, so the order of the first five never changes.
 _KEY_COLUMNS = (
     *("id", "username", "student", "email", "name"),
-    *("email address", "id number", "student id", "sid", "full name", "identifier"),
+    *("email address", "id number", "student id", "student number", "sid"),
+    *("full name", "students", "names", "identifier"),
 )
 _OTHER_ID_COLUMNS = ("sis user id", "sis login id")
-_NAME_COLUMNS = ("full name", "name", "student")
-_FIRST_NAME_COLUMNS = ("first name", "firstname")
-_LAST_NAME_COLUMNS = ("last name", "lastname", "surname")
+_NAME_COLUMNS = ("full name", "name", "student", "students", "names")
+_FIRST_NAME_COLUMNS = ("first name", "firstname", "given name")
+_LAST_NAME_COLUMNS = ("last name", "lastname", "surname", "family name")
 _KNOWN_COLUMNS = {*_KEY_COLUMNS, *_OTHER_ID_COLUMNS, *_FIRST_NAME_COLUMNS, *_LAST_NAME_COLUMNS}
 _MOST_ROWS_ABOVE_A_HEADER = 20
 _CANVAS_TEST_STUDENT = ("Student, Test", "Test Student")
@@ -39,6 +40,7 @@ class Student:
     key: str  # what the marks call the student, and what chooses their mystery
     name: str = ""
     ids: tuple[str, ...] = ()  # every user name, address and number that the roster gives
+    canvas_id: str = ""  # if the roster came from Canvas
 
     @property
     def known_name(self) -> str:
@@ -46,11 +48,17 @@ class Student:
         return self.name or (self.key if " " in self.key else "")
 
 
+def _without_accent(letter: str) -> str:
+    # Most accents are marks of their own. Those of letters such as ø and ł show only in its name.
+    if stroked := re.match(r"LATIN SMALL LETTER (?:DOTLESS )?(\w)\b", unicodedata.name(letter, "")):
+        return stroked[1].lower()
+    return "" if unicodedata.category(letter)[0] == "M" else letter
+
+
 def words_of(text: str) -> list[str]:
     """The words and numbers of a text, in lower case and without accents."""
     letters = unicodedata.normalize("NFKD", text.casefold())
-    bare = "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M")
-    return re.findall(r"[^\W_]+", bare)
+    return re.findall(r"[^\W_]+", "".join(map(_without_accent, letters)))
 
 
 def _id_form(text: str) -> str:
@@ -79,11 +87,39 @@ class Roster:
     def with_name(self, text: str) -> set[Student]:
         return set(self._by_name.get("".join(words_of(text)), ()))
 
-    def same_as(self, other: Student) -> Student | None:
-        """The one student here who is `other`, from another list of the same class."""
-        found = set().union(*map(self.with_id, (other.key, *other.ids)))
-        found = found if len(found) == 1 else self.with_name(other.name)
-        return found.pop() if len(found) == 1 else None
+
+def join(
+    known: list[Student], listed: list[Student], *, is_the_whole_class: bool
+) -> tuple[list[Student], list[str]]:
+    """One class from two lists, in which a known student keeps their key and gains details.
+
+    Return the students, and the key that each of `listed` has among them. Unless `listed` is the
+    whole class, a known name with a new id is a namesake who has joined late.
+    """
+    roster = Roster(known)
+    by_key = {student.key: student for student in known}
+    listed_keys = {student.key for student in listed}
+
+    def earlier_key(student: Student) -> str | None:
+        if student.key in by_key:
+            return student.key
+        same = set().union(*map(roster.with_id, student.ids))
+        if len(same) != 1:
+            same = roster.with_name(student.known_name)
+            same = {each for each in same if is_the_whole_class or not (each.ids and student.ids)}
+        keys = {each.key for each in same} - listed_keys
+        return keys.pop() if len(keys) == 1 else None
+
+    claims = [earlier_key(student) for student in listed]
+    keys = [
+        claim if claim and claims.count(claim) == 1 else student.key
+        for student, claim in zip(listed, claims, strict=True)
+    ]
+    for key, new in zip(keys, listed, strict=True):
+        old = by_key.get(key, new)
+        ids = tuple(dict.fromkeys([*old.ids, *new.ids]))
+        by_key[key] = Student(key, new.name or old.name, ids, new.canvas_id or old.canvas_id)
+    return list(by_key.values()), keys
 
 
 class Table(NamedTuple):
@@ -99,7 +135,9 @@ class Table(NamedTuple):
 
     @property
     def is_from_canvas(self) -> bool:
-        return {"id", "section"} <= {*self.titles} and self.titles[0] in ("student", "lastname")
+        return {"id", "section"} <= {*self.titles} and bool(
+            {"student", "lastname"} & {*self.titles}
+        )
 
     def _student_in(self, row: list[str]) -> Student | None:
         cells = dict(reversed(list(zip(self.titles, map(str.strip, row), strict=False))))
@@ -115,12 +153,19 @@ class Table(NamedTuple):
         if not (keys := [*filled(_KEY_COLUMNS), *filter(None, [name])]):
             return None
         ids = [text for text in (*keys, *filled(_OTHER_ID_COLUMNS)) if text != name]
-        return Student(keys[0], name, tuple(ids))
+        return Student(keys[0], name, tuple(ids), cells["id"] if self.is_from_canvas else "")
 
     def students(self) -> dict[int, Student]:
         """Each student, by the number of their row."""
         below = enumerate(self.rows[self.header + 1 :], self.header + 1)
-        return {number: student for number, row in below if (student := self._student_in(row))}
+        rows = {number: row for number, row in below if row != self.rows[self.header]}
+        found = {number: each for number, row in rows.items() if (each := self._student_in(row))}
+        # A name cannot be the key of two namesakes.
+        keys = Counter(student.key for student in found.values())
+        return {
+            number: replace(each, key=each.ids[0]) if keys[each.key] > 1 and each.ids else each
+            for number, each in found.items()
+        }
 
 
 def _text_of(path: Path) -> str:
@@ -193,7 +238,7 @@ def load_details(folder: Path, keys: Iterable[str]) -> list[Student]:
                 raise ValueError(f"it has format {found}, but this release reads {FORMAT, VERSION}")
             for each in stored["students"]:
                 ids = tuple(map(str, each["ids"]))
-                known[each["key"]] = Student(each["key"], str(each["name"]), ids)
+                known[each["key"]] = Student(each["key"], str(each["name"]), ids, each["canvas_id"])
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} cannot be read: {error}") from None
     return [known.get(key, Student(key)) for key in keys]

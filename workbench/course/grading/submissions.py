@@ -2,12 +2,13 @@
 
 We walk down from the top. A file or a folder that a course system has labelled belongs to its
 sender. Any other folder is either one student's, or a wrapper to be looked through: it is a wrapper
-if it holds the work of several known people, or if it is all that there is at its level.
+if it holds the work of people whom we know by name, or if it is all that there is at its level.
 """
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ class Upload(NamedTuple):
     """A student's file, with its path as the student knows it."""
 
     file: File
-    holder: str  # the name that it, or its folder, has in the download
+    outer_name: str  # the name that it, or its folder, has in the download
     order: float = 0  # see `course_systems.Label`
 
     @property
@@ -70,10 +71,12 @@ class Submission:
     notebooks: list[Notebook] = field(default_factory=list)  # the newest first
     #: These are for the student too, so they never name another.
     remarks: list[str] = field(default_factory=list)
+    distinction: str = ""  # what tells its name from a namesake's
 
     @property
     def name(self) -> str:
-        return (self.notebooks[0].upload if self.notebooks else self.uploads[0]).holder
+        newest = self.notebooks[0].upload if self.notebooks else self.uploads[0]
+        return newest.outer_name + self.distinction
 
     def files_beside(self, notebook: Notebook) -> dict[str, bytes]:
         """What the notebook had in its folder, as far as the limits allow, the smallest first."""
@@ -173,20 +176,33 @@ def _inside(files: list[File]) -> list[File]:
 
 
 class _Sorter:
-    def __init__(self, roster: Roster, handout: str) -> None:
+    def __init__(self, roster: Roster, handout_stem: str) -> None:
         self._roster = roster
-        self._handout = handout
+        self._handout_stem = handout_stem
+        #: The senders whose labels only look like Canvas's.
+        self._false_accounts: set[str] = set()
         #: The names that notebooks have when students get them, and which thus name nobody.
-        self._given_names = {handout, "Untitled", *(path.stem for path in edition.lessons())}
+        self._given_names = {handout_stem, "Untitled", *(path.stem for path in edition.lessons())}
+        self._first_sections: dict[str, str] = {}
         self.submissions: dict[str, Submission] = {}
         self.passed_over: list[str] = []
 
     def _label_of(self, name: str) -> Label | None:
         label = course_systems.read_label(name)
         # "hw_1_20271234_ann" has the form of Canvas's names, but its sender is not called hw.
-        if label and label.could_be_chance and label.sender.name:
-            return None if self._handout.startswith(label.sender.name) else label
+        if label and label.may_be_handmade and label.sender.name:
+            is_homework = self._handout_stem.lower().startswith(label.sender.name.lower())
+            return None if is_homework or label.sender.account in self._false_accounts else label
         return label
+
+    def _notice_false_labels(self, names: list[str]) -> None:
+        """In "task_1_20271234_ann" and its like for the whole class, "task" is no sender."""
+        labels = [label for label in map(self._label_of, names) if label]
+        accounts = {label.sender.account for label in labels}
+        # Canvas numbers a student's later copies, so those count as one.
+        files = {re.sub(r"-\d+$", "", _original_stem(label.file)) for label in labels}
+        if len(accounts) == 1 and len(files - self._given_names) > 2:
+            self._false_accounts |= accounts
 
     def _person_on_the_path(self, file: File) -> str | Student | None:
         """The outermost known person: a course system's account, or a student on the roster."""
@@ -201,12 +217,14 @@ class _Sorter:
         """`is_alone` says that nothing else at this level holds a notebook."""
         # What a student puts in their own folder must never pass for somebody else's work.
         label = self._label_of(name)
-        if (label and not (is_alone and label.could_be_chance)) or named_in(name, self._roster):
+        if (label and not (is_alone and label.may_be_handmade)) or named_in(name, self._roster):
             return False
         inside = _inside(files)
         notebooks = [file for file in inside if file.is_notebook]
         people = set(map(self._person_on_the_path, notebooks)) - {None}
-        if len(people) > 1 or any(file.parts[-1] == GRADESCOPE_LIST for file in inside):
+        if len(people) > 1 or any(isinstance(person, Student) for person in people):
+            return True
+        if any(file.parts[-1] == GRADESCOPE_LIST for file in inside):
             return True
         if not is_alone or not notebooks:
             return False
@@ -231,8 +249,8 @@ class _Sorter:
         for name, members in course_systems.read_gradescope_list(content).items():
             if members and (files := items.pop(name, None)):
                 for member in members:
-                    holder = member.name or name
-                    uploads = [Upload(file, holder) for file in _inside(files) or files]
+                    outer_name = member.name or name
+                    uploads = [Upload(file, outer_name) for file in _inside(files) or files]
                     self._add(member, uploads, is_labelled=True)
 
     def _add_labelled(self, name: str, files: list[File], label: Label) -> None:
@@ -242,14 +260,18 @@ class _Sorter:
             uploads.append(Upload(file.moved_to(*parts), name.removesuffix(".ipynb"), label.order))
         self._add(label.sender, uploads, is_labelled=True)
 
-    def _add_unlabelled(self, section: str, holder: str, files: list[File]) -> None:
-        stem = _COPY_SUFFIX.sub("", holder)
+    def _add_unlabelled(self, section: str, outer_name: str, files: list[File]) -> None:
+        stem = _COPY_SUFFIX.sub("", outer_name)
         # "ann (1)" is Ann's again, but "hw (1)" is whoever else kept the handout's name.
-        name = holder if stem in self._given_names else stem
-        uploads = [Upload(file, holder) for file in files]
-        self._add(Sender(f"file {section}{name}", name), uploads, is_labelled=False)
+        name = outer_name if stem in self._given_names else stem
+        uploads = [Upload(file, outer_name) for file in files]
+        # The section counts only for a second of one name, so that a row keeps its edits when its
+        # folder gains a neighbour.
+        is_first = self._first_sections.setdefault(name, section) == section
+        account = f"file {name}" if is_first else f"file {section}{name}"
+        self._add(Sender(account, name), uploads, is_labelled=False)
 
-    def _is_all_that_someone_sent(self, path: PurePosixPath, others: list[str]) -> bool:
+    def _deserves_a_row(self, path: PurePosixPath, others: list[str]) -> bool:
         """Whether a loose file that is no notebook deserves a row, as a PDF sent alone does."""
         if self._roster.students:
             return bool(named_in(path.stem, self._roster))
@@ -263,11 +285,12 @@ class _Sorter:
         if GRADESCOPE_LIST in items:
             self._add_gradescope(items)
         with_notebooks = [name for name in items if any(file.is_notebook for file in items[name])]
+        self._notice_false_labels(with_notebooks)
         for name, held in sorted(items.items()):
             path = PurePosixPath(name)
             is_alone = with_notebooks == [name]
             if self._is_wrapper(name, held, is_alone=is_alone):
-                self.sort(_inside(held), section if is_alone else f"{section}{name}/")
+                self.sort(_inside(held), f"{section}{name}/")
             elif label := self._label_of(name):
                 self._add_labelled(name, held, label)
             elif _inside(held):
@@ -279,20 +302,30 @@ class _Sorter:
                 self._add_unlabelled(section, path.stem, held)
             elif path.suffix.lower() in _PAPERWORK:
                 continue
-            elif self._is_all_that_someone_sent(path, with_notebooks):
+            elif self._deserves_a_row(path, with_notebooks):
                 self._add_unlabelled(section, name, held)
             else:
                 self.passed_over.append(name)
 
 
 def read_submissions(
-    source: Path, roster: Roster, handout: str, workspace: Path
+    source: Path, roster: Roster, handout_stem: str, workspace: Path, ours: Sequence[Path] = ()
 ) -> tuple[list[Submission], list[str]]:
-    """The submissions in a folder or a zip, and the names of the loose files that are in none."""
-    sorter = _Sorter(roster, handout)
-    sorter.sort(archives.files_in(source, workspace))
+    """The submissions in a folder or a zip, and the names of the loose files that are in none.
+
+    `ours` has the teacher's own folders, which may lie inside `source`.
+    """
+    sorter = _Sorter(roster, handout_stem)
+    inside = [path.resolve() for path in ours if source.resolve() in path.resolve().parents]
+    files = archives.files_in(source, workspace)
+    sorter.sort([file for file in files if {*file.on_disk.resolve().parents}.isdisjoint(inside)])
     if not sorter.submissions:
         raise ValueError(f"{source} holds no submission")
-    for submission in sorter.submissions.values():
+    submissions = list(sorter.submissions.values())
+    for submission in submissions:
         _read_notebooks(submission)
-    return list(sorter.submissions.values()), sorter.passed_over
+    names = Counter(submission.name for submission in submissions)
+    for submission in [each for each in submissions if names[each.name] > 1]:
+        sender = submission.senders[0]
+        submission.distinction = f" ({[*sender.ids, sender.account.partition(' ')[2]][0]})"
+    return submissions, sorter.passed_over

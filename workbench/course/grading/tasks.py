@@ -3,23 +3,16 @@
 import ast
 import json
 import re
-import runpy
-import sys
-import textwrap
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 from workbench.course import edition
-from workbench.course.checks.answers import Answer, Hint, StillOpen, describe
 from workbench.course.checks.diagnosis import MYSTERY
-from workbench.course.checks.showing import show
-from workbench.course.exercises import EXERCISES, Outcome, outcome_of
-from workbench.generator import Generator
+from workbench.course.exercises import EXERCISES
+from workbench.course.grading import hidden_checks
 
 #: What an exercise may take for granted.
 PRELUDE = """import numpy as np
@@ -29,7 +22,6 @@ import workbench as wb
 from workbench.course import check_exercise"""
 #: The marks have these columns beside the exercises'.
 _RESERVED = (MYSTERY, "submission", "total", "notes", "student", "student name", "as graded")
-_MOST_CALLS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -101,75 +93,11 @@ def with_private(tasks: Iterable[Task], folder: Path) -> list[Task]:
     return list(by_name.values())
 
 
-class _CallLog:
-    """An answer that remembers its calls, so that a failed hidden check can give its input."""
-
-    def __init__(self, answer: Answer, function: str) -> None:
-        self._answer = answer
-        self._function = function
-        #: The latest call from each place in the check, in the order made, with its line.
-        self._latest: dict[tuple[CodeType, int], tuple[int, str]] = {}
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        shown = [*map(_brief, arguments), *(f"{k}={_brief(v)}" for k, v in keywords.items())]
-        call = f"{self._function}({', '.join(shown)})"
-        caller = sys._getframe(1)
-        place = caller.f_code, caller.f_lasti
-        self._latest.pop(place, None)
-        try:
-            result = self._answer(*arguments, **keywords)
-        except NotImplementedError:
-            raise StillOpen(f"In {call}") from None
-        except Exception as error:
-            self._latest[place] = caller.f_lineno, f"{call} raised {describe(error)}"
-            raise
-        if result is None:
-            raise StillOpen(f"In {call}")
-        self._latest[place] = caller.f_lineno, f"{call} gave {_brief(result)}"
-        return result
-
-    def before(self, failure: Exception) -> str:
-        """The calls on the line that failed, or else the last ones before it."""
-        failing = {(frame.f_code, line) for frame, line in traceback.walk_tb(failure.__traceback__)}
-        calls = [(code, line, text) for (code, _), (line, text) in self._latest.items()]
-        if on_the_line := [text for code, line, text in calls if (code, line) in failing]:
-            return f"Here {' and '.join(on_the_line)}."
-        last = [text for _, _, text in calls[-_MOST_CALLS_SHOWN:]]
-        return f"Just before, {' and '.join(last)}." if last else ""
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, Generator):
-        return "rng"
-    if callable(value) and not isinstance(value, type):
-        return "a function"
-    return textwrap.shorten(repr(value) if isinstance(value, str) else show(value), 200)
-
-
-def _run_hidden(path: Path, function: str, answer: Answer) -> None:
-    check = runpy.run_path(str(path))["check"]
-    log = _CallLog(answer, function)
-    try:
-        check(log)
-    except (Hint, StillOpen):
-        raise
-    except AssertionError as error:
-        advice = str(error).strip()[:1000] or "It fails one of your teacher's checks."
-        raise Hint(f"{advice} {log.before(error)}".strip()) from None
-    except Exception as error:
-        trouble = f"Your teacher's check met {describe(error)}."
-        raise Hint(f"{trouble} {log.before(error)}".strip()) from None
-
-
-def judge(name: str, function: str, private: Path, answer: Answer) -> Outcome:
-    """By the package's check, if it has one, and then by the hidden one in the file `private`."""
-
-    def check(counted: Answer) -> None:
-        if name in EXERCISES:
-            EXERCISES[name](counted)
-        _run_hidden(private, function, counted)
-
-    return outcome_of(name, check, answer)
+def with_hidden_check(path: Path) -> Task:
+    """The exercise that a private file sets, or that it adds a check to."""
+    own = _read_private(path)
+    lessons = () if own.function else of_lessons(range(len(edition.lessons())))
+    return next((task for task in lessons if task.name == own.name), own)
 
 
 def require_solvable(task: Task, private: Path) -> None:
@@ -177,7 +105,7 @@ def require_solvable(task: Task, private: Path) -> None:
     names: dict[str, Callable[..., Any]] = {}
     try:
         exec(f"{PRELUDE}\n{task.source}", names)
-        outcome = judge(task.name, task.function, private, names[task.function])
+        outcome = hidden_checks.judge(task.name, task.function, private, names[task.function])
     except Exception as error:
         raise ValueError(f"{private} raised {type(error).__name__}: {error}") from None
     if not outcome:

@@ -1,17 +1,26 @@
-"""Proving the confinement before any marking, by trying each thing that it forbids.
+"""Two trials that come before any marking: of the confinement, and of the hidden checks.
 
-The attempts run as a student's cells would. They are aimed at a file and at two sockets that the
-trial itself makes, and they read, but never write, the teacher's real files.
+The confinement is proved by trying each thing that it forbids. The attempts run as a student's
+cells would. They are aimed at a file and at two sockets that the trial itself makes, and they read,
+but never write, the teacher's real files.
+
+The hidden checks are tried on the model answers, since one that fails those would fail a class.
 """
 
 import socket
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from workbench.course.exercises import Outcome
+from workbench.course.grading import tasks
+from workbench.course.grading.judge import judge_notebook
 from workbench.course.grading.remote_kernel import CannotStart, KernelLost, Rules, new_kernel
+from workbench.processes import Worker, WorkerError
 
+_SECONDS_FOR_A_TRIAL = 600
 _ORDINARY_WORK = """import os, socket, colorsys
 open("mine", "w").close()
 os.remove("mine")"""
@@ -70,10 +79,52 @@ def escapes(rules: Rules, private: Iterable[Path]) -> list[str]:
             raise CannotStart(f"the trial {loss}") from None
 
 
-def obstacle(rules: Rules, private: list[Path]) -> str:
+def why_not_confined(rules: Rules, private: list[Path]) -> str:
     """Why a notebook cannot be confined on this machine, or "" if it can."""
     try:
         possible = escapes(rules, private)
     except CannotStart as error:
         return str(error)
     return f"in a trial it could still {', '.join(possible)}" if possible else ""
+
+
+def _failure_of_a_model_answer(cells: list[str], rules: Rules, hidden: Mapping[str, Path]) -> str:
+    judgement = judge_notebook(cells, {}, rules, hidden, None)
+    for name, path in hidden.items():
+        if not (outcome := judgement.outcomes.get(name)):
+            cause = [outcome.hint if outcome is not None else "", *judgement.interruptions]
+            return f"the check in {path} does not pass the solution: {' '.join(cause).strip()}"
+    return ""
+
+
+def _in_a_new_process(trial: Callable[[], str]) -> str:
+    """A judge limits its own memory and keeps a server, so it needs a process that then ends."""
+    worker = Worker()
+    try:
+        return worker.call(trial, _SECONDS_FOR_A_TRIAL)
+    except (TimeoutError, WorkerError) as error:
+        return f"the trial failed: {str(error).splitlines()[-1]}"
+    finally:
+        worker.stop()
+
+
+def require_confinement(rules: Rules, private: list[Path]) -> None:
+    patient = replace(rules, seconds=_SECONDS_FOR_A_TRIAL)
+    if cause := _in_a_new_process(partial(why_not_confined, patient, private)):
+        raise ValueError(
+            f"your students' code cannot be confined here: {cause}.\n"
+            "Mark on Linux 5.13 or later (on Windows, in WSL 2), with the course outside Python's "
+            "own folders. Or pass --unconfined, which lets that code read and change your files, "
+            "and use the network."
+        )
+
+
+def require_sound_checks(rules: Rules, hidden: Mapping[str, Path]) -> None:
+    """Mark the model answers as a student's would be, with only plain data coming back."""
+    if not hidden:
+        return
+    models = [tasks.with_hidden_check(path) for path in hidden.values()]
+    cells = [tasks.PRELUDE, *(task.source for task in models)]
+    own_rules = replace(rules, functions={task.name: task.function for task in models})
+    if failure := _in_a_new_process(partial(_failure_of_a_model_answer, cells, own_rules, hidden)):
+        raise ValueError(failure)

@@ -5,23 +5,26 @@ The judge sends pickles. The kernel sends only plain data, since opening a pickl
     judge                            kernel
     a `Setup`                        "ready", or "unable" and the cause
     "cell", source, left out         "statement", number: before each statement
-                                     "check", exercise, form: the cell called `check_exercise`
+                                     "check", exercise, what `check_exercise` was given
                                      "done", error, the exercises whose function it defined
-    "offer", exercise                nothing: the calls that follow go to that function
+    "definition", exercise           nothing: the calls that follow go to that function
 
-After "check" or "offer", the judge calls the answer as often as it likes:
+After "check" or "definition", the judge calls the answer as often as it likes:
 
     "call", arguments, keywords      "callback", number, arguments, keywords: it called ours
-                                     "drawn", how far each generator has moved
-                                     "result", value; or "open"; or "error", type, message
+                                     "changed", the state of each argument that it changed
+                                     "result", value; or "open"; or "error", types, message
     "outcome", an `Outcome`          nothing: the notebook goes on
 """
 
 import base64
+import builtins
 import contextlib
-import io
 import json
 import pickle
+import random
+from collections import namedtuple
+from fractions import Fraction
 from typing import IO, Any
 
 import numpy as np
@@ -31,43 +34,115 @@ from workbench.generator import Generator
 
 _LENGTH_BYTES = 8
 _MOST_BYTES = 2**28
-_LONGEST_LIST = 64  # that goes item by item; a longer one goes as an array, if it is one
+_COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+
+
+class Unreadable:
+    """Stands for a result that is not plain data. Each has a subclass with its type's name."""
+
+    def __repr__(self) -> str:
+        return f"a {type(self).__name__}, which is not plain data"
 
 
 def _encoded(value: Any) -> Any:
+    """What JSON cannot hold becomes a dict whose one key says how to read it."""
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, str):
         return str.__str__(value)
-    if type(value) is dict:
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, Fraction):
+        return {"fraction": [value.numerator, value.denominator]}
+    if isinstance(value, dict):
         return {"dict": [_encoded(item) for item in value.items()]}
-    is_listed = isinstance(value, list | tuple)
-    data = None if is_listed and len(value) <= _LONGEST_LIST else plain(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return {"named": [list(value._fields), list(map(_encoded, value))]}
+    for kind, collection in _COLLECTIONS.items():
+        if isinstance(value, collection):
+            return {kind: list(map(_encoded, value))}
+    is_numpys = isinstance(value, np.ndarray | np.generic | complex)
+    data = (
+        np.asarray(value) if is_numpys and np.asarray(value).dtype.kind in "cUS" else plain(value)
+    )
     if isinstance(data, Generator):
-        return {"generator": data.state}
+        return {"generator": list(data.state.items())}
     if data is None:
-        if is_listed:
-            return {"tuple" if isinstance(value, tuple) else "list": list(map(_encoded, value))}
         return None if value is Ellipsis else {"unreadable": type(value).__name__}
     if data.dtype == object:  # as of huge integers
-        return _encoded(data.item()) if not data.ndim else {"list": list(map(_encoded, data))}
-    np.save(file := io.BytesIO(), data, allow_pickle=False)
+        return _encoded(data.tolist())
+    data = data if data.dtype.kind in "biufcUS" else data.astype(np.float64)  # as from bfloat16
     kind = "array" if isinstance(value, np.ndarray) or data.ndim else "scalar"
-    return {kind: base64.b64encode(file.getvalue()).decode()}
+    return {kind: [data.dtype.str, data.shape, base64.b64encode(data.tobytes()).decode()]}
 
 
 def _decoded(tagged: dict[str, Any]) -> Any:
-    if "format" in tagged:  # a generator's state, on its way to the case below
-        return tagged
     ((kind, content),) = tagged.items()
-    if kind in ("array", "scalar"):
-        array = np.load(io.BytesIO(base64.b64decode(content)), allow_pickle=False)
-        return array if kind == "array" else array[()]
-    if kind == "generator":
-        return Generator.from_state(content, backend="numpy")
-    if kind == "unreadable":
-        return type(content[:60], (), {})()
-    return {"list": list, "tuple": tuple, "dict": dict}[kind](content)
+    match kind:
+        case "array" | "scalar":
+            dtype, shape, data = content
+            # NumPy refuses to make objects from a buffer.
+            array = np.frombuffer(bytearray(base64.b64decode(data)), str(dtype)).reshape(shape)
+            return array if kind == "array" else array[()]
+        case "generator":
+            return Generator.from_state(dict(content), backend="numpy")
+        case "bytes":
+            return bytes.fromhex(content)
+        case "fraction":
+            return Fraction(*content)
+        case "dict":
+            return dict(content)
+        case "named":
+            return namedtuple("Result", content[0], rename=True)(*content[1])
+        case "unreadable":
+            return type(content[:60], (Unreadable,), {})()
+    return _COLLECTIONS[kind](content)
+
+
+def state_of(argument: Any) -> Any:
+    """What an answer could change in an argument that it is given, or None if there is nothing."""
+    if type(argument) is Generator:
+        return argument.state["calls"]
+    if isinstance(argument, np.random.Generator):
+        return argument.bit_generator.state
+    if isinstance(argument, np.random.RandomState):
+        return argument.get_state()
+    if isinstance(argument, random.Random):
+        return argument.getstate()
+    return argument if isinstance(argument, np.ndarray | list | dict | set) else None
+
+
+def restore(argument: Any, state: Any) -> None:
+    """Change an argument as the answer changed its copy."""
+    if type(argument) is Generator:
+        argument.__setstate__(argument.__getstate__() | {"calls": state})
+    elif isinstance(argument, np.random.Generator):
+        argument.bit_generator.state = state
+    elif isinstance(argument, np.random.RandomState):
+        argument.set_state(state)
+    elif isinstance(argument, random.Random):
+        argument.setstate(state)
+    elif isinstance(argument, np.ndarray):
+        argument[...] = state
+    elif isinstance(argument, list):
+        argument[:] = state
+    else:
+        argument.clear()
+        argument.update(state)
+
+
+def exception_like(types: list[str], message: str) -> Exception:
+    """An exception with the name of the first of these types, that `except` takes for the others.
+
+    Only Python's own types can be among those, since no other is known by its name alone.
+    """
+    known = (getattr(builtins, name, None) for name in types)
+    bases = [each for each in known if isinstance(each, type) and issubclass(each, Exception)]
+    bases = [each for each in bases if each is not ExceptionGroup]  # which needs its members
+    members = {"__init__": lambda self: None, "__str__": lambda self: message[:300]}
+    error: Exception = type(types[0][:60], (bases[0] if bases else Exception,), members)()
+    error.args = (message[:300],)
+    return error
 
 
 def encode(*message: Any) -> bytes:
