@@ -32,6 +32,7 @@ _COPY_SUFFIX = re.compile(r"(?: ?\((\d{1,3})\)|-Copy(\d{1,3})| - Copy)$")
 _SAVED_OUTCOME = re.compile(rf"^({'|'.join(SYMBOLS.values())}) ([\w-]+): ", re.MULTILINE)
 #: A shorter number in a file's name is more likely that of a week, a version or a year than an id.
 _SHORTEST_NUMERIC_ID = 5
+_MOST_WORDS_IN_A_NAME = 30
 
 
 class Upload(NamedTuple):
@@ -147,7 +148,7 @@ def named_in(text: str, roster: Roster) -> set[Student]:
     """The students whom a name that no course system wrote seems to mean."""
     if whole := roster.with_id(text) or roster.with_name(text):
         return whole
-    words = words_of(text)
+    words = words_of(text)[:_MOST_WORDS_IN_A_NAME]
     runs = {}
     for start in range(len(words)):
         for end in range(start + 1, len(words) + 1):
@@ -295,10 +296,7 @@ class _Sorter:
                 self._add_labelled(name, held, label)
             elif _inside(held):
                 self._add_unlabelled(section, name, _inside(held))
-            elif path.suffix.lower() in (
-                ".ipynb",
-                ".zip",
-            ):  # a zip that is here is damaged or empty
+            elif path.suffix.lower() in (".ipynb", ".zip"):  # such a zip is damaged or empty
                 self._add_unlabelled(section, path.stem, held)
             elif path.suffix.lower() in _PAPERWORK:
                 continue
