@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Self
 
 FILE, FORMAT, VERSION = "assignment.json", "workbench.assignment", 1
+#: The marks have these columns beside the exercises', so no exercise may have such a name.
+TEXT_COLUMNS = ("submission", "total", "notes", "student", "student name")
+STAMP_COLUMN = "as graded"
 
 
 @dataclass(frozen=True)

@@ -90,10 +90,9 @@ def render(
             by_hand[name] = marks[name]
     template = _templates.get_template("feedback.html")
     match = marked.match
-    is_sure = match.evidence >= Evidence.NAME
-    student = (
-        match.student.known_name if match.student and is_sure else ""
-    ) or match.submission.name
+    student = match.submission.name
+    if match.student and match.evidence >= Evidence.NAME:
+        student = match.student.known_name or student
     text = template.render(
         student=student, marked=marked, questions=questions, by_hand=by_hand, total=total
     )
@@ -114,9 +113,8 @@ def write_pages(folder: Path, names: Iterable[str], pages: list[bytes]) -> list[
         content = path.read_bytes()
         seal = _SEAL.search(content)
         if seal and new_pages.get(path.name, b"").endswith(seal[0]):
-            del new_pages[
-                path.name
-            ]  # nothing has changed, so any edit of the teacher's stays in place
+            # Nothing has changed, so any edit of the teacher's stays in place.
+            del new_pages[path.name]
         elif seal and content == _sealed(content[: seal.start()]):
             path.unlink()
         elif _TITLE in content or path.name in new_pages:
@@ -126,8 +124,6 @@ def write_pages(folder: Path, names: Iterable[str], pages: list[bytes]) -> list[
             moved += 1
     for name, page in new_pages.items():
         write_whole(folder / name, page)
-    return (
-        [f"Moved {counted(moved, 'earlier page')}, which may hold your edits, to {earlier}."]
-        if moved
-        else []
-    )
+    if not moved:
+        return []
+    return [f"Moved {counted(moved, 'earlier page')}, which may hold your edits, to {earlier}."]

@@ -63,7 +63,7 @@ def _fill_gradebook(
         else:
             left_out.append(marked.match.submission.name)
     for text, total in table.added_totals().items():
-        if len(found := class_list.with_id(text) or class_list.with_name(text)) == 1:
+        if len(found := class_list.with_id_or_name(text)) == 1:
             totals[found.pop().key] = total
         else:
             left_out.append(text)

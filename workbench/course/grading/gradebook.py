@@ -27,13 +27,13 @@ _TOTAL = re.compile(r".*((Current|Final) (Score|Points|Grade)| total \(\w+\)|Las
 class Gradebook:
     def __init__(self, path: Path, column: str | None, homework: str, exercises: int) -> None:
         """`column` is a title, or None to look for the homework's name."""
-        if not (table := read_table(path)) or not table.students():
+        if not (table := read_table(path)) or not (students := table.students()):
             raise ValueError(
                 f"{path} is not a gradebook from Canvas or Moodle: it needs their English titles, "
                 "such as Student and ID, or Email address, and a row for each student"
             )
         self._table = table
-        self._students = table.students()
+        self._students = students
         self._encoding = "utf-8-sig" if path.read_bytes()[:3] == codecs.BOM_UTF8 else "utf-8"
         self._exercises = exercises
         self._header = table.rows[table.header]
@@ -106,7 +106,7 @@ class Gradebook:
             maximum = self._maximum(row)
             most = number_in(maximum) or self._exercises
             grade = round(totals[key] * most / self._exercises, 2)
-            scale = f"out of {most:g}"
+            scale = f" out of {most:g}"
             if not 0 <= grade <= most:
                 beyond.append(f"{key} has {grade:g}")
             before = row[self._column].strip()
@@ -118,15 +118,11 @@ class Gradebook:
             row[self._column] = f"{grade:g}".replace(".", "," if "," in maximum else ".")
             filled += 1
 
-        csv.writer(text := io.StringIO(), delimiter=self._table.delimiter).writerows(
-            self._table.rows
-        )
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._table.delimiter).writerows(self._table.rows)
         content = text.getvalue().encode(self._encoding)
         title = self._header[self._column]
-        messages = [
-            f"Import {path}: its column {title!r} has {counted(filled, 'mark')} {scale}".strip()
-            + "."
-        ]
+        messages = [f"Import {path}: its column {title!r} has {counted(filled, 'mark')}{scale}."]
         if beyond:
             messages.append(f"Some are outside the column's range: {'; '.join(beyond)}.")
         if changed:

@@ -83,8 +83,6 @@ def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) 
     own = list(tasks.of_lessons(lessons))
     if private is not None:
         own = tasks.with_private(own, private)
-        for task in (task for task in own if task.hidden):
-            tasks.require_solvable(task, private / f"{task.name}.py")
     own += [Task(MYSTERY, "diagnosis", mystery.PROSE, mystery.SOURCE)] if with_mystery else []
     if not own:
         raise ValueError("there is nothing to set: give --lesson, --private or --roster")
@@ -92,6 +90,18 @@ def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) 
     if repeated := [name for name in functions if functions.count(name) > 1]:
         raise ValueError(f"two exercises ask for a function called {repeated[0]}; rename one")
     return own
+
+
+def _try_hidden_checks(own: list[Task], private: Path, *, nbgrader: bool) -> None:
+    """Mark the model answers in the way that the students' will be marked."""
+    paths = {task: (private / f"{task.name}.py").resolve() for task in own if task.hidden}
+    if nbgrader:
+        for task, path in paths.items():
+            tasks.require_solvable(task, path)
+        return
+    with tempfile.TemporaryDirectory() as workspace:
+        rules = Rules({task.name: task.function for task in own}, Path(workspace), confined=False)
+        trial.require_sound_checks(rules, {task.name: path for task, path in paths.items()})
 
 
 def _private_as_before(folder: Path, before: Assignment | None) -> Path | None:
@@ -135,10 +145,8 @@ def assign(
     if before and (before.functions != functions or was_for_nbgrader != nbgrader):
         raise ValueError(f"{folder} already holds another homework; name a new folder")
 
-    if private and not nbgrader:
-        checks = {task.name: (private / f"{task.name}.py").resolve() for task in own if task.hidden}
-        with tempfile.TemporaryDirectory() as workspace:
-            trial.require_sound_checks(Rules(functions, Path(workspace), confined=False), checks)
+    if private is not None:
+        _try_hidden_checks(own, private, nbgrader=nbgrader)
 
     folder.mkdir(parents=True, exist_ok=True)
     secret_hash = None

@@ -159,7 +159,7 @@ class _Judge:
             for name in result.defined:
                 self._defining_cells[name].append(cell)
 
-    def _judge_in_full(self, name: str, answer: Any) -> Outcome:
+    def _judge_in_full(self, name: str, answer: Any) -> None:
         check = self._full_checks.get(name, partial(check_exercise, name))
         outcome = self._attempt(name, check, answer)
         loss = answer.kernel.lost if isinstance(answer, RemoteAnswer) else None
@@ -169,7 +169,6 @@ class _Judge:
             del self._due[name]
         if loss:
             raise _Restart
-        return outcome
 
     def _second_check(self, name: str, moment: Moment, answer: Any) -> Outcome:
         if self._due.get(name) != moment:

@@ -24,7 +24,7 @@ from workbench.course.grading.assignment import Assignment
 from workbench.course.grading.judge import Judgement, judge_notebook
 from workbench.course.grading.matching import Evidence, Match
 from workbench.course.grading.remote_kernel import TIMEOUTS_PER_NOTEBOOK, Rules
-from workbench.course.grading.submissions import Notebook
+from workbench.course.grading.submissions import Notebook, Submission
 from workbench.processes import Worker, WorkerError
 
 #: What a judge may take beyond its notebook's limit, to start and to run the statistics.
@@ -152,8 +152,9 @@ class Marker:
         fault, draws = mystery.fault_of(self._secret, key), mystery.file_of(self._secret, key)
         return mystery.Puzzle(fault, draws, may_reveal=match.evidence >= Evidence.NAME)
 
-    def _judge(self, match: Match, notebook: Notebook) -> Judgement:
-        files, puzzle = match.submission.files_beside(notebook), self._puzzle_of(match)
+    def _judge(
+        self, notebook: Notebook, files: dict[str, bytes], puzzle: mystery.Puzzle | None
+    ) -> Judgement:
         digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         inputs = self._conditions, notebook.cells, digests, puzzle
         key = hashlib.sha256(ascii(inputs).encode()).hexdigest()
@@ -175,7 +176,9 @@ class Marker:
         self._journal.add(key, judgement)
         return judgement
 
-    def _chosen(self, match: Match) -> list[tuple[Notebook, Judgement]]:
+    def _chosen(
+        self, submission: Submission, puzzle: mystery.Puzzle | None
+    ) -> list[tuple[Notebook, Judgement]]:
         """The newest notebook with an attempt in it, and any that hold only other exercises.
 
         So two versions of a notebook are never mixed, but two lessons make one homework.
@@ -183,10 +186,10 @@ class Marker:
         chosen = []
         untouched = []
         held: set[str] = set()
-        for notebook in match.submission.notebooks:
+        for notebook in submission.notebooks:
             if held >= self._record.functions.keys():
                 break
-            judgement = self._judge(match, notebook)
+            judgement = self._judge(notebook, submission.files_beside(notebook), puzzle)
             if not _is_attempted(judgement):
                 untouched.append((notebook, judgement))
             elif not held & _exercises_held(judgement):
@@ -195,7 +198,9 @@ class Marker:
         return chosen or untouched[:1]
 
     def _mark(self, match: Match) -> Marked:
-        submission, chosen = match.submission, self._chosen(match)
+        submission = match.submission
+        puzzle = self._puzzle_of(match)
+        chosen = self._chosen(submission, puzzle)
         marked = Marked(match, remarks=list(submission.remarks))
         if not submission.notebooks and not submission.remarks:
             marked.remarks.append("It holds no notebook (.ipynb).")
@@ -221,7 +226,7 @@ class Marker:
             marked.outcomes[name] = holders[0].outcomes[name] if holders else missing
             marked.sources[name] = holders[0].sources.get(name, "") if holders else ""
         is_answered = marked.sources.get(MYSTERY) and marked.outcomes[MYSTERY].status != "open"
-        if is_answered and self._puzzle_of(match) is None:
+        if is_answered and puzzle is None:
             doubt = "It is not yet known whose sampler this is."
             marked.outcomes[MYSTERY] = Outcome(MYSTERY, "unmarked", doubt)
             if match.student is not None:

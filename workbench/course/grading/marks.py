@@ -15,13 +15,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.course.grading.assignment import STAMP_COLUMN, TEXT_COLUMNS
 from workbench.course.grading.marking import Marked
 from workbench.course.grading.submissions import Submission
 from workbench.printing import counted
 from workbench.saving import set_aside, write_whole
 
-_STAMP = "as graded"
-_TEXT_COLUMNS = ("submission", "total", "notes", "student", "student name")
 #: A stamp has its format's version, the row's owner, a character for each mark, and digests.
 _STAMP_FORM = re.compile(r"v1:(?P<owner>\w+):(?P<marks>[01_*]+):(?P<texts>[\w*.]+)")
 _EDITED = "*"
@@ -68,7 +67,7 @@ class MarksFile:
         self._homework = homework
         self._exercises = {name: _as_text(name) for name in exercises}
         marks = list(self._exercises.values())
-        self._titles = [_TEXT_COLUMNS[0], *marks, *_TEXT_COLUMNS[1:], _STAMP]
+        self._titles = [TEXT_COLUMNS[0], *marks, *TEXT_COLUMNS[1:], STAMP_COLUMN]
         self._delimiter = ","
         self._old_rows: list[_OldRow] = []
         self._can_merge = not path.is_file() or not path.stat().st_size or self._read()
@@ -88,7 +87,7 @@ class MarksFile:
             except (csv.Error, ValueError):
                 continue
             header = [ours.get(title.strip().lower(), title) for title in header]
-            if _STAMP in header and {*header} & {*self._exercises.values()}:
+            if STAMP_COLUMN in header and {*header} & {*self._exercises.values()}:
                 if missing := [title for title in self._titles if title not in header]:
                     raise ValueError(
                         f"{self._path} has no column {missing[0]!r}, so its edits cannot be kept; "
@@ -109,7 +108,7 @@ class MarksFile:
         for row in (row for row in rows if any(row)):
             cells = dict.fromkeys(self._titles, "") | dict(zip(self._titles, row, strict=False))
             for title in (*self._exercises.values(), "total"):
-                if cells[title].strip() and number_in(cells[title]) is None and cells[_STAMP]:
+                if cells[title].strip() and number_in(cells[title]) is None and cells[STAMP_COLUMN]:
                     raise ValueError(
                         f"{self._path} has {cells[title]!r} as the {title} of "
                         f"{cells['submission']}; write a number there, or nothing"
@@ -121,21 +120,21 @@ class MarksFile:
             self._old_rows, key=lambda old: ("submission" in old.edited, len(old.edited))
         ):
             if old.owner in owners:
-                old.cells[_STAMP] = ""
+                old.cells[STAMP_COLUMN] = ""
                 old.owner = None
                 old.edited = set(old.cells)
             owners.add(old.owner)
 
     def _old_row(self, cells: Cells) -> _OldRow:
         marks = list(self._exercises.values())
-        if not (stamp := _STAMP_FORM.fullmatch(cells[_STAMP].strip())):
+        if not (stamp := _STAMP_FORM.fullmatch(cells[STAMP_COLUMN].strip())):
             return _OldRow(cells, None, set(cells))
-        written = dict(zip(_TEXT_COLUMNS, stamp["texts"].split("."), strict=False))
+        written = dict(zip(TEXT_COLUMNS, stamp["texts"].split("."), strict=False))
         for title, mark in zip(marks, stamp["marks"], strict=False):
             written[title] = mark if mark == _EDITED else _fingerprint(mark.strip(_NO_MARK))
-        ours = {*marks, *_TEXT_COLUMNS}
+        ours = {*marks, *TEXT_COLUMNS}
         edited = {title for title in ours if _fingerprint(cells[title]) != written.get(title)}
-        edited |= {title for title in cells.keys() - ours - {_STAMP} if cells[title]}
+        edited |= {title for title in cells.keys() - ours - {STAMP_COLUMN} if cells[title]}
         return _OldRow(cells, stamp["owner"], edited)
 
     def _owners(self, submission: Submission) -> list[str]:
@@ -188,18 +187,18 @@ class MarksFile:
             for title in self._exercises.values()
         )
         stamped_texts = ".".join(
-            _EDITED if title in edits else _fingerprint(cells[title]) for title in _TEXT_COLUMNS
+            _EDITED if title in edits else _fingerprint(cells[title]) for title in TEXT_COLUMNS
         )
         owner = old.owner if old else self._owners(submission)[0]
-        return cells | {_STAMP: f"v1:{owner}:{stamped_marks}:{stamped_texts}"}
+        return cells | {STAMP_COLUMN: f"v1:{owner}:{stamped_marks}:{stamped_texts}"}
 
     def marks_in(self, row: Cells) -> dict[str, str]:
         return {name: row[title] for name, title in self._exercises.items()}
 
     def final_total(self, marked: Marked, row: Cells) -> float | None:
         """The total, unless it still waits for the teacher: for a mark, or for unread work."""
-        _, _, marks, texts = row[_STAMP].split(":")
-        is_the_teachers = texts.split(".")[_TEXT_COLUMNS.index("total")] == _EDITED
+        _, _, marks, texts = row[STAMP_COLUMN].split(":")
+        is_the_teachers = texts.split(".")[TEXT_COLUMNS.index("total")] == _EDITED
         was_looked_at = bool(marked.match.submission.notebooks) or _EDITED in marks
         is_final = is_the_teachers or (was_looked_at and all(self.marks_in(row).values()))
         return number_in(row["total"]) if is_final else None

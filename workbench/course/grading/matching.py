@@ -126,7 +126,7 @@ def _are_one_persons(claims: list[Match], roster: Roster) -> bool:
 def _starts_with_a_student(name: str, roster: Roster) -> bool:
     words = words_of(name)
     starts = (" ".join(words[:end]) for end in range(1, len(words) + 1))
-    return any(roster.with_id(start) or roster.with_name(start) for start in starts)
+    return any(map(roster.with_id_or_name, starts))
 
 
 def _settle_rivals(student: Student, claims: list[Match], roster: Roster) -> list[Match]:
@@ -148,7 +148,7 @@ def _settle_rivals(student: Student, claims: list[Match], roster: Roster) -> lis
 def _as_the_teacher_says(submission: Submission, ruling: str, roster: Roster) -> Match:
     if not ruling.strip():
         return Match(submission)
-    if len(found := roster.with_id(ruling.strip()) or roster.with_name(ruling)) != 1:
+    if len(found := roster.with_id_or_name(ruling.strip())) != 1:
         raise ValueError(
             f"the marks give {ruling!r} as the student of {submission.name}, but that is not one "
             f"student on the roster; write {_listed(found) or 'an id or a whole name'}, "

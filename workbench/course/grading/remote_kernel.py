@@ -138,7 +138,7 @@ class RemoteKernel:
                 self.end()
         return event
 
-    def check_definition(self, name: str, check: Callable[[str, Any], Outcome]) -> None:
+    def check_definition(self, name: str, check: Callable[[str, Any], None]) -> None:
         """Between cells, have `check` try the function that was last defined for `name`."""
         self._send(("definition", name))
         check(name, RemoteAnswer(self))

@@ -87,6 +87,9 @@ class Roster:
     def with_name(self, text: str) -> set[Student]:
         return set(self._by_name.get("".join(words_of(text)), ()))
 
+    def with_id_or_name(self, text: str) -> set[Student]:
+        return self.with_id(text) or self.with_name(text)
+
 
 def join(
     known: list[Student], listed: list[Student], *, is_the_whole_class: bool

@@ -146,7 +146,7 @@ def _read_notebooks(submission: Submission) -> None:
 
 def named_in(text: str, roster: Roster) -> set[Student]:
     """The students whom a name that no course system wrote seems to mean."""
-    if whole := roster.with_id(text) or roster.with_name(text):
+    if whole := roster.with_id_or_name(text):
         return whole
     words = words_of(text)[:_MOST_WORDS_IN_A_NAME]
     runs = {}

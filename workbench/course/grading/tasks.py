@@ -13,6 +13,7 @@ from workbench.course import edition
 from workbench.course.checks.diagnosis import MYSTERY
 from workbench.course.exercises import EXERCISES
 from workbench.course.grading import hidden_checks
+from workbench.course.grading.assignment import STAMP_COLUMN, TEXT_COLUMNS
 
 #: What an exercise may take for granted.
 PRELUDE = """import numpy as np
@@ -20,8 +21,7 @@ from scipy import special, stats
 
 import workbench as wb
 from workbench.course import check_exercise"""
-#: The marks have these columns beside the exercises'.
-_RESERVED = (MYSTERY, "submission", "total", "notes", "student", "student name", "as graded")
+_RESERVED = (MYSTERY, *TEXT_COLUMNS, STAMP_COLUMN)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def with_hidden_check(path: Path) -> Task:
 
 
 def require_solvable(task: Task, private: Path) -> None:
-    """A hidden check that fails the model answer would fail the whole class."""
+    """Try a hidden check on the model answer in one process, as nbgrader will run it."""
     names: dict[str, Callable[..., Any]] = {}
     try:
         exec(f"{PRELUDE}\n{task.source}", names)
