@@ -71,6 +71,7 @@ def test_a_bad_cell_that_no_answer_needs_costs_nothing():
     for name, (cell, _) in HARMLESS.items():
         hand_in(f"in/{name}.ipynb", before=[f"unused = 1\n{cell}"])
     hand_in("in/between.ipynb", neuron_variance=RIGHT + "\nwhile True: pass" + CHECK)
+    hand_in("in/timed.ipynb", neuron_variance=f"%%time\n{RIGHT}\nwhile True: pass{CHECK}")
     rows = marks("grade hw in --timeout 3")
     assert {row["total"] for row in rows.values()} == {"4"}
     for name, (_, note) in HARMLESS.items():

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from workbench.course import Outcome
+from workbench.course import Outcome, edition
 from workbench.course.grading import feedback, roster
 from workbench.course.grading import marks as marks_module
 from workbench.course.grading.archives import File
+from workbench.course.grading.assignment import Assignment
 from workbench.course.grading.course_systems import Sender
 from workbench.course.grading.gradebook import Gradebook
 from workbench.course.grading.marking import Journal, Marked
@@ -153,6 +155,15 @@ def test_old_pages_go_and_edited_ones_are_kept():
     assert edited == {"changed": False, "same": True, "mine": False}
     kept = sorted(path.name for path in Path("in-earlier").iterdir())
     assert kept == ["changed.1.html", "edited_and_gone.1.html"]
+
+
+def test_no_question_shows_raw_latex_in_feedback():
+    workbench("assign hw " + " ".join(f"--lesson {n}" for n in range(len(edition.lessons()))))
+    questions = feedback.questions_in(Path("hw"), Assignment.load(Path("hw")).functions)
+    assert "<mtable" in questions["undo-philox-round"].html
+    for name, question in questions.items():
+        assert question.html, name
+        assert not re.search(r"&amp;|\\|\$", question.html), name
 
 
 CANVAS = (

@@ -51,6 +51,7 @@ UNTIDY = {
     "future": ["from __future__ import annotations", RIGHT.replace("w,", "w: Later,", 1) + CHECK],
     "last-output": ["1", "one = _", RIGHT + " * one" + CHECK],
     "await": ["import asyncio\none = await asyncio.sleep(0, 1)", RIGHT + " * one" + CHECK],
+    "event-loop": ["import asyncio\nasyncio.get_running_loop()\n" + RIGHT + CHECK],
     "own-module": [f"%%writefile mine.py\n{ODDS}", "from mine import odds", BY_HELPER + CHECK],
     "shell": ["%matplotlib inline\n%autosave 9\n!echo 1 > one.txt\n" + RIGHT + CHECK],
     "raises-later": [ODDS + "\n1 / 0", "import sys; sys.exit()", "not Python!", BY_HELPER + CHECK],

@@ -174,6 +174,14 @@ def test_wrappers_are_looked_through_and_a_students_folder_is_not(entries, rows)
     assert list(students_of(matches_of("in"))) == rows
 
 
+def test_a_folder_that_could_be_a_section_is_named_as_such():
+    entries = ["A/Zoë Alder/hw.ipynb", "A/Ben Al O'Birch/hw.ipynb", "c/hw.ipynb", "c/old/hw.ipynb"]
+    section, student = sort(entries)
+    assert "several folders" in section.notes[0]
+    assert student.notes == []
+    assert len(sort(entries, NAMES)) == 3
+
+
 def test_zips_inside_the_zip():
     own = write_zip("own.zip", {"work/hw.ipynb": notebook(), "../../x.py": ""})
     bomb = write_zip("bomb.zip", {f"{number}": "" for number in range(50_001)})

@@ -44,7 +44,8 @@ class Question(NamedTuple):
 def _mathml(latex: str, options: Mapping[str, Any]) -> str:
     try:
         display = "block" if options["display_mode"] else "inline"
-        formula = convert_to_element(latex, display=display)
+        # The converter knows this layout only by its other name.
+        formula = convert_to_element(latex.replace("{aligned}", "{align*}"), display=display)
     except Exception:  # the converter has an exception for each kind of slip
         return html.escape(latex)
     for element in formula.iter():  # it leaves entities in its text, which would be escaped twice

@@ -101,7 +101,22 @@ def _new_shell() -> Any:
     shell.extension_manager.load_extension("storemagic")
     for name in _JUPYTER_MAGICS:
         shell.register_magic_function(lambda line: None, magic_name=name)
+    # IPython would run a timed cell as one statement, and a loop in it would then cost it all.
+    shell.register_magic_function(
+        lambda line, cell: shell.run_cell(cell).raise_error(), "cell", "time"
+    )
     return shell
+
+
+async def _run_as_jupyter_does(shell: Any, source: str) -> Any:
+    """Run a cell inside the event loop, which only a cell that has an `await` gives way to."""
+    try:
+        python = shell.transform_cell(source)
+    except Exception:  # `run_cell` meets the same error, and reports it
+        return shell.run_cell(source, store_history=True)
+    if shell.should_run_async(source, transformed_cell=python):
+        return await shell.run_cell_async(source, store_history=True, transformed_cell=python)
+    return shell.run_cell(source, store_history=True)
 
 
 def _reply(answer: Answer, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bytes:
@@ -179,20 +194,20 @@ class _Notebook:
                 names.append(name)
         return names
 
-    def _run(self, source: str, left_out: frozenset[int]) -> None:
+    async def _run(self, source: str, left_out: frozenset[int]) -> None:
         self._shell.statement = 0
         self._shell.left_out = left_out
-        result = self._shell.run_cell(source, store_history=True)
+        result = await _run_as_jupyter_does(self._shell, source)
         plt.close("all")  # as Jupyter does after each cell
         error = result.error_before_exec or result.error_in_exec
         with _notebook_lock:
             _judge.send_plain("done", describe(error) if error else "", self._newly_defined())
 
-    def obey(self) -> None:
+    async def obey(self) -> None:
         while True:
             match _judge.receive_pickle():
                 case "cell", source, left_out:
-                    self._run(source, left_out)
+                    await self._run(source, left_out)
                 case "definition", name:
                     self._be_judged(self._definitions.get(name))
 
@@ -212,7 +227,6 @@ def _enter_scratch_folder(setup: Setup) -> None:
         os.environ.pop(name, None)
     # As in Jupyter, a module beside the notebook comes just after the standard library.
     sys.path.insert(1, "")
-    asyncio.set_event_loop(asyncio.new_event_loop())  # for `await` in a cell
 
 
 def serve() -> None:
@@ -232,4 +246,4 @@ def serve() -> None:
         return
     exercises.examiner = notebook.examine
     _judge.send_plain("ready")
-    notebook.obey()
+    asyncio.new_event_loop().run_until_complete(notebook.obey())

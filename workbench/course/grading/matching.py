@@ -16,6 +16,10 @@ from workbench.course.grading.roster import Roster, Student, words_of
 from workbench.course.grading.submissions import Submission, named_in
 
 _ASK = "Write whose it is in the column “student”, and run grade again."
+_SECTION = (
+    "Its notebooks are in several folders, which were taken for one student's. If they are several "
+    "students', name those with --gradebook, or move their folders up a level."
+)
 
 
 class Evidence(IntEnum):
@@ -157,6 +161,12 @@ def _as_the_teacher_says(submission: Submission, ruling: str, roster: Roster) ->
     return Match(submission, found.pop(), Evidence.TEACHER)
 
 
+def _could_be_a_section(submission: Submission) -> bool:
+    """Without names that we know, "x/a/hw" and "x/b/hw" may be two drafts, or two students."""
+    places = {notebook.upload.file.parts[:-1] for notebook in submission.notebooks}
+    return not submission.is_labelled and len(places) > 1 and () not in places
+
+
 def match_all(
     submissions: list[Submission], roster: Roster, rulings: Mapping[str, str]
 ) -> list[Match]:
@@ -169,6 +179,8 @@ def match_all(
             match = _as_the_teacher_says(submission, ruling, roster)
         else:
             match = _match_alone(submission, roster)
+        if match.student is None and _could_be_a_section(submission):
+            match.notes.append(_SECTION)
         claims[match.student].append(match)
     matches = claims.pop(None, [])
     for student, rivals in claims.items():
