@@ -23,7 +23,8 @@ html_static_path = ["_static"]
 
 
 def _write(translator, node, display):
-    mathml = convert(node.astext(), display=display)
+    # The converter knows this layout only by its other name.
+    mathml = convert(node.astext().replace("{aligned}", "{align*}"), display=display)
     for unknown in re.findall(r"\\[A-Za-z]+", mathml):
         logging.getLogger(__name__).warning("cannot typeset %s", unknown, location=node)
     translator.body.append(f'<div class="formula">{mathml}</div>' if display == "block" else mathml)
