@@ -13,7 +13,7 @@ from workbench.backends.cupy import sources
 from emulator.fake_cupy import FakeCupy
 from emulator.process import DeviceProcess, build
 from mirror import DeviceLibrary
-from support import Library, skip_outside_ci
+from support import Library, seed_global_generators, skip_outside_ci
 
 # Optional, so that a machine with a card needs little else to run the gpu tests.
 if importlib.util.find_spec("hypothesis"):
@@ -45,6 +45,12 @@ def numba_by_default(request, monkeypatch):
         monkeypatch.delenv(backends.VARIABLE, raising=False)
     else:
         monkeypatch.setenv(backends.VARIABLE, "numba")
+
+
+@pytest.fixture(autouse=True)
+def seeded_global_generators():
+    """A test draws the same values in every run, whichever tests its worker ran before it."""
+    seed_global_generators()
 
 
 @pytest.fixture(scope="session")

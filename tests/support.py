@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import random
 import subprocess
 import sys
 import textwrap
@@ -114,10 +115,22 @@ def full_disk(room=2048):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
+def seed_global_generators():
+    """Seed the generators that Python, NumPy and PyTorch use when a call is given none."""
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+
+
 def optional_library(name):
     if not importlib.util.find_spec(name):
         skip_outside_ci(f"{name} is not installed")
-    return importlib.import_module(name)
+    is_first_import = name not in sys.modules
+    library = importlib.import_module(name)
+    if is_first_import:  # It was not there to be seeded when the test began.
+        seed_global_generators()
+    return library
 
 
 def skip_outside_ci(reason):

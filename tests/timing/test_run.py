@@ -1,6 +1,5 @@
 """What is timed, and what is kept from winning. No test here depends on a speed."""
 
-import importlib.util
 import itertools
 import sys
 import types
@@ -17,7 +16,7 @@ from workbench.timing.libraries.base import Library
 from workbench.timing.verify import fault_of, fault_on_card
 
 from emulator.remote_arrays import RemoteCupy
-from support import optional_library, skip_outside_ci
+from support import optional_library
 
 RNG = np.random.default_rng(0)
 
@@ -48,12 +47,26 @@ def faults(library, size=2000):
     ],
 )
 def test_each_peer_does_the_work_it_is_timed_on(name, module, least):
-    if not importlib.util.find_spec(module):
-        skip_outside_ci(f"{name} is not installed")
+    optional_library(module)
     library, _copy = libraries.on_device("cpu", [], [name], [])
     found = faults(library)
     assert len(found) >= least
-    assert not any(found.values()), found
+    if name == "PyTorch":
+        # This way is truly wrong, though so few values show it only at times. See the next test.
+        del found["uniform-bfloat16", "rand"]
+    assert not any(found.values()), {way: fault for way, fault in found.items() if fault}
+
+
+def test_pytorch_s_bfloat16_uniform_is_found_wrong():
+    """It rounds to the nearest value and then turns 1 into 0, so one value in 512 is a zero."""
+    if not optional_library("torch").__version__.startswith("2.13"):
+        pytest.skip("the fault was seen in PyTorch 2.13")
+    library, _copy = libraries.on_device("cpu", [], ["PyTorch"], [])
+    work = timing.WORKS["uniform-bfloat16"]
+    job = work.job(2**16)
+    call = library.ways("uniform-bfloat16", job)["rand"]
+    assert np.mean(library.to_host(call()) == 0) == pytest.approx(1 / 512, rel=0.5)
+    assert fault_of(work, job, call, library.to_host)
 
 
 @pytest.mark.slow
