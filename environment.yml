@@ -16,6 +16,7 @@ dependencies:
   - jinja2>=3.1
   - ipython>=7.34
   - pyyaml>=6
+  - python-dateutil>=2.8.2
   - markdown-it-py>=3
   - mdit-py-plugins>=0.4
   - latex2mathml>=3.77

@@ -17,8 +17,10 @@ from workbench.course import check_exercise
 from workbench.course.checks.diagnosis import CAUSES
 from workbench.course.grading import assignment, mystery
 
-from classroom import LESSON_2, diagnose, workbench, write_private
+from classroom import CHECK, HEAD, LESSON_2, diagnose, hand_in, marks, workbench, write_private
 from support import ROOT, optional_library, run_python
+
+SOLVED = "\n    # BEGIN SOLUTION\n    return 2\n    # END SOLUTION\n"
 
 
 @pytest.mark.slow
@@ -111,6 +113,44 @@ def test_a_second_roster_of_another_kind_adds_only_those_who_are_new():
     assert assignment.Assignment.load(Path("hw")).students == ["Zoë Alder", "2", "3"]
 
 
+def test_an_id_is_never_given_to_another_student():
+    Path("class.csv").write_text("id,name\n1,Ann Lee\n2,Cy Young\n")
+    workbench("assign hw --roster class.csv")
+    Path("class.csv").write_text("id,name\n1,Ann Park\n2,Cy Young\n")
+    workbench("assign hw --roster class.csv")
+    Path("class.csv").write_text("id,name\n1,Ann Park\n2,Bob Ray\n3,Cy Young\n")
+    assert "2 was Cy Young's" in workbench("assign hw --roster class.csv", 2)
+    assert not Path("hw/3").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("helpers.py", "TWO = 2", "start its name with _"),
+        ("neuron_variance.py", "def check(answer): ...", "did you mean neuron-variance.py"),
+        ("two.py", f"def a():{SOLVED}def b():{SOLVED}def check(answer): ...", "in a and b"),
+    ],
+)
+def test_a_private_file_that_is_no_exercise_is_explained(name, text, cause):
+    Path("in", name).write_text(text)
+    assert cause in workbench("assign hw --lesson 2 --private in", 2)
+
+
+@pytest.mark.slow
+def test_a_hidden_check_that_is_added_after_assign_counts_and_may_import_a_helper():
+    workbench("assign hw --lesson 2")
+    right = "rate / (1 - rate) * np.sum((w * x) ** 2)"
+    hand_in("in/right.ipynb")
+    hand_in("in/rounded.ipynb", neuron_variance=f"{HEAD}return round({right}, 30){CHECK}")
+    write_private()
+    check = Path("private/neuron-variance.py")
+    check.write_text("from _sizes import TINY\n" + check.read_text().replace("1e-20", "TINY"))
+    Path("private/_sizes.py").write_text("TINY = 1e-20")
+    rows = marks("grade hw in --private private")
+    assert [row["neuron-variance"] for row in rows.values()] == ["1", "0"]
+    assert marks()["rounded"]["neuron-variance"] == "1"
+
+
 def test_bad_input_is_named_before_any_work():
     write_private()
     workbench("assign hw --lesson 2")
@@ -129,6 +169,7 @@ def test_bad_input_is_named_before_any_work():
         "grade hw in": "holds no submission",
         "grade hw hw/hw.ipynb": "neither a folder nor",
         "grade hw hw --column hw": "--gradebook",
+        "grade hw hw --feedback hw/hw.ipynb": "must name a folder",
         "grade hw hw --timeout 0": "--timeout",
         "grade hw hw --csv no/marks.csv": "does not exist",
     }.items():

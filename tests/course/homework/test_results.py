@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ from workbench.course.grading.gradebook import Gradebook
 from workbench.course.grading.marking import Journal, Marked
 from workbench.course.grading.marks import MarksFile
 from workbench.course.grading.matching import Match
-from workbench.course.grading.submissions import Submission, Upload
+from workbench.course.grading.submissions import Notebook, Submission, Upload
 
 from classroom import (
     CHECK,
@@ -36,17 +37,25 @@ from classroom import (
 )
 from support import ROOT
 
+ANN, BOB = roster.Student("202712345601", "Ann Lee"), roster.Student("2", "Bob Ray")
 
-def marked(name, digits, *remarks):
+
+def marked(name, digits, *remarks, student=None, content="same"):
     upload = Upload(File(("hw.ipynb",), 0, 0, Path()), name)
-    match = Match(Submission([Sender(name)], [upload], is_labelled=False))
+    notebooks = [Notebook(upload, [], None, {}, content)]
+    submission = Submission([Sender(name)], [upload], False, notebooks, is_anonymous=name == "hw")
+    match = Match(submission, student)
     statuses = ("correct" if digit == "1" else "wrong" for digit in digits)
     outcomes = {title: Outcome(title, status) for title, status in zip("xy", statuses, strict=True)}
     return Marked(match, outcomes, dict.fromkeys("xy", ""), list(remarks))
 
 
+def open_marks(homework="hw", exercises="xy"):
+    return MarksFile(Path("marks.csv"), homework, exercises, roster.Roster([ANN, BOB]))
+
+
 def write(*all_marked, homework="hw"):
-    return MarksFile(Path("marks.csv"), homework, "xy").write(list(all_marked))[1]
+    return open_marks(homework).write(list(all_marked))[1]
 
 
 def columns(*titles, delimiter=","):
@@ -85,9 +94,9 @@ def test_a_row_copied_as_a_pattern_is_a_new_row():
     write(marked("a", "00"))
     (a,) = read_rows()
     write_rows([a | {"submission": "b", "student": "b", "x": "1", "total": "1"}, a])
-    table = MarksFile(Path("marks.csv"), "hw", "xy")
+    table = open_marks()
     assert table.rulings([marked("a", "00").match.submission]) == {}
-    assert table.added_totals() == {"b": 1}
+    assert table.added_totals() == [("b", None, 1)]
     write(marked("a", "00"))
     assert columns("submission", "x") == [["a", "0"], ["b", "1"]]
 
@@ -109,11 +118,78 @@ def test_odd_edits_are_understood_or_named():
             write(marked("a", "00"))
 
 
-def test_an_edit_is_not_carried_to_another_homework():
+def test_no_edit_and_no_added_row_is_carried_to_another_homework():
     write(marked("a", "00"))
-    write_rows([read_rows()[0] | {"x": "1"}])
-    write(marked("a", "00"), homework="resit")
-    assert columns("submission", "x") == [["a", "0"], ["a", "1"]]
+    write_rows([read_rows()[0] | {"x": "1"}, {"student": "2", "total": "2"}])
+    before = Path("marks.csv").read_bytes()
+    messages = write(marked("a", "00"), marked("b", "00", student=BOB), homework="resit")
+    assert columns("submission", "x", "total") == [["a", "0", "0"], ["b", "0", "0"]]
+    assert Path("marks.1.csv").read_bytes() == before
+    assert "only in that copy" in messages[-1]
+
+
+def test_a_homework_that_shares_one_exercise_is_another_homework():
+    write(marked("a", "00"))
+    assert "marks.1.csv" in open_marks(exercises="xz").write([])[1][0]
+
+
+def test_an_edit_follows_its_student_to_a_file_with_a_new_name():
+    write(marked("Ann Lee", "00", student=ANN))
+    write_rows([read_rows()[0] | {"x": "0.5", "notes": "Half."}])
+    write(marked("Ann Park v2", "01", student=ANN, content="new"))
+    assert columns("submission", "x", "total", "notes") == [["Ann Park v2", "0.5", "1.5", "Half."]]
+
+
+def test_an_edit_never_reaches_another_student_whose_file_has_the_same_name():
+    write(marked("hw", "11"))
+    write_rows([read_rows()[0] | {"x": "0", "student": "2"}])
+    same, other = marked("hw", "11"), marked("hw", "11", student=ANN, content="Ann's")
+    assert open_marks().rulings([same.match.submission]) == {"hw": "2"}
+    assert open_marks().rulings([other.match.submission]) == {}
+    write(other)
+    assert columns("student", "x") == [[ANN.key, "1"], ["2", "0"]]
+
+
+def test_an_added_row_joins_work_that_comes_later_and_the_teacher_is_told():
+    write(ann := marked("a", "00", student=ANN))
+    write_rows([*read_rows(), {"student": "Bob Ray", "total": "0", "notes": "Nothing came."}])
+    messages = write(ann, marked("b", "11", student=BOB))
+    assert columns("student", "x", "total", "notes")[1:] == [["2", "1", "0", "Nothing came."]]
+    assert "Your total stands, though it is not the sum of the marks: 'b'" in messages
+    assert "A row that you added is now one with that student's work: 'b'" in messages
+
+    write_rows([*read_rows(), {"student": "2", "total": "1"}])
+    before = Path("marks.csv").read_bytes()
+    with pytest.raises(ValueError, match="two rows for b, with '0' and '1' as the total"):
+        write(ann, marked("b", "11", student=BOB))
+    assert Path("marks.csv").read_bytes() == before
+
+
+def test_an_added_row_needs_a_total_or_every_mark():
+    write(marked("a", "00"))
+    (a,) = read_rows()
+    write_rows([a, {"student": "2", "x": "1", "y": "0.5"}, {"submission": "Ann Lee", "x": "1"}])
+    assert open_marks().added_totals() == [("2", BOB, 1.5), ("Ann Lee", ANN, None)]
+    write_rows([a, {"student": "2", "total": "2/2"}])
+    with pytest.raises(ValueError, match="'2/2' as the total of 2"):
+        open_marks()
+
+
+def test_a_sort_that_leaves_out_the_stamps_is_refused():
+    write(marked("a", "00"), marked("b", "11"))
+    a, b = read_rows()
+    write_rows([b | {"as graded": a["as graded"]}, a | {"as graded": b["as graded"]}])
+    with pytest.raises(ValueError, match="undo the sort"):
+        open_marks()
+
+
+@pytest.mark.parametrize("shortened", ["2.02712E+11", "2,02712E+11"])
+def test_a_long_id_that_excel_has_shortened_is_no_edit(shortened):
+    write(ann := marked(ANN.key, "00", student=ANN))
+    write_rows([read_rows()[0] | {"submission": shortened, "student": shortened, "x": "1"}])
+    assert open_marks().rulings([ann.match.submission]) == {}
+    write(ann)
+    assert columns("submission", "student", "x") == [[ANN.key, ANN.key, "1"]]
 
 
 def test_a_file_that_cannot_be_merged_is_never_lost():
@@ -199,6 +275,12 @@ def test_one_cell_of_a_gradebook_is_filled_on_its_columns_scale(export, grade):
     assert fill(export.format(""), "HW 1") == export.format(grade)
 
 
+@pytest.mark.parametrize(("maximum", "grade"), [("1,002.00", "751.5"), ("1.002,00", "751,5")])
+def test_a_maximum_may_have_its_thousands_grouped(maximum, grade):
+    export = CANVAS.replace("10,00", maximum)
+    assert fill(export.format("")) == export.format(grade)
+
+
 def test_a_gradebooks_column_is_chosen_or_added_but_never_guessed():
     with pytest.raises(ValueError, match=r"--column: one of 'HW 1 \(51\)', 'HW 2 \(52\)'"):
         fill(CANVAS.format(""), homework="hw")
@@ -227,7 +309,7 @@ def test_a_teachers_edit_reaches_the_feedback_and_the_gradebook():
 
     on_paper = {"student": "Cy Cedar", "total": "2"}
     write_rows([rows["alderzoë_1_9_hw"] | {"neuron-variance": "0.5"}, on_paper])
-    assert "edits to 1 cell." in workbench(words)
+    assert "edits to 2 cells." in workbench(words)
     assert (
         Path("marks-gradebook.csv").read_bytes()
         == CANVAS.format("8,75").replace("7,00", "5").encode()
@@ -265,7 +347,11 @@ def test_ctrl_c_keeps_what_is_marked():
     hand_in("in/b.ipynb", after=["__import__('time').sleep(999)"])
     words = "grade hw in --jobs 1 --timeout 999"
     command = [sys.executable, "-m", "workbench", *words.split()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as grade:
+    # A job in the background ignores Ctrl-C, and so would its child.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, process_group=0, preexec_fn=heed_ctrl_c
+    ) as grade:
         while not Path("marks.csv.unfinished").exists():
             assert grade.poll() is None
             time.sleep(0.1)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from workbench.course import edition
 from workbench.course.grading import roster
 from workbench.course.grading.matching import match_all
 from workbench.course.grading.submissions import read_submissions
@@ -177,9 +178,50 @@ def test_wrappers_are_looked_through_and_a_students_folder_is_not(entries, rows)
 def test_a_folder_that_could_be_a_section_is_named_as_such():
     entries = ["A/Zoë Alder/hw.ipynb", "A/Ben Al O'Birch/hw.ipynb", "c/hw.ipynb", "c/old/hw.ipynb"]
     section, student = sort(entries)
-    assert "several folders" in section.notes[0]
+    assert "several names or folders" in section.notes[0]
     assert student.notes == []
     assert len(sort(entries, NAMES)) == 3
+
+
+def test_a_folder_of_differently_named_notebooks_is_named_as_such():
+    lessons = [f"b/{path.name}" for path in edition.lessons()[:2]]
+    a, b, late = sort(["a.ipynb", *lessons, "late/c.ipynb", "late/d.ipynb"])
+    assert a.notes == b.notes == []
+    assert "several names or folders" in late.notes[0]
+
+
+def test_only_a_name_that_could_be_anybodys_is_anonymous():
+    entries = ["hw.ipynb", "hw (1).ipynb", "mine.ipynb", "Zoë Alder.ipynb", "a_1_1_hw.ipynb"]
+    for class_list, expected in (("", {"hw", "hw (1)"}), (NAMES, {"hw", "hw (1)", "mine"})):
+        submissions = [match.submission for match in sort(entries, class_list)]
+        assert {each.name for each in submissions if each.is_anonymous} == expected
+
+
+def test_a_word_beside_a_students_name_may_be_a_strangers():
+    (alone,) = sort(["Mia Zoë Alder.ipynb"], NAMES)
+    assert alone.notes == ["Its name also has “mia”, so check that it is from Zoë Alder."]
+    entries = ["Zoë Alder", "Zoë Alder hw v2", "Zoë Alder final", "final Ben Al O'Birch"]
+    matches = sort([f"{name}.ipynb" for name in entries], NAMES)
+    found = {match.student.key: (len(match.submission.notebooks), match.notes) for match in matches}
+    assert found == {"Zoë Alder": (3, []), "Ben Al O'Birch": (1, [])}
+
+
+def test_a_file_that_canvas_has_numbered_is_there_under_its_own_name():
+    entries = {"a_1_7_hw-1.ipynb": notebook(), "a_1_8_helpers-1.py": "new"}
+    entries |= {"a_1_9_data.csv": "first", "a_1_10_data-2.csv": "second"}
+    submission = sort(entries)[0].submission
+    files = submission.files_beside(submission.notebooks[0])
+    found = [files[name] for name in ("helpers.py", "data.csv", "data-2.csv")]
+    assert found == [b"new", b"first", b"second"]
+
+
+@pytest.mark.parametrize("day", ["Jan {}, 2027", "January {}, 2027", "{} January 2027"])
+@pytest.mark.parametrize("time", ["930 AM", "2130"])
+def test_brightspaces_dates_are_read_in_any_english_form(day, time):
+    attempts = [f"1-7 - Zoë Alder - {day.format(number)} {time}" for number in (10, 9)]
+    assert (
+        sort([f"{attempts[0]}/a.ipynb", f"{attempts[1]}/b.ipynb"])[0].submission.name == attempts[0]
+    )
 
 
 def test_zips_inside_the_zip():
@@ -233,6 +275,7 @@ def test_a_link_in_a_students_folder_is_not_followed():
         ({"alderzoë_5_1_hw.ipynb": "10233"}, "has another Canvas id"),
         ({"Al Dale_5_assignsubmission_file/a.ipynb": "1"}, "named for Al Dale"),
         (dict.fromkeys(["Zoë Alder.ipynb", "Ann Zoë Alder.ipynb"]), "Another submission"),
+        (dict.fromkeys(["Zoë Alder.ipynb", "Zoë Alder Lopez.ipynb"]), "Another submission"),
         ({"zalder and bbirch.ipynb": None}, "could be from 1 or 10233"),
         ({"x.ipynb": "1", "y.ipynb": "1"}, "Another submission"),
         (dict.fromkeys(f"Zoë Alder_{n}_assignsubmission_file/a.ipynb" for n in "12"), "Another"),
@@ -338,6 +381,8 @@ def test_one_notebook_is_marked_whole():
     row = marks()["a"]
     assert list(row.values())[1:6] == list("11013")
     assert row["notes"] == "Of 3 notebooks, the marks are those of hw (1).ipynb."
+    os.utime(Path("in/a/hw (1).ipynb").rename("in/a/Untitled.ipynb"), (1e9, 1e9))
+    assert "Another has the same date" in marks()["a"]["notes"]
 
 
 @pytest.mark.slow

@@ -40,6 +40,7 @@ class Assignment:
             found = stored.pop("format"), stored.pop("version")
             if found == (FORMAT, VERSION):
                 loaded = cls(**stored)
+                # Joining raises TypeError unless each of these names is text.
                 "".join([*loaded.functions.values(), *loaded.hidden, *loaded.students])
                 return loaded
         except (AttributeError, KeyError, TypeError, ValueError) as error:

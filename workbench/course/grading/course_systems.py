@@ -13,9 +13,9 @@ The other three are closed, and follow exports and the programs that others use 
 import base64
 import re
 import unicodedata
-from datetime import datetime
 from typing import Any, NamedTuple
 
+import dateutil.parser
 import yaml
 
 GRADESCOPE_LIST = "submission_metadata.yml"
@@ -39,7 +39,7 @@ _BRIGHTSPACE = re.compile(
 class Sender(NamedTuple):
     """A person, as a course system knows them."""
 
-    account: str  # the same for all of their files, and for nobody else's
+    account: str  # the same for all of their files in one download, and for nobody else's
     name: str = ""
     ids: tuple[str, ...] = ()  # only those that a roster could hold
     canvas_id: str = ""
@@ -55,10 +55,14 @@ class Label(NamedTuple):
 
 
 def _brightspace_time(found: re.Match[str]) -> float:
-    text = "{day} {hour}:{minute}{half}".format(**found.groupdict())
+    text = "{day} {hour}:{minute}{half}".format(**found.groupdict(default=""))
     try:
-        return datetime.strptime(text, "%b %d, %Y %I:%M %p").timestamp()
-    except (ValueError, OSError):  # a date in another form, so the files' own times must do
+        return float(dateutil.parser.parse(text).timestamp())
+    except (
+        ValueError,
+        OverflowError,
+        OSError,
+    ):  # a date in another language, so files' times must do
         return 0
 
 

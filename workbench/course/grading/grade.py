@@ -53,7 +53,6 @@ def _fill_gradebook(
     path: Path,
     table: MarksFile,
     rows: list[tuple[marking.Marked, Cells]],
-    class_list: roster.Roster,
 ) -> list[str]:
     totals = {}
     left_out = []
@@ -62,11 +61,11 @@ def _fill_gradebook(
             totals[marked.match.student.key] = total
         else:
             left_out.append(marked.match.submission.name)
-    for text, total in table.added_totals().items():
-        if len(found := class_list.with_id_or_name(text)) == 1:
-            totals[found.pop().key] = total
-        else:
-            left_out.append(text)
+    for name, student, total in table.added_totals():
+        if student is None or total is None:
+            left_out.append(name)
+        elif totals.setdefault(student.key, total) != total:
+            raise ValueError(f"the marks have two totals for {student.key}; delete one row")
     messages = gradebook.write(path, totals)
     if left_out:
         messages.append(f"Not in it, until you give a student or a mark: {_listed(left_out)}")
@@ -95,6 +94,8 @@ def _loose_ends(
 
 def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) -> list[str]:
     """Mark a class, and return the lines that the teacher is told."""
+    if options.feedback.is_file():
+        raise ValueError(f"--feedback must name a folder, but {options.feedback} is a file")
     record = assignment.Assignment.load(options.folder)
     hidden = marking.find_hidden_checks(options.folder, record, options.private)
     secret = b""
@@ -114,8 +115,8 @@ def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) 
         submissions, passed_over = read_submissions(
             options.submissions, class_list, file_names([homework])[0], Path(workspace), ours
         )
-        rulings = MarksFile(options.marks, homework, record.functions).rulings(submissions)
-        matches = match_all(submissions, class_list, rulings)
+        table = MarksFile(options.marks, homework, record.functions, class_list)
+        matches = match_all(submissions, class_list, table.rulings(submissions))
         rules = Rules(
             record.functions,
             Path(workspace),
@@ -134,7 +135,7 @@ def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) 
         all_marked = marker.mark(matches, options.jobs, progress)
 
     # The table is read again, since the teacher may have edited it while the marking ran.
-    table = MarksFile(options.marks, homework, record.functions)
+    table = MarksFile(options.marks, homework, record.functions, class_list)
     written, messages = table.write(all_marked)
     rows = list(zip(all_marked, written, strict=True))
     questions = feedback.questions_in(options.folder, record.functions)
@@ -145,9 +146,11 @@ def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) 
     names = [match.submission.name for match in matches]
     messages += feedback.write_pages(options.feedback, names, pages)
     if gradebook:
-        messages += _fill_gradebook(gradebook, options.filled_gradebook, table, rows, class_list)
+        messages += _fill_gradebook(gradebook, options.filled_gradebook, table, rows)
     options.journal.unlink(missing_ok=True)
 
+    if added := hidden.keys() - {*record.hidden}:
+        messages.append(f"Also used the hidden checks added since assign: {_listed(added)}")
     if journal.reused:
         messages.append(
             f"The run that was stopped had marked {counted(journal.reused, 'notebook')}."

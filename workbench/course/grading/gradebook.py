@@ -12,7 +12,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from workbench.course.grading.marks import number_in
+from workbench.course.grading.marks import decimal_sign_in, number_in
 from workbench.course.grading.roster import Student, join, read_table, words_of
 from workbench.printing import counted
 from workbench.saving import set_aside, write_whole
@@ -115,7 +115,7 @@ class Gradebook:
                 continue
             if before not in ("", "-") and number_in(before) != grade:
                 changed.append(f"{key} goes from {before} to {grade:g}")
-            row[self._column] = f"{grade:g}".replace(".", "," if "," in maximum else ".")
+            row[self._column] = f"{grade:g}".replace(".", decimal_sign_in(maximum))
             filled += 1
 
         text = io.StringIO()

@@ -18,6 +18,7 @@ Either way, only what depends on the faulty code is lost.
 
 import contextlib
 import re
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -253,6 +254,8 @@ def judge_notebook(
     """
     time_limit.LIMITED_ELSEWHERE.set(True)
     confinement.limit_memory(2 * rules.megabytes)  # an answer can ask a callback for any size
+    # A hidden check may import a helper that lies beside it.
+    sys.path += {str(path.parent) for path in hidden.values()} - {*sys.path}
     full_checks: dict[str, Callable[[Any], Outcome]] = {
         name: partial(hidden_checks.judge, name, rules.functions[name], path)
         for name, path in hidden.items()

@@ -85,9 +85,14 @@ class Journal:
 
 
 def find_hidden_checks(folder: Path, record: Assignment, private: Path | None) -> dict[str, Path]:
-    """The file of each hidden check, by its exercise."""
-    private = private or record.private_folder(folder) or folder
-    hidden = {name: (private / f"{name}.py").resolve() for name in record.hidden}
+    """The file of each hidden check, by its exercise. Some may have been added since `assign`."""
+    private = private or record.private_folder(folder)
+    paths = {name: ((private or folder) / f"{name}.py").resolve() for name in record.functions}
+    hidden = {
+        name: path
+        for name, path in paths.items()
+        if name in record.hidden or (private and name in EXERCISES and path.is_file())
+    }
     if missing := [path for path in hidden.values() if not path.is_file()]:
         raise ValueError(
             f"the hidden check {missing[0]} is missing; name its folder with --private"
@@ -104,7 +109,7 @@ def _exercises_held(judgement: Judgement) -> set[str]:
     notebook that calls `check_exercise`, a lesson's exercise counts only if it is checked.
     """
     private = judgement.outcomes.keys() - EXERCISES.keys()
-    return judgement.shown.keys() | private if judgement.shown else set(judgement.outcomes)
+    return (judgement.shown.keys() | private) if judgement.shown else set(judgement.outcomes)
 
 
 def _is_attempted(judgement: Judgement) -> bool:
@@ -143,7 +148,8 @@ class Marker:
         self._journal = journal
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._is_stopping = False
-        checks = [path.read_bytes() for path in hidden.values()]
+        helpers = {helper for path in hidden.values() for helper in path.parent.glob("_*.py")}
+        checks = [path.read_bytes() for path in (*hidden.values(), *sorted(helpers))]
         self._conditions = workbench.__version__, replace(rules, workspace=Path()), checks
 
     def _puzzle_of(self, match: Match) -> mystery.Puzzle | None:
@@ -214,6 +220,9 @@ class Marker:
             )
             count = len(submission.notebooks)
             marked.remarks.append(f"Of {count} notebooks, the marks are those of {names}.")
+            dates = [notebook.upload.recency[:2] for notebook in submission.notebooks]
+            if len(chosen) == 1 and dates.count(chosen[0][0].upload.recency[:2]) > 1:
+                marked.remarks.append("Another has the same date, so it may not be the newest.")
         for notebook, judgement in chosen:
             marked.errors += judgement.errors
             marked.remarks += judgement.interruptions

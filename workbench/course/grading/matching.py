@@ -17,8 +17,8 @@ from workbench.course.grading.submissions import Submission, named_in
 
 _ASK = "Write whose it is in the column “student”, and run grade again."
 _SECTION = (
-    "Its notebooks are in several folders, which were taken for one student's. If they are several "
-    "students', name those with --gradebook, or move their folders up a level."
+    "Its notebooks have several names or folders, and were taken for one student's. If they are "
+    "several students', name those with --gradebook, or move their work up a level."
 )
 
 
@@ -42,7 +42,7 @@ class Match:
     def ask(self, doubt: str) -> "Match":
         self.student = None
         self.evidence = Evidence.NONE
-        self.notes.append(f"{doubt} {_ASK}")
+        self.notes = [f"{doubt} {_ASK}"]
         return self
 
 
@@ -50,7 +50,7 @@ def _listed(students: set[Student]) -> str:
     return " or ".join(sorted(student.key for student in students))
 
 
-def _is_someone_else(sender: Sender, student: Student, parts_needed: int) -> bool:
+def _is_someone_else(sender: Sender, student: Student, *, parts_needed: int) -> bool:
     """Whether both have names, and too few parts of the student's are in the sender's."""
     letters, words = "".join(words_of(sender.name)), words_of(student.known_name)
     return bool(letters) and sum(word in letters for word in words) < min(parts_needed, len(words))
@@ -62,9 +62,15 @@ def _named_by_system(sender: Sender, roster: Roster) -> tuple[set[Student], str]
     by_name = roster.with_name(sender.name)
     if by_id and by_name and not by_id & by_name:
         return set(), f"Its id is that of {_listed(by_id)}, but its name is {_listed(by_name)}."
-    if by_id and all(_is_someone_else(sender, student, 1) for student in by_id):
+    if by_id and all(_is_someone_else(sender, student, parts_needed=1) for student in by_id):
         return set(), f"Its id is that of {_listed(by_id)}, but its name is not."
     return by_id & by_name or by_id or by_name, ""
+
+
+def _could_be_a_longer_name(submission: Submission) -> bool:
+    """Unless a handout says so, "Ann Lee Lopez" need not be from the roster's Ann Lee."""
+    notebooks = submission.notebooks
+    return bool(submission.stray_words and notebooks and not notebooks[0].handout_of)
 
 
 def _match_alone(submission: Submission, roster: Roster) -> Match:
@@ -88,7 +94,7 @@ def _match_alone(submission: Submission, roster: Roster) -> Match:
     if not candidates:
         return match.ask("It matches nobody on the roster.")
     (student,) = candidates
-    if not named and submission.is_labelled and _is_someone_else(sender, student, 2):
+    if not named and submission.is_labelled and _is_someone_else(sender, student, parts_needed=2):
         return match.ask(
             f"It is named for {sender.name}, but made from the handout of {student.key}."
         )
@@ -96,6 +102,9 @@ def _match_alone(submission: Submission, roster: Roster) -> Match:
         return match.ask(f"It seems to be from {student.key}, but has another Canvas id.")
     match.student = student
     match.evidence = Evidence.NAME if len(named) == 1 else Evidence.HANDOUT
+    if _could_be_a_longer_name(submission):
+        words = " and ".join(f"“{word}”" for word in sorted(submission.stray_words))
+        match.notes.append(f"Its name also has {words}, so check that it is from {student.key}.")
     return match
 
 
@@ -112,28 +121,16 @@ def _merged(matches: list[Match]) -> Match:
     return first
 
 
-def _are_one_persons(claims: list[Match], roster: Roster) -> bool:
+def _are_one_persons(claims: list[Match]) -> bool:
     """Whether submissions that all have one student's name in them are safe to merge."""
     # Two accounts of a course system are two people, whatever their names.
     if sum(claim.submission.is_labelled for claim in claims) > 1:
         return False
-    # "Marie Lee final" is Marie Lee's, but "Ann Marie Lee" need not be.
     with_work = [claim.submission for claim in claims if claim.submission.notebooks]
-    return len(with_work) < 2 or all(
-        submission.is_labelled
-        or submission.notebooks[0].handout_of
-        or _starts_with_a_student(submission.senders[0].name, roster)
-        for submission in with_work
-    )
+    return len(with_work) < 2 or not any(map(_could_be_a_longer_name, with_work))
 
 
-def _starts_with_a_student(name: str, roster: Roster) -> bool:
-    words = words_of(name)
-    starts = (" ".join(words[:end]) for end in range(1, len(words) + 1))
-    return any(map(roster.with_id_or_name, starts))
-
-
-def _settle_rivals(student: Student, claims: list[Match], roster: Roster) -> list[Match]:
+def _settle_rivals(student: Student, claims: list[Match]) -> list[Match]:
     """Leave at most one submission matched to the student."""
     best = max(claim.evidence for claim in claims)
     leaders = [claim for claim in claims if claim.evidence == best]
@@ -141,7 +138,7 @@ def _settle_rivals(student: Student, claims: list[Match], roster: Roster) -> lis
     if len(leaders) > 1 and best == Evidence.TEACHER:
         names = " and ".join(claim.submission.name for claim in leaders)
         raise ValueError(f"the marks give {student.key} as the student of {names}; leave one")
-    if len(leaders) == 1 or (best == Evidence.NAME and _are_one_persons(leaders, roster)):
+    if len(leaders) == 1 or (best == Evidence.NAME and _are_one_persons(leaders)):
         winners = [_merged(leaders)]
     else:
         winners, rivals = [], claims
@@ -161,12 +158,6 @@ def _as_the_teacher_says(submission: Submission, ruling: str, roster: Roster) ->
     return Match(submission, found.pop(), Evidence.TEACHER)
 
 
-def _could_be_a_section(submission: Submission) -> bool:
-    """Without names that we know, "x/a/hw" and "x/b/hw" may be two drafts, or two students."""
-    places = {notebook.upload.file.parts[:-1] for notebook in submission.notebooks}
-    return not submission.is_labelled and len(places) > 1 and () not in places
-
-
 def match_all(
     submissions: list[Submission], roster: Roster, rulings: Mapping[str, str]
 ) -> list[Match]:
@@ -179,11 +170,11 @@ def match_all(
             match = _as_the_teacher_says(submission, ruling, roster)
         else:
             match = _match_alone(submission, roster)
-        if match.student is None and _could_be_a_section(submission):
+        if match.student is None and submission.may_be_several:
             match.notes.append(_SECTION)
         claims[match.student].append(match)
     matches = claims.pop(None, [])
     for student, rivals in claims.items():
         assert student is not None
-        matches += _settle_rivals(student, rivals, roster)
+        matches += _settle_rivals(student, rivals)
     return sorted(matches, key=lambda match: match.submission.name)

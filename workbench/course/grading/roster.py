@@ -104,6 +104,7 @@ def join(
     listed_keys = {student.key for student in listed}
 
     def earlier_key(student: Student) -> str | None:
+        """The key of the known student who this is: by key, else by another id, else by name."""
         if student.key in by_key:
             return student.key
         same = set().union(*map(roster.with_id, student.ids))
@@ -113,6 +114,7 @@ def join(
         keys = {each.key for each in same} - listed_keys
         return keys.pop() if len(keys) == 1 else None
 
+    # Where two of the listed could be one known student, neither is taken for them.
     claims = [earlier_key(student) for student in listed]
     keys = [
         claim if claim and claims.count(claim) == 1 else student.key
@@ -120,6 +122,12 @@ def join(
     ]
     for key, new in zip(keys, listed, strict=True):
         old = by_key.get(key, new)
+        if old.name and new.name and {*words_of(old.name)}.isdisjoint(words_of(new.name)):
+            raise ValueError(
+                f"the id {key} was {old.name}'s, and is now {new.name}'s. A handout goes with its "
+                "id, so give a new student a new one. If the two are one person, correct the name "
+                "in the .roster.json file beside the homework"
+            )
         ids = tuple(dict.fromkeys([*old.ids, *new.ids]))
         by_key[key] = Student(key, new.name or old.name, ids, new.canvas_id or old.canvas_id)
     return list(by_key.values()), keys

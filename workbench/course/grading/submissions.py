@@ -3,8 +3,14 @@
 We walk down from the top. A file or a folder that a course system has labelled belongs to its
 sender. Any other folder is either one student's, or a wrapper to be looked through: it is a wrapper
 if it holds the work of people whom we know by name, or if it is all that there is at its level.
+
+    lab1/{Ann Lee,Bob Ray}.ipynb   a wrapper, if either is on the roster
+    HW1/{a,b}.ipynb                a wrapper, if nothing beside it holds a notebook
+    ann/{hw,hw (1)}.ipynb          one student's, since these are copies of the handout
+    late/{a,b}.ipynb, c.ipynb      one student's, but the teacher is told that it may be several
 """
 
+import hashlib
 import json
 import re
 from collections import Counter, defaultdict
@@ -29,6 +35,8 @@ _MOST_NOTEBOOKS = 20
 _PAPERWORK = {".txt", ".html", ".csv", ".json", ".npy", ".db", ".yml", ".xlsx", ".ini"}
 #: What a browser, Jupyter and Windows add to the name of a second copy.
 _COPY_SUFFIX = re.compile(r"(?: ?\((\d{1,3})\)|-Copy(\d{1,3})| - Copy)$")
+#: What Canvas adds to the name of a file that a student has uploaded before, as in "helpers-1.py".
+_CANVAS_SUFFIX = re.compile(r"-\d+(?=\.\w+$|$)")
 _SAVED_OUTCOME = re.compile(rf"^({'|'.join(SYMBOLS.values())}) ([\w-]+): ", re.MULTILINE)
 #: A shorter number in a file's name is more likely that of a week, a version or a year than an id.
 _SHORTEST_NUMERIC_ID = 5
@@ -60,6 +68,7 @@ class Notebook(NamedTuple):
     cells: list[str]  # its code
     handout_of: str | None  # the student for whom `assign` wrote it
     saved_ticks: dict[str, bool]  # by exercise: whether its last saved outcome is "correct"
+    digest: str  # of the whole file
 
 
 @dataclass
@@ -73,6 +82,10 @@ class Submission:
     #: These are for the student too, so they never name another.
     remarks: list[str] = field(default_factory=list)
     distinction: str = ""  # what tells its name from a namesake's
+    is_anonymous: bool = False  # whether its name could be anybody's, as "hw" could
+    may_be_several: bool = False  # whether it is a folder that could hold several students' work
+    #: The words of its name that could be another person's, as "lopez" in "Ann Lee Lopez".
+    stray_words: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
@@ -97,6 +110,9 @@ class Submission:
                 except archives.UNREADABLE:
                     continue
                 room -= file.size
+        if self.senders[0].account.startswith("canvas "):  # the code knows the original names
+            for name in sorted(files, reverse=True):
+                files.setdefault(_CANVAS_SUFFIX.sub("", name), files[name])
         return files
 
 
@@ -117,12 +133,14 @@ def _saved_ticks(code_cells: list[Any]) -> dict[str, bool]:
 
 
 def _read_notebook(upload: Upload) -> Notebook:
-    stored = json.loads(upload.file.read())
+    content = upload.file.read()
+    stored = json.loads(content)
     code_cells = [cell for cell in stored["cells"] if cell["cell_type"] == "code"]
     student = stored.get("metadata", {}).get("workbench", {}).get("student")
     cells = ["".join(cell["source"]) for cell in code_cells]
     handout_of = student if isinstance(student, str) else None
-    return Notebook(upload, cells, handout_of, _saved_ticks(code_cells))
+    digest = hashlib.sha256(content).hexdigest()
+    return Notebook(upload, cells, handout_of, _saved_ticks(code_cells), digest)
 
 
 def _read_notebooks(submission: Submission) -> None:
@@ -144,10 +162,10 @@ def _read_notebooks(submission: Submission) -> None:
             remarks.append(f"{upload.path} is damaged: {type(error).__name__}: {error}"[:300])
 
 
-def named_in(text: str, roster: Roster) -> set[Student]:
-    """The students whom a name that no course system wrote seems to mean."""
+def _read_name(text: str, roster: Roster) -> tuple[set[Student], set[str]]:
+    """The students whom some of a text's words name, and the words that are left over."""
     if whole := roster.with_id_or_name(text):
-        return whole
+        return whole, set()
     words = words_of(text)[:_MOST_WORDS_IN_A_NAME]
     runs = {}
     for start in range(len(words)):
@@ -158,7 +176,13 @@ def named_in(text: str, roster: Roster) -> set[Student]:
                 runs[start, end] = found
     # In "Ann Lee hw", "Ann" is no second student.
     longest = [a for a in runs if not any(a != b and b[0] <= a[0] and a[1] <= b[1] for b in runs)]
-    return set().union(*(runs[run] for run in longest))
+    used = {word for start, end in longest for word in words[start:end]}
+    return set().union(*(runs[run] for run in longest)), {*words} - used
+
+
+def named_in(text: str, roster: Roster) -> set[Student]:
+    """The students whom a name that no course system wrote seems to mean."""
+    return _read_name(text, roster)[0]
 
 
 def _original_stem(name: str) -> str:
@@ -201,7 +225,7 @@ class _Sorter:
         labels = [label for label in map(self._label_of, names) if label]
         accounts = {label.sender.account for label in labels}
         # Canvas numbers a student's later copies, so those count as one.
-        files = {re.sub(r"-\d+$", "", _original_stem(label.file)) for label in labels}
+        files = {_CANVAS_SUFFIX.sub("", _original_stem(label.file)) for label in labels}
         if len(accounts) == 1 and len(files - self._given_names) > 2:
             self._false_accounts |= accounts
 
@@ -305,6 +329,33 @@ class _Sorter:
             else:
                 self.passed_over.append(name)
 
+    def _may_be_several(self, submission: Submission) -> bool:
+        """Without names that we know, "x/a/hw" and "x/b/hw" may be two drafts, or two students."""
+        paths = [notebook.upload.file.parts for notebook in submission.notebooks]
+        places = {path[:-1] for path in paths}
+        names = {_original_stem(path[-1]) for path in paths} - self._given_names
+        return len(names) > 1 or (len(places) > 1 and () not in places)
+
+    def weigh_names(self) -> None:
+        """Record how far each name that a student chose can be trusted."""
+        unlabelled = [each for each in self.submissions.values() if not each.is_labelled]
+        readings = [_read_name(each.senders[0].name, self._roster) for each in unlabelled]
+        # A word such as "final" stands beside the names of several students, so it is nobody's.
+        users: dict[str, set[Student]] = defaultdict(set)
+        for students, other_words in readings:
+            for word in other_words:
+                users[word] |= students
+        common = {word for word in users if len(users[word]) > 1}
+        common.update(*map(words_of, self._given_names))
+        for submission, (students, other_words) in zip(unlabelled, readings, strict=True):
+            if self._roster.students:
+                submission.is_anonymous = len(students) != 1
+            else:
+                stem = _COPY_SUFFIX.sub("", submission.senders[0].name)
+                submission.is_anonymous = stem in self._given_names
+            submission.may_be_several = self._may_be_several(submission)
+            submission.stray_words = {word for word in other_words - common if word.isalpha()}
+
 
 def read_submissions(
     source: Path, roster: Roster, handout_stem: str, workspace: Path, ours: Sequence[Path] = ()
@@ -322,6 +373,7 @@ def read_submissions(
     submissions = list(sorter.submissions.values())
     for submission in submissions:
         _read_notebooks(submission)
+    sorter.weigh_names()
     names = Counter(submission.name for submission in submissions)
     for submission in [each for each in submissions if names[each.name] > 1]:
         sender = submission.senders[0]

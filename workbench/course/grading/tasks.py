@@ -1,6 +1,7 @@
 """What a homework asks: the lessons' exercises, and those in a teacher's private folder."""
 
 import ast
+import difflib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -56,7 +57,9 @@ def _read_private(path: Path) -> Task:
         raise ValueError(f"{path} is not Python in UTF-8: {error}") from None
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     if (check := next((node for node in functions if node.name == "check"), None)) is None:
-        raise ValueError(f"{path} needs a function check(answer)")
+        raise ValueError(
+            f"{path} needs a function check(answer); if it is a helper, start its name with _"
+        )
     if path.stem in EXERCISES:
         return Task(path.stem, "", "", "", text)
     if path.stem in _RESERVED:
@@ -69,7 +72,14 @@ def _read_private(path: Path) -> Task:
     ]
     cut = min([check.lineno, *(node.lineno for node in check.decorator_list)]) - 1
     source = "\n".join(lines[tree.body[0].end_lineno : cut]).strip()
-    if not prose or len(solved) != 1 or "SOLUTION" in edition.without_solutions(source):
+    if not solved and (meant := difflib.get_close_matches(path.stem, EXERCISES, 1, cutoff=0.8)):
+        raise ValueError(f"{path} is named for no lesson's exercise; did you mean {meant[0]}.py?")
+    if len(solved) > 1:
+        raise ValueError(
+            f"{path} has solutions in {' and '.join(solved)}, but an exercise is one function; "
+            "move any helper inside it"
+        )
+    if not prose or not solved or "SOLUTION" in edition.without_solutions(source):
         raise ValueError(
             f"{path} needs a docstring with the question, and then one function whose answer "
             "stands between the lines # BEGIN SOLUTION and # END SOLUTION"
