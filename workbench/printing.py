@@ -1,6 +1,7 @@
 """Text that `print` can write wherever its output goes."""
 
 import sys
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -14,3 +15,8 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def quoted_list(names: Iterable[str]) -> str:
+    """The names in order, each in quotes, since a name may hold a comma."""
+    return ", ".join(map(repr, sorted(names)))

@@ -19,7 +19,7 @@ from workbench.course.grading.marks import Cells, MarksFile
 from workbench.course.grading.matching import Match, match_all
 from workbench.course.grading.remote_kernel import Rules
 from workbench.course.grading.submissions import read_submissions
-from workbench.printing import counted
+from workbench.printing import counted, quoted_list
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,8 @@ def _fill_gradebook(
             raise ValueError(f"the marks have two totals for {student.key}; delete one row")
     messages = gradebook.write(path, totals)
     if left_out:
-        messages.append(f"Not in it, until you give a student or a mark: {_listed(left_out)}")
+        messages.append(f"Not in it, until you give a student or a mark: {quoted_list(left_out)}")
     return messages
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(map(repr, sorted(names)))
 
 
 def _loose_ends(
@@ -83,12 +79,12 @@ def _loose_ends(
     if noted := sum(bool(marked.notes) for marked in all_marked):
         messages.append(f"See the column of notes, for {counted(noted, 'submission')}.")
     if passed_over:
-        messages.append(f"Passed over, as nobody's notebook: {_listed(passed_over)}")
+        messages.append(f"Passed over, as nobody's notebook: {quoted_list(passed_over)}")
     matched = {marked.match.student for marked in all_marked}
     if absent := {*students} - matched:
         heading = "Nothing is yet matched to" if None in matched else "Nothing came from"
         names = (" ".join(dict.fromkeys([each.key, each.name])).strip() for each in absent)
-        messages.append(f"{heading}: {_listed(names)}")
+        messages.append(f"{heading}: {quoted_list(names)}")
     return messages
 
 
@@ -150,7 +146,7 @@ def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) 
     options.journal.unlink(missing_ok=True)
 
     if added := hidden.keys() - {*record.hidden}:
-        messages.append(f"Also used the hidden checks added since assign: {_listed(added)}")
+        messages.append(f"Also used the hidden checks added since assign: {quoted_list(added)}")
     if journal.reused:
         messages.append(
             f"The run that was stopped had marked {counted(journal.reused, 'notebook')}."

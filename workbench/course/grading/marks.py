@@ -27,7 +27,7 @@ from workbench.course.grading.assignment import STAMP_COLUMN, TEXT_COLUMNS
 from workbench.course.grading.marking import Marked
 from workbench.course.grading.roster import Roster, Student
 from workbench.course.grading.submissions import Submission
-from workbench.printing import counted
+from workbench.printing import counted, quoted_list
 from workbench.saving import set_aside, write_whole
 
 _STAMP_FORM = re.compile(r"v1:(\w+):(\w+):(\w+):([01_*]+):([\w*.]+)")
@@ -354,7 +354,7 @@ class MarksFile:
         if edited_cells := sum(map(len, edits)):
             messages.append(f"Kept your edits to {counted(edited_cells, 'cell')}.")
         if overruled := [row["submission"] for row in rows if self._has_its_own_total(row)]:
-            names = ", ".join(map(repr, overruled))
+            names = quoted_list(overruled)
             messages.append(f"Your total stands, though it is not the sum of the marks: {names}")
         joined = [
             row["submission"]
@@ -362,7 +362,7 @@ class MarksFile:
             if any(old.stamp is None for old in share)
         ]
         if joined:
-            names = ", ".join(map(repr, joined))
+            names = quoted_list(joined)
             messages.append(f"A row that you added is now one with that student's work: {names}")
         if kept:
             messages.append(
