@@ -14,5 +14,5 @@ def test_a_right_output_passes_and_a_halved_one_does_not(cupy, name):
     work, library = timing.WORKS[name], ours.backend("cupy")
     job = work.job(2**21)
     call = library.ways(name, job)[""]
-    assert fault_on_card(work, job, call, library.detach) is None
-    assert fault_on_card(work, job, lambda: call() // 2, library.detach)
+    assert fault_on_card(work, job, call) is None
+    assert fault_on_card(work, job, lambda: call() // 2)
