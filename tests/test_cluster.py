@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import workbench as wb
-from workbench.validation.data.source import chunk_seed
+from workbench.validation.data.streaming import chunk_seed
 
 from remote_samplers import dies_once, normals, poissons, train_on_part
 from support import assert_same_bits, reference, skip_outside_ci

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from workbench.backends.numba import threads
-from workbench.interrupts import interrupt_held
+from workbench.backends.numba.engine import host
+from workbench.plumbing.interrupts import interrupt_held
 
 from support import run_python
 
@@ -70,7 +70,7 @@ def test_a_held_interrupt_goes_to_the_program_s_own_handler():
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot signal one thread")
 @pytest.mark.parametrize("presses", [1, 3])
 def test_no_helper_writes_after_the_call_has_raised(monkeypatch, presses):
-    monkeypatch.setattr(threads.pool, "size", 2)
+    monkeypatch.setattr(host.pool, "size", 2)
     caller, claimed, events = threading.get_ident(), threading.Event(), []
 
     def task(start, stop):
@@ -86,13 +86,13 @@ def test_no_helper_writes_after_the_call_has_raised(monkeypatch, presses):
         events.append("written")
 
     with pytest.raises(KeyboardInterrupt):
-        threads.for_each_chunk(2, 1, task)
+        host.for_each_chunk(2, 1, task)
     events.append("raised")
     assert events == ["written", "raised"]
 
 
 def test_a_helper_s_error_reaches_the_caller(monkeypatch):
-    monkeypatch.setattr(threads.pool, "size", 2)
+    monkeypatch.setattr(host.pool, "size", 2)
     caller, claimed = threading.get_ident(), threading.Event()
 
     def task(start, stop):
@@ -102,4 +102,4 @@ def test_a_helper_s_error_reaches_the_caller(monkeypatch):
         claimed.wait()
 
     with pytest.raises(MemoryError):
-        threads.for_each_chunk(2, 1, task)
+        host.for_each_chunk(2, 1, task)

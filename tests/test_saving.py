@@ -9,7 +9,7 @@ from scipy import stats
 
 import workbench as wb
 from workbench import plots, timing
-from workbench.saving import write_whole
+from workbench.plumbing.saving import write_whole
 
 from support import full_disk
 

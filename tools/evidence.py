@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_limits
 
 import workbench as wb
 from workbench.gallery import FAULTS
-from workbench.processes import usable_cores
-from workbench.saving import write_whole
+from workbench.plumbing.processes import usable_cores
+from workbench.plumbing.saving import write_whole
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))

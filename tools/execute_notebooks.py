@@ -16,7 +16,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from workbench.course.demo import WIDGET_VIEW
-from workbench.saving import write_whole
+from workbench.plumbing.saving import write_whole
 
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
 CELL_TIMEOUT_SECONDS = 300

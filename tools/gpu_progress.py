@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench.saving import write_whole
+from workbench.plumbing.saving import write_whole
 from workbench.timing import Results
 
 

@@ -23,8 +23,8 @@ from gpu_progress import Progress, fingerprint  # noqa: E402
 from on_gpu import MUST_LEAD, meets_targets  # noqa: E402
 
 from workbench import backends, timing  # noqa: E402
-from workbench.processes import Worker, WorkerError  # noqa: E402
-from workbench.timing.libraries import PEERS  # noqa: E402
+from workbench.plumbing.processes import Worker, WorkerError  # noqa: E402
+from workbench.timing.contenders import PEERS  # noqa: E402
 from workbench.timing.results import RECORDED  # noqa: E402
 
 #: The works with a target come first, in case the time on the card runs out.

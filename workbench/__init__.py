@@ -1,14 +1,12 @@
 """Random samplers and dropout with the same bits on every backend, and a validator for any."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 from workbench.backends import to_host
 from workbench.backends.protocol import BackendUnavailableError
 from workbench.generator import Generator
-from workbench.interrupts import import_whole as _import_whole
 from workbench.layers import Dropout
-from workbench.moved import OldNames
+from workbench.plumbing.interrupts import import_whole as _import_whole
 from workbench.samplers.gradient import categorical_grad
 from workbench.samplers.mask import Mask
 from workbench.samplers.shard import Shard
@@ -21,12 +19,10 @@ if TYPE_CHECKING:
     from workbench.validation.check import check
     from workbench.validation.compare import compare
     from workbench.validation.forcing import forced
-    from workbench.validation.judging.power import draws_needed
+    from workbench.validation.judging.notes import draws_needed
     from workbench.validation.reports.findings import Finding
     from workbench.validation.reports.report import Report
     from workbench.validation.sweep import sweep
-
-sys.meta_path.append(OldNames())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -56,7 +52,7 @@ _ON_FIRST_USE = {
     "audit": "workbench.validation.audit",
     "check": "workbench.validation.check",
     "compare": "workbench.validation.compare",
-    "draws_needed": "workbench.validation.judging.power",
+    "draws_needed": "workbench.validation.judging.notes",
     "forced": "workbench.validation.forcing",
     "sweep": "workbench.validation.sweep",
     "Finding": "workbench.validation.reports.findings",

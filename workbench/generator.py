@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from workbench import backends
 from workbench.backends.protocol import Array, Floats
 from workbench.backends.protocol import Stream as Stream
-from workbench.calls import Calls
-from workbench.eager import eager
+from workbench.plumbing.eager import eager
 from workbench.samplers import categorical, continuous, counts, dropout, integers
 from workbench.samplers.arguments import Size, integer, show, small_array
+from workbench.samplers.continuous import TRUNCATED_NORMAL
 from workbench.samplers.dropout import NoiseShape
+from workbench.samplers.fast_path import Calls
 from workbench.samplers.mask import Mask, Settings
 from workbench.samplers.shard import Shard
-from workbench.samplers.truncated_normal import TRUNCATED_NORMAL
 
 STATE_FORMAT = "workbench.generator"
 STATE_VERSION = 1

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Device, Floats, Shape, Stream
-from workbench.eager import eager
 from workbench.generator import Generator, read_position, require_format
+from workbench.plumbing.eager import eager
 from workbench.samplers import dropout
 from workbench.samplers.arguments import flag, integer, shape_argument, show
 from workbench.samplers.dropout import Noise, NoiseShape, read_noise_shape

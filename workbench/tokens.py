@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Floats, working_dtype
-from workbench.eager import eager
+from workbench.plumbing.eager import eager
 from workbench.samplers.arguments import flag
-from workbench.samplers.distributions import float_array, log_prob_dtype, refuse_row
+from workbench.samplers.categorical import float_array, log_prob_dtype, refuse_row
 from workbench.samplers.outputs import require_room, unwrapped
 from workbench.samplers.token_settings import read_filters, read_streams
 

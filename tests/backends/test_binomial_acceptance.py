@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from workbench.backends.numba.btrs import log_pmf_ratio as fast_ratio
+from workbench.backends.numba.binomial import log_pmf_ratio as fast_ratio
 from workbench.backends.numpy.binomial import log_pmf_ratio, propose
 
 from support import assert_same_bits, compiled

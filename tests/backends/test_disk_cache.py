@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from workbench.backends.numba import jit
+from workbench.backends.numba.engine import compile
 
 from support import ROOT, full_disk, run_python
 
@@ -36,7 +36,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def comes_from_the_cache():
-    compiled = jit._compile_variant(double, "test")
+    compiled = compile._compile_variant(double, "test")
     assert compiled(np.int64(21)) == 42
     return bool(compiled.stats.cache_hits)
 

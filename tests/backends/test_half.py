@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from workbench.backends.numba.operands import for_kernel, from_half, load, to_half
+from workbench.backends.numba.engine.arrays import for_kernel, from_half, load, to_half
 
 from support import assert_same_bits
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.backends.numba import summaries
+from workbench.backends.numba import weights
 from workbench.backends.numpy.categorical import summarise
 
 from support import ONES, ZEROS, FixedWords, assert_same_bits, reference
@@ -84,7 +84,7 @@ def test_summaries_of_long_rows(dtype):
     for row, odd in enumerate([np.nan, -np.nan, np.inf, -np.inf], 2):
         matrix[row, 17] = matrix[row + 4, -1] = odd
     (maxima, minima, sums), expected = (
-        summaries.summarise(matrix, "probs")[:3],
+        weights.summarise(matrix, "probs")[:3],
         summarise(matrix, "probs"),
     )
     numbers = ~np.isnan(expected[0])

@@ -8,27 +8,27 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.backends.numba import memory
+from workbench.backends.numba.engine import host
 
 from support import assert_same_bits
 
 SIZE = 2**23
 
-pytestmark = pytest.mark.skipif(not memory._CAN_LEND, reason="this system has no MADV_FREE")
+pytestmark = pytest.mark.skipif(not host._CAN_LEND, reason="this system has no MADV_FREE")
 
 
 @pytest.fixture(autouse=True)
 def no_spares():
     gc.collect()
-    memory._spare.clear()
+    host._spare.clear()
 
 
 def test_a_dropped_result_s_block_is_used_again():
     address = wb.Generator(0).bits(SIZE).ctypes.data
-    assert len(memory._spare) == 1
+    assert len(host._spare) == 1
     again = wb.Generator(1).bits(SIZE)
     assert again.ctypes.data == address
-    assert not memory._spare
+    assert not host._spare
     assert_same_bits(again, wb.Generator(1, backend="numpy").bits(SIZE))
 
 
@@ -45,11 +45,11 @@ def test_any_view_keeps_the_block(keep):
 
 
 def test_idle_blocks_stay_within_the_limit(monkeypatch):
-    monkeypatch.setattr(memory, "most_spare_bytes", 100 * 2**20)
-    held = [memory.empty((SIZE,), np.dtype(np.float32)) for _ in range(5)]
-    held.append(memory.empty((4 * SIZE,), np.dtype(np.float32)))
+    monkeypatch.setattr(host, "most_spare_bytes", 100 * 2**20)
+    held = [host.empty((SIZE,), np.dtype(np.float32)) for _ in range(5)]
+    held.append(host.empty((4 * SIZE,), np.dtype(np.float32)))
     del held
-    assert [len(block) >> 20 for block in memory._spare] == [36, 36]
+    assert [len(block) >> 20 for block in host._spare] == [36, 36]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:")
@@ -65,4 +65,4 @@ def test_a_result_is_an_ordinary_private_array():
 
 def test_an_impossible_size_is_a_memory_error():
     with pytest.raises(MemoryError, match="GiB"):
-        memory.empty((2**47,), np.dtype(np.uint8))
+        host.empty((2**47,), np.dtype(np.uint8))

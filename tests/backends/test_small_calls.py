@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.calls import Calls
+from workbench.samplers.fast_path import Calls
 
 from support import assert_same_bits, reference
 

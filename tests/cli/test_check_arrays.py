@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from workbench.cli.reading.files import read_file
-from workbench.cli.reading.request import Request
+from workbench.cli.reading.request import FileRequest
 
 GRID = np.arange(12).reshape(3, 4)
 ARRAYS = [GRID.astype("f2"), GRID.astype(">f8").T, GRID > 5, np.array(["heads", "tails"])]
@@ -27,7 +27,7 @@ def header_only(shape):
 )
 def test_shape_and_dtype_are_kept(tmp_path, array, name, save, mapped):
     save(tmp_path / name, array)
-    values = read_file(tmp_path / name, Request()).values
+    values = read_file(tmp_path / name, FileRequest()).values
     np.testing.assert_array_equal(values, array, strict=True)
     assert isinstance(values, np.memmap) == mapped
 
@@ -35,8 +35,8 @@ def test_shape_and_dtype_are_kept(tmp_path, array, name, save, mapped):
 def test_bfloat16_must_be_named(tmp_path):
     np.save(tmp_path / "a.npy", GRID.astype(ml_dtypes.bfloat16))
     with pytest.raises(ValueError, match="--rounding bfloat16"):
-        read_file(tmp_path / "a.npy", Request())
-    values = read_file(tmp_path / "a.npy", Request(bfloat16=True)).values
+        read_file(tmp_path / "a.npy", FileRequest())
+    values = read_file(tmp_path / "a.npy", FileRequest(bfloat16=True)).values
     assert values.astype(float).tolist() == GRID.tolist()
 
 
@@ -44,11 +44,11 @@ def test_an_archive_of_several_arrays_needs_a_choice(tmp_path):
     path = tmp_path / "a.npz"
     np.savez(path, face=[1, 2], times=[52, 48])
     with pytest.raises(ValueError, match="--column: 'face', 'times'"):
-        read_file(path, Request())
+        read_file(path, FileRequest())
     with pytest.raises(ValueError, match="no array 'x'"):
-        read_file(path, Request(columns=("x",)))
-    assert read_file(path, Request(columns=("times",))).values.tolist() == [52, 48]
-    data = read_file(path, Request(counts="times"))
+        read_file(path, FileRequest(columns=("x",)))
+    assert read_file(path, FileRequest(columns=("times",))).values.tolist() == [52, 48]
+    data = read_file(path, FileRequest(counts="times"))
     assert (data.values.tolist(), data.counts.tolist()) == ([1, 2], [52, 48])
 
 
@@ -56,7 +56,7 @@ def test_an_archive_of_several_arrays_needs_a_choice(tmp_path):
 def test_objects_are_never_unpickled(tmp_path, name, save):
     save(tmp_path / name, np.array([1, None]))
     with pytest.raises(ValueError, match="never unpickled"):
-        read_file(tmp_path / name, Request())
+        read_file(tmp_path / name, FileRequest())
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_the_header_alone_refuses_a_bad_array(tmp_path, content, message):
         archive.writestr("x.npy", content)
     for name in ("a.npy", "a.npz"):
         with pytest.raises(ValueError, match=message):
-            read_file(tmp_path / name, Request())
+            read_file(tmp_path / name, FileRequest())
 
 
 def test_a_damaged_archive_is_refused(tmp_path):
@@ -85,7 +85,7 @@ def test_a_damaged_archive_is_refused(tmp_path):
     np.savez_compressed(path, GRID)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="damaged"):
-        read_file(path, Request())
+        read_file(path, FileRequest())
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -96,7 +96,7 @@ def test_a_changed_value_fails_the_crc(tmp_path, save):
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
     with pytest.raises(ValueError, match="damaged"):
-        read_file(path, Request())
+        read_file(path, FileRequest())
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -107,4 +107,4 @@ def test_no_changed_byte_of_an_archive_changes_the_values(tmp_path, save):
     for index, byte in enumerate(whole):
         path.write_bytes(whole[:index] + bytes([byte ^ 0x11]) + whole[index + 1 :])
         with contextlib.suppress(ValueError, OSError):
-            assert read_file(path, Request()).values.tolist() == GRID.tolist()
+            assert read_file(path, FileRequest()).values.tolist() == GRID.tolist()

@@ -8,7 +8,7 @@ import pytest
 
 from workbench.cli.reading import table, text_file
 from workbench.cli.reading.files import read_file
-from workbench.cli.reading.request import Request
+from workbench.cli.reading.request import FileRequest
 
 VALUES = [1.52, -0.5, 3.0]
 X = {"columns": ("x",)}
@@ -21,7 +21,7 @@ def read(tmp_path):
     def read_text(text, name="data.csv", **options):
         path = tmp_path / name
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_file(path, Request(**options))
+        return read_file(path, FileRequest(**options))
 
     return read_text
 

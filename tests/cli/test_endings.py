@@ -48,7 +48,7 @@ def test_a_crash_has_a_status_of_its_own(check, monkeypatch, error):
     def crash(*_):
         raise error
 
-    monkeypatch.setattr(sys.modules["workbench.cli.check"], "check_options", crash)
+    monkeypatch.setattr(sys.modules["workbench.cli.files"], "check_options", crash)
     result = CliRunner().invoke(app, check)
     assert result.exit_code == 4
     assert error.__name__ in result.stderr

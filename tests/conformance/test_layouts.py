@@ -11,7 +11,7 @@ pytest.importorskip("hypothesis")
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.backends.numba import threads
+from workbench.backends.numba.engine import host
 
 from support import FLOATS, assert_same_bits, reference
 
@@ -41,7 +41,7 @@ def broadcastable(draw, shape):
 
 @contextlib.contextmanager
 def using_threads(count):
-    with mock.patch.object(threads.pool, "size", count):
+    with mock.patch.object(host.pool, "size", count):
         yield
 
 

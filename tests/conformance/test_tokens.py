@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import workbench as wb
-from workbench.backends.stream import Stream
+from workbench.backends.protocol import Stream
 
 from support import (
     ALL_FLOATS,

@@ -9,7 +9,7 @@ import pytest
 from workbench.course import edition
 from workbench.course.lessons import start_here
 from workbench.course.lessons.bug_hunt import CAUSES, diagnose, suspects
-from workbench.course.secrecy import discreetly
+from workbench.course.puzzles import discreetly
 from workbench.gallery import FAULTS
 
 LESSON = edition.lessons()[8].read_text(encoding="utf-8")

@@ -13,9 +13,9 @@ from workbench.backends.cupy.reciprocal import exact_factor
 from workbench.backends.numpy import philox
 from workbench.backends.numpy.uniform import unit_float64
 from workbench.backends.protocol import Rule, Stream
+from workbench.samplers.arguments import require
 from workbench.samplers.elementwise import Elementwise
 from workbench.samplers.outputs import float_dtype
-from workbench.samplers.rules import require
 
 from emulator.process import DeviceFault
 from mirror import DeviceLibrary

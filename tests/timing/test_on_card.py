@@ -3,7 +3,7 @@
 import pytest
 
 from workbench import timing
-from workbench.timing.libraries import ours
+from workbench.timing import contenders
 from workbench.timing.verify import fault_on_card
 
 pytestmark = pytest.mark.gpu
@@ -11,7 +11,7 @@ pytestmark = pytest.mark.gpu
 
 @pytest.mark.parametrize("name", ["dropout-half-zeros", "categorical-logits", "multinomial"])
 def test_a_right_output_passes_and_a_halved_one_does_not(cupy, name):
-    work, library = timing.WORKS[name], ours.backend("cupy")
+    work, library = timing.WORKS[name], contenders.backend("cupy")
     job = work.job(2**21)
     call = library.ways(name, job)[""]
     assert fault_on_card(work, job, call) is None

@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 
 from workbench import timing
-from workbench.timing import clock, libraries, plan
-from workbench.timing.libraries import ours, peers
-from workbench.timing.libraries.base import Library
+from workbench.timing import clock, contenders, plan
+from workbench.timing.contenders import Contender
 from workbench.timing.verify import fault_of, fault_on_card
 
 from emulator.remote_arrays import RemoteCupy
@@ -48,7 +47,7 @@ def faults(library, size=2000):
 )
 def test_each_peer_does_the_work_it_is_timed_on(name, module, least):
     optional_library(module)
-    library, _copy = libraries.on_device("cpu", [], [name], [])
+    library, _copy = contenders.on_device("cpu", [], [name], [])
     found = faults(library)
     assert len(found) >= least
     if name == "PyTorch":
@@ -61,7 +60,7 @@ def test_pytorch_s_bfloat16_uniform_is_found_wrong():
     """It rounds to the nearest value and then turns 1 into 0, so one value in 512 is a zero."""
     if not optional_library("torch").__version__.startswith("2.13"):
         pytest.skip("the fault was seen in PyTorch 2.13")
-    library, _copy = libraries.on_device("cpu", [], ["PyTorch"], [])
+    library, _copy = contenders.on_device("cpu", [], ["PyTorch"], [])
     work = timing.WORKS["uniform-bfloat16"]
     job = work.job(2**16)
     call = library.ways("uniform-bfloat16", job)["rand"]
@@ -74,7 +73,7 @@ def test_the_compiled_peer_does_its_works(monkeypatch):
     optional_library("torch")
     for name in ("normal-float32", "torch-dropout"):
         monkeypatch.setitem(timing.WORKS, name, replace(timing.WORKS[name], headline=2000))
-    library, _copy = libraries.on_device("cpu", [], ["torch.compile"], [])
+    library, _copy = contenders.on_device("cpu", [], ["torch.compile"], [])
     assert faults(library) == {
         ("normal-float32", "randn"): None,
         ("torch-dropout", "nn.Dropout"): None,
@@ -84,7 +83,7 @@ def test_the_compiled_peer_does_its_works(monkeypatch):
 @pytest.mark.slow
 def test_our_backend_does_every_work():
     optional_library("torch")
-    found = faults(ours.backend("numba"))
+    found = faults(contenders.backend("numba"))
     assert {work for work, _ in found} == set(timing.WORKS)
     assert not any(found.values()), found
 
@@ -100,7 +99,7 @@ def test_the_calls_meant_for_cupy_are_right_on_numpy(monkeypatch):
     )
     stand_in.asnumpy = np.asarray
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    found = faults(peers.cupy_peer("gpu"))
+    found = faults(contenders.cupy_peer("gpu"))
     assert len(found) >= 19
     assert not any(found.values()), found
 
@@ -119,7 +118,7 @@ def unscaled_gradient(job):
 
 
 def cached_rows(job):
-    drawn = ours.backend("numpy").ways("categorical-probs", job)[""]()
+    drawn = contenders.backend("numpy").ways("categorical-probs", job)[""]()
     return lambda: drawn
 
 
@@ -181,7 +180,7 @@ def test_half_of_the_input_is_zeros_and_never_all_of_it():
 def test_a_large_output_is_checked_on_the_card(work, remote, monkeypatch):
     monkeypatch.setattr(plan._Series, "clock", lambda *_: 1.0)
     monkeypatch.setattr(plan, "race", lambda calls, *_: [[1.0]] * len(calls))
-    library = ours.backend("numba")._replace(to_host=None)
+    library = contenders.backend("numba")._replace(to_host=None)
     (row,) = plan._Series(work, "gpu", [2**21], [library], True, []).measure(2**21)
     assert row.fault is None
     assert 0 < max(remote.downloads) <= 2**16
@@ -193,7 +192,7 @@ def test_a_peer_that_is_wrong_at_one_size_wins_at_none(monkeypatch):
         return {"cheat": lambda: next(pool), "broken": lambda: 1 / 0}
 
     monkeypatch.setitem(
-        libraries._PEERS, "SciPy", ("scipy", lambda _: Library("SciPy", "peer", ways))
+        contenders._PEERS, "SciPy", ("scipy", lambda _: Contender("SciPy", "peer", ways))
     )
     results = timing.run(
         "uniform-float64", sizes=[100, 5000], backends=["numpy"], peers=["scipy"], quick=True

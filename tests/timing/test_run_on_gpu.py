@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from workbench import timing
-from workbench.processes import Worker, WorkerError
+from workbench.plumbing.processes import Worker, WorkerError
 
 from support import ROOT
 

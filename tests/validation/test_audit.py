@@ -12,7 +12,8 @@ from scipy import special
 
 import workbench as wb
 from workbench.gallery import FAULTS
-from workbench.validation.auditing import runner, subject
+from workbench.validation.auditing import runner
+from workbench.validation.calling import sampler
 
 import libraries
 from support import skip_outside_ci
@@ -251,7 +252,7 @@ def test_what_is_not_implemented_is_skipped_and_a_missing_core_is_inconclusive()
 def test_a_slow_sampler_is_spared_large_cases(monkeypatch):
     """On a clock where a draw costs a microsecond for each trial."""
     g, clock, largest = np.random.default_rng(0), SimpleNamespace(now=1.0), []
-    monkeypatch.setattr(subject, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(sampler, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def binomial(n, p, size):
         clock.now += 1e-6 * max(n, 1) * size

@@ -7,7 +7,7 @@ import pytest
 from scipy import special
 
 import workbench as wb
-from workbench.validation.auditing import subject
+from workbench.validation.calling import sampler
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def g():
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1.0)
-    monkeypatch.setattr(subject, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(sampler, "time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
 

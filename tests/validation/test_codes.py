@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import workbench as wb
-from workbench.validation.battery.alpha import combined
+from workbench.validation.battery.exact import combined
 
 Z = np.random.default_rng(3).normal(size=100_000)
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import workbench as wb
 from workbench.cli import app
-from workbench.validation.comparing import judge, pool, sides
+from workbench.validation.comparing import comparison, pool, sides
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_running_out_of_memory_is_said_plainly(tmp_path, monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr(judge, "compare_values", exhausted)
+    monkeypatch.setattr(comparison, "compare_values", exhausted)
     with pytest.raises(MemoryError, match="pass fewer draws"):
         wb.compare([1, 2], [3, 4])
     np.save(file := str(tmp_path / "x.npy"), [1, 2])

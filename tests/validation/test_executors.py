@@ -70,7 +70,7 @@ def test_few_tasks_wait_at_once_and_an_error_cancels_them(monkeypatch):
         seeds.append(seed)
         return normals(size, seed) if len(seeds) < 100 else 1 / 0
 
-    monkeypatch.setattr("workbench.validation.data.source._LARGEST_CHUNK", 100)
+    monkeypatch.setattr("workbench.validation.data.streaming._LARGEST_CHUNK", 100)
     seeds, executor = [], Lazy()
     with pytest.raises(ZeroDivisionError):
         wb.check(fails_late, stats.norm(), n=10**12, seed=0, executor=executor)

@@ -11,7 +11,7 @@ from scipy import special, stats
 import workbench as wb
 from workbench.laws import Bits, Permutation, WithoutReplacement
 from workbench.validation.laws.reading import read_law
-from workbench.validation.laws.structured.inclusion import inclusion_chances, set_chances
+from workbench.validation.laws.structured.clocks import inclusion_chances, set_chances
 from workbench.validation.values.grids import Recording
 
 from contrasts import COVARIANCE, DEVIATIONS, LAWS, LOGITS, MEANS, gumbel_top, lcg

@@ -15,9 +15,12 @@ from workbench.validation.judging.numbers import Terms
 from workbench.validation.judging.rows import RowCheck
 from workbench.validation.laws.bit_relations import WordCounts, free_bits, worst_lag
 from workbench.validation.laws.reading import read_law
-from workbench.validation.laws.structured.bounds import log_poisson_bound
-from workbench.validation.laws.structured.clocks import early_marks, in_a_likely_order
-from workbench.validation.laws.structured.inclusion import inclusion_chances
+from workbench.validation.laws.structured.base import log_poisson_bound
+from workbench.validation.laws.structured.clocks import (
+    early_marks,
+    in_a_likely_order,
+    inclusion_chances,
+)
 from workbench.validation.values.grids import Recording
 
 from contrasts import COVARIANCE, gumbel_top

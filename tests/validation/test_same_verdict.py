@@ -11,7 +11,7 @@ from scipy import signal, stats
 
 import workbench as wb
 from workbench.cli.reading.files import read_file
-from workbench.cli.reading.request import Request
+from workbench.cli.reading.request import FileRequest
 
 from support import BFLOAT16, failed
 
@@ -33,7 +33,7 @@ def served(values):
 
 def through_a_file(values, path, form):
     np.savetxt(path, values, fmt=form)
-    return read_file(path, Request()).values
+    return read_file(path, FileRequest()).values
 
 
 def distribution_rows(report):

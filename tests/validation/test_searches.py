@@ -384,7 +384,7 @@ def test_rows_of_rounded_measurements_may_repeat(g):
 
 
 def test_rows_are_compared_within_a_slice_that_is_too_large_to_see_whole(g, monkeypatch):
-    monkeypatch.setattr("workbench.validation.battery.copied_rows._MOST_OF_AN_ARRAY", 20_000)
+    monkeypatch.setattr("workbench.validation.battery.repeated_rows._MOST_OF_AN_ARRAY", 20_000)
     x = g.integers(2, size=(2, 1000, 50))
     assert "short rows that repeat, after" in wb.check(x, COIN)["not-examined"].message
     with_copied_rows(x[0, :300], 3)
@@ -530,7 +530,7 @@ def test_two_shuffles_that_are_nearly_the_same_are_named(g):
 
 
 def test_copies_are_found_in_a_later_window(g, monkeypatch):
-    monkeypatch.setattr("workbench.validation.battery.copies._WINDOW", 2**13)
+    monkeypatch.setattr("workbench.validation.battery.dependence._WINDOW", 2**13)
     x = g.integers(10**5, size=40_000)
     echoed(g, x[30_000:], 77, 0.004)
     assert (

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import workbench as wb
 from workbench.cli import app
-from workbench.validation.sweeping import table
+from workbench.validation.exact import staircase
 
 from support import optional_library
 
@@ -15,7 +15,7 @@ from support import optional_library
 @pytest.fixture
 def unpadded(monkeypatch):
     """Small tables stay small."""
-    monkeypatch.setattr(table, "_SECONDS_FOR_SPARE_BITS", 1e-6)
+    monkeypatch.setattr(staircase, "_SECONDS_FOR_SPARE_BITS", 1e-6)
 
 
 def sweep(draw, law, library="numpy", **options):

@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 import workbench as wb
-from workbench.validation.laws.reading import read_laws
+from workbench.validation.laws.reading import sound_laws
 from workbench.validation.values.grids import Recording
 
 from support import failed
@@ -300,7 +300,7 @@ def poisson_tail(mean, k):
 
 @pytest.mark.parametrize("mean", [10**3, 10**5, 10**10, 10**12, 10**16])
 def test_poisson_tails_equal_mpmath_s_to_8_sigma(mean):
-    (law,) = read_laws(stats.poisson(mean), Recording(np.dtype(np.int64)))
+    (law,) = sound_laws(stats.poisson(mean), Recording(np.dtype(np.int64)))
     for sigmas in (-8, -5, -1, 1, 5, 8):
         k = np.array([mean + sigmas * math.isqrt(mean) // 2 * 2], float)
         ours = law.at_most(k) if sigmas < 0 else law.above(k)
@@ -311,7 +311,7 @@ def test_poisson_tails_equal_mpmath_s_to_8_sigma(mean):
     "law", [stats.binom(10**12, 0.3), stats.nbinom(5, 1e-7), stats.geom(1e-9), stats.yulesimon(0.3)]
 )
 def test_summed_cdfs_equal_the_closed_forms(law):
-    ours = read_laws(law, Recording(np.dtype(np.int64)))[0]
+    ours = sound_laws(law, Recording(np.dtype(np.int64)))[0]
     low, high = (
         ours.lower_quantile(np.array([1e-9, 0.3])),
         ours.upper_quantile(np.array([1e-4, 0.3])),

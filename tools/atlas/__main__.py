@@ -9,8 +9,8 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from workbench.processes import Worker
-from workbench.saving import write_whole
+from workbench.plumbing.processes import Worker
+from workbench.plumbing.saving import write_whole
 
 from .page import page
 from .samplers import Entry, entries

@@ -13,14 +13,14 @@ import numpy as np
 from scipy import special, stats
 
 import workbench as wb
-from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kinds import KINDS
-from workbench.validation.auditing.subject import Subject
-from workbench.validation.forcing import Library
-from workbench.validation.laws.reading import read_law, read_laws
+from workbench.validation.calling.inputs import Inputs
+from workbench.validation.calling.sampler import SamplerUnderTest
+from workbench.validation.forcing import ForcingLibrary
+from workbench.validation.laws.reading import read_law, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
+from workbench.validation.values.arguments import to_numpy
 from workbench.validation.values.grids import Recording
-from workbench.validation.values.sources import to_numpy
 
 from .samplers import Entry
 
@@ -111,12 +111,12 @@ def _shares(test: str, cut: float, found: float, due: float) -> str:
 
 def _counting(entry: Entry, call: str, law: Any, names: dict[str, Any]) -> tuple[str, float, str]:
     """Where real draws are furthest from the law: in words, the gap, and a witness on new draws."""
-    library = Library(entry.rng_library)
+    library = ForcingLibrary(entry.rng_library)
     x = to_numpy("", eval(call, names | {"rng": library.traits.from_seed(1)}))
     if isinstance(law := read_law(law), RowLaw):
         return "", 0, ""
     found = []
-    for own in read_laws(law, Recording(x.dtype)):
+    for own in sound_laws(law, Recording(x.dtype)):
         ordered = np.sort(own.recorded(own.read(x[np.isfinite(x)])))
         depths = special.expit(np.linspace(-14, 14, 401)) * ordered.size
         cuts = np.unique(ordered[depths.astype(int)])
@@ -156,7 +156,7 @@ def _from_draws(entry: Entry, call: str, law: Any, names: dict[str, Any]) -> Con
 
 def _of_sweep(entry: Entry, names: dict[str, Any]) -> Result:
     fn, law = names["fn"], eval(entry.law, {"stats": stats, "np": np})
-    with Library(entry.rng_library).seeded(0) as rng:
+    with ForcingLibrary(entry.rng_library).seeded(0) as rng:
         try:
             for _ in range(2):  # the first may compile
                 start = time.monotonic()
@@ -200,7 +200,7 @@ def _failures(
         each.name: each.draw
         for each in [*kind.plan(inputs), *(kind.edges(inputs) if kind.edges else ())]
     }
-    subject = Subject(names["fn"], inputs, None, print, Library(entry.rng_library))
+    subject = SamplerUnderTest(names["fn"], inputs, None, print, ForcingLibrary(entry.rng_library))
     for row in report.failures:
         draw = draws.get(row.name.removeprefix("extreme words, "))
         if draw and row.chance:

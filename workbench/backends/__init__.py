@@ -7,11 +7,10 @@ import warnings
 from types import ModuleType
 from typing import Any, cast
 
-from workbench.backends.host import as_numpy, on_gpu
-from workbench.backends.locks import fork_safe_lock
+from workbench.backends.host import as_numpy, fork_safe_lock, on_gpu
 from workbench.backends.protocol import Array, Backend, BackendUnavailableError
-from workbench.eager import eager
-from workbench.interrupts import import_whole
+from workbench.plumbing.eager import eager
+from workbench.plumbing.interrupts import import_whole
 
 NAMES = ("numpy", "numba", "cupy")
 VARIABLE = "WORKBENCH_BACKEND"

@@ -1,15 +1,20 @@
-"""The host as a device: arrays of any library in its memory, handled by NumPy."""
+"""The host as a device: arrays of any library in its memory, handled by NumPy.
+
+Locks that a forked child never inherits from a thread that it does not have.
+"""
 
 import math
+import os
 import reprlib
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from workbench.backends.protocol import Array, Form, Parameter, Rows, Rule, Shape, Summary
-from workbench.formats import BORROWED
+from workbench.plumbing.formats import BORROWED
 
 _DLPACK_HOST_MEMORY = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
 
@@ -180,3 +185,18 @@ class Host:
         picked = np.bincount(entries.ravel(), pulls, rows.values.size).reshape(rows.values.shape)
         gradient = _gradient(rows, picked).reshape(out.shape)
         out[...] = out + gradient if base is out else gradient
+
+
+def hold_during_fork(lock: Any) -> None:
+    """Make `os.fork` wait until `lock` is free."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+
+
+def fork_safe_lock() -> "threading.RLock":
+    """Return a lock for a module to keep for good: fork handlers cannot be removed."""
+    lock = threading.RLock()
+    hold_during_fork(lock)
+    return lock

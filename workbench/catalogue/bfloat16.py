@@ -9,7 +9,7 @@ from workbench.backends.protocol import Array
 from workbench.catalogue import dropout, normal, uniform
 from workbench.catalogue.entry import GOLDEN_SIZE, Cases, Golden, SuiteCase, ramp, stats
 from workbench.catalogue.work import Job, Work, WrongOutputError
-from workbench.formats import FORMATS
+from workbench.plumbing.formats import FORMATS
 
 NAME = "bfloat16"
 

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.backends.protocol import Array
 from workbench.catalogue.entry import FLOATS, Cases, SuiteCase, per_float, ramp, stats
 from workbench.catalogue.work import Job, Prepared, Work, WrongOutputError, compiled
-from workbench.interrupts import import_whole
+from workbench.plumbing.interrupts import import_whole
 
 RATE = 0.3
 KEEP = 1 - RATE

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.backends.protocol import Array
 from workbench.generator import Generator
-from workbench.interrupts import import_whole
+from workbench.plumbing.interrupts import import_whole
 
 FLOATS = ("float16", "float32", "float64")
 GOLDEN_SIZE = 10_007

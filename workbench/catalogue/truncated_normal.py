@@ -4,7 +4,7 @@ from typing import Any
 
 from workbench.catalogue.entry import GOLDEN_SIZE, Cases, Golden, SuiteCase, stats
 from workbench.catalogue.work import Job, Work
-from workbench.formats import FORMATS
+from workbench.plumbing.formats import FORMATS
 
 #: One for each proposal: whole normals, a uniform, and an exponential in either tail.
 _BOUNDS = ((-2, 2), (-0.5, 0.25), (0, inf), (-31, -30))

@@ -7,17 +7,14 @@ from typing import Annotated
 import typer
 
 import workbench
-from workbench.cli.audit import audit
 from workbench.cli.bench import bench
-from workbench.cli.check import check
-from workbench.cli.compare import compare
-from workbench.cli.doctor import doctor
+from workbench.cli.common import crash_apart
+from workbench.cli.files import check, compare
+from workbench.cli.health import doctor, validate
 from workbench.cli.homework import assign, grade
 from workbench.cli.lab import SETTINGS as LAB_SETTINGS
 from workbench.cli.lab import lab
-from workbench.cli.outcome import crash_apart
-from workbench.cli.sweep import sweep
-from workbench.cli.validate import validate
+from workbench.cli.samplers import audit, sweep
 
 # Typer's boxed help gives every flag a type, and keeps our docstrings' line breaks.
 app = typer.Typer(

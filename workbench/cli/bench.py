@@ -9,8 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from workbench import backends
-from workbench.cli.outcome import bad_input, require_writable
-from workbench.cli.progress import with_progress
+from workbench.cli.common import bad_input, require_writable, with_progress
 
 if TYPE_CHECKING:
     from workbench.timing import Results
@@ -54,9 +53,9 @@ def _print(results: "Results") -> None:
 
 
 def _print_transformer() -> None:
-    from workbench.timing import libraries
+    from workbench.timing import contenders
 
-    if not libraries.has_torch("cpu"):
+    if not contenders.has_torch("cpu"):
         raise ValueError("--transformer needs PyTorch: run pip install torch")
     from workbench.timing import transformer
 

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.outcome import bad_input, require_writable
-from workbench.cli.progress import with_progress
-from workbench.processes import usable_cores
+from workbench.cli.common import bad_input, require_writable, with_progress
+from workbench.plumbing.processes import usable_cores
 
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The homework's folder.")]
 Private = Annotated[
@@ -101,7 +100,7 @@ def grade(
         if column is not None and (gradebook is None or not column.strip()):
             raise ValueError("--column needs a title, and --gradebook")
         require_writable(csv)
-        options = grading.Options(
+        options = grading.GradingOptions(
             folder=folder,
             submissions=submissions,
             marks=csv,

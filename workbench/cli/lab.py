@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.outcome import bad_input
+from workbench.cli.common import bad_input
 
 #: Options that we do not know are JupyterLab's.
 SETTINGS = {"ignore_unknown_options": True, "allow_extra_args": True}

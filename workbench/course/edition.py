@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from workbench.saving import write_whole
+from workbench.plumbing.saving import write_whole
 
 _PACKAGE = Path(__file__).parent.parent
 _SOLUTION = re.compile(

@@ -13,7 +13,7 @@ import numpy as np
 from workbench.course import lessons
 from workbench.course.checks.answers import Answer, Hint, StillOpen
 from workbench.course.checks.diagnosis import MYSTERY, read_diagnosis
-from workbench.printing import printable
+from workbench.plumbing.printing import printable
 
 #: Each lesson's module in `lessons` lists its own. Students' notebooks hold these names, so they
 #: never change.

@@ -11,7 +11,6 @@ array([5, 5, 5])
 
 # Importing a module enters its samplers in FAULTS.
 from workbench.gallery import (  # noqa: F401
-    bernoulli,
     binomial,
     categorical,
     dropout,

@@ -1,17 +1,23 @@
-"""Reading numeric arguments, and refusing bad ones by name and value."""
+"""Reading numeric arguments, and refusing bad ones by name and value.
+
+Rules about the values in arrays, enforced in the same words wherever the arrays live.
+"""
 
 import contextlib
 import numbers
 import operator
 import reprlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.backends import to_host as to_host  # released lessons import it from here
-from workbench.backends.protocol import Array, Device, Parameter, Shape, Stream
-from workbench.formats import format_of
+from workbench.backends.protocol import Array, Device, Parameter, Rule, Screen, Shape, Stream
+from workbench.plumbing.formats import format_of
+
+# released lessons import it from here
+
 
 Size: TypeAlias = int | np.integer[Any] | Sequence[int]
 NextStream: TypeAlias = Callable[[], Stream]
@@ -97,3 +103,32 @@ def small_array(x: Any) -> Array | None:
     if type(x) is list and len(x) <= SMALL and set(map(type, x)) == {float}:
         return np.array(x)
     return x if type(x) is np.ndarray and x.size <= SMALL and x.flags.aligned else None
+
+
+def within(values: Parameter, lowest: float, highest: float, *, whole: bool = False) -> Screen:
+    return Screen("range", (values,), (float(lowest), float(highest), whole))
+
+
+def _element(name: str, value: Parameter, index: Shape) -> str:
+    """Name and quote the element of `value` that broadcasts to `index`."""
+    if np.ndim(value):
+        own = tuple(i % n for i, n in zip(index[-value.ndim :], value.shape, strict=True))
+        name, value = f"{name}[{', '.join(map(str, own))}]", value[own]
+    return f"{name} is {str(value).removesuffix('.0')}"
+
+
+def require(holds: Any, rule: str, **arguments: Parameter) -> None:
+    """Raise ValueError with the first place where `holds` is false. Write it so that NaN is."""
+    if holds is True or np.all(holds):
+        return
+    index = tuple(map(int, np.unravel_index(np.argmin(holds), np.shape(holds))))
+    found = " and ".join(_element(name, value, index) for name, value in arguments.items())
+    raise ValueError(f"{rule}, but {found}")
+
+
+def require_probability(name: str, p: Parameter) -> None:
+    require((p >= 0) & (p <= 1), f"{name} must be between 0 and 1", **{name: p})
+
+
+def probability(name: str, p: Parameter) -> Rule:
+    return Rule(partial(require_probability, name), (p,), [within(p, 0, 1)])

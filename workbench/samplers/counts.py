@@ -11,15 +11,17 @@ from workbench.backends.protocol import Array, Backend, Device, Parameter, Rule
 from workbench.samplers.arguments import (
     NextStream,
     Size,
+    probability,
     real,
+    require,
     shape_argument,
     shape_of,
     small_array,
+    within,
 )
-from workbench.samplers.distributions import read_distributions
+from workbench.samplers.categorical import read_distributions
 from workbench.samplers.elementwise import Elementwise
 from workbench.samplers.outputs import dtype_argument, require_room, unwrapped, whole_number_limit
-from workbench.samplers.rules import probability, require, within
 
 #: Beyond this, float64 no longer keeps the acceptance test within 1e-8 of exact.
 MAX_TRIALS = 2**40

@@ -7,12 +7,11 @@ from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Device, Floats, Parameter, Rule, Screen, Shape
-from workbench.eager import eager
-from workbench.formats import format_of
-from workbench.samplers.arguments import real, shape_of
-from workbench.samplers.distributions import Distributions, read_one_of
+from workbench.plumbing.eager import eager
+from workbench.plumbing.formats import format_of
+from workbench.samplers.arguments import real, require, shape_of
+from workbench.samplers.categorical import Distributions, read_one_of
 from workbench.samplers.outputs import fits, writable
-from workbench.samplers.rules import require
 
 
 def _samples_rule(given: Distributions, samples: Parameter) -> Rule:

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.backends.protocol import Array, Backend, Device, Parameter
-from workbench.samplers.arguments import NextStream, integer, show
+from workbench.samplers.arguments import NextStream, integer, require, show
 from workbench.samplers.elementwise import Elementwise
 from workbench.samplers.outputs import dtype_argument
-from workbench.samplers.rules import require
 
 #: Kernels keep an item's number in 32 bits.
 MAX_ITEMS = 2**32

@@ -8,11 +8,19 @@ from numpy.typing import ArrayLike
 
 from workbench import backends
 from workbench.backends.protocol import Array, Backend, Device, Floats, Rule, Shape
-from workbench.eager import eager
-from workbench.formats import format_of
-from workbench.samplers.arguments import flag, real, shape_of, show, small_array
+from workbench.plumbing.eager import eager
+from workbench.plumbing.formats import format_of
+from workbench.samplers.arguments import (
+    flag,
+    real,
+    require,
+    require_probability,
+    shape_of,
+    show,
+    small_array,
+    within,
+)
 from workbench.samplers.outputs import FLOAT_NAMES, fits, matching, writable
-from workbench.samplers.rules import require, require_probability, within
 
 _MODES = {
     "upscale_in_train": "upscale_in_train",

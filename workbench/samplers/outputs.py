@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from workbench.backends.host import is_lazy, is_tensor, on_gpu
 from workbench.backends.protocol import Array, Device, Shape
-from workbench.formats import BORROWED, format_of
+from workbench.plumbing.formats import BORROWED, format_of
 from workbench.samplers.arguments import Size, shape_argument, show
 from workbench.samplers.shard import Shard, read_shard
 

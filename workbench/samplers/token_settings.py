@@ -11,7 +11,7 @@ from workbench.backends.host import on_gpu
 from workbench.backends.numpy.elementary import log
 from workbench.backends.protocol import Array, Filters, Shape, Stream
 from workbench.samplers.arguments import integer, real, show
-from workbench.samplers.distributions import refuse_row
+from workbench.samplers.categorical import refuse_row
 
 
 def _for_each_row(name: str, values: Array, batch: Shape) -> Array:

@@ -7,8 +7,8 @@ from workbench.backends import to_host
 from workbench.catalogue import ENTRIES
 from workbench.catalogue.entry import SuiteCase
 from workbench.generator import Generator
-from workbench.validation.battery.alpha import combined, read_alpha
 from workbench.validation.battery.base import CONSISTENT
+from workbench.validation.battery.exact import combined, read_alpha
 from workbench.validation.check import check
 from workbench.validation.reports.findings import Finding, status_of
 from workbench.validation.reports.report import Report

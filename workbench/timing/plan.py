@@ -1,25 +1,45 @@
-"""A run: which contenders meet at which sizes."""
+"""A run: which contenders meet at which sizes.
+
+The hardware that a run was made on.
+"""
 
 import contextlib
 import datetime
 import importlib
 import platform
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 import workbench
 from workbench import backends as all_backends
 from workbench.catalogue.work import Job, Prepared
+from workbench.plumbing.processes import usable_cores
 from workbench.samplers.arguments import integer
-from workbench.timing import libraries, machine, precompile
+from workbench.timing import contenders, precompile
 from workbench.timing.clock import FULL, QUICK, Call, Clock, event_clock, race, wall_clock
-from workbench.timing.libraries.base import Library
+from workbench.timing.contenders import Contender
 from workbench.timing.results import Measurement, Results, dropped_after
 from workbench.timing.verify import fault_of, fault_on_card
 from workbench.timing.works import EXPERIMENT, EXPERIMENT_SIZES, QUICK_SIZES, WORKS
+
+
+def describe() -> dict[str, str]:
+    info = Path("/proc/cpuinfo")
+    text = info.read_text(encoding="utf-8") if info.exists() else ""
+    model = re.search(r"^model name\s*: (.+)", text, re.MULTILINE)
+    vectors = [name for name in ("avx512f", "avx2", "sve", "asimd") if f" {name} " in text]
+    return {
+        "processor": model[1] if model else platform.processor() or platform.machine(),
+        "cores": str(usable_cores()),
+        "vectors": vectors[0] if vectors else "unknown",
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+
 
 SIZES = {"cpu": (100, 1000, 10**4, 10**5, 10**6, 2**22, 2**24)}
 SIZES["gpu"] = (100, 10**4, 10**5, 10**6, 2**22, 2**24, 2**28)
@@ -43,7 +63,7 @@ class _Series:
     work: str
     device: str
     sizes: list[int]
-    libraries: list[Library]
+    libraries: list[Contender]
     quick: bool
     notes: list[str]
     latest: dict[tuple[str, str], Measurement] = field(default_factory=dict)
@@ -54,7 +74,7 @@ class _Series:
 
     @cached_property
     def _can_run_ours(self) -> bool:
-        if not isinstance(WORKS[self.work].ours, Prepared) or libraries.has_torch(self.device):
+        if not isinstance(WORKS[self.work].ours, Prepared) or contenders.has_torch(self.device):
             return True
         self.notes.append(f"{self.work} needs PyTorch on the {self.device.upper()}.")
         return False
@@ -70,14 +90,14 @@ class _Series:
         self.notes.append(dropped_after(last))
         return True
 
-    def _fault(self, library: Library, job: Job, call: Call, ordered: bool) -> str | None:
+    def _fault(self, library: Contender, job: Job, call: Call, ordered: bool) -> str | None:
         if library.role not in ("ours", "peer"):
             return None
         if self.device == "gpu" and job.size > _MOST_CHECKED_ON_HOST:
             return fault_on_card(WORKS[self.work], job, call, ordered=ordered)
         return fault_of(WORKS[self.work], job, call, library.to_host, ordered=ordered)
 
-    def _entrants(self, job: Job) -> Iterator[tuple[Library, str, Call, float, str | None]]:
+    def _entrants(self, job: Job) -> Iterator[tuple[Contender, str, Call, float, str | None]]:
         """Each contender, warmed up, with its first call's seconds and any fault in its output."""
         is_largest = job.size > self.sizes[-1] // 2
         for library in self.libraries:
@@ -97,7 +117,7 @@ class _Series:
                     yield library, way, call, first_call, fault
 
     @contextlib.contextmanager
-    def _noting_failure(self, library: Library, way: str, job: Job) -> Iterator[None]:
+    def _noting_failure(self, library: Contender, way: str, job: Job) -> Iterator[None]:
         """Another library's error costs its own entry, and not the run."""
         try:
             yield
@@ -146,11 +166,11 @@ def _usual_sizes(work: str, device: str, quick: bool) -> list[int]:
     return sorted(QUICK_SIZES if quick else {*SIZES[device], *own})
 
 
-def _fields(backends: list[str], peers: list[str], notes: list[str]) -> dict[str, list[Library]]:
+def _fields(backends: list[str], peers: list[str], notes: list[str]) -> dict[str, list[Contender]]:
     """The libraries on each device that one of the backends runs on."""
     ours = {"cpu": [name for name in backends if name != "cupy"], "gpu": {"cupy"} & {*backends}}
     return {
-        device: list(libraries.on_device(device, own, peers, notes))
+        device: list(contenders.on_device(device, own, peers, notes))
         for device, own in ours.items()
         if own
     }
@@ -172,7 +192,7 @@ def run(
     is missing, fails or is too slow is named in the result's `notes`; an error of ours is raised.
     `progress` is given the list of (device, work, size), and yields its entries.
     """
-    works, peers = _chosen("work", works, WORKS), _chosen("peer", peers, libraries.PEERS)
+    works, peers = _chosen("work", works, WORKS), _chosen("peer", peers, contenders.PEERS)
     given_sizes = None if sizes is None else _read_sizes(sizes)
     notes: list[str] = []
     if backends is None:
@@ -203,6 +223,6 @@ def run(
     versions = {"sampler-workbench": workbench.__version__, "Python": platform.python_version()}
     for present in fields.values():
         versions.update(pair for library in present for pair in library.versions)
-    hardware = machine.describe() | ({"card": versions.pop("card")} if "card" in versions else {})
+    hardware = describe() | ({"card": versions.pop("card")} if "card" in versions else {})
     today = datetime.date.today().isoformat()
     return Results(today, hardware, versions, quick, list(dict.fromkeys(notes)), rows)

@@ -4,8 +4,8 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from workbench import background
-from workbench.timing.libraries import ours
+from workbench.plumbing import processes
+from workbench.timing import contenders
 from workbench.timing.works import QUICK_SIZES, WORKS
 
 _SLOW_TO_COMPILE = (
@@ -19,7 +19,7 @@ _SLOW_TO_COMPILE = (
 
 
 def _call_once(works: list[str]) -> None:
-    library = ours.backend("numba")
+    library = contenders.backend("numba")
     for work in works:
         for size in (QUICK_SIZES[0], QUICK_SIZES[-1]):  # each has kernels of its own
             for call in library.ways(work, WORKS[work].job(size)).values():
@@ -28,7 +28,7 @@ def _call_once(works: list[str]) -> None:
 
 @contextlib.contextmanager
 def meanwhile() -> Iterator[None]:
-    with background.meanwhile(__name__, *_SLOW_TO_COMPILE) as other:
+    with processes.meanwhile(__name__, *_SLOW_TO_COMPILE) as other:
         yield
         _call_once([work for work in WORKS if work not in (*_SLOW_TO_COMPILE, "torch-dropout")])
         other.wait()

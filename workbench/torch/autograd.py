@@ -11,7 +11,7 @@ from torch import Tensor
 
 from workbench.backends.host import is_recording
 from workbench.torch import kernels, ops
-from workbench.torch.encoding import Ints
+from workbench.torch.kernels import Ints
 
 
 def _is_transformed(x: Tensor) -> bool:

@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from workbench.formats import FORMATS
+from workbench.plumbing.formats import FORMATS
 from workbench.samplers.arguments import show
 from workbench.samplers.dropout import NoiseShape, read_noise_shape
 from workbench.samplers.outputs import FLOAT_NAMES
 from workbench.samplers.shard import Shard, read_shard
 from workbench.torch import autograd, symbolic
-from workbench.torch.encoding import encode_noise, encode_shard
+from workbench.torch.kernels import encode_noise, encode_shard
 
 _FLOATS = tuple(getattr(torch, name) for name in FORMATS)
 

@@ -1,10 +1,13 @@
-"""Our backends' kernels, run on the memory of tensors."""
+"""Our backends' kernels, run on the memory of tensors.
+
+Noise shapes and shards as lists of integers, which an operator's schema can hold.
+"""
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -12,13 +15,43 @@ from torch import Tensor
 
 from workbench import backends
 from workbench.backends.host import as_numpy, is_lazy, materialised
-from workbench.backends.protocol import Array, Backend, Stream
-from workbench.interrupts import import_whole
-from workbench.samplers.dropout import drop, local_noise
+from workbench.backends.protocol import Array, Backend, Shape, Stream
+from workbench.plumbing.interrupts import import_whole
+from workbench.samplers.dropout import Noise, drop, local_noise
 from workbench.samplers.mask import Settings
 from workbench.samplers.outputs import writable
-from workbench.samplers.shard import narrowed
-from workbench.torch.encoding import Ints, decisions, decode_noise, decode_shard
+from workbench.samplers.shard import Shard, narrowed
+
+Ints: TypeAlias = Sequence[int] | None
+_ANY_LENGTH = -1
+
+
+def encode_noise(noise_shape: Noise) -> Ints:
+    return None if noise_shape is None else [_ANY_LENGTH if n is None else n for n in noise_shape]
+
+
+def decode_noise(noise: Ints) -> Noise:
+    return None if noise is None else tuple(None if n == _ANY_LENGTH else n for n in noise)
+
+
+def decisions(shape: Shape, noise: Ints) -> Shape:
+    """Their shape: that of the tensor, but 1 along each axis that shares them."""
+    if noise is None:
+        return shape
+    pairs = zip(noise[::-1], shape[::-1], strict=False)
+    return tuple(1 if given == 1 else length for given, length in pairs)[::-1]
+
+
+def encode_shard(shard: Shard) -> Ints:
+    axes = zip(shard.global_shape, shard.index, strict=True)
+    return [n for length, own in axes for n in (length, own.start, own.stop, own.step)]
+
+
+def decode_shard(place: Ints) -> Shard | None:
+    if place is None:
+        return None
+    return Shard(place[::4], list(map(slice, place[1::4], place[2::4], place[3::4])))
+
 
 #: From this size, faults on the fresh pages that PyTorch takes would cost more than the dropout.
 _LARGE_BYTES = 2**22
@@ -58,7 +91,7 @@ def _empty_like(x: Tensor) -> Tensor:
 
 @functools.cache
 def _by_address(dtype: torch.dtype) -> Any:
-    module = import_whole("workbench.backends.numba.by_address")
+    module = import_whole("workbench.backends.numba.dropout")
     return module.kernels(str(dtype).removeprefix("torch."))
 
 

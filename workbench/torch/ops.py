@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from workbench.torch import kernels
-from workbench.torch.encoding import Ints
+from workbench.torch.kernels import Ints
 
 _library = torch.library.Library("workbench", "DEF")
 _SEED_STEP = 0x2545F4914F6CDD1D  # odd, and far from the steps that users put between seeds

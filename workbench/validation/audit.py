@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.validation.auditing.kind import Kind
-from workbench.validation.auditing.request import Options, Request
+from workbench.validation.auditing.request import AuditOptions, AuditRequest
 from workbench.validation.auditing.runner import run
 from workbench.validation.reports.report import Report
 
@@ -64,5 +64,5 @@ def audit(
     'fail'
     """
     inputs = dtype, arrays, device, mode, inplace, closed, noise_shape
-    options = Options(*inputs, rng_library, seed, alpha, seconds, case, sizes, seeded)
-    return run(Request(kind, fn, options))
+    options = AuditOptions(*inputs, rng_library, seed, alpha, seconds, case, sizes, seeded)
+    return run(AuditRequest(kind, fn, options))

@@ -6,19 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from workbench.validation.battery.alpha import read_alpha
-from workbench.validation.data.executors import read_executor
-from workbench.validation.data.source import Source
+from workbench.validation.battery.exact import read_alpha
+from workbench.validation.data.streaming import Source, read_executor
 from workbench.validation.forcing import read_library
 from workbench.validation.judging.chains import read_thin
-from workbench.validation.judging.pipeline import Options, check_array, check_stream
-from workbench.validation.laws.labels import LabelLaw
+from workbench.validation.judging.pipeline import CheckOptions, check_array, check_stream
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
+from workbench.validation.laws.tables import LabelLaw
 from workbench.validation.reports.report import Report
-from workbench.validation.values.arguments import read_seed, whole_number
+from workbench.validation.values.arguments import numeric_array, read_seed, whole_number
 from workbench.validation.values.grids import Recording
-from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import function_name
 
 
@@ -70,7 +68,7 @@ def check(
     if isinstance(source, Mapping) and counts is None:
         source, counts = list(source), list(source.values())
     law = read_law(law)
-    options = Options(alpha, Recording.read(rounding, closed), ordered, read_thin(thin))
+    options = CheckOptions(alpha, Recording.read(rounding, closed), ordered, read_thin(thin))
     read = law.array_of if isinstance(law, LabelLaw) else partial(numeric_array, "source")
     if not callable(source):
         if any(each is not None for each in (n, seed, executor, rng_library)):

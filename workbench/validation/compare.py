@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from workbench.validation.battery.alpha import read_alpha
+from workbench.validation.battery.exact import read_alpha
+from workbench.validation.comparing.comparison import judge_samples
 from workbench.validation.comparing.drawing import draw_side
-from workbench.validation.comparing.judge import judge_samples
 from workbench.validation.comparing.sides import (
     MAX_VALUES,
     Side,
@@ -18,13 +18,11 @@ from workbench.validation.comparing.sides import (
     with_shared_labels,
 )
 from workbench.validation.comparing.thinning import read_steps
-from workbench.validation.data.executors import read_executor
-from workbench.validation.data.source import Source
+from workbench.validation.data.streaming import Source, read_executor
 from workbench.validation.forcing import read_library
 from workbench.validation.reports.report import Report
-from workbench.validation.values.arguments import read_seed, whole_number
+from workbench.validation.values.arguments import numbers_or_labels, read_seed, whole_number
 from workbench.validation.values.grids import Recording
-from workbench.validation.values.sources import numbers_or_labels
 from workbench.validation.values.wording import function_name
 
 #: Side b's chunks are numbered from here, so that no seed serves both.

@@ -5,7 +5,7 @@ import functools
 from workbench.backends.cupy.backend import CupyBackend
 from workbench.backends.cupy.card import Card, cuda_version
 from workbench.backends.protocol import Backend, BackendUnavailableError
-from workbench.interrupts import import_whole
+from workbench.plumbing.interrupts import import_whole
 
 #: Before it, a kernel that is passed None gets a stray pointer in place of a null one.
 _OLDEST_CUPY = 14

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends import constants
-from workbench.formats import FORMATS
+from workbench.plumbing.formats import FORMATS
 
 FOLDER = Path(__file__).parent / "kernels"
 #: Without this, a * b + c is fused and rounds differently from the CPU.

@@ -4,21 +4,21 @@ import llvmlite
 import numba
 
 from workbench.backends.host import Host
-from workbench.backends.numba import threads
 from workbench.backends.numba.binomial import binomial
 from workbench.backends.numba.categorical import categorical
 from workbench.backends.numba.dropout import apply_mask, draw_mask, dropout, multiply
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.host import empty
+from workbench.backends.numba.fast_path import prepare
 from workbench.backends.numba.integers import integers
-from workbench.backends.numba.memory import empty
 from workbench.backends.numba.multinomial import multinomial
 from workbench.backends.numba.normal import normal
 from workbench.backends.numba.permutation import permutation
 from workbench.backends.numba.philox import bits
-from workbench.backends.numba.small import prepare
-from workbench.backends.numba.summaries import summarise
 from workbench.backends.numba.tokens import sample_tokens, token_probs
 from workbench.backends.numba.truncated_normal import truncated_normal
 from workbench.backends.numba.uniform import bernoulli, uniform
+from workbench.backends.numba.weights import summarise
 from workbench.backends.numba.without_replacement import without_replacement
 
 name = choice = "numba"
@@ -30,5 +30,5 @@ def versions() -> dict[str, str]:
     return {
         "Numba": numba.__version__,
         "llvmlite": llvmlite.__version__,
-        "threads": str(threads.pool.size),
+        "threads": str(host.pool.size),
     }

@@ -9,15 +9,20 @@ import math
 
 import numpy as np
 
-from workbench.backends.numba import threads
-from workbench.backends.numba.chunks import SMALL_CHUNK, read_only
 from workbench.backends.numba.elementary import log, power_of_two
-from workbench.backends.numba.flags import list_flagged
-from workbench.backends.numba.intrinsics import multiply_high, scratch
-from workbench.backends.numba.jit import Number, allocating_step, as_step, helper, kernel, step
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.arrays import SMALL_CHUNK, read_only
+from workbench.backends.numba.engine.compile import (
+    Number,
+    allocating_step,
+    as_step,
+    helper,
+    kernel,
+    step,
+)
+from workbench.backends.numba.engine.llvm import NOTHING, list_flagged, multiply_high, scratch
+from workbench.backends.numba.engine.words import LONG_TILE, encode_rows, fill_tile
 from workbench.backends.numba.philox import one_block
-from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.numba.tiles import LONG_TILE, encode_rows, fill_tile
 from workbench.backends.numba.weights import (
     SEGMENT,
     SUMMED_BITS,
@@ -226,4 +231,4 @@ def categorical(stream: Stream, rows: Rows, out: Array, log_prob: Array | None) 
                 log_prob.ravel()[start:stop] = logs
 
     searched = SEGMENT if few and known.size else classes
-    threads.for_each_chunk(out.size, _draws_per_chunk(searched, draws), task)
+    host.for_each_chunk(out.size, _draws_per_chunk(searched, draws), task)

@@ -1,5 +1,11 @@
-"""Dropout. A tile's decisions are held one to a byte, and packed only for a stored mask."""
+"""Dropout. A tile's decisions are held one to a byte, and packed only for a stored mask.
 
+Dropout of contiguous memory, given by its address, on the calling thread.
+
+For a small tensor, making arrays of it and choosing a kernel would take longer than the work.
+"""
+
+import functools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -8,16 +14,28 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from workbench.backends.numba import threads
-from workbench.backends.numba.chunks import SMALL_CHUNK
 from workbench.backends.numba.elementwise import draw, elementwise, fill
-from workbench.backends.numba.intrinsics import either, scratch
-from workbench.backends.numba.jit import by_type, helper, kernel, step
-from workbench.backends.numba.operands import load, onward, store, working
-from workbench.backends.numba.parts import next_words
-from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.numba.tiles import TILE, encode
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.arrays import (
+    SMALL_CHUNK,
+    for_kernel,
+    load,
+    onward,
+    store,
+    working,
+)
+from workbench.backends.numba.engine.compile import (
+    by_type,
+    entry_point,
+    helper,
+    kernel,
+    specialised,
+    step,
+)
+from workbench.backends.numba.engine.llvm import NOTHING, array_at, either, scratch
+from workbench.backends.numba.engine.words import CALL, IS_FORCED, SEED, TILE, encode, next_words
 from workbench.backends.protocol import Array, Shape, Stream
+from workbench.plumbing.formats import FORMATS
 
 _NO_MASK = np.empty(0, np.uint8)
 _EVERY_BYTE = np.uint64(0x0101010101010101)
@@ -126,7 +144,7 @@ def dropout(
 
 def draw_mask(stream: Stream, threshold: int, count: int, mask: Array) -> None:
     task = partial(_draw_mask, encode(stream), threshold, mask)
-    threads.for_each_chunk(count, SMALL_CHUNK, task)
+    host.for_each_chunk(count, SMALL_CHUNK, task)
 
 
 def apply_mask(mask: Array, noise: Shape, x: Array, divisor: float, out: Array) -> None:
@@ -142,3 +160,42 @@ def apply_mask(mask: Array, noise: Shape, x: Array, divisor: float, out: Array) 
 
 def multiply(x: Array, factor: float, out: Array) -> None:
     fill(partial(_multiply, factor), out, x)
+
+
+_DTYPE: Any = None  # each format's copy of a kernel has its own
+
+
+def _dropout(
+    seed: int, threshold: int, divisor: float, x: int, out: int, mask: int, n: int
+) -> None:
+    source, target = array_at(x, n, _DTYPE), array_at(out, n, _DTYPE)
+    stream, words, kept = scratch(np.uint64), scratch(np.uint32), scratch(np.uint8)
+    stream[SEED], stream[CALL], stream[IS_FORCED] = seed, 0, False
+    for start in range(0, n, TILE):
+        part = target[start : start + TILE]
+        next_words(words, stream, start, part.size, NOTHING)
+        decide(words, threshold, part.size, kept)
+        if x == out:
+            select(kept, None, divisor, part)
+        else:
+            select(kept, source[start:], divisor, part)
+        pack(kept, part.size, array_at(mask + (start >> 3), TILE >> 3, np.uint8))
+
+
+def _apply_mask(divisor: float, x: int, out: int, mask: int, n: int) -> None:
+    source, target, kept = array_at(x, n, _DTYPE), array_at(out, n, _DTYPE), scratch(np.uint8)
+    for start in range(0, n, TILE):
+        part = target[start : start + TILE]
+        unpack(array_at(mask + (start >> 3), TILE >> 3, np.uint8), part.size, kept)
+        select(kept, source[start:], divisor, part)
+
+
+@functools.cache
+def kernels(format_name: str) -> tuple[Callable[..., None], Callable[..., None]]:
+    """`_dropout`, for call 0 of a seed's bits as an int64, and `_apply_mask`."""
+    dtype = for_kernel(np.empty(0, FORMATS[format_name].dtype)).dtype
+    forward, backward = (
+        specialised(each, f"{each.__name__}_{format_name}", _DTYPE=dtype)
+        for each in (_dropout, _apply_mask)
+    )
+    return entry_point(forward, 0, 0, 1.0, 0, 0, 0, 0), entry_point(backward, 1.0, 0, 0, 0, 0)

@@ -10,14 +10,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.backends.numba import threads
-from workbench.backends.numba.chunks import SMALL_CHUNK, is_plain, read, write
-from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import kernel, specialised, step
-from workbench.backends.numba.operands import each_onward, for_kernel
-from workbench.backends.numba.parts import next_words
-from workbench.backends.numba.prefetch import upcoming
-from workbench.backends.numba.tiles import TILE, encode
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.arrays import (
+    SMALL_CHUNK,
+    each_onward,
+    for_kernel,
+    is_plain,
+    read,
+    write,
+)
+from workbench.backends.numba.engine.compile import kernel, specialised, step
+from workbench.backends.numba.engine.llvm import scratch, upcoming
+from workbench.backends.numba.engine.words import TILE, encode, next_words
 from workbench.backends.protocol import Array, Parameter, Stream
 
 Kernel: TypeAlias = Callable[..., None]
@@ -83,8 +87,8 @@ def fill(
         return
     task = partial(_fill_chunk, launch, out, given, None if direct else dtype or out.dtype)
     # Chunks that must be copied are small, to keep their buffers in the cache.
-    units = max(8 // copied_bytes, 1) if copied_bytes else threads.MOST_UNITS
-    threads.for_each_chunk(size, smallest, task, units)
+    units = max(8 // copied_bytes, 1) if copied_bytes else host.MOST_UNITS
+    host.for_each_chunk(size, smallest, task, units)
 
 
 def _fill_chunk(

@@ -6,13 +6,11 @@ import numpy as np
 
 from workbench.backends.constants import MAX_ATTEMPTS
 from workbench.backends.numba.elementwise import draw, elementwise
-from workbench.backends.numba.flags import list_flagged
-from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import Number, helper, step
-from workbench.backends.numba.operands import load
-from workbench.backends.numba.parts import gather
-from workbench.backends.numba.substreams import write_indices, write_substream
-from workbench.backends.numba.tiles import encode
+from workbench.backends.numba.engine.arrays import load
+from workbench.backends.numba.engine.compile import Number, helper, step
+from workbench.backends.numba.engine.llvm import list_flagged, scratch
+from workbench.backends.numba.engine.words import encode, gather
+from workbench.backends.numba.philox import write_indices, write_substream
 from workbench.backends.protocol import Array, Parameter, Stream
 
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)

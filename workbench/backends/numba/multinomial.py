@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from workbench.backends.numba import threads
-from workbench.backends.numba.binomial import SMALLEST_CHUNK
-from workbench.backends.numba.btrs import PER_TILE, rare_count
-from workbench.backends.numba.btrs_batch import BATCH, rare_counts
-from workbench.backends.numba.chunks import read, read_only
-from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import kernel
-from workbench.backends.numba.operands import load
-from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.numba.tiles import encode, fill_tile
+from workbench.backends.numba.binomial import (
+    BATCH,
+    PER_TILE,
+    SMALLEST_CHUNK,
+    rare_count,
+    rare_counts,
+)
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.arrays import load, read, read_only
+from workbench.backends.numba.engine.compile import kernel
+from workbench.backends.numba.engine.llvm import NOTHING, scratch
+from workbench.backends.numba.engine.words import encode, fill_tile
 from workbench.backends.protocol import Array, Parameter, Rows, Stream
 
 _FEWEST_BATCHED_ROWS = 16  # or a vector's lanes would idle
@@ -96,4 +98,4 @@ def multinomial(stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array
             target[...] = part
 
     smallest = max(-(-SMALLEST_CHUNK // classes), BATCH if batched else 1)
-    threads.for_each_chunk(len(counts), smallest, task)
+    host.for_each_chunk(len(counts), smallest, task)

@@ -13,12 +13,10 @@ from numba import types
 
 from workbench.backends.numba.elementary import log_of_parts, on_circle, split
 from workbench.backends.numba.elementwise import draw, elementwise, fill
-from workbench.backends.numba.interleave import interleave_loops_above
-from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import Number, by_type, helper, kernel, step
-from workbench.backends.numba.operands import load, onward, store, working
-from workbench.backends.numba.parts import gather_pairs, locate
-from workbench.backends.numba.tiles import LONG_TILE, encode
+from workbench.backends.numba.engine.arrays import load, onward, store, working
+from workbench.backends.numba.engine.compile import Number, by_type, helper, kernel, step
+from workbench.backends.numba.engine.llvm import interleave_loops_above, scratch
+from workbench.backends.numba.engine.words import LONG_TILE, encode, gather_pairs, locate
 from workbench.backends.numba.uniform import open_unit_float64
 from workbench.backends.protocol import Array, Parameter, Part, Stream
 

@@ -9,15 +9,12 @@ from functools import partial
 import numpy as np
 
 from workbench.backends.constants import MAX_ATTEMPTS
-from workbench.backends.numba import threads
-from workbench.backends.numba.chunks import SMALL_CHUNK
-from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import Number, allocating_step, as_step, kernel, step
-from workbench.backends.numba.parts import next_words
-from workbench.backends.numba.philox import one_block
-from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.numba.substreams import write_substream
-from workbench.backends.numba.tiles import TILE, encode
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.arrays import SMALL_CHUNK
+from workbench.backends.numba.engine.compile import Number, allocating_step, as_step, kernel, step
+from workbench.backends.numba.engine.llvm import NOTHING, scratch
+from workbench.backends.numba.engine.words import TILE, encode, next_words
+from workbench.backends.numba.philox import one_block, write_substream
 from workbench.backends.protocol import Array, Stream
 
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
@@ -112,8 +109,8 @@ def permutation(stream: Stream, out: Array) -> None:
     def deal(target: Array, start: int, stop: int) -> None:
         _deal(encoded, bits, start, stop, places[start // stretch], target)
 
-    threads.for_each_chunk(size, stretch, partial(deal, _NOWHERE), 1)
+    host.for_each_chunk(size, stretch, partial(deal, _NOWHERE), 1)
     places[...] = places.T.cumsum().reshape(places.T.shape).T - places
     edges = [*places[0].tolist(), size]
-    threads.for_each_chunk(size, stretch, partial(deal, entries), 1)
-    threads.for_each_chunk(1 << bits, 1, partial(_sort, encoded, entries, edges))
+    host.for_each_chunk(size, stretch, partial(deal, entries), 1)
+    host.for_each_chunk(1 << bits, 1, partial(_sort, encoded, entries, edges))

@@ -1,14 +1,33 @@
-"""Philox4x32-10 a block at a time, and `bits`. tiles.py makes many blocks at once."""
+"""Philox4x32-10 a block at a time, and `bits`. tiles.py makes many blocks at once.
+
+Fresh words for the elements that a rejection sampler has yet to settle.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numba import types
 
-from workbench.backends.constants import PHILOX_KEY_STEPS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS
+from workbench.backends.constants import (
+    PHILOX_KEY_STEPS,
+    PHILOX_MULTIPLIERS,
+    PHILOX_ROUNDS,
+    SUBSTREAM_BIT,
+)
 from workbench.backends.numba.elementwise import draw, elementwise
-from workbench.backends.numba.jit import Number, helper
-from workbench.backends.numba.tiles import CALL, FORCED_FIRST, FORCED_SECOND, IS_FORCED, SEED
-from workbench.backends.numba.tiles import LONG_TILE as LONG_TILE
-from workbench.backends.numba.tiles import encode as encode
-from workbench.backends.numba.tiles import fill_tile as fill_tile
+from workbench.backends.numba.engine.compile import Number, by_type, helper, step
+from workbench.backends.numba.engine.words import (
+    CALL,
+    FORCED_FIRST,
+    FORCED_SECOND,
+    IS_FORCED,
+    SEED,
+    locate,
+)
+from workbench.backends.numba.engine.words import LONG_TILE as LONG_TILE
+from workbench.backends.numba.engine.words import encode as encode
+from workbench.backends.numba.engine.words import fill_tile as fill_tile
 from workbench.backends.protocol import Array, Stream
 
 _LOW = np.uint64(0xFFFFFFFF)
@@ -44,3 +63,35 @@ def word_loop(words: Array, first: int, out: Array) -> None:
 
 def bits(stream: Stream, out: Array) -> None:
     draw(word_loop, stream, out)
+
+
+_FIRST_BLOCK = np.uint64(2**SUBSTREAM_BIT)
+
+
+@step
+def _derive(stream: Array, number: int, result: Array) -> None:
+    for entry in range(FORCED_SECOND + 1):
+        result[entry] = stream[entry]
+    if number:
+        result[SEED], _ = philox(stream[SEED], stream[CALL], _FIRST_BLOCK + np.uint64(number))
+
+
+@by_type
+def write_substream(stream: Any, number: Any, result: Any) -> Callable[..., Any]:
+    """Encode a substream in `result`, without the stream's part."""
+    if isinstance(stream, types.Array):
+        return lambda stream, number, result: _derive(stream, number, result)
+    return lambda stream, number, result: _derive(stream[0], number, result)
+
+
+@by_type
+def write_indices(stream: Any, first: Any, indices: Any) -> Callable[..., Any]:
+    """The indices by which elements, from number `first` on, take their words."""
+
+    def of_whole(stream: Array, first: int, indices: Array) -> None:
+        for i in range(indices.size):
+            indices[i] = first + i
+
+    if isinstance(stream, types.Array):
+        return of_whole
+    return lambda stream, first, indices: locate(stream[1], first, indices)

@@ -2,24 +2,101 @@
 
 One pass finds each segment's maximum. They bound top-k's cut from below, and show which segments
 lie wholly under a bound. So top-k and min-p go on with a short list, and weigh nothing else.
+
+Where top-k and top-p cut a row, found by histograms in place of a sort.
+
+A histogram of the values' distances from the highest shows which bin holds the cut, and only that
+bin's members go on to the next round. Rounding may move a bin's edge, but never out of order.
 """
 
 import numpy as np
 
-from workbench.backends.numba import threads
-from workbench.backends.numba.chunks import SMALL_CHUNK, is_plain, read, read_only
-from workbench.backends.numba.cuts import cut_holding
 from workbench.backends.numba.elementary import exp, log, power_of_two, precision_of
-from workbench.backends.numba.flags import list_flagged
-from workbench.backends.numba.interleave import interleave_loops_above
-from workbench.backends.numba.intrinsics import multiply_high, scratch
-from workbench.backends.numba.jit import Number, kernel, step
-from workbench.backends.numba.operands import load, working
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.arrays import (
+    SMALL_CHUNK,
+    is_plain,
+    load,
+    read,
+    read_only,
+    working,
+)
+from workbench.backends.numba.engine.compile import Number, helper, kernel, step
+from workbench.backends.numba.engine.llvm import (
+    interleave_loops_above,
+    list_flagged,
+    multiply_high,
+    scratch,
+)
+from workbench.backends.numba.engine.words import encode_rows
 from workbench.backends.numba.philox import one_block
-from workbench.backends.numba.summaries import extremes
-from workbench.backends.numba.tiles import encode_rows
-from workbench.backends.numba.weights import SUMMED_BITS, row_total, whole_sum
+from workbench.backends.numba.weights import SUMMED_BITS, extremes, row_total, whole_sum
 from workbench.backends.protocol import Array, Stream, weight_bits_for, working_dtype
+
+_MOST_BINS = _TILE = 1024  # which fit in `scratch`
+#: Logits further down share the first round's last bin, so that masks do not widen the others.
+_FIRST_REACH = 32
+
+
+@helper
+def _bin(value: Number, highest: Number, reach: Number, last: Number) -> Number:
+    return np.int32(min((highest - value) / reach * last, last))
+
+
+@step
+def _fill_bins(
+    values: Array, weights: Array, unit: float, grid: tuple[Number, Number, Number], bins: Array
+) -> None:
+    places, masses = scratch(np.uint16), scratch(np.int64)
+    for start in range(0, values.size, _TILE):
+        part, own = values[start : start + _TILE], weights[start : start + _TILE]
+        for i in range(part.size):
+            places[i] = _bin(part[i], *grid)
+        for i in range(part.size):
+            masses[i] = int(own[i] * unit) if unit else 1
+        for i in range(part.size):
+            bins[places[i]] += masses[i]
+
+
+@step
+def _members(
+    values: Array, weights: Array, grid: tuple[Number, Number, Number], wanted: Number, spare: Array
+) -> int:
+    """Copy one bin's values and weights to the two rows of `spare`, which they may come from."""
+    flags, places, count = scratch(np.uint8), scratch(np.uint16), 0
+    for start in range(0, values.size, _TILE):
+        part = values[start : start + _TILE]
+        for i in range(part.size):
+            flags[i] = _bin(part[i], *grid) == wanted
+        for j in range(list_flagged(flags, part.size, places)):
+            spare[0, count], spare[1, count] = part[places[j]], weights[start + places[j]]
+            count += 1
+    return count
+
+
+@step
+def cut_holding(values: Array, weights: Array, unit: float, needed: int, spare: Array) -> Number:
+    """The largest value such that it and those above it have a mass of `needed`, which all have.
+
+    A value's mass is its weight times `unit`, rounded down. With a unit of 0, each counts as 1.
+    """
+    bins, most_reach = scratch(np.int64), working(values, _FIRST_REACH)
+    while True:
+        highest, lowest = extremes(values)
+        if highest == lowest:
+            return highest
+        count = min(2 * values.size, _MOST_BINS)
+        grid = highest, min(highest - lowest, most_reach), working(values, count - 1)
+        bins[:count] = 0
+        _fill_bins(values, weights, unit, grid, bins)
+        crossing = 0
+        while bins[crossing] < needed:
+            needed -= bins[crossing]
+            crossing += 1
+        count = _members(values, weights, grid, np.int32(crossing), spare)
+        values, weights = spare[0, :count], spare[1, :count]
+        most_reach = np.finfo(values.dtype).max
+
 
 _SEGMENT = 256
 
@@ -162,7 +239,7 @@ def _run(stream: Stream, logits: Array, filters: Array, *results: Array) -> bool
 
     copied = logits.dtype != dtype or not is_plain(logits, logits.shape)
     unit = -(-2 * SMALL_CHUNK // (classes + _SEGMENT))
-    threads.for_each_chunk(len(filters), unit, task, 1 if copied else threads.MOST_UNITS)
+    host.for_each_chunk(len(filters), unit, task, 1 if copied else host.MOST_UNITS)
     return all(sound)
 
 

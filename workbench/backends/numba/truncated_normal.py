@@ -8,17 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.backends.constants import MAX_ATTEMPTS, WHOLE_NORMALS_FROM_WIDTH
-from workbench.backends.numba.elementary import log
+from workbench.backends.numba.elementary import for_one_rounding, log, round_down
 from workbench.backends.numba.elementwise import draw, elementwise, fill
-from workbench.backends.numba.flags import list_flagged
-from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import Number, helper, kernel, step
+from workbench.backends.numba.engine.arrays import each_onward, load, store, working
+from workbench.backends.numba.engine.compile import Number, helper, kernel, step
+from workbench.backends.numba.engine.llvm import list_flagged, scratch
+from workbench.backends.numba.engine.words import LONG_TILE, encode, fill_listed, gather_pairs
 from workbench.backends.numba.normal import keeps_pairs, whole_pairs
-from workbench.backends.numba.operands import each_onward, load, store, working
-from workbench.backends.numba.parts import gather_pairs
-from workbench.backends.numba.rounding import for_one_rounding, round_down
-from workbench.backends.numba.substreams import write_indices, write_substream
-from workbench.backends.numba.tiles import LONG_TILE, encode, fill_listed
+from workbench.backends.numba.philox import write_indices, write_substream
 from workbench.backends.numba.uniform import open_unit_float64
 from workbench.backends.protocol import Array, Parameter, Stream
 

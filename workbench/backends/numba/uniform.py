@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from workbench.backends.numba.elementary import round_down
 from workbench.backends.numba.elementwise import draw, elementwise
-from workbench.backends.numba.intrinsics import reinterpret
-from workbench.backends.numba.jit import Number, helper
-from workbench.backends.numba.operands import load, store
-from workbench.backends.numba.rounding import round_down
+from workbench.backends.numba.engine.arrays import load, store
+from workbench.backends.numba.engine.compile import Number, helper
+from workbench.backends.numba.engine.llvm import reinterpret
 from workbench.backends.protocol import Array, Parameter, Stream
 
 

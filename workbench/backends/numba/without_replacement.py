@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from workbench.backends.numba import threads
-from workbench.backends.numba.chunks import SMALL_CHUNK, read_only
 from workbench.backends.numba.elementary import log, log_of_parts, split
-from workbench.backends.numba.interleave import interleave_loops_above
-from workbench.backends.numba.intrinsics import scratch
-from workbench.backends.numba.jit import Number, helper, kernel, step
-from workbench.backends.numba.prefetch import NOTHING
-from workbench.backends.numba.tiles import LONG_TILE, encode, fill_tile
+from workbench.backends.numba.engine import host
+from workbench.backends.numba.engine.arrays import SMALL_CHUNK, read_only
+from workbench.backends.numba.engine.compile import Number, helper, kernel, step
+from workbench.backends.numba.engine.llvm import NOTHING, interleave_loops_above, scratch
+from workbench.backends.numba.engine.words import LONG_TILE, encode, fill_tile
 from workbench.backends.numba.uniform import open_unit_float64
 from workbench.backends.protocol import Array, Rows, Stream
 
@@ -101,4 +99,4 @@ def without_replacement(stream: Stream, rows: Rows, out: Array) -> None:
         _without_replacement(encoded, flat, rows.form == "logits", first, drawn)
         out[first:stop] = drawn
 
-    threads.for_each_chunk(len(out), -(-SMALL_CHUNK // 4 // values.shape[1]), task, 1)
+    host.for_each_chunk(len(out), -(-SMALL_CHUNK // 4 // values.shape[1]), task, 1)

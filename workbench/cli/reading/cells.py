@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.cli.reading.request import Request, quoted
+from workbench.cli.reading.request import FileRequest, quoted
 
 Cells: TypeAlias = NDArray[np.object_]
 
@@ -48,7 +48,7 @@ def _literal(cell: str, decimal: str | None = None, thousands: str | None = None
     return text
 
 
-def is_value(cell: str, request: Request) -> bool:
+def is_value(cell: str, request: FileRequest) -> bool:
     return cell in request.labels or bool(_literal(cell) or _literal(cell, ",", request.thousands))
 
 
@@ -72,7 +72,7 @@ def _refuse_missing(cell: str) -> None:
         raise CellError(f"a value is missing ({found}); fill it in or delete the row", cell)
 
 
-def _number(cell: str, request: Request) -> str:
+def _number(cell: str, request: FileRequest) -> str:
     if literal := _literal(cell, request.decimal, request.thousands):
         return literal
     _refuse_missing(cell)
@@ -84,7 +84,7 @@ def _number(cell: str, request: Request) -> str:
     raise CellError(f"{quoted(cell)} is not a number{given}{advice and '; pass '}{advice}", cell)
 
 
-def _count(cell: str, request: Request) -> float:
+def _count(cell: str, request: FileRequest) -> float:
     count = float(_number(cell, request))
     if not request.thousands and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
         raise CellError(f"the count {quoted(cell)} may be in thousands; pass --thousands", cell)
@@ -93,7 +93,7 @@ def _count(cell: str, request: Request) -> float:
     return count
 
 
-def _label(cell: str, request: Request) -> str:
+def _label(cell: str, request: FileRequest) -> str:
     if cell not in request.labels:
         _refuse_missing(cell)
     if len(cell) > MOST_LABEL_CHARACTERS:
@@ -103,15 +103,17 @@ def _label(cell: str, request: Request) -> str:
     return sys.intern(cell)
 
 
-def _each(read: Callable[[str, Request], Any], cells: Cells, request: Request) -> NDArray[Any]:
+def _each(
+    read: Callable[[str, FileRequest], Any], cells: Cells, request: FileRequest
+) -> NDArray[Any]:
     return np.array([read(cell, request) for cell in cells.tolist()], object)
 
 
-def read_counts(cells: Cells, request: Request) -> NDArray[np.float64]:
+def read_counts(cells: Cells, request: FileRequest) -> NDArray[np.float64]:
     return _each(_count, cells, request).astype(np.float64)
 
 
-def read_values(cells: Cells, request: Request) -> NDArray[Any]:
+def read_values(cells: Cells, request: FileRequest) -> NDArray[Any]:
     """Labels, or integers if all are written as such, or else floats."""
     if request.labels:
         return _each(_label, cells, request)

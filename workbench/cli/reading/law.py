@@ -1,18 +1,122 @@
-"""A law from its text, which is parsed and never evaluated."""
+"""A law from its text, which is parsed and never evaluated.
+
+The numbers, lists and arguments in a law's text.
+
+The laws of whole rows that the command line can name.
+"""
 
 import ast
 import difflib
 import math
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy import stats
 
-from workbench.cli.reading.literals import arguments, nested, number, numbers
+from workbench import laws
 from workbench.cli.reading.request import quoted
-from workbench.cli.reading.row_laws import ROW_FAMILIES, RowFamily
-from workbench.validation.laws.pmfs import most_parameter
+from workbench.validation.laws.discrete import MOST_PARAMETER, most_parameter
 from workbench.validation.laws.structured import read_structure
+
+MOST_LISTED = 2**20
+
+
+def _literal(node: ast.expr) -> float:
+    match node:
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant() | ast.Name() as operand):
+            return -_literal(operand) if isinstance(sign, ast.USub) else _literal(operand)
+        case ast.Name("inf"):
+            return math.inf
+        case ast.Constant(float() as value):
+            return value
+        case ast.Constant(int() as value) if not isinstance(value, bool):
+            return value if value <= 2**64 else float(value)
+    raise ValueError(f"{quoted(ast.unparse(node))} is not a number or a simple fraction")
+
+
+def number(node: ast.expr) -> float:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+        return _literal(node.left) / _literal(node.right)
+    return _literal(node)
+
+
+def numbers(node: ast.expr) -> list[float]:
+    """Such as [0] + [1] * 37."""
+    match node:
+        case ast.List(elements) | ast.Tuple(elements):
+            return [number(element) for element in elements]
+        case ast.BinOp(left, ast.Add(), right):
+            found, times = numbers(left) + numbers(right), 1
+        case ast.BinOp(ast.List() as left, ast.Mult(), ast.Constant(int() as times)):
+            found = numbers(left)
+        case _:
+            raise ValueError(f"{quoted(ast.unparse(node))} is not a list of probabilities")
+    if len(found) * times > MOST_LISTED:
+        raise ValueError(f"a list may hold {MOST_LISTED:,} numbers")
+    return found * times
+
+
+def nested(node: ast.expr) -> object:
+    """A number, a truth value, a list, or a list of lists."""
+    match node:
+        case ast.Constant(bool() as truth):
+            return truth
+        case ast.List([ast.List(), *_] as rows):
+            return [[number(x) for x in getattr(row, "elts", [row])] for row in rows]
+        case ast.List() | ast.Tuple() | ast.BinOp(op=ast.Add() | ast.Mult()):
+            return numbers(node)
+    return number(node)
+
+
+def arguments(call: ast.Call, needed: list[str], optional: list[str]) -> dict[str, ast.expr]:
+    names = needed + optional
+    given = dict(zip(names, call.args, strict=False))
+    given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+    each_once = len(given) == len(call.args) + len(call.keywords)
+    if not (each_once and set(needed) <= set(given) <= set(names)):
+        wanted = ", ".join(needed + [f"{name} (optional)" for name in optional])
+        raise ValueError(f"{ast.unparse(call.func)} takes {wanted}")
+    return given
+
+
+class RowFamily(NamedTuple):
+    make: Callable[..., Any]
+    needed: list[str]
+    optional: tuple[str, ...] = ()
+
+
+def _multinomial(n: float, p: list[float]) -> Any:
+    if np.ndim(n) or not (0 <= n <= MOST_PARAMETER and n == int(n)):
+        raise ValueError(f"n must be a whole number from 0 to 1e15, but is {n}")
+    if np.ndim(p) != 1:
+        raise ValueError(f"{p} is not a list of probabilities")
+    # SciPy would change the last probability to make them sum to 1.
+    total = sum(p)
+    if not (abs(total - 1) <= 1e-8 and min(p) >= 0):
+        raise ValueError(f"p must be 0 or more and sum to 1, but sums to {total:.10g}")
+    return stats.multinomial(int(n), [each / total for each in p])
+
+
+def _multivariate_normal(mean: list[float], cov: Any = 1) -> Any:
+    if np.size(mean) > 2**10:
+        raise ValueError(f"mean may have {2**10:,} coordinates")
+    return stats.multivariate_normal(mean, cov, allow_singular=True)
+
+
+ROW_FAMILIES = {
+    "multinomial": RowFamily(_multinomial, ["n", "p"]),
+    "multivariate_hypergeom": RowFamily(stats.multivariate_hypergeom, ["m", "n"]),
+    "multivariate_normal": RowFamily(_multivariate_normal, ["mean"], ("cov",)),
+    "dirichlet": RowFamily(stats.dirichlet, ["alpha"]),
+    "Permutation": RowFamily(laws.Permutation, ["n"], ("start",)),
+    "WithoutReplacement": RowFamily(
+        laws.WithoutReplacement, ["weights", "k"], ("in_draw_order", "start")
+    ),
+    "Bits": RowFamily(laws.Bits, ["width"]),
+}
+
 
 MOST_CHARACTERS = 2**16
 

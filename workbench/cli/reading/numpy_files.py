@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from workbench.cli.reading.request import Data, Request, listed, quoted
-from workbench.formats import FORMATS
-from workbench.validation.values.sources import MAX_VALUES
+from workbench.cli.reading.request import Data, FileRequest, listed, quoted
+from workbench.plumbing.formats import FORMATS
+from workbench.validation.values.arguments import MAX_VALUES
 
 MOST_BYTES = 2**30
 
@@ -30,7 +30,7 @@ class _Header(NamedTuple):
     length: int
 
 
-def _usable_dtype(dtype: np.dtype[Any], request: Request) -> np.dtype[Any]:
+def _usable_dtype(dtype: np.dtype[Any], request: FileRequest) -> np.dtype[Any]:
     if dtype.hasobject:
         raise ValueError("it holds Python objects, which are never unpickled; save plain numbers")
     for each in FORMATS.values():  # NumPy saves another library's floats as plain bytes
@@ -44,7 +44,7 @@ def _usable_dtype(dtype: np.dtype[Any], request: Request) -> np.dtype[Any]:
     return dtype
 
 
-def _read_header(stream: IO[bytes], stored_bytes: int, request: Request) -> _Header:
+def _read_header(stream: IO[bytes], stored_bytes: int, request: FileRequest) -> _Header:
     start = io.BytesIO(stream.read(_MOST_HEADER_BYTES))
     try:
         first_version = npy.read_magic(start) == (1, 0)
@@ -72,7 +72,7 @@ def _mapped(path: Path, header: _Header, start: int = 0) -> NDArray[Any]:
     return np.memmap(path, header.dtype, "r", start + header.length, header.shape, header.order)
 
 
-def read_npy(path: Path, request: Request) -> Data:
+def read_npy(path: Path, request: FileRequest) -> Data:
     if request.columns or request.counts is not None:
         raise ValueError("a .npy file is one array; --column and --counts need a table or a .npz")
     with path.open("rb") as stream:
@@ -80,7 +80,7 @@ def read_npy(path: Path, request: Request) -> Data:
 
 
 def _read_member(
-    path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, request: Request
+    path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, request: FileRequest
 ) -> NDArray[Any]:
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("it is not compressed in the way that numpy.savez_compressed does it")
@@ -105,7 +105,7 @@ def _array_name(names: list[str], wanted: str) -> str:
     raise ValueError(f"it has no array {quoted(wanted)}, only {listed(list(map(quoted, names)))}")
 
 
-def _read_archive(path: Path, archive: zipfile.ZipFile, request: Request) -> Data:
+def _read_archive(path: Path, archive: zipfile.ZipFile, request: FileRequest) -> Data:
     members = {
         member.filename.removesuffix(".npy"): member
         for member in archive.infolist()
@@ -124,7 +124,7 @@ def _read_archive(path: Path, archive: zipfile.ZipFile, request: Request) -> Dat
     return Data(values, counts, f"array {quoted(chosen[0])}")
 
 
-def read_npz(path: Path, request: Request) -> Data:
+def read_npz(path: Path, request: FileRequest) -> Data:
     try:
         with zipfile.ZipFile(path) as archive:
             return _read_archive(path, archive, request)

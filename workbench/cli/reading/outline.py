@@ -5,9 +5,8 @@ from statistics import mode
 from typing import NamedTuple
 
 from workbench.cli.reading.cells import is_numeric
-from workbench.cli.reading.request import Request, quoted
-from workbench.cli.reading.separator import HEAD_ROWS
-from workbench.cli.reading.text_file import TextFile
+from workbench.cli.reading.request import FileRequest, quoted
+from workbench.cli.reading.text_file import HEAD_ROWS, TextFile
 
 _MOST_HEAD_CELLS = 2**21
 
@@ -40,7 +39,7 @@ def _head(file: TextFile) -> list[Row]:
 class Outline:
     """Decided on the first rows, of which the lower half is taken to show the table's shape."""
 
-    def __init__(self, file: TextFile, request: Request) -> None:
+    def __init__(self, file: TextFile, request: FileRequest) -> None:
         self._file, self._request, self._rows = file, request, _head(file)
         if not self._rows:
             raise ValueError("it holds no values")

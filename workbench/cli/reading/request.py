@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from workbench.formats import FORMATS, FloatFormat
+from workbench.plumbing.formats import FORMATS, FloatFormat
 
 _MOST_SHOWN_CHARACTERS = 60
 _MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
-class Request:
+class FileRequest:
     columns: tuple[str, ...] = ()
     counts: str | None = None
     decimal: str | None = None  # None reads a point, but stops where a comma could be meant

@@ -1,10 +1,18 @@
-"""The values in a text or CSV file. Each row is read, refused with its line, or named in a note."""
+"""The values in a text or CSV file. Each row is read, refused with its line, or named in a note.
 
-from collections.abc import Callable
+Which columns of a table to read. Where there is a choice, it is the user's.
+
+Telling a spreadsheet's row `Mean,2.0` from data, such as that of the state `SD`.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from workbench.cli.reading.cells import (
@@ -15,18 +23,176 @@ from workbench.cli.reading.cells import (
     read_counts,
     read_values,
 )
-from workbench.cli.reading.columns import choose_columns, column_names
 from workbench.cli.reading.outline import Outline
-from workbench.cli.reading.request import Data, FirstRow, Request, listed, quoted
-from workbench.cli.reading.summaries import SummaryRow, find_suspects, refuse_summaries
+from workbench.cli.reading.request import Data, FileRequest, FirstRow, listed, quoted
 from workbench.cli.reading.text_file import RowBlock, TextFile
+
+
+class Columns(NamedTuple):
+    values: list[int]
+    counts: list[int]  # one, or none
+    width: int  # of the table around them
+    description: str
+    every_cell: bool = False
+
+
+def column_names(outline: Outline, indices: Sequence[int]) -> str:
+    names = outline.names
+    return listed([f"{i + 1} ({quoted(names[i])})" if names[i] else i + 1 for i in indices])
+
+
+def _find_column(outline: Outline, wanted: str) -> int:
+    exact = [index for index, name in enumerate(outline.names) if name == wanted]
+    named = exact or [i for i, name in enumerate(outline.names) if name.lower() == wanted.lower()]
+    if len(named) > 1:
+        raise ValueError(f"columns {column_names(outline, named)} share a name; choose by number")
+    if named:
+        return named[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(outline.names):
+        return int(wanted) - 1
+    present = column_names(outline, range(len(outline.names)))
+    unnamed = "" if outline.header else f", and no header names them all{outline.header_advice}"
+    raise ValueError(f"it has no column {quoted(wanted)}; its columns are {present}{unnamed}")
+
+
+def _first_cells(outline: Outline, index: int) -> list[str]:
+    return [row.cells[index] for row in outline.first_rows if index < len(row.cells)]
+
+
+def _could_hold_values(cells: list[str], request: FileRequest) -> bool:
+    if request.labels:
+        return not request.labels.isdisjoint(cells)
+    return any(map(is_numeric, cells))
+
+
+def _numbers_the_rows(outline: Outline, index: int) -> bool:
+    cells = _first_cells(outline, index)
+    return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
+
+
+def _value_columns(outline: Outline, request: FileRequest, counted: list[int]) -> list[int]:
+    if request.columns:
+        chosen = [_find_column(outline, wanted) for wanted in request.columns]
+        if len({*chosen, *counted}) < len(chosen + counted):
+            raise ValueError("--column and --counts name one column twice")
+        return chosen
+    present = [
+        index
+        for index, name in enumerate(outline.names)
+        if index not in counted and (name or any(_first_cells(outline, index)))
+    ]
+    if not present:
+        raise ValueError("it has no column of values besides the counts")
+    if len(present) == 1 == request.row_length:
+        return present
+    usable = [i for i in present if _could_hold_values(_first_cells(outline, i), request)]
+    # One draw of a law of rows, such as one long shuffle, may well begin with 0 or 1.
+    is_one_draw = request.row_length > 1 and len(outline.first_rows) == 1
+    fits = len(usable) == request.row_length
+    if fits and (is_one_draw or not _numbers_the_rows(outline, usable[0])):
+        return usable
+    advice = "choose with --column NAME or --column NUMBER"
+    if request.row_length > 1:
+        advice = (
+            f"give --column once for each of the {request.row_length} numbers in a row of the law"
+        )
+    elif outline.header is None:
+        advice += ", or read every cell with --column all"
+    if usable and _numbers_the_rows(outline, usable[0]):
+        advice += f" (column {usable[0] + 1} may only number the rows)"
+    line = outline.first_rows[0].line
+    raise ValueError(f"from line {line} its columns are {column_names(outline, present)}; {advice}")
+
+
+def choose_columns(outline: Outline, request: FileRequest) -> Columns:
+    width = len(outline.names)
+    if request.every_cell and "all" not in outline.names:
+        if request.counts is not None or request.row_length > 1:
+            raise ValueError("--column all goes with neither --counts nor a law of rows")
+        return Columns([0], [], width, "every cell", every_cell=True)
+    counts = [] if request.counts is None else [_find_column(outline, request.counts)]
+    values = _value_columns(outline, request, counts)
+    description = f"column{'s' * (len(values) > 1)} {column_names(outline, values)}" * (width > 1)
+    if request.chooses and outline.header:  # an empty heading parts the table from side cells
+        width = [*outline.names, ""].index("", max(values + counts) + 1)
+    return Columns(values, counts, width, description)
+
+
+_STATISTICS: dict[str, list[Callable[..., Any]]] = {
+    **{word: [np.sum] for word in ("total", "totals", "grand total", "sum")},
+    **{word: [np.mean] for word in ("mean", "average")},
+    "median": [np.median],
+    "sd": [np.std, partial(np.std, ddof=1)],
+}
+_NEAR_AN_END = 10
+_SPELLINGS = (str.lower, str.upper, str.title, str.capitalize)
+_WORDS = {spell(w) + end: w for w in _STATISTICS for spell in _SPELLINGS for end in ("", ":")}
+
+
+class SummaryRow(NamedTuple):
+    """A row with one of those words in it."""
+
+    row: int
+    line: int
+    cell: str
+
+    def refusal(self, advice: str = "") -> ValueError:
+        cause = f"{quoted(self.cell)} starts a summary; delete the row{advice}"
+        return ValueError(f"line {self.line}: {cause}")
+
+
+def find_suspects(
+    rows: RowBlock, above: int, columns: Columns, request: FileRequest
+) -> list[SummaryRow]:
+    near, suspects = rows.cells[:, : min(max(columns.values) + 2, columns.width)], []
+    found = pd.Index(near.ravel(), object).isin(_WORDS.keys() - request.labels)
+    for row, column in np.argwhere(found.reshape(near.shape)).tolist():
+        suspects.append(SummaryRow(above + row, int(rows.lines[row]), near[row, column]))
+        if column in columns.values or columns.every_cell:
+            raise suspects[-1].refusal()
+        if column == 0 and not request.chooses:
+            raise suspects[-1].refusal(", or choose the values with --column if it is data")
+    return suspects
+
+
+@np.errstate(all="ignore")
+def _is_statistic(value: float, word: str, others: NDArray[Any]) -> bool:
+    results = [float(f(others.astype(float))) for f in _STATISTICS[word] if len(others) > 1]
+    # Equal as printed: to any number of decimals, or to a whole number if it is large.
+    printed = [round(r, d) for r in results for d in range(abs(r) < 100, 16)]
+    return bool(np.isclose(value, printed, rtol=1e-12, atol=0).any())
+
+
+def refuse_summaries(
+    suspects: list[SummaryRow], values: NDArray[Any], request: FileRequest
+) -> None:
+    """A closing total, or a row whose word comes once and whose value is what the word says.
+
+    Summaries stand above or below the data, so a row far from both ends is data.
+    """
+    times = Counter(_WORDS[suspect.cell] for suspect in suspects)
+    suspects = [s for s in suspects if not _NEAR_AN_END <= s.row < len(values) - _NEAR_AN_END]
+    if not suspects:
+        return
+    top = suspects[0].row  # rows such as Min, Max and Count may lie between it and the data
+    others = [values[:end] for end in range(max(top - 4, min(top, 10)), top + 1)]
+    others.append(np.delete(values, [suspect.row for suspect in suspects]))
+    for suspect in suspects:
+        word, value = _WORDS[suspect.cell], values[suspect.row]
+        if request.labels:
+            fits = value not in request.labels
+        else:
+            fits = times[word] == 1 and any(_is_statistic(float(value), word, o) for o in others)
+        if fits or ("total" in word and suspect.row == len(values) - 1):
+            raise suspect.refusal(", or reword that cell if it is data")
+
 
 MOST_VALUES = 2**23
 MOST_COLUMNS = 2**14
 
 
 class _TableReader:
-    def __init__(self, file: TextFile, request: Request) -> None:
+    def __init__(self, file: TextFile, request: FileRequest) -> None:
         self.file, self.request, self.outline = file, request, Outline(file, request)
         if len(self.outline.names) > MOST_COLUMNS and not request.every_cell:
             raise ValueError(f"the limit is {MOST_COLUMNS:,} columns; try --column all")
@@ -63,7 +229,7 @@ class _TableReader:
             )
 
     def _convert(
-        self, read: Callable[[Cells, Request], NDArray[Any]], rows: RowBlock, wanted: list[int]
+        self, read: Callable[[Cells, FileRequest], NDArray[Any]], rows: RowBlock, wanted: list[int]
     ) -> NDArray[Any]:
         columns = np.arange(rows.cells.shape[1]) if self.columns.every_cell else np.array(wanted)
         cells = rows.cells[:, columns]
@@ -152,5 +318,5 @@ class _TableReader:
         )
 
 
-def read_table(path: Path, request: Request) -> Data:
+def read_table(path: Path, request: FileRequest) -> Data:
     return _TableReader(TextFile(path, request), request).read()

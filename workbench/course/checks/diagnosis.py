@@ -32,12 +32,12 @@ CAUSES = {
 _FORM = 'Return a cause and a number, as in ("shifted", 0.05).'
 
 
-class Fault(NamedTuple):
+class Diagnosis(NamedTuple):
     cause: str
     size: float
 
 
-def read_diagnosis(diagnosis: Answer) -> Fault:
+def read_diagnosis(diagnosis: Answer) -> Diagnosis:
     """Call a student's `diagnosis` once, and return the fault that it names."""
     try:
         result = diagnosis()
@@ -49,7 +49,7 @@ def read_diagnosis(diagnosis: Answer) -> Fault:
         raise StillOpen("Here")
     try:
         cause, size = result
-        fault = Fault(cause.strip().lower(), float(size))
+        fault = Diagnosis(cause.strip().lower(), float(size))
     except (AttributeError, OverflowError, TypeError, ValueError):
         raise Hint(_FORM) from None
     if fault.cause not in CAUSES:

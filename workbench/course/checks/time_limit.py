@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Generic, TypeVar
 
-from workbench.interrupts import raise_in_thread
+from workbench.plumbing.interrupts import raise_in_thread
 
 Result = TypeVar("Result")
 

@@ -19,12 +19,12 @@ from latex2mathml.converter import convert_to_element
 from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
-from workbench.course.grading.filenames import file_names
 from workbench.course.grading.marking import Marked
 from workbench.course.grading.marks import number_in
-from workbench.course.grading.matching import Evidence
-from workbench.printing import counted
-from workbench.saving import set_aside, write_whole
+from workbench.course.grading.matching import IdentityEvidence
+from workbench.course.grading.roster import file_names
+from workbench.plumbing.printing import counted
+from workbench.plumbing.saving import set_aside, write_whole
 
 _HEADING = re.compile(r"#+ (?P<title>Exercise [^\n]*)\n*(?P<question>.*)", re.DOTALL)
 _SEAL = re.compile(rb"<!-- workbench feedback \w+ -->\n")
@@ -92,7 +92,7 @@ def render(
     template = _templates.get_template("feedback.html")
     match = marked.match
     student = match.submission.name
-    if match.student and match.evidence >= Evidence.NAME:
+    if match.student and match.evidence >= IdentityEvidence.NAME:
         student = match.student.known_name or student
     text = template.render(
         student=student, marked=marked, questions=questions, by_hand=by_hand, total=total

@@ -13,17 +13,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.course.grading import assignment, feedback, marking, roster, trial
-from workbench.course.grading.filenames import file_names
 from workbench.course.grading.gradebook import Gradebook
 from workbench.course.grading.marks import Cells, MarksFile
 from workbench.course.grading.matching import Match, match_all
 from workbench.course.grading.remote_kernel import Rules
+from workbench.course.grading.roster import file_names
 from workbench.course.grading.submissions import read_submissions
-from workbench.printing import counted, quoted_list
+from workbench.plumbing.printing import counted, quoted_list
 
 
 @dataclass(frozen=True)
-class Options:
+class GradingOptions:
     """The arguments of the command, with their defaults filled in."""
 
     folder: Path
@@ -88,7 +88,7 @@ def _loose_ends(
     return messages
 
 
-def grade(options: Options, progress: Callable[[list[Match]], Iterable[Match]]) -> list[str]:
+def grade(options: GradingOptions, progress: Callable[[list[Match]], Iterable[Match]]) -> list[str]:
     """Mark a class, and return the lines that the teacher is told."""
     if options.feedback.is_file():
         raise ValueError(f"--feedback must name a folder, but {options.feedback} is a file")

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from workbench.course.grading.marks import decimal_sign_in, number_in
 from workbench.course.grading.roster import Student, join, read_table, words_of
-from workbench.printing import counted
-from workbench.saving import set_aside, write_whole
+from workbench.plumbing.printing import counted
+from workbench.plumbing.saving import set_aside, write_whole
 
 #: A column that takes marks: "Homework 1 (501234)" in Canvas, "Assignment: Homework 1 (Real)" in
 #: Moodle.

@@ -12,10 +12,10 @@ from workbench.course.edition import without_solutions
 from workbench.course.exercises import EXERCISES
 from workbench.course.grading import assignment, mystery, roster, tasks, trial
 from workbench.course.grading.assignment import Assignment
-from workbench.course.grading.filenames import file_names
 from workbench.course.grading.remote_kernel import Rules
+from workbench.course.grading.roster import file_names
 from workbench.course.grading.tasks import Task
-from workbench.saving import write_whole
+from workbench.plumbing.saving import write_whole
 
 Cell = dict[str, Any]
 _OPENING = """# Homework

@@ -22,10 +22,10 @@ from workbench.course.exercises import EXERCISES, Outcome
 from workbench.course.grading import mystery
 from workbench.course.grading.assignment import Assignment
 from workbench.course.grading.judge import Judgement, judge_notebook
-from workbench.course.grading.matching import Evidence, Match
+from workbench.course.grading.matching import IdentityEvidence, Match
 from workbench.course.grading.remote_kernel import TIMEOUTS_PER_NOTEBOOK, Rules
 from workbench.course.grading.submissions import Notebook, Submission
-from workbench.processes import Worker, WorkerError
+from workbench.plumbing.processes import Worker, WorkerError
 
 #: What a judge may take beyond its notebook's limit, to start and to run the statistics.
 _JUDGE_SECONDS = 600
@@ -156,7 +156,7 @@ class Marker:
         if match.student is None or (key := match.student.key) not in self._record.students:
             return None
         fault, draws = mystery.fault_of(self._secret, key), mystery.file_of(self._secret, key)
-        return mystery.Puzzle(fault, draws, may_reveal=match.evidence >= Evidence.NAME)
+        return mystery.Puzzle(fault, draws, may_reveal=match.evidence >= IdentityEvidence.NAME)
 
     def _judge(
         self, notebook: Notebook, files: dict[str, bytes], puzzle: mystery.Puzzle | None

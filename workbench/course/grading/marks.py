@@ -27,8 +27,8 @@ from workbench.course.grading.assignment import STAMP_COLUMN, TEXT_COLUMNS
 from workbench.course.grading.marking import Marked
 from workbench.course.grading.roster import Roster, Student
 from workbench.course.grading.submissions import Submission
-from workbench.printing import counted, quoted_list
-from workbench.saving import set_aside, write_whole
+from workbench.plumbing.printing import counted, quoted_list
+from workbench.plumbing.saving import set_aside, write_whole
 
 _STAMP_FORM = re.compile(r"v1:(\w+):(\w+):(\w+):([01_*]+):([\w*.]+)")
 _EDITED = "*"

@@ -22,7 +22,7 @@ _SECTION = (
 )
 
 
-class Evidence(IntEnum):
+class IdentityEvidence(IntEnum):
     """What a match rests on, from the weakest."""
 
     NONE = 0
@@ -35,13 +35,13 @@ class Evidence(IntEnum):
 class Match:
     submission: Submission
     student: Student | None = None
-    evidence: Evidence = Evidence.NONE
+    evidence: IdentityEvidence = IdentityEvidence.NONE
     #: For the teacher alone, since they may name other students.
     notes: list[str] = field(default_factory=list)
 
     def ask(self, doubt: str) -> "Match":
         self.student = None
-        self.evidence = Evidence.NONE
+        self.evidence = IdentityEvidence.NONE
         self.notes = [f"{doubt} {_ASK}"]
         return self
 
@@ -101,7 +101,7 @@ def _match_alone(submission: Submission, roster: Roster) -> Match:
     if sender.canvas_id and student.canvas_id not in ("", sender.canvas_id):
         return match.ask(f"It seems to be from {student.key}, but has another Canvas id.")
     match.student = student
-    match.evidence = Evidence.NAME if len(named) == 1 else Evidence.HANDOUT
+    match.evidence = IdentityEvidence.NAME if len(named) == 1 else IdentityEvidence.HANDOUT
     if _could_be_a_longer_name(submission):
         words = " and ".join(f"“{word}”" for word in sorted(submission.stray_words))
         match.notes.append(f"Its name also has {words}, so check that it is from {student.key}.")
@@ -135,10 +135,10 @@ def _settle_rivals(student: Student, claims: list[Match]) -> list[Match]:
     best = max(claim.evidence for claim in claims)
     leaders = [claim for claim in claims if claim.evidence == best]
     rivals = [claim for claim in claims if claim.evidence < best]
-    if len(leaders) > 1 and best == Evidence.TEACHER:
+    if len(leaders) > 1 and best == IdentityEvidence.TEACHER:
         names = " and ".join(claim.submission.name for claim in leaders)
         raise ValueError(f"the marks give {student.key} as the student of {names}; leave one")
-    if len(leaders) == 1 or (best == Evidence.NAME and _are_one_persons(leaders)):
+    if len(leaders) == 1 or (best == IdentityEvidence.NAME and _are_one_persons(leaders)):
         winners = [_merged(leaders)]
     else:
         winners, rivals = [], claims
@@ -155,7 +155,7 @@ def _as_the_teacher_says(submission: Submission, ruling: str, roster: Roster) ->
             f"student on the roster; write {_listed(found) or 'an id or a whole name'}, "
             "or leave the cell empty"
         )
-    return Match(submission, found.pop(), Evidence.TEACHER)
+    return Match(submission, found.pop(), IdentityEvidence.TEACHER)
 
 
 def match_all(

@@ -12,7 +12,7 @@ from scipy import signal
 
 from workbench.backends.protocol import Array
 from workbench.course.checks.answers import Answer, Hint
-from workbench.course.checks.diagnosis import CAUSES, MYSTERY, Fault, read_diagnosis
+from workbench.course.checks.diagnosis import CAUSES, MYSTERY, Diagnosis, read_diagnosis
 from workbench.course.exercises import Outcome, outcome_of
 from workbench.generator import Generator
 
@@ -45,7 +45,7 @@ check_exercise("{MYSTERY}", diagnosis)"""
 class Puzzle(NamedTuple):
     """One student's mystery, as a judge needs it."""
 
-    fault: Fault
+    fault: Diagnosis
     draws: bytes  # the content of the student's file
     may_reveal: bool  # whether we are sure enough of the student to give the answer in feedback
 
@@ -55,11 +55,11 @@ def _generator(secret: bytes, student: str, purpose: str) -> Generator:
     return Generator(int.from_bytes(digest[:8]), backend="numpy")
 
 
-def fault_of(secret: bytes, student: str) -> Fault:
+def fault_of(secret: bytes, student: str) -> Diagnosis:
     rng = _generator(secret, student, "fault")
     cause = list(CAUSES)[rng.integers(0, len(CAUSES))]
     low, high = CAUSES[cause].sizes
-    return Fault(cause, round(float(rng.uniform(low, high)), 0 if isinstance(low, int) else 3))
+    return Diagnosis(cause, round(float(rng.uniform(low, high)), 0 if isinstance(low, int) else 3))
 
 
 def draws_of(secret: bytes, student: str) -> Array:

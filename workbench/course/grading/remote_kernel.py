@@ -21,7 +21,7 @@ from workbench.course.checks.collisions import Watched
 from workbench.course.exercises import Outcome
 from workbench.course.grading import launcher, wire
 from workbench.course.grading.kernel import Callback, Setup
-from workbench.processes import ending
+from workbench.plumbing.processes import ending
 
 _SECONDS_TO_START = 300
 _TICK_SECONDS = 0.05

@@ -3,6 +3,8 @@
 A roster is a list with a student on each line, or a table: one that a teacher typed, or an export
 from Canvas or Moodle. Course systems spell a name in their own ways, so names are compared by their
 letters alone, with the family name at either end.
+
+People's names as the names of files.
 """
 
 import csv
@@ -16,7 +18,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.saving import write_whole
+from workbench.plumbing.saving import write_whole
 
 FORMAT, VERSION = "workbench.roster", 1
 #: A student's key is in the first of these columns that is filled in. Mysteries follow from the
@@ -133,7 +135,7 @@ def join(
     return list(by_key.values()), keys
 
 
-class Table(NamedTuple):
+class StudentTable(NamedTuple):
     """A file of rows. `header` is the number of the row that has the columns' titles."""
 
     rows: list[list[str]]
@@ -193,10 +195,10 @@ def _rows_of(path: Path, delimiter: str) -> list[list[str]]:
         raise ValueError(f"{path} cannot be read as a table: {error}") from None
 
 
-def read_table(path: Path) -> Table | None:
+def read_table(path: Path) -> StudentTable | None:
     """The header is the row with the most titles that we know. A file with none is no table."""
     tables = [
-        Table(rows, header, delimiter)
+        StudentTable(rows, header, delimiter)
         for delimiter in ",;\t"
         for rows in [_rows_of(path, delimiter)]
         for header in range(min(len(rows), _MOST_ROWS_ABOVE_A_HEADER + 1))
@@ -253,3 +255,22 @@ def load_details(folder: Path, keys: Iterable[str]) -> list[Student]:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} cannot be read: {error}") from None
     return [known.get(key, Student(key)) for key in keys]
+
+
+def is_reserved(stem: str) -> bool:
+    """Whether Windows keeps this name for a device."""
+    return bool(re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem.lower()))
+
+
+def file_names(names: Iterable[str]) -> list[str]:
+    """Safe on any system, and different even where case is ignored."""
+    taken: dict[str, str] = {}
+    for name in names:
+        own = stem = re.sub(r"[^\w@+-]+", "_", name).strip("_-")[:60] or "student"
+        if is_reserved(stem):
+            own = f"{stem}_"
+        number = 1
+        while own.casefold() in taken:
+            own = f"{stem}-{(number := number + 1)}"
+        taken[own.casefold()] = own
+    return list(taken.values())

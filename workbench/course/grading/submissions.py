@@ -24,8 +24,7 @@ from workbench.course.exercises import SYMBOLS
 from workbench.course.grading import archives, course_systems
 from workbench.course.grading.archives import File
 from workbench.course.grading.course_systems import GRADESCOPE_LIST, Label, Sender
-from workbench.course.grading.filenames import is_reserved
-from workbench.course.grading.roster import Roster, Student, words_of
+from workbench.course.grading.roster import Roster, Student, is_reserved, words_of
 
 #: For a notebook, and also for all the files beside it.
 MOST_BYTES = 50 * 10**6

@@ -18,7 +18,7 @@ from workbench.course.exercises import Outcome
 from workbench.course.grading import tasks
 from workbench.course.grading.judge import judge_notebook
 from workbench.course.grading.remote_kernel import CannotStart, KernelLost, Rules, new_kernel
-from workbench.processes import Worker, WorkerError
+from workbench.plumbing.processes import Worker, WorkerError
 
 _SECONDS_FOR_A_TRIAL = 600
 _ORDINARY_WORK = """import os, socket, colorsys

@@ -12,9 +12,17 @@ from matplotlib.colors import ListedColormap
 from scipy import special, stats
 
 from workbench import plots
-from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
-from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
-from workbench.course.secrecy import Suspect
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    Reply,
+    ask,
+    ask_for_many,
+    require_given_rng,
+    share_hint,
+)
+from workbench.course.puzzles import HiddenSampler
 from workbench.gallery import FAULTS
 from workbench.gallery.catalogue import Sampler
 from workbench.gallery.sound import Array, inverse_cdf
@@ -149,16 +157,16 @@ def _sound_normal(rng: np.random.Generator) -> Sampler:
     return normal
 
 
-def _suspect(letter: str, seed: int) -> Suspect:
+def _suspect(letter: str, seed: int) -> HiddenSampler:
     name = _SECRETS[letter].fault
     kind, make = (FAULTS[name].kind, FAULTS[name].make) if name else ("normal", _sound_normal)
-    return Suspect(
+    return HiddenSampler(
         letter + _USAGES[kind],
         lambda: make(cast(np.random.Generator, _SteadyDraws(Generator(seed)))),
     )
 
 
-def suspects(seed: int) -> list[Suspect]:
+def suspects(seed: int) -> list[HiddenSampler]:
     """The samplers A to H, each with a stream of its own."""
     streams = Generator(seed, backend="numpy").spawn(len(_SECRETS))
     return [_suspect(letter, stream.seed) for letter, stream in zip(_SECRETS, streams, strict=True)]
@@ -340,7 +348,9 @@ def _itself(sampler: Sampler) -> Sampler:
 
 def judge_the_test(is_sound: Answer) -> None:
     for sampler, fault in _line_up():
-        reply = ask(is_sound, sample=Suspect("sample(probs, size)", partial(_itself, sampler)))
+        reply = ask(
+            is_sound, sample=HiddenSampler("sample(probs, size)", partial(_itself, sampler))
+        )
         verdict = reply.value
         if not isinstance(verdict, np.ndarray) or verdict.dtype != bool or verdict.ndim:
             raise reply.wrong_type("True or False")

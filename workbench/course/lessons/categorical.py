@@ -4,8 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from workbench.course.checks.answers import Answer, Floats, Hint, ask
-from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    ask,
+    ask_for_many,
+    require_given_rng,
+    share_hint,
+)
 from workbench.validation.check import check
 
 _PAIRS = 60_000

@@ -3,8 +3,17 @@
 import numpy as np
 from scipy import stats
 
-from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
-from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    Reply,
+    ask,
+    ask_for_many,
+    close,
+    require_given_rng,
+    share_hint,
+)
 from workbench.validation.check import check
 
 _TALLIES = 40_000

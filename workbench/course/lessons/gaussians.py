@@ -8,8 +8,15 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
-from workbench.course.checks.draws import require_one_by_one
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    Reply,
+    ask,
+    close,
+    require_one_by_one,
+)
 from workbench.generator import Generator
 from workbench.plots import BLUE, GREEN, GREY, ORANGE, RED, SKY
 

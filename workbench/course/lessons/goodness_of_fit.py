@@ -9,8 +9,18 @@ from matplotlib.patches import Circle
 from scipy import optimize, stats
 
 from workbench import plots
-from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, close
-from workbench.course.checks.draws import DRAW_FROM_RNG, ask_for_many, require_given_rng, share_hint
+from workbench.course.checks.answers import (
+    DRAW_FROM_RNG,
+    Answer,
+    Floats,
+    Hint,
+    Reply,
+    ask,
+    ask_for_many,
+    close,
+    require_given_rng,
+    share_hint,
+)
 from workbench.generator import Generator
 from workbench.validation.check import check
 

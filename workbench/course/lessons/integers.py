@@ -4,8 +4,7 @@ import itertools
 
 import numpy as np
 
-from workbench.course.checks.answers import Answer, Hint, ask
-from workbench.course.checks.draws import require_given_rng, share_hint
+from workbench.course.checks.answers import Answer, Hint, ask, require_given_rng, share_hint
 from workbench.generator import Generator
 from workbench.validation.check import check
 

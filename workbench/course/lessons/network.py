@@ -9,8 +9,15 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
-from workbench.course.checks.draws import ask_for_many, require_given_rng
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    Reply,
+    ask,
+    ask_for_many,
+    require_given_rng,
+)
 from workbench.generator import Generator
 from workbench.plots import BLUE, ORANGE
 from workbench.validation.check import check

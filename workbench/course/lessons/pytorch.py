@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from workbench.course.checks.answers import Answer, Hint, ask, close
-from workbench.course.checks.draws import require_given_rng
+from workbench.course.checks.answers import Answer, Hint, ask, close, require_given_rng
 from workbench.generator import Generator
 from workbench.validation.check import check
 

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.course.checks.answers import Answer, Hint, ask
-from workbench.course.checks.draws import ask_for_many, require_given_rng
-from workbench.course.secrecy import discreetly
+from workbench.course.checks.answers import Answer, Hint, ask, ask_for_many, require_given_rng
+from workbench.course.puzzles import discreetly
 from workbench.generator import Generator
 from workbench.validation.check import check
 

@@ -12,8 +12,15 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from scipy import special
 
-from workbench.course.checks.answers import Answer, Floats, Hint, ask
-from workbench.course.checks.draws import ask_for_many, require_given_rng, share_hint
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    ask,
+    ask_for_many,
+    require_given_rng,
+    share_hint,
+)
 from workbench.validation.check import check
 
 _FOLDER = Path(__file__).with_name("distilgpt2")

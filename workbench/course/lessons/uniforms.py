@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from workbench.backends.constants import PHILOX_MULTIPLIERS
-from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask
-from workbench.course.checks.draws import require_one_by_one
+from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, require_one_by_one
 from workbench.generator import Generator
 from workbench.plots import BLUE, RED
 

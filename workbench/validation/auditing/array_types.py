@@ -11,13 +11,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from workbench.formats import FORMATS
+from workbench.plumbing.formats import FORMATS
 from workbench.validation.auditing.budget import Budget
-from workbench.validation.auditing.cases import Case
-from workbench.validation.auditing.endings import Hung, Raised, Skip
-from workbench.validation.auditing.request import Request
-from workbench.validation.auditing.subject import Subject
-from workbench.validation.auditing.trial import Trial
+from workbench.validation.auditing.cases import Case, Trial
+from workbench.validation.auditing.request import AuditRequest
+from workbench.validation.calling.sampler import Hung, Raised, SamplerUnderTest, Skip
 
 #: The libraries and devices to try, the cheapest to start first.
 _PLACES = (("numpy", None), ("torch", None), ("jax", None), ("cupy", None), ("torch", "cuda"))
@@ -31,7 +29,7 @@ class _Returned(BaseException):
     """Ends a case as soon as the sampler has taken one input."""
 
 
-class _FirstCall(Subject):
+class _FirstCall(SamplerUnderTest):
     """A subject that is called once, and notes whether that call passed it any array."""
 
     was_given_arrays = False
@@ -45,7 +43,7 @@ class _FirstCall(Subject):
         raise _Returned
 
 
-def _first_call(request: Request, case: Case, on_call: Callable[[str], None]) -> _FirstCall:
+def _first_call(request: AuditRequest, case: Case, on_call: Callable[[str], None]) -> _FirstCall:
     """Run the case up to the end of its first call, and return the subject that made the call."""
     subject = _FirstCall(
         request.fn, request.inputs, request.seconds, on_call, request.library, request.seed
@@ -55,7 +53,7 @@ def _first_call(request: Request, case: Case, on_call: Callable[[str], None]) ->
     return subject
 
 
-def _other_options(request: Request, error: BaseException) -> Iterator[dict[str, Any]]:
+def _other_options(request: AuditRequest, error: BaseException) -> Iterator[dict[str, Any]]:
     """Changes to the options that would give the sampler another type of array."""
     # A sampler has most likely imported its own library by now, which spares us importing others.
     for library, device in sorted(_PLACES, key=lambda place: place[0] not in sys.modules):
@@ -67,7 +65,7 @@ def _other_options(request: Request, error: BaseException) -> Iterator[dict[str,
         yield from ({"dtype": name} for name in widest_first if name != request.inputs.name)
 
 
-def _advice(request: Request, refusal: BaseException, change: dict[str, Any]) -> str:
+def _advice(request: AuditRequest, refusal: BaseException, change: dict[str, Any]) -> str:
     given = {name: value for name, value in change.items() if value is not None}
     keywords = ", ".join(f"{name}={value!r}" for name, value in given.items())
     flags = " ".join(f"--{name} {value}" for name, value in given.items())
@@ -79,14 +77,14 @@ def _advice(request: Request, refusal: BaseException, change: dict[str, Any]) ->
     )
 
 
-def require_accepted(request: Request, first: Case, on_call: Callable[[str], None]) -> None:
+def require_accepted(request: AuditRequest, first: Case, on_call: Callable[[str], None]) -> None:
     """Raise `WrongArrays` if the sampler refuses this case's first input only for its type."""
     given = _first_call(request, first, on_call)
     if given.last_error is None or not given.was_given_arrays:
         return
     for change in _other_options(request, given.last_error):
         try:
-            other = Request(request.kind, request.fn, replace(request.options, **change))
+            other = AuditRequest(request.kind, request.fn, replace(request.options, **change))
         except ValueError:  # This library or device is missing.
             continue
         if _first_call(other, first, on_call).has_returned:

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.validation.auditing.cases import Case, Edge, Level, follows, small_calls
-from workbench.validation.auditing.endings import Skip
-from workbench.validation.auditing.inputs import Inputs
-from workbench.validation.auditing.pace import Demand
-from workbench.validation.auditing.trial import Trial
-from workbench.validation.laws.labels import LabelLaw
-from workbench.validation.laws.reading import read_law, read_laws
+from workbench.validation.auditing.budget import Demand
+from workbench.validation.auditing.cases import Case, Level, Trial, follows, small_calls
+from workbench.validation.calling.inputs import Inputs
+from workbench.validation.calling.sampler import ForcedOnlyInput, Skip
+from workbench.validation.laws.reading import read_law, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
+from workbench.validation.laws.tables import LabelLaw
 from workbench.validation.values.grids import Recording
 
 _FIRST_DRAWS, _DRAWS = 2_000_000, 200_000
@@ -68,7 +67,7 @@ class Kind:
     #: More cases, for what a law and its parameters cannot say.
     cases: Callable[[Inputs], Iterable[Case]] | None = None
     #: More inputs for forced words. Those with few classes also get their exact rates.
-    edges: Callable[[Inputs], Iterable[Edge]] | None = None
+    edges: Callable[[Inputs], Iterable[ForcedOnlyInput]] | None = None
     #: Parameters for a first call. If its values are narrower than the dtype, so are the inputs.
     probe: tuple[float, ...] | None = None
     #: Whether its cases can pass a seed and a step for each row, as `seeded=True` asks.
@@ -98,7 +97,7 @@ class Kind:
         if isinstance(law, LabelLaw):
             raise TypeError("an audit judges numbers, so law cannot have labels; use class indices")
         if not isinstance(law, RowLaw):
-            read_laws(law, Recording(np.dtype(np.int64)))
+            sound_laws(law, Recording(np.dtype(np.int64)))
         return tuple(for_sampler for for_sampler, _ in pairs), law
 
     def plan(self, inputs: Inputs) -> Iterator[Case]:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from workbench.validation.auditing.inputs import Inputs
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.kinds import KINDS
-from workbench.validation.battery.alpha import read_alpha
+from workbench.validation.battery.exact import read_alpha
+from workbench.validation.calling.inputs import Inputs
 from workbench.validation.forcing import read_library
 from workbench.validation.values.arguments import read_seed, require_call
 from workbench.validation.values.wording import literal
@@ -18,7 +18,7 @@ _MOST_SIZE = 2**27
 
 
 @dataclass(frozen=True)
-class Options:
+class AuditOptions:
     dtype: Any = "float32"
     arrays: str = "numpy"
     device: Any = None
@@ -35,8 +35,8 @@ class Options:
     seeded: bool = False
 
 
-class Request:
-    def __init__(self, kind: str | Kind, fn: Callable[..., Any], options: Options) -> None:
+class AuditRequest:
+    def __init__(self, kind: str | Kind, fn: Callable[..., Any], options: AuditOptions) -> None:
         if not isinstance(kind, Kind) and kind not in list(KINDS):
             raise ValueError(f"kind must be one of {', '.join(KINDS)}, or a Kind, but is {kind!r}")
         if not callable(fn):
@@ -82,12 +82,14 @@ class Request:
             "case": case,
             "seed": self.seed,
             "noise_shape": self.inputs.noise_shape,
-            "seconds": Options.seconds,
+            "seconds": AuditOptions.seconds,
         }
         given |= {"sizes": None, "device": self.options.device and str(self.options.device)}
         kind = repr(self.kind.name) if KINDS.get(self.kind.name) is self.kind else "kind"
         changed = [
-            f"{f.name}={given[f.name]!r}" for f in fields(Options) if given[f.name] != f.default
+            f"{f.name}={given[f.name]!r}"
+            for f in fields(AuditOptions)
+            if given[f.name] != f.default
         ]
         changed += [f"sizes={literal(list(sizes))}"] if sizes else []
         return f"wb.audit({kind}, fn, {', '.join(changed)})"

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from workbench.validation.battery.betting import Pattern
 from workbench.validation.data.arrangement import Arrangement
-from workbench.validation.data.groups import Chunk, Grouping
-from workbench.validation.data.marginals import Marginal
-from workbench.validation.data.support import Screened
+from workbench.validation.data.summaries import Chunk, Grouping, Marginal, Screened
 from workbench.validation.laws.base import Law
 from workbench.validation.values.fields import Rule
 from workbench.validation.values.grids import Grid

@@ -22,8 +22,13 @@ import numpy as np
 from workbench.validation.battery import betting, even_blocks
 from workbench.validation.battery.base import Evidence, Result, Test
 from workbench.validation.battery.betting import Pattern
-from workbench.validation.battery.equal_totals import equal_totals
-from workbench.validation.battery.even_blocks import LEAST_RATIO, Blocks, Stretch, nats_of_ratio
+from workbench.validation.battery.even_blocks import (
+    LEAST_RATIO,
+    Blocks,
+    Stretch,
+    equal_totals,
+    nats_of_ratio,
+)
 from workbench.validation.data.arrangement import LEVEL, Arrangement, Codes, Scores, counts_of
 
 _LEAST_VALUES, _LEAST_BLOCKS, _SHORTEST_STRETCH = 32, 8, 8
@@ -256,6 +261,6 @@ def block_totals(evidence: Evidence) -> Result:
     )
 
 
-TEST = Test(
+BLOCK_TOTALS = Test(
     "block-totals", "independence", 0.3, block_totals, count=equal_totals, searches=True, telling=70
 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
-from workbench.validation.battery import simulation
+from workbench.validation.battery import exact
 from workbench.validation.battery.base import (
     CONSISTENT,
     Alarm,
@@ -17,7 +17,7 @@ from workbench.validation.battery.base import (
     Test,
 )
 from workbench.validation.battery.exact import multinomial_pvalue
-from workbench.validation.data.marginals import LEAST_EXPECTED
+from workbench.validation.data.summaries import LEAST_EXPECTED
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.tables import TableLaw
 from workbench.validation.values import fields
@@ -57,7 +57,7 @@ def _cell_name(edges: Floats, cell: int, law: Law) -> str:
 @functools.lru_cache(maxsize=8)
 def _simulated(n: int, probs: tuple[float, ...]) -> Floats:
     tables, expected = (
-        simulation.generator().multinomial(n, probs, simulation.RUNS),
+        exact.generator().multinomial(n, probs, exact.RUNS),
         n * np.array(probs),
     )
     return np.asarray(((tables - expected) ** 2 / expected).sum(axis=1))
@@ -65,9 +65,9 @@ def _simulated(n: int, probs: tuple[float, ...]) -> Floats:
 
 def _pvalue(observed: Counts, probs: Floats, statistic: float, alpha: float) -> float:
     bound = multinomial_pvalue(observed, probs)
-    if alpha < simulation.WORTH_IT_FROM_ALPHA or probs.size > _MOST_SIMULATED_CELLS:
+    if alpha < exact.WORTH_IT_FROM_ALPHA or probs.size > _MOST_SIMULATED_CELLS:
         return bound
-    return simulation.pvalue(statistic, _simulated(int(observed.sum()), tuple(probs)), bound)
+    return exact.pvalue(statistic, _simulated(int(observed.sum()), tuple(probs)), bound)
 
 
 def chi_square(evidence: Evidence) -> Result:
@@ -100,4 +100,4 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
 
 _NAMES = fields.optional(fields.list_of(fields.text))
 _CHART = Chart(_draw, {"observed": fields.COUNTS, "expected": fields.COUNTS, "names": _NAMES})
-TEST = Test("chi-square", "distribution", 2.5, chi_square, chart=_CHART, telling=10)
+CHI_SQUARE = Test("chi-square", "distribution", 2.5, chi_square, chart=_CHART, telling=10)

@@ -3,15 +3,25 @@
 Each bit and each small remainder has a chance that the law's stretches give, so its count is
 binomial. Bits may also be wrong only together, as when one copies another. Pairs and triples of
 bits are counted where the lowest of them is free, as `laws/bit_relations.py` explains.
+
+Whether the digits of a wide law's whole numbers change along the data.
+
+`laws/digit_drift.py` has the search, and the reason why its p-value holds.
+
+A bit of a wide law's whole numbers that follows a bit of an earlier value, at any lag.
+
+The other tests of order see only how large each value is, so they miss what its low bits do. Here
+each value's free bits, which are fair whatever came before, are compared with all bits of the
+values before it. `laws/bit_relations.py` has the search, and the reason why its p-value holds.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import (
     OWN_FAULT,
     SIDE_EFFECT,
@@ -21,11 +31,19 @@ from workbench.validation.battery.base import (
     Result,
     Test,
 )
-from workbench.validation.data.groups import Chunk
-from workbench.validation.data.sums import Sums
-from workbench.validation.data.support import Screened
+from workbench.validation.battery.exact import combined
+from workbench.validation.data.summaries import Chunk, Screened, Sums
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.bit_relations import WordCounts, Words, free_bits, words_for_triples
+from workbench.validation.laws.bit_relations import (
+    MOST_WORDS,
+    WIDEST_FOR_TRIPLES,
+    WordCounts,
+    Words,
+    free_bits,
+    words_for_triples,
+    worst_lag,
+    worst_stretch,
+)
 from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
 from workbench.validation.values.grids import NOISE_SEED
 from workbench.validation.values.sample import Floats
@@ -211,4 +229,71 @@ def digits(evidence: Evidence) -> Result:
     return Result(statistic, pvalue, calm, alarm, unseen=unseen)
 
 
-TEST = Test("digits", "distribution", 0.15, digits, lambda e: has_digits(e.law), tally=_tally)
+DIGITS = Test("digits", "distribution", 0.15, digits, lambda e: has_digits(e.law), tally=_tally)
+
+
+def judge_digits(values: NDArray[Any], n: int) -> Result:
+    """Judge the first of n whole numbers. Floats lose their lowest digits, which does no harm."""
+    values = values[:MOST_WORDS]
+    if values.dtype.kind not in "iu":
+        values = np.fmod(values.astype(np.float64), 2.0**63)
+    words = values.astype(np.int64).view(np.uint64)
+    width = int(np.bitwise_or.reduce(words ^ words[:1], initial=1)).bit_length()
+    found = worst_stretch(words, width)
+    unseen = []
+    if n > MOST_WORDS:
+        unseen.append(f"digits that change, after the first {MOST_WORDS:,} values")
+    if width > WIDEST_FOR_TRIPLES:
+        unseen.append("three bits that are tied in only one stretch")
+    calm = "No bit or small remainder changes along the data."
+    return Result(found.z, found.pvalue, calm, Alarm("drift", found.text), unseen="; ".join(unseen))
+
+
+def digit_drift(evidence: Evidence) -> Result:
+    return judge_digits(np.concatenate(evidence.counted), evidence.marginal.support.n)
+
+
+DIGIT_DRIFT = Test(
+    "digit-drift",
+    "independence",
+    0.1,
+    digit_drift,
+    applies=lambda evidence: has_digits(evidence.law),
+    count=partial(first_values, MOST_WORDS),
+    telling=40,
+)
+
+
+_MOST_VALUES = 2**18
+#: The tests of order are given floats, which hold no more bits than this.
+_MOST_BITS = 53
+
+
+def _level(evidence: Evidence) -> Level | None:
+    law = evidence.law
+    level = Level.of(law) if isinstance(law, DiscreteLaw) and has_digits(law) else None
+    return level if level and level.width <= _MOST_BITS else None
+
+
+def bit_lags(evidence: Evidence) -> Result:
+    level = _level(evidence)
+    assert level is not None
+    words, free = level.words(np.concatenate(evidence.counted))
+    found = worst_lag(words, level.width, free, level.leeway)
+    unseen = ""
+    if evidence.marginal.support.n > _MOST_VALUES:
+        unseen = f"the order of single bits, after the first {_MOST_VALUES:,} values"
+    calm = "No bit follows any bit of an earlier value."
+    alarm = Alarm("bits-related-at-a-lag", found.text)
+    return Result(found.z, found.pvalue, calm, alarm, unseen=unseen)
+
+
+BIT_LAGS = Test(
+    "bit-lags",
+    "independence",
+    0.1,
+    bit_lags,
+    applies=lambda evidence: _level(evidence) is not None,
+    count=partial(first_values, _MOST_VALUES),
+    telling=40,
+)

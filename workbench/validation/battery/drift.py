@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import (
     CONSISTENT,
     Alarm,
@@ -21,13 +20,12 @@ from workbench.validation.battery.base import (
     Result,
     Test,
 )
-from workbench.validation.battery.exact import hypergeometric, independence_pvalue
+from workbench.validation.battery.exact import combined, hypergeometric, independence_pvalue
 from workbench.validation.data.arrangement import Arrangement, counts_of
-from workbench.validation.data.groups import Chunk
+from workbench.validation.data.summaries import Chunk
 from workbench.validation.laws.base import Law
 from workbench.validation.values import fields
-from workbench.validation.values.sample import Counts
-from workbench.validation.values.spans import overlapping_spans
+from workbench.validation.values.sample import Counts, overlapping_spans
 from workbench.validation.values.wording import amount
 
 if TYPE_CHECKING:
@@ -119,4 +117,4 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
 
 
 _CHART = Chart(_draw, {"group": fields.text, "hits": fields.COUNTS, "sizes": fields.COUNTS})
-TEST = Test("drift", "independence", 0.4, drift, count=_count, chart=_CHART, telling=70)
+DRIFT = Test("drift", "independence", 0.4, drift, count=_count, chart=_CHART, telling=70)

@@ -222,6 +222,6 @@ def _has_lines(evidence: Evidence) -> bool:
     return data.n // fewest_lines >= LEAST_LENGTH
 
 
-TEST = Test(
+ELEMENT_PAIRS = Test(
     "element-pairs", "independence", 0.3, element_pairs, _has_lines, searches=True, telling=70
 )

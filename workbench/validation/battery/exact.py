@@ -6,9 +6,16 @@ z (Rosenblatt's transformation, randomised). A count's *score* is the mean of z*
 By Jensen's inequality, averaging only removes spread, so a sum S of k scores has
 E (S - a)+ <= E (chi2_k - a)+ for every a. Markov's inequality, at the best a, turns that into a
 p-value. With large counts, S is Pearson's statistic.
+
+P-values by simulation, which are sharper than bounds but cannot reach far into a tail.
+
+One error budget for many p-values.
 """
 
 import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -118,3 +125,49 @@ def independence_pvalue(table: Counts) -> float:
         for j in range(columns - 1)
     ]
     return _pvalue_of_scores(float(scores(*np.transpose(outcomes)).sum()), len(outcomes))
+
+
+RUNS = 40_000
+WORTH_IT_FROM_ALPHA = 1e-3
+_LEAST_HITS = 20
+
+
+def generator() -> np.random.Generator:
+    """Seeded, so that the same data always gets the same report."""
+    return np.random.default_rng(0)
+
+
+def pvalue(statistic: float, simulated: Floats, bound: float) -> float:
+    """The share of runs at least as extreme, or `bound` where too few are to tell.
+
+    Counting the data as one more run makes it a true p-value: Barnard's Monte Carlo test.
+    """
+    hits = int((simulated >= statistic * (1 - 1e-9)).sum())
+    share = (max(hits, _LEAST_HITS) + 1) / (simulated.size + 1)
+    return share if hits >= _LEAST_HITS else min(share, bound)
+
+
+#: The part of alpha for the tests of independence. The tests of distribution keep to the rest
+#: even where those do not run, so that values and their counts get the same verdict.
+ORDER_SHARE = 0.18
+
+
+def read_alpha(alpha: Any) -> float:
+    if not isinstance(alpha, numbers.Real) or isinstance(alpha, bool):
+        raise TypeError(f"alpha must be a number, but is {alpha!r}")
+    if not 1e-100 <= float(alpha) < 1:
+        raise ValueError(f"alpha must be at least 1e-100 and below 1, but is {alpha}")
+    return float(alpha)
+
+
+def combined(pvalues: Iterable[float], shares: Iterable[float] | float | None = None) -> float:
+    """One p-value for several tests, whose shares of alpha sum to at most 1; by default, equal.
+
+    It is the least p-value over its share, which holds however the tests depend on each other,
+    by Boole's inequality (the weighted Bonferroni bound). What is no probability counts as 0.
+    """
+    pvalues = list(pvalues)
+    shares = 1 / max(len(pvalues), 1) if shares is None else shares
+    each = shares if isinstance(shares, Iterable) else [shares] * len(pvalues)
+    pairs = zip(pvalues, each, strict=True)
+    return float(min([1, *(p / s if 0 < p < s else p > 0 for p, s in pairs)]))

@@ -13,13 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import CONSISTENT, Alarm, CannotRun, Chart, Evidence, Result
 from workbench.validation.battery.betting import Pattern, Winnings, strongest
-from workbench.validation.battery.exact import independence_pvalue
+from workbench.validation.battery.exact import combined, independence_pvalue
 from workbench.validation.data.arrangement import counts_of
-from workbench.validation.data.groups import Grouping
-from workbench.validation.data.sums import Sums
+from workbench.validation.data.summaries import Grouping, Sums
 from workbench.validation.values import fields
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import amount

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from workbench.validation.battery.base import Alarm, CannotRun, Evidence, Result, Test
 from workbench.validation.data.arrangement import scrambled
-from workbench.validation.data.groups import Chunk, Grouping
+from workbench.validation.data.summaries import Chunk, Grouping
 from workbench.validation.values.sample import Counts, Floats
 
 _MOST_BLOCKS, _MOST_VALUES_HASHED = 2**16, 2**22
@@ -79,7 +79,7 @@ def _repeated(hashes: NDArray[np.uint64], most: int) -> Counts:
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockHashes:
     """Where the remembered blocks start, and a 128-bit hash of each."""
 
     plan: BlockPlan
@@ -105,11 +105,11 @@ class Blocks:
         weights = np.random.default_rng(0).integers(2**64, size=(plan.length, 2), dtype=np.uint64)
         return cls(plan, data.size, starts, words @ weights, are_all)
 
-    def __add__(self, later: "Blocks") -> "Blocks":
+    def __add__(self, later: "BlockHashes") -> "BlockHashes":
         room = max(_MOST_KEPT - self.starts.size, 0)
         starts = np.concatenate([self.starts, later.starts[:room] + self.n])
         hashes = np.concatenate([self.hashes, later.hashes[:room]])
-        return Blocks(self.plan, self.n + later.n, starts, hashes, False)
+        return BlockHashes(self.plan, self.n + later.n, starts, hashes, False)
 
 
 def _alarm(evidence: Evidence, copy: int, original: int) -> Alarm:
@@ -118,7 +118,7 @@ def _alarm(evidence: Evidence, copy: int, original: int) -> Alarm:
     A generator with few states also repeats itself, but then it goes round and round. One long
     copy that ends, or that comes only once, is not its doing.
     """
-    blocks: Blocks = evidence.counted
+    blocks: BlockHashes = evidence.counted
     data, length, distance = evidence.arrangement, blocks.plan.length, copy - original
     if data is not None and data.n == blocks.n:
         grades = data.grades.ravel()
@@ -140,7 +140,7 @@ def _alarm(evidence: Evidence, copy: int, original: int) -> Alarm:
 
 
 def repeated_blocks(evidence: Evidence) -> Result:
-    blocks: Blocks = evidence.counted
+    blocks: BlockHashes = evidence.counted
     starts, plan = blocks.starts, blocks.plan
     if not plan.length:
         raise CannotRun("So few values, or so few different ones, can repeat by chance.")
@@ -160,4 +160,6 @@ def repeated_blocks(evidence: Evidence) -> Result:
     return Result(float(copies.size), plan.chance, calm, _alarm(evidence, copy, original))
 
 
-TEST = Test("repeated-blocks", "independence", 0.1, repeated_blocks, count=Blocks.of, telling=60)
+REPEATED_BLOCKS = Test(
+    "repeated-blocks", "independence", 0.1, repeated_blocks, count=BlockHashes.of, telling=60
+)

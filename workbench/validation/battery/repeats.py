@@ -5,6 +5,10 @@ Where values are rare, the sum counts equal pairs; where they are common, it is 
 Independent Poisson counts, given that they sum to n, are the multinomial ones. So Chernoff's bound
 for them holds once it is divided by the chance of that sum (Poissonisation). Scores are capped, or
 their generating function would be infinite.
+
+Whether some of a wide law's values are favoured over their neighbours, all along its range.
+
+Values that are spread more evenly than independent draws could be.
 """
 
 import math
@@ -13,9 +17,24 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import special, stats
 
-from workbench.validation.laws.discrete import LEVEL, Stretches
+from workbench.validation.battery.base import (
+    OWN_FAULT,
+    SIDE_EFFECT,
+    Alarm,
+    CannotRun,
+    Evidence,
+    Result,
+    Test,
+)
+from workbench.validation.battery.exact import (
+    combined,
+    so_close_pvalue,
+    too_close_pvalue,
+    too_mirrored_pvalue,
+)
+from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
 from workbench.validation.values.sample import Floats, Sample
 from workbench.validation.values.wording import amount
 
@@ -105,3 +124,55 @@ class Repeats:
             )
         ratio = 1 + self._total(capped=False) / (self.sizes @ (self.means / (1 + self.means)))
         return f"their counts vary {max(ratio, 0):.3g} times as much as chance would make them"
+
+
+def scatter(evidence: Evidence) -> Result:
+    assert isinstance(evidence.law, DiscreteLaw)
+    repeats = Repeats.of(evidence.singles, evidence.law.stretches)
+    alarm = Alarm("lumpy", f"Single values stray from the law: {repeats}.", telling=SIDE_EFFECT)
+    if evidence.marginal.bulk_fits:
+        text = f"Some values are favoured over their neighbours: {repeats}."
+        alarm = Alarm("lumpy", text, telling=OWN_FAULT)
+    return Result(repeats.z, repeats.pvalue(1), "Values repeat no more than chance allows.", alarm)
+
+
+def is_wide(evidence: Evidence) -> bool:
+    return isinstance(evidence.law, DiscreteLaw) and evidence.law.is_wide
+
+
+SCATTER = Test("scatter", "distribution", 0.15, scatter, is_wide)
+
+
+_EXAMPLES = "A shuffle, stratified draws or a law taken from these very values would do this."
+_ADVICE = "If that is meant, pass ordered=False."
+
+
+def evenness(evidence: Evidence) -> Result:
+    sample, law, pooled = evidence.singles, evidence.law, evidence.marginal.pooled
+    freedom, pearson = pooled.edges.size - 2 * evidence.fitted, float(pooled.terms.sum())
+    if freedom < 1:
+        raise CannotRun("It needs more cells than so few values fill.")
+    textbook = float(stats.chi2.cdf(pearson, freedom))
+    pvalues = [too_close_pvalue(pooled.observed, pooled.probs, freedom) if textbook < 0.1 else 1.0]
+    if not evidence.fitted:
+        pvalues.append(so_close_pvalue(pearson, evidence.sample.n, pooled.probs))
+    ratio = f"{round(pearson / freedom, 6):.2g} times as much as chance would make them"
+    how = f"their counts in {pooled.probs.size:,} cells vary {ratio}"
+    if isinstance(law, DiscreteLaw) and law.is_wide:
+        repeats = Repeats.of(sample, law.stretches)
+        pvalues.append(repeats.pvalue(-1))
+        how = str(repeats) if pvalues[-1] == min(pvalues) else how
+    first, mirror = pooled.observed, pooled.observed[::-1]
+    if not evidence.fitted:
+        # The exact test is slow, and only a sample that is nearly its own mirror image can fail it.
+        is_near = ((first - mirror) ** 2).sum() < 0.5 * (first + mirror).sum()
+        pvalues.append(too_mirrored_pvalue(first, pooled.probs) if is_near else 1.0)
+        if pvalues[-1] < min(pvalues[:-1]):
+            how = "the lower half mirrors the upper, as antithetic pairs do"
+    text = f"The values are too even to be independent: {how}. {_EXAMPLES}"
+    alarm = Alarm("too-even", text, advice=_ADVICE)
+    calm = "The values are as uneven as independent draws are."
+    return Result(pearson, combined(pvalues), calm, alarm, textbook)
+
+
+EVENNESS = Test("evenness", "independence", 0.1, evenness, telling=55)

@@ -149,4 +149,6 @@ def rows_and_columns(evidence: Evidence) -> Result:
     return Result.of_pattern(betting.strongest(_patterns(data)), calm)
 
 
-TEST = Test("rows-and-columns", "independence", 0.3, rows_and_columns, searches=True, telling=70)
+ROWS_AND_COLUMNS = Test(
+    "rows-and-columns", "independence", 0.3, rows_and_columns, searches=True, telling=70
+)

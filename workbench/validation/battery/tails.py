@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import CONSISTENT, Alarm, Chart, Evidence, Result, Test
-from workbench.validation.battery.exact import binomial_pvalues
-from workbench.validation.data.marginals import tail_masses
+from workbench.validation.battery.exact import binomial_pvalues, combined
+from workbench.validation.data.summaries import tail_masses
 from workbench.validation.laws.base import Law
 from workbench.validation.values import fields
 from workbench.validation.values.sample import Floats, Sample
@@ -125,4 +124,6 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
 _TAIL = fields.record(side=fields.text, observed=fields.COUNT, expected=fields.number(5e-324))
 _NEEDS = {"tails": fields.list_of(_TAIL), "lowest": fields.number(), "highest": fields.number()}
 _CHART = Chart(_draw, _NEEDS)
-TEST = Test("tails", "distribution", 1, tails, lambda e: e.has_magnitudes, chart=_CHART, telling=20)
+TAILS = Test(
+    "tails", "distribution", 1, tails, lambda e: e.has_magnitudes, chart=_CHART, telling=20
+)

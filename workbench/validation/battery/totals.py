@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, Result
-from workbench.validation.battery.exact import binomial_pvalues
+from workbench.validation.battery.exact import binomial_pvalues, combined
 from workbench.validation.laws.structured.base import Totals
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import amount

@@ -105,4 +105,4 @@ def tuples(evidence: Evidence) -> Result:
     return Result.of_pattern(betting.strongest(patterns), calm, _unseen(data), discount=0.7)
 
 
-TEST = Test("tuples", "independence", 0.3, tuples, searches=True, telling=70)
+TUPLES = Test("tuples", "independence", 0.3, tuples, searches=True, telling=70)

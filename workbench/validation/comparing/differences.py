@@ -11,14 +11,11 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from workbench.validation.battery import digits as patterns
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, CannotRun, Result
-from workbench.validation.battery.exact import independence_pvalue
-from workbench.validation.comparing.bounds import chernoff, sum_of_scores, worst_set
-from workbench.validation.comparing.pool import Pool
-from workbench.validation.data.marginals import LEAST_EXPECTED, pooled_edges
-from workbench.validation.values.sample import Counts, Floats
-from workbench.validation.values.spans import overlapping_spans
+from workbench.validation.battery.exact import combined, independence_pvalue
+from workbench.validation.comparing.pool import Pool, chernoff, sum_of_scores, worst_set
+from workbench.validation.data.summaries import LEAST_EXPECTED, pooled_edges
+from workbench.validation.values.sample import Counts, Floats, overlapping_spans
 
 TAIL_GROWTH = 1.25
 _MOST_BANDS, _LEAST_IN_A_BAND = 8192, 16

@@ -15,10 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.comparing.sides import MAX_VALUES, Side, is_sequence, joined, read_side
-from workbench.validation.data.source import Source, chunk_seed
-from workbench.validation.data.streaming import summarise
+from workbench.validation.data.streaming import Source, chunk_seed, summarise
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS
-from workbench.validation.values.sources import numbers_or_labels, to_numpy
+from workbench.validation.values.arguments import numbers_or_labels, to_numpy
 
 #: A sampler that rejects draws may return none at first, and is then asked for more.
 _FIRST_SIZES = (8, 256, 2**13, 2**18)

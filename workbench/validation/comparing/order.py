@@ -4,8 +4,16 @@ The tests of order in `check` need no law, so each sample goes through them as a
 codes. Of rows, only the order of the rows is judged, since the values within one may depend on each
 other. One number from each row makes a series: a total, a hash of the row, or a column. Screens
 pick a few columns from however many, and the p-value pays for them all.
+
+Rows that are a little like the row some lag before, in all their columns at once.
+
+No single column shows so weak a dependence, and the columns cannot simply be pooled, since they may
+depend on each other. So the gambler of `battery/betting.py` bets on whole rows. The urn holds the
+rows that are still to come, and she gives each the odds exp(s * likeness), where the likeness is
+its inner product with the row that stood at the lag. One Gram matrix holds all those products.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,20 +23,47 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, special, stats
 
-from workbench.validation.battery import TESTS, TESTS_OF_ORDER
-from workbench.validation.battery.digit_drift import judge_digits
-from workbench.validation.comparing.rows import likeness
+from workbench.validation.battery import TESTS, TESTS_OF_ORDER, betting
+from workbench.validation.battery.base import Result
+from workbench.validation.battery.betting import Pattern, Winnings
+from workbench.validation.battery.digits import judge_digits
 from workbench.validation.comparing.rows.table import column_name, row_hashes
 from workbench.validation.comparing.sides import Side, blocks
-from workbench.validation.judging.judge import finding_of
-from workbench.validation.judging.numbers import NumberCheck, Terms
-from workbench.validation.laws.digit_drift import MOST_WORDS
-from workbench.validation.laws.labels import label_name
-from workbench.validation.laws.tables import TableLaw
+from workbench.validation.judging.numbers import NumberCheck, Terms, finding_of
+from workbench.validation.laws.bit_relations import MOST_WORDS
+from workbench.validation.laws.tables import TableLaw, label_name
 from workbench.validation.reports.findings import Finding
 from workbench.validation.values.grids import FLOAT64, Recording
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
+
+MOST_ROWS, MOST_COLUMNS = 1024, 4096
+_STAKES = np.concatenate([betting.STAKES, -betting.STAKES])
+
+
+def alike_at_a_lag(scores: NDArray[np.float32]) -> Result:
+    """`scores` has a row for each draw, and columns of mean 0 and variance 1."""
+    n, calm = len(scores), "No row is like the one some lag before."
+    likeness = (scores @ scores.T).astype(np.float64)
+    variance = max(float(likeness[np.triu_indices(n, 1)].var()), 1e-9)
+    lags = np.arange(1, n)
+    means = np.array([np.diagonal(likeness, lag).mean() for lag in lags])
+    lag = int(lags[(means**2 * (n - lags) / variance - 2 * np.log(lags)).argmax()])
+    stake = _STAKES[abs(_STAKES - means[lag - 1] / variance).argmin()]
+    # Row t of the odds is for the turn on which row t + lag comes, when only later rows are left.
+    log_odds = stake * likeness[:-lag, lag:]
+    log_odds[np.tril_indices(n - lag, -1)] = -np.inf
+    log_odds -= log_odds.max(axis=1, keepdims=True)
+    mean_odds = np.exp(log_odds).sum(axis=1) / np.arange(n - lag, 0, -1)
+    wealth = float((np.diagonal(log_odds) - np.log(mean_odds)).cumsum().max())
+    wealth += math.log(betting.share_of_length(lag, n) / _STAKES.size)
+    text = (
+        f"Rows {lag:,} apart depend on each other: their columns have a mean correlation of "
+        f"{means[lag - 1] / scores.shape[1]:.2g}."
+    )
+    winnings = Winnings(math.exp(-max(wealth, 0)), wealth)
+    return Result.of_pattern(Pattern(winnings, "dependent-at-a-lag", text), calm)
+
 
 #: A longer series than the first number gets only so many codes as the second, to save memory.
 _LONGEST_EXACT, _FEW_CODES = 2**21, 2**12
@@ -207,11 +242,11 @@ def independence(side: Side, alpha: float, share: float) -> list[Finding]:
     """The findings on one sample's order, which together spend `share` of alpha."""
     findings = [row for series in series_of(side) for row in _findings(series, alpha, share)]
     if side.row and side.n >= _LEAST_ROWS:
-        rows = side.values.reshape(side.n, -1)[: likeness.MOST_ROWS, : likeness.MOST_COLUMNS]
+        rows = side.values.reshape(side.n, -1)[:MOST_ROWS, :MOST_COLUMNS]
         ranks = stats.rankdata(np.nan_to_num(rows.astype(np.float64)), axis=0)
         scores = np.nan_to_num(stats.zscore(ranks[:, np.ptp(ranks, axis=0) > 0]))
         if scores.size:
-            result = likeness.alike_at_a_lag(scores.astype(np.float32))
+            result = alike_at_a_lag(scores.astype(np.float32))
             threshold = alpha * share * _OF_LIKENESS
             row = finding_of("serial-dependence", "independence", result, result.pvalue, threshold)
             findings.append(replace(row, message=f"In {side.name}: {row.message}"))

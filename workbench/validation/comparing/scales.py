@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.formats import FORMATS
+from workbench.plumbing.formats import FORMATS
 from workbench.validation.comparing.sides import Side, blocks
-from workbench.validation.judging.narrowing import holds
+from workbench.validation.judging.resolution import holds
 from workbench.validation.values.grids import FLOAT64, FloatGrid, Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
 

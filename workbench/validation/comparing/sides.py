@@ -17,8 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.validation.values.arguments import (
+    is_numeric,
+    numbers_or_labels,
+    read_counts,
+    to_numpy,
+)
 from workbench.validation.values.sample import Counts
-from workbench.validation.values.sources import is_numeric, numbers_or_labels, read_counts, to_numpy
 
 MAX_VALUES, MAX_LABELS = 2**25, 2**22
 #: Long arrays are worked through in blocks of about this many values.

@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from workbench.validation.data.groups import Chunk, Grouping
+from workbench.validation.data.summaries import Chunk, Grouping
 from workbench.validation.values.sample import Counts, Floats
 
 Codes: TypeAlias = NDArray[np.uint8]

@@ -11,13 +11,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from workbench.validation.forcing.tape import CannotForce, Tape
-from workbench.validation.forcing.traits import Traits
+from workbench.validation.forcing.tape import CannotForce, Tape, Traits
 
 LIBRARIES = ("numpy", "torch", "jax", "random", "workbench")
 
 
-class Library(NamedTuple):
+class ForcingLibrary(NamedTuple):
     """Only a name, so that it can be sent to workers."""
 
     name: str
@@ -40,18 +39,18 @@ class Library(NamedTuple):
         return self.adapter.playing(tape)  # type: ignore[no-any-return]
 
 
-def read_library(name: Any) -> Library | None:
+def read_library(name: Any) -> ForcingLibrary | None:
     return None if name is None else needed_library(name)
 
 
-def needed_library(name: Any) -> Library:
+def needed_library(name: Any) -> ForcingLibrary:
     if not isinstance(name, str) or name not in LIBRARIES:
         raise ValueError(f"rng_library must be one of {', '.join(LIBRARIES)}, but is {name!r}")
     try:
         importlib.import_module(name)
     except ImportError as error:
         raise ValueError(f"rng_library={name!r} cannot be used here: {error}") from None
-    return Library(name)
+    return ForcingLibrary(name)
 
 
 @contextlib.contextmanager

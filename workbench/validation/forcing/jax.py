@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.forcing.tape import CannotForce, Tape, scrambled
-from workbench.validation.forcing.traits import Traits
+from workbench.validation.forcing.tape import CannotForce, Tape, Traits, scrambled
 
 jax = importlib.import_module("jax")
 _fold_in = jax.jit(jax.random.fold_in)

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.interrupts import import_whole
-from workbench.validation.forcing.tape import Tape, Words, as_words, scrambled
-from workbench.validation.forcing.traits import Traits
+from workbench.plumbing.interrupts import import_whole
+from workbench.validation.forcing.tape import Tape, Traits, Words, as_words, scrambled
 
 TRAITS = Traits(np.random.default_rng, "np.random.default_rng({})", reach=2**22)
 #: The state is these entries, and then the first words.
@@ -56,7 +55,7 @@ def _listed(tape: Tape) -> Words:
     return tape.first(int(tape.addresses.max()) + 1 if tape.addresses.size else 0)
 
 
-class _Bits(np.random.BitGenerator):
+class _BitGeneratorStruct(np.random.BitGenerator):
     def __init__(self, tape: Tape) -> None:
         super().__init__(0)
         listed = _listed(tape)
@@ -92,12 +91,12 @@ class _BitsWithoutNumba(np.random.BitGenerator):
 
 
 @functools.cache
-def _bit_generator() -> type[_Bits | _BitsWithoutNumba]:
+def _bit_generator() -> type[_BitGeneratorStruct | _BitsWithoutNumba]:
     try:
         _functions()
     except ImportError:
         return _BitsWithoutNumba
-    return _Bits
+    return _BitGeneratorStruct
 
 
 @contextlib.contextmanager

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from workbench.validation.forcing.tape import Tape
-from workbench.validation.forcing.traits import Traits
+from workbench.validation.forcing.tape import Tape, Traits
 
 TRAITS = Traits(random.Random, "random.Random({})", reach=2**22, most_swept=2**12)
 prepared = contextlib.nullcontext
@@ -19,7 +18,7 @@ def seeded(seed: int) -> Iterator[Callable[[], random.Random]]:
     yield lambda: generator
 
 
-class _Forced(random.Random):
+class _ForcedRandom(random.Random):
     """Every other method is built on these two."""
 
     def __init__(self, tape: Tape) -> None:
@@ -45,7 +44,7 @@ class _Forced(random.Random):
 
 @contextlib.contextmanager
 def playing(tape: Tape) -> Iterator[Callable[[], random.Random]]:
-    generator = _Forced(tape)
+    generator = _ForcedRandom(tape)
     try:
         yield lambda: generator
     finally:

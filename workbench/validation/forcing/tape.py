@@ -1,9 +1,12 @@
-"""The words that a forced generator hands out."""
+"""The words that a forced generator hands out.
 
-from collections.abc import Mapping
+How the libraries' generators differ.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,3 +85,18 @@ class Tape:
         """In an order that does not depend on which of JAX's threads asked first."""
         runs = {int(run[0]): run for run in sorted(self.runs, key=len) if run.size}
         return np.concatenate([as_words([]), *(runs[start] for start in sorted(runs))])
+
+
+class Traits(NamedTuple):
+    #: The usual generator for a seed, and the source that makes it.
+    from_seed: Callable[[int], Any]
+    source: str
+    #: The top bits of a word that a sampler can see.
+    width: int = 64
+    #: The addresses from here on cannot be forced.
+    reach: int = 2**64
+    #: How many words one call may have forced at extremes, and how many in a sweep.
+    most_extreme: int = 2**14
+    most_swept: int = 2**16
+    #: Where the top bit of a uniform lies in a word, for each dtype.
+    top_bits: tuple[int, ...] = (63,)

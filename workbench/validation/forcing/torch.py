@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.forcing.tape import CannotForce, Tape, as_words
-from workbench.validation.forcing.traits import Traits
+from workbench.validation.forcing.tape import CannotForce, Tape, Traits, as_words
 
 torch = importlib.import_module("torch")
 _IN_USE = threading.RLock()  # a Dask worker has several threads

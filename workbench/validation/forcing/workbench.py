@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.generator import Generator, Stream
-from workbench.validation.forcing.tape import Tape, Words, as_words, scrambled
-from workbench.validation.forcing.traits import Traits
+from workbench.validation.forcing.tape import Tape, Traits, Words, as_words, scrambled
 
 TRAITS = Traits(Generator, "wb.Generator({})", width=32)
 prepared = contextlib.nullcontext
@@ -31,7 +30,7 @@ def _blocks(tape: Tape, stream: Stream, numbers: Words) -> NDArray[np.uint32]:
     return (tape.take(addresses) >> 32).astype(np.uint32)
 
 
-class _Forced(Generator):
+class _ForcedGenerator(Generator):
     def __init__(self, tape: Tape, seed: int = 0) -> None:
         super().__init__(seed, backend="numpy")
         self._tape = tape
@@ -49,5 +48,5 @@ class _Forced(Generator):
 
 @contextlib.contextmanager
 def playing(tape: Tape) -> Iterator[Callable[[], Generator]]:
-    generator = _Forced(tape)
+    generator = _ForcedGenerator(tape)
     yield lambda: generator

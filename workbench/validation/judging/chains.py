@@ -24,9 +24,8 @@ from scipy import stats
 from workbench.validation.battery import TESTS_OF_ORDER
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.report import Report
-from workbench.validation.values.arguments import whole_number
+from workbench.validation.values.arguments import is_numeric, whole_number
 from workbench.validation.values.sample import Floats
-from workbench.validation.values.sources import is_numeric
 
 _LEAST_BLOCKS, _MOST_VALUES, _MOST_COLUMNS = 16, 2**21, 256
 #: After four correlation times, the correlation of a simple chain has fallen to exp(-8).

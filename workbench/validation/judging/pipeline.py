@@ -12,25 +12,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.data.source import Source, joined
-from workbench.validation.data.streaming import all_values, summarise
-from workbench.validation.data.sums import Sums
+from workbench.validation.data.streaming import Source, all_values, joined, summarise
+from workbench.validation.data.summaries import Sums
 from workbench.validation.judging import chains
-from workbench.validation.judging.narrowing import narrowed
 from workbench.validation.judging.numbers import NumberCheck, Terms
+from workbench.validation.judging.resolution import narrowed
 from workbench.validation.judging.rows import RowCheck
-from workbench.validation.laws.reading import is_normal_family, read_laws
+from workbench.validation.laws.reading import is_normal_family, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.reports.report import Report
+from workbench.validation.values.arguments import MAX_VALUES, read_counts
 from workbench.validation.values.grids import Recording
-from workbench.validation.values.sources import MAX_VALUES, read_counts
 
 #: A stream of up to so many values is collected. Of a longer one, so many are kept for thinning.
 MOST_COLLECTED = 2**22
 
 
 @dataclass(frozen=True)
-class Options:
+class CheckOptions:
     """What the user has asked of `check`, beside the source and the law."""
 
     alpha: float
@@ -86,7 +85,7 @@ def _axis_of_draws(array: NDArray[Any], law: Any) -> int | None:
 
 
 def _allowing_for_dependence(
-    report: Report, draws: NDArray[Any], law: Any, options: Options
+    report: Report, draws: NDArray[Any], law: Any, options: CheckOptions
 ) -> Report:
     if not chains.may_be_a_false_alarm(report) or (axis := _axis_of_draws(draws, law)) is None:
         return report
@@ -99,7 +98,7 @@ def _allowing_for_dependence(
     return chains.allow_for_dependence(report, step, judge_thinned, options.thin)
 
 
-def check_array(array: NDArray[Any], law: Any, options: Options, counts: Any = None) -> Report:
+def check_array(array: NDArray[Any], law: Any, options: CheckOptions, counts: Any = None) -> Report:
     """Judge a user's values: thinned, as the dtype that they fit, and allowing for a chain."""
     _require_size(array)
     if options.thin > 1:
@@ -123,7 +122,7 @@ def check_array(array: NDArray[Any], law: Any, options: Options, counts: Any = N
 class _LongStream:
     """Thins each chunk and summarises it. The first chunk settles the dtype to judge it as."""
 
-    def __init__(self, law: Any, n: int, options: Options) -> None:
+    def __init__(self, law: Any, n: int, options: CheckOptions) -> None:
         self._law, self._n, self._options = law, -(-n // options.thin), options
         self._check: NumberCheck | RowCheck | None = None
 
@@ -155,14 +154,16 @@ class _LongStream:
         return _allowing_for_dependence(report, joined(total["first"]), self._law, self._options)
 
 
-def check_stream(source: Source, law: Any, options: Options, executor: Executor | None) -> Report:
+def check_stream(
+    source: Source, law: Any, options: CheckOptions, executor: Executor | None
+) -> Report:
     if is_normal_family(law):
         if source.n > MAX_VALUES:
             raise ValueError(
                 f"fitting 'normal' holds all values at once, so n may be {MAX_VALUES:,} at most"
             )
     elif not isinstance(law, RowLaw):  # A bad law is refused before any draw.
-        read_laws(law, options.recording.of(np.dtype(np.int64)))
+        sound_laws(law, options.recording.of(np.dtype(np.int64)))
     if is_normal_family(law) or source.n * math.prod(source.row) <= MOST_COLLECTED:
         return check_array(all_values(source, executor), law, options)
     stream, total = summarise(source, _LongStream(law, source.n, options), executor)

@@ -13,15 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.battery import TESTS, TESTS_OF_ORDER, support
-from workbench.validation.battery.alpha import combined
+from workbench.validation.battery import TESTS, TESTS_OF_ORDER, single_values
 from workbench.validation.battery.base import CONSISTENT, Alarm, Result
+from workbench.validation.battery.exact import combined
 from workbench.validation.battery.repeated_rows import MOST_ROWS, SeenRows, repeated_rows
 from workbench.validation.battery.totals import judge_totals
-from workbench.validation.data.sums import Sums
-from workbench.validation.judging.judge import finding_of
+from workbench.validation.data.summaries import Sums
 from workbench.validation.judging.notes import MOST_BLUR, if_suspicious
-from workbench.validation.judging.numbers import NumberCheck, Terms
+from workbench.validation.judging.numbers import NumberCheck, Terms, finding_of
 from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Suspect
 from workbench.validation.reports.findings import Finding, note, worst_by_name
 from workbench.validation.reports.report import Report
@@ -35,14 +34,14 @@ _LAST = len(TESTS)
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _RowSummary:
     n: int
     impossible: int
     example: str  # the first impossible row, and what is wrong with it
 
-    def __add__(self, later: "_Rows") -> "_Rows":
+    def __add__(self, later: "_RowSummary") -> "_RowSummary":
         example = self.example or later.example
-        return _Rows(self.n + later.n, self.impossible + later.impossible, example)
+        return _RowSummary(self.n + later.n, self.impossible + later.impossible, example)
 
 
 @dataclass(frozen=True)
@@ -98,12 +97,12 @@ class _Layout(NamedTuple):
         return f"the draw at [{', '.join(places)}]"
 
 
-def _support(rows: _Rows, noun: str) -> Finding:
+def _support(rows: _RowSummary, noun: str) -> Finding:
     found = Finding("support", "pass", f"All {noun} can occur under the law.", 0.0, 1.0)
     if rows.impossible:
         text = f"{rows.impossible:,} of {rows.n:,} {noun} cannot occur, such as {rows.example}"
         found = Finding("support", "fail", text, rows.impossible, 0.0)
-    code = support.IMPOSSIBLE if rows.impossible else CONSISTENT
+    code = single_values.IMPOSSIBLE if rows.impossible else CONSISTENT
     return replace(found, aspect="distribution", code=code, threshold=0.0)
 
 
@@ -237,7 +236,7 @@ class _StructureCheck:
             raw, rows, places = raw[order], rows[order], places[order]
         prepared = law.prepare(rows, noise)
         return Sums(
-            rows=_Rows(possible.size, possible.size - len(rows), example),
+            rows=_RowSummary(possible.size, possible.size - len(rows), example),
             views=self._projected(raw, prepared, shape, start),
             totals=Sums(enumerate(own.of(prepared) for own in law.totals)),
             searches=self._searched(prepared, places),

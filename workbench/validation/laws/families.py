@@ -1,4 +1,4 @@
-"""SciPy's frozen distributions of single numbers."""
+"""SciPy's distributions of single numbers: the frozen ones, and the newer objects."""
 
 import math
 import numbers
@@ -8,19 +8,64 @@ import numpy as np
 from scipy import stats
 
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.cdfs import Checked, cdfs_of
-from workbench.validation.laws.continuous import ContinuousLaw
-from workbench.validation.laws.lattice import lattice_laws
-from workbench.validation.laws.objects import ScipyObject
-from workbench.validation.laws.pmfs import (
+from workbench.validation.laws.continuous import Checked, ContinuousLaw, cdfs_of, uniform_laws
+from workbench.validation.laws.discrete import (
     even_staircase,
     most_parameter,
     own_staircase,
     staircase_of,
 )
-from workbench.validation.laws.uniform import uniform_laws
+from workbench.validation.laws.lattice import lattice_laws
 from workbench.validation.values.grids import FloatGrid, Recording
+from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing, number
+
+_LONGEST_NAME = 200
+
+
+#: Those that we know more about: how a uniform may round, and each element's parameters.
+_AS_FROZEN = {
+    "StandardNormal": lambda law: stats.norm(),
+    "Normal": lambda law: stats.norm(law.mu, law.sigma),
+    "Uniform": lambda law: stats.uniform(law.a, law.b - law.a),
+    "Binomial": lambda law: stats.binom(law.n, law.p),
+}
+
+
+class ScipyObject:
+    def __init__(self, law: Any) -> None:
+        self._law, name = law, " ".join(str(law).split())
+        self.name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
+        self.is_discrete = any(base.__name__ == "DiscreteDistribution" for base in type(law).mro())
+        self.support, self.ppf, self.isf = law.support, law.icdf, law.iccdf
+
+    def _step(self, x: Any) -> Any:
+        """A discrete one interpolates between whole numbers."""
+        return np.floor(x) if self.is_discrete else x
+
+    def cdf(self, x: Any) -> Floats:
+        return np.asarray(self._law.cdf(self._step(x)))
+
+    def sf(self, x: Any) -> Floats:
+        return np.asarray(self._law.ccdf(self._step(x)))
+
+    def pmf(self, x: Any) -> Floats:
+        return np.asarray(self._law.pmf(x))
+
+    def logpmf(self, x: Any) -> Floats:
+        return np.asarray(self._law.logpmf(x))
+
+
+def read_object(law: Any) -> Any:
+    """Anything else comes back as it is."""
+    if not (hasattr(law, "iccdf") and hasattr(law, "support")):
+        return law
+    if isinstance(law, type):
+        raise TypeError(f"law needs its parameters: write {law.__name__}(...)")
+    name = type(law).__name__
+    is_scipys = name == "StandardNormal" or type(law) is getattr(stats, name, None)
+    return _AS_FROZEN[name](law) if is_scipys and name in _AS_FROZEN else ScipyObject(law)
+
 
 FAMILIES = (stats.rv_continuous, stats.rv_discrete)
 

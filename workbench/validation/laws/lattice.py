@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
-from workbench.validation.laws.staircase import Staircase
-from workbench.validation.values import integers
+from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Staircase, Stretches
+from workbench.validation.values import grids as integers
 from workbench.validation.values.grids import FLOAT64, Grid, Recording, StepGrid, is_near
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number

@@ -1,4 +1,9 @@
-"""From the `law` argument to the laws that a sound sampler of it may follow."""
+"""From the `law` argument to the laws that a sound sampler of it may follow.
+
+SciPy's newer distribution objects, such as `Normal()` and `Mixture`, in the older terms.
+
+SciPy's frozen distributions of single numbers.
+"""
 
 import math
 import numbers
@@ -12,22 +17,22 @@ from workbench.validation.laws.base import Law
 from workbench.validation.laws.continuous import ContinuousLaw
 from workbench.validation.laws.families import (
     FAMILIES,
+    ScipyObject,
     laws_of_frozen,
     laws_of_object,
     parameters_of,
+    read_object,
 )
-from workbench.validation.laws.labels import LabelLaw
-from workbench.validation.laws.objects import ScipyObject, read_object
 from workbench.validation.laws.structured import read_structure
 from workbench.validation.laws.tables import (
     IF_A_SAMPLE,
     ClassLaw,
+    LabelLaw,
     RoundedTableLaw,
     TableLaw,
     read_probabilities,
 )
-from workbench.validation.values.grids import Grid, Recording, StepGrid
-from workbench.validation.values.integers import EXACT_IN_FLOATS
+from workbench.validation.values.grids import EXACT_IN_FLOATS, Grid, Recording, StepGrid
 from workbench.validation.values.sample import Sample
 from workbench.validation.values.wording import listing, number
 
@@ -91,7 +96,7 @@ def fitted_normal(sample: Sample, grid: Grid) -> Law:
 
 
 @np.errstate(all="ignore")
-def read_laws(law: Any, recording: Recording) -> list[Law]:
+def sound_laws(law: Any, recording: Recording) -> list[Law]:
     """Return one law, or several where sound samplers differ. The data must fit one of them."""
     if is_unfrozen(law):
         if law.shapes:

@@ -1,5 +1,12 @@
-"""Which picture shows the evidence behind each finding."""
+"""Which picture shows the evidence behind each finding.
 
+A report as HTML: a table for notebooks, and a page that needs no other file.
+"""
+
+import base64
+import io
+
+import jinja2
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -7,6 +14,7 @@ from workbench import plots
 from workbench.plots import evidence
 from workbench.validation.reports.staircase import chart_of
 from workbench.validation.reports.verdict import Verdict
+from workbench.validation.values import wording
 
 #: The chart of all p-values, which every report has.
 OVERVIEW = "overview"
@@ -50,3 +58,32 @@ def draw(report: Verdict, name: str | None, ax: Axes | None, *, detached: bool =
         title = report.headline.capitalize()
     ax.set_title(title, loc="left", parse_math=False)
     return ax
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("workbench.validation.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(
+    chance=wording.chance, statistic=wording.statistic, threshold=wording.threshold
+)
+
+
+def table(report: Verdict) -> str:
+    return _templates.get_template("table.html").render(report=report)
+
+
+def page(report: Verdict) -> str:
+    from workbench import plots
+
+    pass
+
+    pictures = []
+    for name in available(report):
+        ax, png = draw(report, name, None, detached=True), io.BytesIO()
+        plots.save(ax, png)
+        pictures.append((ax.get_title(loc="left"), base64.b64encode(png.getvalue()).decode()))
+    return _templates.get_template("page.html").render(report=report, pictures=pictures)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from workbench.printing import printable
+from workbench.plumbing.printing import printable
 
 Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from workbench.printing import printable
-from workbench.saving import write_whole
-from workbench.validation.reports import stored, terminal
+from workbench.plumbing.printing import printable
+from workbench.plumbing.saving import write_whole
+from workbench.validation.reports import stored, verdict
 from workbench.validation.reports.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -51,10 +51,10 @@ class Report(Verdict):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON, or one self-contained HTML page, as the name's ending says."""
-        from workbench.validation.reports import html
+        from workbench.validation.reports import charts
 
         target = report_path(path)
-        render = stored.to_json if target.suffix.lower() == ".json" else html.page
+        render = stored.to_json if target.suffix.lower() == ".json" else charts.page
         write_whole(target, render(self) + "\n")
 
     @classmethod
@@ -63,12 +63,12 @@ class Report(Verdict):
         return stored.read(cls, path)
 
     def __rich__(self) -> "RenderableType":
-        return terminal.renderable(self)
+        return verdict.renderable(self)
 
     def __repr__(self) -> str:
-        return printable(terminal.plain_text(self))
+        return printable(verdict.plain_text(self))
 
     def _repr_html_(self) -> str:
-        from workbench.validation.reports import html
+        from workbench.validation.reports import charts
 
-        return html.table(self)
+        return charts.table(self)

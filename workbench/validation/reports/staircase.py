@@ -21,7 +21,7 @@ def _is_tail(x: Any) -> bool:
 
 
 def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
-    from workbench.plots.staircase import both_tails
+    from workbench.plots.evidence import both_tails
 
     lower, upper = details["tails"]
     both_tails(lower, upper, ax)

@@ -1,4 +1,7 @@
-"""The values that data can take once it is rounded."""
+"""The values that data can take once it is rounded.
+
+64-bit integers, of which float64 holds only the first 53 bits.
+"""
 
 import math
 import numbers
@@ -9,7 +12,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.formats import FORMATS
+from workbench.plumbing.formats import FORMATS
 from workbench.validation.values.sample import Floats
 
 #: For the validator's own noise. Nobody would use it for data, on which that must not depend.
@@ -156,3 +159,34 @@ def dithered(x: Floats, grid: Grid, noise: np.random.Generator) -> Floats:
     x = x if grid == FLOAT64 else grid.snap(x)
     down, up = grid.gap(x, -1) / 2, grid.gap(x, 1) / 2
     return x - down + noise.random(x.shape) * (down + up)
+
+
+EXACT_IN_FLOATS = 2**53
+
+
+def fit_floats(x: NDArray[Any]) -> bool:
+    return max(int(x.max(initial=0)), -int(x.min(initial=0))) <= EXACT_IN_FLOATS
+
+
+def less(x: NDArray[Any], origin: int, *, signed: bool) -> NDArray[Any]:
+    """x - origin, wrapping around at 64 bits."""
+    wrapped = x.astype(np.uint64) - np.uint64(origin % 2**64)
+    return wrapped.view(np.int64) if signed else wrapped
+
+
+def _leading_bits(size: NDArray[np.uint64]) -> Floats:
+    """Cut and not rounded, so that every float stands for equally many integers."""
+    spare = np.frexp((size >> np.uint64(53)).astype(np.float64))[1].astype(np.uint64)
+    return (size >> spare << spare).astype(np.float64)
+
+
+def as_floats(x: NDArray[Any], origin: int, last: float) -> Floats:
+    """x - origin. Integers above `last` stay above it."""
+    if not origin and fit_floats(x):
+        return np.ascontiguousarray(x, dtype=np.float64)
+    distance, is_below = less(x, origin, signed=False), x < origin
+    result = np.where(is_below, -1.0, 1.0) * _leading_bits(np.where(is_below, -distance, distance))
+    if math.isfinite(last):
+        beyond = np.ceil(np.nextafter(float(int(last) - origin), np.inf))
+        result = np.where(x > int(last), np.maximum(result, beyond), result)
+    return np.ascontiguousarray(result)

@@ -1,4 +1,7 @@
-"""The data under test, as sorted distinct values and how often each occurred."""
+"""The data under test, as sorted distinct values and how often each occurred.
+
+A few spans that stand for all: any span is mostly covered by one that is not much longer.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -85,3 +88,11 @@ class Sample:
 
     def count_at_most(self, x: Floats) -> Counts:
         return self.ranks[np.searchsorted(self.values, x, side="right")]
+
+
+def overlapping_spans(count: int) -> Counts:
+    """The starts and stops of spans of 1, 2, 4 and more of so many things, overlapping by half."""
+    lengths = [2**power for power in range((count - 1).bit_length())]
+    starts = [np.arange(0, count - length // 2, max(length // 2, 1)) for length in lengths]
+    stops = [np.minimum(own + length, count) for own, length in zip(starts, lengths, strict=True)]
+    return np.array([np.concatenate(starts), np.concatenate(stops)])

@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, CannotRun, Result
+from workbench.validation.battery.exact import combined
 from workbench.validation.comparing import differences
-from workbench.validation.comparing.bounds import worst_set
-from workbench.validation.comparing.pool import Pool
+from workbench.validation.comparing.pool import Pool, worst_set
 from workbench.validation.comparing.rows.table import (
     FORMS,
-    Ranking,
-    Table,
+    ColumnRanking,
+    PooledRows,
     largest,
     row_hashes,
     worst_of,
@@ -36,7 +35,7 @@ _MOST_ROWS_IN_CELLS = 4096
 SIDE_EFFECT = -2
 
 
-def _rank_screens(table: Table, ranking: Ranking) -> list[Floats]:
+def _rank_screens(table: PooledRows, ranking: ColumnRanking) -> list[Floats]:
     """Rate sorted columns by how the samples' CDFs, tails, ties and shapes differ."""
     _, rows, ends, lengths = ranking
     total = table.total
@@ -63,7 +62,7 @@ def _rank_screens(table: Table, ranking: Ranking) -> list[Floats]:
     ]
 
 
-def _bit_screen(table: Table) -> Floats:
+def _bit_screen(table: PooledRows) -> Floats:
     """Rate columns of whole numbers by the bit whose rate differs most."""
     contrast = table.contrast(slice(0, table.total))
     rating = np.zeros(table.width)
@@ -79,7 +78,7 @@ def _bit_screen(table: Table) -> Floats:
     return rating
 
 
-def suspect_columns(table: Table) -> list[int]:
+def suspect_columns(table: PooledRows) -> list[int]:
     if table.width <= _MOST_UNSCREENED:
         return list(range(table.width))
     screens = list(np.hstack([_rank_screens(table, ranking) for ranking in table.rankings()]))
@@ -92,12 +91,12 @@ def suspect_columns(table: Table) -> list[int]:
     return sorted({own for screen in screens for own in largest(screen, _NOMINEES_OF_A_SCREEN)})
 
 
-def _compared(table: Table, feature: NDArray[Any], subject: str, labels: Any = None) -> Result:
+def _compared(table: PooledRows, feature: NDArray[Any], subject: str, labels: Any = None) -> Result:
     result = differences.worst_difference(Pool.of_rows(feature, table.n, labels))
     return replace(result, alarm=result.alarm._replace(text=f"{subject}: {result.alarm.text}"))
 
 
-def single_columns(table: Table, suspects: list[int]) -> Result:
+def single_columns(table: PooledRows, suspects: list[int]) -> Result:
     results = []
     for column in suspects:
         subject = f"In column {table.column_name(column)}"
@@ -107,7 +106,7 @@ def single_columns(table: Table, suspects: list[int]) -> Result:
     return worst_of([results], f"Each of the {table.width:,} columns is alike in both samples.")
 
 
-def _total_of_values(table: Table, power: int) -> Floats:
+def _total_of_values(table: PooledRows, power: int) -> Floats:
     """Add up each row's values, or their squares, and forget what rounding alone could change.
 
     Two sound samplers of rows that sum to 1 may miss it by different rounding errors.
@@ -130,7 +129,7 @@ def _different_values(rows: NDArray[Any]) -> NDArray[np.intp]:
     return np.asarray(1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1))
 
 
-def _totals(table: Table, *, briefly: bool) -> Iterator[tuple[str, NDArray[Any]]]:
+def _totals(table: PooledRows, *, briefly: bool) -> Iterator[tuple[str, NDArray[Any]]]:
     terms = "values" if table.labels is None else "labels, numbered from 0 in sorted order"
     if briefly:
         yield f"the totals of the rows' {terms}", table.values.mean(axis=1) * table.width
@@ -147,7 +146,7 @@ def _totals(table: Table, *, briefly: bool) -> Iterator[tuple[str, NDArray[Any]]
         yield f"the totals of the rows' {what}", np.concatenate(sums).astype(np.float64).round(3)
 
 
-def row_totals(table: Table, *, briefly: bool = False) -> Result:
+def row_totals(table: PooledRows, *, briefly: bool = False) -> Result:
     """With `briefly`, only the plain totals are compared, which takes no working memory."""
     totals = _totals(table, briefly=briefly)
     results = [[_compared(table, feature, f"In {subject}")] for subject, feature in totals]
@@ -158,7 +157,7 @@ def row_totals(table: Table, *, briefly: bool = False) -> Result:
 class _RowsByHash:
     """It serves a pool of hashes as its labels."""
 
-    table: Table
+    table: PooledRows
     hashes: NDArray[np.uint64]
 
     def __getitem__(self, word: int) -> tuple[Any, ...]:
@@ -167,7 +166,7 @@ class _RowsByHash:
         return tuple(row if labels is None else (labels[code] for code in row))
 
 
-def pool_of_whole_rows(table: Table) -> Pool:
+def pool_of_whole_rows(table: PooledRows) -> Pool:
     hashes = row_hashes(table.values, table.values.dtype)
     return Pool.of_rows(hashes, table.n, _RowsByHash(table, hashes))
 

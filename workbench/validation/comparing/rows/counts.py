@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.battery.base import Alarm, Result
-from workbench.validation.comparing.rows.table import Table, largest, scrambled, worst_of
+from workbench.validation.comparing.rows.table import PooledRows, largest, scrambled, worst_of
 from workbench.validation.values.sample import Counts, Floats
 
 _MOST_CELLS, _NOMINEES = 2**22, 3
@@ -33,7 +33,7 @@ _MOST_CELLS, _NOMINEES = 2**22, 3
 class _Cells:
     """keys(rows) gives each place a whole number below `possible`, which `name` puts in words."""
 
-    table: Table
+    table: PooledRows
     keys: Callable[[slice], Counts]
     possible: int
     name: Callable[[int], str]
@@ -114,7 +114,7 @@ def _searches(cells: _Cells) -> Iterator[list[Result]]:
     yield [table.held_out(learnt, Alarm(cells.code, text))]
 
 
-def values_in_rows(table: Table) -> Result:
+def values_in_rows(table: PooledRows) -> Result:
     count = table.code_count
 
     def anywhere(rows: slice) -> Counts:
@@ -136,7 +136,7 @@ def values_in_rows(table: Table) -> Result:
     return worst_of(searches, "The rows of both samples hold each value as often.")
 
 
-def successions(table: Table) -> Result:
+def successions(table: PooledRows) -> Result:
     count = table.code_count
 
     def keys(rows: slice) -> Counts:

@@ -25,8 +25,8 @@ from workbench.validation.battery.base import Alarm, Result
 from workbench.validation.comparing.rows.table import (
     FORMS,
     SCORE_UNIT,
+    PooledRows,
     Singles,
-    Table,
     largest,
     worst_of,
 )
@@ -47,7 +47,7 @@ class Extent(NamedTuple):
     distance: int
 
     @classmethod
-    def within(cls, budget: int, table: Table, terms: int = 1) -> "Extent":
+    def within(cls, budget: int, table: PooledRows, terms: int = 1) -> "Extent":
         """Each column gives `terms` numbers to multiply."""
         pairs = (table.width * terms) ** 2 / 2
         rows = table.some_rows(max(int(budget / pairs) // 2, _LEAST_ROWS // 2))
@@ -65,7 +65,7 @@ class _Terms(NamedTuple):
     describe: Callable[[int, int, int, int], str]
 
 
-def _scores_and_magnitudes(table: Table) -> _Terms:
+def _scores_and_magnitudes(table: PooledRows) -> _Terms:
     def read(rows: slice, columns: slice) -> Singles:
         return np.stack([table.standard(form, rows, columns) for form in FORMS], axis=-1)
 
@@ -79,7 +79,7 @@ def _scores_and_magnitudes(table: Table) -> _Terms:
     return _Terms(len(FORMS), read, _PRODUCTS, describe)
 
 
-def _indicators(table: Table) -> _Terms | None:
+def _indicators(table: PooledRows) -> _Terms | None:
     """Indicators of each code if there are few, or else of each sixth of a column's values."""
     by_code = table.is_discrete and table.code_count * table.width <= _MOST_INDICATORS
     count = table.code_count if by_code else _BIN_EDGES.size + 1
@@ -104,7 +104,7 @@ def _indicators(table: Table) -> _Terms | None:
     return _Terms(count, read, _INDICATOR_PRODUCTS, describe)
 
 
-def _ratings(table: Table, terms: _Terms, rows: slice, left: slice, right: slice) -> Singles:
+def _ratings(table: PooledRows, terms: _Terms, rows: slice, left: slice, right: slice) -> Singles:
     """For each pair of terms, the squared gap between the mean products, over their variance."""
     count = rows.stop - rows.start
     shape = [(own.stop - own.start) * terms.each for own in (left, right)]
@@ -124,7 +124,7 @@ def _ratings(table: Table, terms: _Terms, rows: slice, left: slice, right: slice
     return np.asarray(ratings)
 
 
-def _products(table: Table, terms: _Terms | None) -> Iterator[Result]:
+def _products(table: PooledRows, terms: _Terms | None) -> Iterator[Result]:
     if terms is None:
         return
     rows, distance = Extent.within(terms.budget, table, terms.each)
@@ -149,18 +149,18 @@ def _products(table: Table, terms: _Terms | None) -> Iterator[Result]:
         yield table.nominated(x * y, among, Alarm(_CODE, text), (first[0], second[0]))
 
 
-def _term(table: Table, terms: _Terms, column: int, term: int) -> Singles:
+def _term(table: PooledRows, terms: _Terms, column: int, term: int) -> Singles:
     parts = table.row_blocks(width=terms.each)
     own = slice(column, column + 1)
     return np.concatenate([terms.read(rows, own)[:, 0, term].copy() for rows in parts])
 
 
-def _has_tokens(table: Table) -> bool:
+def _has_tokens(table: PooledRows) -> bool:
     """With two values, agreement is a correlation."""
     return table.is_discrete and table.code_count > 2
 
 
-def _comparable(table: Table) -> NDArray[Any]:
+def _comparable(table: PooledRows) -> NDArray[Any]:
     """The values in the smallest form that keeps different ones apart."""
     return table.codes if np.array_equal(*table.coding) else table.values
 
@@ -169,7 +169,7 @@ def _agreement_ratings(in_a: NDArray[Any], in_b: NDArray[Any], share: float) -> 
     return np.asarray((in_a * (1 - share) - in_b * share) ** 2 / (in_a + in_b + 1.0))
 
 
-def _agreements(table: Table) -> tuple[list[Result], list[Result]]:
+def _agreements(table: PooledRows) -> tuple[list[Result], list[Result]]:
     """The pairs of places, and the lags, at which equal tokens are most unevenly common."""
     if not _has_tokens(table):
         return [], []
@@ -204,7 +204,7 @@ def _agreements(table: Table) -> tuple[list[Result], list[Result]]:
     return of_pairs, of_lags
 
 
-def _lags(table: Table) -> Iterator[Result]:
+def _lags(table: PooledRows) -> Iterator[Result]:
     """One Fourier transform of a row gives the sums of its products at every lag."""
     if table.width <= 2:
         return
@@ -225,7 +225,7 @@ def _lags(table: Table) -> Iterator[Result]:
         yield table.nominated(feature, 2 * (table.width - 1), Alarm(_CODE, text))
 
 
-def pairs_of_columns(table: Table) -> Result:
+def pairs_of_columns(table: PooledRows) -> Result:
     equal_pairs, equal_lags = _agreements(table)
     products = list(_products(table, _scores_and_magnitudes(table)))
     classes = list(_products(table, _indicators(table)))
@@ -235,13 +235,13 @@ def pairs_of_columns(table: Table) -> Result:
     return worst_of([equal_pairs, *pairs, equal_lags, _lags(table)], calm)
 
 
-def searched_sizes(table: Table) -> tuple[int, int]:
+def searched_sizes(table: PooledRows) -> tuple[int, int]:
     """How many rows of each sample the search for correlations reads."""
     rows = Extent.within(_PRODUCTS, table, len(FORMS)).rows
     return table.n - rows.start, rows.stop - table.n
 
 
-def left_out(table: Table) -> Iterator[str]:
+def left_out(table: PooledRows) -> Iterator[str]:
     """What the searches for pairs did not look at."""
     searches = {"correlated": Extent.within(_PRODUCTS, table, len(FORMS))}
     if _has_tokens(table):

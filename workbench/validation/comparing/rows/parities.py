@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.battery.base import Alarm, Result
-from workbench.validation.comparing.rows.table import Table, worst_of
+from workbench.validation.comparing.rows.table import PooledRows, worst_of
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing
 
@@ -31,10 +31,10 @@ _WIDEST_FOR_TRIPLES, _TRIPLE_PRODUCTS = 400, 2**36
 _MOST_ELIMINATED, _SPARE_ROWS, _ELIMINATION_STEPS = 2048, 24, 2**24
 
 
-class _Bits(NamedTuple):
+class _RowBits(NamedTuple):
     """One bit for each value. `meaning` says what it is for the bit to be set."""
 
-    table: Table
+    table: PooledRows
     are_set: NDArray[np.bool_]
     meaning: str
 
@@ -52,17 +52,17 @@ class _Bits(NamedTuple):
         return self.table.nominated(is_odd, among, alarm, columns)
 
 
-def _kinds_of_bits(table: Table) -> Iterator[_Bits]:
+def _kinds_of_bits(table: PooledRows) -> Iterator[_RowBits]:
     # A rule about signs holds exactly at 0, and only nearly at the median of the data.
     are_high = table.values > 0
     imbalance = abs(are_high.sum(axis=0) - table.total / 2)
     off_centre = imbalance > 2.5 * math.sqrt(table.total)
     are_high[:, off_centre] = table.scores[:, off_centre] > 0
-    yield _Bits(table, are_high, "are high for their column")
+    yield _RowBits(table, are_high, "are high for their column")
     if table.is_discrete and table.code_count > 2:
         are_odd = (table.values.astype(np.uint8) & 1).view(np.bool_)
         meaning = "are odd" if table.labels is None else "have an odd place in sorted order"
-        yield _Bits(table, are_odd, meaning)
+        yield _RowBits(table, are_odd, meaning)
 
 
 def _walsh_hadamard(weights: Floats) -> Floats:
@@ -73,7 +73,7 @@ def _walsh_hadamard(weights: Floats) -> Floats:
     return weights
 
 
-def _windows(bits: _Bits) -> Iterator[Result]:
+def _windows(bits: _RowBits) -> Iterator[Result]:
     table = bits.table
     size = table.width if table.width <= _WHOLE_WINDOW else _WINDOW
     starts = [*range(0, table.width - size, size // 2), table.width - size]
@@ -91,11 +91,11 @@ def _windows(bits: _Bits) -> Iterator[Result]:
     yield bits.nominated(columns, len(starts) * 2**size)
 
 
-def _triple_rows(table: Table) -> slice:
+def _triple_rows(table: PooledRows) -> slice:
     return table.some_rows(min(_TRIPLE_PRODUCTS // table.width**3, 2**21 // table.width))
 
 
-def _triples(bits: _Bits) -> Iterator[Result]:
+def _triples(bits: _RowBits) -> Iterator[Result]:
     table = bits.table
     if not _WHOLE_WINDOW < table.width <= _WIDEST_FOR_TRIPLES:
         return
@@ -136,13 +136,13 @@ def _fixed_parities(own: NDArray[np.bool_], other: NDArray[np.bool_]) -> Iterato
             yield (vector >> width).bit_count(), vector & (1 << width) - 1
 
 
-def _elimination_span(table: Table) -> int:
+def _elimination_span(table: PooledRows) -> int:
     """How many columns one elimination takes. With as many as rows, luck would fix some parity."""
     affordable = min(_MOST_ELIMINATED, _ELIMINATION_STEPS // table.width)
     return min(table.width, affordable, min(table.sizes) // 2 - _SPARE_ROWS)
 
 
-def _checksums(bits: _Bits) -> Iterator[Result]:
+def _checksums(bits: _RowBits) -> Iterator[Result]:
     table = bits.table
     span = _elimination_span(table)
     if span <= _WINDOW or table.width <= _WHOLE_WINDOW:
@@ -166,13 +166,13 @@ def _checksums(bits: _Bits) -> Iterator[Result]:
     yield table.held_out(is_odd if is_commoner_in_a else ~is_odd, alarm)
 
 
-def parities(table: Table) -> Result:
+def parities(table: PooledRows) -> Result:
     kinds = _kinds_of_bits(table) if table.width > 2 else ()
     searches = [list(search(bits)) for bits in kinds for search in (_windows, _triples, _checksums)]
     return worst_of(searches, "No parity of three or more columns that was tried differs.")
 
 
-def left_out(table: Table) -> Iterator[str]:
+def left_out(table: PooledRows) -> Iterator[str]:
     """What the searches for parities did not look at."""
     if table.width <= _WHOLE_WINDOW:
         return

@@ -22,12 +22,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from workbench.validation.battery.alpha import combined
 from workbench.validation.battery.base import Alarm, CannotRun, Result
-from workbench.validation.comparing.bounds import mean_pvalue
+from workbench.validation.battery.exact import combined
+from workbench.validation.comparing.pool import mean_pvalue
 from workbench.validation.comparing.scales import Scale
 from workbench.validation.comparing.sides import Side, blocks
-from workbench.validation.laws.labels import label_name
+from workbench.validation.laws.tables import label_name
 from workbench.validation.values.grids import NOISE_SEED, Recording
 from workbench.validation.values.wording import number
 
@@ -61,7 +61,7 @@ def row_hashes(rows: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.uint64]:
     return hashes
 
 
-class Ranking(NamedTuple):
+class ColumnRanking(NamedTuple):
     """Some columns, sorted. Each array is flat, with one column after another."""
 
     columns: slice
@@ -94,7 +94,7 @@ class Coding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class PooledRows:
     """The first `n` rows of `values` are a's. A row had the shape `row` before it was flattened."""
 
     values: NDArray[Any]
@@ -163,7 +163,7 @@ class Table:
         weights[self.n : rows.stop] = -1 / max(rows.stop - self.n, 1)
         return weights
 
-    def rankings(self) -> Iterator[Ranking]:
+    def rankings(self) -> Iterator[ColumnRanking]:
         for columns in blocks(self.width, self.total):
             values = np.ascontiguousarray(self.values[:, columns].T)
             rows = values.argsort(axis=1)
@@ -171,7 +171,7 @@ class Table:
             is_last = np.ones(values.shape, bool)
             is_last[:, :-1] = values[:, 1:] != values[:, :-1]
             ends = np.flatnonzero(is_last)
-            yield Ranking(columns, rows.ravel(), ends, np.diff(ends, prepend=-1))
+            yield ColumnRanking(columns, rows.ravel(), ends, np.diff(ends, prepend=-1))
 
     @cached_property
     def scores(self) -> NDArray[np.int8]:

@@ -3,20 +3,23 @@
 Those in `workbench.laws` are `RowLaw`s as they come, and need no line here.
 """
 
-import importlib
 from typing import Any
 
 from workbench.validation.laws.structured.base import RowLaw
+from workbench.validation.laws.structured.batch import read_batch
+from workbench.validation.laws.structured.counts import read_hypergeometric, read_multinomial
+from workbench.validation.laws.structured.dirichlet import read_dirichlet
+from workbench.validation.laws.structured.elements import read_elements
+from workbench.validation.laws.structured.normal_vectors import read_normal_vectors
 
-_FILES = """
-    elements
-    batch
-    normal_vectors
-    dirichlet
-    hypergeometric
-    multinomial
-"""
-_READERS = [importlib.import_module(f"{__name__}.{file}").read for file in _FILES.split()]
+_READERS = (
+    read_elements,
+    read_batch,
+    read_normal_vectors,
+    read_dirichlet,
+    read_hypergeometric,
+    read_multinomial,
+)
 
 
 def read_structure(law: Any) -> RowLaw | None:

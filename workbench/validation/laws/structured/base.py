@@ -6,6 +6,17 @@ tests of order search its lags, rows and columns, and name them as the user woul
 law can show, such as a deck that was cut and not shuffled, is left to that law's searches.
 
 All functions in a structure must pickle, to reach workers.
+
+The tail bound that searches share.
+
+Many counts in this package are no more spread out than a Poisson count of some mean m, in this
+sense: for each k, the expected number of ways to pick k of the counted events is at most
+m**k / k!. That holds for independent events whose chances sum to m, and for events that exclude
+each other in part, as the places of a shuffle do. Two bounds follow on the chance of c or more
+events. One is that expected number itself, for k = c, by Markov's inequality. The other is
+Chernoff's, since E (1 + t)**count is the sum of t**k times those numbers, so at most exp(t m).
+
+What laws with array parameters share: they broadcast against the source's last axes.
 """
 
 import math
@@ -15,7 +26,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
@@ -206,3 +218,57 @@ def spread_out(count: int, most: int) -> NDArray[np.intp]:
     """Up to `most` of `count` places: the first ones, and others up to the last."""
     rest = np.linspace(0, count - 1, most - most // 2 + 1).astype(np.intp)
     return np.arange(count) if count <= most else np.union1d(np.arange(most // 2), rest)
+
+
+def log_poisson_bound(count: ArrayLike, mean: ArrayLike) -> Floats:
+    """Bound the log of the chance of `count` or more events, where at most `mean` are due."""
+    found = np.asarray(count, np.float64)
+    due = np.maximum(np.asarray(mean, np.float64), 1e-300)
+    markov = found * np.log(due) - special.gammaln(found + 1)
+    chernoff = np.where(found > due, -special.kl_div(found, due), 0)
+    return np.asarray(np.minimum(markov, chernoff))
+
+
+def paid(log_chance: float, candidates: float) -> float:
+    """Return the p-value of the least chance among so many candidates, by Boole's inequality."""
+    return float(np.exp(min(log_chance + np.log(max(candidates, 1)), 0)))
+
+
+#: So many elements also meet every test alone, given enough draws.
+ALONE, LEAST_DRAWS_ALONE = 8, 100
+
+
+class BroadcastLaw(RowLaw):
+    """An axis along which the law does not vary holds more draws, as the leading axes do."""
+
+    noun = "elements"
+
+    def arranged(self, chunk: NDArray[Any]) -> NDArray[Any]:
+        shape, lead = self.shape, chunk.ndim - len(self.shape)
+        chunk = chunk.reshape((1,) * -lead + chunk.shape)
+        lead = max(lead, 0)
+        if not all(own in (1, got) for own, got in zip(shape, chunk.shape[lead:], strict=True)):
+            is_first = chunk.shape[: len(shape)] == shape
+            advice = f"; to match its first axes, give the law the shape {shape + (1,) * lead}"
+            raise ValueError(
+                f"the law has shape {shape}, which does not broadcast against the last axes of "
+                f"source, of shape {chunk.shape}{advice if is_first else ''}"
+            )
+        varying = self._varying_axes(chunk.ndim)
+        moved = np.moveaxis(chunk, varying, range(-len(varying), 0))
+        return moved.reshape(moved.shape[: moved.ndim - len(varying)] + shape)
+
+    def _varying_axes(self, ndim: int) -> list[int]:
+        lead = ndim - len(self.shape)
+        return [lead + axis for axis, length in enumerate(self.shape) if length != 1]
+
+    def draw_axes(self, ndim: int) -> list[int]:
+        return [axis for axis in range(ndim) if axis not in self._varying_axes(ndim)]
+
+    def restored(self, values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+        order = self.draw_axes(len(shape)) + self._varying_axes(len(shape))
+        moved = values.reshape([shape[axis] for axis in order])
+        return np.ascontiguousarray(moved.transpose(np.argsort(order)))
+
+    def element(self, index: int) -> str:
+        return f"element [{', '.join(map(str, np.unravel_index(index, self.shape)))}]"

@@ -1,36 +1,100 @@
-"""Probabilities of shape batch + (K,): each element draws a class from its own row."""
+"""Probabilities of shape batch + (K,): each element draws a class from its own row.
+
+Two elements of a batch that draw the same class too often, as they do if they share noise.
+
+Normal scores put the classes in a line, and shared Gumbel noise hardly shows along it. Counting
+does better. Two independent elements agree with a known chance, the sum over the classes of the
+products of their probabilities, so their number of agreements is exactly binomial. The p-value pays
+for every pair.
+
+Each element's classes are cut into planes of bits, so that one operation compares 64 draws.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special, stats
 
-from workbench.validation.laws.structured import rare, scores
-from workbench.validation.laws.structured.agreement import worst_agreement
+from workbench.validation.laws.bit_relations import Words, ones
+from workbench.validation.laws.structured import pooling
 from workbench.validation.laws.structured.base import (
+    ALONE,
+    LEAST_DRAWS_ALONE,
+    NO_SUSPECT,
     SECOND_VIEW_VALUES,
+    BroadcastLaw,
     Projection,
     Search,
     Structure,
+    Suspect,
     Totals,
     column,
     spread_out,
 )
-from workbench.validation.laws.structured.broadcast import ALONE, LEAST_DRAWS_ALONE, BroadcastLaw
 from workbench.validation.laws.tables import read_probabilities
 from workbench.validation.values.grids import Recording
-from workbench.validation.values.sample import Floats
-from workbench.validation.values.wording import number
+from workbench.validation.values.sample import Counts, Floats
+from workbench.validation.values.wording import amount, number
+
+_MOST_PRODUCTS = 2**33
+_TILE = 2**8
+
+
+def _planes(classes: NDArray[np.intp]) -> Words:
+    """Return an array whose entry [b, e] packs bit b of all the draws of element e."""
+    rows, width = classes.shape
+    padded = np.zeros((width, -(-rows // 64) * 64), np.int32)
+    padded[:, :rows] = classes.T
+    bits = range(max(int(classes.max()).bit_length(), 1))
+    return np.array([np.packbits(padded & 1 << bit != 0, axis=1) for bit in bits]).view(np.uint64)
+
+
+def _agreements(classes: NDArray[np.intp], probs: Floats) -> Iterator[tuple[Counts, Floats]]:
+    """For each element but the last, count its agreements with the later ones, with the chances."""
+    planes = _planes(classes)
+    for start in range(0, len(probs) - 1, _TILE):
+        chances = np.minimum(probs[start : start + _TILE] @ probs.T, 1)
+        for one in range(start, min(start + _TILE, len(probs) - 1)):
+            differ = np.bitwise_or.reduce(planes[:, one + 1 :] ^ planes[:, one, None], axis=0)
+            yield len(classes) - ones(differ), chances[one - start, one + 1 :]
+
+
+def worst_agreement(
+    probs: Floats, of: Callable[[Any], NDArray[np.intp]], name: Callable[[int], str], prepared: Any
+) -> Suspect:
+    """`probs` has a row for each element, and `of(prepared)` a row of classes for each draw."""
+    classes = of(prepared)
+    rows, columns, left_out = pooling.affordable(classes.shape, _MOST_PRODUCTS)
+    elements = np.arange(len(probs))[columns]
+    chosen = classes[rows, columns]
+    n = len(chosen)
+    best = (0.0, 0, 0, 0, 0.0)
+    for one, (counts, chances) in enumerate(_agreements(chosen, probs[columns])):
+        due = np.clip(n * chances, 1e-300, n * (1 - 1e-15))
+        surprise = special.kl_div(counts, due) + special.kl_div(n - counts, n - due)
+        top = int(surprise.argmax())
+        best = max(best, (surprise[top], one, one + 1 + top, int(counts[top]), chances[top]))
+    _, one, other, count, chance = best
+    if one == other:
+        return NO_SUSPECT._replace(left_out=left_out)
+    tail = min(stats.binom.cdf(count, n, chance), stats.binom.sf(count - 1, n, chance))
+    text = (
+        f"The number of draws in which {name(elements[one])} and {name(elements[other])} are the "
+        f"same class is {count:,} of {n:,}, where about {amount(n * chance)} is due."
+    )
+    pvalue = min(2 * float(tail) * math.comb(elements.size, 2), 1)
+    return Suspect(pvalue, count, text, left_out=left_out)
+
 
 _MARKED = "away from the likeliest class"
 
 
-class _Draws(NamedTuple):
+class _ClassDraws(NamedTuple):
     classes: NDArray[np.intp]
     #: Normal scores, with the classes in their own order and from the rarest up.
     by_class: Floats
@@ -56,7 +120,7 @@ class BatchLaw(BroadcastLaw):
         self._likeliest = probs.argmax(axis=1)
         # The likeliest class is the last from the rarest up, so the mass before it is all the rest.
         others = self._sides[1][0].max(axis=1)
-        self._mark_chances = np.where(others < rare.RARE, others, 0)
+        self._mark_chances = np.where(others < pooling.RARE, others, 0)
 
     def _allowed(self, rows: Floats) -> NDArray[np.bool_]:
         is_class = (rows >= 0) & (rows < self._classes) & (rows == np.floor(rows))
@@ -73,12 +137,12 @@ class BatchLaw(BroadcastLaw):
             f"of positive probability, from 0 to {self._classes - 1}."
         )
 
-    def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
+    def _prepare(self, rows: Floats, noise: np.random.Generator) -> _ClassDraws:
         at = self._each, (classes := rows.astype(np.intp))
-        each = (scores.step_scores(a[at], self._probs[at], b[at], noise) for a, b in self._sides)
-        return _Draws(classes, *each)
+        each = (pooling.step_scores(a[at], self._probs[at], b[at], noise) for a, b in self._sides)
+        return _ClassDraws(classes, *each)
 
-    def _cells(self, draws: _Draws) -> NDArray[Any]:
+    def _cells(self, draws: _ClassDraws) -> NDArray[Any]:
         cells = draws.classes + self._each * self._classes
         return np.bincount(cells.ravel(), minlength=self._probs.size)
 
@@ -86,10 +150,10 @@ class BatchLaw(BroadcastLaw):
         element, drawn = divmod(index, self._classes)
         return f"The count of class {drawn} at {self.element(element)}"
 
-    def _class_totals(self, draws: _Draws) -> NDArray[Any]:
+    def _class_totals(self, draws: _ClassDraws) -> NDArray[Any]:
         return np.bincount(draws.classes.ravel(), minlength=self._classes)
 
-    def _marks(self, draws: _Draws) -> NDArray[np.bool_]:
+    def _marks(self, draws: _ClassDraws) -> NDArray[np.bool_]:
         return np.asarray((draws.classes != self._likeliest) & (self._mark_chances > 0))
 
     def _log_chances(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
@@ -101,7 +165,7 @@ class BatchLaw(BroadcastLaw):
             calm = "No two elements are the same class too often or too seldom."
             yield Search("agreement", search, "total-off", calm, "independence")
         if self._mark_chances.any():
-            yield from rare.searches(self._marks, _MARKED, self.element)
+            yield from pooling.searches(self._marks, _MARKED, self.element)
 
     def _totals(self) -> Iterator[Totals]:
         probs = self._probs
@@ -109,9 +173,9 @@ class BatchLaw(BroadcastLaw):
         mean, variance = probs.sum(axis=0), (probs * (1 - probs)).sum(axis=0)
         subject = "The count of class {} over all elements".format
         yield Totals("class-totals", self._class_totals, "trials", mean, subject, variance)
-        yield from scores.moments(attrgetter("by_rarity"), self._each, self._by_rarity)
+        yield from pooling.moments(attrgetter("by_rarity"), self._each, self._by_rarity)
         if self._mark_chances.any():
-            yield rare.element_counts(self._marks, self._mark_chances, _MARKED, self.element)
+            yield pooling.element_counts(self._marks, self._mark_chances, _MARKED, self.element)
 
     def _by_rarity(self, index: int) -> str:
         return f"{self.element(index)}, with its classes from the rarest up,"
@@ -133,7 +197,9 @@ class BatchLaw(BroadcastLaw):
         for i in spread_out(len(self._probs), ALONE) if n >= LEAST_DRAWS_ALONE else ():
             own = partial(column, i)
             yield Projection(self.element(i), own, self._probs[i], raw=True, ordered=not i)
-        yield from rare.row_counts(self._marks, self._mark_chances[self._mark_chances > 0], _MARKED)
+        yield from pooling.row_counts(
+            self._marks, self._mark_chances[self._mark_chances > 0], _MARKED
+        )
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         text = f"{self._classes:,} classes, with probabilities for each element of shape"
@@ -153,6 +219,6 @@ class BatchLaw(BroadcastLaw):
         ]
 
 
-def read(law: Any) -> BatchLaw | None:
+def read_batch(law: Any) -> BatchLaw | None:
     is_nested = isinstance(law, list | tuple) and law and np.ndim(law[0])
     return BatchLaw(read_probabilities(law)) if is_nested or getattr(law, "ndim", 0) > 1 else None

@@ -14,9 +14,13 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from workbench.validation.laws import bit_relations
-from workbench.validation.laws.bit_relations import WordCounts, Words
-from workbench.validation.laws.digit_drift import MOST_WORDS, WIDEST_FOR_TRIPLES, worst_stretch
-from workbench.validation.laws.labels import CodedLaw
+from workbench.validation.laws.bit_relations import (
+    MOST_WORDS,
+    WIDEST_FOR_TRIPLES,
+    WordCounts,
+    Words,
+    worst_stretch,
+)
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -26,6 +30,7 @@ from workbench.validation.laws.structured.base import (
     Totals,
     equal_chances,
 )
+from workbench.validation.laws.tables import CodedLaw
 from workbench.validation.values.arguments import whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats

@@ -5,8 +5,13 @@ reach every class, a row is also read as a chain. Given the counts before it, a 
 known law again, that of its part of the trials that are left. Its normal score under that law is a
 standard normal, whatever came before, so the scores along a row are independent (Rosenblatt's
 transformation). The last class takes what is left, and its score is pure noise.
+
+SciPy's multinomial. The count in any set of classes is binomial.
+
+SciPy's multivariate_hypergeom. The count in any set of classes is hypergeometric.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -17,10 +22,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import rare, scores
+from workbench.validation.laws.structured import pooling
 from workbench.validation.laws.structured.base import Projection, Structure, Totals
+from workbench.validation.laws.tables import rows_law
 from workbench.validation.values.sample import Counts, Floats
+from workbench.validation.values.wording import listing
 
 _MOST_JOINT_CODES = 20_000
 _SINGLE_CLASSES = 4
@@ -107,7 +113,7 @@ class CountLaw(ABC):
         masses = self.steps(distinct // base**2, distinct // base % base, distinct % base)
         which = np.searchsorted(distinct, codes)
         below, at, above = (mass[which] for mass in masses)
-        return CountRows(rows, scores.step_scores(below, at, above, noise))
+        return CountRows(rows, pooling.step_scores(below, at, above, noise))
 
     def _log_chances(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
         """The logs of large factorials cancel, so a margin covers their rounding."""
@@ -151,13 +157,13 @@ class CountLaw(ABC):
         if self.has_chain:
             name = "class {}, given the counts before it,".format
             classes = np.arange(self.weights.size)
-            totals = [*totals, *scores.moments(attrgetter("scores"), classes, name)]
+            totals = [*totals, *pooling.moments(attrgetter("scores"), classes, name)]
             # A class that is seldom drawn has its highest scores in the rows where it is drawn.
             drawn = self.trials * (self.weights / self.weights.sum())
-            if (is_rare := (drawn > 0) & (drawn < rare.RARE)).any():
+            if (is_rare := (drawn > 0) & (drawn < pooling.RARE)).any():
                 levels = -special.ndtri(np.where(is_rare, -np.expm1(-drawn), 0))
                 marks = partial(_scores_above, levels)
-                searches = rare.searches(marks, "unusually high", "class {}".format)
+                searches = pooling.searches(marks, "unusually high", "class {}".format)
         elif self._live.size > 2 and self.trials:
             unexamined = (
                 "With so many trials, only some classes and unions of classes were judged one by "
@@ -176,3 +182,122 @@ class CountLaw(ABC):
             log_chances=self._log_chances,
             unexamined=unexamined,
         )
+
+
+_MULTINOMIAL_FROZEN = type(stats.multinomial(1, [1.0]))
+
+
+class _Multinomial(CountLaw):
+    def law_of_weight(self, weight: Any) -> Any:
+        return stats.binom(self.trials, min(weight, 1))
+
+    def log_pmf(self, counts: NDArray[Any], weights: NDArray[Any]) -> Floats:
+        each = counts * np.log(weights) - special.gammaln(counts + 1.0)
+        return np.asarray(special.gammaln(self.trials + 1.0) + each.sum(axis=1))
+
+    def steps(self, classes: Counts, left: Counts, counts: Counts) -> tuple[Floats, Floats, Floats]:
+        own = self.weights[classes]
+        law = stats.binom(left, own / np.maximum(own + self.later[classes], 1e-300))
+        return law.cdf(counts - 1), np.maximum(law.pmf(counts), 1e-300), law.sf(counts)
+
+
+def read_multinomial(law: Any) -> Structure | None:
+    if not isinstance(law, _MULTINOMIAL_FROZEN):
+        return None
+    probs = np.asarray(law.p, np.float64)
+    if np.ndim(law.n) or probs.ndim != 1 or not (probs >= 0).all() or not law.n >= 0:
+        raise ValueError(f"law must be one valid multinomial, but has n={law.n} and p={probs}")
+    trials, probs = int(law.n), probs / probs.sum()
+    return _Multinomial(trials, probs).structure(
+        f"multinomial(n={trials}, p=[{listing(f'{p:.4g}' for p in probs)}])",
+        f"Counts must be whole, sum to {trials:,}, and be 0 where the probability is.",
+        np.where(probs > 0, trials, 0),
+        projections=[Projection("class totals", class_totals, probs, pooled=trials)],
+    )
+
+
+_HYPERGEOMETRIC_FROZEN = type(stats.multivariate_hypergeom([1], 1))
+#: The chain is left out if a count's law would have to be summed over more values than this.
+_WIDEST_WINDOW = 2**11
+_MOST_AT_ONCE = 2**20
+
+
+def _log_ways(size: Any, drawn: Any) -> Floats:
+    logs = special.gammaln(drawn + 1.0) + special.gammaln(size - drawn + 1.0)
+    return np.asarray(special.gammaln(size + 1.0) - logs)
+
+
+def _windows(marked: Counts, others: Counts, drawn: Counts, width: int) -> tuple[Counts, Floats]:
+    """Tabulate hypergeometric laws around their means, since SciPy's tails are slow.
+
+    Return the first count of each table, and masses in proportion to those of `width` counts.
+    """
+    mean = drawn * (marked / np.maximum(marked + others, 1))
+    first = np.maximum(np.maximum(drawn - others, 0), mean.astype(np.int64) - width // 2)
+    k = first + np.arange(width - 1.0)
+    ratios = np.maximum(marked - k, 0) * np.maximum(drawn - k, 0)
+    ratios /= (k + 1) * (others - drawn + k + 1)
+    logs = np.pad(np.log(np.maximum(ratios, 1e-300)).cumsum(axis=1), ((0, 0), (1, 0)))
+    return first[:, 0], np.exp(logs - logs.max(axis=1, keepdims=True))
+
+
+class _Urn(CountLaw):
+    @property
+    def _window(self) -> int:
+        """So many counts around its mean hold all but about 1e-20 of any class's law."""
+        largest = int(self.weights.max())
+        spread = math.sqrt(self.trials * largest / int(self.weights.sum()))
+        return min(2 * min(largest, self.trials) + 2, 2 * math.ceil(10 * spread) + 60)
+
+    @property
+    def has_chain(self) -> bool:
+        return super().has_chain and self._window <= _WIDEST_WINDOW
+
+    def law_of_weight(self, weight: Any) -> Any:
+        return stats.hypergeom(int(self.weights.sum()), weight, self.trials)
+
+    def log_pmf(self, counts: NDArray[Any], weights: NDArray[Any]) -> Floats:
+        ways = _log_ways(weights, counts).sum(axis=1)
+        return np.asarray(ways - _log_ways(weights.sum(), self.trials))
+
+    def steps(self, classes: Counts, left: Counts, counts: Counts) -> tuple[Floats, Floats, Floats]:
+        """A count beyond its window is taken for the window's end, which makes it no less usual."""
+        width = self._window
+        is_new_law = (np.diff(classes, prepend=-1) != 0) | (np.diff(left, prepend=-1) != 0)
+        starts = np.append(np.flatnonzero(is_new_law), counts.size)
+        laws = is_new_law.cumsum() - 1
+        result = np.empty((3, counts.size))
+        for first_law in range(0, starts.size - 1, _MOST_AT_ONCE // width):
+            own = starts[first_law : first_law + _MOST_AT_ONCE // width + 1]
+            heads = own[:-1, None]
+            sizes = self.weights[classes[heads]], self.later[classes[heads]]
+            first, masses = _windows(*sizes, left[heads], width)
+            part = slice(own[0], own[-1])
+            law = laws[part] - first_law
+            place = np.clip(counts[part] - first[law], 0, width - 1)
+            at = masses[law, place]
+            below = masses.cumsum(axis=1)[law, place] - at
+            above = masses[:, ::-1].cumsum(axis=1)[law, width - 1 - place] - at
+            result[:, part] = below, at, above
+        return result[0], result[1], result[2]
+
+
+def read_hypergeometric(law: Any) -> Structure | None:
+    if not isinstance(law, _HYPERGEOMETRIC_FROZEN):
+        return None
+    sizes = np.asarray(law.m)
+    if np.ndim(law.n) or sizes.ndim != 1 or sizes.min() < 0 or not 0 < law.n <= sizes.sum():
+        raise ValueError(
+            f"law must be one valid multivariate_hypergeom, but has m={sizes} and n={law.n}"
+        )
+    drawn, urn = int(law.n), int(sizes.sum())
+    # A hypergeometric count is a sum of independent trials (Vatutin and Mikhailov).
+    mean = drawn * (sizes / urn)
+    variance = mean * (1 - sizes / urn) * (urn - drawn) / max(urn - 1, 1)
+    subject = "The total of class {}".format
+    return _Urn(drawn, sizes.astype(np.int64)).structure(
+        f"multivariate_hypergeom(m=[{listing(map(str, sizes))}], n={drawn})",
+        f"Counts must be whole, sum to {drawn:,}, and not exceed their classes' sizes.",
+        sizes,
+        totals=[Totals("class-totals", class_totals, "trials", mean, subject, variance)],
+    )

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.formats import FORMATS
-from workbench.validation.laws.structured import scores
+from workbench.plumbing.formats import FORMATS
+from workbench.validation.laws.structured import pooling
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -25,8 +25,8 @@ from workbench.validation.laws.structured.base import (
     column,
     spread_out,
 )
-from workbench.validation.laws.structured.coarseness import Coarseness
 from workbench.validation.laws.structured.counts import unions
+from workbench.validation.laws.structured.ties import Coarseness
 from workbench.validation.values.grids import Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing, number
@@ -38,7 +38,7 @@ _ERRORS_FROM_ZERO = 30
 _SINGLE_EPSILON = FORMATS["float32"].epsilon
 
 
-class _Rows(NamedTuple):
+class _DirichletRows(NamedTuple):
     snapped: Floats
     dithered: Floats
     #: Those of the gammas. It is empty where rounding is too coarse for them.
@@ -63,24 +63,24 @@ def _gamma_scores(
     upper = 1 - lower
     far = (upper < 1e-6) & (gammas >= least)
     upper[far] = special.gammaincc(np.broadcast_to(alpha, far.shape)[far], gammas[far])
-    return scores.normal_scores(lower, upper)
+    return pooling.normal_scores(lower, upper)
 
 
 def _prepare(
     grid: Grid, alpha: Floats, least_share: float | None, rows: Floats, noise: np.random.Generator
-) -> _Rows:
+) -> _DirichletRows:
     shares = dithered(rows, grid, noise)
     if least_share is None:
-        return _Rows(grid.snap(rows), shares, np.empty(0))
-    return _Rows(grid.snap(rows), shares, _gamma_scores(alpha, least_share, shares, noise))
+        return _DirichletRows(grid.snap(rows), shares, np.empty(0))
+    return _DirichletRows(grid.snap(rows), shares, _gamma_scores(alpha, least_share, shares, noise))
 
 
-def _band(part: Any, whole: Any, edges: Floats, rows: _Rows) -> NDArray[np.intp]:
+def _band(part: Any, whole: Any, edges: Floats, rows: _DirichletRows) -> NDArray[np.intp]:
     shares: Floats = rows.dithered[:, part].sum(axis=1) / rows.dithered[:, whole].sum(axis=1)
     return np.searchsorted(edges, shares)
 
 
-def _above(levels: Floats, rows: _Rows) -> NDArray[Any]:
+def _above(levels: Floats, rows: _DirichletRows) -> NDArray[Any]:
     return np.asarray((rows.snapped > levels).sum(axis=0))
 
 
@@ -158,7 +158,7 @@ class Shares(RowLaw):
         if least_share is not None:
             title = "the shares' normal scores, once each row is scaled by a gamma"
             views.append(Projection(title, attrgetter("scores"), stats.norm(), per_row=alpha.size))
-            totals += scores.moments(attrgetter("scores"), every, "share {}".format)
+            totals += pooling.moments(attrgetter("scores"), every, "share {}".format)
             unexamined = ""
         each = self.marginals
         levels = grid.snap(np.clip(each.median(), min(30 * epsilon, 0.01), 0.5))
@@ -180,7 +180,7 @@ class Shares(RowLaw):
         ]
 
 
-def read(law: Any) -> Shares | None:
+def read_dirichlet(law: Any) -> Shares | None:
     if not isinstance(law, _FROZEN):
         return None
     alpha = np.asarray(law.alpha, np.float64)

@@ -15,11 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.formats import FORMATS
-from workbench.validation.laws.families import FAMILIES, given_parameters, is_continuous, is_vector
-from workbench.validation.laws.objects import ScipyObject
-from workbench.validation.laws.structured import rare, scores
+from workbench.plumbing.formats import FORMATS
+from workbench.validation.laws.families import (
+    FAMILIES,
+    ScipyObject,
+    given_parameters,
+    is_continuous,
+    is_vector,
+)
+from workbench.validation.laws.structured import pooling
 from workbench.validation.laws.structured.base import (
+    ALONE,
+    LEAST_DRAWS_ALONE,
+    BroadcastLaw,
     Projection,
     Search,
     Structure,
@@ -27,12 +35,10 @@ from workbench.validation.laws.structured.base import (
     column,
     spread_out,
 )
-from workbench.validation.laws.structured.broadcast import ALONE, LEAST_DRAWS_ALONE, BroadcastLaw
-from workbench.validation.laws.structured.coarseness import Coarseness
-from workbench.validation.laws.structured.ties import Ties
+from workbench.validation.laws.structured.ties import Coarseness, Ties
+from workbench.validation.values.arguments import numeric_array
 from workbench.validation.values.grids import FLOAT64, FloatGrid, Recording
 from workbench.validation.values.sample import Floats
-from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import number
 
 _GROUPS = 4
@@ -42,12 +48,12 @@ _VALUES, _SCORES = attrgetter("values"), attrgetter("scores")
 _MARKED = "away from the likeliest value"
 
 
-class _Draws(NamedTuple):
+class _ElementDraws(NamedTuple):
     values: Floats
     scores: Floats
 
 
-def _differ(usual: Floats, is_rare: NDArray[np.bool_], draws: _Draws) -> NDArray[np.bool_]:
+def _differ(usual: Floats, is_rare: NDArray[np.bool_], draws: _ElementDraws) -> NDArray[np.bool_]:
     return np.asarray((draws.values != usual) & is_rare)
 
 
@@ -136,12 +142,12 @@ class _Steps:
         coarseness = Coarseness(rows, self._recording)
         return coarseness.log_chances(self.masses(own, coarseness.gaps(own)))
 
-    def prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
+    def prepare(self, rows: Floats, noise: np.random.Generator) -> _ElementDraws:
         x, law = rows.reshape(self._shape), self._frozen
         (lower, upper), share = self._edges(x), noise.random(x.shape)
         if self._law.is_discrete:
             below, above = law.cdf(lower), law.sf(upper)
-            z = scores.step_scores(below, law.pmf(x), above, noise)
+            z = pooling.step_scores(below, law.pmf(x), above, noise)
         else:
             head = share * law.cdf(upper) + (1 - share) * law.cdf(lower)
             tail = share * law.sf(upper) + (1 - share) * law.sf(lower)
@@ -149,10 +155,10 @@ class _Steps:
             at_low, at_high = head < low, tail < high
             head = np.where(at_low, share * low, np.where(at_high, 1 - share * high, head))
             tail = np.where(at_low, 1 - share * low, np.where(at_high, share * high, tail))
-            z = scores.normal_scores(head, tail)
+            z = pooling.normal_scores(head, tail)
         if np.isnan(z).any():
             raise ValueError(f"SciPy cannot compute the CDF of {self._law.description}")
-        return _Draws(rows, z.reshape(rows.shape))
+        return _ElementDraws(rows, z.reshape(rows.shape))
 
 
 class ElementLaws(BroadcastLaw):
@@ -194,26 +200,26 @@ class ElementLaws(BroadcastLaw):
             return [], [], []
         usual = np.broadcast_to(self.frozen.ppf(0.5), self.shape)
         chances = (self.frozen.cdf(usual - 0.5) + self.frozen.sf(usual + 0.5)).ravel()
-        is_rare = (chances > 0) & (chances < rare.RARE)
+        is_rare = (chances > 0) & (chances < pooling.RARE)
         if not is_rare.any():
             return [], [], []
         marks = partial(_differ, usual.ravel(), is_rare)
         chances = np.where(is_rare, chances, 0)
         return (
-            list(rare.row_counts(marks, chances[is_rare], _MARKED)),
-            [rare.element_counts(marks, chances, _MARKED, self.element)],
-            rare.searches(marks, _MARKED, self.element),
+            list(pooling.row_counts(marks, chances[is_rare], _MARKED)),
+            [pooling.element_counts(marks, chances, _MARKED, self.element)],
+            pooling.searches(marks, _MARKED, self.element),
         )
 
     def _totals(self) -> Iterator[Totals]:
         width = math.prod(self.shape)
-        yield from scores.moments(_SCORES, np.arange(width), self.element)
+        yield from pooling.moments(_SCORES, np.arange(width), self.element)
         # With few draws of many elements, a fault shows among those with like parameters.
         for name, values in self.parameters.items() if width > 2 * _GROUPS else ():
             if values.min() < values.max():
                 order = np.argsort(np.broadcast_to(values, self.shape), axis=None, kind="stable")
                 groups = np.argsort(order) * _GROUPS // width
-                yield from scores.moments(_SCORES, groups, partial(_quarter, name))
+                yield from pooling.moments(_SCORES, groups, partial(_quarter, name))
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         if recording.closed and self.family != "uniform":
@@ -248,7 +254,7 @@ def _quarter(parameter: str, index: int) -> str:
     return f"the quarter of the elements with the {place} {parameter}"
 
 
-def read(law: Any) -> ElementLaws | None:
+def read_elements(law: Any) -> ElementLaws | None:
     if isinstance(law, ScipyObject):
         return ElementLaws(law, law.name, {}) if np.ndim(law.support()[0]) else None
     if not isinstance(family := getattr(law, "dist", None), FAMILIES):

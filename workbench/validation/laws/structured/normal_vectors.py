@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, special, stats
 
-from workbench.formats import FORMATS
-from workbench.validation.laws.structured import scores
+from workbench.plumbing.formats import FORMATS
+from workbench.validation.laws.structured import pooling
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -26,8 +26,7 @@ from workbench.validation.laws.structured.base import (
     column,
     spread_out,
 )
-from workbench.validation.laws.structured.coarseness import Coarseness
-from workbench.validation.laws.structured.ties import Ties
+from workbench.validation.laws.structured.ties import Coarseness, Ties
 from workbench.validation.values.grids import Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing, number
@@ -154,8 +153,8 @@ class NormalVectors(RowLaw):
 
     def _totals(self, grid: Grid, n: int) -> Iterator[Totals]:
         each, axes = np.arange(self._live.size), np.arange(self._whitening.shape[1])
-        yield from scores.moments(attrgetter("standard"), each, self._coordinate)
-        yield from scores.moments(attrgetter("principal"), axes, "principal axis {}".format)
+        yield from pooling.moments(attrgetter("standard"), each, self._coordinate)
+        yield from pooling.moments(attrgetter("principal"), axes, "principal axis {}".format)
         pairs = self._pairs(grid, n)
         if pairs.sign.size:
             squares, subject = partial(_pair_squares, pairs), partial(self._pair, pairs)
@@ -202,7 +201,7 @@ class NormalVectors(RowLaw):
         ]
 
 
-def read(law: Any) -> NormalVectors | None:
+def read_normal_vectors(law: Any) -> NormalVectors | None:
     if not isinstance(law, _FROZEN):
         return None
     return NormalVectors(np.asarray(law.mean, float), np.asarray(law.cov_object.covariance, float))

@@ -17,8 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special, stats
 
-from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import items, offsets, spells
+from workbench.validation.laws.structured import items, shuffle_patterns
 from workbench.validation.laws.structured.base import (
     SECOND_VIEW_VALUES,
     Projection,
@@ -29,8 +28,8 @@ from workbench.validation.laws.structured.base import (
     column,
     equal_chances,
 )
-from workbench.validation.laws.structured.near_copies import near_copies
-from workbench.validation.laws.tables import TableLaw
+from workbench.validation.laws.structured.items import near_copies
+from workbench.validation.laws.tables import TableLaw, rows_law
 from workbench.validation.values.arguments import whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
@@ -214,10 +213,10 @@ class Permutation(RowLaw):
     def _searches(self) -> list[Search]:
         searches = []
         if self.n > _MOST_FOR_WHOLE_ORDERS:
-            searches += offsets.searches(self.n, attrgetter("items", "places"))
+            searches += shuffle_patterns.searches(self.n, attrgetter("items", "places"))
             searches.append(near_copies(attrgetter("items")))
-        if 1 < self.n <= spells.MOST_ITEMS:
-            searches.append(spells.spells(attrgetter("items", "cycles"), self.start))
+        if 1 < self.n <= shuffle_patterns.MOST_ITEMS:
+            searches.append(shuffle_patterns.spells(attrgetter("items", "cycles"), self.start))
         return searches
 
     def _neighbour_pair(self, index: int) -> str:
@@ -284,7 +283,7 @@ class Permutation(RowLaw):
     def _unexamined(self) -> str:
         if self.n > _MOST_FOR_PAIRS:
             return "Single items were not counted at each position, or after each other item."
-        if self.n > spells.MOST_ITEMS:
+        if self.n > shuffle_patterns.MOST_ITEMS:
             return "Single items were counted at each position over all rows, and not in stretches."
         return ""
 

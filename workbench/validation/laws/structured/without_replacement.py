@@ -17,8 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
-from workbench.validation.laws.labels import rows_law
-from workbench.validation.laws.structured import clocks, items, offsets, rare
+from workbench.validation.laws.structured import clocks, items, pooling, shuffle_patterns
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -26,14 +25,13 @@ from workbench.validation.laws.structured.base import (
     Totals,
     spread_out,
 )
-from workbench.validation.laws.structured.inclusion import inclusion_chances, set_chances
+from workbench.validation.laws.structured.clocks import inclusion_chances, set_chances
 from workbench.validation.laws.structured.permutation import MOST_ITEMS
-from workbench.validation.laws.structured.scores import moments, step_scores
-from workbench.validation.laws.tables import TableLaw
-from workbench.validation.values.arguments import whole_number
+from workbench.validation.laws.structured.pooling import moments, step_scores
+from workbench.validation.laws.tables import TableLaw, rows_law
+from workbench.validation.values.arguments import numeric_array, whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
-from workbench.validation.values.sources import numeric_array
 from workbench.validation.values.wording import listing, number
 
 _MOST_WHOLE_ROWS, _MOST_FOR_WHOLE_ROWS, _SCORED_DRAWS = 20_000, 200, 16
@@ -43,7 +41,7 @@ _LEAST_FOR_PATTERNS = 3
 _MOST_PAIRED, _MOST_MARKS = 2**12, 2**22
 
 
-class _Draws(NamedTuple):
+class _ItemDraws(NamedTuple):
     #: Counted among the items of positive weight. Rows without an order are given one.
     items: NDArray[np.intp]
     ascending: NDArray[np.intp]
@@ -70,25 +68,25 @@ def _read_weights(weights: Any) -> Floats:
     return given
 
 
-def _whole_set(draws: _Draws) -> NDArray[np.int64]:
+def _whole_set(draws: _ItemDraws) -> NDArray[np.int64]:
     """Its place among the sets, sorted by their last items first."""
     ways = special.comb(draws.ascending, np.arange(draws.ascending.shape[1]) + 1)
     return np.asarray(np.round(ways).sum(axis=1), np.int64)
 
 
-def _runs(draws: _Draws) -> NDArray[Any]:
+def _runs(draws: _ItemDraws) -> NDArray[Any]:
     return np.asarray(1 + (np.diff(draws.ascending, axis=1) > 1).sum(axis=1))
 
 
-def _count_in(marked: NDArray[np.bool_], draws: _Draws) -> NDArray[Any]:
+def _count_in(marked: NDArray[np.bool_], draws: _ItemDraws) -> NDArray[Any]:
     return np.asarray(marked[draws.items].sum(axis=1))
 
 
-def _items_without_places(draws: _Draws) -> tuple[NDArray[np.intp], None]:
+def _items_without_places(draws: _ItemDraws) -> tuple[NDArray[np.intp], None]:
     return draws.items, None
 
 
-def _sorted_rows(draws: _Draws) -> NDArray[Any]:
+def _sorted_rows(draws: _ItemDraws) -> NDArray[Any]:
     return np.asarray((draws.items == draws.ascending).all(axis=1).sum(keepdims=True))
 
 
@@ -208,17 +206,19 @@ class WithoutReplacement(RowLaw):
         left = np.maximum(undrawn, 0) + weights[:, ::-1].cumsum(axis=1)[:, ::-1]
         return np.asarray(np.minimum(np.log(weights / left).sum(axis=1) + orders, 0))
 
-    def _prepare(self, rows: Floats, noise: np.random.Generator) -> _Draws:
+    def _prepare(self, rows: Floats, noise: np.random.Generator) -> _ItemDraws:
         drawn = self._index[(rows - self.start).astype(np.intp)]
         drawn = self._in_order(drawn, noise)
         scores = np.array([self._score(drawn[:, : place + 1], noise) for place in self._scored])
         uniforms = self._uniforms(drawn, noise)
-        return _Draws(drawn, np.sort(drawn, axis=1), scores.T, uniforms, self._marks(drawn, noise))
+        return _ItemDraws(
+            drawn, np.sort(drawn, axis=1), scores.T, uniforms, self._marks(drawn, noise)
+        )
 
-    def _first(self, draws: _Draws) -> NDArray[Any]:
+    def _first(self, draws: _ItemDraws) -> NDArray[Any]:
         return np.asarray(self._live[draws.items[:, 0]] + self.start)
 
-    def _whole_row(self, draws: _Draws) -> NDArray[np.int64]:
+    def _whole_row(self, draws: _ItemDraws) -> NDArray[np.int64]:
         return items.order_code(draws.items, self._live.size)
 
     def _whole_rows(self) -> Iterator[Projection]:
@@ -265,7 +265,7 @@ class WithoutReplacement(RowLaw):
                 count, law = partial(_count_in, marked), stats.hypergeom(size, marked.sum(), k)
                 yield Projection(f"the count in {what} of the items", count, law, ordered=False)
 
-    def _included(self, draws: _Draws) -> NDArray[Any]:
+    def _included(self, draws: _ItemDraws) -> NDArray[Any]:
         return np.bincount(draws.items.ravel(), minlength=self._live.size)
 
     def _item(self, index: int) -> str:
@@ -301,10 +301,12 @@ class WithoutReplacement(RowLaw):
         head = repr(self), self.k, self.noun
         searches = []
         if self.in_draw_order and self._are_equal and self.k >= _LEAST_FOR_PATTERNS:
-            searches = offsets.searches(self._live.size, _items_without_places)
+            searches = shuffle_patterns.searches(self._live.size, _items_without_places)
         if self._marked_rows:
             marks = attrgetter("marks")
-            searches.append(rare.pairs_search("item-pairs", marks, "drawn early", self._item_name))
+            searches.append(
+                pooling.pairs_search("item-pairs", marks, "drawn early", self._item_name)
+            )
         return [
             Structure(
                 *head,

@@ -1,0 +1,171 @@
+"""`workbench check`
+
+`workbench compare`
+"""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from workbench.cli import common as options
+from workbench.cli.common import (
+    AlphaOption,
+    ClosedOption,
+    ReportOption,
+    bad_input,
+    check_options,
+    finish,
+)
+from workbench.plumbing.formats import FORMATS
+
+
+def check(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .npy, .npz, CSV or text file.")],
+    law: Annotated[
+        str,
+        typer.Option(
+            "--law",
+            metavar="LAW",
+            help="A SciPy law such as 'norm(0, 1)', 'normal' for any mean and deviation, a list of "
+            "probabilities, a dict from labels to probabilities, 'Permutation(n)', "
+            "'WithoutReplacement(weights, k)' or 'Bits(width)'.",
+        ),
+    ],
+    column: options.ColumnOption = None,
+    counts: options.CountsOption = None,
+    decimal: options.DecimalOption = None,
+    thousands: options.ThousandsOption = None,
+    header: options.HeaderOption = None,
+    encoding: options.EncodingOption = "UTF-8",
+    rounding: options.RoundingOption = None,
+    unordered: options.UnorderedOption = False,
+    thin: options.ThinOption = 1,
+    closed: ClosedOption = False,
+    alpha: AlphaOption = 1e-6,
+    report: ReportOption = None,
+) -> None:
+    """Test whether a file holds independent draws from a law.
+
+    Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
+    """
+    import workbench as wb
+    from workbench.cli.reading.files import judge_unless_header_decides, read_file
+    from workbench.cli.reading.law import read_law
+    from workbench.cli.reading.request import FileRequest, printable
+    from workbench.validation.reports.findings import note
+
+    with bad_input():
+        check_options(alpha, report)
+        options.protect(file, report)
+        written = read_law(law)
+        request = FileRequest(
+            columns=tuple(column or ()),
+            counts=counts,
+            decimal=decimal,
+            thousands=thousands,
+            header=header,
+            encoding=encoding,
+            labels=written.labels,
+            row_length=written.row_length,
+            float_format=FORMATS.get(rounding or ""),
+        )
+        data = read_file(file, request)
+        judge = partial(
+            wb.check,
+            law=written.law,
+            rounding=options.step_or_dtype(rounding),
+            ordered=not unordered,
+            thin=thin,
+            closed=closed,
+            alpha=alpha,
+        )
+        result = judge_unless_header_decides(data, judge)
+
+    origin = ", ".join(filter(None, [printable(file.name), data.part]))
+    notes = [note("file", " ".join(data.notes))] if data.notes else []
+    result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
+    finish(result, report)
+
+
+if TYPE_CHECKING:
+    from workbench.cli.reading.request import Data
+
+_FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
+
+
+def _sample(name: str, data: "Data") -> Any:
+    from workbench.validation.comparing.sides import require_size
+    from workbench.validation.values.arguments import read_counts
+
+    require_size(name, data.values.size)
+    if data.counts is None:
+        return data.values
+    # The counts are for single values if they have the same shape, and else for whole rows.
+    are_rows = data.values.ndim == 2 and data.counts.shape == data.values.shape[:1]
+    counts = read_counts(data.counts, data.counts.shape if are_rows else data.values.shape)
+    draws = map(tuple, data.values) if are_rows else data.values.ravel()
+    times = Counter[Any]()
+    for draw, count in zip(draws, counts, strict=True):
+        times[draw] += count
+    return times
+
+
+def compare(
+    a: _FileArgument,
+    b: _FileArgument,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
+    ] = None,
+    column: options.ColumnOption = None,
+    counts: options.CountsOption = None,
+    decimal: options.DecimalOption = None,
+    thousands: options.ThousandsOption = None,
+    header: options.HeaderOption = None,
+    encoding: options.EncodingOption = "UTF-8",
+    rounding: options.RoundingOption = None,
+    unordered: options.UnorderedOption = False,
+    thin: options.ThinOption = 1,
+    alpha: AlphaOption = 1e-6,
+    report: ReportOption = None,
+) -> None:
+    """Test whether two files hold independent draws from one law, whatever that is.
+
+    Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
+    """
+    import workbench as wb
+    from workbench.cli.reading.files import read_file
+    from workbench.cli.reading.request import FileRequest, printable
+    from workbench.validation.reports.findings import note
+
+    with bad_input():
+        check_options(alpha, report)
+        for file in (a, b):
+            options.protect(file, report)
+        request = FileRequest(
+            columns=tuple(column or ()),
+            counts=counts,
+            decimal=decimal,
+            thousands=thousands,
+            header=header,
+            encoding=encoding,
+            labels=frozenset(label or ()),
+            float_format=FORMATS.get(rounding or ""),
+        )
+        read = {"a": read_file(a, request), "b": read_file(b, request)}
+        result = wb.compare(
+            *map(_sample, read, read.values()),
+            rounding=options.step_or_dtype(rounding),
+            ordered=not unordered,
+            thin=thin,
+            alpha=alpha,
+        )
+
+    origin = f"a is {printable(a.name)}, and b is {printable(b.name)}"
+    notes = [note("file", f"In {k}: {' '.join(own.notes)}") for k, own in read.items() if own.notes]
+    result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
+    finish(result, report)

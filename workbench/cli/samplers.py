@@ -1,0 +1,162 @@
+"""`workbench audit`.
+
+`workbench sweep`
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from workbench.cli import common
+from workbench.cli.common import (
+    AlphaOption,
+    ClosedOption,
+    ReportOption,
+    bad_input,
+    check_options,
+    finish,
+)
+from workbench.cli.supervisor import load, supervise
+from workbench.plumbing.processes import tell
+
+if TYPE_CHECKING:
+    from workbench.validation.reports.report import Report
+
+
+def _axes(text: str | None) -> list[int | None] | None:
+    if text is None:
+        return None
+    words = text.strip("()[], ").replace(",", " ").split()
+    if not all(word == "None" or word.isdecimal() for word in words):
+        raise ValueError(f"--noise-shape must be such as None,None,1,1, but is {text!r}")
+    return [None if word == "None" else int(word) for word in words]
+
+
+def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
+    """In the child, which tells the text of each call before it is made."""
+    from workbench.validation.auditing.array_types import WrongArrays
+    from workbench.validation.auditing.request import AuditOptions, AuditRequest
+    from workbench.validation.auditing.runner import run
+
+    try:
+        request = AuditRequest(
+            load(kind) if ":" in kind else kind, load(target), AuditOptions(**options)
+        )
+        list(request.kind.plan(request.inputs))  # a bad law in a user's kind shows here
+    except (ValueError, TypeError) as error:  # any other later error is ours
+        return ValueError(str(error))
+    try:
+        return replace(run(request, tell), function=target)
+    except WrongArrays as error:
+        return ValueError(str(error))
+
+
+def audit(
+    kind: Annotated[
+        str,
+        typer.Argument(
+            help="Such as normal or dropout, or file.py:name for a wb.Kind. "
+            "Any other word lists them all."
+        ),
+    ],
+    function: Annotated[str, typer.Argument(help="module:function or file.py:function.")],
+    dtype: Annotated[
+        str, typer.Option(metavar="NAME", help="float16, bfloat16, float32 or float64.")
+    ] = "float32",
+    arrays: Annotated[
+        str, typer.Option(metavar="NAME", help="numpy, cupy, torch or jax.")
+    ] = "numpy",
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For torch, such as cuda.")
+    ] = None,
+    mode: Annotated[
+        str, typer.Option(metavar="NAME", help="The dropout's mode.")
+    ] = "upscale_in_train",
+    inplace: Annotated[bool, typer.Option("--inplace", help="The dropout changes x.")] = False,
+    noise_shape: Annotated[
+        str | None, typer.Option(metavar="AXES", help="The dropout's, such as None,None,1,1.")
+    ] = None,
+    closed: ClosedOption = False,
+    seeded: Annotated[
+        bool, typer.Option("--seeded", help="The sampler of tokens takes seeds and steps.")
+    ] = False,
+    rng_library: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="numpy, torch, jax, random or workbench. The function first gets its "
+            "generator, whose words are then forced too.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="For that generator, or those seeds.")
+    ] = None,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", help="The time to spend after warming up.")
+    ] = 10.0,
+    alpha: AlphaOption = 1e-6,
+    report: ReportOption = None,
+) -> None:
+    """Call a sampler on inputs chosen to expose the usual faults of its kind.
+
+    Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if inconclusive.
+    """
+    from workbench.validation.calling.sampler import patience
+
+    with bad_input():
+        check_options(alpha, report)
+        options: dict[str, Any] = {"dtype": dtype, "arrays": arrays, "device": device}
+        options |= {"mode": mode, "inplace": inplace, "noise_shape": _axes(noise_shape)}
+        options |= {"closed": closed, "rng_library": rng_library, "seed": seed, "seeded": seeded}
+        job = partial(_audit, kind, function, options | {"alpha": alpha, "seconds": seconds})
+        result = supervise(job, kind, function, alpha, patience(seconds))
+    finish(result, report)
+
+
+if TYPE_CHECKING:
+    from workbench.validation.reports.report import Report
+
+#: The law's CDF and the real draws are computed between two calls that are told.
+_PATIENCE = 300
+
+
+def _sweep(target: str, law: str, *options: Any) -> "Report | ValueError":
+    from workbench.cli.reading.law import read_law
+    from workbench.validation.check import check
+    from workbench.validation.sweep import Sweep, SweepRequest
+
+    try:
+        request = SweepRequest(load(target), read_law(law).law, *options)
+        return replace(Sweep(request).run(check, tell), function=target)
+    except (ValueError, TypeError) as error:
+        return ValueError(str(error))
+
+
+def sweep(
+    function: Annotated[
+        str, typer.Argument(help="module:function or file.py:function, called as draw(rng, size).")
+    ],
+    law: Annotated[str, typer.Option(metavar="TEXT", help="As for check, such as 'norm(0, 1)'.")],
+    rng_library: Annotated[
+        str, typer.Option(metavar="NAME", help="numpy, torch, jax, random or workbench.")
+    ],
+    rounding: common.RoundingOption = None,
+    closed: ClosedOption = False,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", help="The most that running every input may take.")
+    ] = 120.0,
+    report: ReportOption = None,
+) -> None:
+    """Run a sampler on every input, or else on the extreme ones, and give its exact law.
+
+    Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if no words could be forced.
+    """
+    with bad_input():
+        check_options(1e-6, report)
+        options = rng_library, common.step_or_dtype(rounding), closed, seconds
+        result = supervise(
+            partial(_sweep, function, law, *options), "swept", function, 0, _PATIENCE
+        )
+    finish(result, report)

@@ -1,0 +1,1 @@
+"""What any program needs, and what has nothing to do with sampling."""

@@ -1,1 +1,0 @@
-"""Faults that need particular words: forcing them, measuring their chance, and showing them."""

@@ -1,0 +1,1 @@
+"""The audit of a dropout, fn(x, rate), which gives y or (y, backward)."""

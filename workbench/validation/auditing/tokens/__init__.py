@@ -1,1 +1,0 @@
-"""What the kinds "tokens" and "speculative" share."""

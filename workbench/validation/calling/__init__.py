@@ -1,0 +1,1 @@
+"""Calling someone else's function: its inputs, its exceptions and its hangs."""

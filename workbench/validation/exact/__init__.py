@@ -1,0 +1,1 @@
+"""Faults that need particular random words: forcing those words, and finding their exact chance."""

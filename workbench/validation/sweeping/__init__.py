@@ -1,1 +1,0 @@
-"""`sweep`: a sampler's exact law, from all of its inputs."""
