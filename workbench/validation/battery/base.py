@@ -77,18 +77,18 @@ class Alarm(NamedTuple):
     text: str
     cause: str = ""
     #: In place of its test's, where the data shows how much this alarm says.
-    telling: int | None = None
+    priority: int | None = None
     #: An option of `check` that may be what the user meant. Audits take none, and leave it out.
     advice: str = ""
 
 
 @dataclass(frozen=True)
 class Result:
-    """`pvalue` must be exact, or an upper bound. `calm` is what to report for a pass."""
+    """`pvalue` must be exact, or an upper bound. `pass_message` is what to report for a pass."""
 
     statistic: float
     pvalue: float
-    calm: str
+    pass_message: str
     alarm: Alarm
     textbook_pvalue: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
@@ -99,7 +99,7 @@ class Result:
 
     @classmethod
     def of_pattern(
-        cls, found: Pattern, calm: str, unseen: str = "", discount: float = 1
+        cls, found: Pattern, pass_message: str, unseen: str = "", discount: float = 1
     ) -> "Result":
         """The result of a search, whose statistic is the nats that its best bet promised.
 
@@ -108,7 +108,9 @@ class Result:
         pvalue, strength = found.winnings
         alarm = Alarm(found.code, found.text)
         nats = max(strength, 0.0)
-        return cls(nats, pvalue, calm, alarm, None, found.details or {}, discount * nats, unseen)
+        return cls(
+            nats, pvalue, pass_message, alarm, None, found.details or {}, discount * nats, unseen
+        )
 
 
 class Chart(NamedTuple):
@@ -139,4 +141,4 @@ class Test:
     #: Whether it searches the evidence's arrangement, and so does not depend on the law.
     searches: bool = False
     #: When several fail, the highest says most about the cause, and comes first.
-    telling: int = 0
+    priority: int = 0

@@ -254,13 +254,19 @@ def block_totals(evidence: Evidence) -> Result:
     # `equal_totals` needs the whole array, which a long stream never gives it.
     if data.long_axes and not evidence.marginal.whole and data.grouping.n > 2**22:
         unseen = "whether a few columns' totals are exactly equal"
-    calm = "The totals of blocks vary as they should."
+    pass_message = "The totals of blocks vary as they should."
     # Totals that are uneven follow from most other faults of order, which say more.
     return Result.of_pattern(
-        found, calm, unseen, discount=1 if found.code == "totals-too-even" else 0.4
+        found, pass_message, unseen, discount=1 if found.code == "totals-too-even" else 0.4
     )
 
 
 BLOCK_TOTALS = Test(
-    "block-totals", "independence", 0.3, block_totals, count=equal_totals, searches=True, telling=70
+    "block-totals",
+    "independence",
+    0.3,
+    block_totals,
+    count=equal_totals,
+    searches=True,
+    priority=70,
 )

@@ -77,7 +77,7 @@ def chi_square(evidence: Evidence) -> Result:
         raise CannotRun(f"It needs two cells that each expect {LEAST_EXPECTED} values.")
     expected = n * probs
     statistic, freedom, worst = float(terms.sum()), edges.size, int(terms.argmax())
-    calm = f"The counts in {probs.size:,} cells are as near to expected as chance allows."
+    pass_message = f"The counts in {probs.size:,} cells are as near to expected as chance allows."
     text = (
         f"The counts in {probs.size:,} cells are off. Most of all, {observed[worst]:,} values "
         f"{_cell_name(edges, worst, law)}, where about {amount(expected[worst])} should."
@@ -87,7 +87,9 @@ def chi_square(evidence: Evidence) -> Result:
         lists["names"] = [" to ".join(_ends(edges, cell, law)) for cell in range(probs.size)]
     pvalue = _pvalue(observed, probs, statistic, evidence.alpha)
     textbook, details = stats.chi2.sf(statistic, freedom), lists | {"degrees_of_freedom": freedom}
-    return Result(statistic, pvalue, calm, Alarm("counts-off", text), float(textbook), details)
+    return Result(
+        statistic, pvalue, pass_message, Alarm("counts-off", text), float(textbook), details
+    )
 
 
 def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
@@ -100,4 +102,4 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
 
 _NAMES = fields.optional(fields.list_of(fields.text))
 _CHART = Chart(_draw, {"observed": fields.COUNTS, "expected": fields.COUNTS, "names": _NAMES})
-CHI_SQUARE = Test("chi-square", "distribution", 2.5, chi_square, chart=_CHART, telling=10)
+CHI_SQUARE = Test("chi-square", "distribution", 2.5, chi_square, chart=_CHART, priority=10)

@@ -184,13 +184,13 @@ def serial_dependence(evidence: Evidence) -> Result:
     seen: _Serial = evidence.counted
     data = evidence.varied(2 * LEAST_PAIRS)
     searched = chain(lags.correlations(data), copies(data))
-    calm = "No dependence shows at any lag, in any stretch."
+    pass_message = "No dependence shows at any lag, in any stretch."
     result = dependence(
-        evidence, seen.tables, searched, "dependent-at-a-lag", "Values {} apart", calm
+        evidence, seen.tables, searched, "dependent-at-a-lag", "Values {} apart", pass_message
     )
     if seen.rising or seen.falling:
         advice = "If their order means nothing, pass ordered=False."
-        alarm = Alarm("sorted", "The values are sorted.", telling=85, advice=advice)
+        alarm = Alarm("sorted", "The values are sorted.", priority=85, advice=advice)
         return replace(result, alarm=alarm)
     unseen = "any link between two distant values that is neither a correlation nor a copy"
     return replace(result, unseen=unseen)
@@ -204,7 +204,7 @@ SERIAL_DEPENDENCE = Test(
     count=_serial_dependence_count,
     chart=CHART,
     searches=True,
-    telling=70,
+    priority=70,
 )
 
 
@@ -231,9 +231,9 @@ def axis_dependence(evidence: Evidence) -> Result:
     longest = max(data.long_axes[:-1], key=data.grades.shape.__getitem__, default=None)
     is_long = longest is not None and data.grades.shape[longest] >= _LEAST_SEARCHED
     searched = lags.correlations(data, longest) if is_long else ()
-    calm = "No dependence shows between neighbours along any axis."
+    pass_message = "No dependence shows between neighbours along any axis."
     code, subject = "dependent-along-an-axis", "Neighbours along axis {}"
-    return dependence(evidence, evidence.counted, searched, code, subject, calm)
+    return dependence(evidence, evidence.counted, searched, code, subject, pass_message)
 
 
 AXIS_DEPENDENCE = Test(
@@ -245,5 +245,5 @@ AXIS_DEPENDENCE = Test(
     count=_axis_dependence_count,
     chart=CHART,
     searches=True,
-    telling=70,
+    priority=70,
 )

@@ -211,7 +211,7 @@ def digits(evidence: Evidence) -> Result:
     statistic = float(z[worst])
     pvalue = combined(pvalues)
     code = "digits-off"
-    calm = "Each bit, and each remainder by a small number, comes as often as it should."
+    pass_message = "Each bit, and each remainder by a small number, comes as often as it should."
     unseen = ""
     if level := Level.of(evidence.law):
         relation = evidence.counted["relations"].worst(level.leeway)
@@ -221,12 +221,12 @@ def digits(evidence: Evidence) -> Result:
             code = "bits-related"
             text = f"The values' bits depend on each other. {relation.text}"
         pvalue = combined([pvalue, relation.pvalue])
-        calm += " No bit follows one or two others."
+        pass_message += " No bit follows one or two others."
         searched = min(words_for_triples(level.width), _MOST_RELATED)
         if n > searched:
             unseen = f"relations between bits, in more than {searched:,} values at a time"
-    alarm = Alarm(code, text, telling=OWN_FAULT if evidence.marginal.bulk_fits else SIDE_EFFECT)
-    return Result(statistic, pvalue, calm, alarm, unseen=unseen)
+    alarm = Alarm(code, text, priority=OWN_FAULT if evidence.marginal.bulk_fits else SIDE_EFFECT)
+    return Result(statistic, pvalue, pass_message, alarm, unseen=unseen)
 
 
 DIGITS = Test("digits", "distribution", 0.15, digits, lambda e: has_digits(e.law), tally=_tally)
@@ -245,8 +245,10 @@ def judge_digits(values: NDArray[Any], n: int) -> Result:
         unseen.append(f"digits that change, after the first {MOST_WORDS:,} values")
     if width > WIDEST_FOR_TRIPLES:
         unseen.append("three bits that are tied in only one stretch")
-    calm = "No bit or small remainder changes along the data."
-    return Result(found.z, found.pvalue, calm, Alarm("drift", found.text), unseen="; ".join(unseen))
+    pass_message = "No bit or small remainder changes along the data."
+    return Result(
+        found.z, found.pvalue, pass_message, Alarm("drift", found.text), unseen="; ".join(unseen)
+    )
 
 
 def digit_drift(evidence: Evidence) -> Result:
@@ -260,7 +262,7 @@ DIGIT_DRIFT = Test(
     digit_drift,
     applies=lambda evidence: has_digits(evidence.law),
     count=partial(first_values, MOST_WORDS),
-    telling=40,
+    priority=40,
 )
 
 
@@ -283,9 +285,9 @@ def bit_lags(evidence: Evidence) -> Result:
     unseen = ""
     if evidence.marginal.support.n > _MOST_VALUES:
         unseen = f"the order of single bits, after the first {_MOST_VALUES:,} values"
-    calm = "No bit follows any bit of an earlier value."
+    pass_message = "No bit follows any bit of an earlier value."
     alarm = Alarm("bits-related-at-a-lag", found.text)
-    return Result(found.z, found.pvalue, calm, alarm, unseen=unseen)
+    return Result(found.z, found.pvalue, pass_message, alarm, unseen=unseen)
 
 
 BIT_LAGS = Test(
@@ -295,5 +297,5 @@ BIT_LAGS = Test(
     bit_lags,
     applies=lambda evidence: _level(evidence) is not None,
     count=partial(first_values, _MOST_VALUES),
-    telling=40,
+    priority=40,
 )

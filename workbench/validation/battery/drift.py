@@ -100,13 +100,13 @@ def drift(evidence: Evidence) -> Result:
     ]
     text = f"The values drift: those {name} make up {places[0]}, but {places[1]}."
     details = {"group": name, "hits": counted[:, group].tolist(), "sizes": counted.sum(1).tolist()}
-    calm = "Early, middle and late values are alike."
+    pass_message = "Early, middle and late values are alike."
     pvalue = combined(pvalues, _SHARES)
     of_patch, patch = _worst_patch(evidence.varied(2), evidence.law)
     if of_patch / _SHARE_OF_PATCHES < pvalue:
         pvalue, text = of_patch / _SHARE_OF_PATCHES, patch
     pearson = float(terms.sum())
-    return Result(pearson, pvalue, calm, Alarm("drift", text), None, details, pearson / 2)
+    return Result(pearson, pvalue, pass_message, Alarm("drift", text), None, details, pearson / 2)
 
 
 def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
@@ -117,4 +117,4 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
 
 
 _CHART = Chart(_draw, {"group": fields.text, "hits": fields.COUNTS, "sizes": fields.COUNTS})
-DRIFT = Test("drift", "independence", 0.4, drift, count=_count, chart=_CHART, telling=70)
+DRIFT = Test("drift", "independence", 0.4, drift, count=_count, chart=_CHART, priority=70)

@@ -209,8 +209,8 @@ def element_pairs(evidence: Evidence) -> Result:
     unseen = ""
     if crowded:
         unseen = f"weak dependence between two of the {min(crowded):,} rows or columns"
-    calm = "No two columns or rows depend on each other."
-    return Result.of_pattern(betting.strongest(patterns), calm, unseen)
+    pass_message = "No two columns or rows depend on each other."
+    return Result.of_pattern(betting.strongest(patterns), pass_message, unseen)
 
 
 def _has_lines(evidence: Evidence) -> bool:
@@ -223,5 +223,5 @@ def _has_lines(evidence: Evidence) -> bool:
 
 
 ELEMENT_PAIRS = Test(
-    "element-pairs", "independence", 0.3, element_pairs, _has_lines, searches=True, telling=70
+    "element-pairs", "independence", 0.3, element_pairs, _has_lines, searches=True, priority=70
 )

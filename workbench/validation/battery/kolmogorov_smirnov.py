@@ -94,14 +94,14 @@ def _pvalue(gap: float, n: int) -> float:
 def _result(
     gap: float, place: str, n: int, curve: tuple[Floats, Floats], aside: str = ""
 ) -> Result:
-    calm = f"The data's CDF stays within {abs(gap):.2g} of the law's.{aside}"
+    pass_message = f"The data's CDF stays within {abs(gap):.2g} of the law's.{aside}"
     text = (
         f"The data's CDF strays from the law's: the share of values up to about {place} is "
         f"{abs(gap):.2g} too {'large' if gap > 0 else 'small'}.{aside}"
     )
     pvalue = _pvalue(abs(gap), n)
     details = {"law_cdf": curve[0].tolist(), "gap": curve[1].tolist(), "n": n}
-    return Result(abs(gap), pvalue, calm, Alarm("cdf-gap", text), pvalue, details)
+    return Result(abs(gap), pvalue, pass_message, Alarm("cdf-gap", text), pvalue, details)
 
 
 def _plotted(count: int, place: int) -> Counts:
@@ -183,7 +183,7 @@ def _widest_gaps(values: Floats, step: int) -> Counts:
 
 def gaps(evidence: Evidence) -> Result:
     sample, law, n = evidence.singles, evidence.law, evidence.singles.n
-    values, calm = sample.values, "No band of values is missing."
+    values, pass_message = sample.values, "No band of values is missing."
     if values.size < 4:
         raise CannotRun("It needs four different values.")
     if evidence.resolution:
@@ -209,7 +209,9 @@ def gaps(evidence: Evidence) -> Result:
         f"{law.name(values[low[worst]])} and {law.name(values[high[worst]])}, where about "
         f"{amount(n * masses[worst])} should."
     )
-    return Result(float(inside[worst]), min(float(pvalues[worst]), 1), calm, Alarm("gap", text))
+    return Result(
+        float(inside[worst]), min(float(pvalues[worst]), 1), pass_message, Alarm("gap", text)
+    )
 
 
 def _applies(evidence: Evidence) -> bool:
@@ -218,4 +220,4 @@ def _applies(evidence: Evidence) -> bool:
     return law.has_order and (not isinstance(law, DiscreteLaw) or law.is_wide)
 
 
-GAPS = Test("gaps", "distribution", 0.1, gaps, _applies, telling=5)
+GAPS = Test("gaps", "distribution", 0.1, gaps, _applies, priority=5)

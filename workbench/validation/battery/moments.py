@@ -70,18 +70,20 @@ def location(evidence: Evidence) -> Result:
             f"A rate is too {side}: {100 * share:.5g}% of the values lie above "
             f"{evidence.law.name(edges[0])}, where {100 * probs[1]:.5g}% should."
         )
-    calm = "The values sit neither too high nor too low."
+    pass_message = "The values sit neither too high nor too low."
     if outcomes == "labels":
-        calm = "Neither the law's earlier labels nor its later ones come too often."
+        pass_message = "Neither the law's earlier labels nor its later ones come too often."
         if edges.size == 1:
             text = (
                 f"A rate is off: {100 * (1 - share):.5g}% of the values are "
                 f"{evidence.law.name(edges[0])}, where {100 * probs[0]:.5g}% should be."
             )
-    return Result(mean.z, mean.pvalue, calm, Alarm(f"too-{side}", text), mean.textbook_pvalue)
+    return Result(
+        mean.z, mean.pvalue, pass_message, Alarm(f"too-{side}", text), mean.textbook_pvalue
+    )
 
 
-LOCATION = Test("location", "distribution", 1, location, lambda e: has_edges(e, 1), telling=40)
+LOCATION = Test("location", "distribution", 1, location, lambda e: has_edges(e, 1), priority=40)
 
 
 def spread(evidence: Evidence) -> Result:
@@ -94,14 +96,14 @@ def spread(evidence: Evidence) -> Result:
     text = f"The values are too {how}: their normal scores have a variance of about {ratio:.4g}."
     if (outcomes := evidence.law.outcomes) != "numbers":
         text = f"The first and last {outcomes} come too {'often' if mean.z > 0 else 'seldom'}."
-    alarm = Alarm(code, text, telling=None if abs(shift.z) > 10 else 42)
+    alarm = Alarm(code, text, priority=None if abs(shift.z) > 10 else 42)
     if abs(shift.z) > abs(mean.z) or shift.effect**2 > abs(mean.effect):
         text = "The values' distance from the law's middle is off, as their shift alone would do."
-        alarm = Alarm("off-centre", text, telling=0)
-    calm = "The values are neither too spread out nor too close together."
+        alarm = Alarm("off-centre", text, priority=0)
+    pass_message = "The values are neither too spread out nor too close together."
     if outcomes == "labels":
-        calm = "The law's first and last labels come as often as they should."
-    return Result(mean.z, mean.pvalue, calm, alarm, mean.textbook_pvalue)
+        pass_message = "The law's first and last labels come as often as they should."
+    return Result(mean.z, mean.pvalue, pass_message, alarm, mean.textbook_pvalue)
 
 
-SPREAD = Test("spread", "distribution", 0.5, spread, lambda e: has_edges(e, 2), telling=30)
+SPREAD = Test("spread", "distribution", 0.5, spread, lambda e: has_edges(e, 2), priority=30)

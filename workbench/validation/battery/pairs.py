@@ -67,7 +67,7 @@ def dependence(
     searched: Iterable[Pattern],
     code: str,
     subject: str,
-    calm: str,
+    pass_message: str,
 ) -> Result:
     """Judge the neighbours' tables and the patterns that a search found, with half of alpha each.
 
@@ -91,7 +91,7 @@ def dependence(
     return Result(
         statistic,
         combined([found.winnings.pvalue], 0.5),
-        calm,
+        pass_message,
         Alarm(code, found.text),
         textbook,
         found.details or {},

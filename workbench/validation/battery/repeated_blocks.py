@@ -129,7 +129,7 @@ def _alarm(evidence: Evidence, copy: int, original: int) -> Alarm:
             text = f"From position {original:,}, the same {distance:,} values come again and again."
             if distance == 1:
                 text = f"From position {original:,}, one value comes again and again."
-            return Alarm("repeated-block", text, telling=75 if distance > 1 else None)
+            return Alarm("repeated-block", text, priority=75 if distance > 1 else None)
     text = (
         f"About {length:,} values from position {original + distance:,} repeat those from "
         f"position {original:,}."
@@ -147,19 +147,21 @@ def repeated_blocks(evidence: Evidence) -> Result:
     _, first, which = np.unique(blocks.hashes, axis=0, return_index=True, return_inverse=True)
     originals = starts[first][which.ravel()]
     copies = np.flatnonzero(starts - originals >= plan.length)  # Overlaps are not independent.
-    calm, unseen = f"No block of {plan.length:,} values occurs twice.", ""
+    pass_message, unseen = f"No block of {plan.length:,} values occurs twice.", ""
     if not blocks.are_all:
-        calm = f"No block of {plan.length:,} values occurs twice, among {starts.size:,} compared."
+        pass_message = (
+            f"No block of {plan.length:,} values occurs twice, among {starts.size:,} compared."
+        )
         unseen = f"a single copy of fewer than about {plan.length + 5 / plan.density:,.0f} values"
     if not copies.size:
-        return Result(0.0, 1.0, calm, Alarm("", ""), unseen=unseen)
+        return Result(0.0, 1.0, pass_message, Alarm("", ""), unseen=unseen)
     copy = int(starts[copies[0]])
     # The nearest earlier block of the same content gives the period, if there is one.
     equal = starts[which.ravel() == which.ravel()[copies[0]]]
     original = int(equal[equal < copy].max())
-    return Result(float(copies.size), plan.chance, calm, _alarm(evidence, copy, original))
+    return Result(float(copies.size), plan.chance, pass_message, _alarm(evidence, copy, original))
 
 
 REPEATED_BLOCKS = Test(
-    "repeated-blocks", "independence", 0.1, repeated_blocks, count=BlockHashes.of, telling=60
+    "repeated-blocks", "independence", 0.1, repeated_blocks, count=BlockHashes.of, priority=60
 )

@@ -143,9 +143,9 @@ def repeated_rows(seen: SeenRows, n: int, noun: str, name: Callable[[int], str])
     The details hold the places of one row and its copy, and the chance of any repeat so unlikely.
     """
     entries = seen.repeated()
-    calm = f"No {noun} repeat more often than the law explains."
+    pass_message = f"No {noun} repeat more often than the law explains."
     if not entries.size:
-        return Result(0.0, 1.0, calm, Alarm("", ""))
+        return Result(0.0, 1.0, pass_message, Alarm("", ""))
     entries = entries[np.lexsort((entries["places"][:, 1], entries["log_chance"]))]
     times = entries["times"]
     chances = np.minimum(np.exp(entries["log_chance"]) + _HASH_COLLISION, 1)
@@ -171,7 +171,7 @@ def repeated_rows(seen: SeenRows, n: int, noun: str, name: Callable[[int], str])
     details = {"rows": [first, second], "chance": min(float(pairs * chances[worst]), 1.0)}
     alarm = Alarm("repeated-row", text[0].upper() + text[1:])
     pvalue = combined([float(alone.min()), together])
-    return Result(float(repeats[last]), pvalue, calm, alarm, details=details)
+    return Result(float(repeats[last]), pvalue, pass_message, alarm, details=details)
 
 
 #: So many values are judged: of an array, and of a long stream, which has less memory to spare.
@@ -244,9 +244,9 @@ def copied_rows(evidence: Evidence) -> Result:
     parts: list[Floats] = evidence.counted
     if len({part.shape[1:] for part in parts}) > 1:
         raise CannotRun("The rows have different shapes.")
-    calm = "No rows, columns or slices repeat more often than the law explains."
+    pass_message = "No rows, columns or slices repeat more often than the law explains."
     if not parts:  # No two values are equal, so no two rows are.
-        return Result(0.0, 1.0, calm, Alarm("", ""))
+        return Result(0.0, 1.0, pass_message, Alarm("", ""))
     values, unseen = np.concatenate(parts), ""
     if values.size < evidence.marginal.support.n:
         unseen = f"short rows that repeat, after the first {values.size:,} values"
@@ -256,7 +256,7 @@ def copied_rows(evidence: Evidence) -> Result:
         raise CannotRun("The rows are too long to compare whole.")
     worst = min(results, key=lambda result: result.pvalue)
     pvalue = combined(result.pvalue for result in results)
-    return replace(worst, pvalue=pvalue, calm=calm, unseen=unseen)
+    return replace(worst, pvalue=pvalue, pass_message=pass_message, unseen=unseen)
 
 
 def _has_rows(evidence: Evidence) -> bool:
@@ -264,5 +264,5 @@ def _has_rows(evidence: Evidence) -> bool:
 
 
 COPIED_ROWS = Test(
-    "repeated-rows", "independence", 0.1, copied_rows, _has_rows, _first_rows, telling=55
+    "repeated-rows", "independence", 0.1, copied_rows, _has_rows, _first_rows, priority=55
 )

@@ -129,10 +129,10 @@ class Repeats:
 def scatter(evidence: Evidence) -> Result:
     assert isinstance(evidence.law, DiscreteLaw)
     repeats = Repeats.of(evidence.singles, evidence.law.stretches)
-    alarm = Alarm("lumpy", f"Single values stray from the law: {repeats}.", telling=SIDE_EFFECT)
+    alarm = Alarm("lumpy", f"Single values stray from the law: {repeats}.", priority=SIDE_EFFECT)
     if evidence.marginal.bulk_fits:
         text = f"Some values are favoured over their neighbours: {repeats}."
-        alarm = Alarm("lumpy", text, telling=OWN_FAULT)
+        alarm = Alarm("lumpy", text, priority=OWN_FAULT)
     return Result(repeats.z, repeats.pvalue(1), "Values repeat no more than chance allows.", alarm)
 
 
@@ -171,8 +171,8 @@ def evenness(evidence: Evidence) -> Result:
             how = "the lower half mirrors the upper, as antithetic pairs do"
     text = f"The values are too even to be independent: {how}. {_EXAMPLES}"
     alarm = Alarm("too-even", text, advice=_ADVICE)
-    calm = "The values are as uneven as independent draws are."
-    return Result(pearson, combined(pvalues), calm, alarm, textbook)
+    pass_message = "The values are as uneven as independent draws are."
+    return Result(pearson, combined(pvalues), pass_message, alarm, textbook)
 
 
-EVENNESS = Test("evenness", "independence", 0.1, evenness, telling=55)
+EVENNESS = Test("evenness", "independence", 0.1, evenness, priority=55)

@@ -143,12 +143,12 @@ def _patterns(data: Arrangement) -> Iterator[Pattern]:
 
 def rows_and_columns(evidence: Evidence) -> Result:
     data = evidence.varied(2 * LEAST_LENGTH)
-    calm = "No row or column is unlike the others."
+    pass_message = "No row or column is unlike the others."
     if not data.long_axes:
-        calm = f"Every k-th value is like the rest, for k up to {_widest_sought(data):,}."
-    return Result.of_pattern(betting.strongest(_patterns(data)), calm)
+        pass_message = f"Every k-th value is like the rest, for k up to {_widest_sought(data):,}."
+    return Result.of_pattern(betting.strongest(_patterns(data)), pass_message)
 
 
 ROWS_AND_COLUMNS = Test(
-    "rows-and-columns", "independence", 0.3, rows_and_columns, searches=True, telling=70
+    "rows-and-columns", "independence", 0.3, rows_and_columns, searches=True, priority=70
 )

@@ -55,11 +55,11 @@ def single_values(evidence: Evidence) -> Result:
     inside, index = law.stretches.holding(values)
     doubtful[inside] |= n * law.stretches.each[index] > 1
     values, counts = values[doubtful], counts[doubtful]
-    calm = "No single value comes too often or too seldom."
+    pass_message = "No single value comes too often or too seldom."
     masses = np.maximum(law.mass(values), 1e-300)
     far = np.flatnonzero((counts - n * masses) ** 2 > 2 * n * masses * (1 - masses))
     if not far.size:
-        return Result(0.0, 1.0, calm, Alarm("", ""))
+        return Result(0.0, 1.0, pass_message, Alarm("", ""))
 
     pvalues = binomial_pvalues(counts[far], n, masses[far]) / masses[far]
     surprise = abs(counts - n * masses)[far] / np.sqrt(masses[far])
@@ -74,8 +74,8 @@ def single_values(evidence: Evidence) -> Result:
     if (others := int((pvalues < evidence.alpha).sum()) - 1) > 0:
         text += f" {others:,} more {'is' if others == 1 else 'are'} off too."
     is_own = law.outcomes != "numbers" or evidence.marginal.bulk_fits
-    alarm = Alarm(f"value-too-{how}", text, telling=OWN_FAULT if is_own else SIDE_EFFECT)
-    return Result(float(count), combined([pvalues.min()]), calm, alarm)
+    alarm = Alarm(f"value-too-{how}", text, priority=OWN_FAULT if is_own else SIDE_EFFECT)
+    return Result(float(count), combined([pvalues.min()]), pass_message, alarm)
 
 
 def _single_values_applies(evidence: Evidence) -> bool:
@@ -113,7 +113,7 @@ def support(evidence: Evidence) -> Result:
     return Result(float(count), float(not count), "Every value can occur under the law.", alarm)
 
 
-SUPPORT = Test("support", "distribution", 0, support, telling=90)
+SUPPORT = Test("support", "distribution", 0, support, priority=90)
 
 
 def _bands(probs: Floats) -> Counts:
@@ -142,7 +142,7 @@ def _alarm(share: float, mass: float, counted: str, *, others_come: bool) -> Ala
     if share > 1.2 * mass:
         cause = "a floor or an added epsilon" if 10 * mass < share < 0.01 else ""
         return Alarm("rare-classes-too-often", f"Rare classes come too often: {counted}", cause)
-    return Alarm("rare-classes-off", f"Rare classes are off: {counted}", telling=SIDE_EFFECT)
+    return Alarm("rare-classes-off", f"Rare classes are off: {counted}", priority=SIDE_EFFECT)
 
 
 def rare_classes(evidence: Evidence) -> Result:
@@ -163,14 +163,14 @@ def rare_classes(evidence: Evidence) -> Result:
     )
     due = amount(n * masses[worst])
     counted = f"{observed[worst]:,} of {n:,} values {which}, where about {due} should be."
-    calm = f"Rare classes come as often as they should. The most unusual group: {counted}"
+    pass_message = f"Rare classes come as often as they should. The most unusual group: {counted}"
     others_come = bool(law.probs[counts > 0].sum() > 0.5) and sample.values.size > 1
     alarm = _alarm(observed[worst] / n, masses[worst], counted, others_come=others_come)
-    return Result(float(observed[worst]), combined(pvalues), calm, alarm)
+    return Result(float(observed[worst]), combined(pvalues), pass_message, alarm)
 
 
 RARE_CLASSES = Test(
-    "rare-classes", "distribution", 0.3, rare_classes, _rare_classes_applies, telling=50
+    "rare-classes", "distribution", 0.3, rare_classes, _rare_classes_applies, priority=50
 )
 
 
@@ -201,11 +201,11 @@ def atoms(evidence: Evidence) -> Result:
     if n < LEAST_VALUES:
         raise CannotRun(f"It needs {LEAST_VALUES} values, to tell rounding from an atom.")
     grain = law.grain
-    calm, fine = "No value comes more often than the data's grid explains.", 2 * grain
+    pass_message, fine = "No value comes more often than the data's grid explains.", 2 * grain
     most = 1 if sample.values.size == n else int(sample.counts.max())
     is_plain = stats.binom.sf(most - 1, n, grain) >= grain  # spares the law's CDF
     if is_plain and _chance_of_repeats(n - sample.values.size, n, fine) == 1:
-        return Result(float(most), 1.0, calm, Alarm("", ""))
+        return Result(float(most), 1.0, pass_message, Alarm("", ""))
 
     tied = np.flatnonzero(sample.counts > 1)
     tied = tied[np.argsort(-sample.counts[tied], kind="stable")[:_MOST_CANDIDATES]]
@@ -224,7 +224,7 @@ def atoms(evidence: Evidence) -> Result:
             f"Values repeat, although the law is continuous: {repeats:,} of {n:,} equal an earlier "
             f"one, where {amount(limit * n * n / 2)} at most should."
         )
-        alarm = Alarm("ties", text, telling=OWN_FAULT)
+        alarm = Alarm("ties", text, priority=OWN_FAULT)
     else:
         text = (
             f"One value comes too often for a continuous law: {count:,} of {n:,} equal "
@@ -234,7 +234,7 @@ def atoms(evidence: Evidence) -> Result:
         is_end = sample.values.size > 2 and values[worst] in sample.values[[0, -1]]
         cause = "clipping" if is_own and is_end else ""
         alarm = Alarm("atom", text, cause, OWN_FAULT if is_own else SIDE_EFFECT)
-    return Result(float(count), combined([pvalues[worst], in_all]), calm, alarm)
+    return Result(float(count), combined([pvalues[worst], in_all]), pass_message, alarm)
 
 
 def _name(evidence: Evidence, x: float) -> str:

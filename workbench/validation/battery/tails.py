@@ -96,10 +96,12 @@ def tails(evidence: Evidence) -> Result:
     worst = min(every, key=lambda tail: (tail.pvalue, not tail.expected))
     pvalue = combined([worst.pvalue], 1 / len(every))
     both = "Both tails" if law.outcomes == "numbers" else "The classes at both ends"
-    calm = f"{both} are within chance. The most unusual: {_counted(worst, sample.n, law)}"
+    pass_message = f"{both} are within chance. The most unusual: {_counted(worst, sample.n, law)}"
     ends = {"lowest": sample.lowest.value, "highest": sample.highest.value, "of": law.outcomes}
     details = {"tails": [tail._asdict() for tail in depths], **ends}
-    return Result(float(worst.observed), pvalue, calm, _alarm(worst, evidence), None, details)
+    return Result(
+        float(worst.observed), pvalue, pass_message, _alarm(worst, evidence), None, details
+    )
 
 
 def smallest_cut_caught(n: int, alpha: float) -> float:
@@ -125,5 +127,5 @@ _TAIL = fields.record(side=fields.text, observed=fields.COUNT, expected=fields.n
 _NEEDS = {"tails": fields.list_of(_TAIL), "lowest": fields.number(), "highest": fields.number()}
 _CHART = Chart(_draw, _NEEDS)
 TAILS = Test(
-    "tails", "distribution", 1, tails, lambda e: e.has_magnitudes, chart=_CHART, telling=20
+    "tails", "distribution", 1, tails, lambda e: e.has_magnitudes, chart=_CHART, priority=20
 )

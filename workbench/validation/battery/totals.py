@@ -55,6 +55,6 @@ def judge_totals(totals: Totals, sums: Floats, n: int) -> Result:
     index = int(worst[pvalues.argmin()])
     value = f"{shown[index]:,.0f}" if shown is sums else f"{shown[index]:.4g}"
     text = f"{totals.subject(index)} is {value}, where about {amount(right[index])} is due."
-    calm = f"The most unusual of {sums.size:,}: {text}" if sums.size > 1 else text
+    pass_message = f"The most unusual of {sums.size:,}: {text}" if sums.size > 1 else text
     pvalue = combined([pvalues.min()], 1 / max(int((totals.each > 0).sum()), 1))
-    return Result(float(shown[index]), pvalue, calm, Alarm("total-off", text, totals.cause))
+    return Result(float(shown[index]), pvalue, pass_message, Alarm("total-off", text, totals.cause))

@@ -100,9 +100,9 @@ def tuples(evidence: Evidence) -> Result:
     for wave in waves.search(data)[:_MOST_SUSPECTS]:
         if wave.excess > 3 and all(pattern.winnings.pvalue > 0 for pattern in patterns):
             patterns += _bets_on(wave, data)
-    calm = "No pattern shows among three or more values."
+    pass_message = "No pattern shows among three or more values."
     # A fault of pairs shows in many tuples too, and is better told as one of pairs.
-    return Result.of_pattern(betting.strongest(patterns), calm, _unseen(data), discount=0.7)
+    return Result.of_pattern(betting.strongest(patterns), pass_message, _unseen(data), discount=0.7)
 
 
-TUPLES = Test("tuples", "independence", 0.3, tuples, searches=True, telling=70)
+TUPLES = Test("tuples", "independence", 0.3, tuples, searches=True, priority=70)

@@ -93,9 +93,9 @@ def _support(a: Side, b: Side) -> Finding:
         )
         if count
     ]
-    calm = "No value is NaN, or infinite in one sample only."
+    pass_message = "No value is NaN, or infinite in one sample only."
     alarm = Alarm(single_values.NOT_FINITE, " ".join(problems))
-    result = Result(len(problems), float(not problems), calm, alarm)
+    result = Result(len(problems), float(not problems), pass_message, alarm)
     return finding_of("support", "distribution", result, result.pvalue, 0.0)
 
 

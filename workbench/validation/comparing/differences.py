@@ -64,9 +64,9 @@ def kolmogorov_smirnov(pool: Pool) -> Result:
     pooled_cdf = pool.ranks(shown)[1] / pool.total
     curve = {"law_cdf": pooled_cdf.tolist(), "gap": _gaps(pool, shown).tolist()}
     details = curve | {"n": max(pool.worth, 1), "samples": 2}
-    calm = f"The two CDFs stay within {largest:.2g} of each other."
+    pass_message = f"The two CDFs stay within {largest:.2g} of each other."
     textbook = float(stats.kstwobign.sf(largest * math.sqrt(pool.worth)))
-    return Result(largest, pvalue, calm, Alarm("cdf-gap", text), textbook, details)
+    return Result(largest, pvalue, pass_message, Alarm("cdf-gap", text), textbook, details)
 
 
 def tails(pool: Pool) -> Result:
@@ -87,15 +87,15 @@ def tails(pool: Pool) -> Result:
     light, is_cut = "ab"[int(in_a[worst] > due[worst])], in_a[worst] in (0, in_both[worst])
     alarm = Alarm("tail-light", f"A tail of {light} is lighter: {counted}")
     if is_cut:
-        alarm = Alarm("tail-cut", f"A tail of {light} is cut: {counted}", telling=48)
+        alarm = Alarm("tail-cut", f"A tail of {light} is cut: {counted}", priority=48)
     drawn = [
         {"side": "below" if lower else "above", "observed": int(count), "expected": float(mean)}
         for lower, count, mean in zip(is_lower, in_a, due, strict=True)
     ]
     ends = np.nan_to_num(pool.values([0, pool.distinct - 1]).astype(np.float64)).tolist()
     details = {"tails": drawn[:: 1 + len(drawn) // 40], "lowest": ends[0], "highest": ends[1]}
-    calm = f"Both tails agree. The most unusual: {counted}"
-    return Result(float(in_a[worst]), pvalue, calm, alarm, None, details | {"samples": 2})
+    pass_message = f"Both tails agree. The most unusual: {counted}"
+    return Result(float(in_a[worst]), pvalue, pass_message, alarm, None, details | {"samples": 2})
 
 
 def gaps(pool: Pool) -> Result:
@@ -111,8 +111,8 @@ def gaps(pool: Pool) -> Result:
         f"A band of values is rarer in one sample: {pool.counted(in_a[worst], in_both[worst])} lie "
         f"from {pool.name(cuts[starts[worst]] + 1)} to {pool.name(cuts[stops[worst]])}."
     )
-    calm = "No band of values is rarer in one sample."
-    return Result(float(in_a[worst]), pvalue, calm, Alarm("gap", text))
+    pass_message = "No band of values is rarer in one sample."
+    return Result(float(in_a[worst]), pvalue, pass_message, Alarm("gap", text))
 
 
 def chi_square(pool: Pool) -> Result:
@@ -134,10 +134,10 @@ def chi_square(pool: Pool) -> Result:
         f"The counts in {in_a.size:,} cells differ. Most of all, "
         f"{pool.counted(in_a[worst], in_both[worst])} {where} {pool.name(last)}."
     )
-    calm = f"The counts in {in_a.size:,} cells are as alike as chance allows."
+    pass_message = f"The counts in {in_a.size:,} cells are as alike as chance allows."
     pvalue = independence_pvalue(np.array([in_a, in_both - in_a]))
     textbook = float(stats.chi2.sf(statistic, cuts.size))
-    return Result(statistic, pvalue, calm, Alarm("counts-off", text), textbook)
+    return Result(statistic, pvalue, pass_message, Alarm("counts-off", text), textbook)
 
 
 def _mean_score(pool: Pool, power: int) -> tuple[float, float, float]:
@@ -155,8 +155,8 @@ def location(pool: Pool) -> Result:
     shift, z, pvalue = _mean_score(pool, 1)
     side = "high" if z > 0 else "low"
     text = f"a's values sit {side}er than b's, by about {abs(shift):.2g} standard deviations."
-    calm, textbook = "Neither sample sits higher.", float(2 * stats.norm.sf(abs(z)))
-    return Result(z, pvalue, calm, Alarm(f"too-{side}", text), textbook)
+    pass_message, textbook = "Neither sample sits higher.", float(2 * stats.norm.sf(abs(z)))
+    return Result(z, pvalue, pass_message, Alarm(f"too-{side}", text), textbook)
 
 
 def spread(pool: Pool) -> Result:
@@ -177,15 +177,15 @@ def single_values(pool: Pool) -> Result:
             at = tied[worst]
             suspects.append((pvalue, int(indices[at]), int(in_a[at]), int(in_both[at])))
             ties += tied.size
-    calm = "No single value is commoner in one sample."
+    pass_message = "No single value is commoner in one sample."
     if not suspects:
-        return Result(0.0, 1.0, calm, Alarm("", ""))
+        return Result(0.0, 1.0, pass_message, Alarm("", ""))
     pvalue, index, of_a, of_both = min(suspects)
     how = "often" if of_a / of_both > pool.n / pool.total else "seldom"
     text = f"{pool.counted(of_a, of_both)} equal {pool.name(index)}."
     if ties > 10 and not pool.is_discrete:
         text += " If one sample was rounded more than the other, pass rounding=."
-    return Result(float(of_a), pvalue, calm, Alarm(f"value-too-{how}", text))
+    return Result(float(of_a), pvalue, pass_message, Alarm(f"value-too-{how}", text))
 
 
 def frequency_bands(pool: Pool) -> Counts:
@@ -211,10 +211,10 @@ def rare_classes(pool: Pool) -> Result:
         f"{pool.counted(int(in_a[band]), int(in_both[band]))} are among the "
         f"{classes[band]:,} that come at most {2**band:,} times in all."
     )
-    calm = f"Rare values are as common in both. The most unusual group: {counted}"
+    pass_message = f"Rare values are as common in both. The most unusual group: {counted}"
     telling = 25 if in_both[band] < 0.05 * pool.total else 5
-    alarm = Alarm("rare-classes-off", f"Rare values differ: {counted}", telling=telling)
-    return Result(float(in_a[band]), pvalue, calm, alarm)
+    alarm = Alarm("rare-classes-off", f"Rare values differ: {counted}", priority=telling)
+    return Result(float(in_a[band]), pvalue, pass_message, alarm)
 
 
 def digits(pool: Pool) -> Result:
@@ -229,9 +229,9 @@ def digits(pool: Pool) -> Result:
     worst, pvalue = worst_set(pool, in_a[kept], in_both[kept])
     index = kept[worst]
     text = f"{pool.counted(in_a[index], in_both[index])} {patterns.PATTERNS[index].name}."
-    calm = "Each bit, and each remainder by a small number, is as common in both."
+    pass_message = "Each bit, and each remainder by a small number, is as common in both."
     return Result(
-        float(in_a[index]), pvalue, calm, Alarm("digits-off", f"The digits differ: {text}")
+        float(in_a[index]), pvalue, pass_message, Alarm("digits-off", f"The digits differ: {text}")
     )
 
 
@@ -243,7 +243,7 @@ def _scatter_scores(in_a: Counts, times: Any, share: float) -> Floats:
 def scatter(pool: Pool) -> Result:
     """Pearson's statistic over values too rare for cells of their own."""
     share = pool.n / pool.total
-    calm = "The samples share their values as evenly as chance allows."
+    pass_message = "The samples share their values as evenly as chance allows."
     found = 0.0
     by_times = np.zeros(_MOST_SCATTERED + 1, np.int64)
     for _, in_a, in_both in pool.tallies():
@@ -262,7 +262,7 @@ def scatter(pool: Pool) -> Result:
     )
     mean = float(np.bincount(group, pmf * scores, times.size) @ sizes)
     if found <= mean:
-        return Result(found, 1.0, calm, Alarm("", ""))
+        return Result(found, 1.0, pass_message, Alarm("", ""))
 
     def exponent(tilt: float) -> float:
         return float(
@@ -274,7 +274,7 @@ def scatter(pool: Pool) -> Result:
         f"{found / mean:.3g} times as much as chance would make them."
     )
     pvalue = chernoff(pool.n, pool.total, exponent, 1 - mean / found)
-    return Result(found, pvalue, calm, Alarm("lumpy", text))
+    return Result(found, pvalue, pass_message, Alarm("lumpy", text))
 
 
 class Difference(NamedTuple):
@@ -282,7 +282,7 @@ class Difference(NamedTuple):
     run: Callable[[Pool], Result]
     applies: Callable[[Pool], bool] = lambda _: True
     #: When several fail, the highest says most, and comes first.
-    telling: int = 0
+    priority: int = 0
     #: Whether it needs values that have an order. Labels are then taken in sorted order.
     needs_order: bool = False
 
@@ -296,16 +296,16 @@ def _is_wide(pool: Pool) -> bool:
 
 
 DIFFERENCES = {
-    "chi-square": Difference(2.5, chi_square, telling=10),
-    "gaps": Difference(0.1, gaps, _has_many_values, telling=5, needs_order=True),
+    "chi-square": Difference(2.5, chi_square, priority=10),
+    "gaps": Difference(0.1, gaps, _has_many_values, priority=5, needs_order=True),
     "kolmogorov-smirnov": Difference(2, kolmogorov_smirnov, needs_order=True),
-    "tails": Difference(1, tails, telling=20, needs_order=True),
-    "location": Difference(1, location, telling=40, needs_order=True),
-    "spread": Difference(0.5, spread, telling=30, needs_order=True),
-    "single-values": Difference(0.5, single_values, telling=45),
+    "tails": Difference(1, tails, priority=20, needs_order=True),
+    "location": Difference(1, location, priority=40, needs_order=True),
+    "spread": Difference(0.5, spread, priority=30, needs_order=True),
+    "single-values": Difference(0.5, single_values, priority=45),
     "rare-classes": Difference(0.3, rare_classes, lambda pool: pool.is_discrete),
-    "digits": Difference(0.15, digits, _is_wide, telling=15, needs_order=True),
-    "scatter": Difference(0.15, scatter, _is_wide, telling=12),
+    "digits": Difference(0.15, digits, _is_wide, priority=15, needs_order=True),
+    "scatter": Difference(0.15, scatter, _is_wide, priority=12),
 }
 #: What a message says first, where a test that needs an order was given labels.
 IN_SORTED_ORDER = "With the labels sorted, and numbered from 0: "
@@ -324,11 +324,11 @@ def worst_difference(pool: Pool) -> Result:
         test = DIFFERENCES[name]
         with suppress(CannotRun):
             result = test.run(pool)
-            alarm = result.alarm._replace(telling=result.alarm.telling or test.telling)
+            alarm = result.alarm._replace(priority=result.alarm.priority or test.priority)
             if test.needs_order and pool.labels is not None:
-                alarm = alarm._replace(text=IN_SORTED_ORDER + alarm.text, telling=-1)
+                alarm = alarm._replace(text=IN_SORTED_ORDER + alarm.text, priority=-1)
             results.append(replace(result, pvalue=combined([result.pvalue], share), alarm=alarm))
     least = min(result.pvalue for result in results)
     nearly_least = [result for result in results if result.pvalue <= max(least**0.5, 1e-30)]
-    chosen = max(nearly_least, key=lambda result: result.alarm.telling or 0)
+    chosen = max(nearly_least, key=lambda result: result.alarm.priority or 0)
     return Result(chosen.statistic, least, "", chosen.alarm)

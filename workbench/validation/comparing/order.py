@@ -43,7 +43,7 @@ _STAKES = np.concatenate([betting.STAKES, -betting.STAKES])
 
 def alike_at_a_lag(scores: NDArray[np.float32]) -> Result:
     """`scores` has a row for each draw, and columns of mean 0 and variance 1."""
-    n, calm = len(scores), "No row is like the one some lag before."
+    n, pass_message = len(scores), "No row is like the one some lag before."
     likeness = (scores @ scores.T).astype(np.float64)
     variance = max(float(likeness[np.triu_indices(n, 1)].var()), 1e-9)
     lags = np.arange(1, n)
@@ -62,7 +62,7 @@ def alike_at_a_lag(scores: NDArray[np.float32]) -> Result:
         f"{means[lag - 1] / scores.shape[1]:.2g}."
     )
     winnings = Winnings(math.exp(-max(wealth, 0)), wealth)
-    return Result.of_pattern(Pattern(winnings, "dependent-at-a-lag", text), calm)
+    return Result.of_pattern(Pattern(winnings, "dependent-at-a-lag", text), pass_message)
 
 
 #: A longer series than the first number gets only so many codes as the second, to save memory.

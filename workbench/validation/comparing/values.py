@@ -136,8 +136,8 @@ def _as_one(results: dict[str, Result], alphas: dict[str, float]) -> tuple[Resul
     result = results[worst]
     pvalue = combined([result.pvalue], alphas[worst] / alpha)
     alarm = Alarm("counts-off", IN_SORTED_ORDER + result.alarm.text)
-    calm = "No stretch of the labels, in sorted order, is commoner in one sample."
-    return Result(result.statistic, pvalue, calm, alarm), alpha
+    pass_message = "No stretch of the labels, in sorted order, is commoner in one sample."
+    return Result(result.statistic, pvalue, pass_message, alarm), alpha
 
 
 def compare_values(a: Side, b: Side, scale: Scale, alpha: float) -> ValueFindings:
@@ -158,14 +158,14 @@ def compare_values(a: Side, b: Side, scale: Scale, alpha: float) -> ValueFinding
             if not is_folded:
                 skipped.append(Finding(name, "skipped", str(reason), code="cannot-run"))
             continue
-        alarm = result.alarm._replace(telling=result.alarm.telling or test.telling)
+        alarm = result.alarm._replace(priority=result.alarm.priority or test.priority)
         (of_sorted_labels if is_folded else results)[name] = replace(result, alarm=alarm)
     if of_sorted_labels:
         results["sorted-labels"], alphas["sorted-labels"] = _as_one(of_sorted_labels, alphas)
 
     def place(row: Finding) -> int:
         """The most telling failure comes first."""
-        return -1 - (results[row.name].alarm.telling or 0) if row.status == "fail" else 0
+        return -1 - (results[row.name].alarm.priority or 0) if row.status == "fail" else 0
 
     findings = [
         finding_of(name, "distribution", result, result.pvalue, alphas[name])

@@ -60,7 +60,7 @@ class Setting:
 
 def _place(test: Test, result: Result, finding: Finding) -> tuple[float, ...]:
     """Failures come first, and first among them the one that says most about the cause."""
-    telling = test.telling if result.alarm.telling is None else result.alarm.telling
+    telling = test.priority if result.alarm.priority is None else result.alarm.priority
     return (0, -telling, -result.strength, result.pvalue) if finding.status == "fail" else (1,)
 
 
@@ -78,7 +78,7 @@ def _shares(tests: list[Test]) -> dict[str, float]:
 
 def finding_of(name: str, aspect: str, result: Result, pvalue: float, threshold: float) -> Finding:
     status = status_of(pvalue, threshold)
-    alarm = Alarm(CONSISTENT, result.calm) if status == "pass" else result.alarm
+    alarm = Alarm(CONSISTENT, result.pass_message) if status == "pass" else result.alarm
     code, message = alarm.code, alarm.text
     cause = alarm.cause if status == "fail" else ""
     message += f" This is typical of {cause}." if cause else ""

@@ -258,7 +258,7 @@ class _StructureCheck:
             suspect = searched.suspect
             pvalue = combined([suspect.pvalue], 1 / searched.chunks)
             alarm = Alarm(search.code, suspect.text)
-            result = Result(float(suspect.statistic), pvalue, search.calm, alarm)
+            result = Result(float(suspect.statistic), pvalue, search.pass_message, alarm)
             place = _SEARCH if search.leads else _LAST
             yield place, self._finding(search.name, search.aspect, result)
         if self._law.log_chances is not None:

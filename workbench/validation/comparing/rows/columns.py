@@ -31,7 +31,7 @@ _MOST_UNSCREENED, _NOMINEES_OF_A_SCREEN, _SCREENED_CELLS = 8, 2, 32
 #: Totals that differ by less than this share of their terms may differ through rounding alone.
 _LEAST_TOTAL_STEP = 2.0**-16
 _MOST_ROWS_IN_CELLS = 4096
-#: The `telling` of an alarm that some other difference may have set off.
+#: The `priority` of an alarm that some other difference may have set off.
 SIDE_EFFECT = -2
 
 
@@ -200,6 +200,6 @@ def repeated_rows(pool: Pool) -> Result:
     text = f"Whole rows repeat more in {'ab'[rates.argmax()]}: {counted}"
     # Where both samples repeat rows, any difference of law changes how often.
     telling = SIDE_EFFECT if rates.min() > rates.max() / 10 else None
-    alarm = Alarm("repeated-rows", text, telling=telling)
-    calm = f"Neither sample repeats rows more than chance allows: {counted}"
-    return Result(float(in_a[worst]), pvalue, calm, alarm)
+    alarm = Alarm("repeated-rows", text, priority=telling)
+    pass_message = f"Neither sample repeats rows more than chance allows: {counted}"
+    return Result(float(in_a[worst]), pvalue, pass_message, alarm)

@@ -184,7 +184,7 @@ def compare_rows(a: Side, b: Side, scale: Scale, alpha: float) -> ValueFindings:
         except CannotRun as reason:
             skipped.append(Finding(name, "skipped", str(reason), code="cannot-run"))
             continue
-        if result.alarm.telling == columns.SIDE_EFFECT:
+        if result.alarm.priority == columns.SIDE_EFFECT:
             places[name] = len(places)
         threshold = alpha * _SHARES[name]
         findings.append(finding_of(name, "distribution", result, result.pvalue, threshold))

@@ -231,8 +231,8 @@ def pairs_of_columns(table: PooledRows) -> Result:
     classes = list(_products(table, _indicators(table)))
     # A correlation of labels says little to a reader, so for them the classes come first.
     pairs = [products, classes] if table.labels is None else [classes, products]
-    calm = "No two columns go together differently in the two samples."
-    return worst_of([equal_pairs, *pairs, equal_lags, _lags(table)], calm)
+    pass_message = "No two columns go together differently in the two samples."
+    return worst_of([equal_pairs, *pairs, equal_lags, _lags(table)], pass_message)
 
 
 def searched_sizes(table: PooledRows) -> tuple[int, int]:

@@ -266,7 +266,7 @@ def column_name(row: tuple[int, ...], column: int) -> str:
     return str(place[0] if len(place) == 1 else place)
 
 
-def worst_of(searches: Iterable[Iterable[Result]], calm: str) -> Result:
+def worst_of(searches: Iterable[Iterable[Result]], pass_message: str) -> Result:
     """The searches share alpha equally. Within each, the p-values have paid for it already."""
     worst = [min(found, key=lambda own: own.pvalue) for found in map(list, searches) if found]
     if not worst:
@@ -275,7 +275,7 @@ def worst_of(searches: Iterable[Iterable[Result]], calm: str) -> Result:
     # The earlier searches give the plainer messages, so one that is nearly as sure is preferred.
     nearly = max(min(result.pvalue for result in worst) ** 0.5, 1e-30)
     chosen = next(result for result in worst if result.pvalue <= nearly)
-    return replace(chosen, pvalue=pvalue, calm=calm)
+    return replace(chosen, pvalue=pvalue, pass_message=pass_message)
 
 
 def largest(values: NDArray[Any], count: int) -> list[int]:

@@ -107,13 +107,13 @@ def worst_suspect(suspects: Sequence[Suspect]) -> Suspect:
 class Search(NamedTuple):
     """`of(rows)` looks through more places than could be listed. It sees each chunk on its own.
 
-    A failure has this `code`, and a pass has the message `calm`.
+    A failure has this `code`, and a pass has the message `pass_message`.
     """
 
     name: str
     of: Callable[[Any], Suspect]
     code: str
-    calm: str
+    pass_message: str
     aspect: Literal["distribution", "independence"] = "distribution"
     #: Whether it rests on the order of the rows, so that `ordered=False` leaves it out.
     needs_order: bool = False

@@ -162,8 +162,8 @@ class BatchLaw(BroadcastLaw):
     def _searches(self) -> Iterator[Search]:
         if len(self._probs) > 1:
             search = partial(worst_agreement, self._probs, attrgetter("classes"), self.element)
-            calm = "No two elements are the same class too often or too seldom."
-            yield Search("agreement", search, "total-off", calm, "independence")
+            pass_message = "No two elements are the same class too often or too seldom."
+            yield Search("agreement", search, "total-off", pass_message, "independence")
         if self._mark_chances.any():
             yield from pooling.searches(self._marks, _MARKED, self.element)
 

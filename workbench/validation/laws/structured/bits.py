@@ -153,8 +153,10 @@ class Bits(RowLaw):
 
     def _searches(self) -> Iterator[Search]:
         if self.width > 1:
-            calm = "No bit follows another bit of its word, or the xor of two others."
-            yield Search("bit-relations", partial(_within_words, self.width), "bits-related", calm)
+            pass_message = "No bit follows another bit of its word, or the xor of two others."
+            yield Search(
+                "bit-relations", partial(_within_words, self.width), "bits-related", pass_message
+            )
         yield Search(
             "digit-drift",
             partial(_along_the_words, self.width),

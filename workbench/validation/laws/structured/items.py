@@ -179,5 +179,7 @@ def _closest(of: Callable[[Any], NDArray[np.intp]], prepared: Any) -> Suspect:
 
 def near_copies(of: Callable[[Any], NDArray[np.intp]]) -> Search:
     """`of(rows)` gives each row's items, counted from 0."""
-    calm = "No two shuffles are nearly the same."
-    return Search("near-copies", partial(_closest, of), "repeated-row", calm, "independence")
+    pass_message = "No two shuffles are nearly the same."
+    return Search(
+        "near-copies", partial(_closest, of), "repeated-row", pass_message, "independence"
+    )

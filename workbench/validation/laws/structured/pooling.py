@@ -178,9 +178,9 @@ def pairs_search(
     finding: str, of: Callable[[Any], Marks], what: str, name: Callable[[int], str]
 ) -> Search:
     """`of(rows)` gives independent marks, and `what` says of a marked element what it is."""
-    calm = f"No two are {what} together too often or too seldom."
+    pass_message = f"No two are {what} together too often or too seldom."
     together = partial(_together, of, what, name)
-    return Search(finding, together, "together", calm, "independence")
+    return Search(finding, together, "together", pass_message, "independence")
 
 
 def searches(of: Callable[[Any], Marks], what: str, name: Callable[[int], str]) -> list[Search]:

@@ -306,6 +306,8 @@ def _worst_spell(of: _Reader, first_item: int, prepared: Any) -> Suspect:
 
 def spells(of: _Reader, first_item: int) -> Search:
     """Messages count the items from `first_item`."""
-    calm = "No item favours a position or a neighbour in any one stretch of the rows."
+    pass_message = "No item favours a position or a neighbour in any one stretch of the rows."
     search = partial(_worst_spell, of, first_item)
-    return Search("spells", search, "drift", calm, "independence", needs_order=True, leads=False)
+    return Search(
+        "spells", search, "drift", pass_message, "independence", needs_order=True, leads=False
+    )

@@ -200,5 +200,5 @@ class Ties:
         return worst._replace(text=f"One value comes too often for a continuous law. {worst.text}")
 
     def search(self) -> Search:
-        calm = "No value comes more often than the data's grid explains."
-        return Search("atoms", self._worst, "atom", calm, leads=False)
+        pass_message = "No value comes more often than the data's grid explains."
+        return Search("atoms", self._worst, "atom", pass_message, leads=False)
