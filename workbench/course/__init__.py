@@ -1,4 +1,9 @@
-"""What the lessons need besides the library: exercise checks, sliders, diagrams and mysteries."""
+"""What the lessons need besides the library: exercise checks, sliders, drawings and mysteries.
+
+`exercises.py` is the way in. It finds each exercise's check in `lessons/`, which has a module for
+each lesson, and those checks call a student's function through `checks/`. `edition.py` makes the
+students' copies of the notebooks, and `grading/` sets and marks homework.
+"""
 
 from workbench.course.card import on_the_card
 from workbench.course.demo import Demo, Slider

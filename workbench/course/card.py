@@ -1,4 +1,4 @@
-"""Repeating a lesson's draw on a GPU, where there is one."""
+"""Repeats a lesson's draw on a GPU, where there is one, to show that the bits are the same."""
 
 from collections.abc import Callable
 from typing import Any

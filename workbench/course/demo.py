@@ -1,4 +1,4 @@
-"""A figure with sliders in a live notebook, and the same figure as a picture on a static page."""
+"""Shows a figure with sliders in a live notebook, and as a plain picture on a static page."""
 
 import base64
 import io
@@ -46,9 +46,10 @@ def _caption(value: Any) -> str:
 
 
 class Demo:
-    """`draw(figure, **settings)` fills an empty figure, and is called whenever a slider is let go.
+    """A figure that is drawn again whenever one of its sliders is let go.
 
-    Make it a cell's last line. Each keyword is a `Slider`, whose value `draw` gets by that name.
+    `draw(figure, **settings)` fills an empty figure. Each keyword is a `Slider`, whose value `draw`
+    gets by that name. Make the `Demo` a cell's last line.
     """
 
     def __init__(self, draw: Callable[..., Any], /, **sliders: Slider) -> None:
@@ -57,24 +58,26 @@ class Demo:
                 raise ValueError(
                     f"{name} starts at {slider.start!r}, which is not among its values"
                 )
-        self._draw, self.sliders = draw, sliders
+        self._draw = draw
+        self.sliders = sliders
 
     def picture(self, **settings: Any) -> bytes:
-        """A PNG for these settings, and the starting values of the rest."""
+        """Draw a PNG for these settings. Any other slider stands at its starting value."""
         starts = {name: slider.start for name, slider in self.sliders.items()}
         with plots.styled():
-            figure, png = Figure(figsize=(9.5, 4.2)), io.BytesIO()
+            figure = Figure(figsize=(9.5, 4.2))
+            png = io.BytesIO()
             self._draw(figure, **(starts | settings))
             figure.savefig(png, format="png", metadata={"Software": None})
         return png.getvalue()
 
     def corners(self) -> Iterator[dict[str, Any]]:
-        """Every setting that has each slider at one of its ends."""
+        """Yield every setting that has each slider at one of its ends."""
         ends = [(slider.values[0], slider.values[-1]) for slider in self.sliders.values()]
-        return (dict(zip(self.sliders, own, strict=True)) for own in itertools.product(*ends))
+        return (dict(zip(self.sliders, corner, strict=True)) for corner in itertools.product(*ends))
 
     def widget(self, png: bytes, on_redraw: Callable[[bytes], Any] = lambda png: None) -> Any:
-        """The sliders, above a picture that starts as `png`."""
+        """Build the sliders, above a picture that starts as `png`. `on_redraw` gets new PNGs."""
         import ipywidgets
 
         image = ipywidgets.Image(value=png, format="png", layout={"max_width": "100%"})
@@ -84,7 +87,7 @@ class Demo:
                 description=slider.label,
                 options=[(_caption(value), value) for value in slider.values],
                 value=slider.start,
-                continuous_update=False,  # or redraws would queue up behind the hand
+                continuous_update=False,  # Otherwise redraws would queue up during a drag.
                 style={"description_width": "15em"},
                 layout={"width": "56em", "max_width": "95%"},
             )
@@ -93,10 +96,11 @@ class Demo:
 
         def redraw(_: Any) -> None:
             try:
-                image.value = self.picture(**{name: own.value for name, own in controls.items()})
+                settings = {name: control.value for name, control in controls.items()}
+                image.value = self.picture(**settings)
                 on_redraw(image.value)
                 trouble.value = ""
-            except Exception as error:  # Jupyter would put it in a log that nobody opens
+            except Exception as error:  # Jupyter would put the error in a log that nobody opens.
                 trouble.value = f"The picture is out of date: {type(error).__name__}: {error}"
 
         for control in controls.values():
@@ -114,10 +118,12 @@ class Demo:
         return self._bundle(self.picture())
 
     def _ipython_display_(self) -> None:
+        """Send the three outputs, or only the picture if the widget cannot be built."""
         from IPython import display
 
         publish: Any = display.display
-        png, picture_id = self.picture(), uuid.uuid4().hex
+        png = self.picture()
+        picture_id = uuid.uuid4().hex
 
         def show(png: bytes, update: bool = True) -> None:
             publish(self._bundle(png), raw=True, display_id=picture_id, update=update)

@@ -1,4 +1,4 @@
-"""The lessons as a class gets them: copied out of the package, with or without their solutions."""
+"""Copies the lessons out of the package for a class, with or without their solutions."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _FOLD = "<details><summary><b>Guess first, then open the answer</b></summary>\n\
 
 
 def lessons() -> list[Path]:
-    """A wheel holds them inside the package, and a checkout beside it."""
+    """List the notebooks in order. A wheel has them inside the package, a checkout beside it."""
     folder = (
         _PACKAGE / "notebooks"
         if (_PACKAGE / "notebooks").is_dir()
@@ -34,16 +34,18 @@ def needs_pytorch(lesson: Path) -> bool:
 
 
 def without_solutions(source: str) -> str:
+    """Replace each marked solution in a cell's source by a stub."""
     return _SOLUTION.sub(_STUB, source)
 
 
 def _without_spoilers(code: str) -> str:
-    """An assert states the result, so it would answer the question before the cell has run."""
+    """Remove the asserts, which would state a result too soon, and turn `SHOW_ANSWERS` off."""
     return _SWITCH.sub("SHOW_ANSWERS = False", _ASSERT.sub("", code)).rstrip()
 
 
 def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
-    source, is_spoiler = "".join(cell["source"]), "spoiler" in cell["metadata"].get("tags", ())
+    source = "".join(cell["source"])
+    is_spoiler = "spoiler" in cell["metadata"].get("tags", ())
     if cell["cell_type"] != "code":
         return cell | {"source": _FOLD.format(source).splitlines(True)} if is_spoiler else cell
     code = without_solutions(_without_spoilers(source) if is_spoiler else source)
@@ -53,10 +55,11 @@ def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
 
 
 def student_edition(notebook: dict[str, Any]) -> dict[str, Any]:
-    """Solutions become stubs, with no outputs, and cells tagged "spoiler" keep their secrets.
+    """Return the notebook as a student gets it, with no solutions and no spoilers.
 
-    Such prose is folded away. Such code loses its outputs and its asserts, and has
-    `SHOW_ANSWERS` switched off.
+    A cell with a solution gets a stub, and loses its outputs. Prose that is tagged "spoiler" is
+    folded away. Code with that tag loses its outputs and its asserts, and has `SHOW_ANSWERS`
+    switched off.
     """
     return notebook | {"cells": [_student_cell(cell) for cell in notebook["cells"]]}
 
@@ -71,6 +74,6 @@ def copy_lessons(folder: Path, *, solutions: bool = False) -> dict[str, bool]:
         if is_new[lesson.name]:
             notebook = json.loads(lesson.read_bytes())
             edition = notebook if solutions else student_edition(notebook)
-            # Whole or not at all, since the next run would keep a cut-off file as a student's work.
+            # The next run would take a cut-off file for a student's work, and keep it.
             write_whole(target, json.dumps(edition, indent=1, ensure_ascii=False) + "\n")
     return is_new

@@ -1,4 +1,4 @@
-"""Exercises by name, and what a student is told about an answer."""
+"""Finds an exercise's check by its name, runs it, and tells the student the outcome."""
 
 import base64
 import html
@@ -15,14 +15,14 @@ from workbench.course.checks.answers import Answer, Hint, StillOpen
 from workbench.course.checks.diagnosis import MYSTERY, read_diagnosis
 from workbench.plumbing.printing import printable
 
-#: Each lesson's module in `lessons` lists its own. Students' notebooks hold these names, so they
-#: never change.
+#: Every exercise's check, by the exercise's name, from the `CHECKS` of each module in `lessons`.
+#: Students' notebooks hold these names, so they never change.
 EXERCISES: Mapping[str, Callable[[Answer], None]] = {
     name: check
     for module in pkgutil.iter_modules(lessons.__path__, f"{lessons.__name__}.")
     for name, check in importlib.import_module(module.name).CHECKS.items()
 }
-#: What stands before an outcome, by its status. Saved notebooks hold these, so they never change.
+#: The symbol before an outcome, by its status. Saved notebooks hold these, so they never change.
 SYMBOLS = {"correct": "✓", "wrong": "✗", "open": "○", "unmarked": "◇"}
 #: While a notebook is being marked, this gives the outcome for each exercise of the homework.
 examiner: Callable[[str, Any], "Outcome | None"] | None = None
@@ -35,7 +35,7 @@ class Outcome:
     name: str
     status: Literal["correct", "wrong", "open", "unmarked"]
     hint: str = ""
-    picture: bytes = b""  # a PNG that goes with the hint
+    picture: bytes = b""  # This PNG, if there is one, goes with the hint.
 
     def __bool__(self) -> bool:
         return self.status == "correct"
@@ -48,7 +48,9 @@ class Outcome:
             "unmarked": self.hint,
         }[self.status]
         symbol = f"{SYMBOLS[self.status]} "
-        return printable(f"{symbol if printable(symbol) == symbol else ''}{self.name}: {verdict}")
+        if printable(symbol) != symbol:  # The terminal's encoding lacks the symbol.
+            symbol = ""
+        return printable(f"{symbol}{self.name}: {verdict}")
 
     @property
     def picture_url(self) -> str:
@@ -85,6 +87,7 @@ def check_exercise(name: str, answer: Answer | None) -> Outcome:
 
 
 def _form_of_diagnosis(diagnosis: Answer) -> Outcome:
+    """Say whether an answer to a mystery has the right form. Only the teacher knows the fault."""
     try:
         fault = read_diagnosis(diagnosis)
     except StillOpen:
@@ -96,6 +99,7 @@ def _form_of_diagnosis(diagnosis: Answer) -> Outcome:
 
 
 def outcome_of(name: str, check: Callable[[Answer], None], answer: Answer) -> Outcome:
+    """Run `check` on the answer, and turn what it raises into an outcome."""
     calls = 0
 
     def counted(*arguments: Any, **keywords: Any) -> Any:
@@ -107,6 +111,7 @@ def outcome_of(name: str, check: Callable[[Answer], None], answer: Answer) -> Ou
         with np.errstate(all="ignore"):
             check(counted)
     except StillOpen as inputs:
+        # A stub returns nothing at once. An answer that does so later has missed a branch.
         if calls == 1:
             return Outcome(name, "open")
         return Outcome(name, "wrong", f"{inputs}, your function returns nothing.")

@@ -1,6 +1,8 @@
-"""Running a puzzle's code so that no slip shows its name or its source.
+"""Samplers whose fault a student must find by experiment, and not by reading.
 
-A student's own mystery sampler, as a handout loads it.
+A warning, a traceback or a repr could show a faulty sampler's name or source, so `HiddenSampler`
+lets none of them out. That is enough for a lesson. In a homework, `Mystery` plays back recorded
+draws, so there is no code to read at all.
 """
 
 import warnings
@@ -16,7 +18,7 @@ Result = TypeVar("Result")
 
 
 def discreetly(call: Callable[[], Result], advice: str) -> Result:
-    """`call()` with no warnings. An error is replaced by a new one, which says only `advice`."""
+    """Return `call()`, with no warnings. An error is replaced by one that says only `advice`."""
     failure: BaseException
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -27,22 +29,24 @@ def discreetly(call: Callable[[], Result], advice: str) -> Result:
         failure = TypeError(advice)
     except Exception:
         failure = ValueError(advice)
-    except BaseException as interruption:  # Stop prints a traceback too
+    except BaseException as interruption:  # Jupyter's Stop button prints a traceback too.
         failure = type(interruption)()
-    raise failure  # outside the handlers, so that the first error is not chained to it
+    # This is raised outside the handlers, so that the first error is not chained to it.
+    raise failure
 
 
 class HiddenSampler:
     """A sampler that you may call, but not read. Each call draws fresh values."""
 
     def __init__(self, usage: str, make: Callable[[], Callable[..., Any]]) -> None:
-        self._usage, self._make = usage, make
+        self._usage = usage
+        self._make = make
         self.rewind()
 
     def rewind(self) -> None:
         """Go back to the start of its random numbers, so that an experiment can be repeated."""
         sampler = self._make()
-        # Wrapped, since the sampler's own repr names its fault.
+        # The sampler is wrapped, since its repr would name its fault.
         self._call: Callable[..., Any] = lambda arguments, keywords: sampler(*arguments, **keywords)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -65,7 +69,8 @@ class Mystery:
         self._used = 0
 
     def __call__(self, size: int) -> Array:
-        if not 0 <= size <= (left := len(self._draws) - self._used):
+        left = len(self._draws) - self._used
+        if not 0 <= size <= left:
             raise ValueError(
                 f"size must be from 0 to the {left:,} draws that are left; call rewind()"
             )

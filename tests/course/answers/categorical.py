@@ -28,6 +28,11 @@ def race(rng, weights, size):
     return np.argsort(-np.log(rng.uniform(size=(size, weights.size))) / weights, axis=1)[:, :2]
 
 
+def gumbel_race(rng, logits, size):
+    scores = logits - np.log(-np.log(rng.uniform(size=(size, logits.size))))
+    return np.argsort(-scores, axis=1)[:, :2]
+
+
 def both_redrawn(rng, logits, size):
     pairs = rng.categorical(logits=logits, draws=(4 * size, 2))
     return pairs[pairs[:, 0] != pairs[:, 1]][:size]
@@ -79,6 +84,7 @@ OTHER_METHODS = {
     ],
     "gold-and-silver": [
         one_after_another,
+        lambda rng, logits, size: gumbel_race(rng, logits - logits.max(), size),
         lambda rng, logits, size: race(rng, special.softmax(logits), size),
     ],
     "tempered-reinforce": [
@@ -120,6 +126,7 @@ MISTAKES = {
             rng.normal(size=(size, z.size)) - z
         )[:, :2],
         "overflow": lambda rng, z, size: race(rng, np.exp(z), size),
+        "subtract the largest logit first": gumbel_race,
         "in a row": lambda rng, z, size: one_after_another(
             wb.Generator(1, backend="numpy"), z, size
         ),

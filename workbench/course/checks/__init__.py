@@ -1,1 +1,1 @@
-"""Calling a student's function and judging its replies, for every lesson's checks."""
+"""The tools with which every lesson's checks call a student's function and judge its results."""

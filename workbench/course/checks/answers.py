@@ -1,8 +1,21 @@
-"""Calling a student's function, and comparing what it returns with what is due.
+"""Calling a student's function, and turning a wrong result into a hint that says where to look.
 
-Numbers and inputs, written short enough for a hint.
+The student's function is an *answer*, and the function that judges it is a *check*. A check calls
+the answer through `ask`, which gives a `Reply`. The check then returns if all is well, and raises a
+`Hint` if not. It knows the right result, and also the result of each usual mistake, so a hint can
+name the mistake:
 
-Answers that are random: how much to ask of them, and where their randomness comes from.
+>>> reply = ask(lambda side: 2 * side, side=3)
+>>> try:
+...     reply.require(9, {"Square it; do not double it.": 6}, "Multiply the two sides.")
+... except Hint as hint:
+...     print(hint)
+Square it; do not double it. For side=3, your result is 6, but should be 9.
+
+Two rules hold for every check. Any correct method passes, so results are compared with room for
+rounding, and random results are judged by their distribution (`ask_for_many`). And no answer can
+break its check: the student's code runs only inside `ask`, under a time limit, and only a copy of
+its result comes out.
 """
 
 import itertools
@@ -19,10 +32,17 @@ from workbench import backends
 from workbench.course.checks.time_limit import OutOfTime, run_limited
 from workbench.generator import Generator
 
-_MOST_SHOWN = 12
+Answer: TypeAlias = Callable[..., Any]
+Floats: TypeAlias = NDArray[np.float64]
+
+_MOST_SHOWN = 12  # A hint shortens any array with more values than this.
+_ROUNDING = 1e-5  # This relative error leaves room for a few dozen steps in float32.
+_LONGEST_TUPLE = 4  # No exercise asks for a tuple of more numbers.
+_LONGEST_ERROR = 300  # A hint quotes this many characters of an exception's message.
 
 
 def show(value: Any) -> str:
+    """Write a value briefly enough for a hint."""
     if isinstance(value, np.ndarray | np.generic):
         if value.size > _MOST_SHOWN:
             start = ", ".join(show(item) for item in value.ravel()[:3])
@@ -43,7 +63,10 @@ def show(value: Any) -> str:
 
 
 def show_inputs(inputs: Mapping[str, Any]) -> str:
-    """As "For n=3, p=0.5". Generators and functions have no value to show."""
+    """Write the inputs as a hint's opening, such as "For n=3, p=0.5".
+
+    Generators and functions are left out, since they have no value to show.
+    """
     shown = [
         f"{name}={show(value)}"
         for name, value in inputs.items()
@@ -55,25 +78,18 @@ def show_inputs(inputs: Mapping[str, Any]) -> str:
 def inputs_at(
     inputs: Mapping[str, Any], index: list[int], shape: tuple[int, ...]
 ) -> dict[str, Any]:
-    """The inputs, with each long array of this shape cut down to its element at `index`."""
+    """Return the inputs, with each long array of this shape cut down to its element at `index`."""
     narrowed = {}
     for name, value in inputs.items():
         if isinstance(value, np.ndarray) and value.shape == shape and value.size > _MOST_SHOWN:
-            name, value = f"{name}{index}", value[tuple(index)]
-        narrowed[name] = value
+            narrowed[f"{name}{index}"] = value[tuple(index)]
+        else:
+            narrowed[name] = value
     return narrowed
 
 
-Answer: TypeAlias = Callable[..., Any]
-Floats: TypeAlias = NDArray[np.float64]
-
-_ROUNDING = 1e-5  # room for a few dozen steps in float32
-_LONGEST_TUPLE = 4  # that any exercise asks for
-_LONGEST_ERROR = 300
-
-
 class Hint(Exception):
-    """The answer is wrong, and the message says where to look. So may a PNG."""
+    """The answer is wrong. The message says where to look, and `picture` may add a PNG."""
 
     def __init__(self, message: str, picture: bytes = b"") -> None:
         super().__init__(message)
@@ -87,6 +103,7 @@ class StillOpen(Exception):
 def _agree(
     values: ArrayLike, target: ArrayLike, scale: ArrayLike, rtol: float
 ) -> NDArray[np.bool_]:
+    """Say for each value whether it is `close` to its target. An infinite target must be met."""
     due = np.asarray(target, np.float64)
     near = np.abs(np.subtract(values, due)) <= rtol * np.maximum(np.abs(due), scale)
     return np.where(np.isfinite(due), near, due == values)
@@ -95,17 +112,22 @@ def _agree(
 def close(
     values: ArrayLike, target: ArrayLike, scale: ArrayLike = 0, rtol: float = _ROUNDING
 ) -> bool:
-    """Equal but for rounding, even that of float32.
+    """Say whether all the values equal their targets but for rounding, even that of float32.
 
-    `scale` is the size of the terms that a right method may add and subtract. A smaller target
-    keeps their rounding error. Leave it at 0 where a tiny value must be right in its own digits.
+    The error allowed is `rtol` times the target, or times `scale` if that is larger. `scale` is the
+    size of the terms that a right method may add and subtract, whose rounding error stays in a
+    small result. Leave it at 0 where a tiny value must be right in its own digits.
     """
     return bool(_agree(values, target, scale, rtol).all())
 
 
 @dataclass(frozen=True)
 class Reply:
-    """One call of an answer. `value` is plain data, or None if the result cannot be read."""
+    """The inputs and the result of one call of an answer, with the ways to judge that result.
+
+    `value` is a copy of the result, or None if the result is neither numbers nor a generator.
+    `description` names the result's type for a hint, and `seconds` is how long the call worked.
+    """
 
     inputs: Mapping[str, Any]
     value: NDArray[Any] | Generator | None
@@ -113,18 +135,19 @@ class Reply:
     seconds: float = 0.0
 
     def hint(self, advice: str, got: Any, due: Any, what: str = "your result") -> Hint:
-        """Every hint about a value is made here, and gives the input and both values."""
+        """Make a hint that follows `advice` with the inputs, the value given and the value due."""
         facts = f"{show_inputs(self.inputs)}, {what} is {show(got)}, but should be {show(due)}."
         return Hint(f"{advice} {facts}")
 
     def hint_at(self, advice: str, wrong: NDArray[np.bool_], got: ArrayLike, due: Any) -> Hint:
-        """A hint about the first element that is `wrong`. `due` is an array, or words."""
+        """Make a hint about the first element that is `wrong`. `due` is an array, or words."""
         index = np.argwhere(wrong)[0].tolist()
         yours, right = (np.broadcast_to(side, wrong.shape)[tuple(index)] for side in (got, due))
         narrowed = replace(self, inputs=inputs_at(self.inputs, index, wrong.shape))
         return narrowed.hint(advice, yours, right, f"your result{index or ''}")
 
     def forbid(self, wrong: NDArray[np.bool_], advice: str, due: Any) -> None:
+        """Raise a hint if any element of the result is `wrong`."""
         if wrong.any():
             raise self.hint_at(advice, wrong, self.floats(wrong.shape), due)
 
@@ -132,7 +155,7 @@ class Reply:
         return Hint(f"Return {wanted}; yours is {self.description}".rstrip(".") + ".")
 
     def array(self, shape: tuple[int, ...] = ()) -> NDArray[Any]:
-        """The result in its own dtype. It must have this shape."""
+        """Return the result in its own dtype, or raise a hint if it lacks this shape."""
         wanted = f"an array of shape {shape}" if shape else "a single number"
         if not isinstance(self.value, np.ndarray):
             raise self.wrong_type(wanted)
@@ -143,6 +166,7 @@ class Reply:
         return self.value
 
     def floats(self, shape: tuple[int, ...] = ()) -> Floats:
+        """Return the result in float64, or raise a hint if it lacks this shape."""
         try:
             return self.array(shape).astype(np.float64)
         except OverflowError:
@@ -159,7 +183,11 @@ class Reply:
         scale: ArrayLike = 0,
         rtol: float = _ROUNDING,
     ) -> None:
-        """Accept what is `close` to `right`. `mistakes` maps advice to the result that earns it."""
+        """Raise a hint unless the result is `close` to `right`.
+
+        `mistakes` maps each piece of advice to the wrong result that earns it, and the first match
+        is used. A wrong result that matches none gets the advice `otherwise`.
+        """
         values = self.floats(np.shape(right))
         wrong = ~_agree(values, right, scale, rtol)
         if not wrong.any():
@@ -172,6 +200,7 @@ class Reply:
 
 
 def describe(error: BaseException) -> str:
+    """Give an exception's type and message, or only its type if reading the message raises."""
     name = type(error).__name__
     try:
         return f"{name}: {error}"[:_LONGEST_ERROR].removesuffix(": ")
@@ -180,10 +209,15 @@ def describe(error: BaseException) -> str:
 
 
 def plain(result: Any) -> NDArray[Any] | Generator | None:
-    """A copy that holds none of the student's code, and so cannot raise or hang later."""
+    """Copy a result into an array of numbers or a new generator, or return None if it is neither.
+
+    The copy holds none of the student's code, and so cannot raise or hang later.
+    """
     if isinstance(result, Generator):
         twin = Generator.from_state(result.state, backend="numpy")
-        result.spawn(0)  # moves it on, as its user would, which shows up one that is shared
+        # Move the generator on, as its user would. An answer that hands out one shared generator
+        # then gives a different state at its next call.
+        result.spawn(0)
         return twin
     if isinstance(result, Iterator):
         result = list(itertools.islice(result, _LONGEST_TUPLE + 1))
@@ -201,8 +235,11 @@ def plain(result: Any) -> NDArray[Any] | Generator | None:
 
 
 def _attempt(answer: Answer, inputs: Mapping[str, Any]) -> Reply:
-    """All that runs the student's code. Ctrl-C aside, it raises only Hint and StillOpen."""
-    copies = [a.copy() if isinstance(a, np.ndarray) else a for a in inputs.values()]
+    """Call the answer and copy its result. All of the student's code runs within this call.
+
+    Ctrl-C aside, whatever that code does ends as a `Reply`, a `Hint` or `StillOpen`.
+    """
+    copies = [value.copy() if isinstance(value, np.ndarray) else value for value in inputs.values()]
     try:
         result = answer(*copies)
     except KeyboardInterrupt:
@@ -226,7 +263,10 @@ def _attempt(answer: Answer, inputs: Mapping[str, Any]) -> Reply:
 
 
 def ask(answer: Answer, patience: Callable[[], float] = lambda: 1, /, **inputs: Any) -> Reply:
-    """Call `answer` with copies of the inputs, by position. Their names are for the hints."""
+    """Call `answer` with copies of the inputs, by position. Their names are for the hints.
+
+    `patience()` multiplies the time limit, and is asked again while the answer runs.
+    """
     try:
         reply, seconds = run_limited(lambda: _attempt(answer, inputs), patience)
     except OutOfTime:
@@ -237,27 +277,33 @@ def ask(answer: Answer, patience: Callable[[], float] = lambda: 1, /, **inputs: 
     return replace(reply, seconds=seconds)
 
 
-_FEWEST, _GROWTH = 50, 4
+# A random answer is first asked for at least _FEWEST values. The request grows by the factor
+# _GROWTH for as long as a call takes no more than _SLOW_SECONDS.
+_FEWEST = 50
+_GROWTH = 4
 _SLOW_SECONDS = 0.4
 
 DRAW_FROM_RNG = "Draw from the rng that you are given, and from nothing else."
 
 
 def ask_for_many(answer: Answer, most: int, /, **inputs: Any) -> tuple[Reply, int]:
-    """The reply to `answer(rng, *inputs)`, and a size. Inputs that depend on it are functions.
+    """Call a random answer as `answer(rng, *inputs)`, and return its reply and the size asked for.
 
-    The size grows to `most`, unless the answer turns out to be slow. A loop that draws one value
-    at a time is right too, and is judged on as many as it makes in about a second.
+    An input that depends on the size is given as a function of the size. The size grows to `most`,
+    unless the answer turns out to be slow. A loop that draws one value at a time is right too, and
+    is judged on as many values as it makes in about a second.
     """
     sizes = [most]
     while sizes[-1] >= _FEWEST * _GROWTH:
         sizes.append(sizes[-1] // _GROWTH)
-    # The bits are the same. NumPy needs no compiling, and Numba is quicker in a loop.
+    # Both backends give the same bits. NumPy comes first because it needs no compiling. A slow
+    # answer gets a second chance with Numba, whose small calls are quicker in a loop.
     for backend in ("numpy", backends.load("auto").name):
         while True:
             size = sizes[-1]
             sized = {
-                name: v(size) if isinstance(v, FunctionType) else v for name, v in inputs.items()
+                name: value(size) if isinstance(value, FunctionType) else value
+                for name, value in inputs.items()
             }
             reply = ask(answer, rng=Generator(0, backend=backend), **sized)
             if size == most:
@@ -271,16 +317,17 @@ def ask_for_many(answer: Answer, most: int, /, **inputs: Any) -> tuple[Reply, in
 def share_hint(
     reply: Reply, advice: str, draws: ArrayLike, chances_of: Callable[[Any], Any], what: str = ""
 ) -> Hint:
-    """A hint about the value, or the row, whose share of the draws is furthest from its chance."""
-    seen, counts = np.unique(np.asarray(draws, np.int64), axis=0, return_counts=True)
-    shares, chances = counts / counts.sum(), chances_of(seen)
+    """Make a hint about the value, or row, whose share of the draws is furthest from its chance."""
+    outcomes, counts = np.unique(np.asarray(draws, np.int64), axis=0, return_counts=True)
+    shares = counts / counts.sum()
+    chances = chances_of(outcomes)
     worst = np.argmax(np.abs(shares - chances))
-    subject = f"the share of {what or 'rows equal to'} {seen[worst].tolist()}"
-    return reply.hint(advice, f"{shares[worst]:.2%}", f"about {chances[worst]:.2%}", subject)
+    quantity = f"the share of {what or 'rows equal to'} {outcomes[worst].tolist()}"
+    return reply.hint(advice, f"{shares[worst]:.2%}", f"about {chances[worst]:.2%}", quantity)
 
 
 def require_given_rng(answer: Answer, shape: tuple[int, ...], /, **inputs: Any) -> None:
-    """The result must follow from the state of `rng`, and change when that has moved on."""
+    """Require a result that follows from the state of `rng`, and changes when that moves on."""
     rng, twin = Generator(1, backend="numpy"), Generator(1, backend="numpy")
     first, again, later = (ask(answer, rng=g, **inputs).floats(shape) for g in (rng, twin, rng))
     if not np.array_equal(first, again, equal_nan=True):
@@ -290,9 +337,10 @@ def require_given_rng(answer: Answer, shape: tuple[int, ...], /, **inputs: Any) 
 
 
 def require_one_by_one(convert: Callable[[slice], Floats], whole: Floats, given: str) -> None:
-    """Each result must follow from its own input, so cutting the inputs in two changes none.
+    """Require each result to follow from its own input, so that splitting the inputs changes none.
 
-    `convert` gives the results for a slice of the inputs. They may come in any order.
+    `convert` gives the results for a slice of the inputs, in any order, and `whole` holds the
+    results for all of them. `given` is what the hint calls the inputs.
     """
     parts = np.concatenate([convert(np.s_[1::2]), convert(np.s_[::2])], axis=-1)
     if not close(np.sort(parts), np.sort(whole)):

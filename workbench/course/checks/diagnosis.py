@@ -1,4 +1,4 @@
-"""The form of an answer to a mystery: one of six causes, and a number for its size."""
+"""Reads a student's answer to a mystery, which is one of six causes and a number for its size."""
 
 import math
 from typing import NamedTuple
@@ -10,9 +10,16 @@ MYSTERY = "mystery-sampler"
 
 
 class Cause(NamedTuple):
+    """One of the faults that a mystery sampler can have.
+
+    `size_means` says what the fault's size measures, and each student's size is drawn from the
+    range `sizes`. An answer may be off by `tolerance`, which is at least six standard errors of an
+    estimate from the student's draws.
+    """
+
     size_means: str
-    sizes: tuple[float, float]  # the range that a student's size is drawn from
-    tolerance: float  # six standard errors of an estimate, or more
+    sizes: tuple[float, float]
+    tolerance: float
 
 
 CAUSES = {
@@ -33,6 +40,8 @@ _FORM = 'Return a cause and a number, as in ("shifted", 0.05).'
 
 
 class Diagnosis(NamedTuple):
+    """A fault of a mystery sampler: the name of one of `CAUSES`, and the fault's size."""
+
     cause: str
     size: float
 

@@ -1,4 +1,9 @@
-"""Playing a card for a student's dropout kernel, and drawing what went wrong at each shape."""
+"""Checks lesson 10's dropout kernel by playing the part of a GPU.
+
+The student's kernel is a Python function for one thread. We call it for every thread of several
+launch shapes, and record what it writes. A right kernel writes each element once, and the same
+value whatever the shape. The hint for a wrong kernel comes with a picture of its faults.
+"""
 
 import io
 import operator
@@ -12,9 +17,12 @@ from workbench import plots
 from workbench.course.checks.answers import Answer, Hint, ask, close
 from workbench.generator import Generator
 
-SHAPES = ((1, 1), (2, 4), (3, 8), (4, 16))  # blocks, and threads in each
-_COUNT, _MEMORY, _RATE = 50, 400, 0.25
-_SHOWN = range(-2, 68)
+#: Each launch shape is a number of blocks, and the number of threads in each block.
+SHAPES = ((1, 1), (2, 4), (3, 8), (4, 16))
+_COUNT = 50  # The array has more elements than three shapes have threads, and fewer than the last.
+_MEMORY = 400  # As on a card, a read past the array's end finds other data and does not raise.
+_RATE = 0.25
+_SHOWN = range(-2, 68)  # A write beyond these elements is drawn at the picture's edge.
 #: Each fault, the gravest first, with its advice, its colour and its mark.
 _FAULTS = {
     "out of bounds": ("A thread with no element must write nothing.", plots.RED, "X"),
@@ -23,21 +31,24 @@ _FAULTS = {
     "different by shape": ("A word belongs to an element, not a thread.", plots.PURPLE, "^"),
     "wrong": ("Keep it if word / 2**32 >= rate, and divide by 1 - rate.", plots.GREEN, "v"),
 }
+#: The values that one launch wrote to each element.
 Writes = dict[int, list[float]]
 
 
 def _launch(kernel: Answer, shape: tuple[int, int], x: Any, words: Any) -> Writes:
+    """Run the kernel once for each thread of this launch shape, and return all that it wrote."""
     writes: Writes = defaultdict(list)
 
     def write(i: int, value: float) -> None:
         writes[operator.index(i)].append(float(value))
 
-    def run(*seat: int) -> Any:
-        result = kernel(*seat, _COUNT, x.copy(), words.copy(), _RATE, write)
+    def run(*place_in_grid: int) -> Any:
+        result = kernel(*place_in_grid, _COUNT, x.copy(), words.copy(), _RATE, write)
         if not writes and shape == SHAPES[0] and (result is None or result is Ellipsis):
-            return None  # which is a stub
+            return None  # `ask` takes this for an answer that is not written yet.
         return result is None
 
+    # A card promises no order among threads, so the obvious order is avoided.
     for block, thread in reversed(list(np.ndindex(shape))):
         if not ask(run, block=block, thread=thread, blocks=shape[0], threads=shape[1]).floats():
             raise Hint(
@@ -46,29 +57,35 @@ def _launch(kernel: Answer, shape: tuple[int, int], x: Any, words: Any) -> Write
     return writes
 
 
-def _fault_at(i: int, own: Writes, launches: list[Writes], due: Any) -> str | None:
-    values = own.get(i, [])
+def _fault_at(i: int, writes: Writes, launches: list[Writes], due: Any) -> str | None:
+    """Name what one launch's `writes` did wrong at element `i`, or return None if nothing."""
+    values = writes.get(i, [])
     if i not in range(_COUNT):
         return "out of bounds" if values else None
     if len(values) != 1:
         return "written twice" if values else "never written"
     if close(values[0], due[i]):
         return None
-    everywhere = [value for writes in launches for value in writes.get(i, [])]
+    everywhere = [value for launch in launches for value in launch.get(i, [])]
     return "wrong" if np.unique(everywhere).size == 1 else "different by shape"
 
 
 def _picture(faults: list[tuple[str, int, int]]) -> bytes:
+    """Draw the faults as a PNG. Each is a name, an index into `SHAPES` and an element."""
     with plots.styled():
-        ax, png = Figure(figsize=(10, 3.2)).subplots(), io.BytesIO()
+        ax = Figure(figsize=(10, 3.2)).subplots()
+        png = io.BytesIO()
         columns, rows = np.meshgrid(range(_COUNT), range(len(SHAPES)))
         ax.plot(columns.ravel(), rows.ravel(), "s", color=plots.SKY, markersize=3, label="right")
         for fault, (_, colour, marker) in _FAULTS.items():
-            edges = _SHOWN[0], _SHOWN[-1]
-            if own := [
-                (min(max(i, edges[0]), edges[1]), row) for f, row, i in faults if f == fault
-            ]:
-                ax.plot(*zip(*own, strict=True), marker, color=colour, markersize=7, label=fault)
+            points = [
+                (min(max(i, _SHOWN[0]), _SHOWN[-1]), row)
+                for name, row, i in faults
+                if name == fault
+            ]
+            if points:
+                x, y = zip(*points, strict=True)
+                ax.plot(x, y, marker, color=colour, markersize=7, label=fault)
         ax.axvspan(-0.5, _COUNT - 0.5, color=plots.GREY, alpha=0.1)
         ax.set_yticks(range(len(SHAPES)), [f"{blocks} × {threads}" for blocks, threads in SHAPES])
         ax.set(xlabel=f"element (the array has {_COUNT})", ylabel="blocks × threads")
@@ -79,18 +96,20 @@ def _picture(faults: list[tuple[str, int, int]]) -> bytes:
 
 
 def dropout_kernel(kernel: Answer) -> None:
+    """Check a kernel at every launch shape, and give a hint about its gravest fault."""
     rng = Generator(0, backend="numpy")
-    x, words = rng.uniform(1, 2, _MEMORY), rng.bits(_MEMORY)
-    words[:2] = 2**30, 2**30 - 1  # on the threshold, and just under it
+    x = rng.uniform(1, 2, _MEMORY)
+    words = rng.bits(_MEMORY)
+    words[:2] = 2**30, 2**30 - 1  # One word is on the threshold, and one just under it.
     due = np.where(words / 2**32 >= _RATE, x / (1 - _RATE), 0)
     launches = [_launch(kernel, shape, x, words) for shape in SHAPES]
     faults = [
         (fault, row, i)
-        for row, own in enumerate(launches)
-        for i in sorted({*own, *range(_COUNT)})
-        if (fault := _fault_at(i, own, launches, due))
+        for row, writes in enumerate(launches)
+        for i in sorted({*writes, *range(_COUNT)})
+        if (fault := _fault_at(i, writes, launches, due))
     ]
     if faults:
-        fault, row, i = min(faults, key=lambda own: list(_FAULTS).index(own[0]))
+        fault, row, i = min(faults, key=lambda found: list(_FAULTS).index(found[0]))
         where = "With blocks={} and threads={}".format(*SHAPES[row])
         raise Hint(f"{_FAULTS[fault][0]} {where}, element {i} is {fault}.", _picture(faults))

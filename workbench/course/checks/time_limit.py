@@ -1,4 +1,9 @@
-"""Running code that may never return, with no signals: on any system, and from any thread."""
+"""Runs code that may never return, and stops it when its time is up.
+
+A signal could do that only on Unix, and only in the main thread. So the code runs in a thread of
+its own, while the caller watches the clocks. To stop the code, the caller has Python raise an
+exception inside that thread.
+"""
 
 import contextvars
 import sys
@@ -13,9 +18,9 @@ from workbench.plumbing.interrupts import raise_in_thread
 
 Result = TypeVar("Result")
 
-#: Processor time, so that a busy machine makes no answer late.
+#: The limit is on processor time, so that a busy machine makes no answer late.
 WORK_SECONDS = 5.0
-#: True where answers run in another process, whose time is limited there.
+#: This is true where answers run in another process, whose time is limited there.
 LIMITED_ELSEWHERE = contextvars.ContextVar("limited elsewhere", default=False)
 _TICK_SECONDS = 0.05
 # Code that gets less than this share of a core is taken to be asleep, not crowded out.
@@ -31,13 +36,14 @@ class OutOfTime(Exception):
 
 
 class _Stop(SystemExit):
-    """Raised inside the running code, past any `except Exception`."""
+    """This is raised inside the running code, and is of a type that `except Exception` lets by."""
 
 
 class _StopAgain(_Stop):
-    """For code with a bare `except`: the first line of its handler raises too.
+    """This stops code that has a bare `except`, by making the first line of the handler raise too.
 
-    Python builds the exception in the thread that receives it, which is the one to be traced.
+    It does so with a trace function. Python builds the exception in the thread that receives it, so
+    `__init__` runs in the very thread that is to be traced.
     """
 
     def __init__(self) -> None:
@@ -53,15 +59,19 @@ def _stop_at_a_line(frame: FrameType, event: str, argument: object) -> None:
         raise _Stop
 
 
-class _Worker(threading.Thread, Generic[Result]):
-    """A daemon, since one that is blocked inside compiled code can only be left behind."""
+class _AnswerThread(threading.Thread, Generic[Result]):
+    """The thread that runs the function, and keeps its result or its exception.
+
+    It is a daemon, since a thread that is blocked inside compiled code can only be left behind.
+    """
 
     result: Result
     error: BaseException | None = None
 
     def __init__(self, function: Callable[[], Result]) -> None:
         super().__init__(daemon=True)
-        self.function, self.context = function, contextvars.copy_context()
+        self.function = function
+        self.context = contextvars.copy_context()
         self.done = threading.Event()
 
     def run(self) -> None:
@@ -73,6 +83,7 @@ class _Worker(threading.Thread, Generic[Result]):
             self.done.set()
 
     def is_preparing(self) -> bool:
+        """Say whether the thread is importing or compiling, which has a separate allowance."""
         innermost = sys._current_frames().get(self.ident or 0)
         return innermost is not None and any(
             frame.f_globals.get("__name__") in _PREPARING_MODULES
@@ -87,10 +98,12 @@ class _Worker(threading.Thread, Generic[Result]):
             self.done.wait(_TICK_SECONDS)
 
 
-def _supervise(worker: _Worker[Result], patience: Callable[[], float]) -> float:
+def _supervise(worker: _AnswerThread[Result], patience: Callable[[], float]) -> float:
+    """Start the worker and wait for it. Return the seconds that it worked, or raise `OutOfTime`."""
     worked = waited = prepared = 0.0
     processor, wall = time.process_time(), time.monotonic()
-    worker.start()  # after the clocks are read, since it may keep the interpreter until it is done
+    # The clocks are read first, since the worker may keep the interpreter until it is done.
+    worker.start()
     while True:
         is_done = worker.done.wait(_TICK_SECONDS)
         processor_before, wall_before = processor, wall
@@ -103,6 +116,7 @@ def _supervise(worker: _Worker[Result], patience: Callable[[], float]) -> float:
         if is_done:
             return worked
         waited += _TICK_SECONDS
+        # Crowding can explain a wait of up to worked / _LEAST_SHARE. Any more was sleep.
         slept = waited - worked / _LEAST_SHARE
         if max(worked, slept) > WORK_SECONDS * patience():
             raise OutOfTime
@@ -119,7 +133,7 @@ def run_limited(
     if LIMITED_ELSEWHERE.get():
         start = time.monotonic()
         return function(), time.monotonic() - start
-    worker = _Worker(function)
+    worker = _AnswerThread(function)
     try:
         seconds = _supervise(worker, patience)
     finally:

@@ -174,7 +174,8 @@ def _calls_with_conditions(version: int) -> Iterator[tuple[str, Condition]]:
     for request in ("TCGETS", "TIOCGWINSZ", "FIONREAD", "FIONBIO", "FIOCLEX", "FIONCLEX"):
         yield "ioctl", (1, _ALL_BITS, getattr(termios, request))
     for name in ("kill", "tgkill"):
-        anyone, itself = (0, 0, 0), (0, _ALL_BITS, os.getpid())
+        anyone = (0, 0, 0)
+        itself = (0, _ALL_BITS, os.getpid())
         yield name, anyone if version >= _VERSION_WITH_SIGNALS else itself
 
 
@@ -210,7 +211,8 @@ def _restrict_calls(seccomp: Any, version: int) -> None:
 
 def _give_up_privileges() -> None:
     """Even a process of root's is left with no special powers, and no way to gain any."""
-    no_new_privileges, capabilities_version = 38, 0x20080522
+    no_new_privileges = 38
+    capabilities_version = 0x20080522
     _call_libc("prctl", no_new_privileges, 1, 0, 0, 0)
     _call_libc("capset", struct.pack("=Ii", capabilities_version, 0), bytes(24))
 
@@ -238,7 +240,8 @@ _MAC_PROFILE = """(version 1) (deny default)
 
 def confined_on_macos(command: list[str], readable: list[Path], scratch: Path) -> list[str]:
     """The command that runs `command` confined. Paths go as parameters, and need no quoting."""
-    profile, parameters = _MAC_PROFILE, ["-D", f"SCRATCH={scratch.resolve()}"]
+    profile = _MAC_PROFILE
+    parameters = ["-D", f"SCRATCH={scratch.resolve()}"]
     for number, path in enumerate([*readable, Path(sys.base_prefix).resolve()]):
         profile += f'(allow file-read* (subpath (param "READ{number}")))\n'
         parameters += ["-D", f"READ{number}={path}"]

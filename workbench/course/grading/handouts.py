@@ -32,8 +32,8 @@ def _prose(text: str) -> Cell:
 
 
 def _code(text: str, **metadata: Any) -> Cell:
-    own: Cell = {"cell_type": "code", "metadata": metadata, "outputs": [], "execution_count": None}
-    return _prose(text) | own
+    code: Cell = {"cell_type": "code", "metadata": metadata, "outputs": [], "execution_count": None}
+    return _prose(text) | code
 
 
 def _for_students(task: Task) -> Iterator[Cell]:
@@ -43,8 +43,8 @@ def _for_students(task: Task) -> Iterator[Cell]:
 def _for_nbgrader(task: Task) -> Iterator[Cell]:
     def marked(text: str, grade_id: str, is_test: bool) -> Cell:
         flags = {"grade": is_test, "locked": is_test, "solution": not is_test, "task": False}
-        own = {"grade_id": grade_id, "schema_version": 3, **flags}
-        return _code(text, nbgrader=own | {"points": 1} if is_test else own)
+        fields = {"grade_id": grade_id, "schema_version": 3, **flags}
+        return _code(text, nbgrader=fields | {"points": 1} if is_test else fields)
 
     test = []
     if task.name in EXERCISES:
@@ -61,9 +61,9 @@ def _for_nbgrader(task: Task) -> Iterator[Cell]:
     yield marked("\n".join(test), stem, True)
 
 
-def _notebook(own: list[Task], *, nbgrader: bool, student: str | None = None) -> str:
+def _notebook(chosen: list[Task], *, nbgrader: bool, student: str | None = None) -> str:
     cells = [_prose(_OPENING.partition(" Your")[0] if nbgrader else _OPENING), _code(tasks.PRELUDE)]
-    for number, task in enumerate(own, 1):
+    for number, task in enumerate(chosen, 1):
         cells.append(_prose(f"## Exercise {number}\n\n{task.prose}"))
         cells += [_code(mystery.SETUP)] if task.name == MYSTERY else []
         cells += (_for_nbgrader if nbgrader else _for_students)(task)
@@ -74,33 +74,35 @@ def _notebook(own: list[Task], *, nbgrader: bool, student: str | None = None) ->
 
 
 def _keep_or_write(path: Path, content: str | bytes) -> None:
-    if not path.exists():  # or a teacher's edits would be lost
+    if not path.exists():  # A file that is there may hold a teacher's edits.
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, content)
 
 
 def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) -> list[Task]:
-    own = list(tasks.of_lessons(lessons))
+    chosen = list(tasks.of_lessons(lessons))
     if private is not None:
-        own = tasks.with_private(own, private)
-    own += [Task(MYSTERY, "diagnosis", mystery.PROSE, mystery.SOURCE)] if with_mystery else []
-    if not own:
+        chosen = tasks.with_private(chosen, private)
+    if with_mystery:
+        chosen.append(Task(MYSTERY, "diagnosis", mystery.PROSE, mystery.SOURCE))
+    if not chosen:
         raise ValueError("there is nothing to set: give --lesson, --private or --roster")
-    functions = [task.function for task in own]
+    functions = [task.function for task in chosen]
     if repeated := [name for name in functions if functions.count(name) > 1]:
         raise ValueError(f"two exercises ask for a function called {repeated[0]}; rename one")
-    return own
+    return chosen
 
 
-def _try_hidden_checks(own: list[Task], private: Path, *, nbgrader: bool) -> None:
+def _try_hidden_checks(chosen: list[Task], private: Path, *, nbgrader: bool) -> None:
     """Mark the model answers in the way that the students' will be marked."""
-    paths = {task: (private / f"{task.name}.py").resolve() for task in own if task.hidden}
+    paths = {task: (private / f"{task.name}.py").resolve() for task in chosen if task.hidden}
     if nbgrader:
         for task, path in paths.items():
             tasks.require_solvable(task, path)
         return
     with tempfile.TemporaryDirectory() as workspace:
-        rules = Rules({task.name: task.function for task in own}, Path(workspace), confined=False)
+        functions = {task.name: task.function for task in chosen}
+        rules = Rules(functions, Path(workspace), confined=False)
         trial.require_sound_checks(rules, {task.name: path for task, path in paths.items()})
 
 
@@ -138,15 +140,15 @@ def assign(
         if kept and kept.resolve().is_relative_to(folder.resolve()):
             raise ValueError(f"{name} must lie outside {folder}, which the students get")
     listed = roster.read_roster(roster_file) if roster_file else []
-    own = _chosen_tasks(lessons, private, bool(listed))
-    functions = {task.name: task.function for task in own}
+    chosen = _chosen_tasks(lessons, private, bool(listed))
+    functions = {task.name: task.function for task in chosen}
     name = f"{file_names([folder.resolve().name])[0]}.ipynb"
     was_for_nbgrader = (folder / name).is_file() and b'"grade_id"' in (folder / name).read_bytes()
     if before and (before.functions != functions or was_for_nbgrader != nbgrader):
         raise ValueError(f"{folder} already holds another homework; name a new folder")
 
     if private is not None:
-        _try_hidden_checks(own, private, nbgrader=nbgrader)
+        _try_hidden_checks(chosen, private, nbgrader=nbgrader)
 
     folder.mkdir(parents=True, exist_ok=True)
     secret_hash = None
@@ -161,12 +163,12 @@ def assign(
         students = {student.key: student for student in everyone}
         for key, place in zip(students, file_names(students), strict=True):
             _keep_or_write(folder / place / mystery.FILE, mystery.file_of(secret, key))
-            _keep_or_write(folder / place / name, _notebook(own, nbgrader=False, student=key))
+            _keep_or_write(folder / place / name, _notebook(chosen, nbgrader=False, student=key))
         roster.save_details(folder, students.values())
     else:
-        _keep_or_write(folder / name, _notebook(own, nbgrader=nbgrader))
+        _keep_or_write(folder / name, _notebook(chosen, nbgrader=nbgrader))
     seen_from_here = None if private is None else os.path.relpath(private, folder)
-    hidden = [task.name for task in own if task.hidden]
+    hidden = [task.name for task in chosen if task.hidden]
     record = Assignment(functions, hidden, seen_from_here, list(students), secret_hash)
     write_whole(folder / assignment.FILE, record.as_json())
     return record, [name for name in (before.hidden if before else ()) if name not in hidden]

@@ -60,7 +60,7 @@ class _Restart(Exception):
     """The kernel is lost, and the cause has been recorded so that the next run avoids it."""
 
 
-class _OutOfTime(Exception):
+class _NotebookOutOfTime(Exception):
     """The notebook's runs have together taken too long."""
 
 
@@ -68,7 +68,9 @@ def _lost_answer(name: str, loss: KernelLost) -> Outcome:
     return Outcome(name, "wrong", f"Your function {loss}.")
 
 
-class _Judge:
+class _NotebookJudge:
+    """Marks one notebook, and runs it again without whatever has hung or crashed its kernel."""
+
     def __init__(
         self,
         cells: Sequence[str],
@@ -129,7 +131,7 @@ class _Judge:
         self, kernel: RemoteKernel, cell: int, check: Callable[[str, Moment, Any], Outcome]
     ) -> remote_kernel.CellResult:
         if time.monotonic() > self._deadline:
-            raise _OutOfTime
+            raise _NotebookOutOfTime
         if _WHOLE_CELL in self._left_out[cell]:
             return remote_kernel.CellResult("", [])
         calls: Counter[str] = Counter()
@@ -200,7 +202,8 @@ class _Judge:
 
     def _settle_after_first_run(self, name: str) -> None:
         """Give the exercise its outcome, or else a moment in the second run."""
-        judgement, definitions = self._judgement, self._defining_cells[name]
+        judgement = self._judgement
+        definitions = self._defining_cells[name]
         if moment := self._last_calls.get(name):
             cells = [*[cell for cell in definitions if cell <= moment.cell][-1:], moment.cell]
             if name in self._full_checks and judgement.shown[name].status not in ("wrong", "open"):
@@ -227,10 +230,12 @@ class _Judge:
                 self._settle_after_first_run(name)
             if self._due:
                 self._until_it_ends(self._second_run)
-            unsettled, cause = list(self._due), "did not run the same way twice"
-        except _OutOfTime:
+            unsettled = list(self._due)
+            cause = "did not run the same way twice"
+        except _NotebookOutOfTime:
             most = self._rules.seconds * remote_kernel.TIMEOUTS_PER_NOTEBOOK
-            unsettled, cause = list(self._rules.functions), f"took over {most:g} s in all"
+            unsettled = list(self._rules.functions)
+            cause = f"took over {most:g} s in all"
         if unsettled := [name for name in unsettled if name not in judgement.outcomes]:
             judgement.interruptions.append(f"The notebook {cause}.")
         for name in unsettled:
@@ -263,4 +268,4 @@ def judge_notebook(
     if puzzle is not None:
         full_checks[MYSTERY] = partial(mystery.judge, puzzle)
         files = {**files, mystery.FILE: puzzle.draws}
-    return _Judge(cells, files, rules, full_checks).judge()
+    return _NotebookJudge(cells, files, rules, full_checks).judge()

@@ -153,7 +153,7 @@ def _call(answer: Answer, arguments: tuple[Any, ...], keywords: dict[str, Any]) 
     _judge.send_bytes(reply)
 
 
-class _Notebook:
+class _RunningNotebook:
     """The running notebook."""
 
     def __init__(self, functions: dict[str, str]) -> None:
@@ -240,7 +240,7 @@ def serve() -> None:
     setup = _judge.receive_pickle()
     try:
         _enter_scratch_folder(setup)
-        notebook = _Notebook(setup.functions)
+        notebook = _RunningNotebook(setup.functions)
     except OSError as error:
         _judge.send_plain("unable", str(error))
         return

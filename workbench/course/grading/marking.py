@@ -120,7 +120,8 @@ def _differences(notebook: Notebook, judgement: Judgement, exercises: Iterable[s
     """A sentence for each mark that is not what the student saved."""
     sentences = []
     for name in exercises:
-        saved, outcome = notebook.saved_ticks.get(name), judgement.outcomes.get(name)
+        saved = notebook.saved_ticks.get(name)
+        outcome = judgement.outcomes.get(name)
         if saved is None or saved == bool(outcome):
             continue
         if not saved:
@@ -155,7 +156,8 @@ class Marker:
     def _puzzle_of(self, match: Match) -> mystery.Puzzle | None:
         if match.student is None or (key := match.student.key) not in self._record.students:
             return None
-        fault, draws = mystery.fault_of(self._secret, key), mystery.file_of(self._secret, key)
+        fault = mystery.fault_of(self._secret, key)
+        draws = mystery.file_of(self._secret, key)
         return mystery.Puzzle(fault, draws, may_reveal=match.evidence >= IdentityEvidence.NAME)
 
     def _judge(

@@ -206,11 +206,11 @@ class MarksFile:
         The original is the one that keeps its submission's name, or else has the fewest edits.
         """
         rows = self._old_rows
-        seen = set()
+        stamps = set()
         for row in sorted(rows, key=lambda row: ("submission" in row.edited, len(row.edited))):
-            if row.stamp is not None and row.stamp in seen:
+            if row.stamp is not None and row.stamp in stamps:
                 rows[rows.index(row)] = _OldRow.added(row.cells)
-            seen.add(row.stamp)
+            stamps.add(row.stamp)
 
     def _require_stamps_in_step(self) -> None:
         """A sort that leaves out the stamps would make each student's cells another's edits."""
@@ -275,7 +275,8 @@ class MarksFile:
         return _fingerprint(cells["total"]) != _fingerprint(self._sum_of_marks(cells))
 
     def _new_row(self, marked: Marked, edits: Cells) -> Cells:
-        submission, student = marked.match.submission, marked.match.student
+        submission = marked.match.submission
+        student = marked.match.student
         system_name = submission.senders[0].name if submission.is_labelled else ""
         texts = {
             "submission": submission.name,

@@ -52,7 +52,8 @@ def _listed(students: set[Student]) -> str:
 
 def _is_someone_else(sender: Sender, student: Student, *, parts_needed: int) -> bool:
     """Whether both have names, and too few parts of the student's are in the sender's."""
-    letters, words = "".join(words_of(sender.name)), words_of(student.known_name)
+    letters = "".join(words_of(sender.name))
+    words = words_of(student.known_name)
     return bool(letters) and sum(word in letters for word in words) < min(parts_needed, len(words))
 
 
@@ -74,7 +75,8 @@ def _could_be_a_longer_name(submission: Submission) -> bool:
 
 
 def _match_alone(submission: Submission, roster: Roster) -> Match:
-    match, sender = Match(submission), submission.senders[0]
+    match = Match(submission)
+    sender = submission.senders[0]
     if submission.is_labelled:
         named, doubt = _named_by_system(sender, roster)
         if doubt:
@@ -141,7 +143,8 @@ def _settle_rivals(student: Student, claims: list[Match]) -> list[Match]:
     if len(leaders) == 1 or (best == IdentityEvidence.NAME and _are_one_persons(leaders)):
         winners = [_merged(leaders)]
     else:
-        winners, rivals = [], claims
+        winners = []
+        rivals = claims
     doubt = f"Another submission also seems to be from {student.key}."
     return [*winners, *(rival.ask(doubt) for rival in rivals)]
 

@@ -63,7 +63,8 @@ def fault_of(secret: bytes, student: str) -> Diagnosis:
 
 
 def draws_of(secret: bytes, student: str) -> Array:
-    (cause, size), rng = fault_of(secret, student), _generator(secret, student, "draws")
+    cause, size = fault_of(secret, student)
+    rng = _generator(secret, student, "draws")
     z: Array = rng.normal(size=DRAWS)
     match cause:
         case "shifted":
@@ -88,7 +89,8 @@ def file_of(secret: bytes, student: str) -> bytes:
 
 def judge(puzzle: Puzzle, diagnosis: Answer) -> Outcome:
     def check(answer: Answer) -> None:
-        given, true = read_diagnosis(answer), puzzle.fault
+        given = read_diagnosis(answer)
+        true = puzzle.fault
         if given.cause != true.cause or abs(given.size - true.size) > CAUSES[true.cause].tolerance:
             if puzzle.may_reveal:
                 raise Hint(f'Your sampler\'s fault was "{true.cause}", of size {true.size:g}.')

@@ -20,7 +20,8 @@ from typing import NamedTuple
 
 from workbench.plumbing.saving import write_whole
 
-FORMAT, VERSION = "workbench.roster", 1
+FORMAT = "workbench.roster"
+VERSION = 1
 #: A student's key is in the first of these columns that is filled in. Mysteries follow from the
 #: key, so the order of the first five never changes.
 _KEY_COLUMNS = (
@@ -266,11 +267,11 @@ def file_names(names: Iterable[str]) -> list[str]:
     """Safe on any system, and different even where case is ignored."""
     taken: dict[str, str] = {}
     for name in names:
-        own = stem = re.sub(r"[^\w@+-]+", "_", name).strip("_-")[:60] or "student"
-        if is_reserved(stem):
-            own = f"{stem}_"
+        stem = re.sub(r"[^\w@+-]+", "_", name).strip("_-")[:60] or "student"
+        file_name = f"{stem}_" if is_reserved(stem) else stem
         number = 1
-        while own.casefold() in taken:
-            own = f"{stem}-{(number := number + 1)}"
-        taken[own.casefold()] = own
+        while file_name.casefold() in taken:
+            number += 1
+            file_name = f"{stem}-{number}"
+        taken[file_name.casefold()] = file_name
     return list(taken.values())

@@ -100,7 +100,8 @@ class Submission:
             if upload.file.parts[: len(folder)] == folder and not upload.file.trouble
         ]
         latest = {each.path: each.file for each in sorted(near, key=lambda each: each.recency)}
-        files, room = {}, MOST_BYTES
+        files = {}
+        room = MOST_BYTES
         for file in sorted(latest.values(), key=lambda file: file.size)[:_MOST_FILES_BESIDE]:
             parts = file.parts[len(folder) :]
             if file.size <= room and parts and all(map(_is_portable, parts)):

@@ -64,7 +64,8 @@ def _read_private(path: Path) -> Task:
         return Task(path.stem, "", "", "", text)
     if path.stem in _RESERVED:
         raise ValueError(f"{path} needs another name, since the marks have such a column")
-    lines, prose = text.split("\n"), ast.get_docstring(tree)
+    lines = text.split("\n")
+    prose = ast.get_docstring(tree)
     solved = [
         node.name
         for node in functions[: functions.index(check)]
@@ -95,19 +96,21 @@ def with_private(tasks: Iterable[Task], folder: Path) -> list[Task]:
             f"--private must name a folder with a .py file for each exercise: {folder}"
         )
     by_name = {task.name: task for task in tasks}
-    for own in map(_read_private, paths):
-        if own.function:
-            by_name[own.name] = own
-        elif own.name in by_name:
-            by_name[own.name] = replace(by_name[own.name], hidden=own.hidden)
+    for private_task in map(_read_private, paths):
+        if private_task.function:
+            by_name[private_task.name] = private_task
+        elif private_task.name in by_name:
+            by_name[private_task.name] = replace(
+                by_name[private_task.name], hidden=private_task.hidden
+            )
     return list(by_name.values())
 
 
 def with_hidden_check(path: Path) -> Task:
     """The exercise that a private file sets, or that it adds a check to."""
-    own = _read_private(path)
-    lessons = () if own.function else of_lessons(range(len(edition.lessons())))
-    return next((task for task in lessons if task.name == own.name), own)
+    private_task = _read_private(path)
+    lessons = () if private_task.function else of_lessons(range(len(edition.lessons())))
+    return next((task for task in lessons if task.name == private_task.name), private_task)
 
 
 def require_solvable(task: Task, private: Path) -> None:

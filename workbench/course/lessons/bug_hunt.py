@@ -1,4 +1,4 @@
-"""Lesson 08: its suspects, its chart and its checks. Reading this file spoils the hunt."""
+"""Lesson 08's suspects, its chart and its exercises' checks. Reading this file spoils the hunt."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -53,7 +53,11 @@ _USAGES = {
 
 
 class _Secret(NamedTuple):
-    """`objections` answers the tempting wrong causes, and `hint` the rest."""
+    """What is wrong with one suspect, and what to say to a wrong guess.
+
+    `fault` names a sampler in the gallery, or is None for a sound suspect. `objections` answers
+    each of the tempting wrong causes, and `hint` answers the rest.
+    """
 
     fault: str | None
     cause: str
@@ -128,6 +132,7 @@ _SECRETS = {
 }
 
 _THOUSAND = np.full(1000, 0.001)
+#: For each of the last three suspects, a way to draw that shows any fault, and the law to expect.
 _LAST_PROBES: dict[str, tuple[Callable[[Sampler, int], Any], Any]] = {
     "F": (lambda f, n: f(np.ones((n // 2, 2)).T, 0.25).ravel() != 0, [0.25, 0.75]),
     "G": (lambda g, n: g(0, 1, n), stats.norm()),
@@ -136,7 +141,10 @@ _LAST_PROBES: dict[str, tuple[Callable[[Sampler, int], Any], Any]] = {
 
 
 class _SteadyDraws:
-    """What the gallery needs of a NumPy generator, from a stream that no upgrade changes."""
+    """The two methods of a NumPy generator that the suspects call, built on our own generator.
+
+    NumPy's streams may change with its version. Ours never do, so the lesson's outputs stay true.
+    """
 
     def __init__(self, rng: Generator) -> None:
         self._rng = rng
@@ -145,7 +153,7 @@ class _SteadyDraws:
         return np.asarray(self._rng.uniform(size=size, dtype=dtype))
 
     def binomial(self, n: int, p: float, size: int) -> Array:
-        cdf = stats.binom.cdf(np.arange(min(n, 200)), n, p)  # only means below 10 come here
+        cdf = stats.binom.cdf(np.arange(min(n, 200)), n, p)  # Only means below 10 come here.
         return np.searchsorted(cdf, self.random(size), side="right")
 
 
@@ -159,7 +167,8 @@ def _sound_normal(rng: np.random.Generator) -> Sampler:
 
 def _suspect(letter: str, seed: int) -> HiddenSampler:
     name = _SECRETS[letter].fault
-    kind, make = (FAULTS[name].kind, FAULTS[name].make) if name else ("normal", _sound_normal)
+    kind = FAULTS[name].kind if name else "normal"
+    make = FAULTS[name].make if name else _sound_normal
     return HiddenSampler(
         letter + _USAGES[kind],
         lambda: make(cast(np.random.Generator, _SteadyDraws(Generator(seed)))),
@@ -167,13 +176,16 @@ def _suspect(letter: str, seed: int) -> HiddenSampler:
 
 
 def suspects(seed: int) -> list[HiddenSampler]:
-    """The samplers A to H, each with a stream of its own."""
+    """Make the samplers A to H, each with a stream of its own."""
     streams = Generator(seed, backend="numpy").spawn(len(_SECRETS))
     return [_suspect(letter, stream.seed) for letter, stream in zip(_SECRETS, streams, strict=True)]
 
 
 def last_probes(f: Sampler, g: Sampler, h: Sampler) -> dict[str, tuple[Callable[[int], Any], Any]]:
-    """The searching probes for F, G and H. They are kept here because they give the cases away."""
+    """Return, for each of the suspects F, G and H, a function `draw(size)` and its law.
+
+    They are kept out of the notebook because they give the cases away.
+    """
     return {
         letter: (partial(draw, suspect), law)
         for suspect, (letter, (draw, law)) in zip((f, g, h), _LAST_PROBES.items(), strict=True)
@@ -181,8 +193,8 @@ def last_probes(f: Sampler, g: Sampler, h: Sampler) -> dict[str, tuple[Callable[
 
 
 @dataclass(frozen=True, repr=False)
-class Diagnosis:
-    """What a diagnosis is told. It is true only for the right one."""
+class DiagnosisOutcome:
+    """The response to a student's diagnosis. It is true only if the diagnosis was right."""
 
     right: bool
     text: str
@@ -194,25 +206,28 @@ class Diagnosis:
         return self.text
 
 
-def diagnose(letter: str, cause: str) -> Diagnosis:
+def diagnose(letter: str, cause: str) -> DiagnosisOutcome:
     """Judge `cause`, one of CAUSES, for a suspect. A wrong one earns a hint, and not the answer.
 
     >>> diagnose("A", "?")
     ○ A: put a cause from the table in place of the question mark.
     """
-    letter, cause = str(letter).strip().upper(), " ".join(str(cause).lower().split())
+    letter = str(letter).strip().upper()
+    cause = " ".join(str(cause).lower().split())
     if letter not in _SECRETS:
         raise ValueError(f"letter must be one of {', '.join(_SECRETS)}, but is {letter!r}")
     case = _SECRETS[letter]
     if cause in ("?", ""):
-        return Diagnosis(
+        return DiagnosisOutcome(
             False, f"○ {letter}: put a cause from the table in place of the question mark."
         )
     if cause not in CAUSES:
-        return Diagnosis(False, f"✗ {letter}: choose one of: {', '.join(CAUSES)}.")
+        return DiagnosisOutcome(False, f"✗ {letter}: choose one of: {', '.join(CAUSES)}.")
     if cause != case.cause:
-        return Diagnosis(False, f"✗ {letter}: not that. {case.objections.get(cause, case.hint)}")
-    return Diagnosis(True, f"✓ {letter}: yes, {cause}. Now open the answer.")
+        return DiagnosisOutcome(
+            False, f"✗ {letter}: not that. {case.objections.get(cause, case.hint)}"
+        )
+    return DiagnosisOutcome(True, f"✓ {letter}: yes, {cause}. Now open the answer.")
 
 
 _TESTS = {
@@ -228,7 +243,7 @@ _TESTS = {
 
 
 def draw_matrix(ax: Axes, reports: Mapping[str, Report]) -> Axes:
-    """A row for each report and a column for each test, with the failures marked."""
+    """Draw a row for each report and a column for each test, with the failures marked."""
     rows = [{finding.name: finding.status for finding in r.findings} for r in reports.values()]
     failed = [[row.get(test) == "fail" for test in _TESTS] for row in rows]
     colours = ListedColormap(["#E8E8E8", plots.RED])
@@ -250,6 +265,7 @@ _DRAWS = 20_000
 
 
 def innocent_repeats(expected_repeats: Answer) -> None:
+    """Check how many of `n` draws from `m` equally likely values should repeat an earlier one."""
     for n, m in ((23, 365), (20, 6), (1_000_000, 2**24), (1, 10)):
         different = -m * math.expm1(n * math.log1p(-1 / m))
         mistakes = {
@@ -272,7 +288,8 @@ def innocent_repeats(expected_repeats: Answer) -> None:
 
 
 def _require_smallest_type(reply: Reply, size: int, count: int) -> None:
-    dtype, smallest = reply.array((size,)).dtype, np.min_scalar_type(count - 1)
+    dtype = reply.array((size,)).dtype
+    smallest = np.min_scalar_type(count - 1)
     if dtype == smallest:
         return
     if dtype.kind != "u":
@@ -285,12 +302,14 @@ def _require_smallest_type(reply: Reply, size: int, count: int) -> None:
 
 
 def _require_classes(draw: Answer, probs: Floats) -> None:
+    """Require independent draws from `probs`. The classes may be many, so they are grouped."""
     reply, size = ask_for_many(draw, _DRAWS, probs=probs, size=lambda size: size)
     _require_smallest_type(reply, size, probs.size)
     classes = reply.floats((size,))
     reply.forbid(classes >= probs.size, "There is no such class.", f"below {probs.size}")
     starts = np.unique([0, 1, probs.size // 2, probs.size - 1])
-    groups, chances = np.searchsorted(starts, classes, "right") - 1, np.add.reduceat(probs, starts)
+    groups = np.searchsorted(starts, classes, "right") - 1
+    chances = np.add.reduceat(probs, starts)
     if not check(groups, chances, ordered=False, alpha=1e-7):
         advice = (
             "The type is right, but the draws do not fit probs. Take the classes in groups "
@@ -302,6 +321,7 @@ def _require_classes(draw: Answer, probs: Floats) -> None:
 
 
 def compact_classes(draw: Answer) -> None:
+    """Check a categorical sampler that returns the smallest unsigned type that holds any class."""
     for count in (3, 256, 257, 65_536, 65_537):
         probs = np.full(count, 0.25 / (count - 2))
         probs[[0, -1]] = 0.25, 0.5
@@ -314,8 +334,8 @@ def compact_classes(draw: Answer) -> None:
     require_given_rng(draw, (100,), probs=probs, size=100)
 
 
-def _line_up() -> Iterator[tuple[Sampler, str]]:
-    """Samplers, each with the hint for missing its fault. A sound one has none."""
+def _samplers_to_judge() -> Iterator[tuple[Sampler, str]]:
+    """Yield samplers, each with the hint for missing its fault. A sound one's hint is empty."""
     rng = np.random.default_rng(0)
 
     def sound(probs: Array, size: int) -> Array:
@@ -347,7 +367,8 @@ def _itself(sampler: Sampler) -> Sampler:
 
 
 def judge_the_test(is_sound: Answer) -> None:
-    for sampler, fault in _line_up():
+    """Check a student's own test, which must pass two sound samplers and fail five faulty ones."""
+    for sampler, fault in _samplers_to_judge():
         reply = ask(
             is_sound, sample=HiddenSampler("sample(probs, size)", partial(_itself, sampler))
         )

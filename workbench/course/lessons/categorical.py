@@ -1,4 +1,4 @@
-"""Lesson 05: its checks."""
+"""The checks of lesson 05's exercises, on categorical samplers."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,42 +19,49 @@ _PAIRS = 60_000
 
 
 def read_an_alias_table(probabilities_of: Answer) -> None:
+    """Check a function that recovers the classes' probabilities from an alias table."""
     tables = (
         ([0.5, 1.0, 0.25, 0.75, 0.6], [1, 1, 3, 1, 3]),
         ([0.0, 0.3, 1.0], [2, 2, 2]),
     )
     for heights, donors in tables:
-        own, alias = np.array(heights), np.array(donors)
-        size = own.size
-        given = np.bincount(alias, 1 - own, size)
+        own_share = np.array(heights)
+        alias = np.array(donors)
+        size = own_share.size
+        given = np.bincount(alias, 1 - own_share, size)
         given_once = np.zeros(size)
-        given_once[alias] = 1 - own
+        given_once[alias] = 1 - own_share
         mistakes = {
-            "Those are areas, which sum to K. Each column is picked with chance 1/K.": own + given,
-            "A class also owns the top of every column whose alias it is.": own / size,
+            "Those are areas, which sum to K. Each column is picked with chance 1/K.": (
+                own_share + given
+            ),
+            "A class also owns the top of every column whose alias it is.": own_share / size,
             "Rescaling is not enough: the top of each column belongs to its alias.": (
-                own / own.sum()
+                own_share / own_share.sum()
             ),
             "With a repeated index, a[index] += b adds only once. Try np.add.at or a loop.": (
-                (own + given_once) / size
+                (own_share + given_once) / size
             ),
             "The parts are swapped: a column's own class has own, and its alias 1 - own.": (
-                (1 - own + np.bincount(alias, own, size)) / size
+                (1 - own_share + np.bincount(alias, own_share, size)) / size
             ),
         }
         otherwise = "Column j gives own[j] / K to class j, and the rest of its 1/K to alias[j]."
-        reply = ask(probabilities_of, own=own, alias=alias)
-        reply.require((own + given) / size, mistakes, otherwise, scale=1 / size)
+        reply = ask(probabilities_of, own=own_share, alias=alias)
+        reply.require((own_share + given) / size, mistakes, otherwise, scale=1 / size)
 
 
 def _likeliest(probs: Floats, count: int) -> Floats:
+    """Keep the `count` likeliest classes, but at least one, and rescale them to sum to 1."""
     kept = np.where(probs >= np.sort(probs)[-min(max(count, 1), probs.size)], probs, 0)
     return np.asarray(kept / kept.sum())
 
 
 def nucleus(truncate: Answer) -> None:
+    """Check a function that keeps the fewest classes that hold `mass`, and rescales them."""
     # Sums of these are exact, so that a mass of 0.75 is reached exactly.
-    six, four = np.array([3, 16, 1, 8, 4, 32]) / 64, np.array([5, 2, 6, 3]) / 16
+    six = np.array([3, 16, 1, 8, 4, 32]) / 64
+    four = np.array([5, 2, 6, 3]) / 16
     for probs, mass, count in (
         (six, 0.8, 3),
         (six, 0.9, 4),
@@ -84,10 +91,16 @@ def nucleus(truncate: Answer) -> None:
 
 
 def _follows(classes: ArrayLike, weights: Floats) -> bool:
+    """Say whether the classes are as common as their weights demand, in whatever order."""
     return check(classes, weights.ravel() / weights.sum(), ordered=False, alpha=1e-7).passed
 
 
 def _require_pairs(first_two: Answer, probs: Floats, offset: float) -> None:
+    """Require pairs that are drawn without replacement, for the logits log(probs) + offset.
+
+    The pair (i, j) has the chance probs[i] * probs[j] / (1 - probs[i]), and the offset must change
+    nothing.
+    """
     logits = np.log(probs) + offset
     reply, size = ask_for_many(first_two, _PAIRS, logits=logits, size=lambda size: size)
     pairs = reply.floats((size, 2))
@@ -99,6 +112,7 @@ def _require_pairs(first_two: Answer, probs: Floats, offset: float) -> None:
     if (pairs == pairs[0]).all():
         raise Hint("Every row is the same. Each class in each row needs noise of its own.")
 
+    # Each ordered pair becomes one class, so that a single test judges the joint law.
     codes = (first * probs.size + second).astype(np.int64)
     different = np.outer(probs, probs) * (1 - np.eye(probs.size))
     right = different / (1 - probs[:, None])
@@ -123,6 +137,7 @@ def _require_pairs(first_two: Answer, probs: Floats, offset: float) -> None:
 
 
 def gold_and_silver(first_two: Answer) -> None:
+    """Check a sampler of two different classes in order, for small, large and huge logits."""
     probs = np.array([0.15, 0.5, 0.05, 0.3])
     _require_pairs(first_two, probs, 0)
     require_given_rng(first_two, (300, 2), logits=np.log(probs), size=300)
@@ -132,9 +147,18 @@ def gold_and_silver(first_two: Answer) -> None:
         raise Hint(
             f"Four small logits work, but three near 1000 do not. Does exp overflow? {error}"
         ) from error
+    try:
+        # Neighbouring floats near 1e18 are 128 apart, so any noise added there is rounded away.
+        _require_pairs(first_two, np.full(3, 1 / 3), 1e18)
+    except Hint as error:
+        raise Hint(
+            "Logits near 1000 work, but three equal ones of 1e18 do not. So huge a logit swallows "
+            f"any noise that is added to it: subtract the largest logit first. {error}"
+        ) from error
 
 
 def tempered_reinforce(gradient: Answer) -> None:
+    """Check the gradient in the logits of the mean of reward * log p[arm], at a temperature."""
     arms = np.array([2, 0, 2, 3, 2, 0, 2])
     rewards = np.array([1.0, 0.5, -2.0, 3.0, 0.0, 1.5, 4.0])
     # In the second case nobody pulled the last arm.

@@ -1,4 +1,4 @@
-"""Lesson 06: its checks."""
+"""The checks of lesson 06's exercises, on binomial and multinomial counts."""
 
 import numpy as np
 from scipy import stats
@@ -20,6 +20,7 @@ _TALLIES = 40_000
 
 
 def dropout_twice(survivors: Answer) -> None:
+    """Check the law of how many of `n` units survive two dropouts in a row."""
     for n, first, second in ((6, 0.2, 0.3), (15, 0.6, 0.1), (4, 0.0, 0.25)):
         keep = (1 - first) * (1 - second)
         chances = {
@@ -38,13 +39,19 @@ def dropout_twice(survivors: Answer) -> None:
 
 
 def variance_of_a_lead(lead_variance: Answer) -> None:
+    """Check the variance of the difference between two counts of one multinomial."""
     for n, a, b in ((1000, 0.45, 0.3), (50, 0.1, 0.7), (10, 0.5, 0.5)):
-        apart, tie = n * (a * (1 - a) + b * (1 - b)), n * a * b
-        right = apart + 2 * tie
+        variances = n * (a * (1 - a) + b * (1 - b))
+        covariance = -n * a * b
+        right = variances - 2 * covariance
         mistakes = {
-            "That treats the counts as independent, but a vote for A is not one for B.": apart,
-            "Mind the signs: you subtract twice a covariance that is negative.": apart - 2 * tie,
-            "The covariance enters twice, like the cross term of (x - y) squared.": apart + tie,
+            "That treats the counts as independent, but a vote for A is not one for B.": variances,
+            "Mind the signs: you subtract twice a covariance that is negative.": (
+                variances + 2 * covariance
+            ),
+            "The covariance enters twice, like the cross term of (x - y) squared.": (
+                variances - covariance
+            ),
             "That is the standard deviation. Square it.": right**0.5,
             "That is the variance for one voter. There are n of them.": right / n,
             "That is the variance of the lead as a share. Give it in votes.": right / n**2,
@@ -54,12 +61,18 @@ def variance_of_a_lead(lead_variance: Answer) -> None:
 
 
 def _require_part(reply: Reply, counts: Floats, n: int, weights: Floats, advice: str) -> None:
+    """Require rows of counts that are multinomial, with `n` trials and these weights."""
     law = stats.multinomial(n, weights / weights.sum())
     if not check(counts, law, ordered=False, alpha=1e-7):
         raise share_hint(reply, advice, counts, law.pmf, "rows in which those counts are")
 
 
 def _require_tallies(reply: Reply, counts: Floats, n: int, probs: Floats, total: int) -> None:
+    """Require multinomial counts, given that the first two of them sum to `total`.
+
+    The first two counts and the other counts are then two independent multinomials, of `total` and
+    of `n - total` rolls.
+    """
     reply.forbid(~np.isin(counts, np.arange(n + 1)), "Counts are whole numbers.", f"from 0 to {n}")
     pair, rest = counts[:, :2], counts[:, 2:]
     for part, due, advice in (
@@ -80,7 +93,7 @@ def _require_tallies(reply: Reply, counts: Floats, n: int, probs: Floats, total:
         "so divide their probabilities by their sum."
     )
     _require_part(reply, rest, n - total, probs[2:], advice)
-    # The joint law of one count from each part, as a single class.
+    # To test that the parts are independent, one count from each is joined into a single class.
     laws = [
         stats.binom.pmf(np.arange(rolls + 1), rolls, part[0] / part.sum())
         for rolls, part in ((total, probs[:2]), (n - total, probs[2:]))
@@ -91,6 +104,7 @@ def _require_tallies(reply: Reply, counts: Floats, n: int, probs: Floats, total:
 
 
 def tallies_given_a_total(tallies_given: Answer) -> None:
+    """Check a sampler of a die's tallies, given the total of its first two faces."""
     for n, chances, total in ((12, [0.1, 0.3, 0.25, 0.15, 0.2], 5), (7, [0.4, 0.2, 0.1, 0.3], 3)):
         probs = np.array(chances)
         reply, size = ask_for_many(
@@ -101,6 +115,7 @@ def tallies_given_a_total(tallies_given: Answer) -> None:
 
 
 def shares_of_the_rest(shares: Answer) -> None:
+    """Check each class's share of the probability that is left, even where that is tiny or 0."""
     probs = np.array([0.1, 0.4, 0.3, 0.2])
     mistakes = {
         "Those are shares of the whole. Divide each by the probability that is left.": probs,

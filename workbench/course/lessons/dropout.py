@@ -1,4 +1,4 @@
-"""Lesson 02: its drawings, whose code would teach nothing about sampling, and its checks."""
+"""Lesson 02's drawings, and the checks of its exercises on masks and dropout."""
 
 import math
 from collections.abc import Sequence
@@ -25,14 +25,14 @@ _FLOAT32_STEP = 2.0**-24
 
 
 def sliding_rulers(u: NDArray[np.float64], rate: float, ax: Axes) -> Axes:
-    """The draws `u` on [0, 1), and the same ruler slid as the step and floor formulas slide it."""
+    """Draw `u` on a ruler from 0 to 1, and that ruler as the step and floor formulas slide it."""
     rulers = {
         "u ≥ rate": (0.0, "as drawn: cut at rate"),
         "step(u − rate)": (-rate, "slid left by rate: cut at 0"),
         "floor(keep + u)": (1 - rate, "slid right by keep: cut at 1"),
     }
     kept = u >= rate
-    heights = np.linspace(-0.12, 0.12, u.size)  # so that close draws do not hide each other
+    heights = np.linspace(-0.12, 0.12, u.size)  # Otherwise close draws would hide each other.
     for row, (shift, caption) in enumerate(rulers.values()):
         cut = rate + shift
         ax.barh(row, [rate, 1 - rate], 0.36, [shift, cut], color=[ORANGE, BLUE], alpha=0.2)
@@ -42,7 +42,8 @@ def sliding_rulers(u: NDArray[np.float64], rate: float, ax: Axes) -> Axes:
             (~kept, RED, "x", "dropped: mask 0"),
             (kept, BLUE, "o", "kept: mask 1"),
         ):
-            places, rows = u[chosen] + shift, row + heights[chosen]
+            places = u[chosen] + shift
+            rows = row + heights[chosen]
             ax.scatter(places, rows, 45, colour, marker=marker, label=None if row else label)
     ax.set_yticks(range(len(rulers)), list(rulers))
     ax.set_xticks(sorted({-rate, 0, rate, 1 - rate, 1, 2 - rate}))
@@ -54,7 +55,7 @@ def sliding_rulers(u: NDArray[np.float64], rate: float, ax: Axes) -> Axes:
 
 
 def rounded_sums(keep: np.float32, draws: Sequence[np.float32], whole: int, ax: Axes) -> Axes:
-    """Arrows from each exact keep + u near the number `whole` to what float32 stores for it."""
+    """Draw an arrow from each exact keep + u near the number `whole` to what float32 stores."""
     for u in draws:
         exact = (float(keep) + float(u) - whole) / _FLOAT32_STEP
         stored = (float(keep + u) - whole) / _FLOAT32_STEP
@@ -78,6 +79,7 @@ _IMAGES, _CHANNELS, _HEIGHT, _WIDTH = 2_000, 8, 3, 5
 
 
 def rate_on_a_grid(true_rate: Answer) -> None:
+    """Check the share that is really dropped when u is a multiple of 2**-bits."""
     cases = (0.01, 8), (0.3, 4), (0.25, 4), (0.0, 8), (1.0, 8), (0.001, 10), (1e-20, 16)
     for rate, bits in cases:
         size = 2**bits
@@ -97,10 +99,12 @@ def rate_on_a_grid(true_rate: Answer) -> None:
 
 
 def neuron_variance(variance: Answer) -> None:
+    """Check the variance of w @ y, where y is x after dropout."""
     rng = Generator(0, backend="numpy")
     for rate, size in ((0.2, 5), (0.7, 12), (0.0, 3)):
         w, x = rng.normal(size=(2, size)).round(2)
-        keep, squares = 1 - rate, np.sum((w * x) ** 2)
+        keep = 1 - rate
+        squares = np.sum((w * x) ** 2)
         right = rate / keep * squares
         mistakes = {
             "That is the standard deviation. Square it.": math.sqrt(right),
@@ -121,10 +125,12 @@ def neuron_variance(variance: Answer) -> None:
 
 
 def backward(gradient: Answer) -> None:
+    """Check dropout's gradient, also for a shared mask and at rate 1."""
     rng = Generator(0, backend="numpy")
     grad = rng.normal(size=(6, 7)).round(2)
     for rate, noise_shape in ((0.2, (6, 7)), (0.7, (1, 7)), (0.0, (6, 7)), (255 / 256, (6, 1))):
-        kept, keep = rng.bernoulli(1 - rate, noise_shape), 1 - rate
+        kept = rng.bernoulli(1 - rate, noise_shape)
+        keep = 1 - rate
         kept.flat[0] = True
         mistakes = {
             "The forward pass divided by 1 - rate, so its derivative must too.": grad * kept,
@@ -167,6 +173,7 @@ def _kept_channels(reply: Reply, images: Floats, rate: float) -> NDArray[np.bool
 
 
 def _require_independent_coins(reply: Reply, kept: NDArray[np.bool_], rate: float) -> None:
+    """Require each image's channels to be dropped independently, each with chance `rate`."""
     if (kept == kept[:1]).all():
         raise Hint("Every image loses the same channels. Each needs its own decisions.")
     if (kept == kept[:, :1]).all():
@@ -185,6 +192,7 @@ def _require_independent_coins(reply: Reply, kept: NDArray[np.bool_], rate: floa
 
 
 def channel_dropout(drop_channels: Answer) -> None:
+    """Check a dropout that makes one decision for each channel of each image."""
     images = Generator(1, backend="numpy").uniform(1, 2, (_IMAGES, _CHANNELS, _HEIGHT, _WIDTH))
     images[..., ::2] *= -1
     for rate in (0.25, 0.6):

@@ -1,4 +1,4 @@
-"""Lesson 04: its drawings, whose code would teach nothing about sampling, and its checks."""
+"""Lesson 04's drawings, and the checks of its exercises on normal samplers."""
 
 import math
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def _normal_cdf(ax: Axes) -> None:
 
 
 def across_and_down(heights: Floats, landings: Floats, ax: Axes) -> Axes:
-    """A path from each height across to the normal CDF, and down to the axis."""
+    """Draw a path from each height across to the normal CDF, and down to the axis."""
     ax.hlines(heights, -_EDGE, landings, color=ORANGE, linewidth=1)
     ax.vlines(landings, 0, heights, color=BLUE, linewidth=1)
     _normal_cdf(ax)
@@ -40,12 +40,15 @@ def across_and_down(heights: Floats, landings: Floats, ax: Axes) -> Axes:
 
 
 def staircase(sample: Floats, widest: int, ax: Axes) -> Axes:
-    """The sample's CDF against the normal's, and the gap at step number `widest`."""
-    z, steps = np.sort(sample), np.arange(sample.size + 1) / sample.size
+    """Draw the sample's CDF against the normal's, and the gap at step number `widest`."""
+    z = np.sort(sample)
+    steps = np.arange(sample.size + 1) / sample.size
     edges = [min(z[0], -_EDGE), *z, max(z[-1], _EDGE)]
     _normal_cdf(ax)
     ax.stairs(steps, edges, baseline=None, color=BLUE, linewidth=2, label="the sample's CDF")
-    level, foot, top = special.ndtr(z[widest]), steps[widest], steps[widest + 1]
+    level = special.ndtr(z[widest])
+    foot = steps[widest]
+    top = steps[widest + 1]
     far_end = top if top - level > level - foot else foot
     ax.vlines(z[widest], level, far_end, color=RED, linewidth=5, zorder=3, label="the widest gap")
     ax.set(xlabel="z", ylabel="share at or below z")
@@ -54,14 +57,14 @@ def staircase(sample: Floats, widest: int, ax: Axes) -> Axes:
 
 
 def warped_grid(transform: Callable[[Floats, Floats], tuple[Floats, Floats]], ax: Axes) -> Axes:
-    """Where `transform` takes a grid of equal cells on the unit square, three of them coloured."""
+    """Draw where `transform` takes a grid of equal cells on the unit square, and colour three."""
     cells = 12
-    along = np.linspace(1e-2, 1, 200)  # the transform may be infinite at u = 0
+    along = np.linspace(1e-2, 1, 200)  # The transform may be infinite at u = 0.
     around = np.linspace(0, 1, 200)
-    for line in np.arange(cells + 1) / cells:
-        level = np.full_like(along, line)
+    for position in np.arange(cells + 1) / cells:
+        level = np.full_like(along, position)
         ax.plot(*transform(along, level), color=GREY, linewidth=0.8)
-        if line:
+        if position:
             ax.plot(*transform(level, around), color=GREY, linewidth=0.8)
     for column, row, colour in ((1, 1, ORANGE), (5, 4, GREEN), (10, 8, BLUE)):
         u = np.repeat([column, column + 1], 20) / cells
@@ -72,7 +75,7 @@ def warped_grid(transform: Callable[[Floats, Floats], tuple[Floats, Floats]], ax
 
 
 def darts(x: Floats, y: Floats, kept: NDArray[np.bool_], ax: Axes) -> Axes:
-    """Darts in a box around exp(-x**2 / 2), marked as kept or thrown away."""
+    """Draw darts in a box around exp(-x**2 / 2), marked as kept or thrown away."""
     ax.plot(x[~kept], y[~kept], "x", color=ORANGE, markersize=4, label="thrown away")
     ax.plot(x[kept], y[kept], "o", color=BLUE, markersize=3, label="kept")
     along = np.linspace(x.min(), x.max(), 300)
@@ -83,15 +86,16 @@ def darts(x: Floats, y: Floats, kept: NDArray[np.bool_], ax: Axes) -> Axes:
 
 
 def four_layers() -> tuple[Floats, Floats]:
-    """The widths and floors of a small ziggurat, to show before the lesson derives them."""
-    return np.array([2.3501, 1.9149, 1.4372, 0.982, 0.0]), np.array(
-        [0.0, 0.1599, 0.356, 0.6174, 1.0]
-    )
+    """Return the widths and floors of a small ziggurat, to show before the lesson derives them."""
+    widths = np.array([2.3501, 1.9149, 1.4372, 0.982, 0.0])
+    floors = np.array([0.0, 0.1599, 0.356, 0.6174, 1.0])
+    return widths, floors
 
 
 def layers(widths: Floats, floors: Floats, ax: Axes) -> Axes:
-    """A ziggurat. Box i spans floors[i] to floors[i + 1], and widths[1] starts the tail."""
-    x, tail = np.linspace(0, 4.2, 200), np.linspace(widths[1], 4.2, 50)
+    """Draw a ziggurat. Box i spans floors[i] to floors[i + 1], and widths[1] starts the tail."""
+    x = np.linspace(0, 4.2, 200)
+    tail = np.linspace(widths[1], 4.2, 50)
     outer = np.append(widths[1], widths[1:-1])
     for ends, colour, label in (
         (outer, ORANGE, "compare with the curve"),
@@ -107,10 +111,10 @@ def layers(widths: Floats, floors: Floats, ax: Axes) -> Axes:
 
 
 def cdf_error(sample: Floats, ax: Axes, alpha: float = 1e-6) -> Axes:
-    """The sample's CDF minus the normal's, and the band within which KS passes it."""
+    """Draw the sample's CDF minus the normal's, and the band within which the KS test passes it."""
     z, counts = np.unique(sample, return_counts=True)
     tops = np.cumsum(counts) / sample.size - special.ndtr(z)
-    shown = slice(None, None, 1 + z.size // 5000)  # more steps than this would only slow the slider
+    shown = slice(None, None, 1 + z.size // 5000)  # More steps would only slow the slider.
     errors = np.column_stack([tops - counts / sample.size, tops])[shown].ravel()
     limit = special.kolmogi(alpha) / np.sqrt(sample.size)
     ax.axhspan(-limit, limit, color=GREY, alpha=0.15, label="KS allows this much")
@@ -122,11 +126,12 @@ def cdf_error(sample: Floats, ax: Axes, alpha: float = 1e-6) -> Axes:
 
 
 _DRAWS = 50_000
-_ALPHA = 2e-7  # for each of a check's tests, of which there are at most five
-_Z_TOLERANCE = 1e-4  # room for float32 at a limit of 30, or for a root finder
+_ALPHA = 2e-7  # A check makes at most five tests, so its false alarms stay within 1e-6.
+_Z_TOLERANCE = 1e-4  # This leaves room for float32 at a limit of 30, or for a root finder.
 
 
 def _uniforms(*shape: int) -> Floats:
+    """Draw the same uniforms every time, strictly between 0 and 1."""
     words = Generator(0, backend="numpy").bits(shape)
     return np.asarray((words + 0.5) / 2**32)
 
@@ -159,7 +164,8 @@ def _tail_advice(z: Floats, limit: float) -> str:
 
 
 def normal_beyond(sample: Answer) -> None:
-    # Multiples of 2**-20, so that float32 holds both u and 1 - u.
+    """Check an inverse CDF that turns uniforms into normals beyond `limit`, however far out."""
+    # These are multiples of 2**-20, so that float32 holds both u and 1 - u.
     u = np.append(np.ceil(_uniforms(198) * (2**20 - 1)), [1, 2**20 - 1]) / 2**20
     for limit in (1.0, -0.5, 0.0, 4.0, 10.0, 30.0):
         reply, again = (ask(sample, u=u, limit=limit) for _ in range(2))
@@ -176,10 +182,13 @@ def normal_beyond(sample: Answer) -> None:
 
 
 def _normal_pairs(polar: Answer, a: Floats, b: Floats) -> tuple[Reply, Floats]:
-    reply, inside = ask(polar, a=a, b=b), int(np.sum(a**2 + b**2 < 1))
+    """Call the answer on the darts (a, b), and require one pair for each dart inside the circle."""
+    reply = ask(polar, a=a, b=b)
+    inside = int(np.sum(a**2 + b**2 < 1))
     if not isinstance(reply.value, np.ndarray) or reply.value.shape[:-1] != (2,):
         raise Hint("Return two arrays of real numbers, x and y, of the same length.")
-    if (pairs := reply.value.shape[1]) != inside:
+    pairs = reply.value.shape[1]
+    if pairs != inside:
         advice = "Return a pair for each dart inside the circle, and none for those outside."
         raise reply.hint(advice, pairs, inside, "the number of pairs")
     return reply, reply.floats((2, inside))
@@ -194,6 +203,7 @@ def _radius_advice(squares: Floats) -> str:
 
 
 def polar_method(polar: Answer) -> None:
+    """Check the polar method, which turns each dart inside the unit circle into two normals."""
     a, b = 2 * _uniforms(2, _DRAWS) - 1
     reply, pairs = _normal_pairs(polar, a, b)
     advice = "Some values are not finite. The logarithm of s is negative: mind the sign."
@@ -203,6 +213,7 @@ def polar_method(polar: Answer) -> None:
     if close(np.abs(x), np.abs(y)):
         raise Hint("x and y are copies of each other. One takes the cosine, the other the sine.")
 
+    # For two independent normals, exp(-r**2 / 2) and the angle are independent and uniform.
     squares = x**2 + y**2
     if not _is_uniform(np.exp(-squares / 2)):
         moments = np.round([squares.mean(), squares.var()], 2)
@@ -214,6 +225,7 @@ def polar_method(polar: Answer) -> None:
 
 
 def laplace_cover(share_kept: Answer) -> None:
+    """Check the share of proposals that is kept when a Laplace density covers the normal's."""
     for width in (2.0, 1.0, 0.5, 0.8, 3.5):
         at_zero = 2 * width / math.sqrt(2 * math.pi)
         factor = at_zero * math.exp(1 / (2 * width**2))

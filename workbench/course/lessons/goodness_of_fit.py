@@ -1,4 +1,4 @@
-"""Lesson 07: its checks."""
+"""Lesson 07's drawing, and the checks of its exercises on the chi-square and KS tests."""
 
 import itertools
 from typing import Any
@@ -29,11 +29,14 @@ _SIMULATED_RECORDS = 20_000
 
 
 def _differences(a: Floats, b: Floats, at: Floats) -> Floats:
+    """Compute the empirical CDF of `a` minus that of `b`, at each of the points `at`."""
     return np.asarray(np.mean(a[:, None] <= at, axis=0) - np.mean(b[:, None] <= at, axis=0))
 
 
 def two_sample_gap(gap_of: Answer) -> None:
-    low, high = np.array([0.3, 2.5, 0.1, 0.7, 0.2]), np.array([1.5, 0.25, 3.0, 0.9, 2.0, 1.1, 0.8])
+    """Check the largest gap between two samples' CDFs, with ties and without."""
+    low = np.array([0.3, 2.5, 0.1, 0.7, 0.2])
+    high = np.array([1.5, 0.25, 3.0, 0.9, 2.0, 1.1, 0.8])
     tied = np.array([2.0, 1, 2, 2, 3, 1, 2, 2]), np.array([2.0, 3, 2, 1, 2, 3])
     crowded = np.array([1.000001, 1.000002, 1.000003, 900]), np.array([1.000004, -700, 1.000005])
     for a, b in ((low, high), (high, low), tied, tied[::-1], crowded, (low, np.tile(low, 2))):
@@ -55,9 +58,11 @@ def two_sample_gap(gap_of: Answer) -> None:
 
 
 def _require_smooth(smooth: Answer, law: Any) -> None:
+    """Require each result to be uniform within its value's step of the CDF, and independent."""
     drawn = law.rvs(_VALUES, random_state=0)
     reply, size = ask_for_many(smooth, _VALUES, values=lambda size: drawn[:size], law=law)
-    u, values = reply.floats((size,)), drawn[:size]
+    u = reply.floats((size,))
+    values = drawn[:size]
     foot, top = law.cdf(values - 1), law.cdf(values)
     if np.unique(u).size <= np.unique(values).size:
         raise Hint("Equal values still give equal results. Give each its own draw from rng.")
@@ -75,7 +80,8 @@ def _require_smooth(smooth: Answer, law: Any) -> None:
     # Cells let any precision pass, and show a pattern from one value to the next.
     cells = np.minimum(np.nan_to_num(within) * 32, 31).astype(np.int64)
     if not check(cells, stats.randint(0, 32), ordered=False, alpha=1e-7):
-        advice, what = "Spread the results evenly over the four quarters of each step.", "quarter"
+        advice = "Spread the results evenly over the four quarters of each step."
+        what = "quarter"
         raise share_hint(reply, advice, cells // 8 + 1, stats.randint(1, 5).pmf, what)
     if not check(cells, stats.randint(0, 32), alpha=1e-7):
         raise Hint("The results are spread evenly, but not independently of each other.")
@@ -83,12 +89,18 @@ def _require_smooth(smooth: Answer, law: Any) -> None:
 
 
 def smooth_the_steps(smooth: Answer) -> None:
+    """Check a function that turns draws of a discrete law into exact uniforms."""
     for law in (stats.binom(5, 0.3), stats.poisson(2.5), stats.randint(-2, 4)):
         _require_smooth(smooth, law)
 
 
 def _exact_pvalues(observed: Floats, probs: Floats) -> tuple[float, float, float]:
-    """The chances of a score at least as high and of a higher one, and the textbook p-value."""
+    """Compute three p-values for Pearson's score of the `observed` counts.
+
+    They are the chance of a score at least as high, the chance of a strictly higher one, and the
+    chi-square curve's approximation. The first two come from listing every possible record of
+    counts.
+    """
     n = int(observed.sum())
     starts = itertools.product(range(n + 1), repeat=probs.size - 1)
     records = np.array([(*start, n - sum(start)) for start in starts if sum(start) <= n])
@@ -99,22 +111,26 @@ def _exact_pvalues(observed: Floats, probs: Floats) -> tuple[float, float, float
 
 
 def _simulate(pvalue_of: Answer, observed: Floats, probs: Floats) -> tuple[Reply, bool]:
-    """The reply, and whether the answer drew from its generator."""
+    """Call the answer, and return its reply and whether it drew from its generator."""
     rng = Generator(0)
 
     def has_drawn() -> bool:
         return bool(rng.state["calls"])
 
-    # The statement sets the size here, and a loop of SciPy calls over so many records is slow.
+    # The question fixes the number of records, and a loop of SciPy calls over so many is slow. So
+    # an answer that has begun to draw gets more time.
     reply = ask(pvalue_of, lambda: 8 if has_drawn() else 1, rng=rng, observed=observed, probs=probs)
     return reply, has_drawn()
 
 
 def simulated_pvalue(pvalue_of: Answer) -> None:
+    """Check a simulated p-value for Pearson's score against the exact one."""
     cases = (([4, 1, 1], [0.5, 0.25, 0.25]), ([7, 2, 1], [0.9, 0.09, 0.01]))
     for counts, chances in (*cases, ([5, 3, 1, 1], [0.25] * 4), ([1, 2, 4], [1 / 3] * 3)):
-        observed, probs = np.array(counts), np.array(chances)
+        observed = np.array(counts)
+        probs = np.array(chances)
         right, strict, textbook = _exact_pvalues(observed, probs)
+        # A right simulation strays by 5.5 standard errors far less than once in a million.
         allowed = 5.5 * np.sqrt(right * (1 - right) / _SIMULATED_RECORDS)
         reply, has_drawn = _simulate(pvalue_of, observed, probs)
         pvalue = reply.floats()
@@ -135,28 +151,33 @@ def simulated_pvalue(pvalue_of: Answer) -> None:
 
 
 def _push_needed(freedom: int, alpha: float, power: float) -> float:
+    """Find the noncentrality λ at which a chi-square test of level `alpha` has this power."""
     limit = stats.chi2.isf(alpha, freedom)
     return float(optimize.brentq(lambda x: stats.ncx2.sf(limit, freedom, x) - power, 1e-6, 1e3))
 
 
 def draws_for_power(draws: Answer) -> None:
+    """Check how many draws a chi-square test needs to tell `actual` from `claimed`."""
     for ideal, faulty, alpha, power in (
         ([0.99, 0.01], [0.9881, 0.0119], 1e-6, 0.99),
         ([1 / 6] * 6, [0.165] * 5 + [0.175], 0.05, 0.8),
         ([0.5, 0.3, 0.2], [0.499, 0.3, 0.201], 1e-3, 0.5),
     ):
-        claimed, actual, freedom = np.array(ideal), np.array(faulty), len(ideal) - 1
+        claimed = np.array(ideal)
+        actual = np.array(faulty)
+        freedom = len(ideal) - 1
         squares = (actual - claimed) ** 2
-        each, push = np.sum(squares / claimed), _push_needed(freedom, alpha, power)
+        push_of_one_draw = np.sum(squares / claimed)
+        push = _push_needed(freedom, alpha, power)
         mistakes = {
             "There is one degree of freedom fewer than there are cells.": (
-                _push_needed(freedom + 1, alpha, power) / each
+                _push_needed(freedom + 1, alpha, power) / push_of_one_draw
             ),
             "Divide by the claimed probabilities: the test knows no others.": (
                 push / np.sum(squares / actual)
             ),
             "That pushes the score only as far as the threshold. Use the power too.": (
-                stats.chi2.isf(alpha, freedom) / each
+                stats.chi2.isf(alpha, freedom) / push_of_one_draw
             ),
             "That is λ. How many draws does it take to make it so large?": push,
         }
@@ -165,11 +186,11 @@ def draws_for_power(draws: Answer) -> None:
             "reaches the power."
         )
         reply = ask(draws, claimed=claimed, actual=actual, alpha=alpha, power=power)
-        reply.require(push / each, mistakes, otherwise, rtol=0.01)
+        reply.require(push / push_of_one_draw, mistakes, otherwise, rtol=0.01)
 
 
 def flat_cloud(points: Floats, figure: Figure) -> None:
-    """Three cells' misses, seen along their plane and across it."""
+    """Draw three cells' standardised misses, which lie in a plane, from its side and its front."""
     directions = np.array([[1, -1, 0], [1, 1, -2], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])
     across, along, upright = directions @ points.T
     side, face = figure.subplots(1, 2, sharex=True, sharey=True)

@@ -1,4 +1,4 @@
-"""Lesson 13's checks."""
+"""The checks of lesson 13's exercises, on integers and shuffles."""
 
 import itertools
 
@@ -8,10 +8,14 @@ from workbench.course.checks.answers import Answer, Hint, ask, require_given_rng
 from workbench.generator import Generator
 from workbench.validation.check import check
 
-_CARDS, _HAND, _HANDS = 4, 3, 2400
+# There are 24 ordered hands of 3 cards from 4, so each should be dealt about 100 times.
+_CARDS = 4
+_HAND = 3
+_HANDS = 2400
 
 
 def remainder_chance(chance: Answer) -> None:
+    """Check the chance that a word of `bits` random bits has the remainder `value` modulo `n`."""
     cases = [(0, 6, 3), (5, 6, 3), (2, 6, 3), (7, 8, 10), (0, 3, 1), (2, 3, 1)]
     for value, n, bits in [*cases, (94_967_295, 2 * 10**8, 32), (94_967_296, 2 * 10**8, 32)]:
         words = len(range(value, 2**bits, n))
@@ -25,7 +29,9 @@ def remainder_chance(chance: Answer) -> None:
 
 
 def deal_a_hand(deal: Answer) -> None:
-    rng, hands = Generator(0, backend="numpy"), []
+    """Check a function that deals `k` of `n` cards, with every ordered hand equally likely."""
+    rng = Generator(0, backend="numpy")
+    hands = []
     for n, k in [(52, 5), (6, 6), *[(_CARDS, _HAND)] * _HANDS]:
         reply = ask(deal, rng=rng, n=n, k=k)
         hand = reply.floats((k,))
@@ -35,7 +41,8 @@ def deal_a_hand(deal: Answer) -> None:
         hands.append(tuple(hand))
     require_given_rng(deal, (20,), n=52, k=20)
     possible = list(itertools.permutations(range(_CARDS), _HAND))
-    numbers, fair = [possible.index(hand) for hand in hands[2:]], 1 / len(possible)
+    numbers = [possible.index(hand) for hand in hands[2:]]
+    fair = 1 / len(possible)
     if len(set(numbers)) < len(possible):
         missing = next(hand for hand in possible if hand not in hands)
         raise Hint(
@@ -44,13 +51,14 @@ def deal_a_hand(deal: Answer) -> None:
         )
     if not check(numbers, np.full(len(possible), fair), alpha=1e-7):
         advice = "Some hands are likelier than others. Pick only among the cards not yet dealt."
-        raise share_hint(reply, advice, hands[2:], lambda seen: np.full(len(seen), fair), "hand")
+        raise share_hint(reply, advice, hands[2:], lambda rows: np.full(len(rows), fair), "hand")
 
 
 def inclusion_chances(chances: Answer) -> None:
+    """Check each item's chance of being among two weighted draws without replacement."""
     for weights in ([0.5, 0.3, 0.2], [0.05, 0.7, 0.1, 0.15], [0.25, 0.0, 0.75]):
         w = np.array(weights)
-        pairs = np.outer(w / (1 - w), w) * (1 - np.eye(w.size))  # first i, then j
+        pairs = np.outer(w / (1 - w), w) * (1 - np.eye(w.size))  # This is the chance of i, then j.
         mistakes = {
             "That counts an item twice if it is drawn twice, which it cannot be.": 2 * w,
             "That is with replacement. The first item is taken out.": 1 - (1 - w) ** 2,

@@ -1,4 +1,4 @@
-"""Lesson 10: its drawings, whose code would teach nothing about sampling, and its checks."""
+"""Lesson 10's drawings, and the checks of its exercises on GPU kernels and timing."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -32,12 +32,13 @@ class Listing:
 
 
 def show_launch(ax: Axes, seats: Mapping[tuple[int, int], Sequence[int]]) -> Axes:
-    """A cell for each group. `seats` maps each (block, thread) to the groups that it takes."""
-    groups, blocks = sum(map(len, seats.values())), max(seats)[0] + 1
+    """Draw a cell for each group. `seats` maps each (block, thread) to the groups that it takes."""
+    groups = sum(map(len, seats.values()))
+    blocks = max(seats)[0] + 1
     rows = -(-groups // _COLUMNS)
     owners = np.full((rows, _COLUMNS), np.nan)
-    for (block, thread), own in seats.items():
-        for group in own:
+    for (block, thread), groups_taken in seats.items():
+        for group in groups_taken:
             row, column = divmod(group, _COLUMNS)
             owners[row, column] = block % len(_BLOCK_COLOURS)
             frame = {"fc": "white", "boxstyle": "round"} if block == thread == 0 else None
@@ -53,30 +54,35 @@ def show_launch(ax: Axes, seats: Mapping[tuple[int, int], Sequence[int]]) -> Axe
     keys = [Patch(color=cmap(block % cmap.N), label=f"block {block}") for block in range(blocks)]
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1))
 
-    passes, idle = len(seats[0, 0]), sum(not own for own in seats.values())
+    passes = len(seats[0, 0])
+    idle = sum(not groups_taken for groups_taken in seats.values())
+    noun = "passes" if passes > 1 else "pass"
     ax.set_title(
-        f"Each of {groups} groups has one owner: {passes} pass{'es' * (passes > 1)}, "
-        f"{idle or 'no'} idle threads"
+        f"Each of {groups} groups has one owner: {passes} {noun}, {idle or 'no'} idle threads"
     )
     return ax
 
 
-# All three are made up, and none describes a real device.
-_LAUNCH_SECONDS, _COMPILE_SECONDS, _DELAY_SECONDS = 1e-6, 2.0, 0.5
-_ARRIVAL = 100.0
+# These three times are made up, and none describes a real device.
+_LAUNCH_SECONDS = 1e-6
+_COMPILE_SECONDS = 2.0
+_DELAY_SECONDS = 0.5
+_ARRIVAL = 100.0  # The simulated clock reads this when the answer is called.
 
 
-def _seat(group: int, blocks: int, threads: int) -> list[int]:
+def _owner_of(group: int, blocks: int, threads: int) -> list[int]:
+    """Return the block, the thread and the pass in which a grid-stride loop takes this group."""
     return [group // threads % blocks, group % threads, group // (threads * blocks)]
 
 
 def which_thread(who_wrote: Answer) -> None:
+    """Check which block and thread write element `i`, and in which pass."""
     cases = (2_999, 5, 32), (3, 2, 4), (4, 1, 1), (100_003, 7, 256), (3 * 10**12 + 7, 120, 96)
     for i, blocks, threads in cases:
-        block, thread, k = right = _seat(i // 4, blocks, threads)
+        block, thread, k = right = _owner_of(i // 4, blocks, threads)
         mistakes = {
             "A thread takes a group of four elements. Which group holds i?": (
-                _seat(i, blocks, threads)
+                _owner_of(i, blocks, threads)
             ),
             "The grid has only so many blocks. After the last, block 0 starts another pass.": (
                 [block + k * blocks, thread, 0]
@@ -93,22 +99,26 @@ def which_thread(who_wrote: Answer) -> None:
         reply.require(right, mistakes, otherwise, rtol=0)
 
 
-def _tie(start: float, saved: float) -> float:
+def _break_even(start: float, saved: float) -> float:
+    """Return how many elements repay the time `start`, if each saves the time `saved`."""
     return start / saved if saved > 0 else math.inf
 
 
 def break_even_size(break_even: Answer) -> None:
+    """Check the size from which dropout is quicker on a card, with the copies there and back."""
     for cpu, card, link, start in ((1e10, 2e11, 4e10, 1e-5), (3e9, 5e10, 9e9, 4e-4)):
         saved = 8 / cpu - 8 / card - 8 / link
         mistakes = {
             "You left out the link, which the input and the result must both cross.": (
-                _tie(start, saved + 8 / link)
+                _break_even(start, saved + 8 / link)
             ),
-            "The result must come back over the link too.": _tie(start, saved + 4 / link),
+            "The result must come back over the link too.": _break_even(start, saved + 4 / link),
             "An element crosses the link as 4 bytes each way, so 8 in all.": (
-                _tie(start, saved - 8 / link)
+                _break_even(start, saved - 8 / link)
             ),
-            "The card still has to read and write its own memory.": _tie(start, saved + 8 / card),
+            "The card still has to read and write its own memory.": _break_even(
+                start, saved + 8 / card
+            ),
             "That counts bytes. An element moves 8 of them.": 8 * start / saved,
             "Fused dropout reads 4 bytes an element and writes 4 more.": 2 * start / saved,
         }
@@ -122,8 +132,12 @@ def break_even_size(break_even: Answer) -> None:
 
 
 @dataclass
-class _Device:
-    """A queue of kernels in simulated time, of which launch number `unlucky` is held up."""
+class _SimulatedCard:
+    """A GPU's queue of kernels, in simulated time, with the traps that spoil a timing.
+
+    A launch returns before its kernel has run, and the first launch also compiles. The queue is
+    busy until `free_at`, and launch number `unlucky` is held up.
+    """
 
     kernel_seconds: float
     unlucky: int
@@ -137,18 +151,21 @@ class _Device:
         self.now += _LAUNCH_SECONDS if self.launches else _COMPILE_SECONDS
         delay = _DELAY_SECONDS if self.launches == self.unlucky else 0
         self.free_at = max(self.free_at, self.now) + self.kernel_seconds + delay
-        self.launches, self.waited = self.launches + 1, False
+        self.launches = self.launches + 1
+        self.waited = False
 
     def wait(self) -> None:
-        self.now, self.waited = max(self.now, self.free_at), True
+        self.now = max(self.now, self.free_at)
+        self.waited = True
 
     def clock(self) -> float:
-        self.now += _LAUNCH_SECONDS / 10  # so that a loop which watches the clock ends
+        self.now += _LAUNCH_SECONDS / 10  # Otherwise a loop that watches the clock never ends.
         self.timed_a_wait |= self.waited
         return self.now
 
 
-def _stopwatch_advice(device: _Device, seconds: float) -> str:
+def _stopwatch_advice(device: _SimulatedCard, seconds: float) -> str:
+    """Choose the hint to give if `seconds` is wrong, from how the answer used the card."""
     if not device.launches:
         return "You never launched the kernel."
     if seconds < device.kernel_seconds / 10 or not device.timed_a_wait:
@@ -166,9 +183,11 @@ def _stopwatch_advice(device: _Device, seconds: float) -> str:
 
 
 def fair_stopwatch(kernel_seconds: Answer) -> None:
+    """Check a function that times one kernel, given `launch`, `wait` and `clock`."""
+    # The card starts idle, then starts busy, and then has each of twelve launches held up in turn.
     trials = [(0.003, -1, 0.0), (0.007, -1, 105.0), *((0.004, n, 0.0) for n in range(1, 13))]
     for usual, unlucky, busy_until in trials:
-        device = _Device(usual, unlucky, busy_until)
+        device = _SimulatedCard(usual, unlucky, busy_until)
         reply = ask(kernel_seconds, launch=device.launch, wait=device.wait, clock=device.clock)
         advice = _stopwatch_advice(device, float(reply.floats()))
         setting = {"kernel time": usual, "work already queued": max(busy_until - _ARRIVAL, 0)}

@@ -1,4 +1,4 @@
-"""Lesson 15's checks."""
+"""The checks of lesson 15's exercises, on Monte Carlo error and gradients."""
 
 import numpy as np
 from scipy import stats
@@ -8,6 +8,7 @@ from workbench.generator import Generator
 
 
 def draws_for_error(needed: Answer) -> None:
+    """Check how many draws bring the standard error of a mean down to `error`."""
     for loc, scale, error in ((5.0, 3.0, 0.1), (-2.0, 0.2, 0.001)):
         values = Generator(0, backend="numpy").normal(loc, scale, 2000)
         mistakes = {
@@ -21,9 +22,11 @@ def draws_for_error(needed: Answer) -> None:
 
 
 def both_tails(estimate: Answer) -> None:
+    """Check an estimate of the chance that |Z| > `limit`, by weighting draws of a wider normal."""
     for scale, limit in ((3.0, 4.0), (1.5, 1.0), (6.0, 7.0)):
         x = Generator(0, backend="numpy").normal(0, scale, 500)
-        weights, beyond = stats.norm.pdf(x) / stats.norm.pdf(x, 0, scale), abs(x) > limit
+        weights = stats.norm.pdf(x) / stats.norm.pdf(x, 0, scale)
+        beyond = abs(x) > limit
         right = np.mean(weights * beyond)
         mistakes = {
             "Each draw needs its weight.": beyond.mean(),
@@ -37,11 +40,13 @@ def both_tails(estimate: Answer) -> None:
 
 
 def keep_gradient(estimate: Answer) -> None:
+    """Check the score-function estimate of the mean loss's derivative in the keep probability."""
     for keep, baseline in ((0.8, 2.0), (0.3, 0.0), (0.5, -1.0)):
         rng = Generator(0, backend="numpy")
         kept = rng.bernoulli(keep, 40)
         losses = rng.normal(3.0 - 2 * kept)
-        scores, gains = (kept - keep) / (keep * (1 - keep)), losses - baseline
+        scores = (kept - keep) / (keep * (1 - keep))
+        gains = losses - baseline
         mistakes = {
             "Subtract the baseline from each loss.": np.mean(losses * scores),
             "A dropped unit has a score too: that of log(1 - keep).": np.mean(gains * kept / keep),

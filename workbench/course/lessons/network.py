@@ -1,4 +1,4 @@
-"""Lesson 03: its drawings, whose code would teach nothing about sampling, and its checks."""
+"""Lesson 03's drawings, and the checks of its exercises on dropout in a network."""
 
 import itertools
 import math
@@ -24,7 +24,7 @@ from workbench.validation.check import check
 
 
 def digit(image: NDArray[np.float64], ax: Axes) -> Axes:
-    """A row of 64 pixels between 0 and 1, as ink on paper."""
+    """Draw a row of 64 pixels between 0 and 1 as an 8 × 8 picture, in ink on paper."""
     ax.imshow(image.reshape(8, 8), cmap="gray_r", vmin=0, vmax=1)
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_visible(True)
@@ -34,7 +34,7 @@ def digit(image: NDArray[np.float64], ax: Axes) -> Axes:
 def band(
     epochs: Sequence[int], values: NDArray[np.float64], label: str, colour: str, line: str, ax: Axes
 ) -> Axes:
-    """The mean and range of `values`, which has a row for each epoch and a column for each seed."""
+    """Draw the mean and range of `values`, with a row for each epoch and a column for each seed."""
     ax.plot(epochs, values.mean(axis=1), color=colour, linestyle=line, label=label)
     ax.fill_between(epochs, values.min(axis=1), values.max(axis=1), color=colour, alpha=0.13, lw=0)
     ax.set_xscale("log")
@@ -44,7 +44,7 @@ def band(
 
 
 def vote(probs: NDArray[np.float64], ballots: NDArray[np.intp], ax: Axes) -> Axes:
-    """One pass's probability for each digit, beside its share of the masks' `ballots`."""
+    """Draw one pass's probability for each digit, beside its share of the masks' `ballots`."""
     digits = np.arange(probs.size)
     shares = np.bincount(ballots, minlength=probs.size) / ballots.size
     ax.bar(digits - 0.2, probs, 0.4, color=ORANGE, label="probability, from one pass")
@@ -57,16 +57,19 @@ def vote(probs: NDArray[np.float64], ballots: NDArray[np.intp], ax: Axes) -> Axe
 
 
 def _penalised_fit(x: Floats, y: Floats, penalties: Floats) -> Floats:
+    """Find the w that minimises |x @ w - y|**2 + sum(penalties * w**2)."""
     return np.asarray(np.linalg.solve(x.T @ x + np.diag(penalties), x.T @ y), np.float64)
 
 
 def dropout_regression(best_weights: Answer) -> None:
+    """Check the weights that minimise the squared error, averaged over dropout's masks."""
     rng = Generator(0, backend="numpy")
     for rates in (np.array([0.1, 0.3, 0.6, 0.8]), np.array([0.0, 0.7, 0.2])):
         # Columns of unequal length and non-zero mean tell the sum of squares from its look-alikes.
         x = rng.normal(1.0, 1.0, (30, rates.size)) * np.arange(1, rates.size + 1)
         y = x.sum(axis=1) + rng.normal(size=len(x))
-        odds, squares = rates / (1 - rates), np.sum(x**2, axis=0)
+        odds = rates / (1 - rates)
+        squares = np.sum(x**2, axis=0)
         penalties = {
             "That is plain least squares. Where is the penalty?": 0 * odds,
             "These columns are not of length 1. A longer column makes more noise.": odds,
@@ -89,11 +92,12 @@ def dropout_regression(best_weights: Answer) -> None:
             "Write the mean loss as the squared error plus a penalty on each weight, and set its "
             "gradient to zero. The penalties land on the diagonal of X.T @ X.",
             scale=np.abs(right).max(),
-            rtol=2e-4,  # a numerical minimiser is good enough
+            rtol=2e-4,  # A numerical minimiser is good enough.
         )
 
 
 def relu_over_masks(mean_output: Answer) -> None:
+    """Check the exact mean of one ReLU unit's output over all masks of its inputs."""
     rng = Generator(0, backend="numpy")
     for rate, size in ((0.3, 6), (0.8, 9), (0.0, 4), (0.5, 10)):
         w, x = rng.uniform(0.5, 2, (2, size)).round(2)
@@ -101,7 +105,8 @@ def relu_over_masks(mean_output: Answer) -> None:
         w[1::2] *= -1
         w[0] += 1
         masks = np.array(list(itertools.product((0, 1), repeat=size)))
-        keep, sums = 1 - rate, masks @ (w * x)
+        keep = 1 - rate
+        sums = masks @ (w * x)
         chances = np.prod(np.where(masks, keep, rate), axis=1)
         outputs = np.maximum(sums / keep, 0)
         right = chances @ outputs
@@ -124,23 +129,28 @@ def relu_over_masks(mean_output: Answer) -> None:
 
 
 def _entropy(probs: Floats) -> Floats:
+    """Compute the entropy of each row, in bits."""
     return np.asarray(special.entr(probs).sum(axis=-1) / math.log(2), np.float64)
 
 
 def mask_disagreement(disagreement: Answer) -> None:
+    """Check the entropy of the masks' mean prediction, less the mean of their entropies."""
     for probs in (
         np.array([[0.7, 0.1, 0.15, 0.05], [0.2, 0.5, 0.1, 0.2], [0.05, 0.05, 0.3, 0.6]]),
         special.softmax(Generator(0, backend="numpy").normal(0, 2, (7, 10)), axis=1),
         np.array([[0.1, 0.2, 0.7]] * 3),
     ):
-        total, own = _entropy(probs.mean(axis=0)), _entropy(probs)
-        right = total - own.mean()
+        total = _entropy(probs.mean(axis=0))
+        of_each_mask = _entropy(probs)
+        right = total - of_each_mask.mean()
         mistakes = {
             "That is the whole doubt. Subtract the doubt that each mask has by itself.": total,
-            "That is the masks' own doubt. Subtract it from that of their average.": own.mean(),
+            "That is the masks' own doubt. Subtract it from that of their average.": (
+                of_each_mask.mean()
+            ),
             "The sign is wrong: averaging can only add doubt.": -right,
             "That is in natural units. For bits, take logarithms to base 2.": right * math.log(2),
-            "Average the masks' entropies; do not add them.": total - own.sum(),
+            "Average the masks' entropies; do not add them.": total - of_each_mask.sum(),
         }
         otherwise = "Rows are masks and columns are classes. An entropy sums over the classes."
         ask(disagreement, probs=probs).require(right, mistakes, otherwise, scale=1)
@@ -154,18 +164,26 @@ def mask_disagreement(disagreement: Answer) -> None:
 
 
 def _require_matching_noise(reply: Reply, x: Floats, rate: float) -> None:
+    """Require y / x to be independent normals with the mean and variance of a scaled mask.
+
+    Those are 1 and rate / (1 - rate). Each of the `mistakes` is standardised in the way that would
+    make it standard normal if the student had made that mistake.
+    """
+
     def is_standard(z: Floats) -> bool:
-        # float32, so that an answer computed in either precision is judged alike.
+        # Rounding to float32 lets an answer that is computed in either precision pass.
         return bool(check(z.astype(np.float32), stats.norm(), ordered=False, alpha=1e-7))
 
     y = reply.floats(x.shape)
     reply.forbid(~np.isfinite(y), "Your result holds NaN or infinity.", "finite")
     if np.mean(y == 0) > 0.01:
         raise Hint("Nothing should be set to zero: the factor is Gaussian, not a mask.")
-    factors, odds = y / x, rate / (1 - rate)
+    factors = y / x
+    odds = rate / (1 - rate)
     if (np.isclose(factors, factors[:1]).all()) or np.isclose(factors, factors[:, :1]).all():
         raise Hint("Each element needs a random factor of its own.")
-    if is_standard(z := (factors - 1) / math.sqrt(odds)):
+    z = (factors - 1) / math.sqrt(odds)
+    if is_standard(z):
         octiles = np.searchsorted(stats.norm.ppf(np.arange(1, 8) / 8), z)
         if not check(octiles, stats.randint(0, 8), alpha=1e-7):
             raise Hint("The factors have the right law, but are not independent of each other.")
@@ -187,6 +205,7 @@ def _require_matching_noise(reply: Reply, x: Floats, rate: float) -> None:
 
 
 def gaussian_dropout(noisy: Answer) -> None:
+    """Check a layer that multiplies by Gaussian noise in place of a mask."""
     x = Generator(1, backend="numpy").uniform(1, 4, (800, 25))
     x[:, ::2] *= -1
     for rate in (0.2, 0.7):

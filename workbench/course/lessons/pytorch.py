@@ -1,4 +1,4 @@
-"""Lesson 14's checks. They need no PyTorch, so a teacher can mark without it."""
+"""The checks of lesson 14's exercises. They need no PyTorch, so a teacher can mark without it."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ _EXAMPLES = 3000
 
 
 def pack_mask(pack: Answer) -> None:
+    """Check a function that packs a mask into bytes, with the first decision in the lowest bit."""
     for count in (16, 13, 1, 100):
         kept = np.arange(count) ** 2 % 7 < 2
         mistakes = {"The first decision goes in the lowest bit.": np.packbits(kept)}
@@ -18,6 +19,7 @@ def pack_mask(pack: Answer) -> None:
 
 
 def variance_in_inference(mend: Answer) -> None:
+    """Check the variance without dropout, given the mean and the variance with it."""
     for mean, before, p in ((2.0, 3.0, 0.2), (0.0, 1.0, 0.5), (-1.5, 0.25, 0.1), (3.0, 2.0, 0.0)):
         variance = before + p / (1 - p) * (before + mean**2)
         mistakes = {
@@ -32,6 +34,7 @@ def variance_in_inference(mend: Answer) -> None:
 
 
 def stochastic_depth(residual: Answer) -> None:
+    """Check a residual step that drops each example's whole branch with chance `p`."""
     x, branch = Generator(3, backend="numpy").uniform(1, 2, (2, _EXAMPLES, 2, 3))
     for p in (0.2, 0.7):
         reply = ask(residual, rng=Generator(0, backend="numpy"), x=x, branch=branch, p=p)

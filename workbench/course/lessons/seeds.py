@@ -1,4 +1,4 @@
-"""Lesson 09: its drawings, whose code would teach nothing about sampling, and its checks."""
+"""Lesson 09's drawings, and the checks of its exercises on seeds and shards."""
 
 import contextlib
 import itertools
@@ -19,8 +19,8 @@ from workbench.generator import Generator
 _RANK_COLOURS = (plots.SKY, plots.ORANGE, plots.GREEN, plots.PURPLE, "#DDDDDD")
 
 
-def _cells(ax: Axes, values: Array, colours: Iterable[str]) -> None:
-    """A cell for each small whole number, centred on its row and column, with row 0 on top."""
+def _draw_cells(ax: Axes, values: Array, colours: Iterable[str]) -> None:
+    """Draw a cell for each small whole number, centred on its row and column, with row 0 on top."""
     cmap = ListedColormap(list(colours))
     y, x = (np.arange(length + 1) - 0.5 for length in values.shape)
     ax.pcolormesh(x, y, values, cmap=cmap, vmin=-0.5, vmax=cmap.N - 0.5, ec="white", lw=0.5)
@@ -32,8 +32,8 @@ def _cells(ax: Axes, values: Array, colours: Iterable[str]) -> None:
 def show_mask(
     ax: Axes, kept: Array, other: Array | None = None, *, rows: Iterable[str] | None = None
 ) -> Axes:
-    """Kept cells are dark, and a cross marks each that differs from `other`."""
-    _cells(ax, kept, ("#E8F1F8", plots.BLUE))
+    """Draw a mask with its kept cells dark, and a cross on each cell that differs from `other`."""
+    _draw_cells(ax, kept, ("#E8F1F8", plots.BLUE))
     if other is not None:
         row, column = np.nonzero(kept != other)
         ax.plot(column, row, "X", color=plots.ORANGE, markeredgecolor="black", mew=0.5, ms=8)
@@ -43,8 +43,8 @@ def show_mask(
 
 
 def show_ranks(ax: Axes, ranks: Array) -> Axes:
-    """Each cell in the colour of the worker that holds it, and with that worker's rank."""
-    _cells(ax, ranks % len(_RANK_COLOURS), _RANK_COLOURS)
+    """Draw each cell in the colour of the worker that holds it, and with that worker's rank."""
+    _draw_cells(ax, ranks % len(_RANK_COLOURS), _RANK_COLOURS)
     for rank in np.unique(ranks):
         row, column = np.nonzero(ranks == rank)
         ax.plot(column, row, linestyle="", marker=f"${rank}$", color="black", mew=0, ms=8)
@@ -52,13 +52,14 @@ def show_ranks(ax: Axes, ranks: Array) -> Axes:
 
 
 def show_agreement(ax: Axes, agreement: Array, workers: int) -> AxesImage:
-    """A matrix with a row and a column for each worker, run after run."""
+    """Draw a matrix with a row and a column for each worker, run after run."""
     image = ax.imshow(agreement, cmap="Blues", vmin=0.4, vmax=1)
     starts = np.arange(0, len(agreement), workers)
     for edge in starts[1:] - 0.5:
         ax.axhline(edge, color="black", linewidth=1)
         ax.axvline(edge, color="black", linewidth=1)
-    middles, names = starts + (workers - 1) / 2, [f"run {run}" for run in range(len(starts))]
+    middles = starts + (workers - 1) / 2
+    names = [f"run {run}" for run in range(len(starts))]
     ax.set_xticks(middles, names)
     ax.set_yticks(middles, names)
     ax.tick_params(length=0)
@@ -66,6 +67,7 @@ def show_agreement(ax: Axes, agreement: Array, workers: int) -> AxesImage:
     return image
 
 
+#: The last occasion. An occasion is a triple (seed, epoch, rank), and needs a stream of its own.
 _LAST = (SEEDS - 1, EPOCHS - 1, RANKS - 1)
 _OCCASIONS = [
     *itertools.product(range(3), repeat=3),
@@ -82,8 +84,8 @@ _OCCASIONS = [
 _CALLS_APART = 10**9
 
 
-def _start(worker_rng: Answer, occasion: Occasion) -> tuple[int, int]:
-    """The generator's seed and its count of calls, from which all its draws follow."""
+def _state_for(worker_rng: Answer, occasion: Occasion) -> tuple[int, int]:
+    """Return the seed and the count of calls of an occasion's generator, which fix its draws."""
     seed, epoch, rank = occasion
     reply = ask(worker_rng, seed=seed, epoch=epoch, rank=rank)
     if not isinstance(reply.value, Generator):
@@ -92,6 +94,7 @@ def _start(worker_rng: Answer, occasion: Occasion) -> tuple[int, int]:
 
 
 def _require_apart(pair: Pair, first: tuple[int, int], second: tuple[int, int]) -> None:
+    """Raise a hint if the two occasions' generators, in these states, would share their draws."""
     gap = abs(first[1] - second[1])
     if first[0] != second[0] or gap >= _CALLS_APART:
         return
@@ -107,21 +110,30 @@ def _require_apart(pair: Pair, first: tuple[int, int], second: tuple[int, int]) 
 
 
 def worker_generator(worker_rng: Answer) -> None:
-    starts = {occasion: _start(worker_rng, occasion) for occasion in dict.fromkeys(_OCCASIONS)}
+    """Check that each (seed, epoch, rank) gets a stream of its own, and always the same one.
+
+    A list of likely collisions is tried first. Then `checks/collisions.py` looks for others in the
+    answer's own arithmetic.
+    """
+    starts = {occasion: _state_for(worker_rng, occasion) for occasion in dict.fromkeys(_OCCASIONS)}
     for first, second in itertools.combinations(starts, 2):
         _require_apart((first, second), starts[first], starts[second])
-    if any(_start(worker_rng, again) != starts[again] for again in ((0, 0, 0), (SEEDS - 1, 1, 1))):
+    if any(
+        _state_for(worker_rng, again) != starts[again] for again in ((0, 0, 0), (SEEDS - 1, 1, 1))
+    ):
         raise Hint(
             "The same three numbers gave different draws, so the run cannot be repeated. "
             "Build a new generator from those numbers alone."
         )
 
     pairs: list[Pair] = []
-    with contextlib.suppress(Hint):  # the answer need not accept the search's own kind of integer
-        pairs = list(dict.fromkeys(suspects(lambda occasion: _start(worker_rng, occasion)[0])))
+    with contextlib.suppress(Hint):  # The answer need not accept the search's watched integers.
+        pairs = list(dict.fromkeys(suspects(lambda occasion: _state_for(worker_rng, occasion)[0])))
     for pair in pairs:
-        _require_apart(pair, _start(worker_rng, pair[0]), _start(worker_rng, pair[1]))
+        _require_apart(pair, _state_for(worker_rng, pair[0]), _state_for(worker_rng, pair[1]))
 
+    # With fewer bits than the occasions have, some two occasions must share a stream. A large
+    # count of calls tells streams apart too, so it counts as further bits above the seed's 64.
     bits = max(
         (seed + (calls // _CALLS_APART << 64)).bit_length() for seed, calls in starts.values()
     )
@@ -133,6 +145,7 @@ def worker_generator(worker_rng: Answer) -> None:
 
 
 def locate_element(locate: Answer) -> None:
+    """Check which worker of a grid holds element `i` of a cyclic layout, and at which place."""
     cases = (
         (95, (9, 14), (4, 3)),
         (58, (12, 5), (2, 4)),
@@ -141,7 +154,8 @@ def locate_element(locate: Answer) -> None:
     )
     for i, shape, grid in cases:
         r, c = divmod(i, shape[1])
-        (j, p), (k, q) = divmod(r, grid[0]), divmod(c, grid[1])
+        j, p = divmod(r, grid[0])
+        k, q = divmod(c, grid[1])
         by_height = divmod(i, shape[0])
         mistakes = {
             "The worker and the place in its shard are swapped.": [j, k, p, q],
@@ -162,6 +176,7 @@ def locate_element(locate: Answer) -> None:
 
 
 def shrunken_error_bar(reported_share: Answer) -> None:
+    """Check what share of the true variance is reported when runs seed workers with seed + rank."""
     for runs, workers in ((5, 64), (3, 8), (10, 4), (2, 16), (6, 1)):
         earlier, later = np.triu_indices(runs, 1)
         gaps = later - earlier

@@ -1,4 +1,4 @@
-"""Lesson 00: its puzzle and its checks. Reading this file spoils the puzzle."""
+"""Lesson 00's puzzle, and the checks of its exercises. Reading this file spoils the puzzle."""
 
 import math
 
@@ -16,21 +16,23 @@ Samples = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 def _draw(seed: int, size: int) -> Samples:
     rng = Generator(seed, backend="numpy")
+    # Only the top 11 bits are kept, so these normals take 2,048 values, all within about ±3.5.
     coarse = ((rng.bits(size) >> 21) + 0.5) / 2**11
     return rng.normal(size=size), stats.norm.ppf(coarse)
 
 
 def two_samples(seed: int, size: int) -> Samples:
-    """Two samples that claim to be standard normal. One of them is not."""
+    """Draw two samples that claim to be standard normal. One of them is not."""
     advice = "seed and size must be whole numbers from 0 to 2**64 - 1, such as 1_000 and not 1e3"
     return discreetly(lambda: _draw(seed, size), advice)
 
 
-# Enough to expose the bias of one random byte modulo 6.
+# This many rolls expose the bias of one random byte modulo 6.
 _ROLLS = 1_800_000
 
 
 def tail_count(expected_beyond: Answer) -> None:
+    """Check the expected number of `n` standard normals that lie beyond ±`limit`."""
     for n, limit in ((1_000_000, 3.5), (2_000, 1.0), (500, 4.0)):
         chance = math.erfc(limit / math.sqrt(2))
         right = n * chance
@@ -50,6 +52,7 @@ def tail_count(expected_beyond: Answer) -> None:
 
 
 def fair_die(roll: Answer) -> None:
+    """Check that `roll(rng, size)` gives independent rolls of a fair die."""
     reply, size = ask_for_many(roll, _ROLLS, size=lambda size: size)
     rolls = reply.floats((size,))
     reply.forbid(rolls % 1 != 0, "Some rolls are not whole numbers.", "from 1 to 6, and whole")

@@ -1,4 +1,4 @@
-"""Lesson 01: its drawings, whose code would teach nothing about sampling, and its checks."""
+"""Lesson 01's drawings, and the checks of its exercises on bits and uniforms."""
 
 import itertools
 from typing import Any
@@ -19,7 +19,7 @@ _NEVER_TO_ALWAYS = LinearSegmentedColormap.from_list("flips", [BLUE, "white", RE
 
 
 def cube_from_two_sides(triples: NDArray[np.float64], figure: Figure) -> None:
-    """Points in the unit cube, seen from an ordinary angle and from along RANDU's planes."""
+    """Draw points in the unit cube, from an ordinary angle and from along RANDU's planes."""
     # This line of sight is at right angles to (9, -6, 1), the normal of the planes.
     x, y, z = 5, 8, 3
     elevation, azimuth = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
@@ -36,7 +36,7 @@ def cube_from_two_sides(triples: NDArray[np.float64], figure: Figure) -> None:
 
 
 def flip_chances(chances: NDArray[np.float64], ax: Axes) -> Axes:
-    """How often each bit of a block changes (columns) when one of the counter's does (rows)."""
+    """Draw how often each bit of a block (column) changes with a bit of the counter (row)."""
     image = ax.imshow(chances, _NEVER_TO_ALWAYS, vmin=0, vmax=1, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, ticks=[0, 0.5, 1], label="chance of changing", shrink=0.8)
     word_starts = range(0, 128, 32)
@@ -46,7 +46,7 @@ def flip_chances(chances: NDArray[np.float64], ax: Axes) -> Axes:
 
 
 def landings(results: NDArray[np.float64], ax: Axes) -> Axes:
-    """A spike at each distinct result, as tall as its count. A spike at 1 is marked out."""
+    """Draw a spike at each distinct result, as tall as its count, and mark out a spike at 1."""
     values, counts = np.unique(results, return_counts=True)
     for chosen, colour, marker in ((values < 1, BLUE, "o"), (values == 1, RED, "X")):
         ax.vlines(values[chosen], 0, counts[chosen], color=colour)
@@ -58,11 +58,12 @@ def landings(results: NDArray[np.float64], ax: Axes) -> Axes:
 
 _WORD = 2**32
 _WORDS = 200_000
-# Thousands of times what a jump by doubling takes.
+# A jump by doubling is thousands of times as quick as this.
 _JUMP_SECONDS = 0.2
 
 
 def chance_of_high(chance: Answer) -> None:
+    """Check the chance that a uniform on [low, high) becomes `high` when rounded to `dtype`."""
     cases: list[tuple[float, float, type[np.floating[Any]]]] = [
         (2.0, 6.0, np.float32),
         (0.0, 1.0, np.float16),
@@ -89,12 +90,14 @@ def chance_of_high(chance: Answer) -> None:
 
 
 def open_uniform(convert: Answer) -> None:
+    """Check a map from words to float32 uniforms that gives neither 0 nor 1."""
     ends = np.append(np.arange(4096), 2 ** np.arange(32)).astype(np.uint32)
     random = Generator(0, backend="numpy").bits(_WORDS)
     words = np.concatenate([ends, ~ends, random])
     reply = ask(convert, words=words)
     u = reply.floats(words.shape)
-    if (dtype := reply.array(words.shape).dtype) != np.float32:
+    dtype = reply.array(words.shape).dtype
+    if dtype != np.float32:
         raise reply.hint("The rounding to float32 is the hard part.", dtype, "float32", "the dtype")
     reply.forbid(~((u >= 0) & (u <= 1)), "Check what you divide by.", "between 0 and 1")
     reply.forbid(u == 0, "A word gives exactly 0. Move the values off it.", "above 0")
@@ -110,16 +113,20 @@ def open_uniform(convert: Answer) -> None:
     require_one_by_one(convert_some, u, "words")
     drawn = u[-_WORDS:]
     # With 23 bits 1.2% of these values repeat an earlier one, and with 22 bits 2.3% do.
-    if (repeats := 1 - np.unique(drawn).size / _WORDS) > 0.018:
+    repeats = 1 - np.unique(drawn).size / _WORDS
+    if repeats > 0.018:
         advice = "Use at least 23 bits of each word."
         raise reply.hint(advice, f"{repeats:.1%}", "about 1.2% or less", "the share of repeats")
-    if (gap := stats.kstest(drawn, "uniform")).pvalue < 1e-6:
+    gap = stats.kstest(drawn, "uniform")
+    if gap.pvalue < 1e-6:
         point = gap.statistic_location
-        below, what = np.mean(drawn < point), f"the share below {point:.4g}"
+        below = np.mean(drawn < point)
+        what = f"the share below {point:.4g}"
         raise reply.hint("The values are not spread evenly.", below, f"about {point:.4g}", what)
 
 
-def _whole(reply: Reply, due: int | list[int]) -> list[int]:
+def _whole_numbers(reply: Reply, due: int | list[int]) -> list[int]:
+    """Return the result as Python integers. A wrong result in floats gets a hint about that."""
     result = reply.array(np.shape(due))
     numbers = result.ravel().tolist()
     if result.tolist() != due and not all(isinstance(number, int) for number in numbers):
@@ -129,7 +136,9 @@ def _whole(reply: Reply, due: int | list[int]) -> list[int]:
 
 
 def _undoing_advice(given: list[int], before: list[int], key: tuple[int, int]) -> str:
-    (w0, w1, w2, w3), (c0, c1, c2, c3) = given, before
+    """Choose a hint from which of the four `given` words equal those `before` the round."""
+    w0, w1, w2, w3 = given
+    c0, c1, c2, c3 = before
     if (w0, w2) == (c2, c0):
         return "c0 and c2 have changed places. The round crosses them over."
     if (w0, w2) != (c0, c2):
@@ -143,6 +152,7 @@ def _undoing_advice(given: list[int], before: list[int], key: tuple[int, int]) -
 
 
 def undo_philox_round(undo: Answer) -> None:
+    """Check a function that recovers the four words that went into one round of Philox."""
     rows = Generator(0, backend="numpy").bits((20, 6)).tolist()
     for *before, k0, k1 in (*rows, [0] * 6, [_WORD - 1] * 6):
         c0, c1, c2, c3 = before
@@ -152,18 +162,23 @@ def undo_philox_round(undo: Answer) -> None:
         if not all(0 <= word < _WORD for word in reply.array((4,)).tolist()):
             advice = "A word does not fit in 32 bits. Keep the remainder modulo 2**32."
             raise reply.hint(advice, reply.value, before)
-        if (given := _whole(reply, before)) != before:
+        given = _whole_numbers(reply, before)
+        if given != before:
             raise reply.hint(_undoing_advice(given, before, (k0, k1)), given, before)
 
 
-def _after(x: int, a: int, c: int, m: int, n: int) -> int:
-    """By the sum of a geometric series, with a modulus that leaves room to divide by a - 1."""
+def _state_after(x: int, a: int, c: int, m: int, n: int) -> int:
+    """Compute the state after `n` steps of x -> (a * x + c) % m.
+
+    That is a**n * x + c * (a**n - 1) / (a - 1), by the sum of a geometric series. The power is
+    taken modulo m * (a - 1), so that the division by a - 1 stays exact.
+    """
     power = pow(a, n, m * (a - 1))
     return (power * x + (power - 1) // (a - 1) * c) % m
 
 
-def _quickly(jump: Answer, x: int, a: int, c: int, m: int, n: int) -> Reply:
-    for _ in range(2):  # one slow call may be the garbage collector's doing
+def _ask_for_a_quick_jump(jump: Answer, x: int, a: int, c: int, m: int, n: int) -> Reply:
+    for _ in range(2):  # One slow call may be the garbage collector's doing.
         reply = ask(jump, x=x, a=a, c=c, m=m, n=n)
         if reply.seconds < _JUMP_SECONDS:
             return reply
@@ -174,12 +189,14 @@ def _quickly(jump: Answer, x: int, a: int, c: int, m: int, n: int) -> Reply:
 
 
 def lcg_jump(jump: Answer) -> None:
+    """Check a function that jumps `n` steps of a linear congruential generator, and quickly."""
     generators = [(7, 5, 3, 1009), (12_345, 6364136223846793005, 1442695040888963407, 2**64)]
     # n grows gently, so that a slow answer is stopped long before it could hang the notebook.
     steps = [2, 1, 0, *range(3, 9), *(3**k + k for k in range(2, 38)), 10**18]
     for n, (x, a, c, m) in itertools.product(steps, generators):
-        reply, right = _quickly(jump, x, a, c, m, n), _after(x, a, c, m, n)
-        [given] = _whole(reply, right)
+        reply = _ask_for_a_quick_jump(jump, x, a, c, m, n)
+        right = _state_after(x, a, c, m, n)
+        [given] = _whole_numbers(reply, right)
         if given == right:
             continue
         power = pow(a, n, m)
@@ -187,7 +204,7 @@ def lcg_jump(jump: Answer) -> None:
             advice = "Take the remainder modulo m at the end, too."
         elif given in {power * x % m, (power * x + c) % m, (power * x + n * c) % m}:
             advice = "Each step adds c, and every later step multiplies that c by a."
-        elif given in {_after(x, a, c, m, n + 1), _after(x, a, c, m, max(n - 1, 0))}:
+        elif given in {_state_after(x, a, c, m, n + 1), _state_after(x, a, c, m, max(n - 1, 0))}:
             advice = "You are one step out. Zero steps should leave x as it is."
         else:
             advice = "Two steps take x to a * (a * x + c) + c."
