@@ -1,4 +1,7 @@
-"""`check`: every test that applies, under one error budget."""
+"""`check`, which runs every test that applies to some values, under one budget for false alarms.
+
+This module reads the user's arguments. `judging/pipeline.py` does the work.
+"""
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -10,7 +13,8 @@ from workbench.validation.battery.exact import read_alpha
 from workbench.validation.data.streaming import Source, read_executor
 from workbench.validation.forcing import read_library
 from workbench.validation.judging.chains import read_thin
-from workbench.validation.judging.pipeline import CheckOptions, check_array, check_stream
+from workbench.validation.judging.numbers import CheckSettings
+from workbench.validation.judging.pipeline import check_array, check_stream
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
 from workbench.validation.laws.tables import LabelLaw
@@ -18,6 +22,8 @@ from workbench.validation.reports.report import Report
 from workbench.validation.values.arguments import numeric_array, read_seed, whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.wording import function_name
+
+_MOST_DRAWS = 10**15
 
 
 def check(
@@ -66,21 +72,30 @@ def check(
     if isinstance(source, str):
         raise TypeError("source must be an array or a function, but is text; pass list(source)")
     if isinstance(source, Mapping) and counts is None:
-        source, counts = list(source), list(source.values())
+        counts = list(source.values())
+        source = list(source)
     law = read_law(law)
-    options = CheckOptions(alpha, Recording.read(rounding, closed), ordered, read_thin(thin))
+    settings = CheckSettings(
+        alpha=alpha,
+        recording=Recording.read(rounding, closed),
+        ordered=ordered,
+        thin=read_thin(thin),
+        advises=True,
+    )
     read = law.array_of if isinstance(law, LabelLaw) else partial(numeric_array, "source")
     if not callable(source):
         if any(each is not None for each in (n, seed, executor, rng_library)):
             raise TypeError(
                 "n, seed and executor are for a source that is a function, as is rng_library"
             )
-        return check_array(read(source), law, options, counts)
+        return check_array(read(source), law, settings, counts)
     if counts is not None:
         raise TypeError("counts are for a source that is an array")
-    row, usual = (law.shape, law.default_draws) if isinstance(law, RowLaw) else ((), DEFAULT_DRAWS)
-    n = usual if n is None else whole_number("n", n, 1, 10**15)
+    row_shape = law.shape if isinstance(law, RowLaw) else ()
+    default_draws = law.default_draws if isinstance(law, RowLaw) else DEFAULT_DRAWS
+    n = default_draws if n is None else whole_number("n", n, 1, _MOST_DRAWS)
     library = read_library(rng_library)
-    stream = Source(source, n, read_seed(seed, needed=library is not None), read, row, library)
-    report = check_stream(stream, law, options, read_executor(executor, stream))
+    seed = read_seed(seed, needed=library is not None)
+    stream = Source(source, n, seed, read, row=row_shape, library=library)
+    report = check_stream(stream, law, settings, read_executor(executor, stream))
     return replace(report, function=function_name(source), seed=stream.seed)

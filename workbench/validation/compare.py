@@ -1,4 +1,7 @@
-"""`compare`: whether two samples, or two samplers, follow one law."""
+"""`compare`, which tests whether two samples, or two samplers, follow one law.
+
+This module reads the user's arguments. `comparing/` explains the method, and does the work.
+"""
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -26,17 +29,19 @@ from workbench.validation.values.grids import Recording
 from workbench.validation.values.wording import function_name
 
 #: Side b's chunks are numbered from here, so that no seed serves both.
-_APART = 2**30
+_FIRST_CHUNK_OF_B = 2**30
 
 
-def _filled(side: Side) -> Side:
+def _not_empty(side: Side) -> Side:
     if not side.n or not side.values.size:
         raise ValueError(f"{side.name} must hold 1 to {MAX_VALUES:,} values, but holds 0")
     return side
 
 
 def _require_sample(name: str, given: Any) -> None:
+    """Refuse a law, a text or too many values, before anything is read or drawn."""
     is_law = any(hasattr(given, method) for method in ("cdf", "rvs", "structures"))
+    # A mapping whose values add up to about 1 holds probabilities, and not counts.
     if is_law or (isinstance(given, Mapping) and 0 < sum(given.values()) < 1.5):
         raise TypeError(f"{name} is a law, and not a sample; call wb.check(sample, law)")
     if isinstance(given, str):
@@ -84,28 +89,38 @@ def compare(
     grid = Recording.read(rounding).stated
     steps = read_steps(thin)
     given = {"a": a, "b": b}
-    pair = rng_library if isinstance(rng_library, tuple | list) else (rng_library, rng_library)
-    if len(pair) != 2:
+    libraries = rng_library if isinstance(rng_library, tuple | list) else (rng_library, rng_library)
+    if len(libraries) != 2:
         raise ValueError(f"rng_library must be one name or a pair, but is {rng_library!r}")
-    for name, own in given.items():
-        _require_sample(name, own)
-    if not (callable(a) or callable(b)) and (n, seed, executor, *pair) != (None,) * 5:
+    for name, sample in given.items():
+        _require_sample(name, sample)
+    has_function_options = any(option is not None for option in (n, seed, executor, *libraries))
+    if has_function_options and not (callable(a) or callable(b)):
         raise TypeError("n, seed, rng_library and executor are for samples that are functions")
     n = None if n is None else whole_number("n", n, 1, MAX_VALUES)
-    seed = read_seed(seed, needed=any(pair))
-    sources = {
-        name: Source(own, 1, seed, partial(numbers_or_labels, name), (), library, first, name)
-        for (name, own), library, first in zip(
-            given.items(), map(read_library, pair), (0, _APART), strict=True
-        )
-        if callable(own)
-    }
+    seed = read_seed(seed, needed=any(libraries))
+    sources = {}
+    for name, library_name, first_chunk in zip(
+        given, libraries, (0, _FIRST_CHUNK_OF_B), strict=True
+    ):
+        library = read_library(library_name)
+        if callable(given[name]):
+            # `draw_side` sets the true n, once a first call has shown the shape of a draw.
+            sources[name] = Source(
+                given[name],
+                n=1,
+                seed=seed,
+                read=partial(numbers_or_labels, name),
+                library=library,
+                first_chunk=first_chunk,
+                name=name,
+            )
     workers = {name: read_executor(executor, source) for name, source in sources.items()}
 
     def side(name: str) -> Side:
         if name in sources:
-            return _filled(draw_side(sources[name], n, workers[name]))
-        return _filled(read_side(name, given[name]))
+            return _not_empty(draw_side(sources[name], n, workers[name]))
+        return _not_empty(read_side(name, given[name]))
 
     try:
         sides = with_shared_labels(side("a"), side("b"))

@@ -1,4 +1,10 @@
-"""What a statistical test is given, what it answers, and the record that describes it."""
+"""What a statistical test is given, what it answers, and the record that describes it.
+
+A test is a function from `Evidence`, the data and its law, to a `Result`, which holds a p-value
+and the words for a pass and for a failure. A `Test` gives that function a name and a weight. The
+test itself never decides a verdict: `judging/numbers.py` compares the p-value with the test's share
+of alpha. docs/extending.md adds a small test from start to finish.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,8 +23,11 @@ if TYPE_CHECKING:
 
 #: The code of a finding that passes.
 CONSISTENT = "consistent"
-#: How telling a fault in single values is: where the law's bulk fits, and where it does not.
-OWN_FAULT, SIDE_EFFECT = 45, 15
+#: The priority of an alarm about single values when the bulk of the law fits, so that those values
+#: are the fault itself.
+OWN_FAULT = 45
+#: The priority of such an alarm when the bulk is off too, and may be all that set the alarm off.
+SIDE_EFFECT = 15
 
 
 class CannotRun(Exception):
@@ -27,13 +36,17 @@ class CannotRun(Exception):
 
 @dataclass(frozen=True)
 class Evidence:
-    """`fitted` says that the law's mean and deviation came from the data."""
+    """All that a test may know of the data and the law."""
 
+    #: The values without their order, together with the law.
     marginal: Marginal
+    #: What all the tests of this check may spend together. A test may use it to choose a method.
     alpha: float
+    #: Whether the law's mean and deviation were estimated from the data.
     fitted: bool
     #: The grids, coarser than its dtype's, on which the data was found to lie.
     resolution: tuple[Grid, ...] = ()
+    #: How the tests of independence put the values into groups; None if they have no order.
     grouping: Grouping | None = None
     #: The sum of what the test's `count` or `tally` gave for each chunk.
     counted: Any = None
@@ -41,7 +54,7 @@ class Evidence:
     arrangement: Arrangement | None = None
 
     def varied(self, least: int) -> Arrangement:
-        """The arrangement, if it has at least so many values, and they are not all equal."""
+        """Return the arrangement, if it has `least` values or more and they are not all equal."""
         if self.arrangement is None or self.arrangement.n < least:
             raise CannotRun(f"It needs {least} finite values.")
         if not self.arrangement.main_scores:
@@ -50,16 +63,19 @@ class Evidence:
 
     @property
     def law(self) -> Law:
+        """The law that the values should follow, rounded as they are."""
         return self.marginal.cells.law
 
     @property
     def sample(self) -> Sample:
+        """The finite values, sorted. Of a long stream, only counts at fixed points are exact."""
         if not self.marginal.sample.n:
             raise CannotRun("There are no finite values that the law allows.")
         return self.marginal.sample
 
     @property
     def singles(self) -> Sample:
+        """The values in which to look for repeats. Of a long stream, those of its first part."""
         if not self.marginal.singles.n:
             raise CannotRun("There are no finite values that the law allows.")
         return self.marginal.singles
@@ -71,12 +87,14 @@ class Evidence:
 
 
 class Alarm(NamedTuple):
-    """What to report if the test does not pass. `cause` is given only where the sign is clear."""
+    """What to report if the test does not pass."""
 
+    #: A fixed name for what was found, such as "tail-cut", for programs to read.
     code: str
     text: str
+    #: Words that complete "This is typical of", given only where the evidence points to one cause.
     cause: str = ""
-    #: In place of its test's, where the data shows how much this alarm says.
+    #: This replaces the test's priority, where the data shows how much the alarm says.
     priority: int | None = None
     #: An option of `check` that may be what the user meant. Audits take none, and leave it out.
     advice: str = ""
@@ -84,7 +102,11 @@ class Alarm(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """`pvalue` must be exact, or an upper bound. `pass_message` is what to report for a pass."""
+    """A test's answer. It words both outcomes, since the test does not know its threshold.
+
+    `pvalue` must be exact, or an upper bound. `textbook_pvalue` is the usual approximation, which
+    is shown for comparison and decides nothing. `details` holds plain JSON, such as a chart needs.
+    """
 
     statistic: float
     pvalue: float
@@ -92,7 +114,7 @@ class Result:
     alarm: Alarm
     textbook_pvalue: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
-    #: Among failures that are equally telling, the one whose pattern is worth most nats is first.
+    #: Among failures of equal priority, the one whose pattern is worth most nats comes first.
     strength: float = 0
     #: What the test did not look at, for a pass to say.
     unseen: str = ""
@@ -101,20 +123,29 @@ class Result:
     def of_pattern(
         cls, found: Pattern, pass_message: str, unseen: str = "", discount: float = 1
     ) -> "Result":
-        """The result of a search, whose statistic is the nats that its best bet promised.
+        """Make the result of a search. The statistic is the nats that its best bet promised.
 
-        A `discount` below 1 moves it down among the failures, for a test that says less.
+        A `discount` below 1 moves the result down among the failures, for a test that says less
+        about the cause than others do.
         """
         pvalue, strength = found.winnings
-        alarm = Alarm(found.code, found.text)
         nats = max(strength, 0.0)
         return cls(
-            nats, pvalue, pass_message, alarm, None, found.details or {}, discount * nats, unseen
+            statistic=nats,
+            pvalue=pvalue,
+            pass_message=pass_message,
+            alarm=Alarm(found.code, found.text),
+            details=found.details or {},
+            strength=discount * nats,
+            unseen=unseen,
         )
 
 
 class Chart(NamedTuple):
-    """draw(details, code, ax) returns the title. A stored report's details must fit `needs`."""
+    """How to plot a finding: `draw(details, code, ax)` fills the axes, and returns their title.
+
+    `needs` gives a rule for each detail that `draw` reads, which a stored report must satisfy.
+    """
 
     draw: Callable[[dict[str, Any], str, "Axes"], str]
     needs: Mapping[str, Rule]
@@ -122,23 +153,26 @@ class Chart(NamedTuple):
 
 @dataclass(frozen=True)
 class Test:
-    """The tests of one aspect share its part of alpha by `weight`.
+    """A statistical test, as the battery lists it.
 
-    One of weight 0 must fail only on proof.
+    Each `aspect` has a fixed part of alpha, which its tests share in proportion to their `weight`.
+    A test of weight 0 spends nothing, and so must fail only on proof, such as an impossible value.
     """
 
     name: str
     aspect: Literal["distribution", "independence"]
     weight: float
     run: Callable[[Evidence], Result]
-    #: It may look at the law and the data's shape, but not at the values.
+    #: Whether to run the test. This decides the shares of alpha, so it may look at the law and
+    #: the data's shape, but not at the values.
     applies: Callable[[Evidence], bool] = lambda _: True
-    #: What a test of independence needs from a chunk. `earlier + later` must summarise both.
+    #: What a test of independence needs from a chunk. Adding the counts of an earlier and a later
+    #: chunk must give the counts of both.
     count: Callable[[Chunk], Any] = lambda _: 0
-    #: The same for a test of distribution, if the counts in cells do not serve it.
+    #: What a test of distribution needs from a chunk, if the counts in cells are not enough.
     tally: Callable[[Screened], Any] = lambda _: 0
     chart: Chart | None = None
-    #: Whether it searches the evidence's arrangement, and so does not depend on the law.
+    #: Whether the test searches the evidence's arrangement, and so does not depend on the law.
     searches: bool = False
-    #: When several fail, the highest says most about the cause, and comes first.
+    #: Of several tests that fail, the highest says most about the cause, and is shown first.
     priority: int = 0

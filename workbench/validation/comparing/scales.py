@@ -1,4 +1,13 @@
-"""Bringing two samples onto one scale, so that a difference of dtype is no difference of law."""
+"""Bringing two samples onto one scale, so that a difference of dtype is no difference of law.
+
+The problem. Sound float16 normals are easily told from sound float64 ones, since the first sample
+keeps repeating its values, and the second does not. That is not the difference that a user means.
+
+The idea. Both samples are rounded to the coarser of their two grids, or to the one that the user
+names. A *scale* is such a rounding, together with the dtype in which the values are then held.
+Whole numbers are not rounded, and are held as integers so that they keep every digit. A sampler may
+reach a narrow dtype by rounding down or to nearest, so both scales are tried.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,28 +21,34 @@ from workbench.validation.judging.resolution import holds
 from workbench.validation.values.grids import FLOAT64, FloatGrid, Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
 
-_PROBED_VALUES, _LEAST_DIFFERENT = 4096, 64
+#: A narrower dtype is first tried on about so many evenly spaced values.
+_PROBED_VALUES = 4096
+#: Fewer different values than this may fit a narrow dtype without having been rounded to it.
+_LEAST_DIFFERENT = 64
+#: Before rounding to a step, noise of this width in steps moves a value that lies just halfway.
+_TIE_NOISE = 1e-6
 
 
-def _nearest(grid: Grid, x: Floats) -> Floats:
+def _round_to_nearest(grid: Grid, x: Floats) -> Floats:
     return np.where(np.isfinite(x), grid.snap(x), x)
 
 
-def _down(grid: Grid, x: Floats) -> Floats:
-    nearest = _nearest(grid, x)
+def _round_down(grid: Grid, x: Floats) -> Floats:
+    nearest = _round_to_nearest(grid, x)
     return np.where(nearest > x, nearest - grid.gap(nearest, -1), nearest)
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Both samples are held in `dtype`, and rounded to `grid` if there is one."""
+    """Both samples are held in `dtype`, and rounded to `grid` if any: `down`, or to nearest."""
 
     dtype: np.dtype[Any] = FLOAT64.dtype
     grid: Grid | None = None
     down: bool = False
 
     @property
-    def how(self) -> str:
+    def description(self) -> str:
+        """Words to append to the report's line on the law; empty if nothing is rounded."""
         if self.grid is None:
             return ""
         return f", both rounded {'down to' if self.down else 'to'} {self.grid}"
@@ -46,41 +61,47 @@ class Scale:
         grid = self.grid
         if grid is None:
             return
-        own = Recording(given).own_floats
+        given_floats = Recording(given).own_floats
         for block in blocks(len(values), values[:1].size):
             x = values[block]
             if not isinstance(grid, FloatGrid):
-                x = x + 1e-6 * grid.gap(np.nan_to_num(x), 1) * (noise.random(x.shape) - 0.5)
-            elif own != grid and own.dtype.itemsize == 2:
-                x = np.where(np.isfinite(x), dithered(x, own, noise), x)
-            values[block] = (_down if self.down else _nearest)(grid, x)
+                x = x + _TIE_NOISE * grid.gap(np.nan_to_num(x), 1) * (noise.random(x.shape) - 0.5)
+            elif given_floats != grid and given_floats.dtype.itemsize == 2:
+                x = np.where(np.isfinite(x), dithered(x, given_floats, noise), x)
+            values[block] = (_round_down if self.down else _round_to_nearest)(grid, x)
 
 
 def _is_whole(values: NDArray[Any]) -> bool:
-    """Floats beyond their last whole step are whole through rounding, and not by their law."""
+    """Whether all values are whole numbers by their law.
+
+    Floats so large that their gaps exceed 1 are whole through rounding, and do not count.
+    """
     if values.dtype.kind in "biu":
         return True
-    if any((values[own] % 1 != 0).any() for own in blocks(len(values), values[:1].size)):
+    if any((values[block] % 1 != 0).any() for block in blocks(len(values), values[:1].size)):
         return False
     largest = np.array([max(-float(values.min()), float(values.max()))])
     return bool(Recording(values.dtype).own_floats.gap(largest, 1)[0] <= 1)
 
 
 def _whole_dtype(a: Side, b: Side) -> np.dtype[Any] | None:
-    """A dtype that holds all values exactly, if they are all whole."""
+    """Return an integer dtype that holds all values of both samples exactly, if there is one."""
     if not (_is_whole(a.values) and _is_whole(b.values)):
         return None
     low = min(int(a.values.min()), int(b.values.min()))
     high = max(int(a.values.max()), int(b.values.max()))
-    ranges = (np.iinfo(np.int64), np.iinfo(np.uint64))
-    return next((np.dtype(own.dtype) for own in ranges if own.min <= low and high <= own.max), None)
+    for limits in (np.iinfo(np.int64), np.iinfo(np.uint64)):
+        if limits.min <= low and high <= limits.max:
+            return np.dtype(limits.dtype)
+    return None
 
 
 def narrowed(side: Side) -> Side:
-    """The sample in the narrowest float dtype that holds it, as a list or a text file names none.
+    """Return the sample in the coarsest float dtype that holds it exactly.
 
-    A few outcomes such as 0.5 and 1.25 fit every dtype without having been rounded to it, and whole
-    numbers must keep every digit, so those stay as they are.
+    A list or a text file names no dtype, so the values must show it. A few outcomes such as 0.5 and
+    1.25 fit every dtype without having been rounded to it, and whole numbers must keep every digit,
+    so those stay as they are.
     """
     values = side.values
     if values.dtype.kind != "f" or not values.size:
@@ -88,22 +109,24 @@ def narrowed(side: Side) -> Side:
     probe = values.flat[:: max(values.size // _PROBED_VALUES, 1)]
     if np.unique(probe).size < _LEAST_DIFFERENT or _is_whole(probe):
         return side
-    for own in sorted(FORMATS.values(), key=lambda own: -own.epsilon):
-        if own.bits < 8 * values.itemsize and holds(own.dtype, probe) and holds(own.dtype, values):
-            return side._replace(values=values.astype(own.dtype))
+    for narrower in sorted(FORMATS.values(), key=lambda each: -each.epsilon):
+        dtype = narrower.dtype
+        if narrower.bits < 8 * values.itemsize and holds(dtype, probe) and holds(dtype, values):
+            return side._replace(values=values.astype(dtype))
     return side
 
 
 def scales(a: Side, b: Side, stated: Grid | None) -> list[Scale]:
-    """Sound samplers may round down to a narrow dtype, so there can be more than one."""
+    """List the scales, on one of which two sound samplers agree. `stated` is the user's grid."""
     if stated and a.labels is not None:
         raise ValueError("rounding= is for numbers, but these values are labels")
-    if not stated and (dtype := _whole_dtype(a, b)) is not None:
-        return [Scale(dtype)]
-    own = {Recording(side.values.dtype).own_floats for side in (a, b)}
-    if not stated and len(own) == 1:
+    whole_dtype = None if stated else _whole_dtype(a, b)
+    if whole_dtype is not None:
+        return [Scale(whole_dtype)]
+    float_grids = {Recording(side.values.dtype).own_floats for side in (a, b)}
+    if not stated and len(float_grids) == 1:
         return [Scale()]
-    grid = stated or max(own, key=lambda each: each.gap(np.ones(1), 1)[0])
+    grid = stated or max(float_grids, key=lambda each: each.gap(np.ones(1), 1)[0])
     if isinstance(grid, FloatGrid):
         return [Scale(grid=grid), Scale(grid=grid, down=True)]
     return [Scale(grid=grid)]

@@ -1,12 +1,17 @@
-"""The two ways in: an array, or a function that is called until enough is seen.
+"""The two ways into a check: an array, or a function that is called until enough is drawn.
 
 A short stream is collected and judged as an array, so that both ways give the same report. A long
-one is summarised chunk by chunk, in memory that does not grow.
+stream is summarised chunk by chunk, in memory that does not grow.
+
+Either way a user's draws take four steps. They are thinned, if the user asked for that. The
+coarsest dtype that they fit is found (`resolution.py`). They are judged, as single numbers
+(`numbers.py`) or as rows (`rows.py`). And if they fail, we ask whether dependence between the draws
+could be the only reason (`chains.py`). An audit needs only the third step, and calls `judge_array`.
 """
 
 import math
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +20,8 @@ from numpy.typing import NDArray
 from workbench.validation.data.streaming import Source, all_values, joined, summarise
 from workbench.validation.data.summaries import Sums
 from workbench.validation.judging import chains
-from workbench.validation.judging.numbers import NumberCheck, Terms
-from workbench.validation.judging.resolution import narrowed
+from workbench.validation.judging.numbers import CheckSettings, NumberCheck
+from workbench.validation.judging.resolution import with_coarsest_dtype
 from workbench.validation.judging.rows import RowCheck
 from workbench.validation.laws.reading import is_normal_family, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
@@ -28,16 +33,6 @@ from workbench.validation.values.grids import Recording
 MOST_COLLECTED = 2**22
 
 
-@dataclass(frozen=True)
-class CheckOptions:
-    """What the user has asked of `check`, beside the source and the law."""
-
-    alpha: float
-    recording: Recording
-    ordered: bool
-    thin: int
-
-
 def _require_size(array: NDArray[Any]) -> None:
     if array.size > MAX_VALUES:
         raise ValueError(
@@ -46,7 +41,32 @@ def _require_size(array: NDArray[Any]) -> None:
         )
 
 
+def _rows_written_out(array: NDArray[Any], law: RowLaw, counts: Any) -> NDArray[Any]:
+    """Repeat each row as often as it was counted."""
+    leading_axes = array.ndim - len(law.shape)
+    repeats = read_counts(counts, array.shape[:leading_axes])
+    rows = array.reshape(repeats.size, *array.shape[leading_axes:])
+    if repeats.sum() * math.prod(rows.shape[1:]) > MAX_VALUES:
+        raise ValueError(f"counts stand for more than {MAX_VALUES:,} values, in rows")
+    return np.repeat(rows, repeats, axis=0)
+
+
 @np.errstate(all="ignore")
+def _judge_whole(array: NDArray[Any], law: Any, settings: CheckSettings, counts: Any) -> Report:
+    """Judge an array as a stream of one chunk. Values that come with counts have no order."""
+    settings = replace(settings, whole=True, ordered=settings.ordered and counts is None)
+    if isinstance(law, RowLaw):
+        if counts is not None:
+            array = _rows_written_out(array, law, counts)
+        law.arranged(array)  # A wrong shape is refused here, so that the error names it as given.
+        rows = RowCheck(law, settings)
+        return rows.report(rows.summarise(array, 0))
+    weights = None if counts is None else read_counts(counts, array.shape)
+    n = array.size if weights is None else int(weights.sum())
+    numbers = NumberCheck(law, replace(settings, n=n))
+    return numbers.report(numbers.summarise(array, 0, weights))
+
+
 def judge_array(
     array: NDArray[Any],
     law: Any,
@@ -57,91 +77,92 @@ def judge_array(
     ordered: bool = True,
     advises: bool = False,
 ) -> Report:
-    """Judge the values just as they are. `law` has been through `read_law`."""
+    """Judge the values just as they are, with no thinning and no guess at their dtype.
+
+    `law` has been through `read_law`. The options mean what they do in `CheckSettings`.
+    """
     _require_size(array)
-    terms = Terms(1, False, recording, ordered and counts is None, alpha, advises=advises)
-    if not isinstance(law, RowLaw):
-        weights = None if counts is None else read_counts(counts, array.shape)
-        n = array.size if weights is None else int(weights.sum())
-        numbers = NumberCheck(law, replace(terms, n=n, whole=True))
-        return numbers.report(numbers.summarise(array, 0, weights))
-    if counts is not None:
-        repeats = read_counts(counts, array.shape[: array.ndim - len(law.shape)])
-        rows = array.reshape(repeats.size, *array.shape[array.ndim - len(law.shape) :])
-        if repeats.sum() * math.prod(rows.shape[1:]) > MAX_VALUES:
-            raise ValueError(f"counts stand for more than {MAX_VALUES:,} values, in rows")
-        array = np.repeat(rows, repeats, axis=0)
-    law.arranged(array)  # so that an error names the shape that was given
-    check = RowCheck(law, replace(terms, whole=True))
-    return check.report(check.summarise(array, 0))
+    settings = CheckSettings(alpha=alpha, recording=recording, ordered=ordered, advises=advises)
+    return _judge_whole(array, law, settings, counts)
 
 
 def _axis_of_draws(array: NDArray[Any], law: Any) -> int | None:
-    """The axis along which to thin, if there is one along which the law stays the same."""
-    of_law = law.shape if isinstance(law, RowLaw) else ()
-    lengths = (1,) * (array.ndim - len(of_law)) + of_law
+    """Choose the axis to thin along, among those along which the law stays the same."""
+    law_shape = law.shape if isinstance(law, RowLaw) else ()
+    lengths = (1,) * (array.ndim - len(law_shape)) + law_shape
     axes = [axis for axis in range(array.ndim) if lengths[axis - array.ndim] == 1]
     return chains.lingering_axis(array, axes) if axes else None
 
 
-def _allowing_for_dependence(
-    report: Report, draws: NDArray[Any], law: Any, options: CheckOptions
+def _allow_for_chain(
+    report: Report, draws: NDArray[Any], law: Any, settings: CheckSettings
 ) -> Report:
-    if not chains.may_be_a_false_alarm(report) or (axis := _axis_of_draws(draws, law)) is None:
+    """Return the report without the failures that go away when a chain's draws are thinned."""
+    if not chains.may_be_a_false_alarm(report):
+        return report
+    axis = _axis_of_draws(draws, law)
+    if axis is None:
         return report
 
     def judge_thinned(step: int) -> Report:
         kept = chains.thinned(draws, step, axis)
-        return judge_array(kept, law, options.alpha, recording=options.recording, ordered=False)
+        return judge_array(kept, law, settings.alpha, recording=settings.recording, ordered=False)
 
     step = chains.thinning_step(np.moveaxis(draws, axis, 0), of_one_law=not isinstance(law, RowLaw))
-    return chains.allow_for_dependence(report, step, judge_thinned, options.thin)
+    return chains.allow_for_dependence(report, step, judge_thinned, settings.thin)
 
 
-def check_array(array: NDArray[Any], law: Any, options: CheckOptions, counts: Any = None) -> Report:
-    """Judge a user's values: thinned, as the dtype that they fit, and allowing for a chain."""
+def check_array(
+    array: NDArray[Any], law: Any, settings: CheckSettings, counts: Any = None
+) -> Report:
+    """Take a user's array through all four steps."""
     _require_size(array)
-    if options.thin > 1:
+    if settings.thin > 1:
         axis = _axis_of_draws(array, law)
         if counts is not None or axis is None:
             raise ValueError("thin= needs draws in their order, and not counts or a single draw")
-        array = chains.thinned(array, options.thin, axis)
-    options = replace(options, recording=narrowed(options.recording, array, law))
-    report = judge_array(
-        array,
-        law,
-        options.alpha,
-        counts=counts,
-        recording=options.recording,
-        ordered=options.ordered,
-        advises=True,
-    )
-    return report if counts is not None else _allowing_for_dependence(report, array, law, options)
+        array = chains.thinned(array, settings.thin, axis)
+    settings = replace(settings, recording=with_coarsest_dtype(settings.recording, array, law))
+    report = _judge_whole(array, law, settings, counts)
+    return report if counts is not None else _allow_for_chain(report, array, law, settings)
+
+
+def _divide_up(count: int, step: int) -> int:
+    return -(-count // step)
 
 
 class _LongStream:
-    """Thins each chunk and summarises it. The first chunk settles the dtype to judge it as."""
+    """A check that thins each chunk and then summarises it.
 
-    def __init__(self, law: Any, n: int, options: CheckOptions) -> None:
-        self._law, self._n, self._options = law, -(-n // options.thin), options
+    The first chunk settles the dtype that the whole stream is judged as.
+    """
+
+    def __init__(self, law: Any, n: int, settings: CheckSettings) -> None:
+        self._law = law
+        self._settings = replace(settings, n=_divide_up(n, settings.thin), whole=False)
         self._check: NumberCheck | RowCheck | None = None
 
-    def _begin(self, chunk: NDArray[Any]) -> NumberCheck | RowCheck:
-        law, options = self._law, self._options
-        recording = narrowed(options.recording, chunk, law)
-        self._options = replace(options, recording=recording)
-        terms = Terms(self._n, False, recording, options.ordered, options.alpha, advises=True)
-        return RowCheck(law, terms) if isinstance(law, RowLaw) else NumberCheck(law, terms)
+    def _start(self, chunk: NDArray[Any]) -> NumberCheck | RowCheck:
+        recording = with_coarsest_dtype(self._settings.recording, chunk, self._law)
+        self._settings = replace(self._settings, recording=recording)
+        if isinstance(self._law, RowLaw):
+            return RowCheck(self._law, self._settings)
+        return NumberCheck(self._law, self._settings)
 
     def summarise(self, chunk: NDArray[Any], start: int) -> Sums:
-        self._check = self._check or self._begin(chunk)
-        width, step = math.prod(chunk.shape[1:]), self._options.thin
-        # `start` counts whole rows under a law of rows, and else single values.
+        """Summarise those rows of a chunk whose place in the stream is a multiple of the step.
+
+        `start` counts the draws before the chunk: whole rows under a law of rows, and else values.
+        """
+        self._check = self._check or self._start(chunk)
+        width = math.prod(chunk.shape[1:])
+        step = self._settings.thin
         draws_in_a_row = 1 if isinstance(self._law, RowLaw) else width
-        first_row = -(-start // draws_in_a_row)
-        kept, rows_before = chunk[-first_row % step :: step], -(-first_row // step)
-        summary = Sums(judged=self._check.summarise(kept, rows_before * draws_in_a_row))
-        if rows_before * width < MOST_COLLECTED:
+        first_row = _divide_up(start, draws_in_a_row)
+        kept = chunk[-first_row % step :: step]
+        kept_before = _divide_up(first_row, step)
+        summary = Sums(judged=self._check.summarise(kept, kept_before * draws_in_a_row))
+        if kept_before * width < MOST_COLLECTED:
             summary["first"] = [kept.copy()]
         return summary
 
@@ -151,20 +172,21 @@ class _LongStream:
             report = self._check.report(total["judged"])
         if not report.failures:
             return report
-        return _allowing_for_dependence(report, joined(total["first"]), self._law, self._options)
+        return _allow_for_chain(report, joined(total["first"]), self._law, self._settings)
 
 
 def check_stream(
-    source: Source, law: Any, options: CheckOptions, executor: Executor | None
+    source: Source, law: Any, settings: CheckSettings, executor: Executor | None
 ) -> Report:
+    """Call a user's function for its draws, and take those through all four steps."""
     if is_normal_family(law):
         if source.n > MAX_VALUES:
             raise ValueError(
                 f"fitting 'normal' holds all values at once, so n may be {MAX_VALUES:,} at most"
             )
     elif not isinstance(law, RowLaw):  # A bad law is refused before any draw.
-        sound_laws(law, options.recording.of(np.dtype(np.int64)))
+        sound_laws(law, settings.recording.of(np.dtype(np.int64)))
     if is_normal_family(law) or source.n * math.prod(source.row) <= MOST_COLLECTED:
-        return check_array(all_values(source, executor), law, options)
-    stream, total = summarise(source, _LongStream(law, source.n, options), executor)
+        return check_array(all_values(source, executor), law, settings)
+    stream, total = summarise(source, _LongStream(law, source.n, settings), executor)
     return stream.report(total)

@@ -1,14 +1,21 @@
-"""Data that lies on a coarser grid than its dtype.
+"""Finding the grid that values lie on, which may be coarser than their dtype.
 
-The dtype that values are judged as, which must not depend on what holds them.
+The problem. A law is rounded as its data is: float16 values are judged against the law of a
+correct draw that was then rounded to float16. So the dtype matters. But a list and a text file
+have none, and hand over float16 values or whole numbers as float64. The same values must get the
+same verdict, whatever holds them.
 
-A law is rounded as its data is, so the dtype matters. But a list and a text file have none, and
-hand over float16 values or whole numbers as float64. So we go by the values themselves: they are
-judged as the coarsest dtype that holds them all exactly.
+The idea. We go by the values themselves, in two ways. A *grid* is the set of values that some
+rounding can give, such as all float16 numbers or all multiples of 0.01.
 
-That must not excuse a sampler which has stopped varying. Zeros fit every dtype, and a narrow law
-that is rounded to whole numbers gives only zeros. So a dtype is ruled out if rounding to it would
-put much of the law on one value.
+- `with_coarsest_dtype` has the values judged as the coarsest dtype that holds them all exactly.
+- `find_resolution` looks for other grids too, such as two decimals. The law is not rounded to
+  those. The report gets a note, which names the `rounding=` that the user may have meant.
+
+The invariant. A coarser dtype must not excuse a sampler that has stopped varying. Zeros fit every
+dtype, and a narrow law that is rounded to whole numbers gives only zeros. So a dtype is ruled out
+if rounding to it would put much of the law on one value. The method is our own, and
+docs/validator.md states it for users.
 """
 
 import math
@@ -33,7 +40,13 @@ from workbench.validation.values.arguments import is_numeric
 from workbench.validation.values.grids import DigitsGrid, FloatGrid, Grid, Recording, StepGrid
 from workbench.validation.values.sample import Floats
 
-_RESOLUTION_PROBED_VALUES = 4096
+#: A grid is first sought in a *probe* of about so many evenly spaced values.
+_PROBED_VALUES = 4096
+#: A power of two could divide fewer different values than this by luck.
+_LEAST_FOR_BINARY_STEP = 30
+#: Decimal steps are tried down so many powers of ten, and so are numbers of significant digits.
+_MOST_DIGITS = 12
+_WHOLE_NUMBERS = np.dtype(np.int64)
 
 
 class Resolution(NamedTuple):
@@ -44,104 +57,117 @@ class Resolution(NamedTuple):
 
 
 class _FoundGrid(NamedTuple):
+    """A grid on which all the probed values lie."""
+
     grid: Grid
-    where: str
+    #: Words that complete "The values", such as "are multiples of 0.1".
+    description: str
+    #: What to pass as `rounding=` for this grid, if that option can name it.
     rounding: str = ""
 
 
 def _are_multiples(x: Floats, step: float, error: float) -> bool:
+    """Whether all values are within `error` of a multiple of a step that is far above `error`."""
     return error < 0.01 * step and bool((abs(x - np.round(x / step) * step) <= error).all())
 
 
 def _decimal_step(x: Floats, error: float) -> float | None:
+    """Return the widest round step, such as 0.25 or 0.01, of which all values are multiples."""
     top = math.ceil(math.log10(np.ptp(x)))
-    powers = range(top, top - 12, -1)
+    powers = range(top, top - _MOST_DIGITS, -1)
     steps = (float(f"{lead}e{power}") for power in powers for lead in (5, 2.5, 2, 1))
     return next((step for step in steps if _are_multiples(x, step, error)), None)
 
 
 def _binary_step(x: Floats, grid: FloatGrid, epsilon: float) -> int | None:
-    """The exponent of a power of two that divides every value, if a sound sampler's is finer."""
+    """Return the exponent of the largest power of two that divides every value.
+
+    The result is None if that step is so fine that a sound sampler of this dtype could have it.
+    """
     mantissas, exponents = np.frexp(x[x != 0])
     whole = np.ldexp(abs(mantissas), 53).astype(np.int64)
-    power = int((exponents - 53 + np.log2(whole & -whole)).min())
-    own_gap = grid.gap(abs(x).max(keepdims=True), -1)[0]
-    return power if 2.0**power >= max(2 * own_gap, 0.75 * epsilon * np.ptp(x)) else None
+    lowest_set_bits = whole & -whole
+    power = int((exponents - 53 + np.log2(lowest_set_bits)).min())
+    widest_gap = grid.gap(abs(x).max(keepdims=True), -1)[0]
+    return power if 2.0**power >= max(2 * widest_gap, 0.75 * epsilon * np.ptp(x)) else None
 
 
 def _any_step(x: Floats, error: float) -> float | None:
-    """That of values which were rounded, and then scaled or shifted."""
+    """Return the step of sorted values that were rounded, and then scaled or shifted."""
     gaps = np.diff(x)
     steps = np.round(gaps / gaps.min())
     step = float(np.ptp(x) / steps.sum())
     return step if x.size >= LEAST_VALUES and _are_multiples(x - x[0], step, 2 * error) else None
 
 
-def _grids(x: Floats, own: FloatGrid) -> Iterator[_FoundGrid]:
-    epsilon = FORMATS[own.dtype.name].epsilon
+def _grids_holding(x: Floats, floats: FloatGrid) -> Iterator[_FoundGrid]:
+    """Yield grids of several kinds that hold x, which are different values of these floats."""
+    epsilon = FORMATS[floats.dtype.name].epsilon
     error = 4 * epsilon * abs(x).max()
-    if step := _decimal_step(x, error):
+    step = _decimal_step(x, error)
+    if step:
         yield _FoundGrid(StepGrid(step), f"are multiples of {step:g}", f"{step:g}")
     for narrower in FORMATS.values():
-        if narrower.bits < 8 * own.dtype.itemsize and (x.astype(narrower.dtype) == x).all():
-            yield _FoundGrid(
-                FloatGrid(narrower.dtype), f"fit in {narrower.name}", repr(narrower.name)
-            )
-    if x.size >= 30 and (power := _binary_step(x, own, epsilon)) is not None:
+        if narrower.bits < 8 * floats.dtype.itemsize and (x.astype(narrower.dtype) == x).all():
+            name = narrower.name
+            yield _FoundGrid(FloatGrid(narrower.dtype), f"fit in {name}", repr(name))
+    power = _binary_step(x, floats, epsilon) if x.size >= _LEAST_FOR_BINARY_STEP else None
+    if power is not None:
         yield _FoundGrid(StepGrid(2.0**power), f"are multiples of 2**{power}", f"2**{power}")
-    for grid in map(DigitsGrid, range(1, min(int(-math.log10(epsilon)) - 1, 13))):
+    most_digits = min(int(-math.log10(epsilon)) - 2, _MOST_DIGITS)
+    for grid in map(DigitsGrid, range(1, most_digits + 1)):
         if (abs(grid.snap(x) - x) <= 4 * epsilon * abs(x)).all():
             yield _FoundGrid(grid, f"have {grid}", repr(f"%.{grid.digits}g"))
             break
-    if step := _any_step(x, error):
+    step = _any_step(x, error)
+    if step:
         yield _FoundGrid(StepGrid(step), f"lie whole steps of {step:.6g} apart")
 
 
-def resolution(
+def find_resolution(
     values: Floats, law: Law, recording: Recording, *, advises: bool
 ) -> Resolution | None:
-    """The grids on which a few thousand of the values lie. `advises` names `check`'s option."""
+    """Find the coarser grids, if any, on which a probe of a continuous law's values lies.
+
+    With `advises`, the note names the option of `check` that would allow for the likeliest grid.
+    """
     grid = recording.grid
-    if not isinstance(law, ContinuousLaw) or not (
-        isinstance(grid, FloatGrid) or not recording.stated
-    ):
+    is_float_grid = isinstance(grid, FloatGrid)
+    if not isinstance(law, ContinuousLaw) or (recording.stated and not is_float_grid):
         return None
-    probe = values.ravel()[:: max(values.size // _RESOLUTION_PROBED_VALUES, 1)]
+    probe = values.ravel()[:: max(values.size // _PROBED_VALUES, 1)]
     probe = grid.snap(probe[np.isfinite(probe)])
-    x, own = np.unique(probe), grid if isinstance(grid, FloatGrid) else recording.own_floats
+    x = np.unique(probe)
+    # The bounds on the range keep the arithmetic on steps from overflowing or underflowing.
     if probe.size < LEAST_VALUES or x.size < 3 or not 1e-280 < np.ptp(x) < 1e280:
         return None
-    # The grid with the widest gaps is the one on which these values are likeliest.
-    sizes = np.maximum(abs(x), abs(x[x != 0]).min())
+    floats = grid if isinstance(grid, FloatGrid) else recording.own_floats
+    magnitudes = np.maximum(abs(x), abs(x[x != 0]).min())
 
-    def coarseness(grid: Grid) -> float:
-        return round(float(np.log2(grid.gap(sizes, 1)).mean()), 3)
+    def coarseness(candidate: Grid) -> float:
+        return round(float(np.log2(candidate.gap(magnitudes, 1)).mean()), 3)
 
-    found = [each for each in _grids(x, own) if coarseness(each.grid) > coarseness(grid)]
+    found = [each for each in _grids_holding(x, floats) if coarseness(each.grid) > coarseness(grid)]
     if not found:
         return None
-    _, where, rounding = max(found, key=lambda each: coarseness(each.grid))
-    advice = f"pass rounding={rounding}" if rounding else "check them as they were then"
-    message = (
-        f"The values {where}, a coarser grid than {own if grid == own else recording.dtype} offers."
-    )
+    # The grid with the widest gaps is the one on which these values are likeliest.
+    _, description, rounding = max(found, key=lambda each: coarseness(each.grid))
+    holder = floats if grid == floats else recording.dtype
+    judged_on = recording.of(recording.dtype).grid
+    message = f"The values {description}, a coarser grid than {holder} offers."
     if recording.fitting is not None:
-        message += f" They were judged as rounded to {recording.of(recording.dtype).grid}."
+        message += f" They were judged as rounded to {judged_on}."
     if advises:
+        advice = f"pass rounding={rounding}" if rounding else "check them as they were then"
         message += (
             f" If they were rounded on purpose, {advice}; if not, the sampler wastes precision."
         )
-    judged_on = coarseness(recording.of(recording.dtype).grid)
-    coarser = tuple(each.grid for each in found if coarseness(each.grid) > judged_on)
+    coarser = tuple(each.grid for each in found if coarseness(each.grid) > coarseness(judged_on))
     return Resolution(coarser, note("resolution", message))
 
 
-_NARROWING_PROBED_VALUES = 4096
-_WHOLE = np.dtype(np.int64)
-
-
 def _continuous_law(law: Any, probe: Floats) -> Any:
-    """The SciPy law of each value, if that is continuous, and else None."""
+    """Return the SciPy law of each value, if that is continuous, and else None."""
     if is_normal_family(law):
         return stats.norm(probe.mean(), probe.std())
     if isinstance(law, RowLaw):
@@ -156,25 +182,30 @@ def holds(dtype: np.dtype[Any], values: NDArray[Any]) -> bool:
 
 
 def _blur(law: Any, grid: Grid) -> float:
-    """The most probability that rounding to the grid would put on the value at a median."""
+    """Return the most probability that rounding to the grid would put on a median of the law."""
     median = grid.snap(np.atleast_1d(law.ppf(0.5)).astype(np.float64))
-    below, above = median - grid.gap(median, -1) / 2, median + grid.gap(median, 1) / 2
+    below = median - grid.gap(median, -1) / 2
+    above = median + grid.gap(median, 1) / 2
     return float(np.max(law.cdf(above) - law.cdf(below)))
 
 
 @np.errstate(all="ignore")
-def narrowed(recording: Recording, values: NDArray[Any], law: Any) -> Recording:
-    """The recording, with the coarsest dtype that these values fit, unless one was stated."""
+def with_coarsest_dtype(recording: Recording, values: NDArray[Any], law: Any) -> Recording:
+    """Add to the recording the coarsest dtype that the values fit, unless a grid was stated."""
     if recording.stated or not is_numeric(values) or not values.size or values.dtype == bool:
         return recording
-    probe = values.flat[:: max(values.size // _NARROWING_PROBED_VALUES, 1)].astype(np.float64)
+    probe = values.flat[:: max(values.size // _PROBED_VALUES, 1)].astype(np.float64)
     if not np.isfinite(probe).all() or not probe.any():
         return recording
     continuous = _continuous_law(law, probe)
-    candidates = [_WHOLE, *(own.dtype for own in FORMATS.values())]
-    if continuous is None:
+    float_dtypes = [each.dtype for each in FORMATS.values()]
+    if continuous is not None:
+        candidates = [_WHOLE_NUMBERS, *float_dtypes]
+    elif (probe == np.floor(probe)).all():
         # The whole numbers of a discrete law must keep every digit, or digits could be lost unseen.
-        candidates = [] if (probe == np.floor(probe)).all() else candidates[1:]
+        candidates = []
+    else:
+        candidates = float_dtypes
 
     def coarseness(dtype: np.dtype[Any]) -> float:
         grid = Recording(dtype).grid

@@ -1,8 +1,20 @@
-"""Rows against a structured law.
+"""Judging whole rows, such as shuffles or vectors of counts, against a structured law.
 
-A structure offers projections, totals and searches, and may ask that no row repeat. Each of these
-is one way to judge it, and all the ways share one alpha equally. A chunk of rows is reduced to
-summaries that add up, so arrays and streams take the same path.
+The problem. There are far too many possible rows to count how often each occurs.
+
+The idea. A law of rows describes itself as a `Structure`, which offers *ways* to judge it:
+
+- A *projection* turns rows into single numbers whose law is known exactly. In a shuffle of 52
+  cards, the first card is uniform on 52 classes. Each projection gets a `NumberCheck` of its own.
+- A *total* is a set of sums over the rows, each with a known law.
+- A *search* looks through more places than could be listed, and pays for them in its p-value.
+- A law that can bound the chance of any one row also lets us ask whether rows repeat too often.
+
+Before any of those, a row that breaks the law's rule fails the test `support`, and is set aside.
+A chunk of rows is reduced to summaries that add up, so arrays and streams take the same path.
+
+The invariant. The ways share alpha equally. Each p-value is multiplied by their number before it is
+shown, so the report's p-value is simply the least. docs/laws.md lists the ways of each law.
 """
 
 import math
@@ -19,25 +31,29 @@ from workbench.validation.battery.exact import combined
 from workbench.validation.battery.repeated_rows import MOST_ROWS, SeenRows, repeated_rows
 from workbench.validation.battery.totals import judge_totals
 from workbench.validation.data.summaries import Sums
-from workbench.validation.judging.notes import MOST_BLUR, if_suspicious
-from workbench.validation.judging.numbers import NumberCheck, Terms, finding_of
+from workbench.validation.judging.notes import doubt_about_integer_rows, if_suspicious
+from workbench.validation.judging.numbers import CheckSettings, NumberCheck, finding_of
 from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Suspect
 from workbench.validation.reports.findings import Finding, note, worst_by_name
-from workbench.validation.reports.report import Report
+from workbench.validation.reports.report import Report, best_of_laws, build_report, misfit_of_report
 from workbench.validation.values.grids import NOISE_SEED, Recording
 from workbench.validation.values.wording import listing, number
 
+#: A projection of more draws than this is left out, since float64 cannot count them exactly.
 _MOST_POOLED = 2**53
 #: Failures are shown in this order, and then those of projections, whose places count from 0.
 _SUPPORT, _PLAIN_REPEAT, _TOTAL, _SEARCH = range(-4, 0)
-_LAST = len(TESTS)
+_AFTER_PROJECTIONS = len(TESTS)
 
 
 @dataclass(frozen=True)
 class _RowSummary:
+    """How many rows there were, and how many of them the law rules out."""
+
     n: int
     impossible: int
-    example: str  # the first impossible row, and what is wrong with it
+    #: The first impossible row, and what is wrong with it.
+    example: str
 
     def __add__(self, later: "_RowSummary") -> "_RowSummary":
         example = self.example or later.example
@@ -45,20 +61,25 @@ class _RowSummary:
 
 
 @dataclass(frozen=True)
-class _Searched:
-    """A search's worst suspect in so many chunks, which share its alpha equally."""
+class _WorstSuspect:
+    """A search's worst suspect in so many chunks, which share the search's alpha equally."""
 
     suspect: Suspect
     chunks: int = 1
 
-    def __add__(self, later: "_Searched") -> "_Searched":
+    def __add__(self, later: "_WorstSuspect") -> "_WorstSuspect":
         worst = later.suspect if later.suspect.pvalue < self.suspect.pvalue else self.suspect
         left_out = self.suspect.left_out or later.suspect.left_out
-        return _Searched(worst._replace(left_out=left_out), self.chunks + later.chunks)
+        return _WorstSuspect(worst._replace(left_out=left_out), self.chunks + later.chunks)
 
 
-class _Layout(NamedTuple):
-    """How the user's array holds the draws of a law. A stream's first axis has no end."""
+class _DrawLayout(NamedTuple):
+    """How the user's array, of this shape, holds the draws of a law. A stream has no last row.
+
+    The check works on a plain matrix, with one draw in each row. The user's array may have more
+    axes, or hold its draws along other ones, and a finding must speak of the array as the user
+    knows it.
+    """
 
     law: RowLaw
     shape: tuple[int, ...]
@@ -66,23 +87,26 @@ class _Layout(NamedTuple):
     def like_the_data(
         self, numbers: NDArray[Any], shape: tuple[int, ...], *, has_rows: bool
     ) -> NDArray[Any]:
-        """Lay out a projection of a chunk of this shape, so that no axis of it is misnamed.
+        """Lay out numbers that were computed from a chunk of this shape.
 
-        One number for each value takes the data's shape. So do the first rows of such numbers, as
-        far as they fill whole slices. Any other numbers become one sequence.
+        The tests of order name the axes of what they are given, so an axis is kept only if it is
+        one of the data's. One number for each value takes the data's shape. With `has_rows`, the
+        numbers come from only the first rows, and keep that shape as far as they fill whole slices
+        of it. Any other numbers become one sequence.
         """
         if numbers.size == math.prod(shape):
             return self.law.restored(numbers, shape)
         axes = self.law.draw_axes(len(shape))
         if has_rows and axes:
             slice_size = math.prod(shape) // shape[axes[0]]
-            if slices := numbers.size // slice_size:
+            slices = numbers.size // slice_size
+            if slices:
                 shorter = (*shape[: axes[0]], slices, *shape[axes[0] + 1 :])
                 return self.law.restored(numbers.ravel()[: slices * slice_size], shorter)
         return numbers.ravel()
 
-    def draw(self, index: int) -> str:
-        """Name a draw as the user would find it."""
+    def name_draw(self, index: int) -> str:
+        """Name a draw as the user would find it, such as "row 7" or "the draw at [2, 1, :]"."""
         axes = self.law.draw_axes(len(self.shape))
         if not axes:
             return "the only row"
@@ -98,271 +122,305 @@ class _Layout(NamedTuple):
 
 
 def _support(rows: _RowSummary, noun: str) -> Finding:
-    found = Finding("support", "pass", f"All {noun} can occur under the law.", 0.0, 1.0)
+    """Report the impossible rows. One of them is proof, so this test spends no alpha."""
     if rows.impossible:
         text = f"{rows.impossible:,} of {rows.n:,} {noun} cannot occur, such as {rows.example}"
-        found = Finding("support", "fail", text, rows.impossible, 0.0)
-    code = single_values.IMPOSSIBLE if rows.impossible else CONSISTENT
-    return replace(found, aspect="distribution", code=code, threshold=0.0)
+        code = single_values.IMPOSSIBLE
+        row = Finding("support", "fail", text, statistic=rows.impossible, pvalue=0.0, code=code)
+    else:
+        text = f"All {noun} can occur under the law."
+        row = Finding("support", "pass", text, statistic=0.0, pvalue=1.0, code=CONSISTENT)
+    return replace(row, aspect="distribution", threshold=0.0)
 
 
-def _about(name: str, finding: Finding) -> Finding:
-    return replace(finding, message=f"For {name}: {finding.message}")
+def _about(projection_name: str, finding: Finding) -> Finding:
+    return replace(finding, message=f"For {projection_name}: {finding.message}")
 
 
 def _first_note(reports: dict[str, Report], code: str) -> list[Finding]:
-    notes = ((name, own) for name, report in reports.items() for own in report.notes)
-    return [_about(name, own) for name, own in notes if own.code == code][:1]
-
-
-def _doubt_about_integers(law: RowLaw, recording: Recording) -> str:
-    """Say why integers cannot pass as draws of this law, if rounding would hide most of it.
-
-    A value that holds over a quarter of a law is one of its quartiles.
-    """
-    if law.marginals is None or recording.stated or recording.dtype.kind not in "iu":
-        return ""
-    quartiles = (np.round(law.marginals.ppf(share)) for share in (0.25, 0.5, 0.75))
-    masses = [law.marginals.cdf(x + 0.5) - law.marginals.cdf(x - 0.5) for x in quartiles]
-    blur = float(np.nanmax(masses))
-    if blur <= MOST_BLUR:
-        return ""
-    return (
-        f"The values are integers, and the law is continuous. Rounded to integers, it puts up to "
-        f"{blur:.0%} on one of them, so they say little about it. If they were rounded on purpose, "
-        "pass rounding=1; if not, give a discrete law."
-    )
+    """Return the first note with this code in any projection's report, or an empty list."""
+    for name, report in reports.items():
+        for remark in report.notes:
+            if remark.code == code:
+                return [_about(name, remark)]
+    return []
 
 
 class _StructureCheck:
-    def __init__(self, law: Structure, terms: Terms, layout: _Layout) -> None:
+    """A check of rows against one structure, in all the ways that the structure offers."""
+
+    def __init__(self, law: Structure, settings: CheckSettings, layout: _DrawLayout) -> None:
         self._law = law
-        self._terms = terms
+        self._settings = settings
         self._layout = layout
         self._noun = "rows" if law.width > 1 else law.noun
-        views = [view for view in law.projections if terms.ordered or not view.only_order]
-        self._searches = [own for own in law.searches if terms.ordered or not own.needs_order]
+        projections = [each for each in law.projections if settings.ordered or not each.only_order]
+        self._searches = [each for each in law.searches if settings.ordered or not each.needs_order]
         self._other_ways = len(law.totals) + len(self._searches) + int(law.log_chances is not None)
-        self._share = 1 / (len(views) + self._other_ways)
-        self._checks = [
-            (view, NumberCheck(view.law, own))
-            for view in views
-            if (own := self._terms_of(view)).n <= _MOST_POOLED
-        ]
+        self._share = 1 / (len(projections) + self._other_ways)
+        self._checks: list[tuple[Projection, NumberCheck]] = []
+        for projection in projections:
+            its_settings = self._settings_of(projection)
+            if its_settings.n <= _MOST_POOLED:
+                self._checks.append((projection, NumberCheck(projection.law, its_settings)))
 
-    def _compares_only_columns(self, view: Projection) -> bool:
-        """Even rows in no order must have the law's own dependence between their elements."""
-        return not self._terms.ordered and view.ordered and view.pooled is None and view.per_row > 1
+    def _compares_only_columns(self, projection: Projection) -> bool:
+        """Even if the rows have no order, the numbers within one row must be independent."""
+        has_columns = projection.pooled is None and projection.per_row > 1
+        return not self._settings.ordered and projection.ordered and has_columns
 
-    def _terms_of(self, view: Projection) -> Terms:
-        """Numbers that were computed from the data lie on no grid that we know."""
-        terms = self._terms
-        without = set() if view.raw else {"atoms"}
+    def _tests_left_out(self, projection: Projection) -> frozenset[str]:
+        # Numbers that were computed from the data lie on no grid that we know.
+        without = set() if projection.raw else {"atoms"}
         # A test of order that the law makes for itself is not made again on its projections.
         without |= {search.name for search in self._law.searches if search.needs_order}
         if self._law.log_chances is not None:
             without.add("repeated-rows")
-        if view.only_order:
+        if projection.only_order:
             without |= {test.name for test in TESTS.values() if test.aspect == "distribution"}
-        only_columns = self._compares_only_columns(view)
-        if only_columns:
+        if self._compares_only_columns(projection):
             without |= TESTS_OF_ORDER - {"element-pairs"}
+        return frozenset(without - {"support"})
+
+    def _settings_of(self, projection: Projection) -> CheckSettings:
+        settings = self._settings
+        rows = min(settings.n, projection.first_rows or settings.n)
+        only_columns = self._compares_only_columns(projection)
+        has_order = settings.ordered and projection.ordered and projection.pooled is None
         return replace(
-            terms,
-            only_columns=only_columns,
-            n=max(
-                math.ceil(min(terms.n, view.first_rows or terms.n) * (view.pooled or view.per_row)),
-                1,
-            ),
+            settings,
+            n=max(math.ceil(rows * (projection.pooled or projection.per_row)), 1),
             whole=False,
-            ordered=only_columns or (terms.ordered and view.ordered and view.pooled is None),
-            recording=terms.recording if view.raw else Recording(),
+            ordered=only_columns or has_order,
+            only_columns=only_columns,
+            recording=settings.recording if projection.raw else Recording(),
             share=self._share,
-            explains=terms.explains and view.explains,
-            without=frozenset(without - {"support"}),
+            explains=settings.explains and projection.explains,
+            without=self._tests_left_out(projection),
         )
 
-    def _example(self, row: NDArray[Any]) -> str:
-        rule, values = self._law.rule, listing(map(number, row[:7].tolist()))
+    def _describe_impossible(self, row: NDArray[Any]) -> str:
+        rule = self._law.rule
+        values = listing(map(number, row[:7].tolist()))
         values = f"[{values}]" if row.size > 1 else values
         return f"{values}. {rule if isinstance(rule, str) else rule(row)}"
 
-    def _projected(self, raw: Any, prepared: Any, shape: tuple[int, ...], start: int) -> Sums:
-        views = Sums()
-        for view, check in self._checks:
-            if view.first_rows is not None and start >= view.first_rows:
+    def _project(self, raw: Any, prepared: Any, shape: tuple[int, ...], start: int) -> Sums:
+        """Summarise each projection of a chunk, under the projection's name."""
+        summaries = Sums()
+        for projection, check in self._checks:
+            first_rows = projection.first_rows
+            if first_rows is not None and start >= first_rows:
                 continue
-            seen = view.of(raw if view.raw else prepared)
-            if view.pooled is not None:
-                counts = seen.astype(np.int64)
-                views[view.name] = check.summarise(np.arange(seen.size), start, counts)
+            numbers = projection.of(raw if projection.raw else prepared)
+            if projection.pooled is not None:
+                counts = numbers.astype(np.int64)
+                summaries[projection.name] = check.summarise(np.arange(counts.size), start, counts)
                 continue
-            if view.first_rows is not None:
-                seen = seen[: view.first_rows - start]
-            if self._compares_only_columns(view):
-                seen = seen.reshape(-1, int(view.per_row))
+            if first_rows is not None:
+                numbers = numbers[: first_rows - start]
+            if self._compares_only_columns(projection):
+                numbers = numbers.reshape(-1, int(projection.per_row))
             else:
-                seen = self._layout.like_the_data(seen, shape, has_rows=view.first_rows is not None)
-            views[view.name] = check.summarise(seen, int(start * view.per_row))
-        return views
+                has_rows = first_rows is not None
+                numbers = self._layout.like_the_data(numbers, shape, has_rows=has_rows)
+            summaries[projection.name] = check.summarise(numbers, int(start * projection.per_row))
+        return summaries
 
-    def _searched(self, prepared: Any, places: NDArray[np.int64]) -> Sums:
+    def _search(self, prepared: Any, places: NDArray[np.int64]) -> Sums:
+        """Run each search on a chunk. `places` gives each row's index in all the data."""
         found = Sums()
-        for index, search in enumerate(self._searches) if places.size else ():
+        if not places.size:
+            return found
+        for index, search in enumerate(self._searches):
             suspect = search.of(prepared)
             if suspect.rows:
-                names = (self._layout.draw(int(places[row])) for row in suspect.rows)
+                names = (self._layout.name_draw(int(places[row])) for row in suspect.rows)
                 suspect = suspect._replace(text=suspect.text.format(*names))
-            found[index] = _Searched(suspect)
+            found[index] = _WorstSuspect(suspect)
         return found
 
+    def _remember_rows(self, rows: NDArray[Any], places: NDArray[np.int64]) -> SeenRows:
+        """Keep what is needed to find rows that repeat, if the law allows that test."""
+        law = self._law
+        if law.log_chances is None or not places.size:
+            return SeenRows()
+        keys = np.sort(rows, axis=1) if law.is_set else rows
+        settings = self._settings
+        return SeenRows.of(keys, places, settings.n, law.log_chances, whole=settings.whole)
+
     def summarise(self, chunk: NDArray[Any], shape: tuple[int, ...], start: int) -> Sums:
-        """The chunk is arranged, and had this `shape` as it came. `start` rows came before it."""
-        law, raw = self._law, chunk.reshape(-1, self._law.width)
-        possible = law.possible(rows := law.read(raw))
-        example = "" if possible.all() else self._example(rows[possible.argmin()])
-        if example:
+        """Summarise a chunk that has `start` rows before it.
+
+        The chunk has been arranged with a draw's axes last. It had this `shape` as it came.
+        """
+        law = self._law
+        raw = chunk.reshape(-1, law.width)
+        rows = law.read(raw)
+        possible = law.possible(rows)
+        example = ""
+        if not possible.all():
+            example = self._describe_impossible(rows[possible.argmin()])
             raw, rows = raw[possible], rows[possible]
         places = start + np.flatnonzero(possible)
-        seen = SeenRows()
-        if law.log_chances is not None and places.size:
-            keys = np.sort(rows, axis=1) if law.is_set else rows
-            n, whole = self._terms.n, self._terms.whole
-            seen = SeenRows.of(keys, places, n, law.log_chances, whole=whole)
+        remembered = self._remember_rows(rows, places)
         noise = np.random.default_rng([NOISE_SEED, start])
-        if not self._terms.ordered:
+        if not self._settings.ordered:
             # Sorted or counted rows are independent draws again once they are shuffled.
             order = noise.permutation(len(rows))
             raw, rows, places = raw[order], rows[order], places[order]
         prepared = law.prepare(rows, noise)
         return Sums(
             rows=_RowSummary(possible.size, possible.size - len(rows), example),
-            views=self._projected(raw, prepared, shape, start),
-            totals=Sums(enumerate(own.of(prepared) for own in law.totals)),
-            searches=self._searched(prepared, places),
-            seen=seen,
+            projections=self._project(raw, prepared, shape, start),
+            totals=Sums(enumerate(totals.of(prepared) for totals in law.totals)),
+            searches=self._search(prepared, places),
+            remembered=remembered,
         )
 
     def _finding(self, name: str, aspect: str, result: Result) -> Finding:
         pvalue = combined([result.pvalue], self._share)
-        return finding_of(name, aspect, result, pvalue, self._terms.alpha)
+        return finding_of(name, aspect, result, pvalue, self._settings.alpha)
 
-    def _own_findings(self, total: Sums, n: int) -> Iterator[tuple[int, Finding]]:
+    def _direct_findings(self, total: Sums) -> Iterator[tuple[int, Finding]]:
         """Judge all but the projections, and give each finding its place among the failures."""
+        yield _SUPPORT, _support(total["rows"], self._noun)
+        n = total["rows"].n - total["rows"].impossible
         if not n:
             return
-        for own, sums in zip(self._law.totals, total["totals"].values(), strict=True):
-            result = judge_totals(own, np.asarray(sums, np.float64), n)
-            yield _TOTAL, self._finding(own.name, own.aspect, result)
-        for search, searched in zip(self._searches, total["searches"].values(), strict=True):
-            suspect = searched.suspect
-            pvalue = combined([suspect.pvalue], 1 / searched.chunks)
+        for totals, sums in zip(self._law.totals, total["totals"].values(), strict=True):
+            result = judge_totals(totals, np.asarray(sums, np.float64), n)
+            yield _TOTAL, self._finding(totals.name, totals.aspect, result)
+        for search, worst in zip(self._searches, total["searches"].values(), strict=True):
+            suspect = worst.suspect
+            pvalue = combined([suspect.pvalue], 1 / worst.chunks)
             alarm = Alarm(search.code, suspect.text)
             result = Result(float(suspect.statistic), pvalue, search.pass_message, alarm)
-            place = _SEARCH if search.leads else _LAST
+            place = _SEARCH if search.leads else _AFTER_PROJECTIONS
             yield place, self._finding(search.name, search.aspect, result)
         if self._law.log_chances is not None:
-            result = repeated_rows(total["seen"], n, self._noun, self._layout.draw)
+            result = repeated_rows(total["remembered"], n, self._noun, self._layout.name_draw)
             # Many repeats, each of them plausible, may only be a side effect of another fault.
-            is_plain = result.details.get("chance", 1) <= self._terms.alpha
+            is_plain = result.details.get("chance", 1) <= self._settings.alpha
             finding = self._finding("repeated-rows", "independence", result)
             yield (_PLAIN_REPEAT if is_plain else _SEARCH), finding
 
     def _not_examined(self, reports: dict[str, Report], total: Sums) -> Finding:
         """Join what the projections, the searches and the law itself have left out."""
-        fullest_first = sorted(self._checks, key=lambda own: (not own[0].ordered, -own[0].per_row))
-        notes = (own for view, _ in fullest_first for own in reports[view.name].notes)
-        parts = [own.message for own in notes if own.code == "not-examined"][:1]
-        parts += [searched.suspect.left_out for searched in total["searches"].values()]
+        settings = self._settings
+        projections = [projection for projection, _ in self._checks]
+        # Only one projection's note is kept: that of the one which was tested most fully.
+        fullest_first = sorted(projections, key=lambda each: (not each.ordered, -each.per_row))
+        remarks = (remark for each in fullest_first for remark in reports[each.name].notes)
+        parts = [remark.message for remark in remarks if remark.code == "not-examined"][:1]
+        parts += [worst.suspect.left_out for worst in total["searches"].values()]
         parts.append(self._law.unexamined)
         parts += [
-            f"For {view.name}, only the first {view.first_rows:,} rows were judged."
-            for view, _ in self._checks
-            if view.first_rows is not None and view.first_rows < self._terms.n
+            f"For {each.name}, only the first {each.first_rows:,} rows were judged."
+            for each in projections
+            if each.first_rows is not None and each.first_rows < settings.n
         ]
         if self._law.log_chances is None:
             parts.append("Rows that repeat were not sought.")
-        elif not self._terms.whole and self._terms.n > MOST_ROWS:
-            share = MOST_ROWS / self._terms.n
+        elif not settings.whole and settings.n > MOST_ROWS:
+            share = MOST_ROWS / settings.n
             parts.append(f"Repeats were sought among {100 * share:.2g}% of the {self._noun}.")
-        if self._searches and not self._terms.whole:
+        if self._searches and not settings.whole:
             names = ", ".join(search.name for search in self._searches)
             parts.append(f"Some tests saw each chunk of the stream on its own: {names}.")
         return note("not-examined", " ".join(dict.fromkeys(filter(None, parts))))
 
-    def _closing(self, reports: dict[str, Report]) -> tuple[bool, Finding]:
-        """A few long rows can still be judged, by a projection that takes much from each."""
+    def _closing_notes(self, reports: dict[str, Report], total: Sums) -> list[Finding]:
+        """Say what rows that did not fail have shown, or why they cannot pass.
+
+        One conclusive projection is enough. So a few long rows can still pass, by a projection that
+        takes many numbers from each.
+        """
         if self._law.doubt:
-            return False, note("too-coarse", self._law.doubt)
-        names = [view.name for view, _ in self._checks if not view.only_order]
+            return [note("too-coarse", self._law.doubt)]
+        names = [projection.name for projection, _ in self._checks if not projection.only_order]
+        for name in names:
+            if reports[name].conclusive:
+                return [self._not_examined(reports, total), _about(name, reports[name].notes[-1])]
         fullest = max(names, key=lambda name: reports[name].n)
-        name = next((name for name in names if reports[name].conclusive), fullest)
-        return reports[name].conclusive, _about(name, reports[name].notes[-1])
+        return [_about(fullest, reports[fullest].notes[-1])]
 
     def report(self, total: Sums) -> Report:
-        """Each test's row shows its worst projection."""
-        law, rows = self._law, total["rows"]
-        reports = {view.name: own.report(total["views"][view.name]) for view, own in self._checks}
-        own = [(_SUPPORT, _support(rows, self._noun))]
-        own += self._own_findings(total, rows.n - rows.impossible)
+        """Judge the sum of all summaries. A test run on several projections shows its worst."""
+        law = self._law
+        reports = {
+            projection.name: check.report(total["projections"][projection.name])
+            for projection, check in self._checks
+        }
+        direct = list(self._direct_findings(total))
         projected = [
             (place, _about(name, row))
             for name, report in reports.items()
             for place, row in enumerate(report.findings)
             if row.pvalue is not None and (row.name != "support" or row.status == "fail")
         ]
-        findings = worst_by_name(own + projected)
-        resolution = _first_note(reports, "resolution")
-        notes = list(resolution)
-        conclusive = True
+        findings = worst_by_name(direct + projected)
+        on_the_grid = _first_note(reports, "resolution")
+        notes = list(on_the_grid)
         if findings[0].status != "fail":
-            conclusive, closing = self._closing(reports)
-            notes += if_suspicious(findings)
-            notes += [self._not_examined(reports, total), closing] if conclusive else [closing]
-        pvalues = [report.pvalue for report in reports.values()] + [row.pvalue for _, row in own]
-        counted = f"rows of {law.width:,} {law.noun}" if law.width > 1 else law.noun
-        return Report(
-            subject=f"{rows.n:,} {counted}",
+            notes += if_suspicious(findings) + self._closing_notes(reports, total)
+
+        pvalues = [report.pvalue for report in reports.values()] + [row.pvalue for _, row in direct]
+        n = total["rows"].n
+        what = f"rows of {law.width:,} {law.noun}" if law.width > 1 else law.noun
+        return build_report(
+            findings + on_the_grid,
+            subject=f"{n:,} {what}",
             against=f"{law.description}, judged in {len(reports) + self._other_ways} ways",
-            n=rows.n,
-            alpha=self._terms.alpha,
+            n=n,
+            alpha=self._settings.alpha,
             pvalue=min(pvalue or 0.0 for pvalue in pvalues),
-            conclusive=conclusive,
-            findings=findings + resolution,
             notes=notes,
         )
 
 
 class RowCheck:
-    """The first chunk settles the structures, since its dtype decides how the law is rounded.
+    """One check of rows: summarise each chunk, add the summaries, and ask for a report.
 
-    If the terms say `whole`, that chunk is all the data, and their n is not read.
+    The first chunk settles the structures, since its dtype decides how the law is rounded. There
+    are several structures where sound samplers differ, and the rows must fit one. If the settings
+    say `whole`, the first chunk is all the data, and the settings' `n` is not read.
     """
 
-    def __init__(self, law: RowLaw, terms: Terms) -> None:
-        self._law, self._terms = law, terms
+    def __init__(self, law: RowLaw, settings: CheckSettings) -> None:
+        self._law = law
+        self._settings = settings
         self._checks: list[_StructureCheck] = []
 
-    def _start(self, chunk: NDArray[Any], dtype: np.dtype[Any], n: int) -> None:
-        recording = self._terms.recording.of(dtype)
-        terms = replace(self._terms, n=max(n, 1), recording=recording)
-        doubt = _doubt_about_integers(self._law, recording)
-        layout = _Layout(self._law, chunk.shape)
+    def _start(self, shape: tuple[int, ...], dtype: np.dtype[Any], n: int) -> None:
+        recording = self._settings.recording.of(dtype)
+        settings = replace(self._settings, n=max(n, 1), recording=recording)
+        doubt = doubt_about_integer_rows(self._law, recording)
+        layout = _DrawLayout(self._law, shape)
         self._checks = [
-            _StructureCheck(replace(law, doubt=doubt or law.doubt), terms, layout)
-            for law in self._law.structures(recording, terms.n)
+            _StructureCheck(replace(structure, doubt=doubt or structure.doubt), settings, layout)
+            for structure in self._law.structures(recording, settings.n)
         ]
 
     def summarise(self, chunk: NDArray[Any], start: int) -> Sums:
-        """`start` and the terms' n count along a stream's first axis, which may hold more rows."""
+        """Summarise a chunk against every structure.
+
+        `start` and the settings' `n` count slices along a stream's first axis, and one such slice
+        may hold several rows.
+        """
         rows = self._law.arranged(chunk)
-        count = rows.size // math.prod(self._law.shape)
-        each = 1 if self._terms.whole else max(count // max(len(chunk), 1), 1)
+        rows_in_chunk = rows.size // math.prod(self._law.shape)
+        if self._settings.whole:
+            rows_in_all = rows_in_chunk
+        else:
+            rows_in_a_slice = max(rows_in_chunk // max(len(chunk), 1), 1)
+            rows_in_all = self._settings.n * rows_in_a_slice
+            start *= rows_in_a_slice
         if not self._checks:
-            self._start(chunk, rows.dtype, count if self._terms.whole else self._terms.n * each)
-        summaries = (check.summarise(rows, chunk.shape, start * each) for check in self._checks)
-        return Sums(enumerate(summaries))
+            self._start(chunk.shape, rows.dtype, rows_in_all)
+        return Sums(enumerate(check.summarise(rows, chunk.shape, start) for check in self._checks))
 
     def report(self, total: Sums) -> Report:
+        """Judge the sum of all chunks' summaries, against the structure that fits it best."""
         reports = map(_StructureCheck.report, self._checks, total.values())
-        return max(reports, key=lambda report: (-len(report.failures), report.pvalue))
+        return best_of_laws(reports, misfit=misfit_of_report)

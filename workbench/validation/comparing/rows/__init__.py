@@ -15,4 +15,14 @@ search does see who holds which row, and there are two honest ways to allow for 
   pay, so the feature can be anything.
 
 A poor search can only lose power. It can never raise a false alarm.
+
+    findings   runs the tests, each with its share of alpha
+    table      the pooled rows, and the two ways of allowing for a search
+    columns    single columns, totals of rows, and whole rows as labels
+    counts     which values a row holds, and which value follows which
+    pairs      how two columns go together
+    parities   how three or more columns go together
+    held_out   features that are learnt on half of the rows
+
+The choice of features and searches is our own. docs/compare.md lists what each one covers.
 """
