@@ -1,6 +1,8 @@
 """The Python examples in the README and the docs run, and give the verdicts that they claim."""
 
 import ast
+import contextlib
+import io
 import re
 import shutil
 
@@ -20,8 +22,10 @@ def blocks(page, language):
 
 
 def run(source):
-    """Run it, and return how many verdicts its comments claimed."""
-    names, lines, claims = {"print": lambda shown, *_, **__: shown}, source.splitlines(), 0
+    """Run an example, and return how many verdicts its comments claimed."""
+    names = {"print": lambda shown, *_, **__: shown}
+    lines = source.splitlines()
+    claims = 0
     for statement in ast.parse(source).body:
         text = ast.get_source_segment(source, statement)
         last = lines[statement.end_lineno - 1]
@@ -52,6 +56,23 @@ def test_the_examples_with_pytorch():
     examples = blocks(ROOT / "docs" / "pytorch.md", "python torch")
     assert len(examples) == 3
     run("\n".join(examples))
+
+
+@pytest.mark.slow
+def test_the_tutorial_prints_what_it_shows_and_its_test_passes(validator):
+    optional_library("torch")
+    tutorial = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    # A block of text that follows a block of code is that code's output, however it is wrapped.
+    steps = re.findall(
+        r"^```python torch\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", tutorial, re.M | re.S
+    )
+    assert sum(bool(output) for _, output in steps) == tutorial.count("```text")
+    names = {}
+    for code, output in steps:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            exec(code, names)
+        assert printed.getvalue().split() == output.split(), code
+    names["test_my_dropout"](validator)
 
 
 @pytest.mark.slow
@@ -107,3 +128,58 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+SOURCE_FOLDERS = (
+    "workbench",
+    "pytest_workbench",
+    "tests",
+    "tools",
+    "benchmarks",
+    "notebooks",
+    "figures",
+)
+#: A source file, or a folder with its closing slash. A pattern such as `*.py` is neither.
+SOURCE_PATH = re.compile(r"(?<![\w./*{}-])\w[\w./-]*(?:\.py|\.cuh?|/)(?![\w.*{:-])")
+#: What the examples call a user's own files and folders.
+USERS_PATHS = {"test_my_dropout.py"}
+
+
+def paths_named(page):
+    """The source paths in a page's inline code, its diagrams and its diffs' headings.
+
+    In other blocks, only a path from the repository's root counts. A file that the page itself
+    adds to the package is left out.
+    """
+    text = page.read_text(encoding="utf-8")
+    prose = re.sub(r"^```.*?^```", "", text, flags=re.M | re.S)
+    quoted = re.findall(r"`([^`]+)`", prose) + blocks(page, "text")
+    paths = set(SOURCE_PATH.findall(" ".join(quoted)))
+    paths |= {path for path in SOURCE_PATH.findall(text) if path.split("/")[0] in SOURCE_FOLDERS}
+    new_files = re.findall(r"^(?:#|//) (workbench/\S+)$", text, re.M)
+    return paths - USERS_PATHS - set(new_files)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_source_paths_exist(page):
+    """A page may give only the end of a path, as in `betting.py` or `kinds/dropout/`."""
+    files = [*ROOT.glob("*.py")]
+    files += [file for folder in SOURCE_FOLDERS for file in (ROOT / folder).rglob("*.*")]
+    sources = [file for file in files if "__pycache__" not in file.parts]
+    listing = "".join(f"/{file.relative_to(ROOT).as_posix()}\n" for file in sources)
+
+    def exists(path):
+        is_folder = path.endswith("/")
+        return (f"/{path}" if is_folder else f"/{path}\n") in listing
+
+    assert sorted(path for path in paths_named(page) if not exists(path)) == []
+
+
+def test_the_readme_puts_each_page_in_one_group():
+    """The site takes its contents from these groups."""
+    manual = (ROOT / "README.md").read_text(encoding="utf-8").partition("## The manual")[2]
+    assert re.findall(r"^\| (\w+) \| Topic \|", manual, re.M) == [
+        *("Tutorial", "Guides", "Reference", "Internals")
+    ]
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", manual, re.M)
+    assert sorted(listed) == [page.name for page in PAGES[1:]]

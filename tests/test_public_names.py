@@ -1,7 +1,10 @@
-"""What a user's editor and type checker can tell about the public names."""
+"""The public names stay where they are, and a user's editor and type checker can describe them."""
 
+import ast
 import inspect
+import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -13,6 +16,104 @@ import workbench as wb
 
 from support import ROOT, optional_library
 
+PAGES_AND_LESSONS = [
+    ROOT / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+    *sorted((ROOT / "notebooks").glob("*.ipynb")),
+]
+#: Each name that a page, the API reference or a lesson has shown. Users' programs and students'
+#: copies of lessons hold these, so a line may be added but none taken away.
+PROMISED = (ROOT / "tests" / "data" / "public_names.txt").read_text(encoding="utf-8").split()
+DOTTED = re.compile(r"(?<![\w./-])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
+#: The names of stored formats, which only look like modules.
+FORMATS = {
+    f"workbench.{name}"
+    for name in ("assignment", "dropout", "journal", "report", "roster", "timings")
+}
+
+
+def code_and_prose(path):
+    """The Python sources in a page or a notebook, and the text around them."""
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".ipynb":
+        sources = {"code": [], "markdown": []}
+        for cell in json.loads(text)["cells"]:
+            sources[cell["cell_type"]].append("".join(cell["source"]))
+        return sources["code"], "\n".join(sources["markdown"])
+    code = re.findall(r"^```py.*?\n(.*?)^```", text, re.M | re.S)
+    return code, re.sub(r"^```.*?^```", "", text, flags=re.M | re.S)
+
+
+def imports_in(tree):
+    """Each import, as the local name that it binds and the full name that it stands for."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.asname or alias.name, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield alias.asname or alias.name, f"{node.module}.{alias.name}"
+
+
+def names_shown(path):
+    """All that the file imports from the package, and each dotted name that starts from those.
+
+    A module that the page itself adds to the package is left out.
+    """
+    code, prose = code_and_prose(path)
+    tree = ast.parse("\n".join(code))
+    imports = [pair for pair in imports_in(tree) if pair[1].split(".")[0] == "workbench"]
+    full_names = {"wb": "workbench", "workbench": "workbench", **dict(imports)}
+
+    written = DOTTED.findall(prose)
+    written += [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+    names = {full_name for _, full_name in imports}
+    for name in filter(DOTTED.fullmatch, written):
+        first, rest = name.split(".", 1)
+        if first in full_names and not name.endswith(".py"):
+            names.add(f"{full_names[first]}.{rest}")
+
+    new_files = re.findall(r"^# (workbench/\S+)\.py$", "\n".join(code), re.M)
+    new_modules = tuple(f"{file.replace('/', '.')}." for file in new_files)
+    return {name for name in names - FORMATS if not f"{name}.".startswith(new_modules)}
+
+
+def unresolved(names):
+    """The dotted names that can be reached neither by importing nor as attributes."""
+    missing = []
+    for name in sorted(names):
+        try:
+            pkgutil.resolve_name(name)
+        except (AttributeError, ImportError):
+            missing.append(name)
+    return missing
+
+
+def needs_pytorch(name):
+    return name.split(".")[:2] == ["workbench", "torch"]
+
+
+@pytest.mark.parametrize("path", PAGES_AND_LESSONS, ids=lambda path: path.name)
+def test_every_name_that_is_shown_exists(path):
+    assert unresolved(name for name in names_shown(path) if not needs_pytorch(name)) == []
+
+
+def test_no_promised_name_has_moved():
+    assert unresolved(name for name in PROMISED if not needs_pytorch(name)) == []
+
+
+def test_the_names_that_need_pytorch_exist_too():
+    optional_library("torch")
+    names = set(PROMISED).union(*map(names_shown, PAGES_AND_LESSONS))
+    assert unresolved(filter(needs_pytorch, names)) == []
+
+
+def test_a_name_that_is_gone_is_noticed_in_code_and_in_prose(tmp_path):
+    page = tmp_path / "page.md"
+    code = "from workbench import plots as drawings, gone\ndrawings.BLUE, drawings.PUCE\n"
+    page.write_text(f"Call `wb.check` or `wb.Shard.gone`.\n\n```python\n{code}```\n")
+    missing = ["workbench.Shard.gone", "workbench.gone", "workbench.plots.PUCE"]
+    assert unresolved(names_shown(page)) == missing
+
 
 def public():
     """Every public name, and each public class's methods and properties, inherited ones too."""
@@ -21,11 +122,12 @@ def public():
         for owner in getattr(value, "__mro__", ()):
             if not owner.__module__.startswith("workbench."):
                 continue
-            for own, member in vars(owner).items():
+            for attribute, member in vars(owner).items():
                 function = getattr(member, "fget", getattr(member, "__func__", member))
                 function = getattr(function, "func", function)  # a cached property
-                if inspect.isfunction(function) and (own == "__call__" or own[0] != "_"):
-                    yield f"{name}.{own}", function
+                is_public = attribute == "__call__" or not attribute.startswith("_")
+                if inspect.isfunction(function) and is_public:
+                    yield f"{name}.{attribute}", function
 
 
 PUBLIC = dict(public())

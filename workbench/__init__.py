@@ -1,4 +1,9 @@
-"""Random samplers and dropout with the same bits on every backend, and a validator for any."""
+"""Random samplers and dropout with the same bits on every backend, and a validator for any sampler.
+
+To draw values, start from `Generator`. To judge values against a law, call `check`; to judge one
+sample against another, `compare`; and to have a sampler's inputs chosen for you, `audit`.
+docs/development.md gives an order in which to read the code.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +52,8 @@ __all__ = [
     "token_probs",
 ]
 
-# The validator needs SciPy, which takes longer to import than all the rest.
+# The validator needs SciPy, which takes longer to import than all the rest. So each of its names is
+# imported on first use, from the module that is given here.
 _ON_FIRST_USE = {
     "audit": "workbench.validation.audit",
     "check": "workbench.validation.check",

@@ -4,6 +4,7 @@ Usage: python tools/site/build.py FOLDER
 """
 
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -20,7 +21,7 @@ ROOT = HERE.parents[1]
 
 
 def static_lesson(lesson: Path) -> str:
-    """The student edition, in which a figure with sliders is its picture."""
+    """Return the lesson's student edition, with a picture in place of each figure with sliders."""
     notebook = edition.student_edition(json.loads(lesson.read_bytes()))
     for cell in notebook["cells"]:
         if any(line.startswith("Demo(") for line in cell["source"]):
@@ -29,10 +30,18 @@ def static_lesson(lesson: Path) -> str:
 
 
 def contents(caption: str, pages: list[str]) -> str:
+    """Write one group of the sidebar, as a table of contents that the page itself hides."""
     return f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n" + "\n".join(pages) + "\n```\n"
 
 
+def groups_of_pages(readme: str) -> dict[str, list[str]]:
+    """Read the README's tables of pages, so that the site groups and orders them alike."""
+    tables = re.findall(r"^\| (\w+) \| Topic \|\n((?:\|.*\n)+)", readme, re.M)
+    return {title: re.findall(r"^\| \[.*?\]\((.*?)\)", rows, re.M) for title, rows in tables}
+
+
 def stage(folder: Path) -> None:
+    """Gather in `folder` all that Sphinx reads. The README becomes the front page."""
     for name in ("docs", "figures"):
         shutil.copytree(ROOT / name, folder / name)
     shutil.copytree(HERE / "static", folder / "_static")
@@ -46,15 +55,17 @@ def stage(folder: Path) -> None:
     (folder / "api.md").write_text(reference_page(), "utf-8")
 
     readme = (ROOT / "README.md").read_text("utf-8")
-    docs = sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))
-    in_order = sorted(docs, key=lambda page: readme.rindex(f"({page})"))  # as its table has them
+    manual = groups_of_pages(readme)
+    manual["Reference"].append("api.md")
     lessons = [f"notebooks/{lesson.name}" for lesson in edition.lessons()]
-    trees = contents("Lessons", lessons) + contents("Manual", [*in_order, "CHANGELOG.md", "api.md"])
-    (folder / "index.md").write_text(readme + trees, "utf-8")
+    groups = {"Tutorial": manual.pop("Tutorial"), "Lessons": lessons, **manual}
+    sidebar = "".join(contents(caption, pages) for caption, pages in groups.items())
+    (folder / "index.md").write_text(readme + sidebar, "utf-8")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        stage(source := Path(scratch, "source"))
+        source = Path(scratch, "source")
+        stage(source)
         options = ["-W", "--keep-going", "-q", "-E", "-d", f"{scratch}/trees"]
         sys.exit(build_main([*options, str(source), sys.argv[1]]))

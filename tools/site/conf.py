@@ -23,7 +23,8 @@ html_static_path = ["_static"]
 
 
 def _write(translator, node, display):
-    # The converter knows this layout only by its other name.
+    """Write a formula as MathML, and warn of each command that the converter does not know."""
+    # The converter knows the `aligned` environment only as `align*`.
     mathml = convert(node.astext().replace("{aligned}", "{align*}"), display=display)
     for unknown in re.findall(r"\\[A-Za-z]+", mathml):
         logging.getLogger(__name__).warning("cannot typeset %s", unknown, location=node)

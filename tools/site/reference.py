@@ -1,4 +1,4 @@
-"""The API reference, from the docstrings. It reads the source, and so needs no PyTorch."""
+"""Writes the API reference from the docstrings. It parses the source, so it needs no PyTorch."""
 
 import ast
 import inspect
@@ -14,17 +14,23 @@ _Definition = ast.ClassDef | ast.FunctionDef
 _WIDTH = 88
 
 
+def _is_setter(node: _Definition) -> bool:
+    return any(ast.unparse(decorator).endswith(".setter") for decorator in node.decorator_list)
+
+
 def _definitions(body: list[ast.stmt]) -> dict[str, _Definition]:
-    """The last of each name, which follows its overloads; but a property's getter."""
-    own = [node for node in body if isinstance(node, _Definition)]
+    """Find the classes and functions in `body`, by name.
+
+    The last definition of a name wins, since a function follows its overloads. A property's
+    docstring is on its getter, so setters are passed over.
+    """
     return {
-        n.name: n
-        for n in own
-        if not any(isinstance(d, ast.Attribute) and d.attr == "setter" for d in n.decorator_list)
+        node.name: node for node in body if isinstance(node, _Definition) and not _is_setter(node)
     }
 
 
 def _signature(name: str, node: ast.FunctionDef) -> str:
+    """Write the call as a user would, with no annotations and no `self`."""
     for argument in ast.walk(node.args):
         if isinstance(argument, ast.arg):
             argument.annotation = None
@@ -32,17 +38,22 @@ def _signature(name: str, node: ast.FunctionDef) -> str:
     return "\n".join(textwrap.wrap(line, _WIDTH, subsequent_indent="    "))
 
 
+def _escaped(prose: str) -> str:
+    """Escape each * and < outside code, which Markdown would take for emphasis or for a tag."""
+    code_or_sign = re.compile(r"(`[^`]*`|^    .*)|([*<])", re.M)
+    return code_or_sign.sub(lambda match: match[1] or f"\\{match[2]}", prose)
+
+
 def _markdown(docstring: str) -> str:
+    """Turn a docstring into Markdown, with each of its examples in a fenced block."""
     parts = re.split(r"(^>>> .*?(?=\n\n|\Z))", docstring, flags=re.M | re.S)
-    prose = (
-        re.sub(r"(`[^`]*`|^    .*)|([*<])", lambda m: m[1] or f"\\{m[2]}", p, flags=re.M)
-        for p in parts[::2]
-    )
+    prose = [_escaped(part) for part in parts[::2]]
     examples = [f"```pycon\n{example}\n```" for example in parts[1::2]]
     return "".join(a + b for a, b in zip(prose, [*examples, ""], strict=True))
 
 
 def _entry(name: str, node: _Definition, level: int) -> Iterator[str]:
+    """Yield the paragraphs for one function, or for a class and its documented methods."""
     yield f"{'#' * level} `{name}`"
     members = _definitions(node.body) if isinstance(node, ast.ClassDef) else {}
     called = members.get("__init__", node)
@@ -50,9 +61,9 @@ def _entry(name: str, node: _Definition, level: int) -> Iterator[str]:
     if isinstance(called, ast.FunctionDef) and not is_property:
         yield f"```python\n{_signature(name, called)}\n```"
     yield _markdown(ast.get_docstring(node) or "")
-    for own, member in members.items():
-        if not own.startswith("_") and ast.get_docstring(member):
-            yield from _entry(f"{name.rpartition('.')[2]}.{own}", member, level + 1)
+    for member_name, member in members.items():
+        if not member_name.startswith("_") and ast.get_docstring(member):
+            yield from _entry(f"{name.rpartition('.')[2]}.{member_name}", member, level + 1)
 
 
 def _in_file(path: Path | str) -> dict[str, _Definition]:
@@ -73,9 +84,9 @@ def _entries() -> Iterator[str]:
                 node = _in_file(inspect.getfile(value))[value.__name__]
                 yield from _entry(f"{prefix}.{name}", node, 3)
     yield "## `workbench.torch`"
-    own = _in_file(Path(wb.__file__).parent / "torch" / "functional.py")
+    for_pytorch = _in_file(Path(wb.__file__).parent / "torch" / "functional.py")
     for name in ("Dropout", "dropout"):
-        yield from _entry(f"workbench.torch.{name}", own[name], 3)
+        yield from _entry(f"workbench.torch.{name}", for_pytorch[name], 3)
 
 
 def reference_page() -> str:
