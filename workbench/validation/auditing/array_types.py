@@ -1,8 +1,10 @@
 """Telling a sampler that wants another type of array from one that is broken.
 
-Libraries refuse each other's arrays with all sorts of exceptions, so an exception cannot say which
-it is. An experiment can: the first call is made again with each other library's arrays. If the
-sampler takes one of those, and still refuses those that it was given, an option is wrong.
+Suppose that the first call raises. The sampler may be broken, or it may be written for tensors and
+have been given NumPy's arrays. Libraries refuse each other's arrays with all sorts of exceptions,
+so the exception cannot decide. An experiment can: the first call is made again with each other
+library's arrays. If the sampler takes one of those, and still refuses the first, then the caller
+has passed a wrong option, and is told which.
 """
 
 import contextlib
@@ -18,7 +20,13 @@ from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.calling.sampler import Hung, Raised, SamplerUnderTest, Skip
 
 #: The libraries and devices to try, the cheapest to start first.
-_PLACES = (("numpy", None), ("torch", None), ("jax", None), ("cupy", None), ("torch", "cuda"))
+_ARRAY_TYPES = (
+    ("numpy", None),
+    ("torch", None),
+    ("jax", None),
+    ("cupy", None),
+    ("torch", "cuda"),
+)
 
 
 class WrongArrays(TypeError):
@@ -30,7 +38,7 @@ class _Returned(BaseException):
 
 
 class _FirstCall(SamplerUnderTest):
-    """A subject that is called once, and notes whether that call passed it any array."""
+    """Stops a case after one call of the sampler, and notes whether that call passed any array."""
 
     was_given_arrays = False
 
@@ -44,19 +52,20 @@ class _FirstCall(SamplerUnderTest):
 
 
 def _first_call(request: AuditRequest, case: Case, on_call: Callable[[str], None]) -> _FirstCall:
-    """Run the case up to the end of its first call, and return the subject that made the call."""
-    subject = _FirstCall(
+    """Run the case up to the end of its first call, and return the record of that call."""
+    sampler = _FirstCall(
         request.fn, request.inputs, request.seconds, on_call, request.library, request.seed
     )
-    with subject, subject.stream(case.name), contextlib.suppress(_Returned, Raised, Skip, Hung):
-        case.run(Trial(subject, Budget(None, subject), request.alpha))
-    return subject
+    with sampler, sampler.stream(case.name), contextlib.suppress(_Returned, Raised, Skip, Hung):
+        case.run(Trial(sampler, Budget(None, sampler), request.alpha))
+    return sampler
 
 
 def _other_options(request: AuditRequest, error: BaseException) -> Iterator[dict[str, Any]]:
-    """Changes to the options that would give the sampler another type of array."""
+    """Yield the changes to the options that would give the sampler another type of array."""
     # A sampler has most likely imported its own library by now, which spares us importing others.
-    for library, device in sorted(_PLACES, key=lambda place: place[0] not in sys.modules):
+    imported_first = sorted(_ARRAY_TYPES, key=lambda each: each[0] not in sys.modules)
+    for library, device in imported_first:
         if (library, device) != (request.options.arrays, request.options.device):
             yield {"arrays": library, "device": device}
     # Any other exception may come from rounding in this dtype, which is a fault of the sampler.
@@ -66,6 +75,7 @@ def _other_options(request: AuditRequest, error: BaseException) -> Iterator[dict
 
 
 def _advice(request: AuditRequest, refusal: BaseException, change: dict[str, Any]) -> str:
+    """Word the error that tells the caller to make this change to the options."""
     given = {name: value for name, value in change.items() if value is not None}
     keywords = ", ".join(f"{name}={value!r}" for name, value in given.items())
     flags = " ".join(f"--{name} {value}" for name, value in given.items())
@@ -79,10 +89,11 @@ def _advice(request: AuditRequest, refusal: BaseException, change: dict[str, Any
 
 def require_accepted(request: AuditRequest, first: Case, on_call: Callable[[str], None]) -> None:
     """Raise `WrongArrays` if the sampler refuses this case's first input only for its type."""
-    given = _first_call(request, first, on_call)
-    if given.last_error is None or not given.was_given_arrays:
+    as_given = _first_call(request, first, on_call)
+    refusal = as_given.last_error
+    if refusal is None or not as_given.was_given_arrays:
         return
-    for change in _other_options(request, given.last_error):
+    for change in _other_options(request, refusal):
         try:
             other = AuditRequest(request.kind, request.fn, replace(request.options, **change))
         except ValueError:  # This library or device is missing.
@@ -91,4 +102,4 @@ def require_accepted(request: AuditRequest, first: Case, on_call: Callable[[str]
             # A sampler that fails only until it has warmed up would now take either type.
             if _first_call(request, first, on_call).has_returned:
                 return
-            raise WrongArrays(_advice(request, given.last_error, change)) from given.last_error
+            raise WrongArrays(_advice(request, refusal, change)) from refusal

@@ -1,6 +1,25 @@
-"""Sharing an audit's seconds between its cases, and a case's between its calls.
+"""Sharing an audit's seconds between its cases, and a case's seconds between its calls.
 
-The size of a case's next call, from what its calls have cost so far.
+One sampler makes a draw in a nanosecond, and another needs a millisecond, or compiles for a second
+at each new size. The audit does not know which it has, cannot stop a call that is inside compiled
+code, and must still end on time. So a case starts with a call of size 1 and times it, and its calls
+grow only while they stay quick. A fast sampler is called with sizes 1, 9, 65, 513 and so on, and a
+slow one stops climbing early and gets fewer draws. The scheme is our own.
+
+Terms
+-----
+* The *warm-up* is the audit's first call. It may load a library, so the clock starts after it.
+* The *fixed plan* is `seconds=None`. Each case then makes the draws that it wants, and the clock
+  only guards against a sampler that is very slow.
+* A *rung* is an index into `SIZES`, the ladder of sizes that calls climb.
+* A case has *enough* draws when a pass would mean something. It usually wants many more.
+* A case that has enough stops at its *soft end*, when its share of the time is used up. One that
+  lacks enough goes on to the *hard end*, which in a timed audit is the end of the whole audit.
+* A case's *shortfall* is the number of draws that would be enough over the number that it got, and
+  at least 1. Above 1 it makes the audit inconclusive, unless the case is an extreme one.
+
+A budget never looks at the values that are drawn, so it cannot stop a case when they look good or
+bad. It records the size of every call, and `RecordedBudget` makes the same calls again.
 """
 
 import math
@@ -13,105 +32,169 @@ from numpy.typing import NDArray
 
 from workbench.validation.calling.sampler import Raised, SamplerUnderTest, Skip
 
-#: Few, since some libraries compile for each size; odd, to reach the remainder of a vector loop.
+#: The sizes are few, since some libraries compile for each. They are odd, so that each call
+#: reaches the code for the remainder of a vectorised loop.
 SIZES = (1, 9, 65, 513, 4097, 32_769, 262_145, 1_048_577)
+#: No size is more than this many times the size before it.
+_MOST_GROWTH = 9
+#: A case with fewer draws than this is skipped, unless it asked for fewer.
+LEAST_DRAWS = 75
+#: With fewer draws than this in a core case, a rate could be off by a tenth unseen.
+LEAST_CORE_DRAWS = 5000
+
 #: A draw that takes less than this for each class cannot be visiting every class.
 _SECONDS_FOR_A_CLASS = 1e-10
+#: No draw is taken to cost less than this, so that we can divide by a cost.
+_LEAST_SECONDS_PER_DRAW = 1e-12
+#: A first call has compiled if it took this many times as long as the second, and this much more.
+_COMPILING_RATIO = 5
 _LEAST_SECONDS_TO_COMPILE = 0.03
+#: Calls are sized to take no longer than these.
+_LONGEST_TIMED_CALL = 0.25
+_LONGEST_FIXED_PLAN_CALL = 1.0
+#: A call may take this long however little time is left, so that the last calls are not tiny.
+_LEAST_SECONDS_FOR_A_CALL = 0.02
+#: In the fixed plan, these ends of a case keep a very slow sampler from taking hours.
+_FIXED_PLAN_SOFT_SECONDS = 20.0
+_FIXED_PLAN_HARD_SECONDS = 30.0
+#: A case draws for this share of its time. The rest is for judging the draws.
+_SHARE_FOR_DRAWING = 0.6
+#: Only a case of a larger scale than this may be skipped before it has made a call.
+_LARGE_SCALE = 1000
+
+#: Takes a size, and gives that many draws along the first axis.
+SizedCall = Callable[[int], NDArray[Any]]
 
 
 class Demand(NamedTuple):
-    """A case wants `draws`, and can use `plenty` if they come cheaply.
+    """How many draws a case asks for, and what they may cost."""
 
-    `scale` is what a draw's cost may grow with: a binomial's n, or the number of classes. Calls
-    stay within `most`, for memory's sake, until they are seen to cost less than that. With
-    fewer draws than `least`, if it is given, the case would miss the faults that it is there for.
-    """
-
+    #: The case wants this many draws.
     draws: int
+    #: It can use this many, if a timed audit has time to spare or the draws prove cheap.
     plenty: int = 0
+    #: What a draw's cost may grow with: a binomial's n, or the number of classes.
     scale: float = 1
-    most: int = 2**30
+    #: Calls stay within this size, since one may hold size × scale values in memory. A case that
+    #: gives `plenty` may outgrow it, once its calls prove too quick to be doing that.
+    largest_call: int = 2**30
+    #: With fewer draws the case would miss the faults that it is there for. 0 means the usual
+    #: least.
     least: int = 0
 
 
-def rung_for(draws: float) -> int:
+def _rung_for(draws: float) -> int:
+    """Find the highest rung whose size is at most `draws`, or else the lowest rung."""
     return sum(size <= draws for size in SIZES[1:])
 
 
 class CallSizer:
-    """Calls climb SIZES one rung at a time while they are quick, unless `steady` names one."""
+    """Chooses the size of a case's next call, from what its calls have cost so far.
 
-    def __init__(self, demand: Demand, *, timed: bool, steady: int | None) -> None:
-        self._demand, self._steady, self._rung = demand, steady, steady or 0
-        self._most, self._may_outgrow = demand.most, bool(demand.plenty)
-        self._seconds: dict[int, list[float]] = defaultdict(list)  # by size
+    Calls climb `SIZES` one rung at a time while they are quick. With a `fixed_rung` they stay on
+    it.
+    """
+
+    def __init__(self, demand: Demand, *, timed: bool, fixed_rung: int | None) -> None:
+        self._demand = demand
+        self._climbs = fixed_rung is None
+        self._rung = fixed_rung or 0
+        self._largest_call = demand.largest_call
+        self._may_outgrow = bool(demand.plenty)
+        self._seconds_by_size: dict[int, list[float]] = defaultdict(list)
+        #: The case stops when it has this many draws.
         self.target = max(demand.draws, demand.plenty) if timed else demand.draws
 
     @property
     def size(self) -> int:
-        return min(SIZES[self._rung], self._most)
+        """The size of the next call."""
+        return min(SIZES[self._rung], self._largest_call)
 
     @property
-    def seconds_a_draw(self) -> float:
-        """This case's own best, since the cost may depend on the parameters in any way."""
-        return min(min(times) / size for size, times in self._seconds.items())
+    def seconds_per_draw(self) -> float:
+        """The lowest cost of a draw in this case.
+
+        Other cases are not consulted, since the cost may depend on the parameters in any way.
+        """
+        return min(min(seconds) / size for size, seconds in self._seconds_by_size.items())
 
     @property
-    def compiles(self) -> bool:
+    def sampler_compiles(self) -> bool:
         """Whether the first call of some size took far longer than the second."""
-        twice = (times for times in self._seconds.values() if len(times) > 1)
-        return any(5 * t[1] + _LEAST_SECONDS_TO_COMPILE < t[0] < math.inf for t in twice)
+        pairs = (seconds[:2] for seconds in self._seconds_by_size.values() if len(seconds) > 1)
+        return any(
+            _COMPILING_RATIO * second + _LEAST_SECONDS_TO_COMPILE < first < math.inf
+            for first, second in pairs
+        )
 
     def _is_cheap(self, size: int) -> bool:
-        if size < SIZES[2] or not (few := self._seconds.get(SIZES[1], self._seconds.get(1))):
+        """Say whether calls of this size are too quick to do size × scale steps of work.
+
+        A tiny call's time is subtracted, since it is mostly work that is done once for each call.
+        """
+        timings = self._seconds_by_size
+        tiny_calls = timings.get(SIZES[1], timings.get(SIZES[0]))
+        if size < SIZES[2] or not tiny_calls:
             return False
-        extra = min(self._seconds[size]) - min(few)
+        extra = min(timings[size]) - min(tiny_calls)
         return extra < _SECONDS_FOR_A_CLASS * size * self._demand.scale
 
-    def record(self, seconds: float, time_for_a_call: float) -> None:
-        """The warm-up takes infinite `seconds`, and so says nothing."""
-        size, demand = self.size, self._demand
-        self._seconds[size].append(seconds)
+    def record(self, seconds: float, time_for_next_call: float) -> None:
+        """Take in the time of the call just made, and choose the next size.
+
+        The warm-up counts as infinitely slow, and so tells nothing about the cost of a draw.
+        """
+        size = self.size
+        self._seconds_by_size[size].append(seconds)
         if self._may_outgrow and self._is_cheap(size):
-            self._most, self.target = max(self._most, 9 * size), max(demand.draws, demand.plenty)
-        if self._steady is None:
-            quick = time_for_a_call / max(self.seconds_a_draw, 1e-12) or SIZES[1]
-            self._rung = min(self._rung + 1, rung_for(min(quick, max(self.target / 2, SIZES[2]))))
+            self._largest_call = max(self._largest_call, _MOST_GROWTH * size)
+            self.target = max(self._demand.draws, self._demand.plenty)
+        if self._climbs:
+            affordable = time_for_next_call / max(self.seconds_per_draw, _LEAST_SECONDS_PER_DRAW)
+            if not affordable:  # Only the warm-up has been timed, so we try the next size.
+                affordable = SIZES[1]
+            # Calls of up to half the target cannot overshoot it by much.
+            useful = max(self.target / 2, SIZES[2])
+            self._rung = min(self._rung + 1, _rung_for(min(affordable, useful)))
 
     def fall_back(self) -> bool:
-        """After an error, whether the call had outgrown `most`, which it will not do again."""
-        has_outgrown = self.size > self._demand.most
-        self._most, self._may_outgrow = self._demand.most, False
-        return has_outgrown
+        """After an error, keep all later calls within the demand's `largest_call`.
 
-
-LEAST_DRAWS = 75
-#: With fewer in a core case, a rate could be off by a tenth unseen.
-LEAST_CORE_DRAWS = 5000
-#: With no time limit, this still keeps a very slow sampler from taking hours.
-_MOST_SECONDS_FOR_A_CASE = 20.0
-_SHARE_FOR_DRAWING = 0.6  # the rest of a case's time is for judging
+        Returns whether the failed call was larger than that, so that a smaller one may succeed.
+        """
+        had_outgrown = self.size > self._demand.largest_call
+        self._largest_call = self._demand.largest_call
+        self._may_outgrow = False
+        return had_outgrown
 
 
 class Budget:
-    """A case draws until its soft end if it has enough by then, and else until the hard end."""
+    """The audit's clock. A case draws through `gather`, `repeat` or `largest_affordable`."""
 
-    def __init__(self, seconds: float | None, subject: SamplerUnderTest) -> None:
-        self._seconds, self._subject = seconds, subject
-        self._soft_end = self._hard_end = math.inf
-        self._longest_call = 1.0 if seconds is None else 0.25
-        self._seconds_a_draw: dict[float, float] = {}  # by scale
-        self._compiles = self._is_core = False
-        #: Of this case: its calls, which are all that a replay needs; and needed over made draws.
+    def __init__(self, seconds: float | None, sampler: SamplerUnderTest) -> None:
+        self._seconds = seconds
+        self._sampler = sampler
+        self._longest_call = _LONGEST_FIXED_PLAN_CALL if seconds is None else _LONGEST_TIMED_CALL
+        # The next two hold what earlier cases have shown of the sampler.
+        self._seconds_per_draw_by_scale: dict[float, float] = {}
+        self._sampler_compiles = False
+        # The rest belong to the current case.
+        self._soft_end = math.inf
+        self._hard_end = math.inf
+        self._is_core = False
+        #: The sizes of the case's calls, which are all that is needed to make them again.
         self.sizes: list[int] = []
         self.shortfall = 1.0
 
     def start_case(self, share_of_rest: float, *, core: bool) -> None:
-        now, self._is_core, self.sizes, self.shortfall = self._subject.elapsed(), core, [], 1.0
+        """Give a new case this share of the time that is left, or raise `Skip` if none is."""
+        now = self._sampler.elapsed()
+        self._is_core = core
+        self.sizes = []
+        self.shortfall = 1.0
         if self._seconds is None:
-            self._soft_end = now + _MOST_SECONDS_FOR_A_CASE
-            self._hard_end = now + 1.5 * _MOST_SECONDS_FOR_A_CASE
+            self._soft_end = now + _FIXED_PLAN_SOFT_SECONDS
+            self._hard_end = now + _FIXED_PLAN_HARD_SECONDS
         else:
             self._soft_end = now + (self._seconds - now) * share_of_rest * _SHARE_FOR_DRAWING
             self._hard_end = self._seconds
@@ -121,65 +204,87 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
-        return math.inf if self._seconds is None else self._seconds - self._subject.elapsed()
+        """The time that is left to the whole audit."""
+        return math.inf if self._seconds is None else self._seconds - self._sampler.elapsed()
+
+    def _time_to_end(self, *, has_enough: bool) -> float:
+        end = self._soft_end if has_enough else self._hard_end
+        return end - self._sampler.elapsed()
 
     def _has_time(self, *, has_enough: bool) -> bool:
-        return self._subject.elapsed() <= (self._soft_end if has_enough else self._hard_end)
+        return self._time_to_end(has_enough=has_enough) >= 0
 
-    def _time_for_a_call(self, *, has_enough: bool = True) -> float:
-        left = (self._soft_end if has_enough else self._hard_end) - self._subject.elapsed()
-        return min(self._longest_call, max(left, 0.02))
+    def _time_for_a_call(self, *, has_enough: bool) -> float:
+        left = self._time_to_end(has_enough=has_enough)
+        return min(self._longest_call, max(left, _LEAST_SECONDS_FOR_A_CALL))
 
     def _expected_cost(self, scale: float) -> float:
-        """A draw's, assuming the worst: that it grows in proportion to the scale."""
-        known = self._seconds_a_draw.items()
-        return max(min((cost * max(scale / own, 1) for own, cost in known), default=0), 1e-12)
+        """Bound the seconds for one draw at this scale, from the cases that have been timed.
 
-    def _affordable(self, scale: float) -> float:
-        return self._time_for_a_call() / self._expected_cost(scale)
+        We assume the worst: that the cost grows in proportion to the scale, and never falls with
+        it. Each timed case then gives a bound, and the least of them is taken.
+        """
+        bounds = [
+            cost * max(scale / timed_scale, 1)
+            for timed_scale, cost in self._seconds_per_draw_by_scale.items()
+        ]
+        return max(min(bounds, default=0), _LEAST_SECONDS_PER_DRAW)
 
-    def _refuse_if_too_slow(self, demand: Demand, draws: int) -> None:
-        seconds = self._expected_cost(demand.scale) * min(draws, LEAST_DRAWS)
-        if demand.scale > 1000 and seconds > (self._hard_end - self._subject.elapsed()) / 2:
+    def _affordable_size(self, scale: float) -> float:
+        return self._time_for_a_call(has_enough=True) / self._expected_cost(scale)
+
+    def _skip_if_too_slow(self, demand: Demand, enough: int) -> None:
+        """Raise `Skip` if even a large case's first few draws may take half of the time left."""
+        seconds = self._expected_cost(demand.scale) * min(enough, LEAST_DRAWS)
+        if demand.scale > _LARGE_SCALE and seconds > self._time_to_end(has_enough=False) / 2:
+            # Such a skip counts as a lack of time only if the case has stated the least it needs.
             self.shortfall = math.inf if demand.least else 1.0
             raise Skip("no-time", "Judging by smaller cases, this one would take too long.")
 
-    def _grown(
-        self, call: Callable[[int], NDArray[Any]], demand: Demand, enough: int
-    ) -> Iterator[NDArray[Any]]:
-        self._refuse_if_too_slow(demand, enough)
-        # Where each new size is compiled, one size is all that a case has time for.
-        steady = rung_for(min(self._affordable(demand.scale), demand.draws, SIZES[5]))
-        pace = CallSizer(
-            demand, timed=bool(self._seconds), steady=steady if self._compiles else None
-        )
+    def _sizer_for(self, demand: Demand) -> CallSizer:
+        fixed_rung = None
+        if self._sampler_compiles:
+            # Where each new size is compiled, one size is all that a case has time for.
+            fixed_rung = _rung_for(min(self._affordable_size(demand.scale), demand.draws, SIZES[5]))
+        return CallSizer(demand, timed=bool(self._seconds), fixed_rung=fixed_rung)
+
+    def _results(self, call: SizedCall, demand: Demand, enough: int) -> Iterator[NDArray[Any]]:
+        """Yield each call's draws, until the case has all that it wants or its time is up."""
+        self._skip_if_too_slow(demand, enough)
+        sizer = self._sizer_for(demand)
         made = 0
-        while made < pace.target and self._has_time(has_enough=made >= enough):
-            start = self._subject.elapsed()
-            self.sizes.append(pace.size)
+        while made < sizer.target and self._has_time(has_enough=made >= enough):
+            start = self._sampler.elapsed()
+            self.sizes.append(sizer.size)
             try:
-                yield call(pace.size)
+                yield call(sizer.size)
             except (Raised, Skip):
-                if not pace.fall_back():  # as when a card's memory ran out
+                # An outsized call may only have run out of memory, as on a card.
+                if not sizer.fall_back():
                     raise
                 continue
-            made, seconds = made + pace.size, self._subject.elapsed() - start if start else math.inf
-            pace.record(seconds, self._time_for_a_call(has_enough=made >= enough))
-            self._compiles = self._compiles or bool(self._seconds and pace.compiles)
-            if pace.seconds_a_draw < math.inf:
-                self._seconds_a_draw[demand.scale] = pace.seconds_a_draw
+            made += sizer.size
+            was_warm_up = start == 0
+            seconds = math.inf if was_warm_up else self._sampler.elapsed() - start
+            sizer.record(seconds, self._time_for_a_call(has_enough=made >= enough))
+            if self._seconds and sizer.sampler_compiles:
+                self._sampler_compiles = True
+            if sizer.seconds_per_draw < math.inf:
+                self._seconds_per_draw_by_scale[demand.scale] = sizer.seconds_per_draw
 
-    def grow(self, call: Callable[[int], NDArray[Any]], demand: Demand) -> NDArray[Any]:
-        usual = LEAST_CORE_DRAWS if self._is_core else LEAST_DRAWS
-        enough = min(demand.least or usual, demand.draws)
-        parts = list(self._grown(call, demand, enough))
-        self.shortfall = max(enough / max(made := sum(map(len, parts)), 1), 1)
+    def gather(self, call: SizedCall, demand: Demand) -> NDArray[Any]:
+        """Make calls of growing size, and join their draws. Raises `Skip` if they are too few."""
+        usual_least = LEAST_CORE_DRAWS if self._is_core else LEAST_DRAWS
+        enough = min(demand.least or usual_least, demand.draws)
+        results = list(self._results(call, demand, enough))
+        made = sum(map(len, results))
+        self.shortfall = max(enough / max(made, 1), 1)
         if made < min(LEAST_DRAWS, enough):
             raise Skip("no-time", f"There was time for only {made} draws.")
-        return np.concatenate(parts)
+        return np.concatenate(results)
 
     def repeat(self, call: Callable[[], NDArray[Any]], times: int) -> NDArray[Any]:
-        """Up to `times` calls, one in each row."""
+        """Make the same call up to `times` times, and give the results with one in each row."""
         calls: list[NDArray[Any]] = []
         while len(calls) < times and self._has_time(has_enough=len(calls) >= LEAST_DRAWS):
             self.sizes.append(1)
@@ -189,38 +294,40 @@ class Budget:
             raise Skip("no-time", f"There was time for only {len(calls)} calls.")
         return np.stack(calls)
 
-    def largest_of(self, sizes: Sequence[int]) -> int:
-        """The largest of these ascending sizes that one call has time for, or else the first."""
-        self.sizes.append(max(sizes[0], *(size * (size <= self._affordable(1)) for size in sizes)))
-        return self.sizes[-1]
+    def largest_affordable(self, sizes: Sequence[int]) -> int:
+        """Choose the largest of these ascending sizes that one call has time for, or the first."""
+        limit = self._affordable_size(scale=1)
+        chosen = max((size for size in sizes if size <= limit), default=sizes[0])
+        self.sizes.append(chosen)
+        return chosen
 
 
-class Replay(Budget):
-    """The calls of an earlier run of one case, whatever the clock says."""
+class RecordedBudget(Budget):
+    """Makes the calls of an earlier run of one case again, whatever the clock says."""
 
-    def __init__(self, sizes: Sequence[int], subject: SamplerUnderTest) -> None:
-        super().__init__(None, subject)
-        self._given = sizes
+    def __init__(self, sizes: Sequence[int], sampler: SamplerUnderTest) -> None:
+        super().__init__(None, sampler)
+        self._recorded = sizes
 
-    def _each(self) -> Iterator[int]:
-        for size in self._given:
+    def _recorded_sizes(self) -> Iterator[int]:
+        for size in self._recorded:
             self.sizes.append(size)
             yield size
 
-    def _grown(
-        self, call: Callable[[int], NDArray[Any]], demand: Demand, enough: int
-    ) -> Iterator[NDArray[Any]]:
-        for size in self._each():
+    def _results(self, call: SizedCall, demand: Demand, enough: int) -> Iterator[NDArray[Any]]:
+        for size in self._recorded_sizes():
             try:
                 yield call(size)
-            except (Raised, Skip):  # the first run went on too, if it made further calls
-                if len(self.sizes) == len(self._given):
+            except (Raised, Skip):
+                # If more calls were recorded, the earlier run went on after this error too.
+                if len(self.sizes) == len(self._recorded):
                     raise
 
     def repeat(self, call: Callable[[], NDArray[Any]], times: int) -> NDArray[Any]:
-        return np.stack([call() for _ in self._each()])
+        return np.stack([call() for _ in self._recorded_sizes()])
 
-    def largest_of(self, sizes: Sequence[int]) -> int:
-        if (size := next(self._each())) not in sizes:
+    def largest_affordable(self, sizes: Sequence[int]) -> int:
+        size = next(self._recorded_sizes())
+        if size not in sizes:
             raise ValueError(f"this case's size must be one of {list(sizes)}, but is {size}")
         return size

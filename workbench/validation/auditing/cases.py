@@ -1,20 +1,27 @@
-"""A case: one input for the sampler, and how its results are judged.
+"""Cases: how one input is put to a sampler, how its draws are judged, and what is to blame.
 
-One case under way: it draws from the subject within the budget, and has the draws judged.
+A `Case` is a named function of a `Trial`. It calls the sampler, and hands the draws to
+`Trial.judge`, which raises `Departure` if they do not follow their law. Most cases are alike, and
+one of the builders in this module makes them. For example,
 
-The case that a sampler's values come from the generator that it is given, and nothing else.
+    sized_case("loc 3, scale 2", (3.0, 2.0), stats.norm(3, 2), 50_000)
 
-Telling one cause of a failure from its rivals.
+calls fn(3.0, 2.0, size) until it has about 50,000 draws, and judges them against that normal.
 
-That a case fails does not say why: many mistakes would fail it. So a cause is named only on one of
-three sorts of evidence, and otherwise the finding says what was seen and no more.
+Naming a cause
+--------------
+That a case fails does not say why, since many mistakes would fail it. So a cause is named only on
+one of three sorts of evidence, and otherwise the finding says what was seen and no more.
 
-* A *suspect* is the law that a known mistake would give. It is named if the draws fit it alone.
+* A *mistake's law* is the law that a known mistake would give. If the scale above were taken for
+  the variance, the draws would have a deviation of 1.41. A mistake is named if the draws fit its
+  law, and the law of no other mistake.
 * A *control* is the same input with one thing changed, such as its strides. If the control's draws
   are sound where the case's are grossly wrong, that one thing is to blame.
 * A *sign* is an exact pattern that chance would not make, such as equal values in every call.
 
-An `Explain` looks for a control or a sign. It runs only after a failure, and never decides one.
+The search for a cause runs only after a failure, and never decides one, so it spends no alpha.
+These rules are our own; "Causes" in docs/audit.md has more examples.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -28,12 +35,7 @@ from numpy.typing import NDArray
 from workbench.validation.auditing.budget import Budget, Demand
 from workbench.validation.battery.exact import combined
 from workbench.validation.calling.inputs import Inputs, Vector
-from workbench.validation.calling.sampler import (
-    Departure,
-    Draw,
-    SamplerUnderTest,
-    WrongAnswer,
-)
+from workbench.validation.calling.sampler import Departure, Draw, SamplerUnderTest, WrongAnswer
 from workbench.validation.judging.pipeline import judge_array
 from workbench.validation.laws.families import is_continuous
 from workbench.validation.laws.reading import is_uniform, read_law
@@ -42,40 +44,82 @@ from workbench.validation.reports.findings import Finding, Reach
 from workbench.validation.reports.report import Report
 from workbench.validation.values.grids import Recording
 
-#: A suspect is cleared by a p-value below this.
-CLEARS = 1e-4
-#: Gives the cause that the failed draws single out, or "". See `causes.py`.
+#: In the search for a cause, a law is ruled out if the draws give it a p-value below this.
+RULED_OUT_BELOW = 1e-4
+#: A fault that is this plain in a case would not hide in as many draws of its control.
+_GROSS_PVALUE = 1e-20
+#: No check is run at a smaller alpha than this, however often the audit's has been divided.
+_LEAST_ALPHA = 1e-100
+#: A check's notes with these codes are about the sampler, so the audit's report repeats them.
+_NOTES_TO_KEEP = ("resolution", "upper-bound")
+#: A case of many small calls makes this many, if it has the time.
+SMALL_CALLS = 400
+#: Where each draw may take a word for each class, forcing longer vectors would use up the time.
+_MOST_FORCED_CLASSES = 512
+_REPLAY_NAME = "replay"
+_REPLAY_SIZE = 65
+
+#: A "core" case must run for the audit to pass. An "ordinary" one may be skipped as not
+#: implemented. On an "extreme" input the sampler may also raise or hang, but must not be wrong.
+Level = Literal["core", "ordinary", "extreme"]
+#: The laws that known mistakes would give, each under the words that name the mistake.
+MistakeLaws = Mapping[str, Any]
+#: Takes a trial and its failed draws, and gives the cause that a control or a sign shows, or "".
 Explain = Callable[["Trial", NDArray[Any]], str]
 
 
+class Case(NamedTuple):
+    """One input for the sampler, with the way to judge its results."""
+
+    #: The name seeds the case's random stream, so a new name gives the case new draws.
+    name: str
+    #: This function returns if the sampler passes, and otherwise raises to say how the case ended.
+    run: Callable[["Trial"], None]
+    level: Level = "ordinary"
+    #: The cases share the audit's time in proportion to their weights.
+    weight: float = 1
+    #: The call alone, with its law, for use in a replay, as a control, or with forced words.
+    draw: Draw | None = None
+
+
 def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
+    """Say how `data` was rounded, and whether a uniform may reach its upper bound.
+
+    A sampler may work in the audit's dtype and widen its results afterwards. Such values are judged
+    as values of the narrower dtype.
+    """
     rounding = inputs.rounding_of(data) if is_continuous(law) else None
     return Recording.read(rounding, inputs.closed and is_uniform(law))
 
 
 @dataclass
 class Trial:
+    """One run of one case: what the case draws with, and what its checks have found so far."""
+
     subject: SamplerUnderTest
     budget: Budget
+    #: This case's share of the audit's alpha.
     alpha: float
+    #: The case's p-value so far. It already allows for the number of the case's checks.
     pvalue: float = 1.0
-    #: For each check so far: its draws, and what it would have seen.
+    #: For each check so far: its number of draws, and the least faults that it would have shown.
     checks: list[tuple[int, Reach | None]] = field(default_factory=list)
-    #: For the report's notes, where one of each code stands.
-    remarks: list[Finding] = field(default_factory=list)
+    #: Notes for the audit's report, which keeps one for each code.
+    notes: list[Finding] = field(default_factory=list)
 
     def record(self, pvalue: float, draws: int, reach: Reach | None = None) -> None:
-        """Take in a check's result. `pvalue` allows for the case's other checks."""
+        """Take in one check's result. `pvalue` must already allow for the case's other checks."""
         self.pvalue = min(self.pvalue, pvalue)
         self.checks.append((draws, reach))
 
     def _check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
-        recording = recording_of(self.subject.inputs, law := read_law(law), data)
+        law = read_law(law)
+        recording = recording_of(self.subject.inputs, law, data)
         return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 
     def fits(self, data: NDArray[Any], law: Any) -> bool:
-        """Whether the draws, in any order, could be from `law`. It never bears on the verdict."""
-        return self._check(data, law, CLEARS, ordered=False).passed
+        """Say whether the draws, in any order, could be from `law`. The verdict is not affected."""
+        return self._check(data, law, RULED_OUT_BELOW, ordered=False).passed
 
     def judge(
         self,
@@ -85,38 +129,47 @@ class Trial:
         parts: int = 1,
         about: str = "",
         ordered: bool = True,
-        suspects: Mapping[str, Any] | None = None,
+        mistakes: MistakeLaws | None = None,
         explain: Explain | None = None,
     ) -> None:
-        """Check `data`, as one of `parts` checks that share this case's alpha.
+        """Check that `data` follows `law`, and raise `Departure` if it does not.
 
-        `suspects` gives the laws that known mistakes lead to. One that alone fits is the cause.
-        Failing that, `explain` may find one.
+        This is one of `parts` checks that share the case's alpha equally. A failure's message opens
+        with `about`, which says what the numbers in `data` are. Its cause is the one that the
+        failed test names, or else the only one of `mistakes` that fits, or else what `explain`
+        finds.
         """
-        report = self._check(data, law, max(self.alpha / parts, 1e-100), ordered=ordered)
+        report = self._check(data, law, max(self.alpha / parts, _LEAST_ALPHA), ordered=ordered)
         self.record(combined([report.pvalue], 1 / parts), report.n, report.reach)
-        self.remarks += [own for own in report.notes if own.code in ("resolution", "upper-bound")]
+        self.notes += [note for note in report.notes if note.code in _NOTES_TO_KEEP]
         if not report.failures:
             return
-        told, tests = report.failures[0], [finding.name for finding in report.failures]
-        text, cause = about + told.message, told.cause
-        if not cause and told.aspect == "distribution":
-            fitting = [name for name, wrong in (suspects or {}).items() if self.fits(data, wrong)]
+        failure = report.failures[0]
+        text = about + failure.message
+        cause = failure.cause
+        if not cause and mistakes and failure.aspect == "distribution":
+            fitting = [name for name, wrong_law in mistakes.items() if self.fits(data, wrong_law)]
             if len(fitting) == 1:
                 cause = fitting[0]
                 text += f" Likely cause: {cause}, whose law they fit."
-        if not cause and explain and (cause := explain(self, data)):
-            text += f" Likely cause: {cause}."
-        raise Departure(told.code, text, cause, tests)
+        if not cause and explain:
+            cause = explain(self, data)
+            if cause:
+                text += f" Likely cause: {cause}."
+        failed_tests = [finding.name for finding in report.failures]
+        raise Departure(failure.code, text, cause, failed_tests)
 
     def judge_positions(self, calls: NDArray[Any], law: Any, *, parts: int = 3) -> None:
-        """`calls` has one call in each row. Judge the first and last positions, then all."""
-        for position, name, where in (
-            (0, "first", "position 0"),
-            (-1, "last", "the last position"),
+        """Make three checks: of each call's first value, of its last, and of all values together.
+
+        `calls` has one call in each row. Kernels often treat the ends of an array apart, and one
+        wrong value in each call would be lost among the others.
+        """
+        for position, end, about in (
+            (0, "first", "At position 0: "),
+            (-1, "last", "At the last position: "),
         ):
-            explain = partial(_cause_at_an_end, calls, law, name)
-            about = f"At {where}: "
+            explain = partial(_cause_at_an_end, calls, law, end)
             self.judge(calls[:, position], law, parts=parts, about=about, explain=explain)
         self.judge(calls, law, parts=parts, about="With one call in each row: ")
 
@@ -124,11 +177,12 @@ class Trial:
 def _cause_at_an_end(
     calls: NDArray[Any], law: Any, end: str, trial: Trial, failed: NDArray[Any]
 ) -> str:
-    """The cause of a failure at the first or last position of a call, judging by the others."""
+    """Explain a failure at the first or last position of a call, with the others as its control."""
     inner = calls[:, 1:-1]
     if not inner.size:
         return ""
     if (calls == calls[0]).all():
+        # A sampler that gives one constant also repeats its calls, but for another reason.
         has_variety = (inner != inner[0, 0]).any()
         return "the same random numbers in every call" if has_variety else ""
     middle = inner[:, inner.shape[1] // 2]
@@ -137,133 +191,23 @@ def _cause_at_an_end(
     return ""
 
 
-#: A "core" case must run for a pass. An "extreme" input may be refused.
-Level = Literal["core", "ordinary", "extreme"]
-_SMALL_CALLS = 400
-#: Where each draw may take a word for each class, longer vectors would use up the time.
-_MOST_FORCED_CLASSES = 512
-
-
-class Case(NamedTuple):
-    name: str
-    run: Callable[[Trial], None]
-    level: Level = "ordinary"
-    #: Its share of the time.
-    weight: float = 1
-    #: How it draws, for the cases that choose its generator's state.
-    draw: Draw | None = None
-
-
-def judged(
-    name: str,
-    draw: Draw,
-    draws: int | Demand,
-    *,
-    suspects: Mapping[str, Any] | None = None,
-    explain: Explain | None = None,
-    **details: Any,
-) -> Case:
-    def run(trial: Trial) -> None:
-        demand = Demand(draws) if isinstance(draws, int) else draws
-        data = trial.budget.grow(partial(draw.call, trial.subject), demand)
-        trial.judge(data, draw.law, suspects=suspects, explain=explain)
-
-    return Case(name, run, draw=draw, **details)
-
-
-def _source(parameters: tuple[Any, ...], subject: SamplerUnderTest, *size: int) -> str:
-    return subject.written(*map(subject.inputs.source, (*parameters, *size)))
-
-
-def _can_be_forced(parameters: tuple[Any, ...]) -> bool:
-    vectors = [each for each in parameters if isinstance(each, Vector)]
-    return all(each.values.size <= _MOST_FORCED_CLASSES and not each.strided for each in vectors)
-
-
-def drawn(parameters: tuple[Any, ...], law: Any) -> Draw:
-    """The draws of fn(*parameters, size)."""
-    law = read_law(law)
-    row = law.shape if isinstance(law, RowLaw) else ()
-    source = partial(_source, parameters) if _can_be_forced(parameters) else None
-    return Draw(lambda subject, size: subject.sample(parameters, size, row), law, source)
-
-
-def follows(
-    name: str, parameters: tuple[Any, ...], law: Any, draws: int | Demand, **details: Any
-) -> Case:
-    """The case that fn(*parameters, size) follows `law`."""
-    return judged(name, drawn(parameters, law), draws, **details)
-
-
-def row_by_row(
-    name: str, parameters: tuple[Any, ...], law: RowLaw, calls: Demand, **details: Any
-) -> Case:
-    """The case that fn(*parameters) gives one draw from `law`."""
-
-    def call(subject: SamplerUnderTest, size: int) -> NDArray[Any]:
-        return np.stack([subject.draw(parameters, law.shape) for _ in range(size)])
-
-    def source(subject: SamplerUnderTest, size: int) -> str:
-        return _source(parameters, subject)
-
-    is_short = _can_be_forced(parameters) and law.shape[0] <= _MOST_FORCED_CLASSES
-    return judged(name, Draw(call, law, source if is_short else None, False), calls, **details)
-
-
-def small_calls(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:
-    def many(size: int, trial: Trial) -> None:
-        calls = trial.budget.repeat(partial(trial.subject.sample, parameters, size), _SMALL_CALLS)
-        trial.judge_positions(calls, law)
-
-    def halves(trial: Trial) -> None:
-        data = trial.subject.sample(parameters, 512).reshape(2, -1)
-        trial.judge(data, law, about="With each half of a call in one row: ")
-
-    yield Case("many calls of size 9", partial(many, 9), "core")
-    yield Case("many calls of size 1", partial(many, 1))
-    yield Case("many calls of size 2", partial(many, 2))
-    yield Case("the halves of a call", halves)
-
-
-_NAME, _SIZE = "replay", 65
-
-
-def _replay(draws: list[Draw], trial: Trial) -> None:
-    for draw in draws:
-        runs = []
-        for _ in range(2):
-            with trial.subject.stream(_NAME):
-                runs.append(draw.call(trial.subject, _SIZE).astype(np.float64))
-        first, second = runs
-        if differ := np.count_nonzero((first != second) & ~(np.isnan(first) & np.isnan(second))):
-            text = f"From equal generators, {differ:,} of {first.size:,} values differ."
-            cause = "a generator or a counter of its own, in place of the one that it is given"
-            raise WrongAnswer("not-replayed", text, cause)
-
-
-def with_replay(plan: list[Case]) -> list[Case]:
-    """It comes second, after the case that warms the sampler up."""
-    draws = [case.draw for case in plan if case.draw and case.level == "core"]
-    return [plan[0], Case(_NAME, partial(_replay, draws), "core"), *plan[1:]] if draws else plan
-
-
-Sign = Callable[[NDArray[Any]], bool]
-#: A fault that is this plain in a case would not hide in as many draws of its control.
-_GROSS_PVALUE = 1e-20
-
-
 def _control_is_sound(control: Draw, trial: Trial) -> bool:
-    """Whether the case's failure is gross, and the control fits its law in calls of equal sizes."""
+    """Say whether the case failed grossly, but the control fits its law at the same sizes."""
     if trial.pvalue > _GROSS_PVALUE:
         return False
     with trial.subject.aside():
         parts = [control.call(trial.subject, size) for size in trial.budget.sizes]
         return trial.fits(np.concatenate(parts), control.law)
-    return False
+    return False  # A call of the control went wrong, and `aside` swallowed the exception.
 
 
-def unlike(control: Case, cause: str, sign: Sign | None = None) -> Explain:
-    """Name `cause` if the control is sound, and the failed draws show any `sign` that is given."""
+def explain_by_control(
+    control: Case, cause: str, sign: Callable[[NDArray[Any]], bool] | None = None
+) -> Explain:
+    """Make an `Explain` that names `cause` if the draws of `control` are sound.
+
+    If `sign` is given, it must also be true of the failed draws.
+    """
     draw = control.draw
     assert draw is not None, "a control must say how it draws"
 
@@ -272,3 +216,125 @@ def unlike(control: Case, cause: str, sign: Sign | None = None) -> Explain:
         return cause if has_sign and _control_is_sound(draw, trial) else ""
 
     return explain
+
+
+def _case_of_draw(
+    name: str,
+    draw: Draw,
+    draws: int | Demand,
+    *,
+    mistakes: MistakeLaws | None = None,
+    explain: Explain | None = None,
+    level: Level = "ordinary",
+    weight: float = 1,
+) -> Case:
+    """Make a case that repeats one call at the budget's sizes, and checks all the draws once."""
+    demand = Demand(draws) if isinstance(draws, int) else draws
+
+    def run(trial: Trial) -> None:
+        data = trial.budget.gather(partial(draw.call, trial.subject), demand)
+        trial.judge(data, draw.law, mistakes=mistakes, explain=explain)
+
+    return Case(name, run, level=level, weight=weight, draw=draw)
+
+
+def _source(parameters: tuple[Any, ...], sampler: SamplerUnderTest, *size: int) -> str:
+    """Write the call as Python source, for a witness."""
+    return sampler.written(*map(sampler.inputs.source, (*parameters, *size)))
+
+
+def _can_be_forced(parameters: tuple[Any, ...]) -> bool:
+    """Say whether each vector is short, and contiguous as a witness's source would make it."""
+    vectors = [each for each in parameters if isinstance(each, Vector)]
+    return all(each.values.size <= _MOST_FORCED_CLASSES and not each.strided for each in vectors)
+
+
+def drawn(parameters: tuple[Any, ...], law: Any) -> Draw:
+    """Describe the call fn(*parameters, size), whose draws should follow `law`."""
+    law = read_law(law)
+    row_shape = law.shape if isinstance(law, RowLaw) else ()
+
+    def call(sampler: SamplerUnderTest, size: int) -> NDArray[Any]:
+        return sampler.sample(parameters, size, row_shape)
+
+    source = partial(_source, parameters) if _can_be_forced(parameters) else None
+    return Draw(call, law, source)
+
+
+def sized_case(
+    name: str, parameters: tuple[Any, ...], law: Any, draws: int | Demand, **options: Any
+) -> Case:
+    """Make the case that fn(*parameters, size) follows `law`.
+
+    The `options` are a `Case`'s `level` and `weight`, and `Trial.judge`'s `mistakes` and `explain`.
+    """
+    return _case_of_draw(name, drawn(parameters, law), draws, **options)
+
+
+def one_row_case(
+    name: str, parameters: tuple[Any, ...], law: RowLaw, calls: Demand, **options: Any
+) -> Case:
+    """Make the case that each call fn(*parameters) gives one row from `law`, such as a shuffle.
+
+    The `options` are those of `sized_case`.
+    """
+
+    def call(sampler: SamplerUnderTest, size: int) -> NDArray[Any]:
+        return np.stack([sampler.draw(parameters, law.shape) for _ in range(size)])
+
+    def source(sampler: SamplerUnderTest, size: int) -> str:
+        return _source(parameters, sampler)
+
+    is_short = _can_be_forced(parameters) and law.shape[0] <= _MOST_FORCED_CLASSES
+    draw = Draw(call, law, source if is_short else None, is_sized=False)
+    return _case_of_draw(name, draw, calls, **options)
+
+
+def small_call_cases(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:
+    """Make the cases for faults that a few large calls would hide.
+
+    Many small calls show a wrong first or last value, and calls that repeat each other. The two
+    halves of one call show a second half that is made from the first, as by negating it.
+    """
+
+    def many_calls(size: int, trial: Trial) -> None:
+        calls = trial.budget.repeat(partial(trial.subject.sample, parameters, size), SMALL_CALLS)
+        trial.judge_positions(calls, law)
+
+    def halves(trial: Trial) -> None:
+        data = trial.subject.sample(parameters, 512).reshape(2, -1)
+        trial.judge(data, law, about="With each half of a call in one row: ")
+
+    yield Case("many calls of size 9", partial(many_calls, 9), level="core")
+    yield Case("many calls of size 1", partial(many_calls, 1))
+    yield Case("many calls of size 2", partial(many_calls, 2))
+    yield Case("the halves of a call", halves)
+
+
+def _require_replay(draws: list[Draw], trial: Trial) -> None:
+    """Make each call twice, from generators in the same state, and require equal values."""
+    for draw in draws:
+        runs = []
+        for _ in range(2):
+            with trial.subject.stream(_REPLAY_NAME):
+                runs.append(draw.call(trial.subject, _REPLAY_SIZE).astype(np.float64))
+        first, second = runs
+        both_nan = np.isnan(first) & np.isnan(second)
+        differing = np.count_nonzero((first != second) & ~both_nan)
+        if differing:
+            text = f"From equal generators, {differing:,} of {first.size:,} values differ."
+            cause = "a generator or a counter of its own, in place of the one that it is given"
+            raise WrongAnswer("not-replayed", text, cause)
+
+
+def with_replay(plan: list[Case]) -> list[Case]:
+    """Add the case that a sampler's values come from the generator that it is given, and no other.
+
+    The new case repeats the calls of the core cases. It comes second, after the case that warms the
+    sampler up.
+    """
+    draws = [case.draw for case in plan if case.draw and case.level == "core"]
+    if not draws:
+        return plan
+    replay = Case(_REPLAY_NAME, partial(_require_replay, draws), level="core")
+    return [plan[0], replay, *plan[1:]]

@@ -1,4 +1,15 @@
-"""The kinds that `audit` knows by name: a file each, which sets `KIND`."""
+"""The kinds that `audit` knows by name, with a module or a folder for each family.
+
+    continuous.py   uniform, normal, truncated-normal, exponential, gamma and beta
+    counts.py       bernoulli, binomial, poisson and multinomial
+    classes.py      categorical and logits, and the vectors of probabilities that others use too
+    shuffles.py     integers, permutation and without-replacement
+    dropout/        dropout
+    tokens/         tokens and speculative
+
+To add a kind, define it in one of these or in a new module, and name it in the tuple below.
+Messages list the kinds in that tuple's order.
+"""
 
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.kinds.classes import CATEGORICAL, LOGITS

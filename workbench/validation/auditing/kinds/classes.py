@@ -1,8 +1,12 @@
-"""What the kinds that draw classes share: vectors of probabilities, and usual mistakes.
+"""The kinds that draw a class: from probabilities ("categorical"), or from logits.
 
-fn(probs, size), which gives classes.
+Such a sampler goes wrong where its search for the class is off by one, where a class of probability
+0 is not left out, or where its precision is too low for a vocabulary of many tiny classes. Lesson
+05 derives the usual methods. The multinomial and the draws without replacement share the vectors
+here.
 
-fn(logits, size), which gives classes.
+Most probabilities are short sums of powers of two. So the dtype holds them exactly, they sum to
+exactly 1, and a sampler has no reason to refuse them.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +18,15 @@ from scipy import special, stats
 
 from workbench.plumbing.formats import FORMATS
 from workbench.validation.auditing.budget import Demand
-from workbench.validation.auditing.cases import Case, Trial, drawn, follows, small_calls, unlike
+from workbench.validation.auditing.cases import (
+    Case,
+    MistakeLaws,
+    Trial,
+    drawn,
+    explain_by_control,
+    sized_case,
+    small_call_cases,
+)
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.calling.sampler import ForcedOnlyInput, Raised, Remark, WrongAnswer
@@ -22,48 +34,88 @@ from workbench.validation.laws.tables import ClassLaw
 from workbench.validation.values.grids import FloatGrid
 from workbench.validation.values.sample import Floats
 
-#: A call of Gumbel-max holds size times classes values at once.
-_MOST_CELLS = 2**26
-BASIC = [0.125, 0.5, 0.0625, 0.3125]
-ZEROS = "a class of probability 0 that is not left out, since the same input without zeros is sound"
-STRIDES = "strides that are ignored, since a contiguous copy is sound"
-UNNORMALISED = "Probabilities that do not sum to 1 are neither refused nor normalised"
+#: These differ and are not sorted, so that each way to mix up the classes gives another law.
+FOUR_PROBS = [0.125, 0.5, 0.0625, 0.3125]
+ZEROS_CAUSE = (
+    "a class of probability 0 that is not left out, since the same input without zeros is sound"
+)
+STRIDES_CAUSE = "strides that are ignored, since a contiguous copy is sound"
+UNNORMALISED_MESSAGE = "Probabilities that do not sum to 1 are neither refused nor normalised"
+#: A call of Gumbel-max holds size × classes values at once, so we keep that product within this.
+_MOST_VALUES_IN_A_CALL = 2**26
+#: A sampler is noted for not normalising if its draws give the normalised law a p-value below this.
+_UNNORMALISED_PVALUE = 1e-9
 
 
-class _Together(ClassLaw):
-    """Classes so tiny that a sound 24-bit uniform cannot reach each, so they are judged in runs."""
+class _TinyClassLaw(ClassLaw):
+    """Classes so tiny that a sound 24-bit uniform cannot reach each one.
+
+    The law denies being wide, which turns off the tests that only laws of many values get. The
+    classes are then judged in runs of neighbours.
+    """
 
     is_wide = False
 
 
-def runs(groups: list[tuple[float, int]], inputs: Inputs) -> Vector:
-    """Runs of equal probabilities, after as many powers of two as bring the sum to exactly 1."""
-    rest = 1 - sum(p * count for p, count in groups)
+def vector_of_runs(runs: list[tuple[float, int]], inputs: Inputs) -> Vector:
+    """Build probabilities from runs of equal ones, each given as (probability, length).
+
+    Powers of two are put in front, to bring the sum to exactly 1. For example, [(0.125, 3)] leaves
+    5/8, and so gives [0.5, 0.125] + [0.125] * 3. The vector's text is such a sum, and so stays
+    short.
+    """
+    rest = 1 - sum(p * length for p, length in runs)
+    # There is one power of two for each binary digit of `rest` that is 1.
     head = [2.0**-bit for bit in range(1, 53) if rest * 2**bit % 2 >= 1]
-    values = np.concatenate([head, *(np.full(count, p) for p, count in groups)])
-    text = " + ".join([str(head)] * bool(head) + [f"[{p!r}] * {count}" for p, count in groups])
-    return Vector(values, f"{inputs.name}({text})")
+    values = np.concatenate([head, *(np.full(length, p) for p, length in runs)])
+    terms = [str(head)] if head else []
+    terms += [f"[{p!r}] * {length}" for p, length in runs]
+    return Vector(values, f"{inputs.name}({' + '.join(terms)})")
 
 
-def wide_cases(case: Callable[..., Case], inputs: Inputs, impossible: str) -> Iterator[Case]:
-    # Zipf's law, roughly: each run has twice the classes of the last, at half the probability.
-    zipf = runs([(2.0 ** -(j + 5), 2**j) for j in range(17)], inputs)
+def _class_case(
+    name: str,
+    vector: Vector,
+    probs: Any,
+    draws: int,
+    *,
+    plenty: int = 0,
+    tiny_classes: bool = False,
+    **options: Any,
+) -> Case:
+    """Make the case that fn(vector, size) gives classes with these probabilities."""
+    classes = vector.values.size
+    demand = Demand(draws, plenty, scale=classes, largest_call=_MOST_VALUES_IN_A_CALL // classes)
+    law = _TinyClassLaw(probs) if tiny_classes else probs
+    return sized_case(name, (vector,), law, demand, **options)
+
+
+def _vocabulary_cases(case: Callable[..., Case], inputs: Inputs, impossible: str) -> Iterator[Case]:
+    """Make the cases with 100,000 classes or more, as a language model has.
+
+    `case` builds one from a name, probabilities and a number of draws. `impossible` is the word for
+    the entries of classes that cannot occur.
+    """
+    extreme = partial(case, level="extreme", weight=3, plenty=1_000_000)
+    # This is roughly Zipf's law: each run has twice the classes of the last, at half the
+    # probability.
+    zipf = vector_of_runs([(2.0 ** -(run + 5), 2**run) for run in range(17)], inputs)
+    yield extreme("a Zipf vocabulary", zipf, draws=20_000)
     # A float32 CDF of these is exact, and a uniform of 20 bits gives each 10 or 11 of its values.
-    flat = runs([(41 * 2.0**-22, 102_300)], inputs)
-    # Each class of the tail is under half a float32 step of the sum before it.
-    tail = runs([(2.0**-24, 2**17) if inputs.name == "float16" else (3 * 2.0**-27, 2**18)], inputs)
-    sparse = runs([(0.25, 2), (0.0, 2**17), (0.25, 1)], inputs)
-    extreme = partial(case, level="extreme", weight=3)
-    yield extreme("a Zipf vocabulary", zipf, 20_000, plenty=1_000_000)
-    yield extreme("a flat vocabulary", flat, 5000, plenty=2_000_000)
-    yield extreme(
-        "a long tail of tiny classes", tail, 8000, plenty=1_000_000, weight=4, together=True
-    )
-    yield extreme(f"a vocabulary of {impossible}", sparse, 10_000, plenty=1_000_000, weight=2)
+    flat = vector_of_runs([(41 * 2.0**-22, 102_300)], inputs)
+    yield extreme("a flat vocabulary", flat, draws=5000, plenty=2_000_000)
+    # Each class of the tail is under half a float32 step of the sum before it, so a running sum in
+    # float32 loses them all. float16 holds nothing so small, and gets its least positive number.
+    tiny = (2.0**-24, 2**17) if inputs.name == "float16" else (3 * 2.0**-27, 2**18)
+    tail = vector_of_runs([tiny], inputs)
+    yield extreme("a long tail of tiny classes", tail, draws=8000, weight=4, tiny_classes=True)
+    # A small constant that is added to each probability gives these zeros a mass that shows.
+    sparse = vector_of_runs([(0.25, 2), (0.0, 2**17), (0.25, 1)], inputs)
+    yield extreme(f"a vocabulary of {impossible}", sparse, draws=10_000, weight=2)
 
 
-def misplaced(probs: Any) -> dict[str, Any]:
-    """The laws of a sampler that finds the wrong class."""
+def _wrong_class_mistakes(probs: Any) -> dict[str, Any]:
+    """Give the laws of a sampler that has the right probabilities, but returns the wrong class."""
     return {
         "an off-by-one that gives the next class": np.r_[0, probs[:-2], sum(probs[-2:])],
         "an off-by-one that gives the class before": np.r_[sum(probs[:2]), probs[2:], 0],
@@ -73,145 +125,155 @@ def misplaced(probs: Any) -> dict[str, Any]:
     }
 
 
-def draws_classes(
-    name: str,
-    vector: Vector,
-    probs: Any,
-    draws: int,
-    plenty: int = 0,
-    *,
-    together: bool = False,
-    **details: Any,
-) -> Case:
-    classes = vector.values.size
-    demand = Demand(draws, plenty, classes, _MOST_CELLS // classes)
-    return follows(name, (vector,), _Together(probs) if together else probs, demand, **details)
-
-
 def _unnormalised_classes(trial: Trial) -> None:
+    """Give two probabilities of 0.25, which a sampler should refuse, or treat as a fair coin.
+
+    A third class is a failure. A coin that is not fair is only noted.
+    """
+    probs = trial.subject.inputs.vector([0.25, 0.25])
     try:
-        data = trial.subject.sample((trial.subject.inputs.vector([0.25, 0.25]),), 513)
+        data = trial.subject.sample((probs,), 513)
     except Raised:
         return
-    if not np.isin(data, [0, 1]).all():
-        wrong = data[~np.isin(data, [0, 1])][0]
-        text = f"It returned class {wrong}, but there are only classes 0 and 1."
+    impossible = data[~np.isin(data, [0, 1])]
+    if impossible.size:
+        text = f"It returned class {impossible[0]}, but there are only classes 0 and 1."
         cause = ""
         if trial.fits(data, [0.25, 0.25, 0.5]):  # The mass that is missing went past the end.
             cause = "probabilities that fall short of 1 let the search run off the end"
         raise WrongAnswer("impossible-value", text, cause)
-    if stats.binomtest(int(data.sum()), data.size).pvalue < 1e-9:
-        raise Remark("unnormalised", f"{UNNORMALISED}.")
+    if stats.binomtest(int(data.sum()), data.size).pvalue < _UNNORMALISED_PVALUE:
+        raise Remark("unnormalised", f"{UNNORMALISED_MESSAGE}.")
 
 
 def _categorical_cases(inputs: Inputs) -> Iterator[Case]:
-    def case(name: str, vector: Vector, draws: int = 200_000, **details: Any) -> Case:
-        return draws_classes(name, vector, vector.values, draws, **details)
+    def case(name: str, vector: Vector, draws: int = 200_000, **options: Any) -> Case:
+        return _class_case(name, vector, vector.values, draws, **options)
 
-    basic = inputs.vector(BASIC)
-    suspects = misplaced(BASIC) | {"probabilities that are used as logits": special.softmax(BASIC)}
-    yield case("four classes", basic, 2_000_000, level="core", suspects=suspects, weight=3)
+    four = inputs.vector(FOUR_PROBS)
+    mistakes = _wrong_class_mistakes(FOUR_PROBS)
+    mistakes["probabilities that are used as logits"] = special.softmax(FOUR_PROBS)
+    yield case("four classes", four, draws=2_000_000, level="core", mistakes=mistakes, weight=3)
     gaps = inputs.vector([0, 0.25, 0, 0.75, 0, 0])
-    zeros = unlike(case("no zeros", inputs.vector([0.25, 0.75])), ZEROS)
-    yield case("zeros at both ends", gaps, 1_000_000, level="core", explain=zeros)
-    yield from small_calls((basic,), BASIC)
+    zeros = explain_by_control(case("no zeros", inputs.vector([0.25, 0.75])), ZEROS_CAUSE)
+    yield case("zeros at both ends", gaps, draws=1_000_000, level="core", explain=zeros)
+    yield from small_call_cases((four,), FOUR_PROBS)
     yield case("two classes", inputs.vector([0.125, 0.875]))
-    yield case("one class", inputs.vector([1.0]), 1000)
-    yield case("one certain class", inputs.vector([0, 0, 1.0, 0]), 1000, explain=zeros)
-    strides = unlike(case("contiguous", basic), STRIDES)
-    yield case("a strided view", inputs.vector(BASIC, strided=True), explain=strides)
-    rare = runs([(2.0**-8, 3), (2.0**-12, 3), (2.0**-15, 3)], inputs)
-    yield case("rare classes", rare, 2_000_000, weight=2)
-    yield case("301 classes", runs([(2.0**-9, 299)], inputs), 500_000)
-    yield case("4,100 classes", runs([(2.0**-13, 4088)], inputs), 100_000)
-    yield Case("probabilities that sum to 0.5", _unnormalised_classes, "extreme")
-    yield from wide_cases(case, inputs, "zeros")
+    yield case("one class", inputs.vector([1.0]), draws=1000)
+    yield case("one certain class", inputs.vector([0, 0, 1.0, 0]), draws=1000, explain=zeros)
+    strides = explain_by_control(case("contiguous", four), STRIDES_CAUSE)
+    yield case("a strided view", inputs.vector(FOUR_PROBS, strided=True), explain=strides)
+    rare = vector_of_runs([(2.0**-8, 3), (2.0**-12, 3), (2.0**-15, 3)], inputs)
+    yield case("rare classes", rare, draws=2_000_000, weight=2)
+    yield case("301 classes", vector_of_runs([(2.0**-9, 299)], inputs), draws=500_000)
+    yield case("4,100 classes", vector_of_runs([(2.0**-13, 4088)], inputs), draws=100_000)
+    yield Case("probabilities that sum to 0.5", _unnormalised_classes, level="extreme")
+    yield from _vocabulary_cases(case, inputs, impossible="zeros")
 
 
-def _categorical_edges(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
-    for name, probs in (("four classes", BASIC), ("zeros between", [0, 0.25, 0, 0.75, 0, 0])):
+def _categorical_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
+    for name, probs in (("four classes", FOUR_PROBS), ("zeros between", [0, 0.25, 0, 0.75, 0, 0])):
         yield ForcedOnlyInput(name, drawn((inputs.vector(probs),), probs))
-    # These sum to exactly 1, but a running sum in the dtype drops each one's last bit.
-    short = runs([(2.0**-8 + 2.0 ** -(inputs.format.fraction_bits + 3), 64), (0.0, 1)], inputs)
+    # These sum to exactly 1, but a running sum in the dtype drops each one's last bit. The largest
+    # uniforms then lie beyond that sum, and may fall to the last class, whose probability is 0.
+    last_bit = 2.0 ** -(inputs.format.fraction_bits + 3)
+    short = vector_of_runs([(2.0**-8 + last_bit, 64), (0.0, 1)], inputs)
     yield ForcedOnlyInput("a sum that rounds down, and then a zero", drawn((short,), short.values))
 
 
+#: fn(probs, size), which gives classes from 0 to len(probs) - 1.
 CATEGORICAL = Kind(
-    "categorical", arguments="probs, size", cases=_categorical_cases, edges=_categorical_edges
+    "categorical",
+    arguments="probs, size",
+    cases=_categorical_cases,
+    edges=_categorical_forced_inputs,
 )
 
 
-def _suspects(logits: Floats) -> dict[str, Any]:
-    # With its noise subtracted, class i wins where all others lie below it.
-    at = np.linspace(-30, 30, 6001)[:, None]
-    noise = stats.gumbel_l(logits)
-    wins = np.exp(noise.logpdf(at) + noise.logcdf(at).sum(axis=1, keepdims=True) - noise.logcdf(at))
-    return misplaced(special.softmax(logits)) | {
-        "Gumbel noise with the wrong sign": wins.sum(axis=0) / wins.sum(),
+def _law_of_subtracted_gumbel(logits: Floats) -> Any:
+    """Give the chance that each class has the largest logit - noise, where logit + noise is right.
+
+    Class i wins with a score of t if all other scores lie below t. So its chance is the integral
+    over t of its density times the other classes' CDFs, which we take as a sum over a fine grid.
+    """
+    grid = np.linspace(-30, 30, 6001)[:, None]
+    score = stats.gumbel_l(logits)
+    log_cdfs = score.logcdf(grid)
+    wins = np.exp(score.logpdf(grid) + log_cdfs.sum(axis=1, keepdims=True) - log_cdfs)
+    return wins.sum(axis=0) / wins.sum()
+
+
+def _logits_mistakes(logits: Floats) -> MistakeLaws:
+    return _wrong_class_mistakes(special.softmax(logits)) | {
+        "Gumbel noise with the wrong sign": _law_of_subtracted_gumbel(logits),
         "logits with the wrong sign": special.softmax(-logits),
         "a softmax that is applied twice": special.softmax(special.softmax(logits)),
         "a power of 2 in place of exp": special.softmax(logits * np.log(2)),
     }
 
 
-def _cast(logits: Vector, dtype: str) -> dict[str, Any]:
-    """The law of a sampler that first rounds these logits to a narrower dtype."""
+def _narrowing_mistake(logits: Vector, dtype: str) -> MistakeLaws:
+    """Give the law of a sampler that first rounds these logits to a narrower dtype."""
     rounded = FloatGrid(FORMATS[dtype].dtype).snap(logits.values)
     return {f"logits that are cast to fewer bits, as in {dtype}": special.softmax(rounded)}
 
 
 def _logits_cases(inputs: Inputs) -> Iterator[Case]:
-    def case(name: str, vector: Vector, draws: int = 200_000, **details: Any) -> Case:
-        return draws_classes(name, vector, special.softmax(vector.values), draws, **details)
+    def case(name: str, logits: Vector, draws: int = 200_000, **options: Any) -> Case:
+        return _class_case(name, logits, special.softmax(logits.values), draws, **options)
 
-    def of_logs(name: str, vector: Vector, draws: int, **details: Any) -> Case:
-        live = vector.values > 0
-        values = np.where(live, inputs.grid.snap(np.log(np.where(live, vector.values, 1))), -np.inf)
-        return case(name, Vector(values, f"log({vector.text})"), draws, **details)
+    def case_of_probs(name: str, probs: Vector, draws: int, **options: Any) -> Case:
+        possible = probs.values > 0
+        logs = inputs.grid.snap(np.log(np.where(possible, probs.values, 1)))
+        logits = Vector(np.where(possible, logs, -np.inf), f"log({probs.text})")
+        return case(name, logits, draws, **options)
 
-    # Differences of these are exact in every dtype, also after the shifts.
-    basic, wide = inputs.vector([0, 2, -1, 0.5]), np.array([0, 4, 4, 0, -4.0])
-    near_zero = case("logits 8 apart", inputs.vector(wide), level="core")
-    overflow = unlike(
+    four = inputs.vector([0, 2, -1, 0.5])
+    mistakes = _logits_mistakes(four.values)
+    yield case("four logits", four, draws=2_000_000, level="core", mistakes=mistakes, weight=3)
+
+    # Adding a constant to all logits changes no probability, so the unshifted ones are a control.
+    # Their differences are exact in every dtype, also after the shifts.
+    spread = np.array([0, 4, 4, 0, -4.0])
+    near_zero = case("logits 8 apart", inputs.vector(spread), level="core")
+    overflow = explain_by_control(
         near_zero,
         "logits that meet exp() or a clip before the largest is subtracted, since the same "
         "differences near 0 are sound",
     )
-    yield case(
-        "four logits", basic, 2_000_000, level="core", suspects=_suspects(basic.values), weight=3
-    )
     yield near_zero
-    yield case("logits near 1000", inputs.vector(wide + 1000), level="core", explain=overflow)
-    yield from small_calls((basic,), special.softmax(basic.values))
-    yield case("logits near -1000", inputs.vector(wide - 1000), explain=overflow)
-    yield case("logits near 100", inputs.vector(wide + 100), explain=overflow)
+    yield case("logits near 1000", inputs.vector(spread + 1000), level="core", explain=overflow)
+    yield from small_call_cases((four,), special.softmax(four.values))
+    yield case("logits near -1000", inputs.vector(spread - 1000), explain=overflow)
+    yield case("logits near 100", inputs.vector(spread + 100), explain=overflow)
+
     fine = inputs.vector([20.06, 20.19, 19.94])
-    yield case("logits that need every bit", fine, suspects=_cast(fine, "bfloat16"))
+    yield case("logits that need every bit", fine, mistakes=_narrowing_mistake(fine, "bfloat16"))
     large = inputs.vector([1000.2, 1001.3])
-    yield case("large logits that need every bit", large, suspects=_cast(large, "float16"))
+    narrowed = _narrowing_mistake(large, "float16")
+    yield case("large logits that need every bit", large, mistakes=narrowed)
     masked = inputs.vector([-np.inf, 0, -np.inf, 1, -np.inf])
-    zeros = unlike(case("no -inf", inputs.vector([0.0, 1.0])), ZEROS)
-    yield case("-inf at both ends", masked, 1_000_000, explain=zeros)
-    yield case("one logit", inputs.vector([5.0]), 1000)
-    strides = unlike(case("contiguous", basic), STRIDES)
-    yield case("a strided view", inputs.vector(basic.values, strided=True), explain=strides)
-    yield case(
-        "rare classes",
-        inputs.vector([-5, 0, -8, -10]),
-        2_000_000,
-        weight=2,
-    )
-    yield of_logs("301 classes", runs([(2.0**-9, 299)], inputs), 500_000)
-    yield of_logs("4,100 classes", runs([(2.0**-13, 4088)], inputs), 100_000)
-    yield from wide_cases(of_logs, inputs, "-inf")
+    zeros = explain_by_control(case("no -inf", inputs.vector([0.0, 1.0])), ZEROS_CAUSE)
+    yield case("-inf at both ends", masked, draws=1_000_000, explain=zeros)
+    yield case("one logit", inputs.vector([5.0]), draws=1000)
+    strides = explain_by_control(case("contiguous", four), STRIDES_CAUSE)
+    yield case("a strided view", inputs.vector(four.values, strided=True), explain=strides)
+    yield case("rare classes", inputs.vector([-5, 0, -8, -10]), draws=2_000_000, weight=2)
+    yield case_of_probs("301 classes", vector_of_runs([(2.0**-9, 299)], inputs), draws=500_000)
+    yield case_of_probs("4,100 classes", vector_of_runs([(2.0**-13, 4088)], inputs), draws=100_000)
+    yield from _vocabulary_cases(case_of_probs, inputs, impossible="-inf")
 
 
-def _logits_edges(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
-    """Whether a softmax sums to less than 1 is a matter of luck, so there are several."""
+def _logits_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
+    """Put masked classes at both ends, where an extreme uniform may fall.
+
+    Whether a rounded softmax sums to less than 1 is a matter of luck, so there are several inputs.
+    """
     for step in range(1, 9):
         logits = inputs.vector([-np.inf, *np.sin(step * np.arange(1, 7)), -np.inf])
         name = f"-inf around six logits (set {step})"
         yield ForcedOnlyInput(name, drawn((logits,), special.softmax(logits.values)))
 
 
-LOGITS = Kind("logits", arguments="logits, size", cases=_logits_cases, edges=_logits_edges)
+#: fn(logits, size), which gives classes with the probabilities softmax(logits).
+LOGITS = Kind("logits", arguments="logits, size", cases=_logits_cases, edges=_logits_forced_inputs)

@@ -1,14 +1,8 @@
-"""fn(low, high, size), which must stay below `high`.
+"""The kinds with continuous laws: uniform, normal, truncated normal, exponential, gamma and beta.
 
-fn(loc, scale, size)
-
-fn(loc, scale, low, high, size), with the bounds in the values' own units.
-
-fn(scale, size)
-
-fn(shape, scale, size). Most samplers switch their method at shape 1.
-
-fn(a, b, size). Most samplers switch their method where a or b is 1.
+The uniform and the normal build their cases by hand, since the inputs that strain them depend on
+the audit's dtype. Each of the others only lists its law and some parameters, as a user's `Kind`
+would.
 """
 
 import math
@@ -17,14 +11,24 @@ from typing import Any
 
 from scipy import stats
 
-from workbench.validation.auditing.cases import Case, drawn, follows, small_calls
+from workbench.validation.auditing.cases import (
+    Case,
+    MistakeLaws,
+    drawn,
+    sized_case,
+    small_call_cases,
+)
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.calling.inputs import Inputs
 from workbench.validation.calling.sampler import ForcedOnlyInput
 
+#: Huge and tiny scales stay within 2 to this power, either way, even where the dtype holds more.
+_LARGEST_EXPONENT = 100
 
-def _uniform_mistakes(low: float, high: float) -> dict[str, Any]:
-    """The laws of the usual slips in low + u * (high - low). None shows if low is 0."""
+
+def _uniform_mistakes(low: float, high: float) -> MistakeLaws:
+    """Give the laws of the usual slips in low + u * (high - low)."""
+    # Neither slip shows if low is 0, and high can be taken for a width only if it is positive.
     if low == 0 or high <= 0:
         return {}
     return {
@@ -34,44 +38,45 @@ def _uniform_mistakes(low: float, high: float) -> dict[str, Any]:
 
 
 def _uniform_cases(inputs: Inputs) -> Iterator[Case]:
-    def case(low: float, high: float, draws: int = 200_000, **details: Any) -> Case:
-        name = details.pop("name", f"[{low:g}, {high:g})")
+    def case(low: float, high: float, draws: int = 200_000, name: str = "", **options: Any) -> Case:
+        name = name or f"[{low:g}, {high:g})"
+        parameters = (float(low), float(high))
         law = stats.uniform(low, high - low)
-        suspects = _uniform_mistakes(low, high)
-        return follows(name, (float(low), float(high)), law, draws, suspects=suspects, **details)
+        mistakes = _uniform_mistakes(low, high)
+        return sized_case(name, parameters, law, draws, mistakes=mistakes, **options)
 
-    yield case(0, 1, 8_000_000, level="core", weight=8)
+    yield case(0, 1, draws=8_000_000, level="core", weight=8)
     yield case(-3, 5, level="core")
-    yield from small_calls((0.0, 1.0), stats.uniform())
+    yield from small_call_cases((0.0, 1.0), stats.uniform())
     yield case(-8, -4)
-    yield case(1, 2, 2_000_000, weight=2)
-    narrow = 1e6 if inputs.name == "float32" else 2.0 ** (inputs.format.fraction_bits - 4)
-    yield case(
-        narrow,
-        narrow + 1,
-        20_000,
-        name="an interval of 16 floats",
-    )
-    power = min(inputs.format.overflow_exponent - 4, 100)
+    yield case(1, 2, draws=2_000_000, weight=2)
+    # Floats lie 1/16 apart here, so rounding to the nearest one would often give high itself.
+    coarse = 1e6 if inputs.name == "float32" else 2.0 ** (inputs.format.fraction_bits - 4)
+    yield case(coarse, coarse + 1, draws=20_000, name="an interval of 16 floats")
+    power = min(inputs.format.overflow_exponent - 4, _LARGEST_EXPONENT)
     yield case(0, 2.0**power, level="extreme")
     yield case(0, 2.0 ** (8 - power), level="extreme")
 
 
-def _edges(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
+def _uniform_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
     for bounds in ((0, 1), (2, 3), (0.1, 0.7)):
         low, high = map(inputs.exact, bounds)
-        yield ForcedOnlyInput(
-            f"[{low:g}, {high:g})", drawn((low, high), stats.uniform(low, high - low))
-        )
+        law = stats.uniform(low, high - low)
+        yield ForcedOnlyInput(f"[{low:g}, {high:g})", drawn((low, high), law))
 
 
+#: fn(low, high, size), whose values must stay below `high`.
 UNIFORM = Kind(
-    "uniform", arguments="low, high, size", cases=_uniform_cases, edges=_edges, probe=(0.0, 1.0)
+    "uniform",
+    arguments="low, high, size",
+    cases=_uniform_cases,
+    edges=_uniform_forced_inputs,
+    probe=(0.0, 1.0),
 )
 
 
-def _normal_mistakes(loc: float, scale: float) -> dict[str, Any]:
-    """The laws of the usual slips in loc + scale * z."""
+def _normal_mistakes(loc: float, scale: float) -> MistakeLaws:
+    """Give the laws of the usual slips in loc + scale * z."""
     return {
         "scale taken for the variance": stats.norm(loc, scale**0.5),
         "a scale that is squared": stats.norm(loc, scale**2),
@@ -82,49 +87,54 @@ def _normal_mistakes(loc: float, scale: float) -> dict[str, Any]:
 
 
 def _normal_cases(inputs: Inputs) -> Iterator[Case]:
-    def case(loc: float, scale: float, draws: int = 50_000, **details: Any) -> Case:
-        parameters = (float(loc), float(scale))
+    def case(loc: float, scale: float, draws: int = 50_000, **options: Any) -> Case:
         name = f"loc {loc:g}, scale {scale:g}"
-        suspects = _normal_mistakes(loc, scale)
-        return follows(
-            name, parameters, stats.norm(loc, scale), draws, suspects=suspects, **details
-        )
+        parameters = (float(loc), float(scale))
+        law = stats.norm(loc, scale)
+        mistakes = _normal_mistakes(loc, scale)
+        return sized_case(name, parameters, law, draws, mistakes=mistakes, **options)
 
-    yield case(0, 1, 8_000_000, level="core", weight=8)
-    # In 16 bits, other choices would round z twice in ways that sound samplers also show.
+    yield case(0, 1, draws=8_000_000, level="core", weight=8)
+    # A sound 16-bit sampler may round z, and then round loc + scale * z again. With other
+    # parameters than these two, that double rounding would show in the draws.
     yield case(0, 4, level="core")
     yield case(-32, 0.5, level="core")
-    yield from small_calls((0.0, 1.0), stats.norm())
+    yield from small_call_cases((0.0, 1.0), stats.norm())
     if inputs.grid.dtype.itemsize > 2:
-        yield case(3, 1.5, 500_000)
+        yield case(3, 1.5, draws=500_000)
         yield case(10_000, 0.125)
-    power = min(inputs.format.overflow_exponent - 6, 100)
+    power = min(inputs.format.overflow_exponent - 6, _LARGEST_EXPONENT)
     yield case(0, 2.0**power, level="extreme")
     yield case(0, 2.0 ** (4 - power), level="extreme")
-    yield follows("scale 0", (3.0, 0.0), {3.0: 1.0}, 100, level="extreme")
+    yield sized_case("scale 0", (3.0, 0.0), law={3.0: 1.0}, draws=100, level="extreme")
 
 
+#: fn(loc, scale, size), where `scale` is the standard deviation.
 NORMAL = Kind("normal", arguments="loc, scale, size", cases=_normal_cases, probe=(0.0, 1.0))
 
 
-def _law(loc: float, scale: float, low: float, high: float) -> Any:
+def _truncated_normal(loc: float, scale: float, low: float, high: float) -> Any:
+    """Build the law in SciPy, which takes the bounds in standard deviations from `loc`."""
     return stats.truncnorm((low - loc) / scale, (high - loc) / scale, loc, scale)
 
 
+#: fn(loc, scale, low, high, size), with the bounds in the same units as the values.
 TRUNCATED_NORMAL = Kind(
     "truncated-normal",
-    _law,
+    _truncated_normal,
     ordinary=[(0.0, 1.0, -2.0, 2.0), (3.0, 0.5, 2.5, 5.0), (0.0, 1.0, 2.0, 4.0)],
-    # Drawing until a value fits never ends for the last, so nothing waits behind it.
+    # A sampler that draws until a value fits will hang on [6, 7], so that interval comes last.
     extreme=[(0.0, 1.0, 0.0, math.inf), (0.0, 1.0, -(2.0**-6), 2.0**-6), (0.0, 1.0, 6.0, 7.0)],
     arguments="loc, scale, low, high, size",
     mistakes={
-        "bounds taken in standard deviations": lambda *p: stats.truncnorm(*p[2:], *p[:2]),
+        "bounds taken in standard deviations": (
+            lambda loc, scale, low, high: stats.truncnorm(low, high, loc, scale)
+        ),
     },
     probe=(0.0, 1.0, -2.0, 2.0),
 )
 
-
+#: fn(scale, size), where `scale` is the mean.
 EXPONENTIAL = Kind(
     "exponential",
     lambda scale: stats.expon(scale=scale),
@@ -135,19 +145,19 @@ EXPONENTIAL = Kind(
     probe=(1.0,),
 )
 
-
+#: fn(shape, scale, size). Most samplers switch their method at shape 1.
 GAMMA = Kind(
     "gamma",
     lambda shape, scale: stats.gamma(shape, scale=scale),
     ordinary=[(2.5, 1.0), (0.5, 2.0), (1.0, 1.0), (30.0, 0.25)],
     extreme=[(2.0**-6, 1.0), (4096.0, 1.0), (2.0**20, 2.0**-10)],
     arguments="shape, scale, size",
-    mistakes={"scale taken for the rate": lambda a, scale: stats.gamma(a, scale=1 / scale)},
+    mistakes={"scale taken for the rate": lambda shape, scale: stats.gamma(shape, scale=1 / scale)},
     cost=lambda shape, scale: max(shape, 1),
     probe=(1.0, 1.0),
 )
 
-
+#: fn(a, b, size). Most samplers switch their method where a or b is 1.
 BETA = Kind(
     "beta",
     stats.beta,

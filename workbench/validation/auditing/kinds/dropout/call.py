@@ -1,8 +1,13 @@
 """One call of a dropout, with every check that needs no statistics.
 
-A call of `forward(x)` with its gradient, from the array library's own differentiation.
+Each output must be 0 or its input times the scale, to within rounding. At rate 0.5 and with the
+usual scale, [3, -1, 2] may become [6, 0, 4], which shows the mask [kept, dropped, kept]. The inputs
+are a mixture of values, since an array of ones would hide outputs that land in the wrong place.
 
-Each way returns the array that `forward` got, its result, and the gradient as a function or None.
+The backward pass must apply the same mask and the same scale to the incoming gradient. The backward
+pass is the function that the dropout returns beside y, or else the array library's differentiation.
+
+When a value is wrong, a few more calls look for the cause, by the rules in `auditing/cases.py`.
 """
 
 import functools
@@ -24,20 +29,68 @@ from workbench.validation.calling.sampler import (
 )
 from workbench.validation.values.sample import Floats
 
-Forward = Callable[[Any], Any]
+#: A kept value may be this many epsilons from x / (1 - rate), since the scale is rounded too.
+_EPSILONS = 4
+#: No case has this rate, and at it all of `_SCALINGS` are far apart.
+_CONTROL_RATE = 0.75
+#: A dropout may make one decision a call, so it takes several calls to show that it never drops.
+_CONFIRMING_CALLS = 32
+#: From this many values a call is slow, and we make do with fewer calls.
+_LARGE_SIZE = 2**14
+_LARGE_CONFIRMING_CALLS = 6
+#: A fault that spoils this many values of one call would spoil some of the next call's too.
+_MANY_WRONG = 30
+#: A small mask may come again by chance, so checkpointing is tried this many times.
+_CHECKPOINTED_CALLS = 16
+_OTHER_MASK_CAUSE = "a backward pass that does not use the forward pass's mask"
+_DIVISION_BY_ZERO_CAUSE = "dividing by 1 - rate, which is 0"
+
+_ArrayFunction = Callable[[Any], Any]
 
 
-class Traced(NamedTuple):
+class View(NamedTuple):
+    """A way to look at an array, such as a transpose, with the text that follows "x" to say so."""
+
+    text: str
+    of: _ArrayFunction
+
+
+WHOLE = View("", lambda x: x)
+
+
+@functools.cache
+def _value_pool() -> Floats:
+    # Eight significant bits fit bfloat16, and a thousand times 16 is still within float16's range.
+    rng = np.random.default_rng(0)
+    size = 2**16 + 1
+    mantissas = rng.choice([-1, 1], size) * rng.integers(128, 256, size) / 128
+    return np.asarray(np.ldexp(mantissas, rng.integers(-4, 4, size)))
+
+
+def mixed_values(shape: tuple[int, ...], start: int = 0) -> Floats:
+    """Give values of both signs, never 0, that every dtype holds exactly and can scale 1000-fold.
+
+    They are read from a fixed pool, so that another `start` gives other values.
+    """
+    pool = np.roll(_value_pool(), -start) if start else _value_pool()
+    return np.resize(pool, shape)
+
+
+class _ForwardPass(NamedTuple):
+    """A call of forward(x), as each of the `_run_` functions below makes it."""
+
+    #: The array to inspect afterwards, to learn whether the dropout changed its input.
     x: Any
     result: Any
-    backward: Callable[[Any], Any] | None = None
+    #: Takes the gradient of the result and gives that of x, if the library can differentiate it.
+    backward: _ArrayFunction | None = None
 
 
-def untraced(forward: Forward, x: Any) -> Traced:
-    return Traced(x, forward(x))
+def _run_plainly(forward: _ArrayFunction, x: Any) -> _ForwardPass:
+    return _ForwardPass(x, forward(x))
 
 
-def _to_leaf(leaf: Any, y: Any) -> Callable[[Any], Any] | None:
+def _torch_backward(leaf: Any, y: Any) -> _ArrayFunction | None:
     def backward(grad: Any) -> Any:
         y.backward(grad.to(y.dtype))
         return leaf.grad
@@ -45,74 +98,50 @@ def _to_leaf(leaf: Any, y: Any) -> Callable[[Any], Any] | None:
     return backward if getattr(y, "requires_grad", False) else None
 
 
-def by_autograd(forward: Forward, leaf: Any) -> Traced:
-    x = leaf.requires_grad_().clone()  # which may be changed in place
-    return Traced(x, y := forward(x), _to_leaf(leaf, y))
+def _run_with_autograd(forward: _ArrayFunction, leaf: Any) -> _ForwardPass:
+    x = leaf.requires_grad_().clone()  # PyTorch lets a copy be changed in place, but not a leaf.
+    y = forward(x)
+    return _ForwardPass(x, y, _torch_backward(leaf, y))
 
 
-def under_checkpoint(forward: Forward, leaf: Any) -> Traced:
-    """The forward pass runs again for the gradient, with only PyTorch's generators put back.
+def _run_under_checkpoint(forward: _ArrayFunction, leaf: Any) -> _ForwardPass:
+    """Call `forward` under PyTorch's activation checkpointing.
 
-    This is what checkpoint(use_reentrant=True) applies, after seconds of loading the compiler.
+    The forward pass then runs again for the gradient, with only PyTorch's generators put back. A
+    dropout with any other source of randomness gets a new mask the second time.
     """
-    if (plain := by_autograd(forward, leaf.clone())).backward is None:
+    plain = _run_with_autograd(forward, leaf.clone())
+    if plain.backward is None:
+        # Checkpointing needs autograd. Without a `backward` of any sort, the case is skipped.
         return plain._replace(result=plain.result[0]) if type(plain.result) is tuple else plain
+    # checkpoint(use_reentrant=True) applies this function, but first takes seconds to load a
+    # compiler.
     function = importlib.import_module("torch.utils.checkpoint").CheckpointFunction
-    y = function.apply(lambda x: forward(x.clone()), True, leaf.requires_grad_())
-    return Traced(leaf, y, _to_leaf(leaf, y))
+    preserve_rng_state = True
+    y = function.apply(lambda x: forward(x.clone()), preserve_rng_state, leaf.requires_grad_())
+    return _ForwardPass(leaf, y, _torch_backward(leaf, y))
 
 
-def by_vjp(forward: Forward, x: Any) -> Traced:
-    jax, plain = importlib.import_module("jax"), untraced(forward, x)
+def _run_with_jax_vjp(forward: _ArrayFunction, x: Any) -> _ForwardPass:
+    jax = importlib.import_module("jax")
+    plain = _run_plainly(forward, x)
     if not isinstance(plain.result, jax.Array):
         return plain
     try:
         y, pull_back = jax.vjp(forward, x)
-    except jax.errors.JAXTypeError:  # it leaves JAX on the way
+    except jax.errors.JAXTypeError:  # The dropout leaves JAX on the way, so JAX cannot follow it.
         return plain
-    return Traced(x, y, lambda grad: pull_back(grad.astype(y.dtype))[0])
+    return _ForwardPass(x, y, lambda grad: pull_back(grad.astype(y.dtype))[0])
 
 
-TRACERS: dict[str, Callable[[Forward, Any], Traced]] = {"torch": by_autograd, "jax": by_vjp}
-
-
-#: A kept value may be this many epsilons from x / (1 - rate), since the scale is rounded too.
-_EPSILONS = 4
-_OTHER_MASK = "a backward pass that does not use the forward pass's mask"
-_BY_ZERO = "dividing by 1 - rate, which is 0"
-#: No case has this rate, and at it all the scalings below are far apart.
-_OTHER_RATE = 0.75
-#: A dropout may make one decision a call, so it takes several to show that it never drops.
-_MOST_CONFIRMING_CALLS = 32
-#: From this many values a call is slow, and we make do with fewer.
-_LARGE = 2**14
-_FEWEST_CONFIRMING_CALLS = 6
-#: A fault that spoils this many values of one call would spoil some of the next call's too.
-_MANY_WRONG = 30
-
-
-class View(NamedTuple):
-    text: str
-    of: Callable[[Any], Any]
-
-
-WHOLE = View("", lambda x: x)
-
-
-@functools.cache
-def _pool() -> Floats:
-    """Mixed values, never 0, that every dtype holds exactly and can scale a thousandfold."""
-    rng, size = np.random.default_rng(0), 2**16 + 1
-    mantissas = rng.choice([-1, 1], size) * rng.integers(128, 256, size) / 128
-    return np.asarray(np.ldexp(mantissas, rng.integers(-4, 4, size)))
-
-
-def mixed_values(shape: tuple[int, ...], start: int = 0) -> Floats:
-    return np.resize(np.roll(_pool(), -start) if start else _pool(), shape)
+_RUN_WITH_GRADIENT: dict[str, Callable[[_ArrayFunction, Any], _ForwardPass]] = {
+    "torch": _run_with_autograd,
+    "jax": _run_with_jax_vjp,
+}
 
 
 class _Scaling(NamedTuple):
-    """A factor that kept values might be multiplied by, and the `mode` in which it is right."""
+    """A factor that kept values might be multiplied by, and any `mode` that calls for it."""
 
     cause: str
     factor: Callable[[float], float]
@@ -131,76 +160,157 @@ _SCALINGS = (
 
 
 def _scalings_that_fit(x: Floats, y: Floats, rate: float, tolerance: float) -> set[_Scaling]:
-    """The scalings that turn every x into its y, wherever that is not 0."""
+    """Find the scalings that turn every x into its y, wherever that y is not 0."""
     if not 0 < rate < 1:
         return set()
     ratios = y[y != 0] / x[y != 0]
     extremes = [ratios.min(), ratios.max()] if ratios.size else []
     return {
-        each
-        for each in _SCALINGS
-        if np.allclose(extremes, each.factor(rate), rtol=tolerance, atol=0)
+        scaling
+        for scaling in _SCALINGS
+        if np.allclose(extremes, scaling.factor(rate), rtol=tolerance, atol=0)
     }
 
 
 class DropoutCall:
-    """fn(view.of(base), rate): its output `y`, on the host, and its gradient."""
+    """Makes the call fn(view.of(base), rate), and holds its output `y`, as float64 on the host.
+
+    With `differentiated`, the array library records the call for a gradient. With `checkpointed`,
+    PyTorch does so under activation checkpointing.
+    """
 
     def __init__(
         self,
-        subject: SamplerUnderTest,
+        sampler: SamplerUnderTest,
         base: Floats,
         rate: float,
         view: View = WHOLE,
         *,
-        tracked: bool = False,
+        differentiated: bool = False,
         checkpointed: bool = False,
     ) -> None:
-        inputs, self._subject, self._rate, self._x = subject.inputs, subject, rate, view.of(base)
-        self._scale = 1 / (1 - rate) if inputs.upscale and rate < 1 else 1.0
+        inputs = sampler.inputs
+        self._sampler = sampler
         self._base = base
+        self._rate = rate
         self._view = view
+        self._x = view.of(base)
+        self._scale = 1 / (1 - rate) if inputs.upscale and rate < 1 else 1.0
         self._tolerance = _EPSILONS * inputs.format.epsilon
 
         def forward(whole: Any) -> Any:
-            result = subject.fn(x := view.of(whole), rate)
+            x = view.of(whole)
+            result = sampler.fn(x, rate)
             return x if result is None and inputs.inplace else result
 
-        trace = TRACERS.get(inputs.library, untraced) if tracked else untraced
-        trace, leaf = under_checkpoint if checkpointed else trace, inputs.make(base)
-        text = subject.written(f"x{view.text}", repr(rate))
-        text += " under checkpoint" if checkpointed else ""
+        text = sampler.written(f"x{view.text}", repr(rate))
+        run: Callable[[_ArrayFunction, Any], _ForwardPass] = _run_plainly
+        if checkpointed:
+            run = _run_under_checkpoint
+            text += " under checkpoint"
+        elif differentiated:
+            run = _RUN_WITH_GRADIENT.get(inputs.library, _run_plainly)
         text += f", with x a {inputs.name} array of shape {base.shape}"
-        whole, result, through = subject.call(text, lambda: trace(forward, leaf))
-        self._backward = through and (lambda grad: view.of(through(grad)))
+        array = inputs.make(base)
+        whole, result, library_backward = sampler.call(text, lambda: run(forward, array))
+
+        self._backward: _ArrayFunction | None = None
         if isinstance(result, tuple) and len(result) == 2 and callable(result[1]):
             result, self._backward = result
+        elif library_backward:
+            # The library gives the gradient of the whole array, and we want that of the view.
+            self._backward = lambda grad: view.of(library_backward(grad))
         self.y = received(result, self._x.shape).astype(np.float64)
         if not inputs.inplace and not is_unchanged(whole, base):
             text = "It changed its input. If it is meant to work in place, pass inplace=True."
             raise WrongAnswer("changed-input", text)
 
-    def _wrong(self, x: Floats, y: Floats, kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Where y is not x scaled and masked."""
+    def mask(self, among: Any = ...) -> NDArray[np.bool_]:
+        """Check the output's values, and give True for each element that was kept.
+
+        `among` indexes the elements to look at, which are all of them by default.
+        """
+        x, y = self._x[among], self.y[among]
+        kept = np.asarray(y != 0)
+        of_all = f"of {y.size:,} outputs"
+        not_finite = (~np.isfinite(y)).sum()
+        if not_finite:
+            text = f"{not_finite:,} {of_all} are NaN or infinite."
+            raise WrongAnswer("not-finite", text, self._cause_of_nan())
+        if self._rate == 1 and kept.any():
+            raise WrongAnswer("kept-at-rate-1", f"At rate 1, {kept.sum():,} {of_all} are not 0.")
+        wrong = self._wrong_places(x, y, kept)
+        if wrong.any():
+            given, got = x[wrong][0], y[wrong][0]
+            example = f"{given:.9g} became {got:.9g}, and not 0 or {given * self._scale:.9g}"
+            text = f"{wrong.sum():,} {of_all} are wrong: {example}."
+            cause = self._cause_of_misplacing(wrong) or self._cause_of_scale(among)
+            raise WrongAnswer("wrong-value", text, cause)
+        if self._rate == 0 and not kept.all():
+            text = f"At rate 0, {(~kept).sum():,} of {y.size:,} values were dropped."
+            raise WrongAnswer("dropped-at-rate-0", text)
+        return kept
+
+    def backward(self, incoming: Floats) -> Floats:
+        """Give the gradient of x for this gradient of y, or raise `Skip` if there is none."""
+        backward = self._backward
+        if backward is None:
+            text = "It gives no gradient. To have one checked, return (y, backward)."
+            raise Skip("no-gradient", text)
+        grad = self._sampler.inputs.make(incoming)
+        text = f"backward(grad) after {self._sampler.last_call}"
+        result = self._sampler.call(text, lambda: backward(grad))
+        return received(result, incoming.shape).astype(np.float64)
+
+    def check_gradient(self, other_mask_cause: str = _OTHER_MASK_CAUSE) -> None:
+        """Require the backward pass to use the forward pass's mask and scale.
+
+        `other_mask_cause` is named if the gradient has its zeros in other places than the output.
+        """
+        # The gradient differs from x, so that a backward pass cannot pass by returning y.
+        incoming = mixed_values(self.y.shape, start=999)
+        outgoing = self.backward(incoming)
+        kept = self.mask()
+        wrong = self._wrong_places(incoming, outgoing, kept)
+        if not wrong.any():
+            return
+        if not np.isfinite(outgoing).all():
+            is_all_lost = self._rate == 1 and not np.isfinite(outgoing).any()
+            cause = _DIVISION_BY_ZERO_CAUSE if is_all_lost else ""
+        elif not outgoing.any():
+            cause = ""  # A gradient of zeros shows neither a mask nor a scale.
+        elif ((outgoing != 0) != kept).any():
+            cause = other_mask_cause
+        else:
+            fitting = _scalings_that_fit(incoming, outgoing, self._rate, self._tolerance)
+            cause = fitting.pop().cause if len(fitting) == 1 else ""
+        text = f"The gradient is wrong in {wrong.sum():,} of {kept.size:,} places."
+        raise WrongAnswer("wrong-gradient", text, cause)
+
+    def _wrong_places(self, x: Floats, y: Floats, kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Mark where y is not x, scaled and masked. A NaN counts as wrong."""
         expected = np.where(kept, x * self._scale, 0)
         return ~(abs(y - expected) <= self._tolerance * abs(expected))
 
+    def _output_at_control_rate(self) -> Floats:
+        return DropoutCall(self._sampler, self._base, _CONTROL_RATE, self._view).y
+
     def _cause_of_nan(self) -> str:
-        """Name 0 / 0, if every output is lost at rate 1 and none at another rate."""
+        """Name 0 / 0, if no output is finite at rate 1, and every output is at another rate."""
         if self._rate != 1 or np.isfinite(self.y).any():
             return ""
-        with self._subject.aside():
-            if np.isfinite(DropoutCall(self._subject, self._base, _OTHER_RATE, self._view).y).all():
-                return _BY_ZERO
+        with self._sampler.aside():
+            if np.isfinite(self._output_at_control_rate()).all():
+                return _DIVISION_BY_ZERO_CAUSE
         return ""
 
     def _cause_of_misplacing(self, wrong: NDArray[np.bool_]) -> str:
         """Name the layout, if many values of a view are wrong and a contiguous copy's are right."""
         if self._view is WHOLE or wrong.sum() < _MANY_WRONG:
             return ""
-        with self._subject.aside():
-            copy = DropoutCall(self._subject, np.ascontiguousarray(self._x), self._rate)
-            if copy.y.any() and not copy._wrong(copy._x, copy.y, copy.y != 0).any():
+        with self._sampler.aside():
+            copy = DropoutCall(self._sampler, np.ascontiguousarray(self._x), self._rate)
+            if copy.y.any() and not copy._wrong_places(copy._x, copy.y, copy.y != 0).any():
                 return "strides or an offset that are ignored, since a contiguous copy is right"
         return ""
 
@@ -208,89 +318,48 @@ class DropoutCall:
         """Name the one scaling that fits this call, and also fresh calls at another rate.
 
         One rate cannot tell a formula from a constant that happens to equal it. And the same factor
-        means another thing if nothing is ever dropped, so those calls go on until something is.
+        means another thing if nothing is ever dropped, so the fresh calls go on until they have
+        both kept and dropped something.
         """
         x = self._x[among]
         fitting = _scalings_that_fit(x, self.y[among], self._rate, self._tolerance)
         if not fitting:
             return ""
-        was_dropped = set[bool]()
-        with self._subject.aside():
-            for _ in range(_MOST_CONFIRMING_CALLS if x.size < _LARGE else _FEWEST_CONFIRMING_CALLS):
-                y = DropoutCall(self._subject, self._base, _OTHER_RATE, self._view).y[among]
-                fitting &= _scalings_that_fit(x, y, _OTHER_RATE, self._tolerance)
-                was_dropped.update(np.unique(y == 0).tolist())
-                if len(was_dropped) == 2 or not fitting:
+        has_kept = has_dropped = False
+        with self._sampler.aside():
+            for _ in range(_CONFIRMING_CALLS if x.size < _LARGE_SIZE else _LARGE_CONFIRMING_CALLS):
+                y = self._output_at_control_rate()[among]
+                fitting &= _scalings_that_fit(x, y, _CONTROL_RATE, self._tolerance)
+                has_kept |= bool((y != 0).any())
+                has_dropped |= bool((y == 0).any())
+                if (has_kept and has_dropped) or not fitting:
                     break
-            if len(fitting) != 1:
+            if len(fitting) != 1 or not has_kept:
                 return ""
             scaling = fitting.pop()
-            if was_dropped == {False, True}:
+            if has_dropped:
                 advice = f"; if that is meant, pass mode={scaling.mode!r}" if scaling.mode else ""
                 return scaling.cause + advice
-            if was_dropped == {False} and scaling in (_UNSCALED, _SCALED_DOWN):
+            # These two are what the two modes do in evaluation.
+            if scaling in (_UNSCALED, _SCALED_DOWN):
                 return "a dropout that is switched off, as in evaluation mode: it drops nothing"
         return ""
 
-    def kept(self, among: Any = ...) -> NDArray[np.bool_]:
-        """Which elements were kept, once their values are known to be right."""
-        x, y, rate = self._x[among], self.y[among], self._rate
-        kept, of_all = np.asarray(y != 0), f"of {y.size:,} outputs"
-        if count := (~np.isfinite(y)).sum():
-            text = f"{count:,} {of_all} are NaN or infinite."
-            raise WrongAnswer("not-finite", text, self._cause_of_nan())
-        if rate == 1 and kept.any():
-            raise WrongAnswer("kept-at-rate-1", f"At rate 1, {kept.sum():,} {of_all} are not 0.")
-        if (wrong := self._wrong(x, y, kept)).any():
-            given, got = x[wrong][0], y[wrong][0]
-            example = f"{given:.9g} became {got:.9g}, and not 0 or {given * self._scale:.9g}"
-            cause = self._cause_of_misplacing(wrong) or self._cause_of_scale(among)
-            raise WrongAnswer(
-                "wrong-value", f"{wrong.sum():,} {of_all} are wrong: {example}.", cause
-            )
-        if rate == 0 and not kept.all():
-            text = f"At rate 0, {(~kept).sum():,} of {y.size:,} values were dropped."
-            raise WrongAnswer("dropped-at-rate-0", text)
-        return kept
-
-    def backward(self, incoming: Floats) -> Floats:
-        if (backward := self._backward) is None:
-            text = "It gives no gradient. To have one checked, return (y, backward)."
-            raise Skip("no-gradient", text)
-        grad, text = self._subject.inputs.make(incoming), self._subject.last_call
-        result = self._subject.call(f"backward(grad) after {text}", lambda: backward(grad))
-        return received(result, incoming.shape).astype(np.float64)
-
-    def check_gradient(self, other_mask: str = _OTHER_MASK) -> None:
-        incoming = mixed_values(self.y.shape, 999)
-        outgoing, kept = self.backward(incoming), self.kept()
-        if not (wrong := self._wrong(incoming, outgoing, kept)).any():
-            return
-        if not np.isfinite(outgoing).all():
-            cause = _BY_ZERO if self._rate == 1 and not np.isfinite(outgoing).any() else ""
-        elif not outgoing.any():
-            cause = ""
-        elif ((outgoing != 0) != kept).any():
-            cause = other_mask
-        else:
-            fitting = _scalings_that_fit(incoming, outgoing, self._rate, self._tolerance)
-            cause = fitting.pop().cause if len(fitting) == 1 else ""
-        text = f"The gradient is wrong in {wrong.sum():,} of {kept.size:,} places."
-        raise WrongAnswer("wrong-gradient", text, cause)
-
 
 def gradient_cases(inputs: Inputs, shape: tuple[int, ...]) -> Iterator[Case]:
-    def plain(rate: float, trial: Trial) -> None:
-        DropoutCall(trial.subject, mixed_values(shape), rate, tracked=True).check_gradient()
+    """Make the cases that check the gradient for an x of this shape."""
 
-    def recomputed(trial: Trial) -> None:
+    def plain(rate: float, trial: Trial) -> None:
+        DropoutCall(trial.subject, mixed_values(shape), rate, differentiated=True).check_gradient()
+
+    def checkpointed(trial: Trial) -> None:
         cause = "a generator or a counter of its own, which checkpointing does not put back"
         plain(0.5, trial)  # Checkpointing is to blame only if the gradient is right without it.
-        for _ in range(16):  # a small mask may come again by chance
+        for _ in range(_CHECKPOINTED_CALLS):
             call = DropoutCall(trial.subject, mixed_values(shape), 0.5, checkpointed=True)
             call.check_gradient(cause)
 
     yield Case("the gradient", functools.partial(plain, 0.25))
-    yield Case("the gradient at rate 1", functools.partial(plain, 1.0), "extreme")
+    yield Case("the gradient at rate 1", functools.partial(plain, 1.0), level="extreme")
     if inputs.library == "torch":
-        yield Case("the gradient under activation checkpointing", recomputed)
+        yield Case("the gradient under activation checkpointing", checkpointed)

@@ -1,1 +1,14 @@
-"""The audits of a language model's token sampler, and of speculative sampling."""
+"""The audits of a language model's token sampler, and of speculative sampling.
+
+A token sampler takes rows of logits, applies a temperature and up to three filters (top-k, top-p
+and min-p), and draws one token from each row. Unlike the other kinds it has no single right law,
+since sound libraries apply those steps in different orders and break ties differently.
+
+    call.py          calls the sampler on a batch of rows
+    conventions.py   works out the laws that sound samplers may follow, and those of known mistakes
+    judge.py         tests drawn tokens against all the sound laws, and names the one that fits
+    relations.py     tests that rows, calls, seeds and steps do not bear on each other
+    cases.py         chooses the logits, and defines the two kinds
+
+docs/tokens.md is the user's guide, and lesson 12 derives the filters and speculative sampling.
+"""

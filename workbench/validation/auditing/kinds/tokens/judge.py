@@ -1,267 +1,271 @@
-"""Cases that judge a scene's tokens under every convention, and name the one that fits.
+"""Judging drawn tokens against every convention at once, and naming the convention that fits.
 
-Calling a token sampler on a batch of rows.
+`conventions.py` gives, for each convention, a family of laws and not one law. So the tests of
+`wb.check`, which need one law, do not apply. We count the tokens in some *cells* instead. A cell is
+a set of tokens, such as "token 7" or "the tokens after the likeliest 3", and cells may overlap.
 
-Whether the tokens drawn from a row fit a family of laws.
+Suppose that every law of a family gives a cell between 30% and 32%. Among 1000 draws, a low count
+is then no likelier than under Binomial(1000, 0.30), and a high count no likelier than under
+Binomial(1000, 0.32). That holds whichever law of the family each single draw followed.
 
-Each cell is a set of tokens. Its count lies between two binomials, whichever law of the family each
-draw followed. Their exact tails are joined by the union bound.
+Why the p-value is valid
+------------------------
+1. The cells are chosen from the logits and the settings, without looking at the draws.
+2. Each cell has two exact binomial tails. The least of all these tails, times their number, is a
+   p-value for one row under one convention, by Boole's inequality. Rows are joined in the same way.
+3. The case's p-value is the largest over the conventions. It is never below the p-value of the
+   convention that the sampler really follows, so trying 96 of them needs no correction.
+
+The method is our own. "Auditing a token sampler" in docs/tokens.md says how small a fault it
+misses.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
-from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
 from workbench.validation.auditing.budget import Demand
-from workbench.validation.auditing.cases import CLEARS, Case, Trial
-from workbench.validation.auditing.kinds.tokens import conventions
+from workbench.validation.auditing.cases import RULED_OUT_BELOW, Case, Trial
+from workbench.validation.auditing.kinds.tokens.call import Integers, LogitsInput, token_source
 from workbench.validation.auditing.kinds.tokens.conventions import (
     CONVENTIONS,
     Convention,
     FilterSettings,
-    Kept,
+    KeptTokens,
     TokenRanking,
+    filter_mistakes,
+    speculation_mistakes,
 )
-from workbench.validation.calling.sampler import Departure, SamplerUnderTest, WrongAnswer, received
+from workbench.validation.calling.sampler import Departure
 from workbench.validation.reports.findings import Finding, Reach, note
 from workbench.validation.values.sample import Floats
-from workbench.validation.values.wording import literal
 
-Integers: TypeAlias = NDArray[np.int64]
-#: A seed and a step for each row.
-Places: TypeAlias = tuple[Integers, Integers]
-#: Steps stay below this, since a sampler may reach one by drawing for all before it.
-STEPS = 64
-_MOST_QUOTED = 16
-
-
-class LogitsInput(NamedTuple):
-    """A few rows of logits, exact in the dtype, that take turns in a batch."""
-
-    logits: Floats
-    settings: FilterSettings = FilterSettings()
-    drafts: Floats | None = None  # for a speculative step, with a row for each of the above
-
-    @property
-    def matrices(self) -> list[Floats]:
-        return [self.logits] if self.drafts is None else [self.logits, self.drafts]
-
-    def turns(self, size: int) -> Integers:
-        return np.arange(size) % len(self.logits)
-
-    def source(self, subject: SamplerUnderTest, size: int) -> str:
-        """The call for `size` copies of the first row."""
-        rows = (f"[{literal(matrix[0].tolist())}] * {size}" for matrix in self.matrices)
-        arrays = (subject.inputs.array_source("asarray", each) for each in rows)
-        return subject.written(*arrays, *map(repr, self.settings))
-
-    def _quoted(self, subject: SamplerUnderTest, size: int, places: Places | None) -> str:
-        def rows(matrix: Floats) -> str:
-            is_short = matrix.size <= 2 * _MOST_QUOTED
-            shown = matrix.round(3).tolist() if is_short else f"{matrix.shape[1]:,} logits"
-            return f"{size:,} {subject.inputs.name} row{'s' * (size > 1)} of {shown}"
-
-        more = () if places is None else ("seeds", "steps")
-        return subject.written(*map(rows, self.matrices), *map(repr, self.settings), *more)
-
-    def draw(
-        self, subject: SamplerUnderTest, turns: Integers, places: Places | None = None
-    ) -> Integers:
-        """A token for each row named in `turns`, as it came. The sampler may change its inputs."""
-        inputs, size = subject.inputs, turns.size
-        given = [*(inputs.make(matrix[turns]) for matrix in self.matrices), *self.settings]
-        given += map(inputs.make_integers, places or ())
-        result = subject.call(self._quoted(subject, size, places), lambda: subject.fn(*given))
-        return received(result, (size, 1) if getattr(result, "ndim", 1) == 2 else (size,)).ravel()
-
-    def tokens(
-        self, subject: SamplerUnderTest, turns: Integers, places: Places | None = None
-    ) -> Integers:
-        """`draw`, whose results must be in the vocabulary."""
-        drawn, last = self.draw(subject, turns, places), self.logits.shape[1] - 1
-        if (outside := drawn[~((drawn >= 0) & (drawn <= last) & (drawn == drawn // 1))]).size:
-            text = f"It returned {outside[0]}, but the tokens are 0 to {last}."
-            raise WrongAnswer("impossible-value", text)
-        return drawn.astype(np.int64)
-
-
-def fresh_places(subject: SamplerUnderTest, name: str) -> Callable[[int], Places]:
-    """Gives seeds that never repeat, with room for a neighbour after each, and fit in an int32."""
-    rng = np.random.default_rng(subject.seed_of(name))
-    unused = int(rng.integers(STEPS, 2**28))
-
-    def places(size: int) -> Places:
-        nonlocal unused
-        unused += 2 * size
-        return unused - 2 * np.arange(size, 0, -1), rng.integers(STEPS - 1, size=size)
-
-    return places
-
-
-def drawer(
-    subject: SamplerUnderTest, name: str, scene: LogitsInput
-) -> Callable[[Integers], NDArray[Any]]:
-    """Draws tokens for turns, with fresh seeds if the sampler takes any."""
-    places = fresh_places(subject, name) if subject.inputs.seeded else lambda size: None
-    return lambda turns: scene.tokens(subject, turns, places(turns.size))
-
-
-_SINGLES, _STRETCHES = 12, 8
-_SHARES = np.append(np.arange(1, 8) / 8, 1 - 0.5 ** np.arange(4, 12))
+#: This is the code of the note that names the order of a sampler's filters.
+FILTER_ORDER = "filter-order"
+#: This many of the likeliest tokens each get a cell to themselves.
+_SINGLE_TOKENS = 12
+#: A cell holds the tokens after each of these shares of the mass: eighths, and then ever thinner
+#: tails.
+_MASS_SHARES = np.append(np.arange(1, 8) / 8, 1 - 0.5 ** np.arange(4, 12))
+#: A larger vocabulary is also cut by the tokens' numbers, into this many equal stretches.
+_STRETCHES = 8
+#: Cells with p-values below this count as equally bad, when one is chosen for the message.
+_PLAINLY_BAD_PVALUE = 1e-12
 
 
 class TokenFit(NamedTuple):
+    """How well one row's tokens fit one family of laws. The worse of two fits is the lesser."""
+
     pvalue: float
-    text: str  # about the cell that fits worst
+    #: Words for the cell that fits worst, with its count and the count that was due.
+    text: str
 
 
 def _scaled_odds(p: Floats, factor: float) -> Floats:
-    """So that 0 and 1 stay as they are."""
+    """Multiply the odds p / (1 - p) by `factor`. Probabilities of 0 and 1 stay as they are."""
     return p * factor / (p * factor + (1 - p))
 
 
-class Tally:
-    """The counts of one row's tokens, in cells that are chosen without looking at them."""
+class TokenTally:
+    """The tokens drawn from one row, counted in cells."""
 
     def __init__(self, ranking: TokenRanking, settings: FilterSettings, tokens: Integers) -> None:
-        self.ranking, self.settings, self.draws = ranking, settings, tokens.size
-        self._range_under = cache(self._range)
-        self._fit_between = cache(lambda *counts: self.fit(ranking.kept(settings[0], *counts)))
-        self._names, cells = zip(*self._cells(), strict=True)
-        self._members = np.array(cells)
-        self._counts = self._members @ np.bincount(tokens, minlength=ranking.order.size)
+        self.ranking = ranking
+        self._settings = settings
+        self._draws = tokens.size
+        # Most conventions agree on any one input, so each distinct result is worked out once.
+        self._cached_count_range = cache(self._count_range)
+        self._cached_fit_between = cache(self._fit_between)
+        self._cell_names, cells = zip(*self._choose_cells(), strict=True)
+        self._cells = np.array(cells)
+        self._counts = self._cells @ np.bincount(tokens, minlength=ranking.order.size)
 
-    def _range(self, convention: Convention) -> tuple[int, int]:
-        fewest, most = (self.ranking.count(self.settings, convention, lean) for lean in (-1, 1))
+    def _count_range(self, convention: Convention) -> tuple[int, int]:
+        fewest = self.ranking.count_kept(self._settings, convention, lean=-1)
+        most = self.ranking.count_kept(self._settings, convention, lean=1)
         return fewest, most
 
-    def _kept_under(self, convention: Convention) -> tuple[int, int]:
-        order = tuple(step for step in convention.order if step in self.settings.in_use)
-        return self._range_under(convention._replace(order=order))
+    def _count_range_under(self, convention: Convention) -> tuple[int, int]:
+        """Give the fewest and the most tokens that this convention may keep, given rounding."""
+        steps_in_use = tuple(step for step in convention.order if step in self._settings.in_use)
+        return self._cached_count_range(convention._replace(order=steps_in_use))
 
-    def _cells(self) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-        ranking, tokens = self.ranking, np.arange(self.ranking.order.size)
-        ranks = np.argsort(ranking.order)
-        if (masked := np.isinf(ranking.logits)).any():
+    def _choose_cells(self) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        """Yield each cell's name and which tokens it holds, with the plainest cells first."""
+        ranking = self.ranking
+        tokens = np.arange(ranking.order.size)
+        masked = np.isinf(ranking.logits)
+        if masked.any():
             yield "the masked tokens", masked
-        for rank, token in enumerate(ranking.order[:_SINGLES]):
+        for rank, token in enumerate(ranking.order[:_SINGLE_TOKENS]):
             yield f"token {token}, of rank {rank + 1},", tokens == token
-        starts = 1 + np.searchsorted(ranking.law(self.settings)[ranking.order].cumsum(), _SHARES)
-        cuts = [ranking.doubtful_ranks(*own) for own in set(map(self._kept_under, CONVENTIONS))]
-        for start in sorted({*starts, *(end for cut in cuts for end in (cut.start, cut.stop))}):
+
+        # Tails by rank show a wrong shape or a wrong cut. One starts at each end of each cut.
+        mass_so_far = ranking.law(self._settings)[ranking.order].cumsum()
+        starts = set(1 + np.searchsorted(mass_so_far, _MASS_SHARES))
+        for fewest, most in set(map(self._count_range_under, CONVENTIONS)):
+            cut = ranking.doubtful_ranks(fewest, most)
+            starts |= {cut.start, cut.stop}
+        rank_of_token = np.argsort(ranking.order)
+        for start in sorted(starts):
             if 0 < start < tokens.size:
-                yield f"the tokens after the likeliest {start:,}", ranks >= start
-        if tokens.size > _SINGLES:
+                yield f"the tokens after the likeliest {start:,}", rank_of_token >= start
+
+        # Cells by number show a sampler that mishandles some part of a long row.
+        if tokens.size > _SINGLE_TOKENS:
             yield "the odd tokens", tokens % 2 == 1
             for start in tokens.size * np.arange(1, _STRETCHES) // _STRETCHES:
                 yield f"the tokens from {start:,} on", tokens >= start
 
-    def fit(self, kept: Kept) -> TokenFit:
-        (least, most), slack, n = kept.bounds(self._members), self.ranking.slack, self.draws
+    def fit(self, family: KeptTokens) -> TokenFit:
+        """Test the counts against a family, whose bounds are first widened for rounding."""
+        least, most = family.bounds(self._cells)
+        slack = self.ranking.slack
+        n = self._draws
         too_few = stats.binom.cdf(self._counts, n, _scaled_odds(least, 1 - slack))
         too_many = stats.binom.sf(self._counts - 1, n, _scaled_odds(most, 1 + slack))
-        pvalues = 2 * len(self._names) * np.minimum(too_few, too_many)
-        # Where several cells are as bad, as when all have a p-value of 0, the plainest speaks.
-        worst = int(np.argmax(pvalues <= max(pvalues.min(), 1e-12)))
-        due = " to ".join(dict.fromkeys(f"{n * p[worst]:,.0f}" for p in (least, most)))
-        text = f"{self._names[worst]} came {self._counts[worst]:,} times in {n:,}, with {due} due"
+        pvalues = 2 * len(self._cells) * np.minimum(too_few, too_many)
+        # Of several cells that are as bad, as when all have a p-value of 0, we quote the plainest.
+        worst = int(np.argmax(pvalues <= max(pvalues.min(), _PLAINLY_BAD_PVALUE)))
+        least_due, most_due = f"{n * least[worst]:,.0f}", f"{n * most[worst]:,.0f}"
+        due = least_due if least_due == most_due else f"{least_due} to {most_due}"
+        name = self._cell_names[worst]
+        text = f"{name} came {self._counts[worst]:,} times in {n:,}, with {due} due"
         return TokenFit(min(float(pvalues.min()), 1), text)
 
-    def under(self, convention: Convention) -> TokenFit:
-        return self._fit_between(*self._kept_under(convention))
+    def _fit_between(self, fewest: int, most: int) -> TokenFit:
+        return self.fit(self.ranking.kept_tokens(self._settings.temperature, fewest, most))
+
+    def fit_under(self, convention: Convention) -> TokenFit:
+        """Test the counts against the family of laws that this convention allows."""
+        return self._cached_fit_between(*self._count_range_under(convention))
 
     def reach(self, alpha: float) -> Reach:
-        """Beyond the nearest convention's law, by Hoeffding's inequality."""
-        surprise, n = math.log(2 * len(self._names) / alpha), max(self.draws, 1)
+        """Say how far from the nearest convention a cell must be, to fail 99 times in 100.
+
+        By Hoeffding's inequality, a cell's share of n draws strays by t or more, to one side, with
+        a chance of at most exp(-2 n t²). One such t takes a share to where the test rejects, and a
+        second leaves it a chance of only 1 in 100 of falling back. Scaling the odds by the slack
+        moves a probability by about a quarter of the slack at most, which is added.
+        """
+        surprise = math.log(2 * len(self._cells) / alpha)
+        n = max(self._draws, 1)
         gap = (math.sqrt(surprise) + math.sqrt(math.log(100))) / math.sqrt(2 * n)
         return Reach(min(gap + self.ranking.slack / 4, 1), min(2 * surprise / n, 1))
 
 
-TEST, ORDER = "conventions", "filter-order"
-
-
-def _cause(scene: LogitsInput, tallies: list[Tally], epsilon: float) -> str:
-    """The known mistake whose law every row fits, if there is exactly one."""
-
-    def suspects(turn: int) -> conventions.Suspects:
-        row, settings = tallies[turn].ranking, scene.settings
-        if scene.drafts is None:
-            return conventions.of_filters(row, settings)
-        own = conventions.of_speculation(row, TokenRanking(scene.drafts[turn], epsilon), settings)
-        return chain(own, conventions.of_filters(row, settings))
-
-    fitting = [
-        {cause for cause, law in suspects(turn) if tally.fit(Kept.exactly(law)).pvalue > CLEARS}
-        for turn, tally in enumerate(tallies)
-    ]
-    in_every_row = set.intersection(*fitting)
+def _fitting_mistake(logits_input: LogitsInput, tallies: list[TokenTally], epsilon: float) -> str:
+    """Name the known mistake whose law every row fits, if there is exactly one."""
+    settings = logits_input.settings
+    fitting_by_row = []
+    for row, tally in enumerate(tallies):
+        mistakes = list(filter_mistakes(tally.ranking, settings))
+        if logits_input.drafts is not None:
+            draft = TokenRanking(logits_input.drafts[row], epsilon)
+            mistakes += speculation_mistakes(tally.ranking, draft, settings)
+        fits = ((cause, tally.fit(KeptTokens.exactly(law))) for cause, law in mistakes)
+        fitting_by_row.append({cause for cause, fit in fits if fit.pvalue > RULED_OUT_BELOW})
+    in_every_row = set.intersection(*fitting_by_row)
     return in_every_row.pop() if len(in_every_row) == 1 else ""
 
 
+def _notes_on_ties(fitting: list[Convention]) -> Iterator[Finding]:
+    """Note the sampler's rule for ties at each cut where all the fitting conventions agree."""
+    rules_by_cut = {
+        "top-k": {convention.keeps_top_k_ties for convention in fitting},
+        "top-p": {convention.keeps_top_p_ties for convention in fitting},
+    }
+    for cut, rules in rules_by_cut.items():
+        if len(rules) == 1:
+            are_kept = rules.pop()
+            text = f"Tokens that tie at the {cut} cut are {'all kept' if are_kept else 'split'}."
+            yield note(f"{cut}-ties", text, details={"ties": "kept" if are_kept else "split"})
+
+
 class TokenJudge:
-    """It remembers which conventions have fitted all the cases so far."""
+    """Makes and runs one audit's cases about laws, and learns the order of filters from them.
+
+    Each case is judged alone, against every convention. What is learnt serves only for a note.
+    """
 
     def __init__(self) -> None:
-        self._fitting, self._steps_seen = list(CONVENTIONS), set[str]()
-
-    def _remarks(self, fitting: list[Convention], scene: LogitsInput) -> Iterator[Finding]:
-        for name, rule in (("top-k", "keeps_top_k_ties"), ("top-p", "keeps_top_p_ties")):
-            if len(found := {getattr(each, rule) for each in fitting}) == 1:
-                kept = found.pop()
-                text = f"Tokens that tie at the {name} cut are {'all kept' if kept else 'split'}."
-                yield note(f"{name}-ties", text, details={"ties": "kept" if kept else "split"})
-        if len({each.order for each in fitting}) == len({each.order for each in CONVENTIONS}):
-            return
-        self._steps_seen |= set(scene.settings.in_use)
-        orders = {each.order for each in fitting}
-        self._fitting = [each for each in self._fitting if each.order in orders]
-        if self._fitting:
-            order = [step for step in self._fitting[0].order if step in self._steps_seen]
-            text = f"Its filters act in the order {', '.join(order).replace('_', '-')}."
-        else:
-            order, text = [], "The order of its filters depends on which of them are on."
-        yield note(ORDER, text, details={"order": order})
-
-    def _run(
-        self, name: str, scene: LogitsInput, demand: Demand, alone: bool, trial: Trial
-    ) -> None:
-        draw, epsilon = drawer(trial.subject, name, scene), trial.subject.inputs.format.epsilon
-
-        def call(size: int) -> Integers:
-            turns = scene.turns(size)
-            tokens = np.concatenate(list(map(draw, turns[:, None]))) if alone else draw(turns)
-            return np.stack([turns, tokens], axis=1)
-
-        turns, tokens = trial.budget.grow(call, demand).T
-        tallies = [
-            Tally(TokenRanking(row, epsilon), scene.settings, tokens[turns == turn])
-            for turn, row in enumerate(scene.logits)
-        ]
-        worst = {each: min(tally.under(each) for tally in tallies) for each in CONVENTIONS}
-        pvalues = {each: min(fit.pvalue * len(tallies), 1) for each, fit in worst.items()}
-        best = max(CONVENTIONS, key=pvalues.__getitem__)
-        reach = max(tally.reach(trial.alpha / len(tallies)) for tally in tallies)
-        trial.record(pvalues[best], tokens.size, reach)
-        if fitting := [each for each in CONVENTIONS if pvalues[each] > trial.alpha]:
-            trial.remarks += self._remarks(fitting, scene)
-            return
-        text = f"In one row, {worst[best].text}."
-        if len(set(worst.values())) > 1:
-            text += " No other order of filters or rule for ties fits either."
-        # Token 0 in every row fits some mistakes by luck, but is also what an argmax of NaN gives.
-        cause = _cause(scene, tallies, epsilon) if tokens.any() else ""
-        if cause:
-            text += f" Likely cause: {cause}, whose law they fit."
-        raise Departure("wrong-law", text, cause, [TEST])
+        #: These orders have fitted every case so far. The usual ones come first.
+        self._orders_left = list(dict.fromkeys(convention.order for convention in CONVENTIONS))
+        #: These steps were on in some case that ruled an order out.
+        self._steps_ordered: set[str] = set()
 
     def case(
-        self, name: str, scene: LogitsInput, demand: Demand, *, alone: bool = False, **details: Any
+        self,
+        name: str,
+        logits_input: LogitsInput,
+        demand: Demand,
+        *,
+        one_row_a_call: bool = False,
+        **options: Any,
     ) -> Case:
-        """With `alone`, each row is a call of its own."""
-        return Case(name, partial(self._run, name, scene, demand, alone), **details)
+        """Make the case that this input's tokens follow some convention. `options` go to `Case`."""
+        return Case(name, partial(self._run, name, logits_input, demand, one_row_a_call), **options)
+
+    def _run(
+        self,
+        name: str,
+        logits_input: LogitsInput,
+        demand: Demand,
+        one_row_a_call: bool,
+        trial: Trial,
+    ) -> None:
+        draw = token_source(trial.subject, name, logits_input)
+
+        def rows_and_tokens(size: int) -> Integers:
+            rows = logits_input.alternating_rows(size)
+            batches = rows[:, None] if one_row_a_call else [rows]
+            tokens = np.concatenate([draw(batch) for batch in batches])
+            return np.stack([rows, tokens], axis=1)
+
+        rows, tokens = trial.budget.gather(rows_and_tokens, demand).T
+        epsilon = trial.subject.inputs.format.epsilon
+        tallies = [
+            TokenTally(TokenRanking(logits, epsilon), logits_input.settings, tokens[rows == row])
+            for row, logits in enumerate(logits_input.logits)
+        ]
+        worst_row = {each: min(tally.fit_under(each) for tally in tallies) for each in CONVENTIONS}
+        pvalues = {each: min(fit.pvalue * len(tallies), 1) for each, fit in worst_row.items()}
+        best = max(CONVENTIONS, key=lambda convention: pvalues[convention])
+        reach = max(tally.reach(trial.alpha / len(tallies)) for tally in tallies)
+        trial.record(pvalues[best], tokens.size, reach)
+
+        fitting = [convention for convention in CONVENTIONS if pvalues[convention] > trial.alpha]
+        if fitting:
+            trial.notes += _notes_on_ties(fitting)
+            trial.notes += self._notes_on_order(fitting, logits_input.settings)
+            return
+        text = f"In one row, {worst_row[best].text}."
+        if len(set(worst_row.values())) > 1:
+            text += " No other order of filters or rule for ties fits either."
+        # Token 0 in every row fits some mistakes by luck, but is also what an argmax of NaN gives.
+        cause = _fitting_mistake(logits_input, tallies, epsilon) if tokens.any() else ""
+        if cause:
+            text += f" Likely cause: {cause}, whose law they fit."
+        raise Departure("wrong-law", text, cause, tests=["conventions"])
+
+    def _notes_on_order(
+        self, fitting: list[Convention], settings: FilterSettings
+    ) -> Iterator[Finding]:
+        """If this case rules any order out, note the first of the orders that are left."""
+        orders = {convention.order for convention in fitting}
+        if orders == {convention.order for convention in CONVENTIONS}:
+            return
+        self._steps_ordered |= set(settings.in_use)
+        self._orders_left = [order for order in self._orders_left if order in orders]
+        if self._orders_left:
+            steps = [step for step in self._orders_left[0] if step in self._steps_ordered]
+            text = f"Its filters act in the order {', '.join(steps).replace('_', '-')}."
+        else:
+            steps = []
+            text = "The order of its filters depends on which of them are on."
+        yield note(FILTER_ORDER, text, details={"order": steps})
