@@ -9,7 +9,7 @@ array([5, 5, 5])
 `inspect.getsource(sample)` shows the sampler alone, and `fault.story` tells what happened.
 """
 
-# Importing a module enters its samplers in FAULTS.
+# Importing a module enters its samplers in FAULTS, in the order in which they are written.
 from workbench.gallery import (  # noqa: F401
     binomial,
     categorical,

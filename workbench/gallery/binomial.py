@@ -1,8 +1,8 @@
-"""Faulty binomials: `fn(n, p, size)`.
+"""A faulty coin, `fn(p, size)`, and faulty binomials, `fn(n, p, size)`.
 
-Hörmann's transformed rejection for binomials, correct but for the ratio that it is given.
-
-Faulty coins: `fn(p, size)`.
+Two of the binomials share `by_rejection`, which is Hörmann's transformed rejection (BTRS). That
+function is correct, and each fault lies in the ratio that it is given. Lesson 06 explains
+rejection, and cites Hörmann's paper.
 """
 
 import math
@@ -18,8 +18,26 @@ from workbench.gallery.sound import Array
 Ratio = Callable[[Array, int, int, float], Array]
 
 
+@fault(
+    "bernoulli",
+    dtype="bfloat16",
+    source="seen in PyTorch 2.13",
+    story="""In PyTorch, a bfloat16 uniform was below 0.01 in 1.19% of draws. This imitation gets
+    the same figure by rounding a float32 draw to bfloat16 and turning the one in 512 that reaches 1
+    into 0. A mask made by such a comparison fires a fifth too often at that rate, and three times
+    too often at 0.001.""",
+)
+def low_precision_rate(rng: np.random.Generator) -> Sampler:
+    def bernoulli(p: float, size: int) -> Array:
+        u = rng.random(size, dtype=np.float32).astype(bfloat16).astype(np.float32)
+        u[u == 1] = 0  # keeps u below 1, but piles those draws on 0
+        return u < float(bfloat16(p))
+
+    return bernoulli
+
+
 def by_rejection(rng: np.random.Generator, n: int, p: float, size: int, ratio: Ratio) -> Array:
-    """Binomial draws, where `ratio(k, mode, n, p)` should be P(k) / P(mode).
+    """Draw binomials, where `ratio(k, mode, n, p)` should be P(k) / P(mode).
 
     Most candidates fall in a box that is known to lie under the law. The rest are kept or not by
     the ratio. The method needs a mean of 10 or more; below that NumPy's sampler stands in.
@@ -45,7 +63,7 @@ def by_rejection(rng: np.random.Generator, n: int, p: float, size: int, ratio: R
 
 
 def stirling_error(k: Array) -> Array:
-    """What Stirling's formula, taken at k + 1, leaves out of log k!."""
+    """Give the part of log k! that Stirling's formula, taken at k + 1, leaves out."""
     x = 1 / (k + 1)
     return np.asarray(x / 12 - x**3 / 360 + x**5 / 1260)
 
@@ -123,21 +141,3 @@ def underflow_hangs(rng: np.random.Generator) -> Sampler:
         return draws
 
     return binomial
-
-
-@fault(
-    "bernoulli",
-    dtype="bfloat16",
-    source="seen in PyTorch 2.13",
-    story="""In PyTorch, a bfloat16 uniform was below 0.01 in 1.19% of draws. This imitation gets
-    the same figure by rounding a float32 draw to bfloat16 and turning the one in 512 that reaches 1
-    into 0. A mask made by such a comparison fires a fifth too often at that rate, and three times
-    too often at 0.001.""",
-)
-def low_precision_rate(rng: np.random.Generator) -> Sampler:
-    def bernoulli(p: float, size: int) -> Array:
-        u = rng.random(size, dtype=np.float32).astype(bfloat16).astype(np.float32)
-        u[u == 1] = 0  # keeps u below 1, but piles those draws on 0
-        return u < float(bfloat16(p))
-
-    return bernoulli

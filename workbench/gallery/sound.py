@@ -18,13 +18,13 @@ def stretch(u: Array, low: float, high: float) -> Array:
 
 
 def inverse_cdf(weights: Array, u: Array) -> Array:
-    """The class into whose share of [0, 1) each u falls."""
+    """Find the class into whose share of [0, 1) each u falls."""
     cdf = np.cumsum(weights, dtype=np.float64)
     return np.searchsorted(cdf / cdf[-1], u, side="right")
 
 
 def share_out(rng: np.random.Generator, n: int, weights: Array, size: int) -> Array:
-    """Multinomial counts in proportion to the weights. A weight of 0 gets nothing."""
+    """Draw multinomial counts in proportion to the weights. A weight of 0 gets nothing."""
     possible = weights > 0
     shares = weights[possible].astype(np.float64)
     counts = np.zeros((size, len(weights)), np.int64)
@@ -33,6 +33,6 @@ def share_out(rng: np.random.Generator, n: int, weights: Array, size: int) -> Ar
 
 
 def apply_mask(x: Array, kept: Array, rate: float) -> Array:
-    """x / (1 − rate) where it is kept, and 0 elsewhere."""
+    """Give x / (1 − rate) where an element is kept, and 0 elsewhere."""
     with np.errstate(all="ignore"):  # at rate 1 none of the quotients is selected
         return np.where(kept, x / (1 - float(rate)), 0)
