@@ -1,1 +1,8 @@
-"""What the data is supposed to follow."""
+"""Laws: what the data is supposed to follow.
+
+Start with `base.py`, the interface through which every test sees a law of single numbers.
+`continuous.py`, `lattice.py` and `tables.py` implement that interface, the last two on top of
+`discrete.py`. `reading.py` chooses among them for the user's `law` argument, with `families.py` for
+SciPy's distributions. Laws of whole rows are in `structured/`, and `bit_relations.py` serves both
+raw bits and wide laws of integers. docs/laws.md lists what users may pass.
+"""

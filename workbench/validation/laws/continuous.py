@@ -1,16 +1,25 @@
-"""Continuous laws, rounded.
+"""Continuous laws, rounded as the data is.
 
-SciPy's continuous laws, mended where they are known to be wrong, and else checked.
+Each value of a grid stands for an interval: the real numbers that round to it. So the chance that a
+recorded value is at most x is the ideal CDF at the upper *edge* of x's interval, and the chance
+that it is below x is the CDF at the lower edge. On a grid of whole numbers, P(Y <= 2) is cdf(2.5)
+and P(Y < 2) is cdf(1.5). In float64 the intervals are usually too narrow to matter, and both edges
+are taken to be x.
 
-The uniform law on a float grid, where sound samplers differ most.
+Rounding alone does not explain what sound samplers do at a finite end of the support. A float32
+exponential made as -log(1 - u) is exactly 0 once in 2**24 draws, although the interval that rounds
+to 0 has a mass below 1e-45. So all values within a sliver of a finite end are *merged*: the law and
+the data both count them as one value.
+
+Sound samplers differ most on the uniform law, which comes last. These allowances are our own, and
+docs/validator.md states them for users. Lesson 01 explains the float grid.
 """
 
-import math
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import stats
 
 from workbench.plumbing.formats import FORMATS
 from workbench.validation.laws.base import Law
@@ -18,13 +27,18 @@ from workbench.validation.values.grids import FLOAT64, FloatGrid, Grid
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
 
-#: Some CDFs are numerical integrals, and stray this far out of [0, 1].
-_STRAY = 1e-4
-_LARGE_SHAPE = 1e6
-_TURN = 2 * math.pi
+#: Sound samplers start from uniforms on a grid of 2**-24, or of 2**-53 in float64. The mass of
+#: sixteen such steps is merged into one value at each finite end of the support.
+END_MASS = 2.0**-20
+END_MASS_IN_FLOAT64 = 2.0**-49
+#: Sound samplers start from uniforms of 23 bits or more, so any one value may have this much more
+#: chance than the law gives it.
+GRAIN = 2.0**-22
 
 
 class Cdf(Protocol):
+    """The methods of a frozen continuous SciPy law that `ContinuousLaw` needs."""
+
     def support(self) -> tuple[float, float]: ...
     def cdf(self, x: Any) -> Floats: ...
     def sf(self, x: Any) -> Floats: ...
@@ -32,126 +46,17 @@ class Cdf(Protocol):
     def isf(self, mass: Any) -> Floats: ...
 
 
-class Checked:
-    """Its probabilities are probabilities."""
-
-    def __init__(self, law: Cdf, name: str) -> None:
-        self._law, self._name = law, name
-
-    def support(self) -> tuple[float, float]:
-        low, high = self._law.support()
-        return float(low), float(high)
-
-    def _ask(self, function: str, x: Any) -> Floats:
-        try:
-            return np.asarray(getattr(self._law, function)(x), np.float64)
-        except (ArithmeticError, RuntimeError, ValueError) as error:
-            raise ValueError(f"SciPy cannot compute {function} of {self._name}: {error}") from None
-
-    def _probabilities(self, function: str, x: Any) -> Floats:
-        p = self._ask(function, x)
-        if (wrong := ~(abs(p - 0.5) <= 0.5 + _STRAY) & ~np.isnan(x)).any():
-            raise ValueError(
-                f"SciPy cannot compute {function} of {self._name}: at "
-                f"{np.asarray(x)[wrong].flat[0]:.6g} from loc it gives {p[wrong].flat[0]:.6g}"
-            )
-        return np.asarray(np.clip(p, 0, 1))
-
-    def cdf(self, x: Any) -> Floats:
-        return self._probabilities("cdf", x)
-
-    def sf(self, x: Any) -> Floats:
-        return self._probabilities("sf", x)
-
-    def ppf(self, mass: Any) -> Floats:
-        return self._ask("ppf", mass)
-
-    def isf(self, mass: Any) -> Floats:
-        return self._ask("isf", mass)
-
-
-class _LargeGamma:
-    """Wilson and Hilferty's cube root, whose error falls as 1 / shape. SciPy's loses its tail."""
-
-    def __init__(self, shape: float, scale: float) -> None:
-        self._mean, self._deviation = shape * scale, 1 / math.sqrt(9 * shape)
-
-    def support(self) -> tuple[float, float]:
-        return 0.0, math.inf
-
-    def _z(self, x: Any) -> Floats:
-        root = np.expm1(np.log1p(np.maximum((x - self._mean) / self._mean, -1)) / 3)
-        return np.asarray(root / self._deviation + self._deviation)
-
-    def _x(self, z: Floats) -> Floats:
-        return np.asarray(self._mean * (1 + (z - self._deviation) * self._deviation) ** 3)
-
-    def cdf(self, x: Any) -> Floats:
-        return np.asarray(special.ndtr(self._z(x)))
-
-    def sf(self, x: Any) -> Floats:
-        return np.asarray(special.ndtr(-self._z(x)))
-
-    def ppf(self, mass: Any) -> Floats:
-        return self._x(special.ndtri(mass))
-
-    def isf(self, mass: Any) -> Floats:
-        return self._x(-special.ndtri(mass))
-
-
-class _Angles:
-    """A law on one turn, wrapped around into the turn that begins at `start`."""
-
-    def __init__(self, turn: Cdf, start: float) -> None:
-        self._turn, self._first, self._start = turn, turn.support()[0], start
-        self._before = self._unwound(start)
-
-    def support(self) -> tuple[float, float]:
-        return self._start, self._start + _TURN
-
-    def _unwound(self, x: Any) -> Floats:
-        turns, rest = np.divmod(x - self._first, _TURN)
-        return np.asarray(turns + self._turn.cdf(self._first + rest))
-
-    def cdf(self, x: Any) -> Floats:
-        return self._unwound(np.clip(x, *self.support())) - self._before
-
-    def sf(self, x: Any) -> Floats:
-        return self._before + 1 - self._unwound(np.clip(x, *self.support()))
-
-    def ppf(self, mass: Any) -> Floats:
-        turns, rest = np.divmod(self._before + mass, 1)
-        return np.asarray(np.clip(turns * _TURN + self._turn.ppf(rest), *self.support()))
-
-    def isf(self, mass: Any) -> Floats:
-        return self.ppf(1 - np.asarray(mass))
-
-
-def cdfs_of(family: Any, parameters: dict[str, Any], loc: float, name: str) -> list[Cdf]:
-    """The law less `loc`. Sound samplers of angles differ in where their turn begins."""
-    scale = parameters.get("scale", 1)
-    found: list[Cdf] = [family(**parameters)]
-    if family.name in ("gamma", "erlang") and parameters["a"] > _LARGE_SHAPE:
-        found = [_LargeGamma(parameters["a"], scale)]
-    elif family.name == "chi2" and parameters["df"] > 2 * _LARGE_SHAPE:
-        found = [_LargeGamma(parameters["df"] / 2, 2 * scale)]
-    elif family.name in ("vonmises", "wrapcauchy"):
-        if scale != 1:
-            raise ValueError(f"a law of angles must have scale 1, but it is {name}")
-        turn = (stats.vonmises_line if family.name == "vonmises" else family)(**parameters)
-        starts = dict.fromkeys([turn.support()[0] - loc, turn.support()[0], -math.pi - loc, -loc])
-        found = [_Angles(turn, start) for start in starts]
-    return [Checked(each, name) for each in found]
-
-
 class ContinuousLaw(Law):
-    """`loc` plus `centred`, rounded to a grid. A sampler multiplies by `scale` last.
+    """The law of `loc` plus a draw from `centred`, rounded to `grid`.
 
-    `loc` is kept apart so that the edges between neighbouring float64 values can be expressed.
+    `loc` is kept apart because an edge between two neighbouring float64 values is no float64
+    itself, while its distance from `loc` often is. `scale` is the factor by which a sampler
+    multiplies last, and is already part of `centred`. With `down`, values are rounded down and not
+    to nearest.
     """
 
-    #: Sound samplers start from uniforms of 23 bits or more, so any value may have this chance.
-    grain = 2.0**-22
+    #: The extra chance that any one value may have, because a sampler's uniforms lie on a grid.
+    grain = GRAIN
     #: How many floats at a finite end count as one, since some samplers keep off the end itself.
     _floats_at_an_end = 2
 
@@ -165,15 +70,18 @@ class ContinuousLaw(Law):
         scale: float = 1,
         down: bool = False,
     ) -> None:
-        self._centred, self._loc, self.grid = centred, loc, grid
+        self.grid = grid
+        self._centred = centred
+        self._loc = loc
         self._support = centred.support()
         quartiles = centred.ppf([0.25, 0.75])
+        # Rounding to float64 matters only if the law is very narrow for its distance from 0.
         self._rounded = grid != FLOAT64 or (
             np.spacing(abs(loc) + abs(quartiles).max()) > 1e-11 * np.ptp(quartiles)
         )
-        #: The shares of the gaps below and above a grid value that round to it.
+        #: The shares of the gaps below and above a grid value that round to that value.
         self._shares = (0.0, 1.0) if down else (0.5, 0.5)
-        self._ends = self._merged_ends(2.0**-49 if grid == FLOAT64 else 2.0**-20, scale)
+        self._ends = self._merged_ends(END_MASS_IN_FLOAT64 if grid == FLOAT64 else END_MASS, scale)
 
         low, high = (end + loc for end in self._support)
         left = "[" if np.isfinite(low) else "("
@@ -183,10 +91,15 @@ class ContinuousLaw(Law):
             self.description += f", rounded {'down ' if down else ''}to {grid}"
 
     def _margin(self, end: float, inward: int, scale: float) -> float:
-        """How near to a finite end arithmetic, and not the law, decides a value."""
+        """Return the distance from a finite end within which a sampler's arithmetic decides a
+        value.
+
+        `inward` is 1 at the lower end and -1 at the upper. A margin that would be a large part of
+        the law's scale is given up.
+        """
         if not isinstance(self.grid, FloatGrid):
             return 0.0
-        if not end:  # values underflow, are flushed to 0, or are held at the least normal float
+        if not end:  # Near 0, values underflow, are flushed, or stop at the least normal float.
             least = FORMATS[self.grid.dtype.name].least_normal * max(scale, 1)
             return 2 * least if least < 1e-3 * scale else 0.0
         floats = self._floats_at_an_end if self._rounded else 64
@@ -194,10 +107,10 @@ class ContinuousLaw(Law):
         return margin if margin < scale / 32 else 0.0
 
     def _merged_ends(self, mass: float, scale: float) -> tuple[float, float]:
-        """The grid values beyond which data counts as one value, at finite ends of the support.
+        """Return the two grid values at or beyond which all data counts as one value.
 
-        Sound samplers start from uniforms on a grid of 2**-24 or 2**-53, so they return an end
-        itself far more often than rounding explains. Sixteen such steps are merged.
+        At a finite end of the support, the last `mass` of the law is merged, or the `_margin` if
+        that reaches further. An infinite end stays infinite.
         """
         low, high = (end + self._loc for end in self._support)
         if np.isfinite(low):
@@ -214,32 +127,34 @@ class ContinuousLaw(Law):
         return float(self.grid.snap(np.array([x]))[0])
 
     def _edge(self, x: Floats, direction: int) -> Floats:
-        """The end, less loc, of the interval that rounds to x: upper (1) or lower (-1)."""
+        """Return the upper (1) or lower (-1) edge of the interval that rounds to x, minus `loc`."""
         if not self._rounded:
             return x - self._loc
         share = self._shares[direction > 0]
         return (x - self._loc) + (direction * share * self.grid.gap(x, direction) if share else 0)
 
-    def _lower(self, x: Floats) -> Floats:
+    def _lower_edge(self, x: Floats) -> Floats:
+        """Return x's lower edge, minus `loc`. A merged end takes in all that lies beyond it."""
         return np.where(x <= self._ends[0], -np.inf, self._edge(x, -1))
 
-    def _upper(self, x: Floats) -> Floats:
+    def _upper_edge(self, x: Floats) -> Floats:
+        """Return x's upper edge, minus `loc`. A merged end takes in all that lies beyond it."""
         return np.where(x >= self._ends[1], np.inf, self._edge(x, 1))
 
     def below(self, x: Floats) -> Floats:
-        return self._centred.cdf(self._lower(x))
+        return self._centred.cdf(self._lower_edge(x))
 
     def at_most(self, x: Floats) -> Floats:
-        return self._centred.cdf(self._upper(x))
+        return self._centred.cdf(self._upper_edge(x))
 
     def above(self, x: Floats) -> Floats:
-        return self._centred.sf(self._upper(x))
+        return self._centred.sf(self._upper_edge(x))
 
     def at_least(self, x: Floats) -> Floats:
-        return self._centred.sf(self._lower(x))
+        return self._centred.sf(self._lower_edge(x))
 
     def mass_around(self, x: Floats, down: Floats, up: Floats) -> Floats:
-        """The probability from x - down to x + up, with a merged end that this reaches."""
+        """Return the probability from x - down to x + up, plus any merged end that this reaches."""
         lower = np.where(x - down <= self._ends[0], -np.inf, (x - self._loc) - down)
         upper = np.where(x + up >= self._ends[1], np.inf, (x - self._loc) + up)
         return self._centred.cdf(upper) - self._centred.cdf(lower)
@@ -256,7 +171,7 @@ class ContinuousLaw(Law):
         is_sum = np.isfinite(ends) & (ends != 0) & bool(self._loc) & (not self._rounded)
         slack = np.where(is_sum, 2 * np.spacing(np.maximum(abs(ends), abs(self._loc))), 0)
         inside = (x >= ends[0] + self._loc - slack[0]) & (x <= ends[1] + self._loc + slack[1])
-        if self._rounded:
+        if self._rounded:  # A value outside is possible if some number inside rounds to it.
             rest = self.grid.snap(x[~inside])
             inside[~inside] = (self._edge(rest, 1) > ends[0]) & (self._edge(rest, -1) <= ends[1])
         return np.asarray(inside)
@@ -273,6 +188,7 @@ class ContinuousLaw(Law):
         low, high = (end + self._loc for end in self._support)
         on_bound = np.array([x for x, end in ((lowest, low), (highest, high)) if end and x == end])
         gap = self.grid.gap(on_bound, 1)
+        # A value on the bound deserves a note only if chance would seldom have put one there.
         if not (n * self.mass_around(on_bound, gap, gap) < 1e-3).any():
             return {}
         text = (
@@ -286,22 +202,29 @@ class ContinuousLaw(Law):
         return float((self.at_most(merged) - self.below(merged)).max(initial=0))
 
     def collision_chance(self, n: int) -> float:
-        return super().collision_chance(10**9)  # the finest cells
+        return super().collision_chance(10**9)  # So many draws get the finest cells.
 
 
 class UniformLaw(ContinuousLaw):
+    """The uniform law from `low` to `low + width`, which leaves out its top unless `closed`."""
+
     _floats_at_an_end = 0
 
     def __init__(
         self, low: float, width: float, name: str, grid: FloatGrid, *, down: bool, closed: bool
     ) -> None:
-        self._width, self.open_end = width, None if closed else low + width
+        self._width = width
+        self.open_end = None if closed else low + width
         super().__init__(stats.uniform(scale=width), low, name, grid, scale=width, down=down)
-        # Many are evenly spaced, with as many bits as the dtype's fraction.
+        # Many samplers give evenly spaced values, with only as many bits as the dtype's fraction.
         self.grain = max(self.grain, FORMATS[grid.dtype.name].epsilon)
 
     def may_reach_open_end(self, n: int, lowest: float, times: int) -> bool:
-        """float64 on a very narrow interval does so in most libraries, and so does a fit."""
+        """Excuse values on the upper bound in two cases.
+
+        Most libraries reach the bound in float64 on a very narrow interval. And a law that was
+        fitted to the data has the data's lowest and highest values as its bounds.
+        """
         if self.grid == FLOAT64 and self._rounded:
             return True
         gap = self.grid.gap(np.array([abs(self._loc) + self._width]), 1)[0]
@@ -315,7 +238,10 @@ class UniformLaw(ContinuousLaw):
 
 
 def uniform_laws(low: float, width: float, name: str, grid: FloatGrid, closed: bool) -> list[Law]:
-    """Sound samplers differ: in rounding their bounds, and in rounding down or not."""
+    """Return the laws that a sound sampler of this uniform may follow.
+
+    A sampler may round its bounds to the grid or not, and may round its values down or to nearest.
+    """
     start, end = grid.snap(np.array([low, low + width]))
     return [
         UniformLaw(loc, scale, name, grid, down=down, closed=closed)

@@ -1,4 +1,17 @@
-"""Laws of whole numbers, perhaps shifted, as a dtype or a rounding records them."""
+"""Laws of whole numbers, perhaps shifted, as a dtype or a rounding records them.
+
+The ideal values are `loc` + k. We call the whole number k a *step*, and a `Staircase` gives its
+law. The data may hold those values in three ways:
+
+- As integers, exactly. Those beyond 2**53 do not fit the float64 in which the tests work, so they
+  are cut to 53 bits, after a huge `loc` has been subtracted.
+- As floats that are fine enough to tell all steps apart.
+- On a grid so coarse that one recorded value *merges* several steps. In float16, the steps 2051,
+  2052 and 2053 are all recorded as 2052, whose probability is the sum of the three.
+
+One rule serves all three: P(Y <= x) is the staircase's CDF at the last step that is recorded at or
+below x.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -7,28 +20,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Staircase, Stretches
-from workbench.validation.values import grids as integers
-from workbench.validation.values.grids import FLOAT64, Grid, Recording, StepGrid, is_near
+from workbench.validation.values.grids import (
+    FLOAT64,
+    Grid,
+    Recording,
+    StepGrid,
+    are_exact_in_floats,
+    integers_as_floats,
+    is_near,
+    wrapped_difference,
+)
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
 
+#: Up to so many likely values, each gets a cell to itself.
 _MOST_UNIT_CELLS = 4096
+#: About the most values that are listed one by one as stretches.
 _MOST_ROUNDED_VALUES = 2**18
-_RARE = np.array([1e-9])
+#: Stretches leave out a tail of this mass on each side.
+_OMITTED_TAIL = np.array([1e-9])
 
 
 class LatticeLaw(DiscreteLaw):
-    """`loc` plus the whole numbers of `steps`, on `grid`. `last` is the highest step, exactly.
+    """The law of `loc` plus a whole number from `steps`, recorded on `grid`.
 
-    Integers too large for float64 are read as their distance from an origin.
+    `last` is the highest step, as an exact int if it is finite. `exact` says that the data is
+    integers that keep every digit. If `loc` is too large for float64, such data is read as its
+    distance from `loc`, which is then called the origin.
     """
 
     def __init__(
         self, steps: Staircase, loc: float, last: float, name: str, grid: Grid, *, exact: bool
     ) -> None:
-        self._steps, self._grid, self._exact = steps, grid, exact
+        self._steps = steps
+        self._grid = grid
+        self._exact = exact
         self._origin = int(loc) if exact and abs(loc) > 2**52 else 0
-        self._loc, self._last = float(loc - self._origin), loc + last
+        self._loc = float(loc - self._origin)
+        self._last = loc + last
         ends = f"from {number(loc + steps.low if steps.low else loc)} to {number(self._last)}"
         self.description = f"{name}, in steps of 1 {ends}"
 
@@ -39,7 +68,7 @@ class LatticeLaw(DiscreteLaw):
             self.description += f", rounded to {grid}"
 
     def _merges(self, x: Floats) -> NDArray[np.bool_]:
-        """Where a recorded value stands for several steps, which the data does not tell apart."""
+        """Mark the recorded values that stand for several steps."""
         return np.asarray((self._grid.gap(x, 1) > 1) & (not self._exact))
 
     def _step_of(self, x: Floats) -> Floats:
@@ -47,18 +76,18 @@ class LatticeLaw(DiscreteLaw):
 
     def read(self, chunk: NDArray[Any]) -> Floats:
         if self._exact:
-            return integers.as_floats(chunk, self._origin, self._last)
+            return integers_as_floats(chunk, self._origin, self._last)
         x = super().read(chunk)
         if not self._loc % 1:
             return x
-        # 3 + 0.1 is one float or its neighbour, as it was computed.
+        # A sum such as 3 + 0.1 is one float or its neighbour, depending on how it was computed.
         nearest = self._step_of(x) + self._loc
         return np.where(is_near(x, nearest, self._grid, self._loc), self._grid.snap(nearest), x)
 
     def whole_numbers(self, chunk: NDArray[Any]) -> NDArray[Any] | None:
-        if not self._exact or integers.fit_floats(chunk):
+        if not self._exact or are_exact_in_floats(chunk):
             return None
-        return integers.less(chunk, self._origin, signed=self._steps.low + self._loc < 0)
+        return wrapped_difference(chunk, self._origin, signed=self._steps.low + self._loc < 0)
 
     def name(self, x: float) -> str:
         return number(self._origin + int(x) if self._exact and abs(x) < 2**65 else x)
@@ -67,16 +96,17 @@ class LatticeLaw(DiscreteLaw):
         return str(chunk.flat[(values == x).argmax()]) if self._exact else self.name(x)
 
     def _last_step(self, x: Floats, *, inclusive: bool) -> Floats:
-        """The last whole number that is recorded below x, or at it."""
+        """Return the last step that is recorded below x, or at x too if `inclusive`."""
 
-        def counts(step: Floats) -> NDArray[np.bool_]:
+        def is_included(step: Floats) -> NDArray[np.bool_]:
             recorded = self._grid.snap(step + self._loc)
             return recorded <= x if inclusive else recorded < x
 
         direction = 1 if inclusive else -1
         reach = self._grid.shares[inclusive] * self._grid.gap(x, direction)
         step = np.floor(x + direction * reach - self._loc)
-        return np.asarray(step + counts(step + 1) - ~counts(step))  # settles ties
+        # A step on the very edge may round either way, so try it and its neighbour on the grid.
+        return np.asarray(step + is_included(step + 1) - ~is_included(step))
 
     def below(self, x: Floats) -> Floats:
         return self._steps.cdf(self._last_step(x, inclusive=False))
@@ -96,8 +126,9 @@ class LatticeLaw(DiscreteLaw):
         # Where an edge between steps can be expressed, count exactly those that round to x.
         merged = self._merges(x) & (gap > 4 * np.spacing(abs(x)))
         y = x[merged]
-        lower, upper = self.at_most(y) - self.below(y), self.at_least(y) - self.above(y)
-        result[merged] = np.where(self.below(y) < 0.5, lower, upper)
+        from_below = self.at_most(y) - self.below(y)
+        from_above = self.at_least(y) - self.above(y)
+        result[merged] = np.where(self.below(y) < 0.5, from_below, from_above)
         return np.asarray(result)
 
     def lower_quantile(self, mass: Floats) -> Floats:
@@ -110,7 +141,8 @@ class LatticeLaw(DiscreteLaw):
         return x if self._grid == FLOAT64 else self._grid.snap(x)
 
     def possible(self, x: Floats) -> NDArray[np.bool_]:
-        step, (low, high) = self._step_of(x), (self._steps.low, self._steps.high)
+        step = self._step_of(x)
+        low, high = self._steps.low, self._steps.high
         is_step = (x == step + self._loc) | (x == self._grid.snap(step + self._loc))
         result = is_step & (step >= low) & (step <= high)
         # Only a pmf that is summed one by one can have gaps; further out, it may underflow.
@@ -133,8 +165,9 @@ class LatticeLaw(DiscreteLaw):
 
     @cached_property
     def stretches(self) -> Stretches:
+        """The staircase's level spans, as far as rounding merges none of their steps."""
         steps = self._steps
-        low, high = steps.ppf(_RARE)[0], steps.isf(_RARE)[0]
+        low, high = steps.ppf(_OMITTED_TAIL)[0], steps.isf(_OMITTED_TAIL)[0]
         if self._rounded or self._loc % 1:
             return self._one_by_one(low, high)
         start, widths = steps.knots[:-1], steps.widths
@@ -146,10 +179,15 @@ class LatticeLaw(DiscreteLaw):
         return Stretches(start, widths / step, step, steps.masses[kept] * step / widths)
 
     def _one_by_one(self, low: float, high: float) -> Stretches:
-        """Ties make rounded values unequal. Of too many, those around the median are taken."""
+        """Make a stretch of each recorded value of the steps from `low` to `high`.
+
+        Rounding ties to even makes neighbouring values unequally likely, so there are no longer
+        stretches. If the values are too many, those around the median are taken.
+        """
         median = self.lower_quantile(np.array([0.5]))
         reach = max(self._grid.gap(median, 1)[0], 1) * _MOST_ROUNDED_VALUES / 2
-        low, high = max(low, self._step_of(median)[0] - reach), min(high, median[0] + reach)
+        low = max(low, self._step_of(median)[0] - reach)
+        high = min(high, median[0] + reach)
         steps = np.round(np.linspace(low, high, int(min(high - low, 4 * _MOST_ROUNDED_VALUES)) + 1))
         values = np.unique(self.recorded(np.asarray(steps + self._loc, np.float64)))
         probs = self.mass(values)
@@ -159,7 +197,11 @@ class LatticeLaw(DiscreteLaw):
 def lattice_laws(
     steps: Staircase, loc: float, last: float, name: str, recording: Recording
 ) -> list[LatticeLaw]:
-    """The laws of sound samplers, which may round to a step in three ways."""
+    """Return the laws that a sound sampler of `loc` plus `steps` may follow, as recorded.
+
+    On a grid of multiples, whole numbers often tie, so three ways to round are allowed: to nearest
+    with ties to even, to nearest with ties up, and down.
+    """
     grid = recording.grid
     if isinstance(grid, StepGrid) and grid.step > 1:
         grids = [StepGrid(grid.step, lean) for lean in (None, 0.5, 0.0)]

@@ -1,8 +1,8 @@
-"""From the `law` argument to the laws that a sound sampler of it may follow.
+"""From the user's `law` argument to the laws that a sound sampler of it may follow.
 
-SciPy's newer distribution objects, such as `Normal()` and `Mixture`, in the older terms.
-
-SciPy's frozen distributions of single numbers.
+That takes two steps, because a law is rounded as the data is, and a stream's dtype is unknown until
+its first chunk arrives. `read_law` does all that needs no data. `sound_laws` finishes a law of
+single numbers once the data's `Recording` is known.
 """
 
 import math
@@ -38,19 +38,19 @@ from workbench.validation.values.wording import listing, number
 
 
 def _is_plain_number(label: Any) -> bool:
-    if isinstance(label, numbers.Integral):  # float64 would merge large ones with their neighbours
+    """Return whether a mapping's key is a number that float64 can stand for."""
+    if isinstance(label, numbers.Integral):  # float64 merges large ones with their neighbours.
         return abs(int(label)) < EXACT_IN_FLOATS
     return isinstance(label, numbers.Real) and math.isfinite(label)
 
 
 def _mapping_law(law: Mapping[Any, float]) -> Law:
-    if (
-        law
-        and all(isinstance(times, numbers.Integral) for times in law.values())
-        and sum(law.values()) > 1
-    ):
+    """Return the law of a mapping from outcomes to probabilities: of numbers, or else of labels."""
+    are_whole = all(isinstance(times, numbers.Integral) for times in law.values())
+    if are_whole and sum(law.values()) > 1:
         raise ValueError(f"law's probabilities must sum to 1, but are counts. {IF_A_SAMPLE}")
-    labels, probs = list(law), read_probabilities(list(law.values()))
+    labels = list(law)
+    probs = read_probabilities(list(law.values()))
     if not all(map(_is_plain_number, labels)):
         return LabelLaw(labels, probs)
     values = np.array(labels, np.float64)
@@ -61,15 +61,23 @@ def _mapping_law(law: Mapping[Any, float]) -> Law:
 
 
 def read_law(law: Any) -> Any:
-    """A mapping as a table, and a law of rows as its structure. Others wait for the data's grid."""
+    """Read as much of the `law` argument as can be read without the data.
+
+    A mapping becomes a `TableLaw`, a law of rows becomes a `RowLaw`, and one of SciPy's newer
+    objects is restated in the older terms. Anything else is returned as it is, for `sound_laws`.
+    """
     law = read_object(law)
-    if hasattr(family := getattr(law, "dist", law), "xk"):  # made by rv_discrete(values=...)
+    family = getattr(law, "dist", law)
+    if hasattr(family, "xk"):  # This is a table made by rv_discrete(values=...).
         loc = 0 if family is law else parameters_of(law).get("loc", 0)
         law = dict(zip((x + loc for x in family.xk.tolist()), family.pk, strict=True))
-    return _mapping_law(law) if isinstance(law, Mapping) else read_structure(law) or law
+    if isinstance(law, Mapping):
+        return _mapping_law(law)
+    return read_structure(law) or law
 
 
 def is_unfrozen(law: Any) -> bool:
+    """Return whether `law` is a SciPy family without its parameters, such as `stats.expon`."""
     return isinstance(law, FAMILIES)
 
 
@@ -78,17 +86,19 @@ def is_uniform(law: Any) -> bool:
 
 
 def is_normal_family(law: Any) -> bool:
+    """Return whether `law` is the word "normal", which asks for a normal fitted to the data."""
     return isinstance(law, str) and law == "normal"
 
 
 def fitted_normal(sample: Sample, grid: Grid) -> Law:
-    """The normal law with the data's own mean and standard deviation."""
-    mean, deviation = 0.0, 0.0
+    """Return the normal law with the sample's mean and standard deviation, rounded to `grid`."""
+    mean = deviation = 0.0
     if sample.n > 1:
         mean = float(np.average(sample.values, weights=sample.counts))
-        unit = float(np.ptp(sample.values)) or 1.0  # so that squares neither overflow nor vanish
+        # In units of the data's range, squares neither overflow nor vanish.
+        unit = float(np.ptp(sample.values)) or 1.0
         variance = (((sample.values - mean) / unit) ** 2 @ sample.counts) / (sample.n - 1)
-        if isinstance(grid, StepGrid):  # Sheppard's correction for what rounding adds
+        if isinstance(grid, StepGrid):  # Rounding adds step**2 / 12 (Sheppard's correction).
             variance = max(variance - (grid.step / unit) ** 2 / 12, variance / 4)
         deviation = unit * math.sqrt(variance)
     name = f"the normal family, fitted with mean {mean:.6g} and deviation {deviation:.6g}"
@@ -97,7 +107,11 @@ def fitted_normal(sample: Sample, grid: Grid) -> Law:
 
 @np.errstate(all="ignore")
 def sound_laws(law: Any, recording: Recording) -> list[Law]:
-    """Return one law, or several where sound samplers differ. The data must fit one of them."""
+    """Return the laws that a sound sampler may follow. The data must fit one of them.
+
+    `law` is a law of single numbers, as `read_law` returned it. The list has several laws only
+    where sound samplers differ, as they do in how they round a uniform.
+    """
     if is_unfrozen(law):
         if law.shapes:
             raise TypeError(f"law needs its parameters: write {law.name}({law.shapes})")

@@ -1,6 +1,9 @@
-"""Laws given by a table of values and probabilities.
+"""Laws that are given by a table of outcomes and their probabilities.
 
-Outcomes that have names.
+The tests work on numbers, so each outcome is given one. In a `TableLaw` the outcomes are numbers
+already, and in a `ClassLaw` they are the classes 0 to K - 1. A `CodedLaw` numbers outcomes of any
+other sort, such as whole rows, and turns a *code* back into its outcome for messages. A `LabelLaw`
+also reads the user's labels: under {"heads": 0.5, "tails": 0.5}, "tails" has code 1.
 """
 
 import math
@@ -28,7 +31,10 @@ _EXPECTED = (
 
 
 def read_probabilities(law: Any) -> Floats:
-    """Each row along the last axis sums to 1, as nearly as its dtype allows."""
+    """Check the probabilities that the user gave, and return them as float64.
+
+    Each row along the last axis must sum to 1, to about half the digits of the dtype it came in.
+    """
     try:
         given = numeric_array("law", law)
     except TypeError:
@@ -46,8 +52,10 @@ def read_probabilities(law: Any) -> Floats:
             f"law's probabilities must be 0 or more, but law{first.tolist()} is "
             f"{probs[tuple(first)]}. {IF_A_SAMPLE}"
         )
-    epsilon, sums = FORMATS.get(given.dtype.name, FORMATS["float64"]).epsilon, probs.sum(axis=-1)
-    if (wrong := ~(abs(sums - 1) <= math.sqrt(epsilon))).any():
+    epsilon = FORMATS.get(given.dtype.name, FORMATS["float64"]).epsilon
+    sums = probs.sum(axis=-1)
+    wrong = ~(abs(sums - 1) <= math.sqrt(epsilon))
+    if wrong.any():
         those = f"those of law{np.argwhere(wrong)[0].tolist()} " if sums.ndim else ""
         raise ValueError(
             f"law's probabilities must sum to 1, but {those}sum to {sums[wrong][0]:.10g}; "
@@ -57,12 +65,13 @@ def read_probabilities(law: Any) -> Floats:
 
 
 class TableLaw(DiscreteLaw):
-    """Ascending values, each with its probability."""
+    """A law of ascending `values`. Those of probability 0 are dropped, and the rest scaled to 1."""
 
     def __init__(self, values: Floats, probs: Floats, description: str) -> None:
         self.description = description
-        self.values, self.probs = values[probs > 0], probs[probs > 0] / probs.sum()
-        probs = self.probs
+        self.values = values[probs > 0]
+        self.probs = probs = probs[probs > 0] / probs.sum()
+        # `_heads[i]` is the mass before value i, and `_tails[i]` is the mass from value i on.
         self._heads = np.minimum(np.append(0, np.cumsum(probs)), 1)
         self._tails = np.minimum(np.append(np.cumsum(probs[::-1])[::-1], 0), 1)
         self.is_whole = self.has_order and bool((values == np.floor(values)).all())
@@ -100,7 +109,10 @@ class TableLaw(DiscreteLaw):
 
 
 class RoundedTableLaw(TableLaw):
-    """A table of numbers such as 0.1, which float32 data holds only nearly."""
+    """A table of numbers such as 0.1, which float32 data holds only nearly.
+
+    Entries that the grid cannot tell apart are merged into the first of them.
+    """
 
     def __init__(self, table: TableLaw, grid: Grid) -> None:
         self._grid = grid
@@ -109,15 +121,18 @@ class RoundedTableLaw(TableLaw):
         super().__init__(table.values[first], probs, table.description)
 
     def read(self, chunk: NDArray[Any]) -> Floats:
-        x, held = super().read(chunk), self._grid.snap(self.values)
+        """Replace each number that is a rounding of a table's value with that value."""
+        x = super().read(chunk)
+        held = self._grid.snap(self.values)
         nearest = np.searchsorted(held[:-1] + np.diff(held) / 2, x)
+        # The midpoint of two neighbouring floats may round to the upper one, which then ties.
         nearest = np.where(x == held.take(nearest + 1, mode="clip"), nearest + 1, nearest)
         nearest = np.minimum(nearest, held.size - 1)
         return np.where(is_near(x, held[nearest], self._grid), self.values[nearest], x)
 
 
 class ClassLaw(TableLaw):
-    """The classes 0 to K - 1."""
+    """The law of the classes 0 to K - 1, from a list of K probabilities."""
 
     outcomes = "classes"
 
@@ -140,7 +155,10 @@ class ClassLaw(TableLaw):
 
 
 class CodedLaw(TableLaw):
-    """Outcomes that the data gives as codes from 0. `outcome(code)` must pickle."""
+    """A law of outcomes that the data gives as codes from 0 up.
+
+    `outcome(code)` returns the outcome for a message. That function must pickle, to reach workers.
+    """
 
     outcomes = "labels"
     has_order = False
@@ -158,13 +176,16 @@ def _row(rows: NDArray[Any], code: int) -> Any:
 
 
 def rows_law(rows: NDArray[Any], probs: Floats | None = None) -> CodedLaw:
-    """Code i stands for rows[i]. By default all are equally likely."""
+    """Return the law in which code i stands for `rows[i]`. By default all are equally likely."""
     probs = np.ones(len(rows)) if probs is None else probs
     return CodedLaw(probs, partial(_row, rows), "whole rows")
 
 
 class LabelLaw(CodedLaw):
-    """Labels, coded by their place in the mapping. A chunk's unknown labels get later codes."""
+    """A law of labels, each coded by its place in the user's mapping.
+
+    The unknown labels in a chunk get the codes after those, which the law calls impossible.
+    """
 
     has_order = True
 
@@ -178,10 +199,12 @@ class LabelLaw(CodedLaw):
         return super().name(x) if x < len(self._codes) else "an unknown label"
 
     def array_of(self, source: Any) -> NDArray[Any]:
+        """Convert the user's data to an array with one label in each element."""
         return label_array("source", source, tuples=self._tuples)
 
     def read(self, chunk: NDArray[Any]) -> Floats:
-        known, unknown = self._codes, dict[Any, int]()
+        known = self._codes
+        unknown: dict[Any, int] = {}
         coded = [
             known[label] if label in known else unknown.setdefault(label, len(known) + len(unknown))
             for label in chunk.ravel().tolist()
@@ -193,4 +216,5 @@ class LabelLaw(CodedLaw):
 
 
 def label_name(label: Any) -> str:
+    """Write a label as Python source, shortened if it is long."""
     return reprlib.repr(label.item() if isinstance(label, np.generic) else label)

@@ -1,6 +1,9 @@
-"""Arguments that the entry points share.
+"""Reading the arguments that `check`, `compare`, `audit` and `sweep` share.
 
-Reading data from any array library.
+There are three sorts: whole numbers, such as a seed; the user's function, whose signature is
+checked before the first call; and data from any array library, which becomes a NumPy array of
+numbers or of labels. Wherever a function here takes a `name`, that is the argument's name as an
+error message should give it.
 """
 
 import inspect
@@ -16,11 +19,15 @@ from workbench.plumbing.formats import FORMATS
 from workbench.validation.values.sample import Counts
 from workbench.validation.values.wording import function_name
 
+#: The most values that may be passed as one array. More must come from a function.
+MAX_VALUES = 2**27
+
 
 def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
+    """Return `value` as an int, or raise unless it is a whole number from `lowest` to `highest`."""
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a whole number, but is {value!r}")
-    number: Any = value  # 1e9 is welcome
+    number: Any = value  # A float that is whole, such as 1e9, is welcome too.
     if not lowest <= number <= highest or number % 1:
         raise ValueError(
             f"{name} must be a whole number from {lowest} to {highest:,}, but is {value}"
@@ -29,15 +36,17 @@ def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
 
 
 def read_seed(seed: Any, *, needed: bool) -> int | None:
+    """Return the checked seed. A missing seed becomes 0 if one is `needed`, and else stays None."""
     if seed is None:
         return 0 if needed else None
     return whole_number("seed", seed, 0, 2**64 - 1)
 
 
 def _accepts(function: Callable[..., Any], count: int) -> bool:
+    """Return whether `function` takes `count` positional arguments, as far as Python can tell."""
     try:
         signature = inspect.signature(function, follow_wrapped=not inspect.isfunction(function))
-    except (TypeError, ValueError):  # as for most compiled functions
+    except (TypeError, ValueError):  # Most compiled functions have no signature to read.
         return True
     try:
         signature.bind(*range(count))
@@ -47,8 +56,17 @@ def _accepts(function: Callable[..., Any], count: int) -> bool:
 
 
 def require_call(function: Callable[..., Any], name: str, arguments: str, *, rng: bool) -> None:
-    """Refuse a function that cannot be called with `arguments`, after a generator if `rng`."""
-    count = len(arguments.split(",")) + rng
+    """Raise a TypeError, with advice, if `function` cannot be called as the validator will call it.
+
+    `arguments` lists the arguments as source code would, as in "low, high, size". If `rng` is true,
+    a random generator is passed before them.
+    """
+    if rng:
+        call = f"{name}(rng, {arguments})"
+        count = len(arguments.split(",")) + 1
+    else:
+        call = f"{name}({arguments})"
+        count = len(arguments.split(","))
     if _accepts(function, count):
         return
     advice = ""
@@ -56,28 +74,26 @@ def require_call(function: Callable[..., Any], name: str, arguments: str, *, rng
         advice = " With rng_library=, the generator or key comes first."
     elif not rng and _accepts(function, count + 1):
         advice = " If it takes a generator or a key first, name its library: rng_library='jax'."
-        advice += " If it takes a seed after the size, pass seed=." * (arguments == "size")
+        if arguments == "size":
+            advice += " If it takes a seed after the size, pass seed=."
     elif arguments.endswith("min_p") and _accepts(function, count + 2):
         advice = " If it takes seeds and steps last, pass seeded=True."
     raise TypeError(
-        f"{name} is called as {name}({'rng, ' * rng}{arguments}), but {function_name(function)} "
-        f"takes other arguments.{advice}"
+        f"{name} is called as {call}, but {function_name(function)} takes other arguments.{advice}"
     )
 
 
-MAX_VALUES = 2**27
-
-
 def to_numpy(name: str, value: Any) -> NDArray[Any]:
-    """A host array of the same dtype, from NumPy, CuPy, PyTorch, JAX or a list."""
+    """Convert a NumPy, CuPy, PyTorch or JAX array, or a list, to NumPy, keeping the dtype."""
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array; pass {name}.compressed() or fill it first")
     if hasattr(value, "detach"):  # PyTorch
         value = value.detach().cpu()
-        own = FORMATS.get(str(value.dtype).removeprefix("torch."))
-        if own and own.library != "numpy":  # which is all that PyTorch converts to
-            return np.asarray(value.float().numpy(force=True), own.dtype)
-        value = value.numpy(force=True)  # which also resolves a negated view
+        float_format = FORMATS.get(str(value.dtype).removeprefix("torch."))
+        # PyTorch converts only to NumPy's built-in dtypes, so bfloat16 travels as float32.
+        if float_format and float_format.library != "numpy":
+            return np.asarray(value.float().numpy(force=True), float_format.dtype)
+        value = value.numpy(force=True)  # Forcing also resolves a negated view.
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
         value = value.get()
     try:
@@ -92,12 +108,14 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
 
 
 def is_numeric(array: NDArray[Any]) -> bool:
+    """Return whether the array holds real numbers: booleans, integers or floats of any format."""
     return array.dtype.kind in "biuf" or array.dtype.name in FORMATS
 
 
 def numeric_array(name: str, value: Any) -> NDArray[Any]:
+    """Convert `value` to an array of real numbers, or raise a TypeError."""
     array = to_numpy(name, value)
-    if array.dtype == object:  # as a data frame's column of numbers may be
+    if array.dtype == object:  # A data frame may hold a column of numbers as objects.
         array = to_numpy(name, array.tolist())
     if not is_numeric(array):
         raise TypeError(f"{name} must be an array of real numbers, but is {reprlib.repr(value)}")
@@ -105,12 +123,16 @@ def numeric_array(name: str, value: Any) -> NDArray[Any]:
 
 
 def _hashable(label: Any) -> Any:
+    """Turn a list or an array into nested tuples, so that it can be a key of a dict."""
     is_row = isinstance(label, list | tuple) or np.ndim(label)
     return tuple(map(_hashable, label)) if is_row else label
 
 
 def label_array(name: str, value: Any, *, tuples: bool) -> NDArray[Any]:
-    """One label in each element. With `tuples`, a sequence or an array's row is one label."""
+    """Convert `value` to an array with one label in each element.
+
+    If `tuples` is true, the labels are tuples, so an inner sequence or an array's row is one label.
+    """
     if hasattr(value, "shape"):
         array = to_numpy(name, value)
         if not tuples or array.ndim < 2:
@@ -127,27 +149,33 @@ def label_array(name: str, value: Any, *, tuples: bool) -> NDArray[Any]:
 
 
 def numbers_or_labels(name: str, value: Any) -> NDArray[Any]:
-    """In a list, a tuple is one label."""
+    """Convert `value` to an array of numbers if possible, and else to an array of labels.
+
+    In a list of tuples, each tuple is one label.
+    """
     are_tuples = isinstance(value, list) and any(isinstance(x, tuple) for x in value[:1])
-    if not are_tuples and is_numeric(array := to_numpy(name, value)):
-        return array
+    if not are_tuples:
+        array = to_numpy(name, value)
+        if is_numeric(array):
+            return array
     labels = label_array(name, value, tuples=are_tuples)
     if labels.dtype.kind == "c" or not labels.ndim:
         raise TypeError(f"{name} must hold real numbers or labels, but is {reprlib.repr(value)}")
     if labels.dtype != object or are_tuples:
         return labels
-    plain = to_numpy(name, labels.tolist())  # as a data frame's column of numbers may be
+    plain = to_numpy(name, labels.tolist())  # A data frame may hold numbers as objects.
     return plain if is_numeric(plain) else labels
 
 
 def read_counts(counts: Any, shape: tuple[int, ...]) -> Counts:
+    """Check the `counts` argument against the source's `shape`, and return the counts flat."""
     array = numeric_array("counts", counts).astype(np.float64)
     if array.shape != shape:
         raise ValueError(f"counts must have source's shape {shape}, but has shape {array.shape}")
     array = array.ravel()
-    sound = (array >= 0) & (array == np.floor(array)) & np.isfinite(array)
-    if not sound.all():
-        first = np.argmin(sound)
+    is_valid = (array >= 0) & (array == np.floor(array)) & np.isfinite(array)
+    if not is_valid.all():
+        first = np.argmin(is_valid)
         raise ValueError(f"counts must be whole, from 0 up, but counts[{first}] is {array[first]}")
     if array.sum() > 2**53:
         raise ValueError(f"counts must sum to at most 2**53, but sum to {array.sum():.3g}")

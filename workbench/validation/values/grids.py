@@ -1,6 +1,18 @@
-"""The values that data can take once it is rounded.
+"""Grids: the values that data can take once it has been rounded.
 
-64-bit integers, of which float64 holds only the first 53 bits.
+No recorded number is continuous. In float16, everything from 0.99976 to 1.00049 is stored as 1, so
+a million sound normal draws hold about 177 exact ones. To judge such data, the validator must know
+which values could have been recorded, and which real numbers round to each.
+
+That set of values is a *grid*: the floats of a dtype, the multiples of a step, or the numbers with
+so many significant digits. All three sorts have the same members:
+
+- `snap(x)` rounds x to the grid.
+- `gap(x, direction)` is the distance from the grid value x to the next above (1) or below (-1).
+- `shares` says what parts of the gaps below and above a grid value round to that value.
+
+A `Recording` holds all that is known about the data's rounding, and chooses the grid. The last part
+of this module is about 64-bit integers, of which float64 holds only the first 53 bits.
 """
 
 import math
@@ -15,12 +27,13 @@ from numpy.typing import NDArray
 from workbench.plumbing.formats import FORMATS
 from workbench.validation.values.sample import Floats
 
-#: For the validator's own noise. Nobody would use it for data, on which that must not depend.
+#: The seed of the random noise that the validator adds to data. The noise must be independent of
+#: the data, so this is a seed that no user would choose.
 NOISE_SEED = 0x5D1C_93A7_E04B_68F2
 
 
 def float_name(dtype: Any) -> str | None:
-    """Which format `dtype` stands for, if any."""
+    """Return the name of the float format that `dtype` stands for, or None if there is none."""
     try:
         name = str(dtype) if str(dtype) in FORMATS else np.dtype(dtype).name
     except (TypeError, ValueError, SyntaxError):
@@ -30,7 +43,7 @@ def float_name(dtype: Any) -> str | None:
 
 @dataclass(frozen=True)
 class FloatGrid:
-    """The values of a float dtype."""
+    """The values of a float dtype, with rounding to nearest."""
 
     dtype: np.dtype[Any]
     shares: ClassVar = (0.5, 0.5)
@@ -39,11 +52,12 @@ class FloatGrid:
         return self.dtype.name
 
     def snap(self, x: Floats) -> Floats:
+        """Round to the dtype. A value that would overflow becomes the largest finite one."""
         largest = FORMATS[self.dtype.name].largest
         return np.clip(x, -largest, largest).astype(self.dtype).astype(np.float64)
 
     def gap(self, x: Floats, direction: int) -> Floats:
-        """The distance from grid values to their neighbours above (1) or below (-1)."""
+        """Return the distance from grid values to their neighbours above (1) or below (-1)."""
         neighbour = np.nextafter(x.astype(self.dtype), self.dtype.type(direction * np.inf))
         return np.asarray(np.abs(neighbour.astype(np.float64) - x))
 
@@ -55,7 +69,9 @@ FLOAT64 = FloatGrid(np.dtype(np.float64))
 class StepGrid:
     """The multiples of a step, as an instrument or a printed table gives them.
 
-    With a `lean`, that share of a step is added and the sum rounded down. Else ties go to even.
+    By default a value goes to the nearest multiple, and a tie to the even one. With a `lean`, that
+    share of a step is added and the sum is rounded down: a lean of 0 always rounds down, and a lean
+    of 0.5 rounds to nearest with ties going up.
     """
 
     step: float
@@ -66,7 +82,7 @@ class StepGrid:
 
     @property
     def shares(self) -> tuple[float, float]:
-        """The parts of the gaps below and above a grid value that round to it."""
+        """The parts of the gaps below and above a grid value that round to that value."""
         return (0.5, 0.5) if self.lean is None else (self.lean, 1 - self.lean)
 
     def snap(self, x: Floats) -> Floats:
@@ -79,7 +95,7 @@ class StepGrid:
 
 @dataclass(frozen=True)
 class DigitsGrid:
-    """Numbers of so many significant digits, as the format %.3g writes them."""
+    """The numbers with so many significant digits, as a format such as %.3g writes them."""
 
     digits: int
     shares: ClassVar = (0.5, 0.5)
@@ -88,14 +104,16 @@ class DigitsGrid:
         return f"{self.digits} significant digits"
 
     def _last_place(self, size: Floats) -> Floats:
+        """Return the power of ten of the last digit that is kept: -1 for 12.3 with three digits."""
         return np.asarray(np.floor(np.log10(np.clip(size, 1e-290, 1e300))) + 1 - self.digits)
 
     def snap(self, x: Floats) -> Floats:
         place = self._last_place(abs(x))
-        power = 10.0 ** abs(place)  # exact, unlike its inverse
+        power = 10.0 ** abs(place)  # A float holds 1000 exactly, but not 0.001.
         return np.where(place < 0, np.round(x * power) / power, np.round(x / power) * power)
 
     def gap(self, x: Floats, direction: int) -> Floats:
+        # At a power of ten the two gaps differ, so look just to the side that was asked about.
         nudge = 1 + np.sign(x) * direction * 10.0 ** -(self.digits + 1)
         return np.asarray(10.0 ** self._last_place(abs(x) * nudge))
 
@@ -104,7 +122,11 @@ Grid: TypeAlias = FloatGrid | StepGrid | DigitsGrid
 
 
 def is_near(x: Floats, y: Floats, grid: Grid, summand: float = 0) -> NDArray[np.bool_]:
-    """Whether two ways to compute one number, perhaps by adding `summand`, could give x and y."""
+    """Return whether x and y could be one number that was computed in two ways.
+
+    That is so if x is y rounded to the grid, or if the two differ by a couple of floats. If the
+    number came from adding `summand`, the error may be that of a float as large as the summand.
+    """
     size = grid.snap(np.maximum(abs(y), abs(summand)))
     is_coarse = not isinstance(grid, FloatGrid) or grid.dtype.itemsize < 4
     slack = 2 * (FLOAT64 if is_coarse else grid).gap(size, 1)
@@ -112,13 +134,17 @@ def is_near(x: Floats, y: Floats, grid: Grid, summand: float = 0) -> NDArray[np.
 
 
 def _stated_grid(rounding: Any) -> Grid:
+    """Return the grid that the user's `rounding` argument names: a step, a format or a dtype."""
     if isinstance(rounding, numbers.Real) and not isinstance(rounding, bool):
         if not 0 < float(rounding) < math.inf:
             raise ValueError(f"rounding must be a positive step, but is {rounding}")
         return StepGrid(float(rounding))
-    if isinstance(rounding, str) and (digits := re.fullmatch(r"%\.(1[0-4]|[1-9])g", rounding)):
-        return DigitsGrid(int(digits[1]))
-    if (name := float_name(rounding)) is None:
+    if isinstance(rounding, str):
+        digits = re.fullmatch(r"%\.(1[0-4]|[1-9])g", rounding)
+        if digits:
+            return DigitsGrid(int(digits[1]))
+    name = float_name(rounding)
+    if name is None:
         raise TypeError(
             f"rounding must be a step, a format such as '%.3g' or one of {', '.join(FORMATS)}, "
             f"but is {rounding!r}"
@@ -128,63 +154,85 @@ def _stated_grid(rounding: Any) -> Grid:
 
 @dataclass(frozen=True)
 class Recording:
-    """How the data was recorded. With `closed`, a uniform may reach its upper bound."""
+    """How the data was recorded: its dtype, and what the user said about its rounding."""
 
     dtype: np.dtype[Any] = FLOAT64.dtype
+    #: The grid that the user named with `rounding=`, if any.
     stated: Grid | None = None
+    #: Whether a uniform may reach its upper bound.
     closed: bool = False
-    #: A narrower dtype that the values were found to fit, and are judged as, whatever holds them.
+    #: A narrower dtype that holds all the values exactly, if one was found. The values are then
+    #: judged as that dtype, whichever dtype they came in.
     fitting: np.dtype[Any] | None = None
 
     def of(self, dtype: np.dtype[Any]) -> Self:
-        """The recording of values that came in this dtype."""
+        """Return this recording, completed for values that came in `dtype`."""
         return replace(self, dtype=dtype if self.fitting is None else self.fitting)
 
     @classmethod
     def read(cls, rounding: Any, closed: bool = False) -> Self:
+        """Make a recording from the `rounding` and `closed` arguments of a check."""
         return cls(stated=None if rounding is None else _stated_grid(rounding), closed=bool(closed))
 
     @property
     def own_floats(self) -> FloatGrid:
+        """The grid of the data's float dtype, or that of float64 if the data is not floats."""
         return FloatGrid(np.dtype(self.dtype.name)) if self.dtype.name in FORMATS else FLOAT64
 
     @property
     def grid(self) -> Grid:
-        """The one that was stated, or else that of the data's own dtype."""
+        """The grid that the user stated, or else the grid of the data's dtype."""
         return self.stated or (StepGrid(1.0) if self.dtype.kind in "iu" else self.own_floats)
 
 
 def dithered(x: Floats, grid: Grid, noise: np.random.Generator) -> Floats:
-    """Each value, spread evenly over what rounds to it. That undoes rounding to first order."""
+    """Move each value to a random point among the real numbers that round to it.
+
+    This undoes rounding to first order: the result has the unrounded law wherever that law's
+    density is level across a gap.
+    """
     x = x if grid == FLOAT64 else grid.snap(x)
-    down, up = grid.gap(x, -1) / 2, grid.gap(x, 1) / 2
+    down = grid.gap(x, -1) / 2
+    up = grid.gap(x, 1) / 2
     return x - down + noise.random(x.shape) * (down + up)
 
 
+#: float64 holds every integer up to this size, and only some of the larger ones.
 EXACT_IN_FLOATS = 2**53
 
 
-def fit_floats(x: NDArray[Any]) -> bool:
+def are_exact_in_floats(x: NDArray[Any]) -> bool:
+    """Return whether all these integers are small enough for float64 to hold exactly."""
     return max(int(x.max(initial=0)), -int(x.min(initial=0))) <= EXACT_IN_FLOATS
 
 
-def less(x: NDArray[Any], origin: int, *, signed: bool) -> NDArray[Any]:
-    """x - origin, wrapping around at 64 bits."""
+def wrapped_difference(x: NDArray[Any], origin: int, *, signed: bool) -> NDArray[Any]:
+    """Return x - origin as 64-bit integers, which wrap around instead of overflowing."""
     wrapped = x.astype(np.uint64) - np.uint64(origin % 2**64)
     return wrapped.view(np.int64) if signed else wrapped
 
 
 def _leading_bits(size: NDArray[np.uint64]) -> Floats:
-    """Cut and not rounded, so that every float stands for equally many integers."""
+    """Convert integers to float64 by keeping their first 53 bits.
+
+    The other bits are cut and not rounded, so that all floats between two powers of two stand for
+    equally many integers.
+    """
     spare = np.frexp((size >> np.uint64(53)).astype(np.float64))[1].astype(np.uint64)
     return (size >> spare << spare).astype(np.float64)
 
 
-def as_floats(x: NDArray[Any], origin: int, last: float) -> Floats:
-    """x - origin. Integers above `last` stay above it."""
-    if not origin and fit_floats(x):
+def integers_as_floats(x: NDArray[Any], origin: int, last: float) -> Floats:
+    """Return x - origin as float64, for integers x of any size.
+
+    `last` is the highest value that the law allows. An integer above `last` stays above it in the
+    result, so that cutting bits never makes an impossible value look possible.
+    """
+    if not origin and are_exact_in_floats(x):
         return np.ascontiguousarray(x, dtype=np.float64)
-    distance, is_below = less(x, origin, signed=False), x < origin
+    distance = wrapped_difference(x, origin, signed=False)
+    is_below = x < origin
+
     result = np.where(is_below, -1.0, 1.0) * _leading_bits(np.where(is_below, -distance, distance))
     if math.isfinite(last):
         beyond = np.ceil(np.nextafter(float(int(last) - origin), np.inf))

@@ -1,4 +1,4 @@
-"""Numbers as reports write them."""
+"""How reports write numbers, lists and the names of functions."""
 
 import math
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ _MOST_LISTED = 6
 
 
 def number(x: float) -> str:
-    """A value from the data or a law's parameter: whole numbers in full, others to 6 digits."""
+    """Write a value or a law's parameter: a whole number in full, and others to 6 digits."""
     if isinstance(x, int) and abs(x) < 2**65:
         return str(int(x))
     x = float(x)
@@ -18,32 +18,41 @@ def number(x: float) -> str:
         return str(int(x))
     # Values such as 1000000.0625 and 0.99999994 must not look like their whole neighbour.
     for digits in (6, 9, 12):
-        if float(text := f"{x:.{digits}g}") % 1 != 0 or not abs(x) < 1e16:
+        text = f"{x:.{digits}g}"
+        if float(text) % 1 != 0 or not abs(x) < 1e16:
             return text
     return repr(x)
 
 
 def amount(expected: float) -> str:
-    """An expected count."""
+    """Write an expected count: to three digits below 100, and else as a whole number."""
     return f"{expected:,.0f}" if expected >= 100 else f"{expected:.3g}"
 
 
 def chance(p: float | None) -> str:
-    """A p-value."""
+    """Write a p-value to two digits."""
     if p is None:
         return ""
     return "< 1e-300" if p < 1e-300 else f"{p:.2g}"
 
 
 def probability(p: float) -> str:
-    """As in 1.19e-7, with the power of two if it is one."""
+    """Write a probability to three digits, and name a small one that is a power of two.
+
+    >>> probability(2**-23)
+    '1.19e-7 (2^-23)'
+    """
     mantissa, exponent = math.frexp(p)
     text = f"{p:.3g}".replace("e-0", "e-")
     return f"{text} (2^{exponent - 1})" if mantissa == 0.5 and p < 0.01 else text
 
 
 def literal(value: Any) -> str:
-    """Python source for a number or a list, as in [1, 9, 65] + [255] * 32"""
+    """Write a number or a list as Python source, with long runs of one value shortened.
+
+    >>> literal([1, 9, 65, 255, 255, 255, 255])
+    '[1, 9, 65] + [255] * 4'
+    """
     if not isinstance(value, list):
         is_named = isinstance(value, float) and not math.isfinite(value)
         return f"float('{value}')" if is_named else repr(value)
@@ -58,23 +67,30 @@ def literal(value: Any) -> str:
 
 
 def threshold(p: float | None) -> str:
+    """Write the p-value at which a test fails."""
     return "" if p is None else f"{p:.2g}"
 
 
 def statistic(x: float | None) -> str:
+    """Write a test's statistic: to four digits below 1,000, and else as a whole number."""
     if x is None:
         return ""
     return f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.4g}"
 
 
 def listing(items: Iterable[str]) -> str:
-    """The first few items. It takes no more than it needs, so pass a generator for a long law."""
+    """Join the first few items with commas, and end with "..." if there are more.
+
+    The later items are never read, so pass a generator for a law with many classes.
+    """
     first = list(islice(items, _MOST_LISTED + 1))
-    return ", ".join(first[:_MOST_LISTED] + ["..."] * (len(first) > _MOST_LISTED))
+    if len(first) > _MOST_LISTED:
+        first[-1] = "..."
+    return ", ".join(first)
 
 
 def function_name(function: Any) -> str:
-    """What the user calls it. Unlike its repr, this is the same in every run."""
+    """Return the name that the user gave a function. Unlike a repr, it is the same in every run."""
     while isinstance(function, partial):
         function = function.func
     name = getattr(function, "__qualname__", type(function).__name__)

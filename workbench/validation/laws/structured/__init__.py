@@ -1,6 +1,12 @@
-"""Laws of whole rows: a file each, whose `read(law)` gives a `RowLaw`, or None for another's.
+"""Laws of whole rows, such as shuffles and multinomial counts. `base.py` says how they are judged.
 
-Those in `workbench.laws` are `RowLaw`s as they come, and need no line here.
+A *reader* is a function that takes the user's `law` argument, and returns a `RowLaw` if it
+recognises that argument and None if it does not. To add a law, write its reader and add it to
+`_READERS`. The laws in `workbench.laws` are `RowLaw`s already, and need no reader.
+
+Each of these files holds a law: `elements.py`, `batch.py`, `counts.py`, `normal_vectors.py`,
+`dirichlet.py`, `permutation.py`, `without_replacement.py` and `bits.py`. The other files hold the
+transformations and searches that those laws use.
 """
 
 from typing import Any
@@ -23,6 +29,11 @@ _READERS = (
 
 
 def read_structure(law: Any) -> RowLaw | None:
+    """Return `law` as a law of rows, or None if no reader recognises it."""
     if isinstance(law, RowLaw):
         return law
-    return next(filter(None, (read(law) for read in _READERS)), None)
+    for read in _READERS:
+        row_law = read(law)
+        if row_law is not None:
+            return row_law
+    return None

@@ -1,7 +1,14 @@
-"""Raw random words.
+"""Raw random words, as a generator gives them before any sampler.
 
-Fields of bits are judged as numbers, and square matrices of bits by their ranks. `bit_relations.py`
-seeks bits that tell something about other bits, in one word or at any lag.
+All the bits should be fair and independent, so any *field*, or run of adjacent bits, is a uniform
+number. One field from each of three successive words is judged as a single outcome, for the lowest,
+middle and highest bits. That shows a generator whose triples lie on a few planes, as RANDU's do in
+lesson 01.
+
+Successive words are also stacked into square matrices of bits, whose ranks modulo 2 have a known
+law. A generator that is made of shifts and xors, such as xorshift32, gives other ranks.
+
+`laws/bit_relations.py` holds the searches, for bits that tell something about other bits.
 """
 
 import math
@@ -13,12 +20,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.laws import bit_relations
 from workbench.validation.laws.bit_relations import (
     MOST_WORDS,
     WIDEST_FOR_TRIPLES,
     WordCounts,
     Words,
+    ones,
+    planes,
+    words_for_triples,
+    worst_lag,
     worst_stretch,
 )
 from workbench.validation.laws.structured.base import (
@@ -35,7 +45,10 @@ from workbench.validation.values.arguments import whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.sample import Floats
 
-_LEAST_MATRIX, _RANKS_APART = 32, 3
+#: Narrow words are joined, as many as fit in so many bits, to make one row of a matrix.
+_MATRIX_BITS = 32
+#: Matrices that fall this far or further short of full rank are rare, and are counted together.
+_MOST_MISSING_RANKS = 3
 
 
 def _words(rows: NDArray[Any], noise: np.random.Generator) -> Words:
@@ -43,32 +56,34 @@ def _words(rows: NDArray[Any], noise: np.random.Generator) -> Words:
 
 
 def _field(lowest: int, bits: int, words: Words) -> Words:
+    """Return so many `bits` of each word, from bit `lowest` up, as a number."""
     return words >> np.uint64(lowest) & np.uint64(2**bits - 1)
 
 
-def _joined(lowest: int, bits: int, count: int, words: Words) -> Words:
-    """One field from each of `count` successive words, the first of them highest."""
+def _joined_fields(lowest: int, bits: int, count: int, words: Words) -> Words:
+    """Join one field from each of `count` successive words, with the first word's highest."""
     fields = _field(lowest, bits, words[: words.size // count * count]).reshape(-1, count)
     return np.asarray(np.bitwise_or.reduce(fields << np.arange(count, dtype="u8")[::-1] * bits, 1))
 
 
-def _triple(bits: int, code: int) -> tuple[int, ...]:
+def _name_triple(bits: int, code: int) -> tuple[int, ...]:
+    """Split the code of three joined fields, each of so many `bits`, for a message."""
     return tuple(code >> place * bits & 2**bits - 1 for place in (2, 1, 0))
 
 
-def _ones(width: int, words: Words) -> NDArray[Any]:
-    return bit_relations.ones(bit_relations.planes(words, width))
+def _ones_of_each_bit(width: int, words: Words) -> NDArray[Any]:
+    return ones(planes(words, width))
 
 
 def _within_words(width: int, words: Words) -> Suspect:
     pvalue, z, text = WordCounts.of(words, width).worst()
-    most = bit_relations.words_for_triples(width)
+    most = words_for_triples(width)
     left_out = f"Triples of bits were counted in up to {most:,} words at a time."
     return Suspect(pvalue, z, text, left_out=left_out if words.size > most else "")
 
 
 def _between_words(width: int, words: Words) -> Suspect:
-    return Suspect(*bit_relations.worst_lag(words, width))
+    return Suspect(*worst_lag(words, width))
 
 
 def _along_the_words(width: int, words: Words) -> Suspect:
@@ -83,38 +98,49 @@ def _along_the_words(width: int, words: Words) -> Suspect:
 
 
 def _missing_ranks(width: int, joined: int, words: Words) -> NDArray[Any]:
-    """How far square matrices of bits fall short of full rank, by elimination modulo 2."""
-    size, rows = width * joined, _joined(0, width, joined, words)
+    """Return how far each square matrix of bits falls short of full rank.
+
+    A matrix's row is `joined` words in one integer, so one xor adds two rows modulo 2. Elimination
+    clears each row's lowest set bit from the later rows, and leaves a zero for each missing rank.
+    """
+    size = width * joined
+    rows = _joined_fields(0, width, joined, words)
     rows = rows[: rows.size // size * size].reshape(-1, size).T.copy()
     for i, row in enumerate(rows):
         pivot = row & -row
         rows[i + 1 :] ^= row * (rows[i + 1 :] & pivot != 0)
-    return np.asarray(np.minimum((rows == 0).sum(axis=0), _RANKS_APART))
+    return np.asarray(np.minimum((rows == 0).sum(axis=0), _MOST_MISSING_RANKS))
 
 
 def _rank_chances(size: int) -> Floats:
-    """A new row raises the rank r unless it is one of the 2**r sums of those before."""
-    chances, stays = np.eye(size + 1)[0], 2.0 ** (np.arange(size + 1) - size)
+    """Return the chances that a random square matrix of bits lacks 0, 1, 2, or more ranks.
+
+    Add the rows one by one. A new row raises the rank r unless it is one of the 2**r sums of the
+    rows before, which has the chance 2**(r - size).
+    """
+    chances = np.eye(size + 1)[0]
+    stays = 2.0 ** (np.arange(size + 1) - size)
     for _ in range(size):
         chances = chances * stays + np.roll(chances * (1 - stays), 1)
-    return np.append(chances[: -_RANKS_APART - 1 : -1], chances[:-_RANKS_APART].sum())
+    return np.append(chances[: -_MOST_MISSING_RANKS - 1 : -1], chances[:-_MOST_MISSING_RANKS].sum())
 
 
-def _rank(size: int, missing: int) -> str:
-    return f"rank {size - missing}{' or less' if missing == _RANKS_APART else ''}"
+def _name_rank(size: int, missing: int) -> str:
+    return f"rank {size - missing}{' or less' if missing == _MOST_MISSING_RANKS else ''}"
 
 
 class Bits(RowLaw):
     """Words of `width` fair and independent bits, as a generator gives them before any sampler.
 
-    It finds the classic faults. TestU01 and PractRand go much further.
+    A check against this law finds the classic faults. TestU01 and PractRand go much further.
 
     >>> import numpy as np, workbench as wb
     >>> wb.check(np.random.PCG64(0).random_raw(100_000), Bits(64)).verdict
     'pass'
     """
 
-    shape, noun = (), "words"
+    shape = ()
+    noun = "words"
 
     def __init__(self, width: int) -> None:
         self.width = whole_number("width", width, 1, 64)
@@ -123,7 +149,7 @@ class Bits(RowLaw):
         return f"Bits({self.width})"
 
     def arranged(self, chunk: NDArray[Any]) -> NDArray[Any]:
-        if chunk.dtype.kind == "i" and 8 * chunk.itemsize == self.width:  # the sign is a bit too
+        if chunk.dtype.kind == "i" and 8 * chunk.itemsize == self.width:  # The sign is a bit too.
             return chunk.astype(f"u{chunk.itemsize}").ravel()
         return chunk.ravel()
 
@@ -137,17 +163,21 @@ class Bits(RowLaw):
         if width > 2:
             lowest_two = partial(_field, 0, 2)
             yield Projection("the lowest 2 bits", lowest_two, np.full(4, 0.25), ordered=False)
-        high, low = min(width, 5), min(width, 3)
+        high = min(width, 5)
+        low = min(width, 3)
+        # A field is given by its lowest bit and its number of bits.
         fields = {(width - high, high): "highest", (0, low): "lowest"}
-        fields |= {(width // 2 - 2, 4): "middle"} if width >= 12 else {}
+        if width >= 12:
+            fields[width // 2 - 2, 4] = "middle"
         for (lowest, bits), which in fields.items():
             name = f"the {which} {bits} bits of three words in a row"
-            law = CodedLaw(np.ones(8**bits), partial(_triple, bits), name)
-            triples = partial(_joined, lowest, bits, 3)
+            law = CodedLaw(np.ones(8**bits), partial(_name_triple, bits), name)
+            triples = partial(_joined_fields, lowest, bits, 3)
             yield Projection(name, triples, law, per_row=1 / 3, ordered=False)
-        size = width * (joined := max(_LEAST_MATRIX // width, 1))
+        joined = max(_MATRIX_BITS // width, 1)
+        size = width * joined
         name = f"the ranks of {size} × {size} matrices of bits"
-        law = CodedLaw(_rank_chances(size), partial(_rank, size), name)
+        law = CodedLaw(_rank_chances(size), partial(_name_rank, size), name)
         ranks = partial(_missing_ranks, width, joined)
         yield Projection(name, ranks, law, per_row=1 / (size * joined), ordered=False)
 
@@ -162,7 +192,7 @@ class Bits(RowLaw):
             partial(_along_the_words, self.width),
             "drift",
             "No bit or pair of bits changes along the words.",
-            "independence",
+            aspect="independence",
             needs_order=True,
         )
         yield Search(
@@ -170,24 +200,26 @@ class Bits(RowLaw):
             partial(_between_words, self.width),
             "bits-related-at-a-lag",
             "No bit follows any bit of an earlier word.",
-            "independence",
+            aspect="independence",
             needs_order=True,
         )
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
-        width, dtype = self.width, recording.dtype
+        width = self.width
+        dtype = recording.dtype
         if dtype.kind not in "biu" and recording.own_floats.gap(np.array([2.0**width]), -1) > 1:
             raise TypeError(f"{dtype} cannot hold words of {width} bits; pass them as integers")
-        ones, name = partial(_ones, width), "The number of words with bit {} set".format
+        counts = partial(_ones_of_each_bit, width)
+        name = "The number of words with bit {} set".format
         return [
             Structure(
-                f"words of {width} random bits",
-                1,
-                self.noun,
-                f"Words must be whole numbers from 0 to 2**{width} - 1.",
-                self._possible,
-                list(self._projections()),
-                [Totals("each-bit", ones, "binomial", np.full(width, 0.5), name)],
+                description=f"words of {width} random bits",
+                width=1,
+                noun=self.noun,
+                rule=f"Words must be whole numbers from 0 to 2**{width} - 1.",
+                possible=self._possible,
+                projections=list(self._projections()),
+                totals=[Totals("each-bit", counts, "binomial", np.full(width, 0.5), name)],
                 read=np.asarray,
                 prepare=_words,
                 searches=list(self._searches()),

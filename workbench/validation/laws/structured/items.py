@@ -1,12 +1,16 @@
 """What shuffles and draws without replacement share: rows of distinct items.
 
-Two shuffles that agree in far more places than chance allows, without being equal.
+Four tools are here. The first is the rule that a row's items are allowed and distinct. The second
+judges a row's *opening*, its first few items, as one outcome among equally likely ones. The third
+turns fairly drawn items back into independent uniforms, for the general tests of order.
 
-Two fair shuffles agree in k or more places with a chance of at most 1 / k!, which is the expected
-number of sets of k places at which they agree. The p-value is that, times the number of pairs.
+The fourth searches for two shuffles that agree in far more places than chance allows. Two fair
+shuffles agree in k or more places with a chance of at most 1 / k!, which is the expected number of
+sets of k places at which they agree. The p-value is that chance times the number of pairs of rows,
+so it is valid however the pair was found.
 
-Comparing every pair would take too long. So we sort the rows by their items at a few random
-places, many times over, and compare only neighbours. Rows that agree in most places soon meet.
+Comparing every pair would take too long. So we sort the rows by their items at a few random places,
+many times over, and compare only neighbours. Rows that agree in most places soon meet.
 """
 
 import math
@@ -24,36 +28,54 @@ from workbench.validation.values.grids import NOISE_SEED
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
 
-#: A number this large shows, by its repeats, a sampler that has only 32 bits of state.
-_MOST_CODES, _MOST_LEADING = 2**44, 16
+#: The most different openings. Among so many, repeats show a sampler with only 32 bits of state.
+_MOST_CODES = 2**44
+#: The most items in an opening.
+_MOST_LEADING = 16
+#: The search for near copies sorts the rows up to so many times.
+_MOST_SORTS = 64
+#: About so many rows are sorted in all, although there are never fewer than two sorts.
+_MOST_ROWS_SORTED = 2**20
 
 
-def _known(allowed: NDArray[np.bool_], start: int, rows: Floats) -> NDArray[np.bool_]:
+def _are_allowed(allowed: NDArray[np.bool_], start: int, rows: Floats) -> NDArray[np.bool_]:
+    """Mark each value that is an item that can be drawn. `allowed[i]` is for item start + i."""
     items = rows - start
     known = (items >= 0) & (items < allowed.size) & (items == np.floor(items))
     return np.asarray(known & allowed[np.where(known, items, 0).astype(np.intp)])
 
 
 def are_distinct(allowed: NDArray[np.bool_], start: int, rows: Floats) -> NDArray[np.bool_]:
+    """Mark the rows whose items are all allowed, and all different."""
     differ = np.diff(np.sort(rows, axis=1), axis=1).all(axis=1)
-    return np.asarray(_known(allowed, start, rows).all(axis=1) & differ)
+    return np.asarray(_are_allowed(allowed, start, rows).all(axis=1) & differ)
 
 
 def broken_rule(allowed: NDArray[np.bool_], start: int, row: Floats) -> str:
-    if (known := _known(allowed, start, row)).all():
+    """Say why `are_distinct` rejects this row."""
+    known = _are_allowed(allowed, start, row)
+    if known.all():
         values, counts = np.unique(row, return_counts=True)
         return f"There item {number(values[counts.argmax()])} comes more than once."
-    wrong, last = row[known.argmin()], start + allowed.size - 1
+    wrong = row[known.argmin()]
+    last = start + allowed.size - 1
     if start <= wrong <= last and not wrong % 1:
         return f"There item {number(wrong)} is drawn, although its weight is 0."
     text = f"Items run from {start} to {last}, but one is {number(wrong)}."
-    if _known(allowed, start + 1, row).all():
+    if _are_allowed(allowed, start + 1, row).all():
         return f"{text} If they count from {start + 1}, give the law start={start + 1}."
     return text
 
 
 def order_code(items: NDArray[Any], choices: int) -> NDArray[np.int64]:
-    """Each row's place among all rows of distinct items from `choices`, in dictionary order."""
+    """Return each row's place, in dictionary order, among all rows of distinct items.
+
+    The items run from 0 to `choices` - 1. Each item is a digit of the code: its rank among the
+    items that the row has not yet used.
+
+    >>> order_code(np.array([[0, 1, 2], [0, 2, 1], [2, 1, 0]]), 3).tolist()
+    [0, 1, 5]
+    """
     code = np.zeros(len(items), np.int64)
     for place in range(items.shape[1]):
         smaller = (items[:, :place] < items[:, place, None]).sum(axis=1)
@@ -61,12 +83,15 @@ def order_code(items: NDArray[Any], choices: int) -> NDArray[np.int64]:
     return code
 
 
-def _leading(count: int, choices: int, of: Any, rows: Any) -> NDArray[np.int64]:
-    return order_code(of(rows)[:, :count], choices)
+def _opening_codes(count: int, choices: int, items_of: Any, rows: Any) -> NDArray[np.int64]:
+    return order_code(items_of(rows)[:, :count], choices)
 
 
 class _Openings(DiscreteLaw):
-    """The equally likely ways to start a row with `count` of these items, by their `order_code`."""
+    """The equally likely ways to start a row with `count` of the items `names`.
+
+    Each is coded by its `order_code`. They are too many for a table, so the tails are formulas.
+    """
 
     outcomes = "labels"
     has_order = False
@@ -121,13 +146,16 @@ class _Openings(DiscreteLaw):
         return str(opening)
 
 
-def leading_items(names: NDArray[np.intp], width: int, of: Any) -> Projection:
-    """This is for rows of equally likely items. `of(rows)` gives their places among `names`."""
+def leading_items(names: NDArray[np.intp], width: int, items_of: Any) -> Projection:
+    """Make the projection that judges the opening of each row of `width` equally likely items.
+
+    `items_of(prepared)` gives the items as indices into `names`.
+    """
     choices = names.size
     most = min(width, _MOST_LEADING)
     count = max((k for k in range(1, most + 1) if math.perm(choices, k) <= _MOST_CODES), default=1)
     name = f"the first {count} items, in dictionary order"
-    code = partial(_leading, count, choices, of)
+    code = partial(_opening_codes, count, choices, items_of)
     return Projection(name, code, _Openings(names, count), ordered=False)
 
 
@@ -148,22 +176,24 @@ def as_uniforms(items: NDArray[np.intp], choices: int, noise: np.random.Generato
     return uniforms
 
 
-def uniforms_projection(name: str, of: Any, width: int) -> Projection:
-    """Offer what `as_uniforms` made. The numbers are noise, so only their order tells."""
-    return Projection(name, of, stats.uniform(), per_row=width, only_order=True, explains=False)
+def uniforms_projection(name: str, uniforms_of: Any, width: int) -> Projection:
+    """Make a projection of what `as_uniforms` gave. Only the order of such noise is tested."""
+    return Projection(
+        name, uniforms_of, stats.uniform(), per_row=width, only_order=True, explains=False
+    )
 
 
-_MOST_SORTS, _MOST_ROWS_SORTED = 64, 2**20
-
-
-def _closest(of: Callable[[Any], NDArray[np.intp]], prepared: Any) -> Suspect:
-    items, noise = of(prepared), np.random.default_rng(NOISE_SEED)
+def _closest_rows(items_of: Callable[[Any], NDArray[np.intp]], prepared: Any) -> Suspect:
+    """Find two rows that agree in many places, by sorting the rows on a few random places."""
+    items = items_of(prepared)
+    noise = np.random.default_rng(NOISE_SEED)
     rows, n = items.shape
     if rows < 2:
         return NO_SUSPECT
     # With so many places, few rows have the same items there by chance.
     count = min(math.ceil(math.log(8 * rows) / math.log(n)), n)
-    most, pair = 0, (0, 1)
+    most = 0
+    pair = (0, 1)
     for _ in range(min(max(_MOST_ROWS_SORTED // rows, 2), _MOST_SORTS)):
         keys = items[:, noise.choice(n, count, replace=False)] @ n ** np.arange(count)
         order = keys.argsort()
@@ -171,15 +201,15 @@ def _closest(of: Callable[[Any], NDArray[np.intp]], prepared: Any) -> Suspect:
         agreements = (items[order[tied]] == items[order[tied + 1]]).sum(axis=1)
         if agreements.max(initial=0) > most:
             at = tied[agreements.argmax()]
-            most, pair = int(agreements.max()), (int(order[at]), int(order[at + 1]))
+            most = int(agreements.max())
+            pair = (int(order[at]), int(order[at + 1]))
     pvalue = math.exp(min(math.log(math.comb(rows, 2)) - math.lgamma(most + 1), 0))
     text = f"Two shuffles, {{}} and {{}}, agree in {most:,} of {n:,} places, where 1 is usual."
     return Suspect(pvalue, most, text, rows=tuple(sorted(pair)))
 
 
-def near_copies(of: Callable[[Any], NDArray[np.intp]]) -> Search:
-    """`of(rows)` gives each row's items, counted from 0."""
+def near_copies(items_of: Callable[[Any], NDArray[np.intp]]) -> Search:
+    """Make the search for near copies. `items_of(prepared)` gives the items, counted from 0."""
     pass_message = "No two shuffles are nearly the same."
-    return Search(
-        "near-copies", partial(_closest, of), "repeated-row", pass_message, "independence"
-    )
+    search = partial(_closest_rows, items_of)
+    return Search("near-copies", search, "repeated-row", pass_message, aspect="independence")

@@ -1,9 +1,22 @@
-"""SciPy's multivariate_normal. Every combination of its coordinates is normal.
+"""SciPy's multivariate_normal. Every linear combination of its coordinates is normal.
 
-A vector is *whitened*: multiplied by a matrix that leaves independent standard normals. Many
-matrices do that. The symmetric one, the inverse square root of the correlations, moves each
-coordinate least, so that a fault in one coordinate stays mostly in its own column. Directions in
-which the law does not vary are filled with noise, so that there is a column for every coordinate.
+A vector is *standardised*, so that each coordinate has mean 0 and deviation 1, and then *whitened*:
+multiplied by a matrix that leaves independent standard normals. Many matrices do that. The
+symmetric one, the inverse square root of the correlations, moves the coordinates least, so a fault
+in one coordinate stays mostly in that column.
+
+The *principal axes* are the eigenvectors of the correlations, along which a vector's parts are
+independent. An axis is *flat* if the law does not vary along it. A vector must have no part along a
+flat axis, and whitening fills that direction with noise, so that every coordinate has a column.
+
+Two more things have exact chi-square laws. One is the whitened vector's squared length without that
+noise, the Mahalanobis distance. The other is the sum over the rows of the squared sum, or
+difference, of two standardised coordinates, over its variance. That judges their covariance.
+
+Rounded values are first dithered (see `values/grids.py`). Rounding and dithering each add gap**2 /
+12 to a variance, and we call their sum the *blur*. A variance from n draws has a relative standard
+error of sqrt(2 / n), so with enough draws the blur would fail a sound sampler. The covariances are
+then not judged, and the report cannot pass.
 """
 
 import math
@@ -26,13 +39,14 @@ from workbench.validation.laws.structured.base import (
     column,
     spread_out,
 )
-from workbench.validation.laws.structured.ties import Coarseness, Ties
+from workbench.validation.laws.structured.ties import ApparentGrid, AtomSearch
 from workbench.validation.values.grids import Grid, Recording, dithered
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing, number
 
 _FROZEN = type(stats.multivariate_normal(0))
-_ALONE = 4
+#: Up to so many coordinates are also judged alone, each as a normal law of single numbers.
+_MOST_COORDINATES_ALONE = 4
 #: The most standard errors by which rounding may move a variance.
 _MOST_BLUR = 0.5
 #: A sum or difference of two coordinates that varies less than this is left to the support.
@@ -40,10 +54,15 @@ _LEAST_VARIANCE = 1e-6
 
 
 class _Vectors(NamedTuple):
+    """A chunk as it is prepared: four arrays with a row for each draw."""
+
     values: Floats
-    standard: Floats  # each coordinate that varies, in its own standard deviations
-    principal: Floats  # along the principal axes, which are independent
-    white: Floats  # those axes turned back, to lie nearest to the coordinates
+    #: The coordinates that vary, standardised.
+    standard: Floats
+    #: The parts along the principal axes that are not flat, as independent standard normals.
+    principal: Floats
+    #: Those parts turned back to lie nearest to the coordinates, with noise in flat directions.
+    white: Floats
 
 
 def _squared_length(vectors: _Vectors) -> Floats:
@@ -60,6 +79,7 @@ class _Pairs(NamedTuple):
 
 
 def _pair_squares(pairs: _Pairs, vectors: _Vectors) -> Floats:
+    """For each pair, sum (first + sign * second)**2 over the rows, and divide by its variance."""
     products = vectors.standard.T @ vectors.standard
     squares = np.diag(products)
     mixed = 2 * pairs.sign * products[pairs.first, pairs.second]
@@ -68,75 +88,86 @@ def _pair_squares(pairs: _Pairs, vectors: _Vectors) -> Floats:
 
 
 class NormalVectors(RowLaw):
+    """Normal vectors with this mean and covariance. The covariance may be singular."""
+
     noun = "coordinates"
 
     def __init__(self, mean: Floats, covariance: Floats) -> None:
-        self.shape, self._mean, self._deviation = mean.shape, mean, np.sqrt(np.diag(covariance))
-        self._live = live = np.flatnonzero(self._deviation)
-        if not live.size or not np.isfinite(mean).all():
+        self.shape = mean.shape
+        self._mean = mean
+        self._deviation = np.sqrt(np.diag(covariance))
+        #: The coordinates that are not constant.
+        self._varying = varying = np.flatnonzero(self._deviation)
+        if not varying.size or not np.isfinite(mean).all():
             raise ValueError("law must have a finite mean, and a coordinate that varies")
-        own = self._deviation[live]
-        self._correlation = covariance[np.ix_(live, live)] / np.outer(own, own)
+        scales = self._deviation[varying]
+        self._correlation = covariance[np.ix_(varying, varying)] / np.outer(scales, scales)
         variances, axes = np.linalg.eigh(self._correlation)
         kept = variances > 1e-12 * variances.max()
-        self._whitening, self._flat = axes[:, kept] / np.sqrt(variances[kept]), axes[:, ~kept]
         self._axes = axes[:, kept]
+        self._flat_axes = axes[:, ~kept]
+        self._whitening = axes[:, kept] / np.sqrt(variances[kept])
+        #: This matrix times its transpose is the correlations.
         self._factor = axes[:, kept] * np.sqrt(variances[kept])
         # SciPy allows no scale of 0, so a constant coordinate borrows the largest deviation.
-        self.marginals = stats.norm(mean, np.where(self._deviation, self._deviation, own.max()))
+        self.marginals = stats.norm(mean, np.where(self._deviation, self._deviation, scales.max()))
 
     def _standard(self, rows: Floats) -> Floats:
-        return np.asarray((rows - self._mean)[:, self._live] / self._deviation[self._live])
+        return np.asarray((rows - self._mean)[:, self._varying] / self._deviation[self._varying])
 
     def _gaps(self, grid: Grid) -> Floats:
-        """The grid's, in standard deviations, where the values are large."""
+        """Return each varying coordinate's gap on the grid, in deviations, at a large value."""
         large = grid.snap(abs(self._mean) + 2 * self._deviation)
-        return np.asarray(grid.gap(large, 1)[self._live] / self._deviation[self._live])
+        return np.asarray(grid.gap(large, 1)[self._varying] / self._deviation[self._varying])
 
     def _possible(self, recording: Recording, rows: Floats) -> NDArray[np.bool_]:
+        """Mark the finite rows that keep their constant coordinates, and lie along no flat axis."""
         # A factor of a singular matrix is only as good as the square root of epsilon.
         epsilon = max(FORMATS[str(recording.own_floats)].epsilon, 1e-12)
-        slack = 8 * math.sqrt(epsilon * self._live.size) + 4 * self._gaps(recording.grid).sum()
-        within = (abs(self._standard(rows) @ self._flat) <= slack).all(axis=1)
-        fixed, mean = rows[:, self._deviation == 0], self._mean[self._deviation == 0]
+        slack = 8 * math.sqrt(epsilon * self._varying.size) + 4 * self._gaps(recording.grid).sum()
+        within = (abs(self._standard(rows) @ self._flat_axes) <= slack).all(axis=1)
+        fixed = rows[:, self._deviation == 0]
+        mean = self._mean[self._deviation == 0]
         slack = recording.grid.gap(abs(mean), 1) + math.sqrt(epsilon) * self._deviation.max()
         return np.asarray(within & np.isfinite(rows).all(1) & (abs(fixed - mean) <= slack).all(1))
 
     def _prepare(self, grid: Grid, rows: Floats, noise: np.random.Generator) -> _Vectors:
         standard = self._standard(dithered(rows, grid, noise))
         principal = standard @ self._whitening
-        filling = noise.normal(size=(len(rows), self._flat.shape[1])) @ self._flat.T
+        filling = noise.normal(size=(len(rows), self._flat_axes.shape[1])) @ self._flat_axes.T
         white = principal @ self._axes.T + filling
-        if self._live.size < self._mean.size:
+        if self._varying.size < self._mean.size:
             varying = white
             white = noise.normal(size=rows.shape)
-            white[:, self._live] = varying
+            white[:, self._varying] = varying
         return _Vectors(rows, standard, principal, white)
 
     def _masses(self, rows: Floats, gaps: Floats) -> Floats:
-        """Bound each value's chance on a grid with these gaps. A constant has no bound."""
+        """Bound each value's chance on a grid with these gaps. A constant has the chance 1."""
         distance = abs(rows - self._mean)
         nearer, further = ((distance + side * gaps) / self.marginals.std() for side in (-1.5, 1.5))
         return np.where(self._deviation, special.ndtr(-nearer) - special.ndtr(-further), 1)
 
     def _log_chances(self, recording: Recording, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
-        """Given the coordinates before it, each one is normal, with a deviation that QR finds.
+        """Bound the log of each chosen row's chance, as a product over its free coordinates.
 
-        Its chance of any interval is at most that of an equal interval around its mean.
+        Given the coordinates before it, a coordinate is normal, with a deviation that the QR
+        decomposition finds. Its chance of any interval is at most that of an equally long interval
+        around its mean.
         """
         triangle, order = linalg.qr(self._factor.T, mode="r", pivoting=True)
-        free = self._live[order[: len(triangle)]]
+        free = self._varying[order[: len(triangle)]]
         deviations = abs(np.diag(triangle)) * self._deviation[free]
-        coarseness = Coarseness(rows[:, free], recording)
-        reach = coarseness.gaps(rows[chosen][:, free]) / deviations
-        return coarseness.log_chances(special.erf(reach / math.sqrt(2)))
+        apparent_grid = ApparentGrid(rows[:, free], recording)
+        reach = apparent_grid.gaps(rows[chosen][:, free]) / deviations
+        return apparent_grid.log_chances(special.erf(reach / math.sqrt(2)))
 
-    def _coordinate(self, index: int) -> str:
-        return f"coordinate {self._live[index]}"
+    def _name_coordinate(self, index: int) -> str:
+        return f"coordinate {self._varying[index]}"
 
     def _pairs(self, grid: Grid, n: int) -> _Pairs:
-        """List the sums and differences of all pairs, but those that rounding would blur."""
-        first, second = np.tile(np.triu_indices(self._live.size, 1), 2)
+        """List the sums and differences of all pairs, except those that rounding would blur."""
+        first, second = np.tile(np.triu_indices(self._varying.size, 1), 2)
         sign = np.repeat([1.0, -1.0], first.size // 2)
         variance = 2 + 2 * sign * self._correlation[first, second]
         blur = self._gaps(grid) ** 2 / 6
@@ -144,41 +175,42 @@ class NormalVectors(RowLaw):
         kept = variance > np.maximum(least, _LEAST_VARIANCE)
         return _Pairs(first[kept], second[kept], sign[kept], variance[kept])
 
-    def _pair(self, pairs: _Pairs, index: int) -> str:
-        first, second = (self._coordinate(side[index]) for side in (pairs.first, pairs.second))
+    def _name_pair(self, pairs: _Pairs, index: int) -> str:
+        first, second = (self._name_coordinate(side[index]) for side in (pairs.first, pairs.second))
         return (
             f"The variance of {first} {'plus' if pairs.sign[index] > 0 else 'minus'} {second}, "
             "each in its own standard deviations, as a multiple of the law's,"
         )
 
     def _totals(self, grid: Grid, n: int) -> Iterator[Totals]:
-        each, axes = np.arange(self._live.size), np.arange(self._whitening.shape[1])
-        yield from pooling.moments(attrgetter("standard"), each, self._coordinate)
-        yield from pooling.moments(attrgetter("principal"), axes, "principal axis {}".format)
+        each = np.arange(self._varying.size)
+        axes = np.arange(self._whitening.shape[1])
+        yield from pooling.moment_totals(attrgetter("standard"), each, self._name_coordinate)
+        yield from pooling.moment_totals(attrgetter("principal"), axes, "principal axis {}".format)
         pairs = self._pairs(grid, n)
         if pairs.sign.size:
-            squares, subject = partial(_pair_squares, pairs), partial(self._pair, pairs)
-            yield Totals("covariances", squares, "squares", np.ones(pairs.sign.size), subject)
+            squares = partial(_pair_squares, pairs)
+            name_pair = partial(self._name_pair, pairs)
+            yield Totals("covariances", squares, "squares", np.ones(pairs.sign.size), name_pair)
+
+    def _coordinates_alone(self) -> Iterator[Projection]:
+        for i in self._varying[spread_out(self._varying.size, _MOST_COORDINATES_ALONE)]:
+            law = stats.norm(self._mean[i], self._deviation[i])
+            yield Projection(f"coordinate {i}", partial(column, i), law, raw=True, ordered=False)
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
-        rank, grid = self._whitening.shape[1], recording.grid
-        alone = [
-            Projection(f"coordinate {i}", partial(column, i), law, raw=True, ordered=False)
-            for i in self._live[spread_out(self._live.size, _ALONE)]
-            for law in [stats.norm(self._mean[i], self._deviation[i])]
-        ]
-        white = attrgetter("white")
-        joint = [
-            Projection("the whitened coordinates", white, stats.norm(), per_row=self._mean.size),
-            Projection("the squared Mahalanobis distance", _squared_length, stats.chi2(rank)),
-        ]
-        log_chances = partial(self._log_chances, recording)
-        head = (
-            f"multivariate_normal(mean=[{listing(map(number, self._mean))}]), of rank {rank}",
-            self._mean.size,
-            self.noun,
-            "A vector must be finite, and lie where the covariance lets it.",
-            partial(self._possible, recording),
+        rank = self._whitening.shape[1]
+        grid = recording.grid
+        alone = list(self._coordinates_alone())
+        mean = listing(map(number, self._mean))
+        structure = partial(
+            Structure,
+            description=f"multivariate_normal(mean=[{mean}]), of rank {rank}",
+            width=self._mean.size,
+            noun=self.noun,
+            rule="A vector must be finite, and lie where the covariance lets it.",
+            possible=partial(self._possible, recording),
+            log_chances=partial(self._log_chances, recording),
         )
         blur = self._gaps(grid) ** 2 @ self._whitening**2 / 6
         if np.linalg.norm(blur) * math.sqrt(n / 2) > _MOST_BLUR:
@@ -187,21 +219,25 @@ class NormalVectors(RowLaw):
                 "Pass finer values, or fewer."
             )
             alone[0] = alone[0]._replace(ordered=True)
-            return [Structure(*head, alone, doubt=doubt, log_chances=log_chances)]
-        ties = Ties(recording, self._masses, "coordinate {}".format, attrgetter("values"))
+            return [structure(projections=alone, doubt=doubt)]
+        white = attrgetter("white")
+        joint = [
+            Projection("the whitened coordinates", white, stats.norm(), per_row=self._mean.size),
+            Projection("the squared Mahalanobis distance", _squared_length, stats.chi2(rank)),
+        ]
+        atoms = AtomSearch(recording, self._masses, "coordinate {}".format, attrgetter("values"))
         return [
-            Structure(
-                *head,
-                joint + alone,
-                list(self._totals(grid, n)),
+            structure(
+                projections=joint + alone,
+                totals=list(self._totals(grid, n)),
                 prepare=partial(self._prepare, grid),
-                searches=[ties.search()],
-                log_chances=log_chances,
+                searches=[atoms.search()],
             )
         ]
 
 
 def read_normal_vectors(law: Any) -> NormalVectors | None:
+    """Recognise a frozen `stats.multivariate_normal`."""
     if not isinstance(law, _FROZEN):
         return None
     return NormalVectors(np.asarray(law.mean, float), np.asarray(law.cov_object.covariance, float))

@@ -1,30 +1,30 @@
-"""Patterns in a shuffle, found in the differences between its items and their places.
+"""Searches of shuffles: for arithmetic patterns, and for faults that last only a while.
 
-A deck that was cut has one value of item - place, modulo its length. A reversed one has one value
-of item + place, and an affine map one value of next item - item. If evens and odds were shuffled
-apart, one of these differences is always even, and if blocks were, one is always small. We call
-each such difference an *offset*, and count the places whose offset falls in some set.
+**Patterns.** A deck that was cut has one value of item - place, modulo its length: in [3, 4, 0, 1,
+2] that is always 3. A reversed deck has one value of item + place, and an affine map one value of
+next item - item. If evens and odds were shuffled apart, one of these differences is always even,
+and if blocks were, one is always small. We call each such difference an *offset*, and count the
+places whose offset falls in some set. The sets are the remainders by any modulus, and the offsets
+near zero. They are counted over all the rows, and in each row alone.
 
 Suppose that the set leaves each place at most D of the n items. There are C(n, k) ways to pick k
 places and at most D**k ways to fill them so, and each way has chance (n - k)! / n!. So the expected
-number of such picks is at most D**k / k!, and the count obeys the Poisson bounds of `bounds.py`
-with mean D. The same sum holds for neighbours, with k items and their successors picked instead.
-Rows are independent, so their means add up.
+number of such picks is at most D**k / k!, and the count obeys `base.log_poisson_bound` with mean D.
+The same sum holds for neighbours, with k items and their successors picked instead. Rows are
+independent, so their means add up. A Fourier transform of the offsets' histogram only suggests
+which moduli to try: the p-value pays for all moduli, and all their remainders.
 
-The sets are the remainders by any modulus, and the offsets near zero. A Fourier transform of the
-offsets' histogram only nominates moduli: the p-value pays for all of them, and all remainders.
-
-A sampler of short shuffles that favours some event for a spell, and is fair before and after.
-
-An *event* is that one item lands in one place, that it comes right after one other item, or that a
-shuffle takes an odd number of swaps. A spell of a few hundred rows hardly moves the event's total
-over all the rows. So each event is counted in every stretch of rows, and compared with its share in
-the whole.
+**Spells.** An *event* is that one item lands in one place, that it comes right after one other
+item, or that a shuffle takes an odd number of swaps. A sampler may favour an event for a *spell* of
+a few hundred rows, which hardly moves the event's total. So each event is counted in every stretch
+of rows, and compared with its share in the whole.
 
 Given which rows occur, every order of them is equally likely, so a stretch is a sample without
 replacement. Chernoff's bound for a binomial count holds for such a sample too, as Hoeffding showed.
 The p-value pays for every event and every stretch, and twice over, since a count may be too high or
-too low.
+too low. `laws/bit_relations.py` makes the same argument for the bits of words.
+
+Both searches are our own. docs/laws.md says what each one finds.
 """
 
 import math
@@ -50,25 +50,37 @@ from workbench.validation.values.sample import Counts, Floats, overlapping_spans
 from workbench.validation.values.wording import amount
 
 Items = NDArray[np.intp]
+#: A function that gives the rows' items and, if each row holds all the items, their places.
+_ItemsAndPlaces = Callable[[Any], tuple[Items, Items | None]]
+#: A function that gives the rows' items, and each row's number of cycles.
+_ItemsAndCycles = Callable[[Any], tuple[Items, NDArray[np.intp]]]
+
+#: The most offsets, around 0, whose histogram is Fourier transformed.
 _LONGEST_TRANSFORM = 2**18
-#: Each modulus is tried, from 2 up, until so many entries of a histogram have been read.
-_PLAIN_WORK = 2**15
-_MOST_PLAIN_MODULI = 32
+#: Each modulus is tried, from 2 up, until about so many entries of a histogram have been read.
+_SMALL_MODULI_WORK = 2**15
+_MOST_SMALL_MODULI = 32
+#: Longer shuffles have too many events to count in every stretch.
+MOST_ITEMS_FOR_SPELLS = 64
+#: The rows are cut into up to so many steps, and a stretch is a run of whole steps.
+_MOST_STEPS = 64
+_LEAST_ROWS_IN_A_STEP = 16
 
 
 class _Offsets(NamedTuple):
     """For each place of each row, the difference between an item and something else."""
 
     values: Items
-    #: Such as "item minus position".
+    #: What the offsets are, such as "item minus position".
     words: str
-    #: The offsets are an item, less a number from 0 up to this.
+    #: Each offset is an item minus a number from 0 up to just below this one.
     subtracted: int
-    #: For each item that a set leaves to a place, a row is due at most this count.
+    #: If a set of offsets leaves each place D items, a row is due at most D times this count.
     rate: float
 
 
 def _offsets(items: Items, choices: int, places: Items | None) -> Iterator[_Offsets]:
+    """Yield each sort of offset, for rows of distinct items from 0 to `choices` - 1."""
     width = items.shape[1]
     each = np.arange(width)
     rate = width / choices
@@ -83,11 +95,16 @@ def _offsets(items: Items, choices: int, places: Items | None) -> Iterator[_Offs
 
 
 def _spectral_moduli(offsets: _Offsets, values: Items, counts: Floats, choices: int) -> set[int]:
-    """Nominate the denominators of fractions near the histogram's strongest frequency."""
+    """Suggest moduli, from a histogram in which the offset `values[i]` comes `counts[i]` times.
+
+    A favoured remainder modulo m puts a comb in the histogram, with a peak in the spectrum at the
+    frequency 1 / m. So the candidates are the denominators of simple fractions near the peaks.
+    """
     half = min(choices, _LONGEST_TRANSFORM // 2)
     inside = abs(values) < half
     histogram = np.bincount(values[inside] + half, counts[inside], 2 * half)
     span = np.arange(-half, half)
+    # Even fair offsets have a sloping histogram, since more pairs differ by little than by much.
     ways = np.maximum(np.minimum(choices - span, offsets.subtracted) - np.maximum(-span, 0), 0)
     excess = histogram - ways * (counts.sum() / choices / offsets.subtracted)
     length = fft.next_fast_len(4 * half, real=True)
@@ -110,6 +127,7 @@ def _spectral_moduli(offsets: _Offsets, values: Items, counts: Floats, choices: 
 
 
 def _histogram(offsets: _Offsets, choices: int) -> tuple[Items, Floats]:
+    """Return the offsets that occur, and how often each one does."""
     if offsets.values.size < choices // 4:
         values, counts = np.unique(offsets.values, return_counts=True)
         return values, counts.astype(np.float64)
@@ -119,8 +137,9 @@ def _histogram(offsets: _Offsets, choices: int) -> tuple[Items, Floats]:
 
 
 def _by_remainder(offsets: _Offsets, values: Items, counts: Floats, choices: int) -> Suspect:
-    plain = range(2, min(_PLAIN_WORK // values.size, _MOST_PLAIN_MODULI) + 3)
-    moduli = {*plain, choices, *_spectral_moduli(offsets, values, counts, choices)}
+    """Find the modulus and the remainder that surprisingly many offsets leave."""
+    small = range(2, min(_SMALL_MODULI_WORK // values.size, _MOST_SMALL_MODULI) + 3)
+    moduli = {*small, choices, *_spectral_moduli(offsets, values, counts, choices)}
     found = []
     for modulus in sorted(each for each in moduli if 1 < each <= choices):
         remainders = np.bincount(values % modulus, counts)
@@ -139,13 +158,16 @@ def _by_remainder(offsets: _Offsets, values: Items, counts: Floats, choices: int
 
 
 def _distance_classes(values: Items, choices: int) -> Items:
-    """Class c holds the offsets whose distance from 0, around a circle, has c binary digits."""
+    """Return the number of binary digits in each offset's distance from 0, around a circle."""
     distance = np.minimum(abs(values), choices - abs(values))
     return np.frexp(distance.astype(np.float32))[1].astype(np.intp)
 
 
 def _nearness(offsets: _Offsets, within: NDArray[Any], rows: int) -> Suspect:
-    """`within[c]` counts the offsets of so many rows in the distance classes up to c."""
+    """Find the distance from 0 within which surprisingly many offsets lie.
+
+    `within[c]` counts the offsets, in so many `rows`, whose distance has at most c binary digits.
+    """
     reach = 2 ** np.arange(within.size) - 1
     due = rows * offsets.rate * (2 * reach + 1)
     tails = log_poisson_bound(within, due)
@@ -159,6 +181,7 @@ def _nearness(offsets: _Offsets, within: NDArray[Any], rows: int) -> Suspect:
 
 
 def _in_all_rows(offsets: _Offsets, choices: int) -> Iterator[Suspect]:
+    """Yield the worst remainder and the worst distance, over all the rows together."""
     values, counts = _histogram(offsets, choices)
     yield _by_remainder(offsets, values, counts, choices)
     classes = np.bincount(_distance_classes(values, choices), counts, choices.bit_length())
@@ -186,6 +209,7 @@ def _in_one_row(offsets: _Offsets, choices: int) -> Iterator[Suspect]:
     pvalue = paid(float(log_poisson_bound(count, offsets.rate)), rows * choices)
     yield Suspect(pvalue, count, text, (int(places[longest]) // width,))
 
+    # `within[r, c]` counts the offsets of row r whose distance from 0 has at most c digits.
     classes = choices.bit_length()
     cells = _distance_classes(offsets.values, choices) + classes * np.arange(rows)[:, None]
     within = np.bincount(cells.ravel(), minlength=rows * classes).reshape(rows, -1).cumsum(axis=1)
@@ -208,7 +232,11 @@ def _log_few_ascents(count: int, n: int) -> float:
 
 
 def _in_few_runs(order: Items, words: str) -> Suspect:
-    """A deck that was riffled r times is made of at most 2**r interleaved runs."""
+    """Find the row with the fewest or the most ascents. `words` says what an ascent means here.
+
+    A deck that was riffled r times is made of at most 2**r interleaved rising runs. So nearly every
+    item comes before the next larger one, which is an ascent of the places.
+    """
     rows, n = order.shape
     ascents = (order[:, 1:] > order[:, :-1]).sum(axis=1)
     fewer = np.minimum(ascents, n - 1 - ascents)
@@ -218,8 +246,9 @@ def _in_few_runs(order: Items, words: str) -> Suspect:
     return Suspect(pvalue, float(ascents[row]), text, (row,))
 
 
-def _worst_row(choices: int, of: Callable[[Any], tuple[Items, Items | None]], rows: Any) -> Suspect:
-    items, places = of(rows)
+def _worst_row(choices: int, items_of: _ItemsAndPlaces, prepared: Any) -> Suspect:
+    """Find the one row that is furthest from shuffled, by its offsets or by its ascents."""
+    items, places = items_of(prepared)
     found = [
         suspect
         for offsets in _offsets(items, choices, None)
@@ -232,42 +261,38 @@ def _worst_row(choices: int, of: Callable[[Any], tuple[Items, Items | None]], ro
     return worst._replace(text=f"One row is far from shuffled. {worst.text}")
 
 
-def _pattern(choices: int, of: Callable[[Any], tuple[Items, Items | None]], rows: Any) -> Suspect:
-    items, places = of(rows)
+def _worst_pattern(choices: int, items_of: _ItemsAndPlaces, prepared: Any) -> Suspect:
+    """Find the strongest pattern that the offsets of all the rows share."""
+    items, places = items_of(prepared)
     if not items.size:
         return NO_SUSPECT
     each = _offsets(items, choices, places)
     return worst_suspect([found for offsets in each for found in _in_all_rows(offsets, choices)])
 
 
-def searches(choices: int, of: Callable[[Any], tuple[Items, Items | None]]) -> list[Search]:
-    """These are for rows of two or more distinct items, from `choices` equally likely ones.
+def offset_searches(choices: int, items_of: _ItemsAndPlaces) -> list[Search]:
+    """Make the searches for rows of two or more distinct items, of `choices` equally likely ones.
 
-    `of(rows)` gives the items, counted from 0, and each item's place if the rows hold them all.
+    `items_of(prepared)` gives the items, counted from 0, and their places or else None.
     """
     pattern = "No remainder, and no small distance, ties items to their positions or neighbours."
     row = "No single row is close to being in order, reversed, cut or riffled."
     return [
-        Search("patterns", partial(_pattern, choices, of), "shuffle-pattern", pattern),
-        Search("unshuffled-rows", partial(_worst_row, choices, of), "unshuffled-row", row),
+        Search("patterns", partial(_worst_pattern, choices, items_of), "shuffle-pattern", pattern),
+        Search("unshuffled-rows", partial(_worst_row, choices, items_of), "unshuffled-row", row),
     ]
 
 
-MOST_ITEMS = 64
-_MOST_STEPS, _LEAST_ROWS_IN_A_STEP = 64, 16
-#: It gives each row's items, counted from 0, and its number of cycles.
-_Reader = Callable[[Any], tuple[NDArray[np.intp], NDArray[np.intp]]]
-
-
 def _event_counts(shuffles: NDArray[np.intp], cycles: NDArray[np.intp]) -> Counts:
-    """Count the rows with each item at each place, with each after each other, and that are odd."""
+    """Count the rows that show each event: placements, then neighbours, then odd parity."""
     n = shuffles.shape[1]
     events = np.arange(n) * n + shuffles, shuffles[:, :-1] * n + shuffles[:, 1:]
     odd = ((n - cycles) % 2).sum(keepdims=True)
-    return np.concatenate([*(np.bincount(own.ravel(), minlength=n * n) for own in events), odd])
+    return np.concatenate([*(np.bincount(codes.ravel(), minlength=n * n) for codes in events), odd])
 
 
 def _event_name(event: int, n: int, first_item: int) -> str:
+    """Put into words the event at this index of `_event_counts`."""
     if event == 2 * n * n:
         return "the shuffle takes an odd number of swaps"
     is_succession, which, item = map(int, np.unravel_index(event, (2, n, n)))
@@ -275,8 +300,9 @@ def _event_name(event: int, n: int, first_item: int) -> str:
     return f"item {first_item + item:,} comes {where}"
 
 
-def _worst_spell(of: _Reader, first_item: int, prepared: Any) -> Suspect:
-    shuffles, cycles = of(prepared)
+def _worst_spell(items_of: _ItemsAndCycles, first_item: int, prepared: Any) -> Suspect:
+    """Find the event and the stretch of rows in which a count is furthest from its share."""
+    shuffles, cycles = items_of(prepared)
     rows, n = shuffles.shape
     steps = min(rows // _LEAST_ROWS_IN_A_STEP, _MOST_STEPS)
     if steps < 2:
@@ -286,13 +312,17 @@ def _worst_spell(of: _Reader, first_item: int, prepared: Any) -> Suspect:
     counts = np.array([_event_counts(shuffles[part], cycles[part]) for part in parts])
     sums = np.pad(counts.cumsum(axis=0, dtype=np.int32), ((1, 0), (0, 0)))
     starts, stops = overlapping_spans(steps)
-    found, lengths = sums[stops] - sums[starts], edges[stops] - edges[starts]
+    found = sums[stops] - sums[starts]
+    lengths = edges[stops] - edges[starts]
     due = np.outer(lengths, sums[-1] / rows)
     # Only counts that are some way off are ranked, which spares most of the logarithms.
     spans, events = np.nonzero((found - due) ** 2 > 9 * due)
     if not spans.size:
         return NO_SUSPECT
-    hits, hits_due, trials = found[spans, events], due[spans, events], lengths[spans]
+    hits = found[spans, events]
+    hits_due = due[spans, events]
+    trials = lengths[spans]
+    # Chernoff's bound on a count's tail is exp(-nats).
     nats = special.rel_entr(hits, hits_due) + special.rel_entr(trials - hits, trials - hits_due)
     worst = int(nats.argmax())
     text = (
@@ -304,10 +334,16 @@ def _worst_spell(of: _Reader, first_item: int, prepared: Any) -> Suspect:
     return Suspect(paid(-nats[worst], 2 * found.size), float(hits[worst]), text, ends)
 
 
-def spells(of: _Reader, first_item: int) -> Search:
-    """Messages count the items from `first_item`."""
+def spells(items_of: _ItemsAndCycles, first_item: int) -> Search:
+    """Make the search for spells. Its messages count the items from `first_item`."""
     pass_message = "No item favours a position or a neighbour in any one stretch of the rows."
-    search = partial(_worst_spell, of, first_item)
+    search = partial(_worst_spell, items_of, first_item)
     return Search(
-        "spells", search, "drift", pass_message, "independence", needs_order=True, leads=False
+        "spells",
+        search,
+        "drift",
+        pass_message,
+        aspect="independence",
+        needs_order=True,
+        leads=False,
     )
