@@ -59,7 +59,7 @@ def test_elements_that_share_their_noise_each_pass_alone(name, g):
     law, _, _, faulty = LAWS[name]
     rows = faulty(g)
     alone = law if isinstance(law, np.ndarray) else map(stats.norm, MEANS, DEVIATIONS)
-    assert all(wb.check(own, law) for own, law in zip(rows.T, alone, strict=True))
+    assert all(wb.check(column, law) for column, law in zip(rows.T, alone, strict=True))
     assert wb.check(rows, law).failures[0].aspect == "independence"
 
 
@@ -170,7 +170,8 @@ def test_likely_slips_are_named(g):
 
 
 def test_chances_without_an_order_are_the_sums_of_those_with_one():
-    weights, by_set = np.array([5, 1, 2, 1e-9, 3, 0.25]), {}
+    weights = np.array([5, 1, 2, 1e-9, 3, 0.25])
+    by_set = {}
     for row in permutations(range(6), 3):
         left = [np.delete(weights, row[:place]).sum() for place in range(3)]
         by_set.setdefault(tuple(sorted(row)), []).append(np.prod(weights[list(row)] / left))
@@ -204,8 +205,9 @@ def test_an_executor_changes_nothing_in_a_stream_of_rows():
         return rng.normal(MEANS, DEVIATIONS, (size, 8))
 
     options = {"law": stats.norm(MEANS, DEVIATIONS), "n": 20_000, "rng_library": "numpy"}
+    alone = wb.check(draw, **options)
     with ThreadPoolExecutor(2) as pool:
-        assert wb.check(draw, executor=pool, **options) == (alone := wb.check(draw, **options))
+        assert wb.check(draw, executor=pool, **options) == alone
     assert (alone.verdict, alone.n) == ("pass", 20_000)
 
 

@@ -47,7 +47,7 @@ def structure_of(law, rows):
 def searched(name, law, rows, g):
     """Run one search alone, which is much quicker than a whole check."""
     structure = structure_of(law, rows)
-    (search,) = (own for own in structure.searches if own.name == name)
+    (search,) = (search for search in structure.searches if search.name == name)
     with np.errstate(all="ignore"):
         return search.of(structure.prepare(structure.read(rows), g))
 
@@ -64,10 +64,11 @@ def streamed(law, chunks):
 
 
 def failing_text(report):
+    """Join the messages of all the report's failures."""
     return " ".join(finding.message for finding in report.failures)
 
 
-#: Each law, with a sampler of so many rows.
+#: Laws of wide rows, each with a sound sampler `draw(g, rows)`.
 WIDE = {
     "normals": (stats.norm(MEANS), lambda g, n: g.normal(MEANS, 1, (n, 70))),
     "poissons": (stats.poisson(MEANS), lambda g, n: g.poisson(MEANS, (n, 70))),
@@ -108,10 +109,14 @@ def test_a_row_becomes_independent_standard_numbers(name, g):
     structure = structure_of(law, rows)
     with np.errstate(all="ignore"):
         prepared = structure.prepare(structure.read(rows), g)
-    views = [own for own in structure.projections if own.ordered and own.per_row == rows.shape[1]]
-    assert views
-    for view in views:
-        uniforms = view.law.cdf(view.of(prepared))
+    projections = [
+        projection
+        for projection in structure.projections
+        if projection.ordered and projection.per_row == rows.shape[1]
+    ]
+    assert projections
+    for projection in projections:
+        uniforms = projection.law.cdf(projection.of(prepared))
         assert stats.kstest(uniforms.ravel(), "uniform").pvalue > 1e-6
         correlations = np.corrcoef(uniforms.T)[np.triu_indices(rows.shape[1], 1)]
         assert stats.kstest(correlations * len(rows) ** 0.5, "norm").pvalue > 1e-6
@@ -157,7 +162,8 @@ def test_a_rare_rate_that_is_off_and_rows_of_an_exact_count_fail(g):
     report = wb.check(g.random((1500, 70)) < rates, stats.bernoulli(RARE), ordered=False)
     assert "element [40]" in report["rare-values"].message
     assert report["rare-values"].status == "fail"
-    systematic = np.diff(np.floor(RARE.cumsum() + (u := g.random((300, 1)))), prepend=0 * u)
+    offsets = g.random((300, 1))
+    systematic = np.diff(np.floor(RARE.cumsum() + offsets), prepend=0 * offsets)
     assert not wb.check(systematic, stats.bernoulli(RARE), ordered=False)
 
 
@@ -276,10 +282,12 @@ def test_no_message_shows_a_row_s_code(g):
 
 
 def riffled(g, n, times):
+    """Return a deck of n cards after so many riffle shuffles."""
     return g.integers(2**times, size=n).argsort(kind="stable").argsort()
 
 
 def swapped(g, n, times):
+    """Return a deck of n cards after so many swaps of two random cards."""
     deck = np.arange(n)
     for pair in g.integers(n, size=(times, 2)):
         deck[pair] = deck[pair[::-1]]
@@ -342,11 +350,15 @@ def test_the_laws_of_counts_in_a_shuffle_hold_for_every_order_of_eight(g):
     orders = np.array(list(permutations(range(8))))
     structure = structure_of(Permutation(8), orders)
     prepared = structure.prepare(structure.read(orders), g)
-    views = [view for view in structure.projections if view.name.startswith("the number of")]
-    assert len(views) == 2
-    for view in views:
-        shares = np.bincount(view.of(prepared)) / len(orders)
-        np.testing.assert_allclose(shares[shares > 0], view.law.probs)
+    projections = [
+        projection
+        for projection in structure.projections
+        if projection.name.startswith("the number of")
+    ]
+    assert len(projections) == 2
+    for projection in projections:
+        shares = np.bincount(projection.of(prepared)) / len(orders)
+        np.testing.assert_allclose(shares[shares > 0], projection.law.probs)
     for offsets in (orders - np.arange(8), np.diff(orders)):
         for modulus, options in ((2, 4), (3, 3), (8, 1)):
             counts = (offsets % modulus == 1).sum(axis=1)
@@ -430,7 +442,7 @@ def test_free_bits_are_exactly_fair(low, high):
 )
 def test_a_search_s_false_alarms_stay_within_its_level(name, law, draw, g):
     structure = structure_of(law, draw(g))
-    (search,) = (own for own in structure.searches if own.name == name)
+    (search,) = (search for search in structure.searches if search.name == name)
     samples = (structure.prepare(structure.read(draw(g)), g) for _ in range(100))
     with np.errstate(all="ignore"):
         alarms = sum(search.of(sample).pvalue < 0.1 for sample in samples)

@@ -21,6 +21,7 @@ def g():
 
 
 def library(name):
+    """Import an optional library. If it is missing, skip the test, or fail it in CI."""
     if not importlib.util.find_spec(name):
         skip_outside_ci(f'this needs {name}: pip install ".[peers]"')
     return importlib.import_module(name)

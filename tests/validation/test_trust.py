@@ -27,6 +27,7 @@ def g():
 
 
 def with_atom(x, value=0):
+    """Set one value in 200, at random places, to `value`."""
     x[np.random.default_rng(1).choice(x.size, x.size // 200, replace=False)] = value
     return x
 
@@ -36,18 +37,23 @@ def without(x, value):
 
 
 def printed(x):
+    """Round the values as printing them with three significant digits does."""
     return np.array([float(f"{each:.3g}") for each in x])
 
 
 def fitted(x, family):
+    """Return the values, and the law of this family that SciPy fits to them."""
     return x, family(*family.fit(x))
 
 
 class Evens(stats.rv_discrete):
+    """A law that a user might write: the even numbers below 1,000, all equally likely."""
+
     def _pmf(self, k):
         return (k % 2 == 0) / 500
 
 
+#: For each fault, the code of its first finding, and a function that makes the data and the law.
 FAULTY = {
     "only even": ("digits-off", lambda g: (2 * g.integers(0, 50_000, N), stats.randint(0, 10**5))),
     "scaled from 15 bits": (
@@ -165,6 +171,7 @@ def test_evenness_is_a_matter_of_independence(g):
     assert wb.check(shuffle, law, counts=np.ones(FEW))
 
 
+#: Functions that make sound data, its law and, in some cases, options for the check.
 SOUND = {
     "tuples": lambda g: ([(0, 1), (1, 0)] * 50, PAIRS, {"ordered": False}),
     "rows as tuples": lambda g: (g.permuted(np.tile([0, 1], (99, 1)), axis=1), PAIRS),
@@ -287,7 +294,7 @@ def test_numpy_s_largest_poisson_is_too_wide(g):
 
 
 def poisson_tail(mean, k):
-    """P(X <= k) below the mean and P(X > k) above it, as an integral over the mean."""
+    """Return P(X <= k) if k is below the mean and else P(X > k), as an integral over the mean."""
     with mpmath.workdps(50):
         k, sd = mpmath.mpf(k), mpmath.sqrt(mean) * (1 if k < mean else -1)
         log_factorial = mpmath.loggamma(k + 1)
@@ -321,11 +328,15 @@ def test_summed_cdfs_equal_the_closed_forms(law):
 
 
 class Broken(stats.rv_continuous):
+    """A law whose CDF leaves the range from 0 to 1."""
+
     def _cdf(self, x):
         return 3 * special.ndtr(x) - 1
 
 
 class Short(stats.rv_discrete):
+    """A law whose probabilities, on ten values, sum to only one half."""
+
     def _pmf(self, k):
         return 0.05 + 0 * k
 
