@@ -1,4 +1,4 @@
-"""A p-value is valid if P(p <= alpha) <= alpha. Small cases are summed over every outcome."""
+"""The battery's p-values are valid: P(p <= alpha) <= alpha. Small cases sum over every outcome."""
 
 import itertools
 

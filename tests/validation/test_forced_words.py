@@ -1,4 +1,4 @@
-"""Audits that choose the generator's words."""
+"""`wb.forced`, and the part of an audit that chooses the generator's words."""
 
 import math
 import random
@@ -17,10 +17,12 @@ ONES = 2**64 - 1
 
 
 def force(kind, fn, library="numpy", **options):
+    """Run only the forced words of an audit, with the time of a fixed plan."""
     return wb.audit(kind, fn, rng_library=library, case="extreme words", seconds=None, **options)
 
 
 def printed_by(witness, fn):
+    """Run a witness, and return the last thing that it prints."""
     shown = []
     exec(witness, {"fn": fn, "print": lambda *values: shown.append(values[-1])})
     return shown[-1]
@@ -79,23 +81,27 @@ def test_the_gallerys_rare_faults_have_a_chance_and_a_witness(name, code, chance
 
 
 def gumbel_max(rng, logits, size):
+    """Its uniform can be 1, which gives infinite noise, so that a masked class can win."""
     u = rng.integers(2**32, size=(size, len(logits)), dtype=np.uint32)
     return np.argmax(logits - np.log(-np.log((u + 1.0) / 2**32)), axis=1)
 
 
 def clamped_search(rng, probs, size):
+    """Where the sum ends below the uniform, it gives the last class, even if that is masked."""
     return np.minimum(np.searchsorted(probs.cumsum(), rng.random(size), "right"), len(probs) - 1)
 
 
 def last_match(rng, probs, size):
-    """Wrong only where u is the sum before a class of probability 0 that lies in the middle."""
+    """It is wrong only where u is the sum before a middle class of probability 0."""
     u, sums = rng.random(size, np.float32), probs.cumsum(dtype=float)
     between = (u == 0.25) & (len(probs) == 6)
     return np.where(between, 2, np.searchsorted(sums, u, "right"))
 
 
 def two_zeros(rng, loc, scale, size):
-    z, (a, b) = rng.normal(loc, scale, size), rng.integers(2**16, size=(2, size))
+    """Its fault needs two words at once."""
+    z = rng.normal(loc, scale, size)
+    a, b = rng.integers(2**16, size=(2, size))
     return np.where(a + b == 0, np.nan, z)
 
 
@@ -104,6 +110,8 @@ def log_of_26_bits(rng, scale, size):
 
 
 def short_sum(rng, scale, size):
+    """It hangs on the largest uniforms, as a search does whose running sum ends below 1."""
+
     def one():
         u = rng.random()
         while u > 1 - 2**-30:

@@ -1,3 +1,5 @@
+"""`wb.sweep`: tables of every input, and what takes their place when there are too many."""
+
 import json
 
 import numpy as np
@@ -7,15 +9,15 @@ from typer.testing import CliRunner
 
 import workbench as wb
 from workbench.cli import app
-from workbench.validation.exact import staircase
+from workbench.validation.exact import every_input, sweep_findings
 
 from support import optional_library
 
 
 @pytest.fixture
 def unpadded(monkeypatch):
-    """Small tables stay small."""
-    monkeypatch.setattr(staircase, "_SECONDS_FOR_SPARE_BITS", 1e-6)
+    """Leave no time for spare bits, so that a small table stays small."""
+    monkeypatch.setattr(every_input, "_SECONDS_FOR_SPARE_BITS", 1e-6)
 
 
 def sweep(draw, law, library="numpy", **options):
@@ -23,6 +25,7 @@ def sweep(draw, law, library="numpy", **options):
 
 
 def facts(report):
+    """Return the bits, the range and so on, which a sweep puts in its first note."""
     return report.notes[0].details
 
 
@@ -64,6 +67,21 @@ def test_a_small_table_is_reported_exactly(unpadded, tmp_path):
         wb.Report.load(tmp_path / "report.json")
 
 
+@pytest.mark.parametrize(("seconds", "exhaustive"), [(120, True), (1e-4, False)])
+def test_the_worked_example_has_the_same_figures_with_and_without_a_table(
+    seconds, exhaustive, monkeypatch
+):
+    """The docstrings of `validation/exact/` quote these figures."""
+    monkeypatch.setattr(sweep_findings, "SECONDS_FOR_SEEDS", 0)
+    report = sweep(
+        lambda rng, size: 2 + rng.random(size, np.float32), stats.uniform(2, 1), seconds=seconds
+    )
+    (failure,) = report.failures
+    assert (failure.code, failure.chance) == ("at-upper-bound", 2**-23)
+    assert (facts(report)["bits"], facts(report)["exhaustive"]) == (24, exhaustive)
+    assert report["cdf-gap"].statistic == pytest.approx(2**-23, rel=1e-3)
+
+
 def test_every_impossible_value_is_listed(unpadded):
     report = sweep(
         lambda rng, size: [rng.getrandbits(4) for _ in range(size)], [1 / 8] * 8, "random"
@@ -73,11 +91,9 @@ def test_every_impossible_value_is_listed(unpadded):
 
 def test_a_value_may_take_several_words(unpadded):
     report = sweep(lambda rng, size: rng.integers(2, size=(5, size)).sum(0), stats.binom(5, 0.5))
-    assert (report.verdict, facts(report)["bits"], report["cdf-gap"].statistic < 1e-15) == (
-        "pass",
-        5,
-        True,
-    )
+    assert report.passed
+    assert facts(report)["bits"] == 5
+    assert report["cdf-gap"].statistic < 1e-15
 
 
 def test_a_fault_at_one_input_in_the_middle_of_a_coin_is_found():

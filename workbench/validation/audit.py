@@ -1,4 +1,7 @@
-"""`audit`: inputs chosen to expose the usual faults of a kind of sampler."""
+"""`audit`: call a sampler on inputs that are chosen to expose the usual faults of its kind.
+
+This module is only the public function. The work is done in `auditing/`, from `runner.py`.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -55,7 +58,7 @@ def audit(
     generator or a fresh key, made from `seed`. Then every failure can be repeated exactly, and
     up to 5 s more go to forcing extreme words, for faults that are too rare to draw.
 
-    It takes about `seconds` at most after the first call, and lists what it had to skip.
+    The audit takes about `seconds` at most after the first call, and lists what it had to skip.
     `seconds=None` runs a fixed plan. A correct sampler fails with probability at most `alpha`.
     `case` runs one case alone, in calls of these `sizes`, as a failure's `witness` does.
 
@@ -63,6 +66,20 @@ def audit(
     >>> audit("dropout", lambda x, rate: x * (rng.random(x.shape) >= rate)).verdict
     'fail'
     """
-    inputs = dtype, arrays, device, mode, inplace, closed, noise_shape
-    options = AuditOptions(*inputs, rng_library, seed, alpha, seconds, case, sizes, seeded)
+    options = AuditOptions(
+        dtype=dtype,
+        arrays=arrays,
+        device=device,
+        mode=mode,
+        inplace=inplace,
+        alpha=alpha,
+        seconds=seconds,
+        closed=closed,
+        noise_shape=noise_shape,
+        seeded=seeded,
+        rng_library=rng_library,
+        seed=seed,
+        case=case,
+        sizes=sizes,
+    )
     return run(AuditRequest(kind, fn, options))

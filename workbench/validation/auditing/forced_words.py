@@ -1,143 +1,113 @@
-"""The last part of an audit with `rng_library`: extreme words through each input."""
+"""The last part of an audit with `rng_library`: look for faults that are too rare to draw.
 
-import contextlib
+This module chooses the parameters to try and the time to spend. `exact/probing.py` does the work,
+and `exact/__init__.py` explains the method.
+"""
+
 import time
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from workbench.validation.auditing.cases import Case, recording_of
 from workbench.validation.auditing.request import AuditRequest
-from workbench.validation.battery.base import CONSISTENT
-from workbench.validation.battery.single_values import AT_UPPER_BOUND
 from workbench.validation.calling.sampler import ForcedOnlyInput, SamplerUnderTest
-from workbench.validation.exact import findings
-from workbench.validation.exact.exact_law import IndependentValues, ValuesShareWords, line_of
-from workbench.validation.exact.findings import LEAST_CHANCE_TO_FAIL, TELLING_NAME
+from workbench.validation.exact.findings import TELLING_NAME
 from workbench.validation.exact.forced_call import ForcedCall
-from workbench.validation.exact.rare_values import (
-    FIRST_WAIT,
-    ExtremeWordSearch,
-    RareFault,
-    Signature,
-    signature,
+from workbench.validation.exact.probing import (
+    ProbePlan,
+    ProbeTarget,
+    cannot_force_text,
+    no_fault_row,
+    probe,
 )
 from workbench.validation.forcing import ForcingLibrary
 from workbench.validation.forcing.tape import CannotForce
 from workbench.validation.reports.findings import Finding
 
-#: Forcing stops after the first, or in a fixed plan the last. Seeds are sought until the second.
-_SECONDS, _SECONDS_WITH_WITNESSES, _FIXED_PLAN_SECONDS = 3.0, 4.3, 20.0
-_MIXTURES, _PROBES = 24, 32
-
-
-class _FoundFaults(NamedTuple):
-    name: str
-    rig: ForcedCall
-    fault: RareFault
-
-
-@dataclass
-class _Forcing:
-    subject: SamplerUnderTest
-    library: ForcingLibrary
-    deadline: float
-    found: dict[Signature, _FoundFaults] = field(default_factory=dict)
-    measured: list[findings.Rates] = field(default_factory=list)
-    tried: int = 0
-    is_monotone: bool = True
-    unmeasured: bool = False
-
-    def _measure_rates(self, edge: ForcedOnlyInput, search: ExtremeWordSearch) -> None:
-        if not (self.is_monotone and findings.has_few_classes(search.rig.rule.laws)):
-            return
-        with contextlib.suppress(ValuesShareWords), search.rig.waiting(FIRST_WAIT):
-            line = line_of(IndependentValues(search.rig, search.rig.size), _PROBES)
-            if own := line and findings.rates_of(edge, line):
-                self.measured.append(own)
-                search.examine(own.forced_steps())
-        self.is_monotone = bool(self.measured)
-
-    def _keep(self, edge: ForcedOnlyInput, search: ExtremeWordSearch) -> None:
-        rig, self.unmeasured = search.rig, self.unmeasured or search.unmeasured
-        for fault in search.faults:
-            # We chose so narrow an interval, and float64 may reach its end, as in `check`.
-            if fault.code == AT_UPPER_BOUND and rig.rule.laws[0].may_reach_open_end(1, 0, 0):
-                continue
-            key = signature(fault.code, fault.words)
-            if key not in self.found or fault.chance > self.found[key].fault.chance:
-                self.found[key] = _FoundFaults(f"{TELLING_NAME}, {edge.name}", rig, fault)
-
-    @property
-    def failing(self) -> set[Signature]:
-        return {key for key, own in self.found.items() if own.fault.chance >= LEAST_CHANCE_TO_FAIL}
-
-    def force(self, edge: ForcedOnlyInput, *, with_rates: bool) -> bool:
-        """Whether to go on."""
-        try:
-            rig = ForcedCall(
-                self.subject, self.library, edge.draw, partial(recording_of, self.subject.inputs)
-            )
-        except CannotForce:
-            if not self.tried:
-                raise
-            return True  # it refuses this input
-        if not self.tried:
-            rig.require_own_words()
-        search = ExtremeWordSearch(rig, self.deadline, self.failing)
-        is_done = search.run(_MIXTURES)
-        if is_done and with_rates:
-            self._measure_rates(edge, search)
-        self._keep(edge, search)
-        self.tried += 1
-        return is_done and time.monotonic() < self.deadline
-
-    def faults(self, deadline: float) -> Iterator[Finding]:
-        where = {own.fault: own for own in self.found.values()}
-        for fault in findings.worth_telling(where):
-            name, rig, _ = where[fault]
-            yield findings.of_fault(rig, name, fault, deadline)
-
-
-def _summary(forcing: _Forcing, planned: int) -> Iterator[Finding]:
-    if not forcing.failing:
-        text = (
-            f"Extreme words at each position, through {forcing.tried} inputs, give no impossible "
-            f"value with a chance of {LEAST_CHANCE_TO_FAIL:g} or more."
-        )
-        yield Finding(TELLING_NAME, "pass", text, pvalue=1.0, code=CONSISTENT)
-        if planned:
-            text = f"There was no time to force words through {planned} more inputs."
-            yield Finding(f"more {TELLING_NAME}", "skipped", text, code="no-time")
-    yield from findings.if_unmeasured(forcing.unmeasured)
+#: Counted from the start of this part, the search stops after so many seconds.
+_SECONDS = 3.0
+_FIXED_PLAN_SECONDS = 20.0
+#: Seeds for witnesses are sought until this time, which keeps the whole part within about 5 s.
+_SECONDS_WITH_WITNESSES = 4.3
 
 
 def force_words(
     request: AuditRequest, subject: SamplerUnderTest, cases: list[Case]
 ) -> list[Finding]:
-    """Findings, notes and skips. `cases` are those that the sampler can be called on."""
+    """Return this part's findings, notes and skips. `cases` are those that the sampler accepts."""
     assert request.library is not None
-    kind, start = request.kind, time.monotonic()
-    own = [
-        ForcedOnlyInput(case.name, case.draw) for case in cases if case.draw and case.draw.source
-    ]
-    rated = list(kind.edges(request.inputs)) if kind.edges else own[:1]
-    if not (edges := list({edge.name: edge for edge in [*rated, *own, *rated]}.values())):
+    start = time.monotonic()
+    waiting = deque(_inputs_to_try(request, cases))
+    if not waiting:
         return []
-    seconds = _FIXED_PLAN_SECONDS if request.seconds is None else _SECONDS
-    forcing, left = _Forcing(subject, request.library, start + seconds), len(edges)
+    plan = ProbePlan(
+        mixtures=24,
+        monotone_sample=32,
+        deadline=start + (_FIXED_PLAN_SECONDS if request.seconds is None else _SECONDS),
+        seed_deadline=lambda: start + _SECONDS_WITH_WITNESSES,
+        shares_time=True,
+        has_our_parameters=True,
+        repeat=request.source(TELLING_NAME, []),
+    )
     try:
         with request.library.prepared():
-            for index, edge in enumerate(edges):
-                left -= 1
-                if not forcing.force(edge, with_rates=index < len(rated)):
-                    break
-            rows = list(forcing.faults(start + _SECONDS_WITH_WITNESSES))
+            result = probe(_targets(subject, request.library, waiting), plan)
     except CannotForce as reason:
-        text = f"No words were forced, so only its draws are judged. {reason}"
-        return [Finding(TELLING_NAME, "skipped", text, code="cannot-force")]
-    if forcing.measured:
-        rows += findings.findings(forcing.measured, request.source(TELLING_NAME, []))
+        return [Finding(TELLING_NAME, "skipped", cannot_force_text(reason), code="cannot-force")]
+
+    rows = result.fault_rows + result.rate_rows
+    if not result.has_failing_fault:
+        rows.append(no_fault_row(f"through {result.targets_tried} inputs"))
+        if waiting:
+            text = f"There was no time to force words through {len(waiting)} more inputs."
+            rows.append(Finding(f"more {TELLING_NAME}", "skipped", text, code="no-time"))
     # An audit's other rows mix both aspects, so its report must not call either one untested.
-    return [replace(row, aspect="") for row in [*rows, *_summary(forcing, left)]]
+    return [replace(row, aspect="") for row in rows + result.unmeasured_rows]
+
+
+def _inputs_to_try(request: AuditRequest, cases: list[Case]) -> list[tuple[ForcedOnlyInput, bool]]:
+    """List the sampler's inputs in the order to try them, each with whether to measure its rates.
+
+    The inputs that the kind has made for forcing come first, and get their rates. The cases' inputs
+    follow. If the kind has made none, the first case's input gets its rates.
+    """
+    of_cases = [
+        ForcedOnlyInput(case.name, case.draw) for case in cases if case.draw and case.draw.source
+    ]
+    rated = list(request.kind.edges(request.inputs)) if request.kind.edges else of_cases[:1]
+    # Each name is tried once. Where both lists have it, the rated input keeps its place.
+    by_name = {each.name: each for each in [*rated, *of_cases, *rated]}
+    return [(each, index < len(rated)) for index, each in enumerate(by_name.values())]
+
+
+def _targets(
+    sampler: SamplerUnderTest,
+    library: ForcingLibrary,
+    waiting: deque[tuple[ForcedOnlyInput, bool]],
+) -> Iterator[ProbeTarget]:
+    """Take inputs from `waiting` one at a time, so that it is left with those never reached.
+
+    The first input decides whether the sampler can be forced at all. If a later one cannot be,
+    the sampler is taken to refuse that input, which is passed over.
+    """
+    is_first = True
+    while waiting:
+        given, with_rates = waiting.popleft()
+        try:
+            call = ForcedCall(sampler, library, given.draw, partial(recording_of, sampler.inputs))
+        except CannotForce:
+            if is_first:
+                raise
+            continue
+        if is_first:
+            call.require_more_than_a_seed()
+        is_first = False
+        yield ProbeTarget(
+            call=call,
+            name=given.name,
+            row_name=f"{TELLING_NAME}, {given.name}",
+            bisection_size=call.size if with_rates else None,
+            event=given.event,
+        )

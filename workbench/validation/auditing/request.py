@@ -1,9 +1,9 @@
-"""The arguments of `audit`: checked, and written again as the call that repeats one case."""
+"""Check the arguments of `audit`, and write them out again as the call that repeats one case."""
 
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from workbench.validation.auditing.kind import Kind
@@ -17,8 +17,10 @@ from workbench.validation.values.wording import literal
 _MOST_SIZE = 2**27
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AuditOptions:
+    """The keywords of `audit`, as they were given. A witness writes them in this order."""
+
     dtype: Any = "float32"
     arrays: str = "numpy"
     device: Any = None
@@ -36,23 +38,21 @@ class AuditOptions:
 
 
 class AuditRequest:
+    """The arguments of `audit`, checked and read before the sampler is first called."""
+
     def __init__(self, kind: str | Kind, fn: Callable[..., Any], options: AuditOptions) -> None:
         if not isinstance(kind, Kind) and kind not in list(KINDS):
             raise ValueError(f"kind must be one of {', '.join(KINDS)}, or a Kind, but is {kind!r}")
         if not callable(fn):
             raise TypeError(f"fn must be a function, but is {fn!r}")
-        seconds: Any = options.seconds
-        is_positive = isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf
-        if seconds is not None and not is_positive:
-            raise ValueError(f"seconds must be a positive number or None, but is {seconds!r}")
-        if (sizes := options.sizes) is not None:
-            if options.case is None:
-                raise TypeError("sizes are those of one case's calls, so they need case=")
-            if not sizes or not all(type(n) is int and 0 < n <= _MOST_SIZE for n in sizes):
-                raise ValueError(f"sizes must list whole numbers from 1 to {_MOST_SIZE:,}")
         self.kind = kind if isinstance(kind, Kind) else KINDS[kind]
-        self.fn, self.options, self.alpha = fn, options, read_alpha(options.alpha)
+        self.fn = fn
+        self.options = options
+        self.seconds = _read_seconds(options.seconds)
+        _check_sizes(options)
+        self.alpha = read_alpha(options.alpha)
         self.library = read_library(options.rng_library)
+
         if options.seeded and not self.kind.may_be_seeded:
             raise TypeError(f"seeded is for a sampler of tokens, but kind is {self.kind.name!r}")
         is_repeatable = bool(self.library or options.seeded)
@@ -61,35 +61,62 @@ class AuditRequest:
         self.seed = read_seed(options.seed, needed=is_repeatable)
         if options.noise_shape is not None and self.kind.name != "dropout":
             raise TypeError(f"noise_shape is for a dropout, but kind is {self.kind.name!r}")
-        if arguments := self.kind.call + ", seeds, steps" * bool(options.seeded):
+        arguments = f"{self.kind.call}, seeds, steps" if options.seeded else self.kind.call
+        if arguments:
             require_call(fn, "fn", arguments, rng=bool(self.library))
-        self.seconds = seconds and float(seconds)
+
         self.inputs = Inputs(
-            options.arrays,
-            options.dtype,
-            options.device,
-            options.mode,
-            options.inplace,
-            options.closed,
-            options.noise_shape,
-            options.seeded,
+            library=options.arrays,
+            dtype=options.dtype,
+            device=options.device,
+            mode=options.mode,
+            inplace=options.inplace,
+            closed=options.closed,
+            noise_shape=options.noise_shape,
+            seeded=options.seeded,
         )
-        self._dtype = self.inputs.name  # before a probe narrows it
+        # The audit may later narrow the inputs' dtype, but a witness must state the one given.
+        self._given_dtype = self.inputs.name
 
     def source(self, case: str, sizes: Sequence[int]) -> str:
-        given = vars(self.options) | {
-            "dtype": self._dtype,
-            "case": case,
-            "seed": self.seed,
-            "noise_shape": self.inputs.noise_shape,
-            "seconds": AuditOptions.seconds,
-        }
-        given |= {"sizes": None, "device": self.options.device and str(self.options.device)}
-        kind = repr(self.kind.name) if KINDS.get(self.kind.name) is self.kind else "kind"
-        changed = [
-            f"{f.name}={given[f.name]!r}"
-            for f in fields(AuditOptions)
-            if given[f.name] != f.default
+        """Write the call of `audit` that runs this case alone, in calls of these sizes.
+
+        Options that have their default values are left out, and so is `seconds`.
+        """
+        options = replace(
+            self.options,
+            dtype=self._given_dtype,
+            device=self.options.device and str(self.options.device),
+            noise_shape=self.inputs.noise_shape,
+            seed=self.seed,
+            seconds=AuditOptions.seconds,
+            case=case,
+            sizes=None,
+        )
+        keywords = [
+            f"{option.name}={getattr(options, option.name)!r}"
+            for option in fields(options)
+            if getattr(options, option.name) != option.default
         ]
-        changed += [f"sizes={literal(list(sizes))}"] if sizes else []
-        return f"wb.audit({kind}, fn, {', '.join(changed)})"
+        if sizes:
+            keywords.append(f"sizes={literal(list(sizes))}")
+        is_built_in = KINDS.get(self.kind.name) is self.kind
+        kind = repr(self.kind.name) if is_built_in else "kind"
+        return f"wb.audit({kind}, fn, {', '.join(keywords)})"
+
+
+def _read_seconds(seconds: Any) -> float | None:
+    if seconds is None:
+        return None
+    if not (isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf):
+        raise ValueError(f"seconds must be a positive number or None, but is {seconds!r}")
+    return float(seconds)
+
+
+def _check_sizes(options: AuditOptions) -> None:
+    if options.sizes is None:
+        return
+    if options.case is None:
+        raise TypeError("sizes are those of one case's calls, so they need case=")
+    if not options.sizes or not all(type(n) is int and 0 < n <= _MOST_SIZE for n in options.sizes):
+        raise ValueError(f"sizes must list whole numbers from 1 to {_MOST_SIZE:,}")

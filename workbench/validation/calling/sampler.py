@@ -1,6 +1,13 @@
-"""Calling someone else's function: its results, its clock, its exceptions and its hangs.
+"""Call a sampler that may raise, hang, change its arguments, or return anything at all.
 
-The ways in which a case can end before it has passed.
+`SamplerUnderTest` stands between the validator and the sampler. It passes the generator, times the
+calls, checks each result's shape, and turns every mishap into one of the exceptions here. An audit
+runs each *case*, one set of parameters with the way to judge their draws, until it passes or one of
+those exceptions ends it.
+
+A hang is caught by a second thread, which raises `Hung` in the calling thread once a call has taken
+too long. Only Python code can be interrupted in that way. The commands run the sampler in a child
+process, and so can stop native code too.
 """
 
 import contextlib
@@ -27,20 +34,25 @@ _OUR_FOLDERS = tuple(
     str(Path(__file__).parents[1] / name) for name in ("auditing", "calling", "exact")
 )
 _MOST_FRAMES = 12
+_MOST_MESSAGE_LENGTH = 300
+#: The first call may compile the sampler, and so may take this long before it counts as hung.
+WARM_UP_SECONDS = 120.0
 
 
 class Ending(Exception):
+    """Ends a case early. Its `code`, its text and any likely `cause` go into the case's row."""
+
     def __init__(self, code: str, text: str, cause: str = "") -> None:
         super().__init__(text)
         self.code, self.cause = code, cause
 
 
 class WrongAnswer(Ending):
-    """No statistics are needed to see it."""
+    """The sampler gave a result that is plainly wrong, with no need for statistics."""
 
 
 class Departure(Ending):
-    """A statistical test failed. Its `text` holds the cause already, if it has one."""
+    """The statistical `tests` of these names failed. The text already holds any likely cause."""
 
     def __init__(self, code: str, text: str, cause: str, tests: Sequence[str]) -> None:
         super().__init__(code, text, cause)
@@ -48,61 +60,76 @@ class Departure(Ending):
 
 
 class Remark(Ending):
-    """The sampler follows a convention that is worth knowing about."""
+    """The sampler follows a convention that is no fault, but is worth knowing about."""
 
 
 class Skip(Ending):
-    """The case was not judged."""
+    """The case could not be judged, for the reason in the text."""
 
 
 class Raised(Exception):
-    """The sampler raised. Whether that is a fault depends on the input."""
+    """The sampler raised `error`. That is a fault, unless it may refuse so extreme an input."""
 
     def __init__(self, error: BaseException) -> None:
-        super().__init__(f"{type(error).__name__}: {str(error)[:300]}")
+        super().__init__(f"{type(error).__name__}: {str(error)[:_MOST_MESSAGE_LENGTH]}")
         self.error = error
         stack = traceback.extract_tb(error.__traceback__)
         frames = [frame for frame in stack if not frame.filename.startswith(_OUR_FOLDERS)]
         self.traceback = "".join(traceback.format_list(frames[-_MOST_FRAMES:])).rstrip()
-        #: The same for errors of one type from one line.
+        #: Errors of one type from one line have equal origins, and are reported only once.
         self.origin = (type(error), *((frame.filename, frame.lineno) for frame in frames[-1:]))
 
 
 class Hung(BaseException):
-    """Not an Exception, so that the sampler's own handlers let it pass."""
-
-
-WARM_UP_SECONDS = 120.0
+    """A call took too long. This is no Exception, so that the sampler's handlers let it pass."""
 
 
 def patience(seconds: float | None) -> float:
-    """How long one call may take. Calls are sized to take under a second."""
+    """Return how long one call may take in an audit of so many `seconds`, or of a fixed plan.
+
+    Calls are sized to take under a second, so a call that takes this long has hung.
+    """
     return 30.0 if seconds is None else min(max(seconds, 5.0), 30.0)
 
 
 class SamplerUnderTest:
-    """Use it in a `with`, which watches for hangs. Only Python code can be interrupted so."""
+    """Someone's function `fn`, with the means to call it. Use it in a `with`, to catch hangs.
+
+    `inputs` makes its array arguments, and a function that takes none needs no `inputs`. `seconds`
+    is the time for the whole audit, from which the patience with one call follows. `on_call` is
+    given the text of each call before it is made, so that a supervising process can name a call
+    that crashes. With a `library`, `fn` first gets that library's generator, made from `seed`.
+    """
 
     def __init__(
         self,
         fn: Any,
-        inputs: Inputs,
-        seconds: float | None,
-        on_call: Callable[[str], None],
+        inputs: Inputs | None = None,
+        seconds: float | None = None,
+        on_call: Callable[[str], None] = lambda _: None,
         library: ForcingLibrary | None = None,
         seed: int | None = None,
     ) -> None:
-        self._fn, self.inputs, self.library, self._seed = fn, inputs, library, seed
-        self._next_rng: Callable[[], Any] | None = None
-        self.patience, self._on_call = patience(seconds), on_call
+        self.inputs = inputs or Inputs()
+        self.library = library
+        #: The seconds after which a call counts as hung.
+        self.patience = patience(seconds)
+        #: The text of the latest call, for a message that says how to repeat it.
         self.last_call = ""
-        #: Whether any call has ended well, and the exception of the last one that did not.
+        #: Whether any call has returned.
         self.has_returned = False
+        #: The exception of the latest call that raised one.
         self.last_error: BaseException | None = None
-        self._start: float | None = None
+        self._fn = fn
+        self._seed = seed
+        self._on_call = on_call
+        self._next_rng: Callable[[], Any] | None = None
+        self._warmed_up_at: float | None = None
+        #: The watching thread interrupts the calling thread at this time. Between calls it is None.
         self._interrupt_at: float | None = None
-        self._thread = threading.get_ident()
-        self._lock, self._done = threading.Lock(), threading.Event()
+        self._calling_thread = threading.get_ident()
+        self._lock = threading.Lock()
+        self._done = threading.Event()
 
     def __enter__(self) -> "SamplerUnderTest":
         threading.Thread(target=self._watch, daemon=True).start()
@@ -112,35 +139,41 @@ class SamplerUnderTest:
         self._done.set()
 
     def _watch(self) -> None:
+        """Run in a thread of its own, and raise `Hung` in a call that has outlasted its time."""
         while not self._done.wait(min(self.patience / 4, 0.2)):
             with self._lock:
                 if self._interrupt_at is not None and time.monotonic() > self._interrupt_at:
                     self._interrupt_at = None
-                    raise_in_thread(self._thread, Hung)
+                    raise_in_thread(self._calling_thread, Hung)
 
     def seed_of(self, name: str) -> int:
-        """A case's stream does not depend on how much other cases had time to draw."""
+        """Derive a 31-bit seed from the audit's seed and a case's name.
+
+        A case's random numbers then do not depend on how much other cases had time to draw.
+        """
         entropy = [zlib.crc32(name.encode()), self._seed or 0]
         return int(np.random.SeedSequence(entropy).generate_state(1)[0]) // 2
 
     @contextlib.contextmanager
     def using(self, generators: contextlib.AbstractContextManager[Any]) -> Iterator[None]:
+        """Within the block, take `fn`'s generators from a library's `seeded` or `playing`."""
         outer = self._next_rng
         try:
-            with generators as self._next_rng:
+            with generators as next_rng:
+                self._next_rng = next_rng
                 yield
         finally:
             self._next_rng = outer
 
     def stream(self, name: str) -> contextlib.AbstractContextManager[None]:
-        """Within it, the calls draw from a generator that starts from the seed and this name."""
+        """Within the block, give `fn` a generator that starts from the seed and this name."""
         if self.library is None:
             return contextlib.nullcontext()
         return self.using(self.library.seeded(self.seed_of(name)))
 
     @contextlib.contextmanager
     def aside(self) -> Iterator[None]:
-        """Within it, calls only look for the cause of a failure that has been found already.
+        """Mark a block whose calls only look for the cause of a failure that is known already.
 
         A call that goes wrong leaves the block. The failed call stays the one that is reported.
         """
@@ -152,27 +185,39 @@ class SamplerUnderTest:
             self.last_call = failed_call
 
     def fn(self, *arguments: Any) -> Any:
+        """Call the function unguarded, with any generator first. Wrap this in `call`."""
         return self._fn(self._next_rng(), *arguments) if self._next_rng else self._fn(*arguments)
 
     def written(self, *arguments: str) -> str:
-        return f"fn({'rng, ' * bool(self.library)}{', '.join(arguments)})"
+        """Write a call with these arguments, such as "fn(rng, 0.3, 32)"."""
+        generator = "rng, " if self.library else ""
+        return f"fn({generator}{', '.join(arguments)})"
 
     def elapsed(self) -> float:
-        """Seconds since the first call, the warm-up, ended."""
-        return 0.0 if self._start is None else max(time.monotonic() - self._start, 1e-9)
+        """Return the seconds since the first call, the warm-up, ended. Until then, return 0."""
+        if self._warmed_up_at is None:
+            return 0.0
+        return max(time.monotonic() - self._warmed_up_at, 1e-9)
 
     def call(self, text: str, function: Callable[[], Any]) -> Any:
+        """Run `function`, which calls the sampler as `text` says, and return its result.
+
+        Raise `Hung` if it takes too long, `Skip` if it is not implemented or runs out of memory,
+        and `Raised` for any other exception.
+        """
         self.last_call = text
         self._on_call(text)
+        allowed = WARM_UP_SECONDS if self._warmed_up_at is None else self.patience
         start = time.monotonic()
         try:
-            self._interrupt_at = start + (WARM_UP_SECONDS if self._start is None else self.patience)
+            self._interrupt_at = start + allowed
             with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")  # extreme inputs are meant to strain it
+                warnings.simplefilter("ignore")  # Extreme inputs are meant to strain the sampler.
                 result = function()
                 # JAX returns before it has computed, and would hang or raise outside this watch.
                 for part in result if isinstance(result, tuple) else [result]:
-                    getattr(part, "block_until_ready", bool)()
+                    if hasattr(part, "block_until_ready"):
+                        part.block_until_ready()
                 self.has_returned = True
                 return result
         except NotImplementedError as error:
@@ -186,10 +231,10 @@ class SamplerUnderTest:
         finally:
             with self._lock:
                 self._interrupt_at = None
-            self._start = self._start or time.monotonic()
+            self._warmed_up_at = self._warmed_up_at or time.monotonic()
 
     def draw(self, parameters: tuple[Any, ...], shape: tuple[int, ...]) -> NDArray[Any]:
-        """One call fn(*parameters), whose result must have this shape."""
+        """Call fn(*parameters), which must give this shape and leave its arrays unchanged."""
         arguments = [self.inputs.argument(each) for each in parameters]
         texts = [each.text if isinstance(each, Vector) else repr(each) for each in parameters]
         result = self.call(self.written(*texts), lambda: self.fn(*arguments))
@@ -201,16 +246,21 @@ class SamplerUnderTest:
     def sample(
         self, parameters: tuple[Any, ...], size: int, row: tuple[int, ...] = ()
     ) -> NDArray[Any]:
-        """One call fn(*parameters, size), whose draws each have the shape `row`."""
+        """Call fn(*parameters, size), which must give that many draws, each of the shape `row`."""
         return self.draw((*parameters, size), (size, *row))
 
 
 def is_unchanged(array: Any, values: NDArray[Any]) -> bool:
+    """Whether an array that the sampler was given still holds these values."""
     return np.array_equal(to_numpy("", array).astype(float), values, equal_nan=True)
 
 
 def received(result: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-    """A copy of the result on the host, since a sampler may reuse its buffer."""
+    """Check a sampler's result, and return it as a NumPy array of this shape.
+
+    The array is a copy, since a sampler may reuse its buffer. If just one draw was asked for, any
+    shape with the right number of elements is accepted.
+    """
     try:
         array = to_numpy("the result", result)
     except (TypeError, ValueError) as error:
@@ -224,20 +274,22 @@ def received(result: Any, shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 class Draw(NamedTuple):
-    """`call(subject, size)` gives that many draws from `law`."""
+    """A way to draw from a sampler with one set of parameters, and the law that should result."""
 
+    #: Takes the sampler and a size, and gives that many draws.
     call: Callable[[SamplerUnderTest, int], NDArray[Any]]
     law: Any
-    #: The same call as an expression in `fn` and `rng`. Words are forced only where there is one.
+    #: Writes the same call as an expression in `fn` and `rng`. A witness needs that, so words are
+    #: forced only if it is given.
     source: Callable[[SamplerUnderTest, int], str] | None = None
-    #: Whether one call of `fn` makes many draws. If not, `source` gives one.
+    #: Whether one call of `fn` makes many draws. If not, `source` writes a call for one draw.
     is_sized: bool = True
-    #: What it means if forced words give an impossible value, where the law alone does not say.
+    #: The likely cause if forced words give an impossible class, where the law alone does not say.
     rare_cause: str = ""
 
 
 class ForcedOnlyInput(NamedTuple):
-    """An input that is tried with forced words only, since draws would show nothing new."""
+    """Parameters that are tried with forced words only, since real draws would show nothing new."""
 
     name: str
     draw: Draw

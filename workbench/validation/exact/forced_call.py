@@ -1,6 +1,13 @@
-"""One input of a sampler, called on words of our choosing.
+"""Call a sampler on words of our choosing, and tell which of its values the law rules out.
 
-Which values a law rules out, and how.
+A `ForcedCall` is a sampler with its parameters fixed, so that only the tape varies from one run
+to the next. `run(tape)` gives a `CallResult`: the values, the addresses of the words that were
+read, and any faults. In the example, `2 + rng.random(size, np.float32)`, a run of 32 draws reads
+the addresses 0 to 31. With all ones at address 5, draw 5 is 3, whose code is "at-upper-bound".
+
+Everything else in this folder rests on one invariant: **the same tape gives the same values**. A
+sampler that draws from some other generator breaks it, so the constructor runs one tape twice,
+and raises `CannotForce` if the values differ.
 """
 
 import contextlib
@@ -8,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,156 +30,212 @@ from workbench.validation.calling.sampler import (
     WrongAnswer,
 )
 from workbench.validation.forcing import ForcingLibrary
-from workbench.validation.forcing.tape import CannotForce, Tape, Words
+from workbench.validation.forcing.tape import CannotForce, Tape, Words, as_words
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.reading import read_law, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.wording import listing, number
 
-#: By the numbers that `SupportCheck.breaches` gives.
-CODES = ("", AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE)
+#: The codes of a draw, from no fault to the worst. A draw's *severity* is its index here.
+VALUE_CODES = ("", AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE)
+#: The codes of a call that raised an exception, and of one that did not return.
+RAISED = "raised"
+HANG = "hang"
+
+#: This many draws reach vector kernels too: PyTorch's normal takes another path below 16.
+_USUAL_SIZE = 32
+#: A call's time varies, so it may always take this many times as long as the unforced call.
+_MOST_SLOWDOWN = 20
+
+
+def are_equal(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
+    """Compare element by element, with NaN equal to NaN."""
+    return np.asarray((a == b) | ((a != a) & (b != b)))
 
 
 class SupportCheck:
-    """A value is impossible only if it is so under each law that sound samplers follow."""
+    """Tells which draws lie outside a law's support, the set of values that can occur.
+
+    Sound samplers of one law may differ, as in how they round a bound, so one stated law can stand
+    for several. Each draw gets the mildest judgement that any of those laws gives it.
+    """
 
     def __init__(self, law: Any, recording: Recording, dtype: np.dtype[Any]) -> None:
         recording = replace(recording, dtype=dtype)
-        self._rows = law.structures(recording, 1) if isinstance(law, RowLaw) else ()
-        #: Empty for a law of rows.
-        self.laws: list[Law] = [] if self._rows else sound_laws(law, recording)
-        self.description = (self.laws or self._rows)[0].description
+        self._row_structures = law.structures(recording, 1) if isinstance(law, RowLaw) else ()
+        #: The laws that sound samplers follow. The list is empty if a draw is a whole row.
+        self.laws: list[Law] = [] if self._row_structures else sound_laws(law, recording)
+        self.description = (self.laws or self._row_structures)[0].description
 
     @np.errstate(all="ignore")
-    def breaches(self, values: NDArray[Any]) -> NDArray[np.int8]:
-        """For each draw, the place of its code in CODES."""
-        flat = values.reshape(len(values), -1)
-        finite, each = np.isfinite(flat).all(axis=1), []
-        for rows in self._rows:
-            each.append(np.where(rows.possible(rows.read(flat[finite])), 0, 2))
+    def severities(self, values: NDArray[Any]) -> NDArray[np.int8]:
+        """Return, for each draw, the index of its code in `VALUE_CODES`. A sound draw gets 0."""
+        impossible = VALUE_CODES.index(IMPOSSIBLE)
+        rows = values.reshape(len(values), -1)
+        finite = np.isfinite(rows).all(axis=1)
+        judgements = []
+        for structure in self._row_structures:
+            possible = structure.possible(structure.read(rows[finite]))
+            judgements.append(np.where(possible, 0, impossible))
         for law in self.laws:
             x = law.read(values[finite])
-            each.append(
-                np.where(law.possible(x), law.open_end is not None and x >= law.open_end, 2)
-            )
-        found = np.full(len(values), 3, np.int8)
-        found[finite] = np.min(each, axis=0)
-        return found
+            # The open end counts as possible. As a number, this flag is its severity of 1.
+            is_at_open_end = law.open_end is not None and x >= law.open_end
+            judgements.append(np.where(law.possible(x), is_at_open_end, impossible))
+        severities = np.full(len(values), VALUE_CODES.index(NOT_FINITE), np.int8)
+        severities[finite] = np.min(judgements, axis=0)
+        return severities
 
-    def name(self, value: Any) -> str:
-        if self._rows:
-            return f"[{listing(map(number, value.ravel().tolist()))}]"
-        return number(value.item() if value.dtype.kind in "iu" else float(value))
+    def written(self, draw: Any) -> str:
+        """Write one draw, a number or a row, as a message shows it."""
+        if self._row_structures:
+            return f"[{listing(map(number, draw.ravel().tolist()))}]"
+        return number(draw.item() if draw.dtype.kind in "iu" else float(draw))
 
 
-#: Large enough for vector kernels: PyTorch's normal takes another path below 16.
-_SIZE = 32
-RAISED, HANG = "raised", "hang"
+class Breakdown(NamedTuple):
+    """Why a call gave no values: it raised, it hung, or its result was not the array asked for."""
+
+    code: str
+    #: What happened, as the end of a sentence about the sampler, such as "does not return".
+    text: str
 
 
 @dataclass
 class CallResult:
-    """One call. If it ended badly it has no values, and `ending` holds its code and its words."""
+    """What one call of the sampler gave. After a `breakdown`, `values` is empty."""
 
     values: NDArray[Any]
-    read: Words
-    rule: SupportCheck | None = None
-    ending: tuple[str, str] | None = None
+    #: The addresses of the words that the call read. A call with a real seed has none.
+    addresses: Words
+    #: This is None only for the first call, whose dtype is needed to make the check.
+    support: SupportCheck | None = None
+    breakdown: Breakdown | None = None
 
     @cached_property
-    def breaches(self) -> NDArray[np.int8]:
-        assert self.rule is not None
-        return self.rule.breaches(self.values)
+    def _severities(self) -> NDArray[np.int8]:
+        assert self.support is not None
+        return self.support.severities(self.values)
 
     @property
-    def codes(self) -> list[str]:
-        if self.ending:
-            return [self.ending[0]]
-        return [CODES[i] for i in np.unique(self.breaches) if i]
+    def fault_codes(self) -> list[str]:
+        """The code of each kind of fault that the call shows. A sound call has none."""
+        if self.breakdown:
+            return [self.breakdown.code]
+        return [VALUE_CODES[severity] for severity in np.unique(self._severities) if severity]
 
-    def places(self, code: str) -> NDArray[np.intp]:
-        """The draws with this fault. An ending counts as the first's."""
-        if self.ending or code not in CODES:
-            return np.flatnonzero([code in self.codes])
-        return np.flatnonzero(self.breaches == CODES.index(code))
+    def draws_with(self, code: str) -> NDArray[np.intp]:
+        """Return the indices of the draws that show this fault.
 
-
-def are_equal(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray((a == b) | ((a != a) & (b != b)))
+        If the call raised or hung, the first draw is blamed.
+        """
+        if self.breakdown or code not in VALUE_CODES:
+            return np.flatnonzero([code in self.fault_codes])
+        return np.flatnonzero(self._severities == VALUE_CODES.index(code))
 
 
 class ForcedCall:
-    """Use it within `library.prepared()`. It raises CannotForce unless the words decide all."""
+    """A sampler with fixed parameters, which can be run on any tape or with any real seed.
+
+    Make and use it within `library.prepared()`. `recording_of(law, values)` says how the sampler's
+    values are rounded, and whether a uniform may reach its upper bound. The constructor raises
+    `CannotForce` if the sampler cannot use a forced generator, or if the tape does not decide its
+    values.
+    """
 
     def __init__(
         self,
-        subject: SamplerUnderTest,
+        sampler: SamplerUnderTest,
         library: ForcingLibrary,
         draw: Draw,
         recording_of: Callable[[Any, NDArray[Any]], Recording],
     ) -> None:
-        self.subject, self.library, self.draw = subject, library, draw
-        self.size, self._rule = _SIZE if draw.is_sized else 1, None
-        first = self.run(Tape())  # which may compile
-        if first.ending:
-            raise CannotForce(f"With a generator of ours, it {first.ending[1]}.")
+        self.library = library
+        self.draw = draw
+        #: The number of draws in a call, unless `run` is given another.
+        self.size = _USUAL_SIZE if draw.is_sized else 1
+        self._sampler = sampler
+        self._support: SupportCheck | None = None
+
+        # The first call may compile the sampler, so only the second is timed.
+        first = self.run(Tape())
+        if first.breakdown:
+            raise CannotForce(f"With a generator of ours, it {first.breakdown.text}.")
         law = read_law(draw.law)
-        self._rule = self.rule = SupportCheck(
-            law, recording_of(law, first.values), first.values.dtype
-        )
+        self._support = SupportCheck(law, recording_of(law, first.values), first.values.dtype)
+
         start = time.monotonic()
-        #: With no word forced.
-        self.plain = self.run(Tape())
-        self.seconds_a_call = time.monotonic() - start
-        if self.plain.ending or not are_equal(first.values, self.plain.values).all():
+        #: The result of a call with no word forced, which shows the addresses that a call reads.
+        self.unforced = self.run(Tape())
+        self._seconds_per_call = time.monotonic() - start
+        if self.unforced.breakdown or not are_equal(first.values, self.unforced.values).all():
             raise CannotForce(
                 "Its values do not come from the given generator alone. Only that one can be "
                 "forced, and of PyTorch's only the CPU's, not CUDA's."
             )
 
-    def require_own_words(self) -> None:
-        """For an input whose values vary."""
-        taken = self.plain.read.size
-        if 2 * taken < self.size and self.run(Tape(), 16 * self.size).read.size <= taken:
+    @property
+    def support(self) -> SupportCheck:
+        assert self._support is not None
+        return self._support
+
+    @property
+    def words_per_draw(self) -> float:
+        return self.unforced.addresses.size / len(self.unforced.values)
+
+    @property
+    def uses_torch(self) -> bool:
+        """Whether the generator or the parameters are PyTorch's, so that a witness should be."""
+        return "torch" in (self.library.name, self._sampler.inputs.library)
+
+    def require_more_than_a_seed(self) -> None:
+        """Raise `CannotForce` if the sampler reads no words, or only a seed for another generator.
+
+        The sign is that it reads few words, and no more of them for 16 times as many draws. Ask
+        this only where the values vary, since a coin with p = 0 may rightly read nothing.
+        """
+        words_read = self.unforced.addresses.size
+        reads_few = 2 * words_read < self.size
+        if reads_few and self.run(Tape(), 16 * self.size).addresses.size <= words_read:
             raise CannotForce(
                 "It takes no words from the given generator, or only a seed for another one. "
                 "PyTorch's CUDA and MKL kernels are like that."
             )
 
-    @property
-    def words_a_draw(self) -> float:
-        return self.plain.read.size / len(self.plain.values)
-
-    def _call(self, generators: Any, size: int) -> tuple[NDArray[Any], tuple[str, str] | None]:
-        try:
-            with self.subject.using(generators):
-                return self.draw.call(self.subject, size), None
-        except Raised as error:
-            return np.empty(0), (RAISED, f"raises {error}")
-        except (WrongAnswer, Skip) as error:
-            return np.empty(0), (error.code, f"ends so: {str(error).rstrip('.')}")
-        except Hung:
-            return np.empty(0), (HANG, "does not return")
-
     def run(self, tape: Tape, size: int | None = None) -> CallResult:
-        values, ending = self._call(self.library.playing(tape), size or self.size)
-        return CallResult(values, tape.read, self._rule, ending)
+        """Call the sampler with a generator that hands out the tape's words."""
+        values, breakdown = self._call(self.library.playing(tape), size or self.size)
+        return CallResult(values, tape.addresses_read, self._support, breakdown)
 
     def run_seeded(self, seed: int, size: int) -> CallResult:
+        """Call the sampler with its library's ordinary generator, just as a witness would."""
         generator = self.library.traits.from_seed(seed)
-        values, ending = self._call(contextlib.nullcontext(lambda: generator), size)
-        return CallResult(values, Tape().read, self._rule, ending)
+        values, breakdown = self._call(contextlib.nullcontext(lambda: generator), size)
+        return CallResult(values, as_words([]), self._support, breakdown)
+
+    def _call(self, generators: Any, size: int) -> tuple[NDArray[Any], Breakdown | None]:
+        try:
+            with self._sampler.using(generators):
+                return self.draw.call(self._sampler, size), None
+        except Raised as error:
+            return np.empty(0), Breakdown(RAISED, f"raises {error}")
+        except (WrongAnswer, Skip) as error:
+            return np.empty(0), Breakdown(error.code, f"ends so: {str(error).rstrip('.')}")
+        except Hung:
+            return np.empty(0), Breakdown(HANG, "does not return")
 
     @contextlib.contextmanager
     def waiting(self, seconds: float) -> Iterator[None]:
-        """Within it, a call that takes so much longer than usual has hung."""
-        usual, self.subject.patience = self.subject.patience, seconds + 20 * self.seconds_a_call
+        """Within the block, count a call as hung once it takes `seconds` longer than it should."""
+        usual_patience = self._sampler.patience
+        self._sampler.patience = seconds + _MOST_SLOWDOWN * self._seconds_per_call
         try:
             yield
         finally:
-            self.subject.patience = usual
+            self._sampler.patience = usual_patience
 
     def source(self, size: int) -> str:
+        """Write the call as a Python expression in `fn` and `rng`, such as "fn(rng, 32)"."""
         assert self.draw.source is not None
-        return self.draw.source(self.subject, size)
+        return self.draw.source(self._sampler, size)

@@ -1,205 +1,218 @@
-"""A sampler's law as a staircase, from its table or by bisection.
+"""A sampler's true CDF as a staircase, and the largest gap between that staircase and the law.
 
-Which bits of its words a value depends on.
+A sampler has finitely many inputs, so its CDF rises in *steps*, one at each value that it can
+give. Sort the inputs by their values. If those from rank `start` up to `stop` give the value x,
+then of `total` inputs
 
-A sampler's value for every input.
+    P(value < x) = start / total        the foot of the step
+    P(value <= x) = stop / total        the top of the step
+
+Between two steps the staircase is flat while the law's CDF rises. So the staircase is furthest
+above the law at the top of some step, and furthest below it at the foot of one, and only those
+places need to be compared. The law is rounded as the values are, so that a sampler is not blamed
+for what its dtype cannot hold.
+
+In the example, `2 + rng.random(size, np.float32)`, the law, rounded down to float32, gives each
+value 4 of the 2**24 inputs. The sampler rounds to nearest, which moves each step by up to 2 inputs.
+So the largest gap is 2 / 2**24, or 1.2e-7, which is small enough to pass. The value 3 fails as an
+impossible value, and not as a gap.
+
+A table gives every step, and so the exact gap. Bisection gives only a sample of the steps, and a
+law whose CDF is slow is compared at only a sample. The gap is then a lower bound: one that is
+reported is real, but a larger one may lie between the samples.
 """
 
-import re
+import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.exact.exact_law import (
-    IndependentValues,
-    MonotoneSampler,
-    ValuesShareWords,
-    random_words,
-)
-from workbench.validation.exact.forced_call import are_equal
-from workbench.validation.forcing.tape import ONES, Words, as_words
+from workbench.validation.exact.bisection import MonotoneSampler
+from workbench.validation.laws.base import Law
+from workbench.validation.reports.report import best_of_laws
 
-_OUTERMOST, _PROBES = 40, 2**14
+#: Every sampler's CDF is a staircase. One that lies further than this from its law fails.
+MOST_GAP = 1e-6
+#: The chart of a tail shows this many steps.
+_TAIL_STEPS = 40
+#: The `count` for the sample of points at which a monotone sampler is compared with its law.
+_SAMPLE_SIZE = 2**14
+#: The law's CDF is computed for this many steps at a time, after it was timed on fewer.
+_STEPS_PER_PART = 2**17
+_STEPS_TIMED = 2**12
+#: A CDF that would take longer than this at every step is computed at evenly spread steps.
+_SECONDS_FOR_CDF = 12.0
+#: Threads help because SciPy's CDFs let go of the interpreter's lock.
+_THREADS = 2
 
 
-class Tail(NamedTuple):
-    """Values from the outermost inwards, each with the chance of it or of one further out."""
+class OutermostSteps(NamedTuple):
+    """One tail's values from the outside inwards, each with the chance of it or one further out."""
 
     values: list[float]
     chances: list[float]
 
 
-class Steps(NamedTuple):
-    """Ascending finite values. Of `total` inputs, those from `starts` to `stops` give each."""
+class SamplerSteps(NamedTuple):
+    """A staircase. The inputs of rank `starts[i]` up to `stops[i]`, of `total`, give `values[i]`.
+
+    The values are finite, and ascend. Inputs that give -inf rank first, and inf and NaN last.
+    """
 
     values: NDArray[Any]
     starts: NDArray[Any]
     stops: NDArray[Any]
     total: int
-    tails: tuple[Tail, Tail]
+    lower_tail: OutermostSteps
+    upper_tail: OutermostSteps
 
 
-def steps_of_table(ordered: NDArray[Any], total: int, below: int) -> Steps:
-    """`ordered` are the finite values, which `below` more inputs precede."""
-    is_first = np.ones(ordered.size + 1, bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:-1])
-    ranks = np.flatnonzero(is_first).astype(np.int32)
+def steps_of_table(ordered: NDArray[Any], *, total: int, below: int) -> SamplerSteps:
+    """Make every step from a table's sorted finite values. `below` counts the values of -inf."""
+    # The flag at index i says that a step ends just before rank i, or begins at it.
+    is_boundary = np.ones(ordered.size + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_boundary[1:-1])
+    ranks = np.flatnonzero(is_boundary).astype(np.int32)
     values = ordered[ranks[:-1]]
     ranks += below
-    low, high = slice(_OUTERMOST), slice(None, -_OUTERMOST - 1, -1)
-    lower = Tail(values[low].astype(float).tolist(), (ranks[1:][low] / total).tolist())
-    upper = Tail(values[high].astype(float).tolist(), (1 - ranks[:-1][high] / total).tolist())
-    return Steps(values, ranks[:-1], ranks[1:], total, (lower, upper))
+    starts, stops = ranks[:-1], ranks[1:]
+    lowest = slice(_TAIL_STEPS)
+    highest = slice(None, -_TAIL_STEPS - 1, -1)
+    lower = OutermostSteps(values[lowest].astype(float).tolist(), (stops[lowest] / total).tolist())
+    upper = OutermostSteps(
+        values[highest].astype(float).tolist(), (1 - starts[highest] / total).tolist()
+    )
+    return SamplerSteps(values, starts, stops, total, lower, upper)
 
 
-def _outermost(line: MonotoneSampler, *, upper: bool) -> Tail:
-    tail, last = Tail([], []), line.length - 1
-    [start] = line.first([partial(np.less, -np.inf)])
-    if upper:
-        start = line.first([lambda x: ~(x < np.inf)])[0] - 1
-    while 0 <= start <= last and len(tail.values) < _OUTERMOST:
-        [value] = line.values([start])
-        beyond = (lambda x, v=value: ~(x < v)) if upper else partial(np.less, value)
-        [step] = line.first([beyond])
+def steps_of_monotone(monotone: MonotoneSampler) -> SamplerSteps | None:
+    """Make a sample of the steps, and both tails exactly. Return None if they cannot be trusted.
+
+    A point is its own rank, and each sampled point stands as a step that is one input high. The
+    true step reaches at least as low and as high, so the gap is never overstated.
+    """
+    points = monotone.sample_of_points(_SAMPLE_SIZE)
+    if not monotone.rises_at(points):
+        return None
+    values = monotone.values(points)
+    finite = np.isfinite(values)
+    # One value at every point that was tried is no evidence that the sampler is monotone.
+    if np.unique(values[finite]).size < 2:
+        return None
+    lower = _lower_tail(monotone)
+    upper = _upper_tail(monotone)
+    if not (lower.values and upper.values):
+        return None
+    starts = points[finite].astype(np.float64)
+    return SamplerSteps(values[finite], starts, starts + 1, monotone.point_count, lower, upper)
+
+
+def _lower_tail(monotone: MonotoneSampler) -> OutermostSteps:
+    """Walk up from the least finite value, with one bisection for the top of each step."""
+    tail = OutermostSteps([], [])
+    [point] = monotone.first_points([partial(np.less, -np.inf)])
+    while point < monotone.point_count and len(tail.values) < _TAIL_STEPS:
+        [value] = monotone.values([point])
+        [point] = monotone.first_points([partial(np.less, value)])
         tail.values.append(float(value))
-        tail.chances.append((line.length - step if upper else step) / line.length)
-        start = step - upper
+        tail.chances.append(point / monotone.point_count)
     return tail
 
 
-def steps_of_line(line: MonotoneSampler) -> Steps | None:
-    """Some of the steps. Each holds at least its one input, which bounds the gap from below."""
-    if not line.rises(points := line.probes(_PROBES)):
-        return None
-    values = line.values(points)
-    finite = np.isfinite(values)
-    if np.unique(values[finite]).size < 2:  # which need not be monotone
-        return None
-    tails = _outermost(line, upper=False), _outermost(line, upper=True)
-    starts = points[finite].astype(np.float64)
-    return (
-        Steps(values[finite], starts, starts + 1, line.length, tails)
-        if all(t.values for t in tails)
-        else None
-    )
+def _upper_tail(monotone: MonotoneSampler) -> OutermostSteps:
+    """Walk down from the largest finite value, with one bisection for the foot of each step."""
+
+    def first_point_reaching(limit: Any) -> int:
+        # Written as "not below", the condition counts a NaN as beyond every limit.
+        return monotone.first_points([lambda values: ~(values < limit)])[0]
+
+    tail = OutermostSteps([], [])
+    foot = first_point_reaching(np.inf)
+    while foot > 0 and len(tail.values) < _TAIL_STEPS:
+        [value] = monotone.values([foot - 1])
+        foot = first_point_reaching(value)
+        tail.values.append(float(value))
+        tail.chances.append((monotone.point_count - foot) / monotone.point_count)
+    return tail
 
 
-_POINTS = 32
+class CdfGap(NamedTuple):
+    """A place where the staircase and the law differ, by `size`. Gaps are ordered by their size.
 
-
-def _steps(lanes: IndependentValues, points: Words, column: int) -> Words:
-    """Neighbouring inputs with different values, found by bisecting this word towards its ends."""
-    low = np.tile(points, (2, 1))
-    high = low.copy()
-    low[: len(points), column], high[len(points) :, column] = 0, ONES
-    at_low = lanes.values(low)
-    differ = np.flatnonzero(~are_equal(at_low, lanes.values(high)))
-    differ = np.random.default_rng(0).permutation(differ)[:_POINTS]
-    low, high, at_low = low[differ], high[differ], at_low[differ]
-    while (high[:, column] - low[:, column] > 1).any():
-        middle = low.copy()
-        middle[:, column] += (high[:, column] - low[:, column]) // 2
-        same = are_equal(lanes.values(middle), at_low)
-        low[same], high[~same] = middle[same], middle[~same]
-    return np.concatenate([low, high])
-
-
-def bits_that_matter(lanes: IndependentValues) -> list[int]:
-    """A mask for each of a value's words.
-
-    A low bit may matter at only one input in millions, as in u < p. That input lies at a step of
-    the sampler, so bits are flipped at steps too. A second round finds steps that span two words.
+    The event `value <comparison> cut`, such as `value <= 2.5`, has the chance `found` under the
+    sampler and `due` under the law.
     """
-    points = np.concatenate(
-        [lanes.ends, random_words(np.random.default_rng(1), _POINTS, lanes.width)]
+
+    size: float
+    comparison: str
+    cut: float
+    found: float
+    due: float
+
+
+class StaircaseFit(NamedTuple):
+    """A law, and the largest gap that was found between that law and the staircase."""
+
+    law: Law
+    gap: CdfGap
+    #: One step in this many was compared. It is above 1 only if the law's CDF is slow.
+    stride: int
+
+
+def as_recorded(law: Law, values: NDArray[np.generic]) -> NDArray[np.float64]:
+    """Return a sampler's values as the numbers, on the law's grid, that the law's methods take."""
+    return law.recorded(law.read(values))
+
+
+def best_fit(steps: SamplerSteps, laws: list[Law]) -> StaircaseFit:
+    """Fit the laws that sound samplers follow until one passes, and return the closest so far."""
+    return best_of_laws(
+        (_fit(steps, law) for law in laws),
+        misfit=lambda fit: fit.gap.size,
+        is_good_enough=lambda fit: fit.gap.size <= MOST_GAP,
     )
-    for column in [*range(lanes.width)] * min(lanes.width, 2):
-        points = np.concatenate([points, _steps(lanes, points, column)])
-    return lanes.bits_that_matter(points)
 
 
-MOST_BITS = 24
-_BATCH, _AT_EACH_END, _SECONDS_FOR_SPARE_BITS = 2**18, 4096, 3.0
+def _fit(steps: SamplerSteps, law: Law) -> StaircaseFit:
+    count = steps.values.size
+    rough_gap, seconds_per_step = _timed_gap(steps, law, _STEPS_TIMED)
+    # Fixed costs make a quick CDF look slow on few steps, so it is timed again if that is cheap.
+    if seconds_per_step * _STEPS_PER_PART < 1:
+        _, seconds_per_step = _timed_gap(steps, law, _STEPS_PER_PART)
+    stride = math.ceil(seconds_per_step * count / _SECONDS_FOR_CDF) or 1
+    span = _STEPS_PER_PART * stride
+    parts = [slice(start, start + span, stride) for start in range(0, count, span)]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        gap = max(rough_gap, *pool.map(partial(_largest_gap, steps, law), parts))
+    return StaircaseFit(law, gap, stride)
 
 
-class OutputTable(NamedTuple):
-    bits: int
-    #: In the order of the inputs.
-    values: NDArray[Any]
+def _timed_gap(steps: SamplerSteps, law: Law, sample_size: int) -> tuple[CdfGap, float]:
+    """Return the largest gap at about so many evenly spread steps, and the seconds for each."""
+    count = steps.values.size
+    start = time.monotonic()
+    gap = _largest_gap(steps, law, slice(None, None, max(count // sample_size, 1)))
+    return gap, (time.monotonic() - start) / min(count, sample_size)
 
 
-def count_bits(masks: list[int]) -> int:
-    return sum(mask.bit_count() for mask in masks)
-
-
-def _spread(inputs: Words, masks: list[int]) -> Words:
-    """Words that hold each input's bits in the masks' places, and zeros elsewhere."""
-    words, used = np.zeros((inputs.size, len(masks)), np.uint64), 0
-    for column, mask in enumerate(masks):
-        for run in re.finditer("1+", f"{mask:b}"[::-1]):
-            length = len(run[0])
-            words[:, column] |= (inputs >> used & (2**length - 1)) << run.start()
-            used += length
-    return words
-
-
-def _padded(masks: list[int], width: int, bits: int) -> list[int]:
-    """With the next lower bits of the first word, in case they matter at a single input."""
-    first, *rest = masks
-    for place in range((first.bit_length() or 64) - 1, 63 - width, -1):
-        first |= (count_bits([first, *rest]) < bits) << place
-    return [first, *rest]
-
-
-def _seconds_an_input(lanes: IndependentValues) -> float:
-    words, start = (
-        random_words(np.random.default_rng(2), 4 * lanes.size, lanes.width),
-        time.monotonic(),
-    )
-    lanes.values(words)
-    return (time.monotonic() - start) / len(words)
-
-
-def _confirm(lanes: IndependentValues, masks: list[int], values: NDArray[Any]) -> None:
-    """Inputs must give the same again, at other places in a call and with the other bits set."""
-    noise, ends = np.random.default_rng(3), np.arange(min(_AT_EACH_END, values.size))
-    inputs = np.concatenate([ends, values.size - 1 - ends] * 2)
-    inputs = np.append(inputs, noise.integers(values.size, size=_BATCH))
-    others = random_words(noise, inputs.size, len(masks))
-    others[: 2 * ends.size] = ONES
-    words = _spread(inputs.astype(np.uint64), masks) | others & ~as_words(masks)
-    if not are_equal(lanes.values(words), values[inputs]).all():
-        raise ValuesShareWords(f"more than {count_bits(masks)} bits matter to some values")
-
-
-def _without_idle_bits(values: NDArray[Any]) -> OutputTable:
-    bit = 0
-    while 2**bit < values.size:
-        halves = values.reshape(-1, 2, 2**bit)
-        probe = slice(None, None, max(len(halves) // 64, 1)), slice(64)
-        is_idle = all(are_equal(halves[:, 0][at], halves[:, 1][at]).all() for at in (probe, ...))
-        values, bit = (halves[:, 0].ravel(), bit) if is_idle else (values, bit + 1)
-    return OutputTable(bit, values)
-
-
-def table_of(lanes: IndependentValues, masks: list[int], seconds: float) -> OutputTable:
-    each, bits = _seconds_an_input(lanes), count_bits(masks)
-    if (needed := each * 2**bits) > seconds:
-        raise ValuesShareWords(
-            f"its 2^{bits} inputs would take {needed:.0f} s, and seconds={seconds:g}"
-        )
-    spare = min(int(np.log2(min(_SECONDS_FOR_SPARE_BITS, seconds) / max(each, 1e-9))), MOST_BITS)
-    masks = _padded(masks, lanes.rig.library.traits.width, spare)
-    values = np.empty(2 ** count_bits(masks), lanes.rig.plain.values.dtype)
-    batch = max(_BATCH // lanes.size, 1) * lanes.size
-    for start in range(0, values.size, batch):
-        inputs = np.arange(start, min(start + batch, values.size), dtype=np.uint64)
-        found = lanes.values(_spread(inputs, masks))
-        if not np.can_cast(found.dtype, values.dtype):  # as from a list of ints and a NaN
-            values = values.astype(np.result_type(found, values))
-        values[start : start + batch] = found
-    _confirm(lanes, masks, values)
-    return _without_idle_bits(values)
+@np.errstate(all="ignore")
+def _largest_gap(steps: SamplerSteps, law: Law, part: slice) -> CdfGap:
+    """Find how far these steps' tops rise above the law, or their feet sink below it."""
+    values = steps.values[part]
+    x = as_recorded(law, values)
+    tops = "<=", steps.stops, law.at_most(x), 1
+    feet = "<", steps.starts, law.below(x), -1
+    gaps = []
+    for comparison, ranks, due, sign in (tops, feet):
+        if np.isnan(due).any():
+            raise ValueError(f"SciPy gives no CDF at {x[np.isnan(due)][0]} for {law.description}")
+        found = ranks[part] / float(steps.total)
+        excess = sign * (found - due)
+        i = int(excess.argmax())
+        size = max(float(excess[i]), 0)
+        gaps.append(CdfGap(size, comparison, float(values[i]), float(found[i]), float(due[i])))
+    return max(gaps)
