@@ -191,7 +191,7 @@ class ClassRates(NamedTuple):
     @property
     def errors(self) -> NDArray[np.float64]:
         """Each class's rate, less its probability under the law."""
-        return np.array(self.rates, np.float64) - self.law.probs
+        return np.asarray(np.array(self.rates) - self.law.probs)
 
     @property
     def gap(self) -> float:
