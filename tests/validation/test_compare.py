@@ -1,3 +1,5 @@
+"""`compare` on samples of single values."""
+
 from collections import Counter
 
 import numpy as np
@@ -31,7 +33,7 @@ ALIKE = {
     "64-bit words": lambda g: tuple(g.integers(2**64, size=(2, N), dtype="u8")),
     "many classes": lambda g: (classes(g), classes(g, n=N // 3)),
     "labels": lambda g: (g.choice(list("abc"), N), g.choice(list("abc"), 999).tolist()),
-    "tuples": lambda g: tuple([*map(tuple, own)] for own in g.integers(3, size=(2, 999, 2))),
+    "tuples": lambda g: tuple([*map(tuple, rows)] for rows in g.integers(3, size=(2, 999, 2))),
     "counts": lambda g: (Counter(g.integers(6, size=999).tolist()), g.integers(6, size=999)),
     "one value": lambda g: (np.ones(1000), np.ones(500)),
 }
@@ -103,7 +105,8 @@ def test_two_functions_get_independent_streams_from_one_seed():
     firsts = []
 
     def draw(rng, size):
-        firsts.append((values := rng.normal(size=size))[0])
+        values = rng.normal(size=size)
+        firsts.append(values[0])
         return values
 
     report = wb.compare(draw, draw, n=10_000, rng_library="numpy", seed=5)

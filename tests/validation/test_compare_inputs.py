@@ -42,7 +42,7 @@ def as_words(x):
 
 
 def as_items(x):
-    return [tuple(own) if x.ndim > 1 else own for own in x.tolist()]
+    return [tuple(draw) if x.ndim > 1 else draw for draw in x.tolist()]
 
 
 def as_pandas(x):
@@ -226,7 +226,8 @@ def test_running_out_of_memory_is_said_plainly(tmp_path, monkeypatch):
     monkeypatch.setattr(comparison, "compare_values", exhausted)
     with pytest.raises(MemoryError, match="pass fewer draws"):
         wb.compare([1, 2], [3, 4])
-    np.save(file := str(tmp_path / "x.npy"), [1, 2])
+    file = str(tmp_path / "x.npy")
+    np.save(file, [1, 2])
     monkeypatch.setattr(wb, "check", lambda *_, **__: exhausted())
     for words in (["compare", file, file], ["check", file, "--law", "normal"]):
         result = CliRunner().invoke(app, words)
