@@ -1,17 +1,25 @@
-"""Whether a value tells anything about one further on, at any lag.
+"""The tests of serial and axis dependence: does a value tell anything about one further on?
 
-The search for values that are exact copies of the one a fixed lag before.
+`serial-dependence` takes the values as one sequence. Half of its alpha goes to tables of all the
+values 1 and 2 apart (see `pairs.py`). The other half goes to bets (see `betting.py`) on every lag:
+80% of their wealth to the correlations that `lags.py` seeks, and 20% to the copies sought here.
 
-Values are known here by their *identities*, which are hashes that are equal for equal values.
-Correlation says little when a few values among many classes are copies. So we sort the positions
-by value, and count the distances between equal values. A distance that comes too often is a
-suspect, and its p-value comes from a bet (see `betting.py`).
+`axis-dependence` does the same for an array of several axes, with tables of the neighbours along
+each axis, and with the search of `lags.py` along the longest axis other than the last.
 
-The bet gives odds of 1 + s to the value that stood at that lag, and of 1 to every other. If that
-value makes up a share r of those left in the urn, the mean odds are 1 + s r. So a hit multiplies
-the gambler's wealth by (1 + s) / (1 + s r), and a miss by 1 / (1 + s r).
+The search for copies. Among many classes, a few values that are exact copies of the one a fixed lag
+before make hardly any correlation. So we sort the positions by value, and count the distances
+between equal values. A distance that comes too often is a suspect. Values are known here by their
+*identities*, which are hashes that are equal for equal values.
 
-Whether a value tells anything about its neighbour along an axis of the array.
+The bet on copies. The urn holds the identities that are still to come. The gambler gives a weight
+of 1 + s to the identity that stood one lag before, and of 1 to every other, where s is her stake.
+If that identity makes up a share r of the urn, the mean weight is 1 + s r. So a hit multiplies her
+wealth by (1 + s) / (1 + s r), and a miss by 1 / (1 + s r). The factor has a mean of 1, so Ville's
+inequality applies as in `betting.py`. For example, with r = 0.001 and s = 7, a hit wins about 2
+nats and a miss loses 0.007. Her share is split among the windows, lags, starts and stakes.
+
+The search and the bet are our own.
 """
 
 import math
@@ -22,49 +30,70 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.battery import betting, lags
+from workbench.validation.battery import betting
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
 from workbench.validation.battery.betting import Pattern, Winnings
-from workbench.validation.battery.pairs import CHART, LEAST_PAIRS, dependence, pair_table
+from workbench.validation.battery.lags import bets_on_lags
+from workbench.validation.battery.pairs import LEAST_PAIRS, PAIRS_CHART, judge_pairs, pair_table
 from workbench.validation.data.arrangement import Arrangement, counts_of
 from workbench.validation.data.summaries import Chunk, Sums
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import amount
 
-#: Its part of the wealth that `lags.py` shares out.
-_SHARE = 0.2
-_STAKES = 2.0 ** np.arange(-8, 24)
-#: A position within a window must fit the 24 bits that a key has for it.
-_WINDOW = _MOST_DISTANCES_COUNTED = 2**21
+#: These lags are counted in tables, over all the values. The others are searched for.
+_NEIGHBOUR_LAGS = (1, 2)
+#: An axis that is shorter than this gets only its tables of neighbours.
+_SHORTEST_SEARCHED_AXIS = 64
+#: Sorted data fails most tests of order, and this one alarm explains them all.
+_PRIORITY_OF_SORTED = 85
+
+#: The bets on copies have what `lags.py` leaves of the wealth.
+_SHARE_OF_COPIES = 0.2
+_COPY_STAKES = 2.0 ** np.arange(-8, 24)
+#: Copies are sought within windows of this many values, whose positions must fit `_POSITION_BITS`.
+_WINDOW = 2**21
+_POSITION_BITS = 24
+_SHORTEST_WINDOW = 16
+_MOST_DISTANCES_COUNTED = 2**21
+#: A distance that stands out by fewer nats is not worth the time of a bet.
+_LEAST_EXCESS = 6
 
 
-def _most_beyond_their_due(hits: Counts, chance: float) -> list[int]:
-    """The distances that occur most too often, if two values are counted with this chance."""
-    lags = np.flatnonzero(hits > 1)
-    due = (hits.size - lags) * chance
-    surprise = (hits[lags] * np.log(hits[lags] / due) - hits[lags] + due) * (hits[lags] > due)
-    surprise -= np.log(lags)
-    return [int(lags[i]) for i in np.argsort(-surprise)[:2] if surprise[i] > 6]
+# The search for copies.
 
 
 def _distance_counts(places: Counts, is_same: NDArray[np.bool_], most_steps: int) -> Counts:
     """Count the distances from each value to its next `most_steps` equals.
 
-    `places` lists the positions by value, and `is_same` marks each entry whose value is that of the
-    next.
+    `places` lists the positions in order of value, and `is_same` marks each entry whose value is
+    that of the next entry.
     """
-    earlier, goes_on = np.flatnonzero(is_same), np.append(is_same, False)
+    earlier = np.flatnonzero(is_same)
+    has_next_equal = np.append(is_same, False)
     distances = [np.empty(0, np.int64)]
     for step in range(1, most_steps + 1):
         if not earlier.size:
             break
         distances.append(places[earlier + step] - places[earlier])
-        earlier = earlier[goes_on[earlier + step]]
+        earlier = earlier[has_next_equal[earlier + step]]
     return np.bincount(np.concatenate(distances), minlength=places.size)
 
 
-def _commonest_distances(places: Counts, is_same: NDArray[np.bool_]) -> list[int]:
-    """The distances between equal values that occur most beyond their due.
+def _most_excessive(hits: Counts, chance: float) -> list[int]:
+    """Return up to two distances whose `hits` most exceed what is due.
+
+    `chance` is the probability that any two positions make a hit.
+    """
+    lags = np.flatnonzero(hits > 1)
+    found = hits[lags]
+    due = (hits.size - lags) * chance
+    poisson_nats = np.where(found > due, found * np.log(found / due) - found + due, 0)
+    excess = poisson_nats - np.log(lags)  # A long lag has a smaller share of the wealth.
+    return [int(lags[i]) for i in np.argsort(-excess)[:2] if excess[i] > _LEAST_EXCESS]
+
+
+def _suspect_distances(places: Counts, is_same: NDArray[np.bool_]) -> list[int]:
+    """Return the distances between equal values that occur far more often than is due.
 
     There may be too many pairs of equal values to count. Each value's next few equals show the
     short lags. All the pairs of the rarest values show the long ones, where other equals lie
@@ -72,66 +101,57 @@ def _commonest_distances(places: Counts, is_same: NDArray[np.bool_]) -> list[int
     """
     n = places.size
     times = np.diff(np.flatnonzero(np.r_[True, ~is_same, True]))
-    pairs, all_pairs = times * (times - 1) // 2, math.comb(n, 2)
+    equal_pairs = times * (times - 1) // 2
+    all_pairs = math.comb(n, 2)
     steps = min(max(_MOST_DISTANCES_COUNTED // n, 2), 64)
     hits = _distance_counts(places, is_same, steps)
-    lags = _most_beyond_their_due(hits, pairs.sum() / all_pairs)
+    lags = _most_excessive(hits, equal_pairs.sum() / all_pairs)
     if times.max() > steps + 1:
         rarest_first = times.argsort(kind="stable")
         is_counted = np.empty(times.size, bool)
-        is_counted[rarest_first] = pairs[rarest_first].cumsum() <= _MOST_DISTANCES_COUNTED
+        is_counted[rarest_first] = equal_pairs[rarest_first].cumsum() <= _MOST_DISTANCES_COUNTED
         hits = _distance_counts(places, is_same & is_counted.repeat(times)[:-1], n)
-        lags += _most_beyond_their_due(hits, pairs[is_counted].sum() / all_pairs)
+        lags += _most_excessive(hits, equal_pairs[is_counted].sum() / all_pairs)
     return list(dict.fromkeys(lags))
 
 
-def _shares_left(keys: Counts, places: Counts, lag: int) -> Floats:
-    """For each position i, the share of the values from i + `lag` on that equal the value at i.
+def _chances_of_a_hit(keys: Counts, places: Counts, lag: int) -> Floats:
+    """For each position i, return the share of the values from i + `lag` on that equal value i.
 
     A key is a value's identity followed by its position. So the equal values that are still to
     come have the keys from this one plus `lag`, up to this one with its position raised to n.
     """
-    n, equal_left = keys.size, np.empty(keys.size)
-    equal_left[places] = np.searchsorted(keys, keys - places + n) - np.searchsorted(
-        keys, keys + lag
-    )
-    return np.asarray(equal_left[:-lag] / (n - np.arange(lag, n)))
+    n = keys.size
+    equals_start = np.searchsorted(keys, keys + lag)
+    equals_stop = np.searchsorted(keys, keys - places + n)
+    equals_left = np.empty(n)
+    equals_left[places] = equals_stop - equals_start
+    return np.asarray(equals_left[:-lag] / (n - np.arange(lag, n)))
 
 
-def _windows(data: Arrangement) -> Iterator[tuple[int, NDArray[np.uint32]]]:
-    """The identities in windows that are small enough to sort, each with its first position."""
-    for first in range(0, data.n, _WINDOW):
-        pieces = zip(data.identities, data.offsets.tolist(), strict=True)
-        parts = [own[max(first - at, 0) : max(first + _WINDOW - at, 0)] for own, at in pieces]
-        yield first, np.concatenate(parts)
-
-
-def copies(data: Arrangement) -> Iterator[Pattern]:
-    if data.counts.size < 3:  # With two classes, copies are just a correlation.
-        return
-    for first, values in _windows(data):
-        if values.size >= 16:
-            yield from _in_window(data, values, first, _SHARE / -(-data.n // _WINDOW))
-
-
-def _in_window(
-    data: Arrangement, values: NDArray[np.uint32], first: int, share: float
+def _bets_in_window(
+    data: Arrangement, identities: NDArray[np.uint32], first: int, share: float
 ) -> Iterator[Pattern]:
-    n = values.size
+    """Seek copies among `identities`, which begin at position `first`, and bet on each suspect."""
+    n = identities.size
     # Sorting these keys orders the positions by value, and equal values by position.
-    keys = np.sort(values.astype(np.int64) << 24 | np.arange(n))
-    places, is_same = keys & 2**24 - 1, np.diff(keys >> 24) == 0
-    for lag in _commonest_distances(places, is_same):
-        shares, is_hit = _shares_left(keys, places, lag), values[lag:] == values[:-lag]
-        for start, stop in betting.best_stretches((is_hit - shares).astype(np.float32), 0):
-            hits, due = int(is_hit[start:stop].sum()), float(shares[start:stop].sum())
-            stake = _STAKES[(hits * np.log1p(_STAKES) - due * _STAKES).argmax()]
-            own_share = share * betting.share_of_length(lag, n) * betting.share_of_start(start, n)
-            wealth = hits * math.log1p(stake) - float(np.log1p(stake * shares[start:stop]).sum())
-            wealth += math.log(own_share / _STAKES.size)
-            where = data.stretch(first + start + lag, first + stop + lag)
+    keys = np.sort(identities.astype(np.int64) << _POSITION_BITS | np.arange(n))
+    places = keys & (2**_POSITION_BITS - 1)
+    is_same = np.diff(keys >> _POSITION_BITS) == 0
+    for lag in _suspect_distances(places, is_same):
+        chances = _chances_of_a_hit(keys, places, lag)
+        is_hit = identities[lag:] == identities[:-lag]
+        for start, stop in betting.best_stretches((is_hit - chances).astype(np.float32), 0):
+            hits = int(is_hit[start:stop].sum())
+            due = float(chances[start:stop].sum())
+            stake = _COPY_STAKES[(hits * np.log1p(_COPY_STAKES) - due * _COPY_STAKES).argmax()]
+            bet_share = share * betting.share_of_length(lag, n) * betting.share_of_start(start, n)
+            wealth = hits * math.log1p(stake) - float(np.log1p(stake * chances[start:stop]).sum())
+            wealth += math.log(bet_share / _COPY_STAKES.size)
+
+            where = data.describe_stretch(first + start + lag, first + stop + lag)
             if stop - start > 0.8 * is_hit.size:
-                where = data.stretch(first, first + n)
+                where = data.describe_stretch(first, first + n)
             where = f", with the later one{where}" if where else ""
             text = (
                 f"Values {lag:,} apart are too often equal{where}: in "
@@ -139,58 +159,91 @@ def _in_window(
             )
             # An exact copy is worth far more nats than tests that round the values can show. It is
             # ranked by the number of copies, so that a test which says more about them goes first.
-            yield Pattern(Winnings(math.exp(-max(wealth, 0)), min(wealth, hits)), text=text)
+            yield Pattern(Winnings.of_wealth(wealth, strength=min(wealth, hits)), text=text)
 
 
-#: These lags are counted over all the values. The others are searched for.
-_NEIGHBOURS = (1, 2)
+def _bets_on_copies(data: Arrangement) -> Iterator[Pattern]:
+    """Cut the data into windows that are small enough to sort, and yield the bets in each."""
+    if data.counts.size < 3:  # With two classes, copies are just a correlation.
+        return
+    window_starts = range(0, data.n, _WINDOW)
+    for first in window_starts:
+        parts = [
+            piece[max(first - offset, 0) : max(first + _WINDOW - offset, 0)]
+            for piece, offset in zip(data.identities, data.offsets.tolist(), strict=True)
+        ]
+        identities = np.concatenate(parts)
+        if identities.size >= _SHORTEST_WINDOW:
+            share = _SHARE_OF_COPIES / len(window_starts)
+            yield from _bets_in_window(data, identities, first, share)
+
+
+# The test of serial dependence.
 
 
 @dataclass(frozen=True)
-class _Serial:
-    tables: Sums
-    rising: bool
-    falling: bool
-    ends: tuple[float, ...]  # the first and last values, if there are any
+class _SerialSummary:
+    """The tables of a sequence's neighbours, and whether the sequence is sorted. Two add up."""
 
-    def __add__(self, later: "_Serial") -> "_Serial":
-        gap = later.ends[0] - self.ends[-1] if self.ends and later.ends else 0
+    tables: Sums
+    never_falls: bool
+    never_rises: bool
+    #: The first and the last value, or nothing for an empty sequence.
+    ends: tuple[float, ...]
+
+    def __add__(self, later: "_SerialSummary") -> "_SerialSummary":
+        step_between = later.ends[0] - self.ends[-1] if self.ends and later.ends else 0
         ends = self.ends + later.ends
-        rising = self.rising and later.rising and gap >= 0
-        falling = self.falling and later.falling and gap <= 0
-        return _Serial(self.tables + later.tables, rising, falling, ends[:1] + ends[-1:])
+        return _SerialSummary(
+            tables=self.tables + later.tables,
+            never_falls=self.never_falls and later.never_falls and step_between >= 0,
+            never_rises=self.never_rises and later.never_rises and step_between <= 0,
+            ends=ends[:1] + ends[-1:],
+        )
 
 
 def _never_falls(values: Floats) -> bool:
-    # The short look nearly always decides.
+    # A look at the first few values nearly always decides, and spares a pass over the rest.
     return all(bool((part[1:] >= part[:-1]).all()) for part in (values[:100], values))
 
 
-def _serial_dependence_count(chunk: Chunk) -> _Serial:
-    values, groups, tables = chunk.values.ravel(), chunk.groups.ravel(), Sums()
-    for lag in _NEIGHBOURS:
-        codes = groups[:-lag] * chunk.grouping.shares.size + groups[lag:]
+def _count_in_sequence(chunk: Chunk) -> _SerialSummary:
+    values = chunk.values.ravel()
+    groups = chunk.groups.ravel()
+    size = chunk.grouping.shares.size
+    tables = Sums()
+    for lag in _NEIGHBOUR_LAGS:
+        pair_codes = groups[:-lag] * size + groups[lag:]
         for start in (0, lag):
             # Taking the first half of every run of 2 * lag pairs uses no value twice.
-            disjoint = np.concatenate([codes[start + at :: 2 * lag] for at in range(lag)])
+            disjoint = np.concatenate([pair_codes[start + at :: 2 * lag] for at in range(lag)])
             if disjoint.size >= LEAST_PAIRS:
-                size = chunk.grouping.shares.size
                 tables[lag, start] = counts_of(disjoint, size * size).reshape(size, size)
-    ends = (*values[:1].tolist(), *values[-1:].tolist())
-    return _Serial(tables, _never_falls(values), _never_falls(values[::-1]), ends)
+    return _SerialSummary(
+        tables=tables,
+        never_falls=_never_falls(values),
+        never_rises=_never_falls(values[::-1]),
+        ends=(*values[:1].tolist(), *values[-1:].tolist()),
+    )
 
 
 def serial_dependence(evidence: Evidence) -> Result:
-    seen: _Serial = evidence.counted
+    """Judge whether values depend on earlier ones, at any lag and in any stretch."""
+    summary: _SerialSummary = evidence.counted
     data = evidence.varied(2 * LEAST_PAIRS)
-    searched = chain(lags.correlations(data), copies(data))
-    pass_message = "No dependence shows at any lag, in any stretch."
-    result = dependence(
-        evidence, seen.tables, searched, "dependent-at-a-lag", "Values {} apart", pass_message
+    result = judge_pairs(
+        evidence,
+        summary.tables,
+        bets=chain(bets_on_lags(data), _bets_on_copies(data)),
+        code="dependent-at-a-lag",
+        pairs_name="Values {} apart",
+        pass_message="No dependence shows at any lag, in any stretch.",
     )
-    if seen.rising or seen.falling:
+    if summary.never_falls or summary.never_rises:
         advice = "If their order means nothing, pass ordered=False."
-        alarm = Alarm("sorted", "The values are sorted.", priority=85, advice=advice)
+        alarm = Alarm(
+            "sorted", "The values are sorted.", priority=_PRIORITY_OF_SORTED, advice=advice
+        )
         return replace(result, alarm=alarm)
     unseen = "any link between two distant values that is neither a correlation nor a copy"
     return replace(result, unseen=unseen)
@@ -199,21 +252,25 @@ def serial_dependence(evidence: Evidence) -> Result:
 SERIAL_DEPENDENCE = Test(
     "serial-dependence",
     "independence",
-    0.7,
-    serial_dependence,
-    count=_serial_dependence_count,
-    chart=CHART,
+    weight=0.7,
+    run=serial_dependence,
+    count=_count_in_sequence,
+    chart=PAIRS_CHART,
     searches=True,
     priority=70,
 )
 
 
-_LEAST_SEARCHED = 64
+# The test of axis dependence.
 
 
-def _axis_dependence_count(chunk: Chunk) -> Sums:
-    shape, tables = chunk.values.shape, Sums()
-    for axis in range(len(shape)) if sum(length > 1 for length in shape) > 1 else ():
+def _count_along_axes(chunk: Chunk) -> Sums:
+    """Make two tables of neighbours for each axis, or none if the data is only a sequence."""
+    shape = chunk.values.shape
+    tables = Sums()
+    if sum(length > 1 for length in shape) < 2:
+        return tables
+    for axis in range(len(shape)):
         along = np.moveaxis(chunk.groups, axis, 0)
         for start in (0, 1):
             first, second = along[start:-1:2], along[start + 1 :: 2]
@@ -223,27 +280,34 @@ def _axis_dependence_count(chunk: Chunk) -> Sums:
 
 
 def axis_dependence(evidence: Evidence) -> Result:
-    """The search of the flat sequence has met every lag along every axis, but only as a whole.
+    """Judge whether values depend on their neighbours along an axis, or on others down a column.
 
-    A fault within a few columns is a stretch only if the values are taken down the columns.
+    The search of the flat sequence has met every lag along every axis, but only over all columns
+    together. A fault within a few columns is a stretch only if the values are taken down the
+    columns, so the search is run again in that order.
     """
     data = evidence.varied(2 * LEAST_PAIRS)
-    longest = max(data.long_axes[:-1], key=data.grades.shape.__getitem__, default=None)
-    is_long = longest is not None and data.grades.shape[longest] >= _LEAST_SEARCHED
-    searched = lags.correlations(data, longest) if is_long else ()
-    pass_message = "No dependence shows between neighbours along any axis."
-    code, subject = "dependent-along-an-axis", "Neighbours along axis {}"
-    return dependence(evidence, evidence.counted, searched, code, subject, pass_message)
+    shape = data.grades.shape
+    longest = max(data.long_axes[:-1], key=shape.__getitem__, default=None)
+    is_long = longest is not None and shape[longest] >= _SHORTEST_SEARCHED_AXIS
+    return judge_pairs(
+        evidence,
+        evidence.counted,
+        bets=bets_on_lags(data, longest) if is_long else (),
+        code="dependent-along-an-axis",
+        pairs_name="Neighbours along axis {}",
+        pass_message="No dependence shows between neighbours along any axis.",
+    )
 
 
 AXIS_DEPENDENCE = Test(
     "axis-dependence",
     "independence",
-    0.4,
-    axis_dependence,
+    weight=0.4,
+    run=axis_dependence,
     applies=lambda evidence: bool(evidence.counted),
-    count=_axis_dependence_count,
-    chart=CHART,
+    count=_count_along_axes,
+    chart=PAIRS_CHART,
     searches=True,
     priority=70,
 )

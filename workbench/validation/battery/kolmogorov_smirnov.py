@@ -1,13 +1,34 @@
-"""The largest gap between the data's CDF and the law's.
+"""Two tests of the sorted values: the largest gap between two CDFs, and bands that are too empty.
 
-A narrow band of values that seldom or never comes, which wider cells would average away.
+Both rest on one fact. A continuous law's CDF carries its values to uniforms on [0, 1], so what is
+true of n sorted uniforms is true for every such law. A law with jumps can be had by rounding those
+uniforms, which can only shrink the gaps and the bands measured here. For such a law the same
+p-values are therefore upper bounds.
 
-Put the n values in order, and carry them to [0, 1] by the law's CDF. The distance from one of them
-to the m-th after it then follows the law Beta(m, n - m + 1). So a band that the law gives much
-probability, but that holds few values, has an exact p-value. Ties only make the distances shorter.
+`kolmogorov-smirnov` takes the largest *gap* D between the data's CDF and the law's. Its p-value is:
 
-We try the bands between about a thousand evenly spaced values, and the widest empty gaps between
-neighbours. Each kind has half of alpha, and pays for every band that might have been the worst.
+- the tail of D's law for n uniforms, from SciPy, as a rule;
+- the Dvoretzky-Kiefer-Wolfowitz bound with Massart's constant, P(D >= d) <= 2 exp(-2 n d**2), where
+  n is above 100,000 and n d**2 is above 2. That holds for any n and any law;
+- Kolmogorov's limit for a very close fit of over 1,000 values. That is an approximation, but it is
+  used only where the p-value is about 0.99 or more;
+- simulated, for a normal law that was fitted to the data (Lilliefors's test).
+
+A stream's CDF is known only at the edges of its cells. The largest gap at those edges is at most D,
+so treating that gap as D can only raise the p-value.
+
+`gaps` seeks a narrow *band* of values that seldom or never comes, which wider cells would average
+away. Among n sorted uniforms, the distance from one to the m-th after it follows the law
+Beta(m, n - m + 1). So take the band between two of the sorted values, with m - 1 values inside. The
+chance that the law gives such a band as much probability as this one has is an exact beta tail. We
+try two kinds of band: those between about a thousand *marks*, which are evenly spaced in rank, and
+the widest empty ones between neighbours. Each kind has half of the test's alpha, and its tail is
+multiplied by the number of bands of that kind that might have been the worst.
+
+Sources. Lesson 07 derives the first test (section 2) and tries it on a die (section 5). Marsaglia,
+Tsang and Wang, "Evaluating Kolmogorov's distribution", Journal of Statistical Software 8(18), 2003.
+Massart, "The tight constant in the Dvoretzky-Kiefer-Wolfowitz inequality", Annals of Probability
+18(3), 1990. The search for bands is our own.
 """
 
 import dataclasses
@@ -39,33 +60,48 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PLOTTED_POINTS = 200
+#: Beyond this n SciPy's tail sum takes seconds, and Massart's bound is almost equal to that sum.
 _LARGEST_EXACT_N = 100_000
-_LARGEST_SIMULATED_N, _RUNS_AT_ONCE = 400, 2000
+#: A larger sample is compared with simulated ones of this size, through `_scaled_gap`.
+_LARGEST_SIMULATED_N = 400
+_RUNS_AT_ONCE = 2000
+
+#: About this many marks are set, and they stand at least `_LEAST_STEP` distinct values apart.
+_MARKS = 1024
+_LEAST_STEP = 32
+_MOST_EMPTY_BANDS = 8
 
 
-def _gaps(sample: Sample, law: Law, index: Counts) -> tuple[Floats, Floats, Floats]:
-    """The law's CDF just before and at these values, and the larger signed gap at each."""
+# The Kolmogorov-Smirnov test.
+
+
+def _gaps_at(sample: Sample, law: Law, index: Counts) -> tuple[Floats, Floats, Floats]:
+    """Return the law's CDF just before and at the indexed values, and the signed gap at each.
+
+    The data's CDF jumps at each value, so there are two gaps, and the larger one is returned.
+    """
     x = sample.values[index]
-    below, at_most = law.below(x), law.at_most(x)
-    before, after = (
-        sample.ranks[index] / sample.n - below,
-        sample.ranks[index + 1] / sample.n - at_most,
-    )
+    below = law.below(x)
+    at_most = law.at_most(x)
+    before = sample.ranks[index] / sample.n - below
+    after = sample.ranks[index + 1] / sample.n - at_most
     return below, at_most, np.where(abs(before) > abs(after), before, after)
 
 
 def _largest_gap(sample: Sample, law: Law) -> tuple[float, int]:
-    """The signed gap that is largest, and the index of its value.
+    """Return the signed gap that is largest, and the index of the value at which it lies.
 
-    Both CDFs rise, so their values at a stretch's ends bound the gap inside it. Halving only the
-    stretches that could hold the record finds it exactly, from few values of the law's CDF.
+    The law's CDF may be slow, so we avoid working it out at every value. Both CDFs rise, so their
+    heights at the ends of a range of values bound every gap inside the range. Halving only the
+    ranges that could beat the record finds the largest gap exactly.
     """
+    # Range j holds the indices first[j] to last[j]. There the law's CDF is floor[j] to ceiling[j].
     first, last = np.array([0]), np.array([sample.values.size - 1])
     floor, ceiling = np.zeros(1), np.ones(1)
     record, place = 0.0, 0
     while first.size:
         middle = (first + last) // 2
-        below, at_most, gaps = _gaps(sample, law, middle)
+        below, at_most, gaps = _gaps_at(sample, law, middle)
         best = abs(gaps).argmax()
         if abs(gaps[best]) > abs(record):
             record, place = float(gaps[best]), int(middle[best])
@@ -74,86 +110,110 @@ def _largest_gap(sample: Sample, law: Law) -> tuple[float, int]:
         bound = np.maximum(
             sample.ranks[last + 1] / sample.n - floor, ceiling - sample.ranks[first] / sample.n
         )
-        open_ = (first <= last) & (bound > abs(record))
-        first, last, floor, ceiling = first[open_], last[open_], floor[open_], ceiling[open_]
+        could_win = (first <= last) & (bound > abs(record))
+        first, last = first[could_win], last[could_win]
+        floor, ceiling = floor[could_win], ceiling[could_win]
     return record, place
 
 
-def _pvalue(gap: float, n: int) -> float:
-    """Exact for a continuous law, and a bound for others: jumps only make the gap smaller."""
-    # SciPy's tail sum takes seconds for a large n, where the Dvoretzky-Kiefer-Wolfowitz bound,
-    # with Massart's constant, is almost equal to it.
+def _scaled_gap(gap: Any, n: int) -> Any:
+    """Put a gap, or an array of them, in a form whose distribution hardly depends on n."""
+    return math.sqrt(n) * gap + 1 / (6 * math.sqrt(n))
+
+
+def _gap_pvalue(gap: float, n: int) -> float:
+    """Return the chance that n values of a continuous law show a gap at least this large."""
     if n > _LARGEST_EXACT_N and n * gap**2 > 2:
         return 2 * math.exp(-2 * n * gap**2)
     # For some very close fits SciPy's matrix power overflows, and it answers 0 where 1 is right.
     if n > 1000 and n * gap**2 < 0.2:
-        return float(stats.kstwobign.sf(_scaled(gap, n)))
+        return float(stats.kstwobign.sf(_scaled_gap(gap, n)))
     return float(np.clip(stats.kstwo.sf(gap, n), 0, 1))
 
 
-def _result(
-    gap: float, place: str, n: int, curve: tuple[Floats, Floats], aside: str = ""
+def _gap_result(
+    gap: float, where: str, n: int, *, law_cdf: Floats, plotted_gaps: Floats, aside: str = ""
 ) -> Result:
-    pass_message = f"The data's CDF stays within {abs(gap):.2g} of the law's.{aside}"
+    """Judge the signed gap that lies at the value named `where`. The arrays are for the chart."""
     text = (
-        f"The data's CDF strays from the law's: the share of values up to about {place} is "
+        f"The data's CDF strays from the law's: the share of values up to about {where} is "
         f"{abs(gap):.2g} too {'large' if gap > 0 else 'small'}.{aside}"
     )
-    pvalue = _pvalue(abs(gap), n)
-    details = {"law_cdf": curve[0].tolist(), "gap": curve[1].tolist(), "n": n}
-    return Result(abs(gap), pvalue, pass_message, Alarm("cdf-gap", text), pvalue, details)
+    pvalue = _gap_pvalue(abs(gap), n)
+    return Result(
+        statistic=abs(gap),
+        pvalue=pvalue,
+        pass_message=f"The data's CDF stays within {abs(gap):.2g} of the law's.{aside}",
+        alarm=Alarm("cdf-gap", text),
+        textbook_pvalue=pvalue,
+        details={"law_cdf": law_cdf.tolist(), "gap": plotted_gaps.tolist(), "n": n},
+    )
 
 
-def _plotted(count: int, place: int) -> Counts:
-    return np.union1d(np.linspace(0, count - 1, _PLOTTED_POINTS).astype(np.int64), place)
+def _plotted_indices(count: int, worst: int) -> Counts:
+    return np.union1d(np.linspace(0, count - 1, _PLOTTED_POINTS).astype(np.int64), worst)
 
 
-def _over_values(sample: Sample, law: Law) -> Result:
+def _judge_at_values(sample: Sample, law: Law) -> Result:
+    """Judge data of which every value is at hand."""
     gap, place = _largest_gap(sample, law)
-    _, at_most, gaps = _gaps(sample, law, _plotted(sample.values.size, place))
-    return _result(gap, law.name(sample.values[place]), sample.n, (at_most, gaps))
+    _, law_cdf, gaps = _gaps_at(sample, law, _plotted_indices(sample.values.size, place))
+    where = law.name(sample.values[place])
+    return _gap_result(gap, where, sample.n, law_cdf=law_cdf, plotted_gaps=gaps)
 
 
-def _over_edges(sample: Sample, law: Law, edges: Floats) -> Result:
-    """For a stream, whose CDF is known only at the cells' edges."""
-    at_most = law.at_most(edges)
-    gaps = sample.count_at_most(edges) / sample.n - at_most
+def _judge_at_edges(sample: Sample, law: Law, edges: Floats) -> Result:
+    """Judge a stream, whose CDF is known only at the edges of its cells."""
+    law_cdf = law.at_most(edges)
+    gaps = sample.count_at_most(edges) / sample.n - law_cdf
     place = int(abs(gaps).argmax())
-    shown = _plotted(edges.size, place)
-    aside = f" This is a lower bound, taken over {edges.size:,} cell edges."
-    curve = (at_most[shown], gaps[shown])
-    return _result(float(gaps[place]), law.name(edges[place]), sample.n, curve, aside)
-
-
-def _scaled(gap: Any, n: int) -> Any:
-    """The gap in a form whose distribution hardly depends on n."""
-    return math.sqrt(n) * gap + 1 / (6 * math.sqrt(n))
+    plotted = _plotted_indices(edges.size, place)
+    return _gap_result(
+        float(gaps[place]),
+        law.name(edges[place]),
+        sample.n,
+        law_cdf=law_cdf[plotted],
+        plotted_gaps=gaps[plotted],
+        aside=f" This is a lower bound, taken over {edges.size:,} cell edges.",
+    )
 
 
 @functools.lru_cache(maxsize=8)
 def _simulated_fitted_gaps(n: int) -> Floats:
-    rng, steps, gaps = exact.generator(), np.arange(n) / n, []
-    for _ in range(exact.RUNS // _RUNS_AT_ONCE):
+    """Return the scaled gaps of many normal samples of size n, each against its own fitted law."""
+    rng = exact.simulation_generator()
+    steps = np.arange(n) / n
+    gaps = []
+    for _ in range(exact.SIMULATED_RUNS // _RUNS_AT_ONCE):
         z = np.sort(rng.standard_normal((_RUNS_AT_ONCE, n)), axis=1)
         cdf = special.ndtr(stats.zscore(z, axis=1, ddof=1))
         gaps.append(np.maximum(cdf - steps, steps + 1 / n - cdf).max(axis=1))
-    return np.asarray(_scaled(np.concatenate(gaps), n))
+    return np.asarray(_scaled_gap(np.concatenate(gaps), n))
 
 
 def _lilliefors(sample: Sample, law: Law) -> Result:
-    """KS against a fitted normal. Fitting shrinks the gap, so its distribution is simulated."""
-    plain = _over_values(sample, law)
+    """Judge data against a normal law whose mean and deviation came from that data.
+
+    Fitting shrinks the gap, so the plain p-value would be too large. The gap's law is the same for
+    every true mean and deviation, so we simulate it with standard normals. Beyond the simulation's
+    reach the plain p-value stands in, as the cautious one.
+    """
+    plain = _judge_at_values(sample, law)
     if sample.n < 3:
         return plain
     simulated = _simulated_fitted_gaps(min(sample.n, _LARGEST_SIMULATED_N))
-    pvalue = exact.pvalue(_scaled(plain.statistic, sample.n), simulated, plain.pvalue)
+    scaled = _scaled_gap(plain.statistic, sample.n)
+    pvalue = exact.simulated_pvalue(scaled, simulated, bound=plain.pvalue)
     return dataclasses.replace(plain, pvalue=pvalue, textbook_pvalue=pvalue)
 
 
 def kolmogorov_smirnov(evidence: Evidence) -> Result:
+    """Judge the largest gap between the data's CDF and the law's."""
     if not evidence.marginal.whole:
-        return _over_edges(evidence.sample, evidence.law, evidence.marginal.cells.points)
-    return (_lilliefors if evidence.fitted else _over_values)(evidence.sample, evidence.law)
+        return _judge_at_edges(evidence.sample, evidence.law, evidence.marginal.cells.points)
+    if evidence.fitted:
+        return _lilliefors(evidence.sample, evidence.law)
+    return _judge_at_values(evidence.sample, evidence.law)
 
 
 def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
@@ -168,30 +228,42 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
 
 _CURVE = fields.list_of(fields.number(-2, 2))
 _CHART = Chart(_draw, {"law_cdf": _CURVE, "gap": _CURVE, "n": fields.number(1, 2**63)})
-KOLMOGOROV_SMIRNOV = Test("kolmogorov-smirnov", "distribution", 2, kolmogorov_smirnov, chart=_CHART)
+KOLMOGOROV_SMIRNOV = Test(
+    "kolmogorov-smirnov", "distribution", weight=2, run=kolmogorov_smirnov, chart=_CHART
+)
 
 
-_MOST_STEPS, _LEAST_STEP, _MOST_EMPTY = 1024, 32, 8
+# The test for bands that are too empty.
 
 
-def _widest_gaps(values: Floats, step: int) -> Counts:
-    """The places of the gaps that take up most of their run of `step` gaps."""
+def _widest_empty_bands(values: Floats, step: int) -> Counts:
+    """Return the indices of the values after which the next value is unusually far off.
+
+    The distances between neighbours are taken in runs of `step`, and a distance is unusual if it
+    takes up much of its run. That needs no value of the law's CDF.
+    """
     runs = np.diff(values[: (values.size - 1) // step * step + 1]).reshape(-1, step)
-    chosen = np.argsort(-runs.max(axis=1) / runs.sum(axis=1))[:_MOST_EMPTY]
+    chosen = np.argsort(-runs.max(axis=1) / runs.sum(axis=1))[:_MOST_EMPTY_BANDS]
     return np.asarray(chosen * step + runs[chosen].argmax(axis=1), np.int64)
 
 
 def gaps(evidence: Evidence) -> Result:
-    sample, law, n = evidence.singles, evidence.law, evidence.singles.n
-    values, pass_message = sample.values, "No band of values is missing."
+    """Judge the band that holds the fewest values for the probability that the law gives it."""
+    sample = evidence.singles
+    law = evidence.law
+    values, n = sample.values, sample.n
     if values.size < 4:
         raise CannotRun("It needs four different values.")
     if evidence.resolution:
         raise CannotRun("Values on a coarser grid than the law's have gaps by their nature.")
-    step = min(max(values.size // _MOST_STEPS, _LEAST_STEP), values.size - 1)
-    marks, empty = np.arange(0, values.size, step), _widest_gaps(values, step)
+    step = min(max(values.size // _MARKS, _LEAST_STEP), values.size - 1)
+    marks = np.arange(0, values.size, step)
     starts, stops = overlapping_spans(max(marks.size - 1, 2)).clip(max=marks.size - 1)
-    low, high = np.append(marks[starts], empty), np.append(marks[stops], empty + 1)
+    empty = _widest_empty_bands(values, step)
+
+    # Band j lies strictly between values[low[j]] and values[high[j]]. The empty bands come last.
+    low = np.append(marks[starts], empty)
+    high = np.append(marks[stops], empty + 1)
     masses = np.append(
         law.below(values[marks])[stops] - law.at_most(values[marks])[starts],
         law.below(values[empty + 1]) - law.at_most(values[empty]),
@@ -199,10 +271,14 @@ def gaps(evidence: Evidence) -> Result:
     # A sound sampler's own grid may take a little from each end of a band.
     masses = (masses - (2 * law.grain if isinstance(law, ContinuousLaw) else 0)).clip(0, 1)
     inside = np.maximum(sample.ranks[high] - sample.ranks[low + 1], 0)
-    # With ties the data decides at which ranks a band ends, so any two ranks are paid for.
+
+    # An empty band might have followed any of the n values. Without ties, the marks stand at fixed
+    # ranks. With ties the data decides at which ranks a band ends, so any two ranks are paid for.
     candidates = np.full(low.size, float(n))
     candidates[: starts.size] = starts.size if values.size == n else n * n / 2
-    pvalues = 2 * candidates * special.betainc(n - inside, inside + 1, 1 - masses)
+    # This is the chance that Beta(inside + 1, n - inside) reaches the band's mass.
+    beta_tails = special.betainc(n - inside, inside + 1, 1 - masses)
+    pvalues = 2 * candidates * beta_tails
     worst = int(np.lexsort((inside, pvalues))[0])
     text = (
         f"A band of values is too rare: {inside[worst]:,} of {n:,} lie between "
@@ -210,14 +286,19 @@ def gaps(evidence: Evidence) -> Result:
         f"{amount(n * masses[worst])} should."
     )
     return Result(
-        float(inside[worst]), min(float(pvalues[worst]), 1), pass_message, Alarm("gap", text)
+        statistic=float(inside[worst]),
+        pvalue=min(float(pvalues[worst]), 1),
+        pass_message="No band of values is missing.",
+        alarm=Alarm("gap", text),
     )
 
 
-def _applies(evidence: Evidence) -> bool:
-    """Where the values are few, each has a cell of its own in chi-square."""
+def _has_many_ordered_values(evidence: Evidence) -> bool:
+    """Say whether bands need a test. Where a law has few values, chi-square gives each a cell."""
     law = evidence.law
     return law.has_order and (not isinstance(law, DiscreteLaw) or law.is_wide)
 
 
-GAPS = Test("gaps", "distribution", 0.1, gaps, _applies, priority=5)
+GAPS = Test(
+    "gaps", "distribution", weight=0.1, run=gaps, applies=_has_many_ordered_values, priority=5
+)

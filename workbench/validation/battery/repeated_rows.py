@@ -1,29 +1,29 @@
 """Rows that come again, although the law makes each of them far too unlikely for that.
 
-Two equal shuffles of 52 cards prove a fault, and two equal shuffles of 5 prove nothing. So the law
-gives a bound q on each row's own chance, and repeats are judged in two ways.
+Two equal shuffles of 52 cards prove a fault, and two equal shuffles of 5 prove nothing. So we need
+a bound q on each row's chance. Repeats among n rows are then judged in two ways, with half of alpha
+for each.
 
 One row may come too often. Its count is binomial, and its share of alpha is its own chance, so that
-the shares of all possible rows sum to 1. The tail over the share grows with the chance as long as
-the count is above its mean, so a bound on the chance gives a bound on the p-value.
+the shares of all possible rows sum to 1. Its p-value is the binomial tail over that share. This
+ratio grows with the chance as long as the count is above its mean, so putting the bound q in place
+of the unknown chance can only raise the p-value.
 
 Or many rows may each come twice, as they do from a sampler with few seeds. Among rows of chance at
-most q, draw number t equals an earlier one with chance at most t q. So the number of such repeats
-obeys a Poisson bound with mean q n**2 / 2. It is tried on the m least likely repeats, for each m,
-with the share 1 / (m (m + 1)).
+most q, draw number t equals an earlier one with a chance of at most t q, whatever came before. So
+the number of such repeats obeys the bounds of a Poisson count with mean q n**2 / 2. That is tried
+on the m least likely repeats, for each m, with the share 1 / (m (m + 1)). These shares sum to 1.
 
 A row is remembered by a 128-bit hash. Of a long stream, only the rows with a small hash are kept.
 That depends on a row's content and not its place, so a copy is kept exactly when its original is.
 
-Rows, columns or slices that come again, in an array whose elements all follow one law.
+A law of whole rows supplies q itself, and `judging/rows.py` calls `repeated_rows` with it. The last
+part of this file does the same for an array whose elements all follow one law. A row of 50 fair
+bits is too short for `repeated_blocks.py`, which must allow for a copy that starts anywhere. Whole
+rows make far fewer pairs, and several copies add up. A row's chance is then the product of its
+values' chances, and the ways to slice the array share alpha equally.
 
-A row of 50 fair bits is too short for `repeated_blocks.py`, which must allow for a copy that starts
-anywhere. Whole rows make far fewer pairs, and several copies add up. So they are judged as the rows
-of a structured law are, by `repeated_rows.py`, with a row's chance the product of its values'.
-
-If the data has some value far more often than the law does, its rows will repeat too. That is a
-fault of distribution, which other tests report. So each value is given the larger of its chance
-under the law and its share of the data, which can only raise the p-value.
+The method is our own.
 """
 
 import math
@@ -47,17 +47,29 @@ from workbench.validation.values.wording import chance
 
 #: So many rows of a stream are remembered.
 MOST_ROWS = 2**21
-#: Two different rows have the same hash with a chance below this.
+#: This is added to each row's chance, to allow for two different rows that have the same hash.
 _HASH_COLLISION = 2.0**-120
-#: A distinct row: how often it came, its first two places, and the log of its chance.
+#: An entry for a distinct row holds how often it came, its first two places, and its log chance.
 _ENTRY = np.dtype([("hash", "u8", 2), ("times", "i8"), ("places", "i8", 2), ("log_chance", "f8")])
+#: This is the second place of a row that came only once.
 _NOWHERE = np.iinfo(np.int64).max
+
+#: So many values are judged: of an array, and of a long stream, which has less memory to spare.
+_MOST_OF_AN_ARRAY = 2**22
+_MOST_OF_A_STREAM = 2**20
+#: A sound sampler starts from uniforms on a grid, so any one value may have this much extra mass.
+_GRID_MASS = 2.0**-20
+
+
+# Remembering rows, and judging their repeats.
 
 
 def _hashes(rows: NDArray[Any]) -> NDArray[np.uint64]:
-    # Adding zero makes -0.0 equal to 0.0.
-    is_whole = rows.dtype.kind in "biu"
-    words = rows.astype(np.uint64) if is_whole else (rows.astype(np.float64) + 0.0).view(np.uint64)
+    """Hash each row to two words: mix each value's bits, and add them up with random weights."""
+    if rows.dtype.kind in "biu":
+        words = rows.astype(np.uint64)
+    else:
+        words = (rows.astype(np.float64) + 0.0).view(np.uint64)  # Adding 0 turns -0.0 into 0.0.
     for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
         words ^= words >> np.uint64(32)
         words *= np.uint64(multiplier)
@@ -70,9 +82,9 @@ def _groups(hashes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.in
     """Return an order that puts equal hashes together, and where in it each group starts."""
     order = hashes[:, 0].argsort()
     ordered = hashes[order]
-    starts = np.ones(len(hashes), bool)
-    starts[1:] = (ordered[1:, 0] != ordered[:-1, 0]) | (ordered[1:, 1] != ordered[:-1, 1])
-    return order, np.flatnonzero(starts)
+    is_start = np.ones(len(hashes), bool)
+    is_start[1:] = (ordered[1:, 0] != ordered[:-1, 0]) | (ordered[1:, 1] != ordered[:-1, 1])
+    return order, np.flatnonzero(is_start)
 
 
 def _first_two(places: Counts, starts: NDArray[np.intp]) -> Counts:
@@ -85,7 +97,7 @@ def _first_two(places: Counts, starts: NDArray[np.intp]) -> Counts:
 
 @dataclass(frozen=True)
 class SeenRows:
-    """The distinct rows of each chunk. Two of these add up."""
+    """The distinct rows of some chunks, as an array of entries for each chunk. Two add up."""
 
     parts: tuple[NDArray[Any], ...] = ()
 
@@ -99,8 +111,9 @@ class SeenRows:
         *,
         whole: bool,
     ) -> "SeenRows":
-        """These rows stand at `places` among n in all. With `whole`, no more will come.
+        """Remember these rows, which stand at `places` among n in all.
 
+        With `whole`, no more rows will come, so only the repeated ones are remembered.
         `log_chances(distinct_rows, chosen)` bounds the log of the chance of each chosen row.
         """
         hashes = _hashes(rows)
@@ -137,56 +150,58 @@ class SeenRows:
         return joined
 
 
-def repeated_rows(seen: SeenRows, n: int, noun: str, name: Callable[[int], str]) -> Result:
+def repeated_rows(rows: SeenRows, n: int, noun: str, name: Callable[[int], str]) -> Result:
     """Judge the repeats among n rows. `name(place)` names a row, and `noun` names several.
 
     The details hold the places of one row and its copy, and the chance of any repeat so unlikely.
     """
-    entries = seen.repeated()
+    entries = rows.repeated()
     pass_message = f"No {noun} repeat more often than the law explains."
     if not entries.size:
         return Result(0.0, 1.0, pass_message, Alarm("", ""))
+    # The least likely rows come first, and among equals the one that was repeated soonest.
     entries = entries[np.lexsort((entries["places"][:, 1], entries["log_chance"]))]
     times = entries["times"]
     chances = np.minimum(np.exp(entries["log_chance"]) + _HASH_COLLISION, 1)
     pairs = n * (n - 1) / 2
 
-    is_high = chances * (n - 1) <= times - 1
-    alone = np.where(is_high, stats.binom.sf(times - 1, n, chances) / chances, 1)
+    is_above_mean = chances * (n - 1) <= times - 1
+    pvalues_alone = np.where(is_above_mean, stats.binom.sf(times - 1, n, chances) / chances, 1)
     repeats = np.cumsum(times - 1)
-    tails = log_poisson_bound(repeats, pairs * chances) + np.log(repeats * (repeats + 1.0))
-    together = paid(float(tails.min()), 1)
+    log_pvalues = log_poisson_bound(repeats, pairs * chances) + np.log(repeats * (repeats + 1.0))
+    pvalue_together = paid(float(log_pvalues.min()), 1)
 
-    is_one_row = alone.min() <= together
-    worst = int(alone.argmin()) if is_one_row else 0
+    is_one_row = pvalues_alone.min() <= pvalue_together
+    worst = int(pvalues_alone.argmin()) if is_one_row else 0
+    last_counted = entries.size - 1 if is_one_row else int(log_pvalues.argmin())
     first, second = map(int, entries["places"][worst])
     text = f"{name(second)} repeats {name(first)} exactly."
     if times[worst] > 2:
         text += f" It comes {times[worst]:,} times in {n:,}."
     bound = chance(math.exp(entries["log_chance"][worst])).removeprefix("< ")
     text += f" The law gives it a chance of at most {bound}."
-    last = entries.size - 1 if is_one_row else int(tails.argmin())
-    if not is_one_row and last:
-        text += f" In all, {repeats[last]:,} of {n:,} {noun} are such unlikely copies."
-    details = {"rows": [first, second], "chance": min(float(pairs * chances[worst]), 1.0)}
-    alarm = Alarm("repeated-row", text[0].upper() + text[1:])
-    pvalue = combined([float(alone.min()), together])
-    return Result(float(repeats[last]), pvalue, pass_message, alarm, details=details)
+    if not is_one_row and last_counted:
+        text += f" In all, {repeats[last_counted]:,} of {n:,} {noun} are such unlikely copies."
+    return Result(
+        statistic=float(repeats[last_counted]),
+        pvalue=combined([float(pvalues_alone.min()), pvalue_together]),
+        pass_message=pass_message,
+        alarm=Alarm("repeated-row", text[0].upper() + text[1:]),
+        details={"rows": [first, second], "chance": min(float(pairs * chances[worst]), 1.0)},
+    )
 
 
-#: So many values are judged: of an array, and of a long stream, which has less memory to spare.
-_MOST_OF_AN_ARRAY, _MOST_OF_A_STREAM = 2**22, 2**20
-#: A sound sampler starts from uniforms on a grid, so any one value may have this much extra mass.
-_GRID_MASS = 2.0**-20
+# The test for an array whose elements all follow one law.
 
 
 def _corner(values: Floats, most: int) -> Floats:
-    """Up to `most` of the first values, as an array with the same axes."""
+    """Return up to `most` of the first values, as an array with the same axes."""
     slices = most // math.prod(values.shape[1:])
     return values[:slices] if slices else _corner(values[0], most)[None]
 
 
 def _first_rows(chunk: Chunk) -> list[Floats]:
+    """Return the chunk's part of the rows that will be judged, in a list so that parts add up."""
     values = chunk.values
     if values.ndim < 2 or not values.size or (chunk.is_whole and not chunk.grouping.has_ties):
         return []
@@ -197,18 +212,24 @@ def _first_rows(chunk: Chunk) -> list[Floats]:
     return [_corner(values, room)]
 
 
-class _Chances:
-    """Bounds on the chances of rows of these values."""
+class _RowChances:
+    """Bounds on the chances of rows that are made of these values.
+
+    If the data has some value far more often than the law does, its rows will repeat too. That is a
+    fault of distribution, which other tests report. So each value is given the larger of its chance
+    under the law and its share of the data, which can only raise the p-value.
+    """
 
     def __init__(self, law: Law, values: Floats) -> None:
-        self._law, self._values = law, values
+        self._law = law
+        self._values = values
 
     @cached_property
     def _distinct(self) -> tuple[Floats, Floats]:
         """The distinct values, and the share of the data that each may be taken to have.
 
-        A value of a copied row occurs twice because of the copy, so its share may be less than its
-        count suggests, by up to 2. Within that range we go by how often any two values are equal.
+        A value of a copied row occurs twice because of the copy, so its count may overstate it by
+        up to 2. Within that range we go by how often any two values are equal.
         """
         distinct, times = np.unique(self._values, return_counts=True)
         n = self._values.size
@@ -216,6 +237,7 @@ class _Chances:
         return distinct, np.clip(rate_of_ties, (times - 2) / n, times / n)
 
     def logs(self, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        """Bound the log of the chance of each chosen row."""
         distinct, shares = self._distinct
         needed, which = np.unique(np.searchsorted(distinct, rows[chosen]), return_inverse=True)
         by_law = self._law.at_most(distinct[needed]) - self._law.below(distinct[needed])
@@ -231,27 +253,29 @@ def _slice_name(shape: tuple[int, ...], axes: tuple[int, ...], number: int) -> s
     return f"slice [{', '.join(shown)}]"
 
 
-def _in_slices(values: Floats, axes: tuple[int, ...], chances: _Chances) -> Result:
-    """Judge the slices that these axes number."""
+def _judge_slices(values: Floats, axes: tuple[int, ...], chances: _RowChances) -> Result:
+    """Judge the slices that these axes number, each taken as one row."""
     count = math.prod(values.shape[axis] for axis in axes)
     rows = np.moveaxis(values, axes, range(len(axes))).reshape(count, -1)
-    seen = SeenRows.of(rows, np.arange(count), count, chances.logs, whole=True)
+    remembered = SeenRows.of(rows, np.arange(count), count, chances.logs, whole=True)
     noun = ("rows", "columns")[axes[0]] if values.ndim == 2 else "slices"
-    return repeated_rows(seen, count, noun, partial(_slice_name, values.shape, axes))
+    return repeated_rows(remembered, count, noun, partial(_slice_name, values.shape, axes))
 
 
 def copied_rows(evidence: Evidence) -> Result:
+    """Judge whether an array's rows, columns or other slices come again."""
     parts: list[Floats] = evidence.counted
     if len({part.shape[1:] for part in parts}) > 1:
         raise CannotRun("The rows have different shapes.")
     pass_message = "No rows, columns or slices repeat more often than the law explains."
     if not parts:  # No two values are equal, so no two rows are.
         return Result(0.0, 1.0, pass_message, Alarm("", ""))
-    values, unseen = np.concatenate(parts), ""
+    values = np.concatenate(parts)
+    unseen = ""
     if values.size < evidence.marginal.support.n:
         unseen = f"short rows that repeat, after the first {values.size:,} values"
-    chances = _Chances(evidence.law, values)
-    results = [_in_slices(values, axes, chances) for axes in ways_to_slice(values.shape)]
+    chances = _RowChances(evidence.law, values)
+    results = [_judge_slices(values, axes, chances) for axes in ways_to_slice(values.shape)]
     if not results:
         raise CannotRun("The rows are too long to compare whole.")
     worst = min(results, key=lambda result: result.pvalue)
@@ -264,5 +288,11 @@ def _has_rows(evidence: Evidence) -> bool:
 
 
 COPIED_ROWS = Test(
-    "repeated-rows", "independence", 0.1, copied_rows, _has_rows, _first_rows, priority=55
+    "repeated-rows",
+    "independence",
+    weight=0.1,
+    run=copied_rows,
+    applies=_has_rows,
+    count=_first_rows,
+    priority=55,
 )

@@ -1,15 +1,31 @@
-"""One value of a discrete law that comes too often or too seldom, among however many.
+"""Four tests of particular values, which cells of many values would hide.
 
-Each value's share of alpha is its own probability. Those sum to 1, even over endless values.
+`support` counts the values that cannot occur. One such value is proof, so the p-value is 0 or 1,
+and the test spends none of alpha.
 
-Values that cannot occur. One is proof, so this test spends none of the error budget.
+`single-values` seeks one value of a discrete law that comes too often or too seldom. A value's
+count is binomial, and gets a two-sided exact p-value. A law may have endless values, so they cannot
+share alpha equally. Instead each value's share is its own probability, and those sum to 1. For
+example, a value of probability 1e-9 that comes twice in 1,000 draws has a tail of 5e-13. Doubling
+that and dividing by the share gives a p-value of 0.001.
 
-Classes too rare to judge one by one, grouped by how rare they are.
+`rare-classes` judges classes that are too rare to judge one by one. They are sorted into *bands* by
+their probability. Each band is counted together with all the rarer ones, and that count is binomial
+too. These nested groups share alpha equally.
 
-Values that come again and again, although the law is continuous.
+`atoms` seeks values that come again and again although the law is continuous. Stored values are
+rounded, so some repeats are due. A value's *allowance* is all the probability that could round to
+it on the data's grid, plus the law's *grain*, which allows for the grid of the uniforms from which
+a sound sampler starts. Two p-values have half of alpha each:
 
-A value may have all the probability that rounds to it on the data's own grid, and the law's grain
-besides. As for single values, that allowance is also its share of alpha.
+- One value comes too often. As for single values, this is the binomial tail over the value's share,
+  with the allowance in place of its unknown probability. The ratio grows with that probability
+  while the count is above its mean, so using the allowance can only raise the p-value.
+- Many values repeat a little. Among the values whose allowance is at most a, draw number t equals
+  an earlier one with a chance of at most t a, whatever came before. So the number of repeats obeys
+  Chernoff's bound for a Poisson count with mean a n**2 / 2. Eight limits a share alpha equally.
+
+The tests are our own. `exact.py` explains the sharing of alpha.
 """
 
 import numpy as np
@@ -32,112 +48,150 @@ from workbench.validation.values.grids import FloatGrid, Grid
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import amount
 
+#: These are the codes with which `support` can fail.
+NOT_FINITE = "not-finite"
+IMPOSSIBLE = "impossible-value"
+AT_UPPER_BOUND = "at-upper-bound"
+
+#: With fewer values, the grid of rounded data cannot be recognised, so atoms are not judged.
+LEAST_VALUES = 8
+#: Only so many of the most repeated values get an allowance, for which the law's CDF is needed.
+_MOST_ATOMS = 2**16
+#: The limits on the allowance are these multiples of twice the law's grain.
+_LIMIT_FACTORS = 4.0 ** np.arange(8)
+
+
+# Values that cannot occur.
+
+
+def support(evidence: Evidence) -> Result:
+    """Fail the data if any value is not finite, is impossible, or reaches an open upper bound."""
+    found = evidence.marginal.support
+    law = evidence.law
+    of_all = f"of {found.n:,} values"
+    problems = []
+    if found.not_finite:
+        problems.append(f"{found.not_finite:,} {of_all} are NaN or infinite.")
+    if found.outside:
+        such = ", ".join(found.examples)
+        problems.append(f"{found.outside:,} {of_all} cannot occur under this law, such as {such}.")
+        problems.append(law.hint(found.n, found.lowest, found.highest))
+    at_end = found.at_open_end
+    if at_end and law.may_reach_open_end(found.n, found.lowest, at_end):
+        at_end = 0
+    if at_end and law.open_end is not None:
+        problems.append(
+            f"{at_end:,} {of_all} reach the upper bound {law.name(law.open_end)}, which a uniform "
+            "sampler must stay below. If this one may reach it, pass closed=True."
+        )
+    if found.not_finite:
+        code = NOT_FINITE
+    elif found.outside:
+        code = IMPOSSIBLE
+    else:
+        code = AT_UPPER_BOUND
+    cause = "rounding to nearest after scaling or a cast" if at_end and not found.outside else ""
+    count = found.not_finite + found.outside + at_end
+    return Result(
+        statistic=float(count),
+        pvalue=0.0 if count else 1.0,
+        pass_message="Every value can occur under the law.",
+        alarm=Alarm(code, " ".join(filter(None, problems)), cause),
+    )
+
+
+SUPPORT = Test("support", "distribution", weight=0, run=support, priority=90)
+
+
+# One value of a discrete law.
+
 
 def _likeliest_absent(values: Floats, stretches: Stretches) -> Floats:
-    """The likeliest value that never came, if there is one."""
+    """Return an array that holds the likeliest value that never came, or is empty if all came."""
     inside, index = stretches.holding(values)
-    has_gap = np.bincount(index, minlength=stretches.size.size) < stretches.size
-    if not has_gap.any():
+    lacks_a_value = np.bincount(index, minlength=stretches.size.size) < stretches.size
+    if not lacks_a_value.any():
         return np.empty(0)
-    best = np.where(has_gap, stretches.each, 0).argmax()
+    best = np.where(lacks_a_value, stretches.each, 0).argmax()
     present = values[inside][index == best]
-    first = stretches.start[best] + stretches.step[best] * np.arange(present.size + 1)
-    return np.setdiff1d(first, present)[:1]
+    # If k values of the stretch came, one of its first k + 1 did not.
+    first_few = stretches.start[best] + stretches.step[best] * np.arange(present.size + 1)
+    return np.setdiff1d(first_few, present)[:1]
 
 
 def single_values(evidence: Evidence) -> Result:
-    sample, law, n = evidence.singles, evidence.law, evidence.singles.n
+    """Judge the count of every value that came, and of the likeliest one that did not."""
+    sample = evidence.singles
+    n = sample.n
+    law = evidence.law
     assert isinstance(law, DiscreteLaw)
     values = np.append(sample.values, _likeliest_absent(sample.values, law.stretches))
     counts = np.append(sample.counts, 0)[: values.size]
+
+    # Two quick screens spare most of the work. Leaving a value out cannot raise a false alarm.
     # A value that came once is not too common, and is too rare only where many were due.
     doubtful = (counts != 1) | (values.size == 1)
     inside, index = law.stretches.holding(values)
     doubtful[inside] |= n * law.stretches.each[index] > 1
     values, counts = values[doubtful], counts[doubtful]
-    pass_message = "No single value comes too often or too seldom."
     masses = np.maximum(law.mass(values), 1e-300)
     far = np.flatnonzero((counts - n * masses) ** 2 > 2 * n * masses * (1 - masses))
+    pass_message = "No single value comes too often or too seldom."
     if not far.size:
         return Result(0.0, 1.0, pass_message, Alarm("", ""))
 
     pvalues = binomial_pvalues(counts[far], n, masses[far]) / masses[far]
     surprise = abs(counts - n * masses)[far] / np.sqrt(masses[far])
     worst = far[np.lexsort((-surprise, pvalues))[0]]
-    count, expected = int(counts[worst]), n * masses[worst]
+    count = int(counts[worst])
+    expected = n * masses[worst]
     how = "often" if count > expected else "seldom"
     noun = {"numbers": "The value", "classes": "Class", "labels": "The outcome"}[law.outcomes]
     text = (
         f"{noun} {law.name(values[worst])} comes too {how}: {count:,} times in {n:,}, where about "
         f"{amount(expected)} are due."
     )
-    if (others := int((pvalues < evidence.alpha).sum()) - 1) > 0:
+    others = int((pvalues < evidence.alpha).sum()) - 1
+    if others > 0:
         text += f" {others:,} more {'is' if others == 1 else 'are'} off too."
-    is_own = law.outcomes != "numbers" or evidence.marginal.bulk_fits
-    alarm = Alarm(f"value-too-{how}", text, priority=OWN_FAULT if is_own else SIDE_EFFECT)
+    is_the_fault = law.outcomes != "numbers" or evidence.marginal.bulk_fits
+    alarm = Alarm(f"value-too-{how}", text, priority=OWN_FAULT if is_the_fault else SIDE_EFFECT)
     return Result(float(count), combined([pvalues.min()]), pass_message, alarm)
 
 
-def _single_values_applies(evidence: Evidence) -> bool:
+def _has_three_values(evidence: Evidence) -> bool:
+    """Say whether the law is discrete with over two values. Other tests judge a single rate."""
     return isinstance(evidence.law, DiscreteLaw) and bool(evidence.law.stretches.size.sum() > 2)
 
 
-SINGLE_VALUES = Test("single-values", "distribution", 0.25, single_values, _single_values_applies)
+SINGLE_VALUES = Test(
+    "single-values", "distribution", weight=0.25, run=single_values, applies=_has_three_values
+)
 
 
-NOT_FINITE, IMPOSSIBLE, AT_UPPER_BOUND = "not-finite", "impossible-value", "at-upper-bound"
-
-
-def support(evidence: Evidence) -> Result:
-    seen, law, problems = evidence.marginal.support, evidence.law, []
-    of_all = f"of {seen.n:,} values"
-    if seen.not_finite:
-        problems.append(f"{seen.not_finite:,} {of_all} are NaN or infinite.")
-    if seen.outside:
-        such = ", ".join(seen.examples)
-        problems.append(f"{seen.outside:,} {of_all} cannot occur under this law, such as {such}.")
-        problems.append(law.hint(seen.n, seen.lowest, seen.highest))
-    at_end = seen.at_open_end
-    at_end = 0 if at_end and law.may_reach_open_end(seen.n, seen.lowest, at_end) else at_end
-    if at_end and law.open_end is not None:
-        problems.append(
-            f"{at_end:,} {of_all} reach the upper bound {law.name(law.open_end)}, which a uniform "
-            "sampler must stay below. If this one may reach it, pass closed=True."
-        )
-    alarm = Alarm(
-        NOT_FINITE if seen.not_finite else IMPOSSIBLE if seen.outside else AT_UPPER_BOUND,
-        " ".join(filter(None, problems)),
-        "rounding to nearest after scaling or a cast" if at_end and not seen.outside else "",
-    )
-    count = seen.not_finite + seen.outside + at_end
-    return Result(float(count), float(not count), "Every value can occur under the law.", alarm)
-
-
-SUPPORT = Test("support", "distribution", 0, support, priority=90)
+# Rare classes.
 
 
 def _bands(probs: Floats) -> Counts:
-    """Each class's band, from 0 for the rarest. A band spans a factor of 4 in probability.
+    """Number each class's band, from 0 for the rarest. A band spans a factor of 4 in probability.
 
-    Classes of 1/128 and up are not rare, and share the last band.
+    Classes of 1/128 and up are not rare, and share the last band. Empty bands get no number.
     """
-    band = np.clip(np.frexp(probs)[1] // 2, -32, -3).astype(np.int64) + 32
+    exponents = np.frexp(probs)[1]
+    band = np.clip(exponents // 2, -32, -3).astype(np.int64) + 32
     return np.asarray(np.cumsum(np.bincount(band) > 0)[band] - 1)
 
 
-def _rare_classes_applies(evidence: Evidence) -> bool:
-    probs = evidence.law.probs if isinstance(evidence.law, TableLaw) else np.ones(1)
-    return probs.size > 2 and bool(_bands(np.array([probs.min(), probs.max()])).any())
+def _rare_classes_alarm(share: float, mass: float, counted: str, *, others_come: bool) -> Alarm:
+    """Word the alarm for rare classes that make up `share` of the data, and `mass` of the law.
 
-
-def _alarm(share: float, mass: float, counted: str, *, others_come: bool) -> Alarm:
-    """Any wrong law moves the rare classes, so only a loss or a small excess has a known cause.
-
-    A sampler that is stuck loses them too, so a loss has one only if the common classes come.
+    Any wrong law moves the rare classes, so only a loss or a small excess has a known cause. A
+    sampler that is stuck loses them too, so a loss has a cause only if the common classes come.
     """
     if share < 0.5 * mass:
-        cause = "a CDF summed in low precision, or truncation such as top-p"
-        cause = cause if share < 0.02 * mass and others_come else ""
+        cause = ""
+        if share < 0.02 * mass and others_come:
+            cause = "a CDF summed in low precision, or truncation such as top-p"
         return Alarm("rare-classes-lost", f"Rare classes are lost: {counted}", cause)
     if share > 1.2 * mass:
         cause = "a floor or an added epsilon" if 10 * mass < share < 0.01 else ""
@@ -146,102 +200,141 @@ def _alarm(share: float, mass: float, counted: str, *, others_come: bool) -> Ala
 
 
 def rare_classes(evidence: Evidence) -> Result:
-    sample, law = evidence.sample, evidence.law
+    """Judge the count of each band but the commonest, together with all the rarer bands."""
+    sample = evidence.sample
+    n = sample.n
+    law = evidence.law
     assert isinstance(law, TableLaw)
-    n, band = sample.n, _bands(law.probs)
+    band = _bands(law.probs)
     counts = sample.count_at_most(law.values) - sample.count_below(law.values)
-    # Every band but the commonest, together with all that are rarer.
     observed = np.cumsum(np.bincount(band, counts.astype(np.float64)))[:-1].astype(np.int64)
     masses = np.cumsum(np.bincount(band, law.probs), dtype=np.float64)[:-1]
     pvalues = binomial_pvalues(observed, n, masses)
     worst = int(pvalues.argmin())
+
     rare = law.values[band <= worst]
-    which = (
-        f"are among the {rare.size:,} rarest classes"
-        if rare.size > 1
-        else f"equal {law.name(rare[0])}"
-    )
+    if rare.size > 1:
+        which = f"are among the {rare.size:,} rarest classes"
+    else:
+        which = f"equal {law.name(rare[0])}"
     due = amount(n * masses[worst])
     counted = f"{observed[worst]:,} of {n:,} values {which}, where about {due} should be."
     pass_message = f"Rare classes come as often as they should. The most unusual group: {counted}"
     others_come = bool(law.probs[counts > 0].sum() > 0.5) and sample.values.size > 1
-    alarm = _alarm(observed[worst] / n, masses[worst], counted, others_come=others_come)
+    share = observed[worst] / n
+    alarm = _rare_classes_alarm(share, masses[worst], counted, others_come=others_come)
     return Result(float(observed[worst]), combined(pvalues), pass_message, alarm)
 
 
+def _has_rare_classes(evidence: Evidence) -> bool:
+    """Say whether the law is a table of over two classes, which fall into more than one band."""
+    law = evidence.law
+    if not isinstance(law, TableLaw) or law.probs.size <= 2:
+        return False
+    return bool(_bands(np.array([law.probs.min(), law.probs.max()])).any())
+
+
 RARE_CLASSES = Test(
-    "rare-classes", "distribution", 0.3, rare_classes, _rare_classes_applies, priority=50
+    "rare-classes",
+    "distribution",
+    weight=0.3,
+    run=rare_classes,
+    applies=_has_rare_classes,
+    priority=50,
 )
 
 
-#: With fewer, the grid of rounded data cannot be recognised.
-LEAST_VALUES = 8
-_MOST_CANDIDATES, _LIMITS = 2**16, 8
+# Atoms: values of a continuous law that come again.
 
 
-def _allowance(law: ContinuousLaw, x: Floats, grids: tuple[Grid, ...], grain: float) -> Floats:
+def _allowances(law: ContinuousLaw, x: Floats, grids: tuple[Grid, ...]) -> Floats:
+    """Return the most probability that a sound sampler could put on each x, on any of the grids."""
     masses = []
     for grid in grids:
         down, up = grid.gap(x, -1), grid.gap(x, 1)
-        # Rounding twice can put three floats' shares on one. A step may round down, up or nearest.
-        shares = [(1.5, 1.5)] if isinstance(grid, FloatGrid) else [(0, 1), (0.5, 0.5), (1, 0)]
-        masses += [law.mass_around(x, below * down, above * up) for below, above in shares]
-    return np.asarray(np.minimum(np.max(masses, axis=0) + grain, 1))
+        # These say how many steps below and above x may round to it. Rounding twice can put three
+        # floats' shares on one. A grid of fixed steps may round down, to nearest or up.
+        reaches = [(1.5, 1.5)] if isinstance(grid, FloatGrid) else [(0, 1), (0.5, 0.5), (1, 0)]
+        masses += [law.mass_around(x, below * down, above * up) for below, above in reaches]
+    return np.asarray(np.minimum(np.max(masses, axis=0) + law.grain, 1))
 
 
 def _chance_of_repeats(repeats: int, n: int, allowance: float) -> float:
-    """A draw equals one of t earlier ones with chance t * allowance at most: Chernoff's bound."""
+    """Bound the chance of so many repeats in n draws, among values of at most this probability."""
     mean = allowance * n * n / 2
-    return float(np.exp(repeats - mean - repeats * np.log(repeats / mean))) if repeats > mean else 1
+    if repeats <= mean:
+        return 1
+    return float(np.exp(repeats - mean - repeats * np.log(repeats / mean)))
+
+
+def _atom_name(evidence: Evidence, x: float) -> str:
+    """Name a value as it came. A law records the values at its ends a little inside them."""
+    law = evidence.law
+    ends = np.array([evidence.marginal.support.lowest, evidence.marginal.support.highest])
+    originals = ends[(law.recorded(ends) == x) & law.possible(ends)]
+    return law.name(originals[0] if originals.size else x)
+
+
+def _atom_alarm(evidence: Evidence, value: float, count: int, expected: float) -> Alarm:
+    sample = evidence.singles
+    text = (
+        f"One value comes too often for a continuous law: {count:,} of {sample.n:,} equal "
+        f"{_atom_name(evidence, value)}, where rounding explains {amount(expected)}."
+    )
+    is_the_fault = count > 3 * expected or evidence.marginal.bulk_fits
+    is_at_an_end = sample.values.size > 2 and value in sample.values[[0, -1]]
+    cause = "clipping" if is_the_fault and is_at_an_end else ""
+    return Alarm("atom", text, cause, priority=OWN_FAULT if is_the_fault else SIDE_EFFECT)
 
 
 def atoms(evidence: Evidence) -> Result:
-    sample, law, n = evidence.singles, evidence.law, evidence.singles.n
+    """Judge the most repeated value of a continuous law, and all the repeats together."""
+    sample = evidence.singles
+    n = sample.n
+    law = evidence.law
     assert isinstance(law, ContinuousLaw)
     if n < LEAST_VALUES:
         raise CannotRun(f"It needs {LEAST_VALUES} values, to tell rounding from an atom.")
-    grain = law.grain
-    pass_message, fine = "No value comes more often than the data's grid explains.", 2 * grain
-    most = 1 if sample.values.size == n else int(sample.counts.max())
-    is_plain = stats.binom.sf(most - 1, n, grain) >= grain  # spares the law's CDF
-    if is_plain and _chance_of_repeats(n - sample.values.size, n, fine) == 1:
-        return Result(float(most), 1.0, pass_message, Alarm("", ""))
+    pass_message = "No value comes more often than the data's grid explains."
+    limits = 2 * law.grain * _LIMIT_FACTORS
+    # If the grain alone explains the repeats, no allowance is needed, which spares the law's CDF.
+    largest_count = 1 if sample.values.size == n else int(sample.counts.max())
+    grain_explains_it = stats.binom.sf(largest_count - 1, n, law.grain) >= law.grain
+    if grain_explains_it and _chance_of_repeats(n - sample.values.size, n, limits[0]) == 1:
+        return Result(float(largest_count), 1.0, pass_message, Alarm("", ""))
 
     tied = np.flatnonzero(sample.counts > 1)
-    tied = tied[np.argsort(-sample.counts[tied], kind="stable")[:_MOST_CANDIDATES]]
+    tied = tied[np.argsort(-sample.counts[tied], kind="stable")[:_MOST_ATOMS]]
     values, counts = sample.values[tied], sample.counts[tied]
-    allowed = _allowance(law, values, (law.grid, *evidence.resolution), grain)
-    pvalues = stats.binom.sf(counts - 1, n, allowed) / allowed
-    # Repeats are also counted together, over the values whose allowance is within each limit.
-    limits = fine * 4.0 ** np.arange(_LIMITS)
-    totals = [int((counts - 1)[allowed <= limit].sum()) for limit in limits]
-    chances = [_chance_of_repeats(total, n, at) for total, at in zip(totals, limits, strict=True)]
-    repeats, limit = totals[int(np.argmin(chances))], limits[np.argmin(chances)]
-    in_all, worst = combined(chances), int(pvalues.argmin())
-    count, expected = int(counts[worst]), n * allowed[worst]
-    if in_all < pvalues[worst] or count < 0.1 * repeats:
+    allowances = _allowances(law, values, (law.grid, *evidence.resolution))
+    pvalues_alone = stats.binom.sf(counts - 1, n, allowances) / allowances
+    worst = int(pvalues_alone.argmin())
+    count = int(counts[worst])
+
+    repeats = [int((counts - 1)[allowances <= limit].sum()) for limit in limits]
+    chances = [
+        _chance_of_repeats(total, n, limit) for total, limit in zip(repeats, limits, strict=True)
+    ]
+    worst_limit = int(np.argmin(chances))
+    pvalue_together = combined(chances)
+
+    if pvalue_together < pvalues_alone[worst] or count < 0.1 * repeats[worst_limit]:
+        due = limits[worst_limit] * n * n / 2
         text = (
-            f"Values repeat, although the law is continuous: {repeats:,} of {n:,} equal an earlier "
-            f"one, where {amount(limit * n * n / 2)} at most should."
+            f"Values repeat, although the law is continuous: {repeats[worst_limit]:,} of {n:,} "
+            f"equal an earlier one, where {amount(due)} at most should."
         )
         alarm = Alarm("ties", text, priority=OWN_FAULT)
     else:
-        text = (
-            f"One value comes too often for a continuous law: {count:,} of {n:,} equal "
-            f"{_name(evidence, values[worst])}, where rounding explains {amount(expected)}."
-        )
-        is_own = count > 3 * expected or evidence.marginal.bulk_fits
-        is_end = sample.values.size > 2 and values[worst] in sample.values[[0, -1]]
-        cause = "clipping" if is_own and is_end else ""
-        alarm = Alarm("atom", text, cause, OWN_FAULT if is_own else SIDE_EFFECT)
-    return Result(float(count), combined([pvalues[worst], in_all]), pass_message, alarm)
+        alarm = _atom_alarm(evidence, values[worst], count, expected=n * allowances[worst])
+    pvalue = combined([pvalues_alone[worst], pvalue_together])
+    return Result(float(count), pvalue, pass_message, alarm)
 
 
-def _name(evidence: Evidence, x: float) -> str:
-    """The values at an end of the law are merged, a little inside it."""
-    seen, law = evidence.marginal.support, evidence.law
-    ends = np.array([seen.lowest, seen.highest])
-    return law.name(next(iter(ends[(law.recorded(ends) == x) & law.possible(ends)]), x))
-
-
-ATOMS = Test("atoms", "distribution", 0.25, atoms, lambda e: isinstance(e.law, ContinuousLaw))
+ATOMS = Test(
+    "atoms",
+    "distribution",
+    weight=0.25,
+    run=atoms,
+    applies=lambda evidence: isinstance(evidence.law, ContinuousLaw),
+)

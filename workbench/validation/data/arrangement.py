@@ -5,12 +5,17 @@ The tests of order ask only where the low and the high values lie. So each value
 neighbouring grades are joined into at most 32 *cells*. Every law then looks alike, labels and rare
 classes included, and one test serves them all.
 
-Each cell has a few *scores*, numbers of mean 0 and variance 1 that are uncorrelated with each
-other. The first, the *level*, is the cell's normal score. The second, the *magnitude*, is large at
-both ends of the distribution. Two classes have a level and nothing more.
+Each cell has a few *scores*, numbers of mean 0 and variance 1 over the data that are uncorrelated
+with each other. The first, the *level*, is the cell's normal score: what a standard normal would be
+on average at the same ranks. The second, the *magnitude*, is large at both ends of the
+distribution. Two classes have a level and nothing more: a fair coin's levels are -1 and 1.
 
-All of this depends on which values occur, and not on their order. That is what lets the tests
-take the values as given (see `battery/betting.py`).
+A *line* is a row, a column or any other slice of the array, and a *stretch* is a run of consecutive
+positions. Of very long data only ten evenly spread stretches are kept, and these are searched as if
+they were joined. Messages still give the places that the values had in the data.
+
+The invariant. The grades, cells and scores depend on which values occur, and never on their order.
+That is what lets the tests take the values as given (see `battery/betting.py`).
 """
 
 import math
@@ -26,30 +31,59 @@ from scipy import special
 from workbench.validation.data.summaries import Chunk, Grouping
 from workbench.validation.values.sample import Counts, Floats
 
+#: An array of grades or of cells, and an array of their scores.
 Codes: TypeAlias = NDArray[np.uint8]
 Scores: TypeAlias = NDArray[np.float32]
 
+#: These are the rows of the first two scores in `Arrangement.scores`.
 LEVEL, MAGNITUDE = 0, 1
 #: Of longer data, so many values are kept, in stretches that are evenly spread over it.
 MOST_KEPT = 10 * 2**20
-_STRETCHES = 10
-_MOST_CELLS, _MOST_SCORES = 32, 4
-#: A cell spans this much of the normal scores, and the outermost ones begin near this score.
-_CELL_WIDTH, _WIDEST_SCORE = 0.25, 3.25
-_LOOKUP_BINS, _VALUES_AT_ONCE = 2**16, 2**16
+_KEPT_STRETCHES = 10
+_LONGEST_KEPT_ROW = 2**20
+_MOST_CELLS = 32
+_MOST_SCORES = 4
+#: A cell spans this much of the normal scores, and the outermost cells begin near the widest score.
+_CELL_WIDTH = 0.25
+_WIDEST_SCORE = 3.25
+_VALUES_AT_ONCE = 2**16
+_LOOKUP_BINS = 2**16
+#: The look-up table holds this, which is no grade, for a bin that has a cut inside it.
 _UNDECIDED = 255
+
+
+def counts_of(codes: NDArray[Any], size: int) -> Counts:
+    """Count each code below `size`, in parts, since `np.bincount` widens its input to 64 bits."""
+    flat = codes.ravel()
+    counts = np.zeros(size, np.int64)
+    step = max(_VALUES_AT_ONCE, 4 * size)
+    for start in range(0, flat.size, step):
+        counts += np.bincount(flat[start : start + step], minlength=size)
+    return counts
+
+
+def scrambled(values: Floats) -> NDArray[np.uint64]:
+    """Hash each value to 64 bits. Adding zero first makes -0.0 the same as 0.0."""
+    words = (values + 0.0).view(np.uint64)
+    words ^= words >> 32  # Round numbers differ only in their top bits.
+    words *= np.uint64(0x9E3779B97F4A7C15)
+    words ^= words >> 29
+    return words
+
+
+# What is kept of each chunk.
 
 
 def _grades(values: Floats, cuts: Floats) -> Codes:
     """Count the cuts below each value, as `np.searchsorted` does, but several times faster.
 
-    A table over evenly spaced bins answers for every bin that holds no cut.
+    A few cuts are simply compared. For many, a table over evenly spaced bins answers for every bin
+    that holds no cut, and only the values in the other bins need a binary search.
     """
-    flat = values.ravel()
-    span = float(cuts[-1] - cuts[0]) if cuts.size else 0.0
     if cuts.size <= 8:
         return sum(((values > cut).view(np.uint8) for cut in cuts), np.zeros(values.shape, "u1"))
-    if flat.size < _LOOKUP_BINS or not 1e-300 < span < math.inf:
+    span = float(cuts[-1] - cuts[0])
+    if values.size < _LOOKUP_BINS or not 1e-300 < span < math.inf:
         return np.searchsorted(cuts, values).astype(np.uint8)
 
     def bins(x: Floats) -> NDArray[np.intp]:
@@ -58,6 +92,7 @@ def _grades(values: Floats, cuts: Floats) -> Codes:
 
     table = np.searchsorted(bins(cuts), np.arange(_LOOKUP_BINS)).astype(np.uint8)
     table[bins(cuts)] = _UNDECIDED
+    flat = values.ravel()
     grades = np.empty(flat.size, np.uint8)
     for start in range(0, flat.size, _VALUES_AT_ONCE):
         part = flat[start : start + _VALUES_AT_ONCE]
@@ -68,13 +103,12 @@ def _grades(values: Floats, cuts: Floats) -> Codes:
     return grades.reshape(values.shape)
 
 
-def scrambled(values: Floats) -> NDArray[np.uint64]:
-    """Hash each value to a word. Adding zero first makes -0.0 the same as 0.0."""
-    words = (values + 0.0).view(np.uint64)
-    words ^= words >> 32  # Round numbers differ only in their top bits.
-    words *= np.uint64(0x9E3779B97F4A7C15)
-    words ^= words >> 29
-    return words
+def _identities(values: Floats) -> NDArray[np.uint32]:
+    identities = np.empty(values.size, np.uint32)
+    for start in range(0, values.size, _VALUES_AT_ONCE):
+        part = slice(start, start + _VALUES_AT_ONCE)
+        identities[part] = scrambled(values[part]) >> 32
+    return identities
 
 
 class Piece(NamedTuple):
@@ -82,51 +116,53 @@ class Piece(NamedTuple):
 
     start: int
     grades: Codes
-    #: A hash of each value, which is equal for equal values. It is empty if none are equal.
+    #: A hash of each value, equal for equal values. It is empty for an array that has no ties.
     identities: NDArray[np.uint32]
 
 
-def kept_spans(start: int, size: int, n: int) -> Iterator[tuple[int, int]]:
-    """The parts of a chunk that are kept, as positions within it. `n` is the data's whole size."""
+def _kept_spans(start: int, size: int, n: int) -> Iterator[tuple[int, int]]:
+    """Yield the spans to keep within a chunk, which begins at `start` among n values."""
     if n <= MOST_KEPT:
         yield 0, size
         return
-    length = MOST_KEPT // _STRETCHES
-    for stretch in range(_STRETCHES):
-        first = (n - length) * stretch // (_STRETCHES - 1) - start
+    length = MOST_KEPT // _KEPT_STRETCHES
+    for stretch in range(_KEPT_STRETCHES):
+        first = (n - length) * stretch // (_KEPT_STRETCHES - 1) - start
         if first < size and first + length > 0:
             yield max(first, 0), min(first + length, size)
 
 
 def pieces_of(chunk: Chunk) -> list[Piece]:
-    """What the searches keep of one chunk. Rows stay whole, unless one is longer than a stretch."""
-    values, grouping = chunk.values, chunk.grouping
+    """Return what the searches keep of a chunk. Rows stay whole, unless longer than a stretch."""
+    values = chunk.values
+    grouping = chunk.grouping
     width = math.prod(values.shape[1:])
-    if values.ndim == 0 or not width or (grouping.n > MOST_KEPT and width > 2**20):
-        values, width = values.ravel(), 1
+    if values.ndim == 0 or not width or (grouping.n > MOST_KEPT and width > _LONGEST_KEPT_ROW):
+        values = values.ravel()
+        width = 1
+    may_have_ties = grouping.has_ties or not chunk.is_whole
     pieces = []
-    for first, stop in kept_spans(chunk.start, values.size, grouping.n):
-        rows = values[first // width : -(-stop // width)]
-        start = chunk.start + first // width * width
-        identified = rows.ravel() if grouping.has_ties or not chunk.is_whole else np.empty(0)
-        identities = np.empty(identified.size, np.uint32)
-        for at in range(0, identified.size, _VALUES_AT_ONCE):
-            identities[at : at + _VALUES_AT_ONCE] = (
-                scrambled(identified[at : at + _VALUES_AT_ONCE]) >> 32
-            )
-        pieces.append(Piece(start, _grades(rows, grouping.grade_cuts), identities))
+    for first, stop in _kept_spans(chunk.start, values.size, grouping.n):
+        first_row = first // width
+        rows = values[first_row : -(-stop // width)]
+        identities = _identities(rows.ravel() if may_have_ties else np.empty(0))
+        grades = _grades(rows, grouping.grade_cuts)
+        pieces.append(Piece(chunk.start + first_row * width, grades, identities))
     return pieces
 
 
+# The arrangement.
+
+
 def _uncorrelated(score: Floats, others: list[Floats], shares: Floats) -> Floats:
-    """What is left of a score once the others are taken out, scaled to variance 1."""
+    """Take the other scores out of a score, and scale what is left to variance 1."""
     for other in others:
         score = score - (score * other) @ shares * other
     return score / math.sqrt(score**2 @ shares)
 
 
 def _orthonormal_powers(score: Floats, shares: Floats) -> Floats:
-    """The score's first powers, each made uncorrelated with those before it (Gram and Schmidt)."""
+    """Return a score's first powers, each made uncorrelated with those before (Gram-Schmidt)."""
     found = [np.ones(score.size)]
     for _ in range(min(_MOST_SCORES, score.size - 1)):
         found.append(_uncorrelated(found[-1] * score, found, shares))
@@ -134,7 +170,13 @@ def _orthonormal_powers(score: Floats, shares: Floats) -> Floats:
 
 
 def ways_to_slice(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """The sets of axes that may number an array's slices: one, all but one, or a run at an end."""
+    """List the sets of axes that may number the slices: one, all but one, or a run at an end.
+
+    Axes of length 1 are ignored, and a plain sequence has no slices.
+
+    >>> ways_to_slice((5, 1, 7))
+    [(0,), (2,)]
+    """
     axes = [axis for axis, length in enumerate(shape) if length > 1]
     ways: list[tuple[int, ...]] = [(axis,) for axis in axes]
     ways += [tuple(run) for cut in range(1, len(axes)) for run in (axes[:cut], axes[cut:])]
@@ -143,7 +185,7 @@ def ways_to_slice(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
 
 
 class Lines(NamedTuple):
-    """The data as a matrix of cells, whose every row is one row, column or slice of the array."""
+    """The data as a matrix, in which every row is one line: a row, column or slice of the array."""
 
     cells: Codes
     grades: Codes
@@ -153,10 +195,10 @@ class Lines(NamedTuple):
 
 @dataclass(frozen=True)
 class Arrangement:
-    """The kept values' grades, in the shape of the data."""
+    """The kept values' grades in the shape of the data, and all that is derived from them."""
 
     grades: Codes
-    #: Those of each piece, which would take too much memory if they were joined.
+    #: The identities of each piece, which would take too much memory if they were joined.
     identities: list[NDArray[np.uint32]]
     grouping: Grouping
     #: Where each piece begins among the kept values, and where it began in the data.
@@ -167,13 +209,14 @@ class Arrangement:
 
     @classmethod
     def of(cls, pieces: list[Piece], grouping: Grouping, *, only_columns: bool) -> Self:
+        """Join the pieces. If their rows differ in shape, the data is taken as flat."""
         parts = [piece.grades for piece in pieces]
         if len({part.shape[1:] for part in parts}) > 1:
             parts = [part.ravel() for part in parts]
         return cls(
-            np.concatenate(parts),
-            [piece.identities for piece in pieces],
-            grouping,
+            grades=np.concatenate(parts),
+            identities=[piece.identities for piece in pieces],
+            grouping=grouping,
             offsets=np.cumsum([0, *(part.size for part in parts[:-1])]),
             starts=np.array([piece.start for piece in pieces]),
             only_columns=only_columns,
@@ -183,17 +226,25 @@ class Arrangement:
     def n(self) -> int:
         return self.grades.size
 
+    # Grades, cells and scores.
+
     @cached_property
     def grade_counts(self) -> Counts:
         return counts_of(self.grades, self.grouping.grade_cuts.size + 1)
 
     @cached_property
     def middles(self) -> Floats:
-        """For each grade, the share of the values below its middle."""
+        """For each grade, the share of the values that lie below the grade's middle."""
         return np.asarray((np.cumsum(self.grade_counts) - self.grade_counts / 2) / max(self.n, 1))
+
+    def groups(self, grades: Codes) -> Codes:
+        """Return each of these grades' quartile group, for tables that a reader can take in."""
+        upper_ends = np.append(self.grouping.grade_cuts, np.inf)
+        return np.asarray(np.searchsorted(self.grouping.cuts, upper_ends).astype(np.uint8)[grades])
 
     @cached_property
     def _cell_of_grade(self) -> Codes:
+        """Each grade's cell. A few grades each get a cell, and many are joined by normal score."""
         occurs = self.grade_counts > 0
         if occurs.sum() <= _MOST_CELLS:
             return np.asarray(np.maximum(np.cumsum(occurs) - 1, 0), np.uint8)
@@ -203,20 +254,22 @@ class Arrangement:
 
     @cached_property
     def cells(self) -> Codes:
+        """Each value's cell, in the shape of the data."""
         return np.asarray(self._cell_of_grade[self.grades])
 
     @cached_property
     def counts(self) -> Counts:
-        """How many values each cell holds. None is empty."""
+        """How many values each cell holds. No cell is empty."""
         return np.bincount(self._cell_of_grade, self.grade_counts).astype(np.int64)
 
     @cached_property
     def shares(self) -> Floats:
+        """Each cell's share of the values."""
         return np.asarray(self.counts / max(self.n, 1))
 
     @cached_property
     def scores(self) -> Floats:
-        """A row for each score, and a column for each cell."""
+        """The table of scores, with a row for each score and a column for each cell."""
         if self.counts.size < 2:
             return np.empty((0, 1))
         edges = special.ndtri(np.append(0, np.cumsum(self.counts)) / self.n)
@@ -227,53 +280,59 @@ class Arrangement:
     def paired_scores(self) -> Floats:
         """The level and the magnitude, as the searches of pairs use them.
 
-        Here the magnitude is the level's absolute value. The product of two squares has such heavy
-        tails that chance alone would outshine a weak fault.
+        Here the magnitude is made from the level's absolute value, and not from its square. The
+        product of two squares has such heavy tails that chance alone would outshine a weak fault.
         """
         if len(self.scores) < 2:
             return self.scores
         level = self.scores[LEVEL]
-        return np.array([level, _uncorrelated(abs(level), [level**0, level], self.shares)])
+        magnitude = _uncorrelated(abs(level), [np.ones(level.size), level], self.shares)
+        return np.array([level, magnitude])
 
     @property
     def main_scores(self) -> range:
-        """The level and the magnitude, as far as the data has them."""
+        """The numbers of the level and the magnitude, as far as the data has those scores."""
         return range(min(len(self.scores), 2))
 
     def scored(self, cells: Codes, score: int, *, paired: bool = False) -> Scores:
+        """Replace each of these cells by one of its scores, or one of its `paired_scores`."""
         table = self.paired_scores if paired else self.scores
         return np.asarray(table[score].astype(np.float32)[cells])
 
+    # Ways to run through the array.
+
     @property
     def long_axes(self) -> list[int]:
-        """The axes that are longer than 1, if there are several."""
+        """The axes that are longer than 1, or none if the data is only a sequence."""
         axes = [axis for axis, length in enumerate(self.grades.shape) if length > 1]
         return axes if len(axes) > 1 else []
 
     def along(self, values: NDArray[Any], axis: int | None) -> NDArray[Any]:
-        """An array of the data's shape as one sequence, in which `axis` changes fastest."""
+        """Flatten an array of the data's shape so that `axis` changes fastest, or as it lies."""
         return (values if axis is None else np.moveaxis(values, axis, -1)).ravel()
 
     def lines(self, least_length: int) -> Iterator[Lines]:
-        """Each way to cut the array into lines that are at least so long."""
-        for way in ways_to_slice(self.grades.shape):
-            if self.only_columns and 0 in way:
+        """Yield each way to cut the array into lines that are at least so long."""
+        for axes in ways_to_slice(self.grades.shape):
+            if self.only_columns and 0 in axes:
                 continue
-            count = math.prod(self.grades.shape[axis] for axis in way)
+            count = math.prod(self.grades.shape[axis] for axis in axes)
             if self.n // count >= least_length:
-                cells, grades = (
-                    np.moveaxis(own, way, range(len(way))).reshape(count, -1)
-                    for own in (self.cells, self.grades)
-                )
-                yield Lines(cells, grades, way)
+                front = range(len(axes))
+                cells = np.moveaxis(self.cells, axes, front).reshape(count, -1)
+                grades = np.moveaxis(self.grades, axes, front).reshape(count, -1)
+                yield Lines(cells, grades, axes)
+
+    # Words for places in the data.
 
     def _index_in_data(self, kept_position: int) -> list[int]:
+        """Turn a flat position among the kept values into an index of the user's data."""
         piece = int(np.searchsorted(self.offsets, kept_position, "right")) - 1
         position = int(self.starts[piece] + kept_position - self.offsets[piece])
         row, rest = divmod(position, math.prod(self.grades.shape[1:]))
         return [row, *map(int, np.unravel_index(rest, self.grades.shape[1:]))]
 
-    def place(self, position: int, axis: int | None = None) -> str:
+    def _place_name(self, position: int, axis: int | None) -> str:
         """Name a position in the sequence that `along` gives, as the user would index the data."""
         shape = self.grades.shape
         if axis is not None:
@@ -284,15 +343,16 @@ class Arrangement:
         found = self._index_in_data(position)
         return f"element {found}" if self.long_axes else f"position {sum(found):,}"
 
-    def stretch(self, start: int, stop: int, axis: int | None = None) -> str:
-        """Words for where a fault lies, to follow a verb. They are empty for nearly everywhere."""
+    def describe_stretch(self, start: int, stop: int, axis: int | None = None) -> str:
+        """Say where a fault lies, in words to follow a verb, or nothing if nearly everywhere."""
         if stop - start > 0.8 * self.n:
             return ""
-        return f" from about {self.place(start, axis)} to {self.place(stop - 1, axis)}"
+        return f" from about {self._place_name(start, axis)} to {self._place_name(stop - 1, axis)}"
 
     def line_names(self, lines: Lines, *numbers: int) -> str:
         """Name one line or two, as in "Column 85", "Rows 3 and 7" or "Slice [:, 2, :]"."""
-        shape, names = self.grades.shape, []
+        shape = self.grades.shape
+        names = []
         for number in numbers:
             index = np.zeros(len(shape), np.intp)
             index[list(lines.axes)] = np.unravel_index(number, [shape[a] for a in lines.axes])
@@ -301,17 +361,3 @@ class Arrangement:
             names.append(shown[lines.axes[0]] if len(shape) == 2 else f"[{', '.join(shown)}]")
         noun = ("Row", "Column")[lines.axes[0]] if len(shape) == 2 else "Slice"
         return f"{noun} {names[0]}" if len(names) == 1 else f"{noun}s {' and '.join(names)}"
-
-    def groups(self, grades: Codes) -> Codes:
-        """The quartile group of each of these grades, for tables that a reader can take in."""
-        upper_ends = np.append(self.grouping.grade_cuts, np.inf)
-        return np.asarray(np.searchsorted(self.grouping.cuts, upper_ends).astype(np.uint8)[grades])
-
-
-def counts_of(codes: NDArray[Any], size: int) -> Counts:
-    """`np.bincount` in parts, since it first widens all that it is given to 64 bits."""
-    flat, counts = codes.ravel(), np.zeros(size, np.int64)
-    step = max(_VALUES_AT_ONCE, 4 * size)
-    for start in range(0, flat.size, step):
-        counts += np.bincount(flat[start : start + step], minlength=size)
-    return counts
