@@ -1,3 +1,5 @@
+"""A stream's chunks may be drawn on any executor, and the report is the same."""
+
 import multiprocessing
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -52,14 +54,20 @@ def test_how_chunks_are_batched_changes_nothing(monkeypatch):
 
 
 class Lazy(Executor):
-    """Runs a task when its result is asked for, and so shows how many are waiting."""
+    """An executor that runs a task only when its result is asked for, and counts those waiting."""
 
     def __init__(self):
-        self.futures, self.most_waiting = [], 0
+        self.futures = []
+        self.most_waiting = 0
 
     def submit(self, task, *arguments):
         future = Future()
-        future.result = lambda: (future.set_result(None), task(*arguments))[1]
+
+        def result():
+            future.set_result(None)
+            return task(*arguments)
+
+        future.result = result
         self.futures.append(future)
         self.most_waiting = max(self.most_waiting, sum(not f.done() for f in self.futures))
         return future
@@ -71,7 +79,8 @@ def test_few_tasks_wait_at_once_and_an_error_cancels_them(monkeypatch):
         return normals(size, seed) if len(seeds) < 100 else 1 / 0
 
     monkeypatch.setattr("workbench.validation.data.streaming._LARGEST_CHUNK", 100)
-    seeds, executor = [], Lazy()
+    seeds = []
+    executor = Lazy()
     with pytest.raises(ZeroDivisionError):
         wb.check(fails_late, stats.norm(), n=10**12, seed=0, executor=executor)
     assert len(set(seeds)) == 100
@@ -84,7 +93,7 @@ def test_a_rejection_sampler_may_return_none_of_a_last_few():
     report = wb.check(lambda size: rng.random(size // 2), stats.uniform(), n=10_001)
     assert (report.verdict, report.n) == ("pass", 10_001)
     report = wb.check(lambda size, seed: normals(size // 2, seed), stats.norm(), n=226, seed=0)
-    assert (report.verdict, report.n) == ("pass", 226)  # 15 chunks of 15, and one of 1
+    assert (report.verdict, report.n) == ("pass", 226)  # That is 15 chunks of 15, and one of 1.
 
 
 def test_misuse_is_refused_before_any_draw(processes):

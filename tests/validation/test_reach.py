@@ -1,4 +1,7 @@
-"""Over many laws: sound data passes, and a fault of the size that a pass rules out is seen."""
+"""A pass states its reach: the size of a fault that would have been caught.
+
+Over many laws, sound data must pass, and a fault as large as the reach must fail.
+"""
 
 import numpy as np
 from hypothesis import given, settings
@@ -18,12 +21,13 @@ LAWS = st.one_of(
     st.builds(stats.binom, st.integers(1, 10**6), st.floats(0.05, 0.95)),
     st.builds(stats.randint, st.integers(-99, 0), st.integers(2, 2**40)),
 )
-SIZES, SEEDS = st.sampled_from([500, 5000, 40_000]), st.integers(0, 2**32)
+SIZES = st.sampled_from([500, 5000, 40_000])
+SEEDS = st.integers(0, 2**32)
 DTYPES = st.sampled_from([np.float64, np.float32])
 
 
 def checked(law, u, dtype, streamed):
-    """The law's values at these quantiles."""
+    """Check the law's values at the quantiles `u`, as an array or as a stream."""
     x = law.ppf(u)
     x = x.astype(dtype if isinstance(law.dist, stats.rv_continuous) else np.int64)
     parts = iter(np.array_split(x, 16))
@@ -31,7 +35,7 @@ def checked(law, u, dtype, streamed):
 
 
 def few_enough(law, n):
-    """SciPy's discrete quantiles are slow."""
+    """Limit the size for a discrete law, since SciPy's discrete quantiles are slow."""
     return n if isinstance(law.dist, stats.rv_continuous) else min(n, 2000)
 
 
@@ -42,7 +46,8 @@ def test_a_cdf_gap_as_large_as_the_reach_is_seen(law, n, seed, dtype, streamed, 
     sound = checked(law, u[0], dtype, streamed)
     sound.assert_passed()
     # The CDF is lowered by the gap at one of the law's values, and by less everywhere else.
-    gap, level = sound.reach.cdf_gap, law.cdf(law.ppf(place + sound.reach.cdf_gap))
+    gap = sound.reach.cdf_gap
+    level = law.cdf(law.ppf(place + gap))
     bent = np.interp(u[1], [0, level - gap, 1], [0, level, 1])
     assert level > 1 - 1e-9 or checked(law, bent, dtype, streamed).verdict == "fail"
 
@@ -61,22 +66,22 @@ def test_a_missing_tail_as_large_as_the_reach_is_seen(law, n, seed, streamed, up
 @SEEDED
 @given(st.lists(st.floats(0.01, 1), min_size=2, max_size=200), SIZES, SEEDS, st.booleans())
 def test_a_probability_that_is_off_by_the_reach_is_seen(weights, n, seed, labelled):
-    g, probs = np.random.default_rng(seed), np.divide(weights, sum(weights))
+    g = np.random.default_rng(seed)
+    probs = np.divide(weights, sum(weights))
     outcomes = [f"class {i}" for i in range(probs.size)] if labelled else probs.size
     law = dict(zip(outcomes, probs, strict=True)) if labelled else probs
-    gap, chosen = (
-        wb.check(g.choice(outcomes, n, p=probs), law).reach.cdf_gap,
-        g.integers(probs.size),
-    )
-    own = probs[chosen] + (gap if probs[chosen] < 0.5 else -gap)
-    wrong = probs * (1 - own) / (1 - probs[chosen])
-    wrong[chosen] = own
+    gap = wb.check(g.choice(outcomes, n, p=probs), law).reach.cdf_gap
+    chosen = g.integers(probs.size)
+    moved = probs[chosen] + (gap if probs[chosen] < 0.5 else -gap)
+    wrong = probs * (1 - moved) / (1 - probs[chosen])
+    wrong[chosen] = moved
     assert wb.check(g.choice(outcomes, n, p=wrong), law).verdict == "fail"
 
 
 def test_a_stream_s_reach_allows_for_what_lies_between_its_points():
-    """A ripple that leaves every cell's count right."""
-    g, n = np.random.default_rng(0), 2**23
+    """A stream cannot see a ripple in the CDF that leaves every cell's count right."""
+    g = np.random.default_rng(0)
+    n = 2**23
     report = wb.check(g.random, stats.uniform(), n=n)
     whole = np.sqrt(wb.draws_needed(cdf_gap=0.01) / n) * 0.01
     assert report.reach.cdf_gap > whole + 0.9 / 1024

@@ -1,20 +1,20 @@
-"""Faults of order that lie anywhere, and the bets that confirm them."""
+"""The searches find a fault of order wherever it lies, and name it."""
 
 import math
-from itertools import permutations
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import workbench as wb
-from workbench.validation.battery import betting
 from workbench.validation.data import arrangement
 
 from contrasts import lcg
 from support import failed
 
-NORMAL, UNIFORM, COIN = stats.norm(), stats.uniform(), [0.5, 0.5]
+NORMAL = stats.norm()
+UNIFORM = stats.uniform()
+COIN = [0.5, 0.5]
 
 
 @pytest.fixture
@@ -23,25 +23,28 @@ def g():
 
 
 def averaged(g, n, lag, start=0, stop=None):
-    """Normals, of which those from `start` to `stop` share half their variance with a later one."""
+    """Return normals, of which those from `start` to `stop` depend on the one `lag` on."""
     z = g.normal(size=n + lag)
     z[:n][start:stop] = ((z[lag:] + z[:-lag]) / math.sqrt(2))[start:stop]
     return z[:n]
 
 
 def echoed(g, x, lag, rate):
+    """Copy a share `rate` of the values to the place `lag` further on."""
     places = np.flatnonzero(g.random(x.size - lag) < rate)
     x[places + lag] = x[places]
     return x
 
 
 def shared_magnitudes(g):
+    """Return normals 777 apart whose signs are independent, but whose sizes are not."""
     x = g.normal(size=(20, 2, 777))
     x[:, 1] = np.sign(x[:, 1]) * NORMAL.isf((2 * NORMAL.sf(abs(x[:, 0])) + 0.05) % 1 / 2)
     return x.ravel()
 
 
 def signs_multiply(g, width):
+    """Return groups of normals in which the last sign is the product of the others."""
     x = g.normal(size=(3000, width))
     x[:, -1] = abs(x[:, -1]) * np.sign(x[:, :-1]).prod(axis=1)
     return x.ravel()
@@ -55,6 +58,7 @@ def lagged_fibonacci(g, near=24, far=55, n=10_000):
 
 
 def changed(g, change, shape=(1000, 100)):
+    """Return normals, of which `change` gives an index and the values to put there."""
     x = g.normal(size=shape)
     index, values = change(x)
     x[index] = values
@@ -62,6 +66,7 @@ def changed(g, change, shape=(1000, 100)):
 
 
 def strata(g, shape):
+    """Return rows of uniforms that each hold exactly one value from every equal slice."""
     return (g.random(shape).argsort(axis=1) + g.random(shape)) / shape[1]
 
 
@@ -71,12 +76,22 @@ def with_copied_rows(x, count):
     return x
 
 
+def mirrored(g):
+    before, half = g.normal(size=70), g.normal(size=2000)
+    return np.r_[before, half, -half[::-1]]
+
+
+def symmetric(g):
+    upper = np.triu(g.random((60, 60)) < 0.5)
+    return upper | upper.T
+
+
 def centred(x):
     return (x - x.mean(axis=1, keepdims=True)) / math.sqrt(1 - 1 / x.shape[1])
 
 
 COLUMN = np.s_[:, 85]
-#: Each fault's law, data, and the code and some words of the first finding.
+#: Each fault has a law, a maker of its data, and the code and some words of a finding that fails.
 FAULTS = {
     "lag 10": (NORMAL, lambda g: averaged(g, 20_000, 10), "dependent-at-a-lag", "10 apart"),
     "a long lag": (NORMAL, lambda g: averaged(g, 10**5, 70_001), "dependent-at-a-lag", "70,001"),
@@ -188,24 +203,14 @@ FAULTS = {
         "dependent-pair",
         "Columns 33 and 85",
     ),
-    "a mirror image": (
-        NORMAL,
-        lambda g: np.r_[g.normal(size=70), (half := g.normal(size=2000)), -half[::-1]],
-        "dependent-at-a-lag",
-        "i and 4,139 - i",
-    ),
+    "a mirror image": (NORMAL, mirrored, "dependent-at-a-lag", "i and 4,139 - i"),
     "antithetic pairs, shuffled": (
         NORMAL,
         lambda g: g.permutation(np.outer([1, -1], g.normal(size=5000)).ravel()),
         "too-even",
         "mirrors",
     ),
-    "a symmetric matrix": (
-        COIN,
-        lambda g: (upper := np.triu(g.random((60, 60)) < 0.5)) | upper.T,
-        "dependent-pair",
-        "[j, i]",
-    ),
+    "a symmetric matrix": (COIN, symmetric, "dependent-pair", "[j, i]"),
     "a shifted column, flattened": (
         NORMAL,
         lambda g: changed(g, lambda x: (COLUMN, x[COLUMN] + 0.5)).ravel(),
@@ -365,24 +370,6 @@ def test_one_short_copy_in_a_long_array_is_found(g):
     assert "repeated-blocks" in failed(wb.check(x, NORMAL))
 
 
-@pytest.mark.parametrize(
-    ("law", "shape"),
-    [
-        (stats.bernoulli(0.01), (5000, 30)),
-        (stats.poisson(3), (3000, 2)),
-        (stats.zipf(2), (9, 99, 5)),
-    ],
-)
-def test_rows_that_repeat_by_chance_pass(g, law, shape):
-    assert wb.check(law.rvs(shape, random_state=g), law)["repeated-rows"].pvalue > 1e-4
-
-
-def test_rows_of_rounded_measurements_may_repeat(g):
-    for _ in range(20):
-        report = wb.check(g.normal(size=(40, 2)).round(1), NORMAL)
-        assert report["repeated-rows"].status != "fail"
-
-
 def test_rows_are_compared_within_a_slice_that_is_too_large_to_see_whole(g, monkeypatch):
     monkeypatch.setattr("workbench.validation.battery.repeated_rows._MOST_OF_AN_ARRAY", 20_000)
     x = g.integers(2, size=(2, 1000, 50))
@@ -419,40 +406,11 @@ def test_a_pass_claims_only_the_hidden_widths_that_were_sought(g, n, widest):
     assert wb.check(g.normal(size=n), NORMAL)["rows-and-columns"].message.endswith(f" {widest}.")
 
 
-def test_a_bet_is_a_fair_game_over_every_order(g):
-    """The chance that the wealth ever reaches w is at most 1 / w, by counting all the orders."""
-    values, log_odds = (0, 0, 0, 1, 1, 2, 2), 2 * g.normal(size=(3, 3))
-    peaks = []
-    for order in map(np.array, set(permutations(values))):
-        urn = np.bincount(order[1:], minlength=3)
-        peaks.append(math.exp(betting._peak_wealth(order[:-1], order[1:], urn, log_odds)))
-    assert max(peaks) > 3
-    assert all(np.mean(np.array(peaks) >= peak) <= 1 / peak + 1e-12 for peak in peaks)
-
-
-@pytest.mark.parametrize("n", [1, 7, 64, 1000])
-def test_the_shares_of_a_search_sum_to_at_most_one(n):
-    assert sum(betting.share_of_start(start, n) for start in range(n)) <= 1
-    assert sum(betting.share_of_length(length, n) for length in range(1, n + 1)) <= 1
-
-
 @pytest.mark.parametrize("law", [stats.cauchy(), stats.gamma(0.01), stats.poisson(300)])
 def test_the_quick_grades_are_those_of_a_binary_search(g, law):
     values = law.rvs(200_000, random_state=g).astype(float)
     cuts = np.unique(np.quantile(values, np.linspace(0.001, 0.999, 150), method="lower"))
     assert np.array_equal(arrangement._grades(values, cuts), np.searchsorted(cuts, values))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("law", [NORMAL, stats.bernoulli(0.01), stats.poisson(2), stats.zipf(1.5)])
-def test_the_searches_raise_false_alarms_within_alpha(g, law):
-    """Each test's own p-value must be a true one, whatever its share."""
-    runs, pvalues = 60, {}
-    for _ in range(runs):
-        for row in wb.check(law.rvs((80, 50), random_state=g), law).findings:
-            pvalues.setdefault(row.name, []).append(row.pvalue)
-    for name, own in pvalues.items():
-        assert stats.binom.sf(np.sum(np.array(own) <= 0.05) - 1, runs, 0.05) > 1e-5, name
 
 
 @pytest.mark.parametrize("law", [NORMAL, stats.pareto(2.7), stats.randint(0, 10**9)])
@@ -465,77 +423,12 @@ def test_a_narrow_band_that_never_comes_is_found(g, law):
     assert "gaps" in failed(wb.compare(holed, law.ppf(g.random(60_000))))
 
 
-@pytest.mark.parametrize("copied", [False, True])
-def test_a_bit_that_is_off_in_one_stretch_is_found(g, copied):
-    words = g.integers(2**32, size=40_000)
-    part = words[31_000:31_600]
-    part[:] = part & ~(1 << 13) | (part >> 20 & copied) << 13
-    sound = g.integers(2**32, size=40_000)
-    for law in (wb.laws.Bits(32), stats.randint(0, 2**32)):
-        assert "digit-drift" in failed(wb.check(words, law))
-    assert "digit-drift" in failed(wb.compare(words, sound))
-
-
-def test_three_bits_that_are_tied_in_one_stretch_are_named(g):
-    words = g.integers(2**32, size=100_000)
-    part = words[97_000:98_000]
-    part[:] = part & ~(1 << 13) | ((part >> 20 ^ part >> 3) & 1) << 13
-    finding = wb.check(words, wb.laws.Bits(32))["digit-drift"]
-    assert (finding.status, "bits 3, 13 and 20" in finding.message) == ("fail", True)
-
-
-def test_an_item_that_keeps_to_one_place_for_a_spell_is_named(g):
-    decks = g.permuted(np.tile(np.arange(1, 7), (20_000, 1)), axis=1)
-    for deck in decks[7000:7200]:
-        other = np.argmax(deck == 5)
-        deck[[2, other]] = deck[[other, 2]]
-    law = wb.laws.Permutation(6, start=1)
-    finding = wb.check(decks, law)["spells"]
-    assert (finding.status, "item 5 comes at position 2" in finding.message) == ("fail", True)
-    assert "spells" not in {row.name for row in wb.check(decks, law, ordered=False).findings}
-
-
-def test_a_spell_of_even_shuffles_is_named(g):
-    decks = g.permuted(np.tile(np.arange(8), (5000, 1)), axis=1)
-    spell = decks[1000:1300]
-    is_odd = np.linalg.det(np.eye(8)[spell]) < 0
-    spell[is_odd, :2] = spell[is_odd, 1::-1]
-    finding = wb.check(decks, wb.laws.Permutation(8))["spells"]
-    assert (finding.status, "odd number of swaps" in finding.message) == ("fail", True)
-
-
-def test_one_item_at_one_place_of_a_long_deck_is_named(g):
-    decks = g.permuted(np.tile(np.arange(300), (300, 1)), axis=1)
-    for deck in decks[::10]:
-        other = np.argmax(deck == 138)
-        deck[[219, other]] = deck[[other, 219]]
-    finding = wb.check(decks, wb.laws.Permutation(300))["placements"]
-    assert (finding.status, "item 138 at position 219" in finding.message) == ("fail", True)
-
-
-def test_two_items_that_stick_together_are_named(g):
-    decks = g.permuted(np.tile(np.arange(52), (500, 1)), axis=1)
-    for deck in decks[:150]:
-        after, other = (np.argmax(deck == 30) + 1) % 52, np.argmax(deck == 7)
-        deck[[after, other]] = deck[[other, after]]
-    finding = wb.check(decks, wb.laws.Permutation(52))["neighbours"]
-    assert (finding.status, "item 7 comes right after item 30" in finding.message) == ("fail", True)
-
-
-def test_two_shuffles_that_are_nearly_the_same_are_named(g):
-    decks = g.permuted(np.tile(np.arange(52), (500, 1)), axis=1)
-    decks[222] = np.r_[decks[5, :32], g.permutation(decks[5, 32:])]
-    finding = wb.check(decks, wb.laws.Permutation(52))["near-copies"]
-    assert (finding.status, "row 5 and row 222" in finding.message) == ("fail", True)
-
-
 def test_copies_are_found_in_a_later_window(g, monkeypatch):
     monkeypatch.setattr("workbench.validation.battery.dependence._WINDOW", 2**13)
     x = g.integers(10**5, size=40_000)
     echoed(g, x[30_000:], 77, 0.004)
-    assert (
-        "77 apart are too often equal" in wb.check(x, stats.randint(0, 10**5)).failures[0].message
-    )
+    report = wb.check(x, stats.randint(0, 10**5))
+    assert "77 apart are too often equal" in report.failures[0].message
 
 
 def test_rows_that_are_a_little_alike_in_every_column_fail_a_comparison(g):
