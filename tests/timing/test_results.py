@@ -38,22 +38,27 @@ def test_a_stored_version_1_run_opens_whole(tmp_path):
         (lambda run: run.pop("date"), "damaged"),
         (lambda run: run.update(hardware=3), "damaged"),
         (lambda run: run.update(measurements=[]), "no measurements"),
-        (lambda run: run["measurements"][0].update(median="fast"), "positive numbers"),
-        (first_row(role="rival"), "measurement 1's role must be one of .* but is 'rival'"),
-        (first_row(device="tpu"), "device must be one of cpu, gpu"),
-        (first_row(size=10**400), "size must be a whole number"),
-        (first_row(median=1e308, quartiles=[1e308] * 2), "median must be in seconds"),
+        (
+            lambda run: run["measurements"][0].update(median="fast"),
+            "median: Expected `float`, got `str`",
+        ),
+        (first_row(role="rival"), r"measurements\[0\].role: .* 'rival'"),
+        (first_row(device="tpu"), "device: .* 'tpu'"),
+        (first_row(size=10**400), "size: "),
+        (first_row(size=1.5), "size: "),
+        (first_row(first_call=float("nan")), "first_call: "),
+        (first_row(median=1e308, quartiles=[1e308] * 2), "median: Expected `float` <="),
         (first_row(quartiles=[1.0, 2.0]), "must lie between its quartiles"),
-        (first_row(quartiles=3), "quartiles must be two times"),
-        (first_row(fault=[]), "fault must be text or null"),
-        (first_row(library="\ud800"), "library must be a line of text"),
-        (first_row(speed=1), "unknown entry, 'speed'"),
-        (lambda run: run["measurements"][0].pop("way"), "way must be .* but is missing"),
-        (lambda run: run.update(measurements=[None]), "measurements must be a list of objects"),
-        (lambda run: run.update(notes=[3]), "notes must be a list of texts"),
-        (lambda run: run.update(notes=["\ud800"]), "notes must be a list of texts"),
-        (lambda run: run["hardware"].update(card=None), "hardware must be names"),
-        (lambda run: run.update(quick="no"), "quick must be true or false"),
+        (first_row(quartiles=3), "quartiles: Expected `array`"),
+        (first_row(fault=[]), "fault: Expected text"),
+        (first_row(library="\ud800"), "library: Expected a line of text"),
+        (first_row(speed=1), "unknown field `speed`"),
+        (lambda run: run["measurements"][0].pop("way"), "missing required field `way`"),
+        (lambda run: run.update(measurements=[None]), r"measurements\[0\]: Expected `object`"),
+        (lambda run: run.update(notes=[3]), r"notes\[0\]: Expected text"),
+        (lambda run: run.update(notes=["\ud800"]), r"notes\[0\]: Expected text"),
+        (lambda run: run["hardware"].update(card=None), "hardware.*: Expected a line of text"),
+        (lambda run: run.update(quick="no"), "quick: Expected `bool`"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(change, message, tmp_path):
@@ -96,8 +101,8 @@ def test_bench_counts_the_contenders_that_dropped_out_and_shows_other_notes(tmp_
     assert "…" not in shown  # no figure is cut short at 80 columns
     assert "to time beyond" not in shown
     for last in results.dropped:
-        own = results.select(work=last.work, library=last.library, way=last.way)
-        assert last.size == max(m.size for m in own) < results.sizes(last.work)[-1]
+        rows = results.select(work=last.work, library=last.library, way=last.way)
+        assert last.size == max(m.size for m in rows) < results.sizes(last.work)[-1]
 
 
 def test_a_run_that_lacks_a_work_says_so():
@@ -122,8 +127,8 @@ def test_the_recorded_run_is_a_full_one():
 def test_plots_show_the_measurements():
     results = timing.Results.load(STORED)
     line = timing.plot_times(results, "dropout", axes()).lines[0]
-    own = results.select(work="dropout", library="workbench numba")
-    assert line.get_xydata().tolist() == [[m.size, m.median * 1e3] for m in own]
+    rows = results.select(work="dropout", library="workbench numba")
+    assert line.get_xydata().tolist() == [[m.size, m.median * 1e3] for m in rows]
     assert line.get_color() == plots.colour_of("numba")
     legend = timing.plot_throughput(results, "dropout", axes()).get_legend_handles_labels()[1]
     assert "copy to a new array" in legend

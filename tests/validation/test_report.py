@@ -1,6 +1,8 @@
 import dataclasses
 import json
 import re
+import subprocess
+import sys
 
 import matplotlib
 import nbformat
@@ -10,7 +12,8 @@ from scipy import stats
 
 import workbench as wb
 from tools.execute_notebooks import execute
-from workbench.validation.reports import charts
+from workbench.validation import battery
+from workbench.validation.reports import charts, schema
 
 from support import ROOT, recorded
 
@@ -131,7 +134,7 @@ def every_row(stored, **changes):
     [
         (lambda stored: {"findings": []}, "verdict is 'fail', but its findings say 'pass'"),
         (lambda stored: {"findings": [], "verdict": "pass", "pvalue": 1}, "holds no findings"),
-        (lambda stored: every_row(stored, status="FAIL"), r"status in findings\[0\] cannot be"),
+        (lambda stored: every_row(stored, status="FAIL"), r"findings\[0\].status: .*'FAIL'"),
         (lambda stored: every_row(stored, status="pass") | {"verdict": "pass"}, "p-value that"),
         (
             lambda stored: (
@@ -139,11 +142,15 @@ def every_row(stored, **changes):
             ),
             "p-value that",
         ),
-        (lambda stored: {"subject": "\ud800"}, "subject in the report"),
+        (lambda stored: {"subject": "\ud800"}, "subject: Expected text"),
         (lambda stored: {"verdict": "pass"}, "its findings say 'fail'"),
-        (lambda stored: {"notes": stored["findings"]}, r"status in notes\[0\]"),
-        (lambda stored: {"conclusive": "false"}, "conclusive in the report cannot be 'false'"),
-        (lambda stored: {"pvalue": float("nan")}, "pvalue in the report cannot be nan"),
+        (lambda stored: {"notes": stored["findings"]}, r"notes\[0\].status"),
+        (lambda stored: {"conclusive": "false"}, "conclusive: Expected `bool`"),
+        (lambda stored: {"pvalue": float("nan")}, "pvalue: Expected `float`"),
+        (lambda stored: every_row(stored, statistic=float("inf")), r"findings\[0\].statistic"),
+        (lambda stored: every_row(stored, pvalue=True), r"findings\[0\].pvalue"),
+        (lambda stored: every_row(stored, colour="red"), "unknown field `colour`"),
+        (lambda stored: every_row(stored, details={"n": 1}), r"findings\[\d\].details: .*missing"),
     ],
 )
 def test_a_report_that_contradicts_itself_is_refused(damage, message, tmp_path):
@@ -153,12 +160,29 @@ def test_a_report_that_contradicts_itself_is_refused(damage, message, tmp_path):
         wb.Report.load(tmp_path / "report.json")
 
 
+def test_every_chart_has_a_schema_for_its_details():
+    charted = {name for name in battery.TESTS if battery.chart_of(name)}
+    assert charted | {"staircase"} == schema.CHART_DETAILS.keys()
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+def test_a_number_that_json_lacks_is_never_saved(number, tmp_path):
+    finding = wb.Finding("mine", "fail", "", statistic=number, pvalue=0.0)
+    with pytest.raises(ValueError, match="JSON"):
+        dataclasses.replace(REPORTS["empty"](), findings=[finding]).save(tmp_path / "report.json")
+
+
+def test_msgspec_is_needed_only_to_load_a_file():
+    code = "import sys, workbench.timing; workbench.Report; sys.exit('msgspec' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
 def damaged_copies(value):
     """Copies with one part removed or replaced. Of a list of numbers, only the first is."""
     yield from (None, "x", -1, 10**400, [], [[]], {})
     if isinstance(value, dict):
         for key in value:
-            yield {other: own for other, own in value.items() if other != key}
+            yield {other: kept for other, kept in value.items() if other != key}
             yield from (value | {key: part} for part in damaged_copies(value[key]))
     elif isinstance(value, list) and value:
         yield value[1:]

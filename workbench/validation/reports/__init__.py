@@ -1,1 +1,6 @@
-"""Findings and the verdict; above them the terminal, HTML, charts and JSON."""
+"""What the validator returns, and the ways to show and keep it.
+
+Read `findings.py` first, for one row of a report, and then `verdict.py`, for what the rows add up
+to. `charts.py` draws a report, `stored.py` and `schema.py` save and load it, and `report.py` puts
+all of these behind the class that users see.
+"""

@@ -1,4 +1,4 @@
-"""What one test found."""
+"""A finding: one row of a report, which holds a test's result, a note, or something skipped."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,13 +8,20 @@ from workbench.plumbing.printing import printable
 
 Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 
+#: A row with a smaller p-value is pointed out to the reader, even though the row does not fail.
 SUSPICIOUS_BELOW = 0.01
 #: The codes of the notes that keep a report from passing.
 INCONCLUSIVE = ("too-few", "too-coarse", "dependent", "too-little-time", "cannot-force")
+#: The name of the finding in which a sweep compares a sampler's steps with its law.
+STAIRCASE = "staircase"
 
 
 class Reach(NamedTuple):
-    """The least CDF gap, and the least missing tail, that would have failed 99 times in 100."""
+    """How small a fault a check would have found, at least 99 times in 100.
+
+    `cdf_gap` is the least distance between the sampler's CDF and the law's that would have failed
+    so often, and `tail_mass` is the least probability of a missing tail that would have.
+    """
 
     cdf_gap: float
     tail_mass: float
@@ -46,8 +53,8 @@ class Finding:
     threshold: float | None = None
     #: Python source that shows a failure again, given the sampler as `fn`.
     witness: str = ""
-    #: Where words were forced, for one draw: the chance of the impossible value, the true rate, or
-    #: the probability that is lost or misplaced.
+    #: A probability for one draw, which was worked out by forcing the sampler's random words. It
+    #: is the chance of an impossible value, the true rate, or the mass that is lost or misplaced.
     chance: float | None = None
 
     def __str__(self) -> str:
@@ -55,24 +62,30 @@ class Finding:
 
 
 def note(code: str, message: str, **fields: Any) -> Finding:
+    """A remark that is no test's result. Its code is also its name."""
     return Finding(code, "note", message, code=code, **fields)
 
 
 def status_of(pvalue: float, threshold: float) -> Status:
-    """The one rule for a row of any report."""
+    """Judge a row by its p-value and its share of alpha. A p-value of NaN fails."""
     if not pvalue > threshold:
         return "fail"
     return "suspicious" if pvalue < SUSPICIOUS_BELOW else "pass"
 
 
 def worst_by_name(placed: Iterable[tuple[int, Finding]]) -> list[Finding]:
-    """One row for each test, where several checks ran it. Failures come first, by their places."""
+    """Keep the worst row of each name, where several checks have run the same tests.
 
-    def order(each: tuple[int, Finding]) -> tuple[bool, int, float]:
-        place, row = each
-        return row.status != "fail", place * (row.status == "fail"), row.pvalue or 0
+    Each row comes with its place in the check that it is from. Failures are returned first, in
+    the order of those places. The other rows follow, from the lowest p-value up.
+    """
+
+    def worst_first(placed_row: tuple[int, Finding]) -> tuple[bool, int, float]:
+        place, row = placed_row
+        fails = row.status == "fail"
+        return not fails, place if fails else 0, row.pvalue or 0
 
     worst: dict[str, Finding] = {}
-    for _, row in sorted(placed, key=order):
+    for _, row in sorted(placed, key=worst_first):
         worst.setdefault(row.name, row)
     return list(worst.values())

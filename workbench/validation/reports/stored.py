@@ -1,4 +1,9 @@
-"""A report's JSON. Damage is refused on loading, and never read as a pass."""
+"""Writing a report as JSON, and reading one back.
+
+A damaged file is refused, and never read as a pass. Reading checks three things: the file names
+our format and a known version, each field fits its type in `schema.py`, and the stored verdict
+agrees with the stored findings.
+"""
 
 import json
 import os
@@ -8,109 +13,109 @@ from typing import Any, TypeVar
 
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.reports.findings import INCONCLUSIVE, Finding, Reach
-from workbench.validation.reports.staircase import chart_of
 from workbench.validation.reports.verdict import Verdict
-from workbench.validation.values.fields import (
-    CHANCE,
-    COUNT,
-    Rule,
-    list_of,
-    number,
-    one_of,
-    optional,
-    record,
-    require,
-    text,
-)
 
-FORMAT, VERSION = "workbench.report", 2
+FORMAT = "workbench.report"
+VERSION = 2
 T = TypeVar("T", bound=Verdict)
 
-_STATUSES = {
-    "findings": one_of("pass", "suspicious", "fail", "note", "skipped"),
-    "notes": one_of("note"),
-    "skipped": one_of("skipped"),
-}
-_REPORT: dict[str, Rule] = {
-    "verdict": one_of("pass", "fail", "inconclusive"),
-    "conclusive": lambda x: type(x) is bool,
-    **{"subject": text, "against": text, "n": COUNT, "alpha": CHANCE, "pvalue": CHANCE},
-    **{"function": optional(text), "seed": optional(number(0, 2**64))},
-    **dict.fromkeys(_STATUSES, list_of(record(details=record(traceback=optional(text))))),
-}
-_FINDING: dict[str, Rule] = {
-    **dict.fromkeys(("name", "message", "aspect", "code", "cause"), text),
-    **dict.fromkeys(("statistic", "textbook_pvalue"), optional(number())),
-    **dict.fromkeys(("pvalue", "threshold", "chance"), optional(CHANCE)),
-    "witness": optional(text),
-    "reach": optional(list_of(number(0))),
-}
+_LISTS_OF_ROWS = ("findings", "notes", "skipped")
+#: The code of a finding on the tails, by the heading in its message of version 1.
 _VERSION_1_TAILS = {
     "A rate is off": "rate-off",
     "A tail is cut": "tail-cut",
     "A tail is too heavy": "tail-heavy",
     "A tail is too light": "tail-light",
 }
+#: Rounding may put a report's p-value on either side of alpha, by less than this factor.
+_ROUNDING_MARGIN = 1 + 1e-9
+#: Every finding's share of alpha is larger than one part in this many.
+_MOST_SHARES = 1e6
 
 
 def to_json(report: Verdict) -> str:
+    """The report as strict JSON. A NaN or an infinity, which JSON lacks, raises ValueError."""
     head = {"format": FORMAT, "version": VERSION, "verdict": report.verdict}
     return json.dumps(head | asdict(report), indent=1, allow_nan=False)
 
 
 def _from_version_1(row: dict[str, Any]) -> dict[str, Any]:
-    """It recorded no causes and no codes. Those that a chart or a reach needs are recovered."""
-    code, reach = CONSISTENT if row.get("status") == "pass" else "unrecorded", None
-    if row.get("name") == "tails" and code != CONSISTENT:
+    """Add the fields that a row of version 1 lacks.
+
+    That version recorded no causes and no codes. The codes that a chart, a reach or the verdict
+    needs are recovered from the row's name and message.
+    """
+    name = row.get("name")
+    code = CONSISTENT if row.get("status") == "pass" else "unrecorded"
+    reach = None
+    if name == "tails" and code != CONSISTENT:
         heading = str(row.get("message")).rpartition(": ")[0].rpartition(": ")[2]
         code = _VERSION_1_TAILS.get(heading, code)
-    elif row.get("name") in ("reach", "too-few"):
-        code = row["name"]
-        reach = [row["details"].get(key) for key in Reach._fields] if code == "reach" else None
+    elif name == "reach":
+        code = "reach"
+        reach = [row["details"].get(key) for key in Reach._fields]
+    elif name == "too-few":
+        code = "too-few"
     return {"code": code, "cause": "", "reach": reach} | row
 
 
-def _finding(row: dict[str, Any], status: Rule, place: str) -> Finding:
-    require(row, _FINDING | {"status": status}, place)
-    if row["details"] and (chart := chart_of(row["name"])):
-        require(row["details"], chart.needs, f"the details of {place}")
-        drawn = [row["details"].get(key) for key in chart.needs]
-        if len({len(each) for each in drawn if type(each) is list}) > 1:
-            raise ValueError(f"the details of {place} hold lists of different lengths")
-    row["reach"] = None if row.get("reach") is None else Reach(*row["reach"])
+def _finding(row: dict[str, Any]) -> Finding:
+    """Build a finding from its stored fields, among which a reach is a plain list."""
+    if row.get("reach") is not None:
+        row["reach"] = Reach(*row["reach"])
     return Finding(**row)
 
 
-def _require_agreement(report: Verdict, verdict: str) -> None:
-    if verdict != report.verdict:
-        raise ValueError(f"its verdict is {verdict!r}, but its findings say {report.verdict!r}")
-    if report.passed and (not report.findings or any(f.code in INCONCLUSIVE for f in report.notes)):
+def _require_agreement(report: Verdict, stored_verdict: str) -> None:
+    """Refuse a report whose fields are each valid, but contradict one another."""
+    if stored_verdict != report.verdict:
+        raise ValueError(
+            f"its verdict is {stored_verdict!r}, but its findings say {report.verdict!r}"
+        )
+    is_in_doubt = any(note.code in INCONCLUSIVE for note in report.notes)
+    if report.passed and (not report.findings or is_in_doubt):
         raise ValueError("it claims a pass, but holds no findings or too few values")
-    # Rounding may put a p-value at alpha on either side, and no finding's share is a millionth.
-    least = min((f.pvalue for f in report.findings if f.pvalue is not None), default=1)
-    if not report.failures and min(report.pvalue * (1 + 1e-9), least * 1e6) < report.alpha:
+    least = min((row.pvalue for row in report.findings if row.pvalue is not None), default=1)
+    must_fail = min(report.pvalue * _ROUNDING_MARGIN, least * _MOST_SHARES) < report.alpha
+    if must_fail and not report.failures:
         raise ValueError("it holds a p-value that fails, but no failed finding")
 
 
+def _report(cls: type[T], stored: dict[str, Any], version: int) -> T:
+    """Check the stored fields, and build the report from them."""
+    from workbench.plumbing.schemas import require_fit
+    from workbench.validation.reports import schema
+
+    if version == 1:
+        require_fit(stored, schema.Version1Report)
+        for key in _LISTS_OF_ROWS:
+            stored[key] = [_from_version_1(row) for row in stored[key]]
+    require_fit(stored, schema.StoredReport)
+    for key in _LISTS_OF_ROWS:
+        for index, row in enumerate(stored[key]):
+            schema.require_drawable(row, f"{key}[{index}]")
+        stored[key] = [_finding(row) for row in stored[key]]
+    stored_verdict = stored.pop("verdict")
+    report = cls(**stored)
+    _require_agreement(report, stored_verdict)
+    return report
+
+
 def read(cls: type[T], path: str | os.PathLike[str]) -> T:
+    """Load a report of any version so far. A damaged or newer file raises ValueError."""
     try:
         stored: Any = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not a JSON report: {error}") from None
     if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
         raise ValueError(f"{path} is not a report: it lacks the format {FORMAT!r}")
-    if (version := stored.pop("version", None)) not in (1, VERSION):
+    version = stored.pop("version", None)
+    if version not in (1, VERSION):
         raise ValueError(
             f"{path} has format version {version!r}, but this release reads versions up to "
             f"{VERSION}; a newer report needs a newer sampler-workbench"
         )
     try:
-        require(stored, _REPORT, "the report")
-        for key, status in _STATUSES.items():
-            rows = map(_from_version_1, stored[key]) if version == 1 else stored[key]
-            stored[key] = [_finding(row, status, f"{key}[{i}]") for i, row in enumerate(rows)]
-        verdict = stored.pop("verdict")
-        _require_agreement(report := cls(**stored), verdict)
-    except (ValueError, TypeError) as error:
+        return _report(cls, stored, version)
+    except ValueError as error:
         raise ValueError(f"{path} is a damaged report: {error}") from None
-    return report

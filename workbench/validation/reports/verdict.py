@@ -1,7 +1,4 @@
-"""Findings, and the verdict that follows from them.
-
-A report as a table for a terminal.
-"""
+"""The verdict that follows from a list of findings, and its table for a terminal."""
 
 import io
 from dataclasses import dataclass, field
@@ -17,7 +14,12 @@ from workbench.validation.values import wording
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """The part of a `Report` that its renderers read."""
+    """A report's fields, and what follows from them.
+
+    `Report` adds the methods that show and save it. Those call the renderers, which need only
+    this class, so that no import runs in a circle. `subject` describes the data, and `against`
+    the law. `n` is the number of values that were judged.
+    """
 
     subject: str
     against: str
@@ -39,14 +41,14 @@ class Verdict:
 
     @property
     def verdict(self) -> Literal["pass", "fail", "inconclusive"]:
-        """Inconclusive means that nothing failed, but on too little evidence to pass."""
+        """The verdict is inconclusive if nothing failed, but the evidence is too thin to pass."""
         if self.failures:
             return "fail"
         return "pass" if self.conclusive else "inconclusive"
 
     @property
     def passed(self) -> bool:
-        """False for an inconclusive report too."""
+        """Whether the verdict is a pass, which an inconclusive one is not."""
         return self.verdict == "pass"
 
     @property
@@ -66,25 +68,33 @@ class Verdict:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it rests on no statistics, as after a sweep of every input."""
+        """Whether the verdict rests on no statistics, as after a sweep of every input."""
         return not self.alpha
 
     @property
     def witnessed(self) -> list[Finding]:
-        """The failures whose witness their message does not hold."""
-        own = {row.witness: row for row in self.failures[::-1] if row.chance is not None}
-        return [row for row in self.failures if row.witness and own.get(row.witness) is row]
+        """The failures whose witnesses are printed below the table.
+
+        These are the failures that were found by forcing words, since other failures hold their
+        witnesses in their messages. Of failures with the same witness, only the first is listed.
+        """
+        first_with_witness: dict[str, Finding] = {}
+        for row in self.failures:
+            if row.witness and row.chance is not None:
+                first_with_witness.setdefault(row.witness, row)
+        return list(first_with_witness.values())
 
     @property
     def sampler(self) -> str:
-        """The function and the seed, where they are known."""
-        return ", ".join(
-            filter(None, [self.function, f"seed {self.seed}" * (self.seed is not None)])
-        )
+        """The function's name and the seed, where they are known."""
+        parts = [self.function] if self.function else []
+        if self.seed is not None:
+            parts.append(f"seed {self.seed}")
+        return ", ".join(parts)
 
     @property
     def main_finding(self) -> Finding | None:
-        """The most telling failure, or the reason why there is no verdict."""
+        """The failure that says most about the cause, or the reason why there is no verdict."""
         if self.passed:
             return None
         doubts = [note for note in self.notes if note.code in INCONCLUSIVE]
@@ -92,12 +102,12 @@ class Verdict:
 
     @property
     def rows(self) -> list[Finding]:
-        """For a table, with the failures first."""
+        """The rows of the table: the failures, the other findings, and the tests skipped."""
         return sorted(self.findings, key=lambda row: row.status != "fail") + self.skipped
 
     @property
     def by_aspect(self) -> str:
-        """Distribution and independence apart, since one can be right without the other."""
+        """A sentence each on distribution and on independence, since either can fail alone."""
         words = []
         for aspect in ("distribution", "independence"):
             statuses = {f.status for f in self.findings if f.aspect == aspect}
@@ -122,6 +132,7 @@ _PLAIN_WIDTH = 110
 
 
 def _table(report: Verdict) -> Table:
+    """The report's rows, without the columns that are empty in all of them."""
     rows = [
         {
             "test": f.name,
@@ -140,39 +151,40 @@ def _table(report: Verdict) -> Table:
         numeric = heading in ("statistic", "p at most", "fails at", "textbook")
         table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
-        # Text, since Rich would read brackets in a plain string as markup.
+        # Each cell is a Text, since Rich would read brackets in a plain string as markup.
         style = _STYLES.get(row["result"], "")
         table.add_row(*(Text(row[h], style if h == "result" else "") for h in headings))
     return table
 
 
 def renderable(report: Verdict) -> Group:
+    """The whole report for Rich to print: verdict, table, tracebacks, witnesses and notes."""
     verdict = (report.verdict.upper(), _STYLES[report.verdict])
-    numbers = f"p-value {wording.chance(report.pvalue)}, alpha {report.alpha:g}"
-    numbers = "exact, with no p-value" if report.is_exact else numbers
-    return Group(
-        Text.assemble(verdict, f": {report.headline} ({numbers})"),
-        *([Text(f"Sampler: {report.sampler}")] if report.sampler else []),
-        Text(f"Data: {report.subject}\nLaw:  {report.against}\n{report.by_aspect}".rstrip() + "\n"),
-        _table(report),
-        *(
-            Text(f"\nIn {row.name!r}, the exception came from:\n{row.details['traceback']}")
-            for row in report.rows
-            if row.details.get("traceback")
-        ),
-        *(
-            Text(
-                f"\nTo see {row.name!r}, with the sampler as fn:\n\n{row.witness}",
-                no_wrap=True,
-                overflow="ignore",
-            )
-            for row in report.witnessed
-        ),
-        *(Text(f"\nNote: {note.message}") for note in report.notes if note not in report.findings),
-    )
+    if report.is_exact:
+        numbers = "exact, with no p-value"
+    else:
+        numbers = f"p-value {wording.chance(report.pvalue)}, alpha {report.alpha:g}"
+    parts: list[Text | Table] = [Text.assemble(verdict, f": {report.headline} ({numbers})")]
+    if report.sampler:
+        parts.append(Text(f"Sampler: {report.sampler}"))
+    summary = f"Data: {report.subject}\nLaw:  {report.against}\n{report.by_aspect}"
+    parts.append(Text(summary.rstrip() + "\n"))
+    parts.append(_table(report))
+    for row in report.rows:
+        if traceback := row.details.get("traceback"):
+            parts.append(Text(f"\nIn {row.name!r}, the exception came from:\n{traceback}"))
+    for row in report.witnessed:
+        # A witness is code to be copied, so its lines must not be wrapped.
+        witness = f"\nTo see {row.name!r}, with the sampler as fn:\n\n{row.witness}"
+        parts.append(Text(witness, no_wrap=True, overflow="ignore"))
+    for note in report.notes:
+        if note not in report.findings:
+            parts.append(Text(f"\nNote: {note.message}"))
+    return Group(*parts)
 
 
 def plain_text(report: Verdict) -> str:
+    """The whole report with no colours, and at one width whatever the terminal's is."""
     text = io.StringIO()
     console = Console(file=text, width=_PLAIN_WIDTH, color_system=None, force_jupyter=False)
     console.print(renderable(report), crop=False)
