@@ -45,11 +45,17 @@ backends.NAMES = ("numpy",)
 assert not app(["doctor"], standalone_mode=False)
 assert "scipy" not in sys.modules
 
-from workbench.suite import run
-run.validate = functools.partial(run.validate, n=10_000)
+from workbench import suite
+suite.validate = functools.partial(suite.validate, n=10_000)
 app("validate --report report.json".split(), standalone_mode=False)
 app("bench --quick --work angle --peer numpy --output run.json".split(), standalone_mode=False)
 """
+
+
+def test_the_cases_keep_their_places_and_so_their_seeds():
+    names = [case.name for entry in ENTRIES.values() for case in entry.cases(1000)]
+    released = "\n".join(names[: names.index("normal on [-2, 2] bfloat16") + 1])
+    assert hashlib.sha256(released.encode()).hexdigest()[:16] == "f98056405892f4a8"
 
 
 @pytest.mark.slow

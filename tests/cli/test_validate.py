@@ -7,16 +7,15 @@ import pytest
 from typer.testing import CliRunner
 
 import workbench as wb
-from workbench import backends
+from workbench import backends, suite
 from workbench.cli import app
-from workbench.suite import run
 
 from support import ROOT
 
 
 @pytest.fixture
 def invoke(monkeypatch):
-    monkeypatch.setattr(run, "validate", functools.partial(run.validate, n=30_000))
+    monkeypatch.setattr(suite, "validate", functools.partial(suite.validate, n=30_000))
     return lambda *arguments: CliRunner().invoke(
         app, ["validate", *arguments], env={"COLUMNS": "300"}
     )

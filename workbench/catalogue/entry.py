@@ -1,4 +1,4 @@
-"""What an entry's hashes and cases are made of."""
+"""The parts of an entry in the catalogue: its golden hashes, and its cases for `validate`."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -6,15 +6,20 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from workbench.backends.protocol import Array
+from workbench.catalogue.work import Work
 from workbench.generator import Generator
 from workbench.plumbing.interrupts import import_whole
 
 FLOATS = ("float16", "float32", "float64")
+#: The values in a golden call. The number is prime, so no block of values divides it evenly.
 GOLDEN_SIZE = 10_007
 
 
 class OnFirstUse:
-    """A module that is slow to import, and that the golden hashes can do without."""
+    """Stands in for a module, and imports it when an attribute is first read.
+
+    SciPy is slow to import, and `workbench doctor` needs only the hashes, which do without it.
+    """
 
     def __init__(self, module: str) -> None:
         self._module = module
@@ -23,33 +28,49 @@ class OnFirstUse:
         return getattr(import_whole(self._module), name)
 
 
-stats, special = OnFirstUse("scipy.stats"), OnFirstUse("scipy.special")
+stats = OnFirstUse("scipy.stats")
+special = OnFirstUse("scipy.special")
+laws = OnFirstUse("workbench.laws")
 
 
 class Golden(NamedTuple):
-    """`draw` returns an array or a tuple of them, and `golden.fingerprint` gives their hash."""
+    """A call, and the hash that its values must have on every backend and in every release.
+
+    `draw` returns an array or a tuple of arrays, and `golden.fingerprint` computes their hash.
+    """
 
     draw: Callable[[Generator], Any]
     hash: str
 
 
-def per_float(name: str, draw: Callable[[Generator, str], Any], *hashes: str) -> dict[str, Golden]:
-    """`draw(rng, dtype)` for each of FLOATS."""
+def per_dtype(name: str, draw: Callable[[Generator, str], Any], **hashes: str) -> dict[str, Golden]:
+    """A golden call `draw(rng, dtype)` for each dtype that is given a hash, as in float32="..."."""
 
-    def golden(dtype: str, known: str) -> tuple[str, Golden]:
-        return f"{name} {dtype}", Golden(lambda rng: draw(rng, dtype), known)
+    def golden(dtype: str) -> Golden:
+        return Golden(lambda rng: draw(rng, dtype), hashes[dtype])
 
-    return dict(map(golden, FLOATS, hashes))
+    return {f"{name} {dtype}": golden(dtype) for dtype in hashes}
 
 
-def ramp(dtype: str) -> tuple[Array, Array]:
-    """A golden input, flat and as rows. Exact arithmetic makes it the same on every machine."""
-    flat = ((np.arange(GOLDEN_SIZE) * 7919 % GOLDEN_SIZE - 5000) / 1024).astype(dtype)
-    return flat, flat[:10_000].reshape(10, 1000)
+def golden_input(dtype: str) -> Array:
+    """The input of golden calls: GOLDEN_SIZE evenly spaced values from about -4.9 to 4.9, mixed.
+
+    Multiplying by 7919 modulo the prime size permutes the indices. All arithmetic before the
+    rounding to `dtype` is exact, so the input is the same on every machine.
+    """
+    return ((np.arange(GOLDEN_SIZE) * 7919 % GOLDEN_SIZE - 5000) / 1024).astype(dtype)
+
+
+def golden_rows(dtype: str) -> Array:
+    """The start of the golden input, as 10 rows of 1,000 values."""
+    return golden_input(dtype)[:10_000].reshape(10, 1000)
 
 
 class SuiteCase(NamedTuple):
-    """`view` turns what `draw` returns into independent draws from `law`."""
+    """One call that `workbench validate` checks.
+
+    `view` turns the array that `draw` returns into independent draws from `law`.
+    """
 
     name: str
     draw: Callable[[Generator], Any]
@@ -58,3 +79,11 @@ class SuiteCase(NamedTuple):
 
 
 Cases: TypeAlias = Iterator[SuiteCase]
+
+
+class CatalogueEntry(NamedTuple):
+    """All that the catalogue holds on one sampler, under the names that an entry's file uses."""
+
+    GOLDEN: dict[str, Golden]
+    cases: Callable[[int], Cases]
+    WORKS: dict[str, Work]

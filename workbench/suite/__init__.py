@@ -1,1 +1,0 @@
-"""Our samplers under our validator: what `workbench validate` runs."""
