@@ -8,13 +8,17 @@ if TYPE_CHECKING:
 
 
 class Validator:
-    """`seed` is the same in every run. `alpha` is this test's share, which its calls divide.
+    """The validator's entry points, each of which asserts a pass.
 
-    A test that passes `alpha` to the library itself should do so once, and call nothing here.
+    `seed` is the same in every run. `alpha` is this test's share of the run's alpha, and the calls
+    of these methods divide it. A test may instead pass `alpha` to the library itself. It should
+    then do so only once, and call no method here, or the test would spend more than its share.
     """
 
     def __init__(self, seed: int, alpha: float) -> None:
-        self.seed, self.alpha, self._calls = seed, alpha, 0
+        self.seed = seed
+        self.alpha = alpha
+        self._calls = 0
 
     def _asserted(self, entry: str, *arguments: Any, **options: Any) -> "Report":
         __tracebackhide__ = True
@@ -25,7 +29,8 @@ class Validator:
         if options.get("rng_library"):
             options.setdefault("seed", self.seed)
         self._calls += 1
-        share = 1 / (self._calls * (self._calls + 1))  # 1/2 + 1/6 + 1/12 + ... = 1
+        # The number of calls is not known in advance, and 1/2 + 1/6 + 1/12 + ... never exceeds 1.
+        share = 1 / (self._calls * (self._calls + 1))
         report: Report = getattr(workbench, entry)(*arguments, alpha=self.alpha * share, **options)
         report.assert_passed()
         return report
@@ -41,6 +46,9 @@ class Validator:
         return self._asserted("compare", a, b, **options)
 
     def audit(self, kind: Any, fn: Callable[..., Any], **options: Any) -> "Report":
-        """Assert that `workbench.audit` passes: by default on its fixed plan, whatever the load."""
+        """Assert that `workbench.audit` passes.
+
+        By default the audit runs its fixed plan, so that a busy machine cannot change the verdict.
+        """
         __tracebackhide__ = True
         return self._asserted("audit", kind, fn, **{"seconds": None} | options)

@@ -8,6 +8,7 @@ import pytest
 
 from workbench.cli.reading.files import read_file
 from workbench.cli.reading.request import FileRequest
+from workbench.plumbing.formats import FORMATS
 
 GRID = np.arange(12).reshape(3, 4)
 ARRAYS = [GRID.astype("f2"), GRID.astype(">f8").T, GRID > 5, np.array(["heads", "tails"])]
@@ -36,7 +37,7 @@ def test_bfloat16_must_be_named(tmp_path):
     np.save(tmp_path / "a.npy", GRID.astype(ml_dtypes.bfloat16))
     with pytest.raises(ValueError, match="--rounding bfloat16"):
         read_file(tmp_path / "a.npy", FileRequest())
-    values = read_file(tmp_path / "a.npy", FileRequest(bfloat16=True)).values
+    values = read_file(tmp_path / "a.npy", FileRequest(float_format=FORMATS["bfloat16"])).values
     assert values.astype(float).tolist() == GRID.tolist()
 
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from workbench.cli.reading.law import MOST_CHARACTERS, read_law
+from workbench.cli.reading.law import MOST_CHARACTERS, parse_law
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from workbench.cli.reading.law import MOST_CHARACTERS, read_law
     ],
 )
 def test_scipy_laws(text, name, mean, variance):
-    law = read_law(text).law
+    law = parse_law(text).law
     assert law.dist.name == name
     assert (law.mean(), law.var()) == pytest.approx((mean, variance))
 
@@ -36,12 +36,12 @@ def test_scipy_laws(text, name, mean, variance):
     ],
 )
 def test_written_out_laws(text, law, labels):
-    written = read_law(text)
+    written = parse_law(text)
     assert (written.law, written.labels) == (law, labels)
 
 
 def test_multinomial():
-    written = read_law("multinomial(10, p=[1/4, 1/4, 1/2])")
+    written = parse_law("multinomial(10, p=[1/4, 1/4, 1/2])")
     assert written.law.mean().tolist() == [2.5, 2.5, 5]
     assert written.row_length == 3
 
@@ -79,7 +79,7 @@ def test_multinomial():
 )
 def test_a_refusal_gives_the_cause_and_what_is_allowed(text, cause):
     with pytest.raises(ValueError, match=re.escape(cause)) as error:
-        read_law(text)
+        parse_law(text)
     assert "A law is one of" in str(error.value)
     assert len(str(error.value)) < 1_000
 
@@ -88,10 +88,10 @@ def test_a_law_is_never_run(tmp_path):
     marker = tmp_path / "marker"
     for text in ("open({!r}, 'w')", "norm(open({!r}, 'w'))", "[open({!r}, 'w')]"):
         with pytest.raises(ValueError, match="cannot read --law"):
-            read_law(text.format(str(marker)))
+            parse_law(text.format(str(marker)))
     assert not marker.exists()
 
 
 def test_a_long_law_is_refused():
     with pytest.raises(ValueError, match="the limit is 65,536"):
-        read_law("[" + "0," * MOST_CHARACTERS + "1]")
+        parse_law("[" + "0," * MOST_CHARACTERS + "1]")

@@ -77,7 +77,7 @@ def started(tmp_path, monkeypatch):
     """The words after `jupyterlab` in each command that would have been started."""
     commands = []
     command = importlib.import_module("workbench.cli.lab")
-    monkeypatch.setattr(command, "_become", lambda words: commands.append(words[3:]))
+    monkeypatch.setattr(command, "_replace_process", lambda words: commands.append(words[3:]))
     monkeypatch.chdir(tmp_path)
     return commands
 

@@ -1,4 +1,8 @@
-"""The `workbench` command."""
+"""The `workbench` command.
+
+Each subcommand is a function, and Typer prints that function's docstring as its help. The functions
+import the validator, the timings and the course only when they run, so that `--help` is quick.
+"""
 
 import io
 import sys
@@ -8,24 +12,26 @@ import typer
 
 import workbench
 from workbench.cli.bench import bench
-from workbench.cli.common import crash_apart
+from workbench.cli.common import with_crash_status
 from workbench.cli.files import check, compare
 from workbench.cli.health import doctor, validate
 from workbench.cli.homework import assign, grade
-from workbench.cli.lab import SETTINGS as LAB_SETTINGS
-from workbench.cli.lab import lab
+from workbench.cli.lab import LAB_SETTINGS, lab
 from workbench.cli.samplers import audit, sweep
 
-# Typer's boxed help gives every flag a type, and keeps our docstrings' line breaks.
+# Rich markup is off, since Typer's boxed help would give every flag a type, and would keep our
+# docstrings' line breaks.
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(crash_apart(lab))
+app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(
+    with_crash_status(lab)
+)
 for command in (assign, grade, check, compare, audit, sweep, validate, bench, doctor):
-    app.command()(crash_apart(command))
+    app.command()(with_crash_status(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -41,7 +47,8 @@ def _options(
     ] = False,
 ) -> None:
     """The workbench for random sampling and dropout."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the user's letters, or ours
+    # A console's encoding may lack the letters in a user's data, or our mathematical signs.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
 

@@ -1,4 +1,4 @@
-"""`workbench bench`"""
+"""`workbench bench`, which runs the timings and prints how our samplers rank."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,16 +12,33 @@ from workbench import backends
 from workbench.cli.common import bad_input, require_writable, with_progress
 
 if TYPE_CHECKING:
-    from workbench.timing import Results
+    from workbench.timing.results import Results, Standing
 
 Names = list[str] | None
 
 
 def _repeated(metavar: str, meaning: str) -> Any:
+    """An option that may be given several times."""
     return typer.Option(metavar=metavar, help=f"{meaning}; may be repeated.")
 
 
-def _print(results: "Results") -> None:
+def _table_row(work: str, standing: "Standing") -> list[str | Text]:
+    """One work's cells. The ratio is red if it misses its target, or else if a peer is faster."""
+    ours, peer, copy, target = standing
+    ratio = standing.speedup
+    return [
+        work,
+        f"{ours.size:,}",
+        f"{ours.nanoseconds:.3g}",
+        f"{peer.nanoseconds:.3g}" if peer else "",
+        peer.library if peer else "",
+        Text(f"{ratio:.1f}×", "red" if ratio < (target or 1) else "") if ratio else "",
+        f"{target:g}×" if target else "",
+        f"{copy.nanoseconds:.3g}" if copy else "",
+    ]
+
+
+def _print_results(results: "Results") -> None:
     console = Console(highlight=False, markup=False)
     for device in results.devices:
         title = f"{results.machine(device)}, {results.date}: median nanoseconds a value"
@@ -32,16 +49,7 @@ def _print(results: "Results") -> None:
             )
         for work in results.works:
             if standing := results.standing(work, device):
-                (ours, peer, copy, target), ratio = standing, standing.speedup
-                table.add_row(
-                    work,
-                    f"{ours.size:,}",
-                    f"{ours.nanoseconds:.3g}",
-                    *((f"{peer.nanoseconds:.3g}", peer.library) if peer else ("", "")),
-                    Text(f"{ratio:.1f}×", "red" if ratio < (target or 1) else "") if ratio else "",
-                    f"{target:g}×" if target else "",
-                    f"{copy.nanoseconds:.3g}" if copy else "",
-                )
+                table.add_row(*_table_row(work, standing))
         console.print(table)
     wrong = {(m.contender, m.work): m.fault for m in results.measurements if m.fault}
     for (contender, work), fault in wrong.items():
@@ -64,8 +72,8 @@ def _print_transformer() -> None:
         print(f"{name:<24} {1e3 * seconds:7,.0f} ms {saved / 1e6:7,.0f} MB of saved activations")
 
 
-def _check_targets(output: Path | None, plots: Path | None) -> None:
-    """Before the run, so that its minutes are not lost."""
+def _check_destinations(output: Path | None, plots: Path | None) -> None:
+    """Refuse a bad --output or --plots before the run, so that the run's minutes are not lost."""
     if output is not None:
         if output.suffix.lower() != ".json" or output.is_dir():
             raise ValueError(f"--output must name a .json file, but is {str(output)!r}")
@@ -109,7 +117,7 @@ def bench(
             return _print_transformer()
         if load and (quick or work or size or backend or peer):
             raise ValueError("--load times nothing, so it goes only with --plots and --output")
-        _check_targets(output, plots)
+        _check_destinations(output, plots)
         if load:
             results = timing.Results.load(load)
         else:
@@ -121,7 +129,7 @@ def bench(
                 quick=quick,
                 progress=lambda steps: with_progress(steps, "races", lambda step: step[1]),
             )
-        _print(results)
+        _print_results(results)
         if output:
             results.save(output)
         if plots:

@@ -1,8 +1,7 @@
-"""How commands end, and the options of those that give a report.
+"""What the commands share: their options, their exit statuses, and their progress bar.
 
-Showing how far a long command has come.
-
-The options of the commands that read values from files.
+A script can tell from the exit status what happened: 0 is a pass, 1 a failure, 2 bad input, 3 too
+little evidence, and 4 a crash of ours. No error may exit with 1, which would blame the sampler.
 """
 
 import functools
@@ -22,9 +21,15 @@ from workbench.backends.protocol import BackendUnavailableError
 if TYPE_CHECKING:
     from workbench.validation.reports.report import Report
 
-BAD_INPUT, CRASHED = 2, 4
-EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+T = TypeVar("T")
 
+BAD_INPUT = 2
+CRASHED = 4
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+#: After a table of more findings than this, the verdict at its top has scrolled away.
+_FINDINGS_ON_A_SCREEN = 12
+
+# The options of the commands that give a report.
 AlphaOption = Annotated[
     float,
     typer.Option(metavar="P", help="The most that a correct sampler's chance of failing may be."),
@@ -36,96 +41,7 @@ ReportOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also save a .html or .json report.")
 ]
 
-
-def crash_apart(command: Callable[..., None]) -> Callable[..., None]:
-    """Python, Typer and Rich all exit with 1 on an error, which here means a failed sampler."""
-
-    @functools.wraps(command)
-    def run(*arguments: object, **options: object) -> None:
-        try:
-            try:
-                command(*arguments, **options)
-            finally:
-                sys.stdout.flush()
-        except typer.Exit:
-            raise
-        except (BrokenPipeError, SystemExit):  # Rich's answer to a reader that left, as `head` does
-            raise typer.Exit(CRASHED) from None
-        except MemoryError as error:
-            detail = f": {error}" if str(error) else ""
-            print(f"Error: out of memory{detail}. This is no verdict.", file=sys.stderr)
-            raise typer.Exit(BAD_INPUT) from None
-        except Exception:
-            with suppress(OSError):
-                traceback.print_exc()
-                print("Error: workbench crashed. This is no verdict on a sampler.", file=sys.stderr)
-            raise typer.Exit(CRASHED) from None
-
-    return run
-
-
-@contextmanager
-def bad_input() -> Iterator[None]:
-    """Turn an error about the user's input into its message and exit status 2."""
-    try:
-        yield
-    except (ValueError, TypeError, OSError, BackendUnavailableError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(BAD_INPUT) from None
-
-
-def require_writable(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"the folder {str(path.parent)!r} does not exist")
-    is_new = not path.exists()
-    path.open("ab").close()
-    if is_new:
-        path.unlink()
-
-
-def check_options(alpha: float, report: Path | None) -> None:
-    """Refuse these before any work is done."""
-    from workbench.validation.battery.exact import read_alpha
-    from workbench.validation.reports.report import report_path
-
-    read_alpha(alpha)
-    if report is not None:
-        report_path(report)
-
-
-def finish(result: "Report", path: Path | None) -> NoReturn:
-    console = Console()
-    try:
-        console.print(result, crop=False)
-        if len(result.findings) > 12:  # the verdict has scrolled away
-            console.print(f"\n{result.verdict.upper()}: {result.headline}", highlight=False)
-    finally:  # the report is saved even if it cannot be printed
-        if path is not None:
-            with bad_input():
-                result.save(path)
-    raise typer.Exit(EXIT_CODES[result.verdict])
-
-
-T = TypeVar("T")
-
-
-def with_progress(steps: list[T], plural: str, name: Callable[[T], str]) -> Iterator[T]:
-    console = Console(stderr=True)
-    if not console.is_terminal:  # a log gets lines, since it cannot redraw a bar
-        for done, step in enumerate(steps):
-            if done % 10 == 0:
-                console.print(f"{done}/{len(steps)} {plural} done")
-            yield step
-        return
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
-    # Redrawn only between steps, since a redrawing thread would disturb the timings.
-    with Progress(*columns, console=console, transient=True, auto_refresh=False) as progress:
-        task = progress.add_task("", total=len(steps))
-        for done, step in enumerate(steps):
-            progress.update(task, completed=done, description=f"{name(step):<32}", refresh=True)
-            yield step
-
-
+# The options of the commands that read values from files.
 ColumnOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -165,12 +81,106 @@ ThinOption = Annotated[
 
 
 def step_or_dtype(rounding: str | None) -> float | str | None:
+    """The value of --rounding as a number if it is one, and otherwise as text."""
     try:
         return rounding and float(rounding)
     except ValueError:
         return rounding
 
 
-def protect(file: Path, report: Path | None) -> None:
+def refuse_overwriting(file: Path, report: Path | None) -> None:
     if report is not None and report.exists() and report.samefile(file):
         raise ValueError("--report would overwrite the data; give it another name")
+
+
+def with_crash_status(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that a crash exits with status 4, and a lack of memory with 2.
+
+    Python, Typer and Rich would all exit with 1, which here means that a sampler failed.
+    """
+
+    @functools.wraps(command)
+    def run(*arguments: object, **options: object) -> None:
+        try:
+            try:
+                command(*arguments, **options)
+            finally:
+                sys.stdout.flush()
+        except typer.Exit:
+            raise
+        except (BrokenPipeError, SystemExit):
+            # The reader of our output has left, as `head` does. Rich turns that into SystemExit.
+            raise typer.Exit(CRASHED) from None
+        except MemoryError as error:
+            detail = f": {error}" if str(error) else ""
+            print(f"Error: out of memory{detail}. This is no verdict.", file=sys.stderr)
+            raise typer.Exit(BAD_INPUT) from None
+        except Exception:
+            with suppress(OSError):
+                traceback.print_exc()
+                print("Error: workbench crashed. This is no verdict on a sampler.", file=sys.stderr)
+            raise typer.Exit(CRASHED) from None
+
+    return run
+
+
+@contextmanager
+def bad_input() -> Iterator[None]:
+    """Turn an error about the user's input into its message and exit status 2."""
+    try:
+        yield
+    except (ValueError, TypeError, OSError, BackendUnavailableError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+
+
+def require_writable(path: Path) -> None:
+    """Raise OSError unless the file can be written. The file is left as it was."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"the folder {str(path.parent)!r} does not exist")
+    is_new = not path.exists()
+    path.open("ab").close()
+    if is_new:
+        path.unlink()
+
+
+def check_options(alpha: float, report: Path | None) -> None:
+    """Refuse a bad --alpha or --report before any work is done."""
+    from workbench.validation.battery.exact import read_alpha
+    from workbench.validation.reports.report import report_path
+
+    read_alpha(alpha)
+    if report is not None:
+        report_path(report)
+
+
+def finish(result: "Report", path: Path | None) -> NoReturn:
+    """Print a report, save it if there is a path, and exit with the status of its verdict."""
+    console = Console()
+    try:
+        console.print(result, crop=False)
+        if len(result.findings) > _FINDINGS_ON_A_SCREEN:
+            console.print(f"\n{result.verdict.upper()}: {result.headline}", highlight=False)
+    finally:  # The report is saved even if it cannot be printed.
+        if path is not None:
+            with bad_input():
+                result.save(path)
+    raise typer.Exit(EXIT_CODES[result.verdict])
+
+
+def with_progress(steps: list[T], plural: str, name: Callable[[T], str]) -> Iterator[T]:
+    """Yield the steps, and show how many are done. `plural` is their noun, such as "cases"."""
+    console = Console(stderr=True)
+    if not console.is_terminal:  # A log gets lines, since it cannot redraw a bar.
+        for done, step in enumerate(steps):
+            if done % 10 == 0:
+                console.print(f"{done}/{len(steps)} {plural} done")
+            yield step
+        return
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+    # The bar is redrawn only between steps, since a redrawing thread would disturb the timings.
+    with Progress(*columns, console=console, transient=True, auto_refresh=False) as progress:
+        task = progress.add_task("", total=len(steps))
+        for done, step in enumerate(steps):
+            progress.update(task, completed=done, description=f"{name(step):<32}", refresh=True)
+            yield step

@@ -1,7 +1,4 @@
-"""`workbench check`
-
-`workbench compare`
-"""
+"""`workbench check` and `workbench compare`, which judge the values in files."""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,16 +8,31 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from workbench.cli import common as options
 from workbench.cli.common import (
     AlphaOption,
     ClosedOption,
+    ColumnOption,
+    CountsOption,
+    DecimalOption,
+    EncodingOption,
+    HeaderOption,
     ReportOption,
+    RoundingOption,
+    ThinOption,
+    ThousandsOption,
+    UnorderedOption,
     bad_input,
     check_options,
     finish,
+    refuse_overwriting,
+    step_or_dtype,
 )
 from workbench.plumbing.formats import FORMATS
+
+if TYPE_CHECKING:
+    from workbench.cli.reading.request import FileData
+
+_FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
 
 
 def check(
@@ -35,15 +47,15 @@ def check(
             "'WithoutReplacement(weights, k)' or 'Bits(width)'.",
         ),
     ],
-    column: options.ColumnOption = None,
-    counts: options.CountsOption = None,
-    decimal: options.DecimalOption = None,
-    thousands: options.ThousandsOption = None,
-    header: options.HeaderOption = None,
-    encoding: options.EncodingOption = "UTF-8",
-    rounding: options.RoundingOption = None,
-    unordered: options.UnorderedOption = False,
-    thin: options.ThinOption = 1,
+    column: ColumnOption = None,
+    counts: CountsOption = None,
+    decimal: DecimalOption = None,
+    thousands: ThousandsOption = None,
+    header: HeaderOption = None,
+    encoding: EncodingOption = "UTF-8",
+    rounding: RoundingOption = None,
+    unordered: UnorderedOption = False,
+    thin: ThinOption = 1,
     closed: ClosedOption = False,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
@@ -54,14 +66,14 @@ def check(
     """
     import workbench as wb
     from workbench.cli.reading.files import judge_unless_header_decides, read_file
-    from workbench.cli.reading.law import read_law
-    from workbench.cli.reading.request import FileRequest, printable
+    from workbench.cli.reading.law import parse_law
+    from workbench.cli.reading.request import FileRequest, shown_name
     from workbench.validation.reports.findings import note
 
     with bad_input():
         check_options(alpha, report)
-        options.protect(file, report)
-        written = read_law(law)
+        refuse_overwriting(file, report)
+        written = parse_law(law)
         request = FileRequest(
             columns=tuple(column or ()),
             counts=counts,
@@ -77,7 +89,7 @@ def check(
         judge = partial(
             wb.check,
             law=written.law,
-            rounding=options.step_or_dtype(rounding),
+            rounding=step_or_dtype(rounding),
             ordered=not unordered,
             thin=thin,
             closed=closed,
@@ -85,19 +97,14 @@ def check(
         )
         result = judge_unless_header_decides(data, judge)
 
-    origin = ", ".join(filter(None, [printable(file.name), data.part]))
+    origin = ", ".join(filter(None, [shown_name(file.name), data.part]))
     notes = [note("file", " ".join(data.notes))] if data.notes else []
     result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
     finish(result, report)
 
 
-if TYPE_CHECKING:
-    from workbench.cli.reading.request import Data
-
-_FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
-
-
-def _sample(name: str, data: "Data") -> Any:
+def _sample(name: str, data: "FileData") -> Any:
+    """A file's data as `wb.compare` takes it: an array, or a Counter if the file has counts."""
     from workbench.validation.comparing.sides import require_size
     from workbench.validation.values.arguments import read_counts
 
@@ -121,15 +128,15 @@ def compare(
         list[str] | None,
         typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
     ] = None,
-    column: options.ColumnOption = None,
-    counts: options.CountsOption = None,
-    decimal: options.DecimalOption = None,
-    thousands: options.ThousandsOption = None,
-    header: options.HeaderOption = None,
-    encoding: options.EncodingOption = "UTF-8",
-    rounding: options.RoundingOption = None,
-    unordered: options.UnorderedOption = False,
-    thin: options.ThinOption = 1,
+    column: ColumnOption = None,
+    counts: CountsOption = None,
+    decimal: DecimalOption = None,
+    thousands: ThousandsOption = None,
+    header: HeaderOption = None,
+    encoding: EncodingOption = "UTF-8",
+    rounding: RoundingOption = None,
+    unordered: UnorderedOption = False,
+    thin: ThinOption = 1,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
@@ -139,13 +146,13 @@ def compare(
     """
     import workbench as wb
     from workbench.cli.reading.files import read_file
-    from workbench.cli.reading.request import FileRequest, printable
+    from workbench.cli.reading.request import FileRequest, shown_name
     from workbench.validation.reports.findings import note
 
     with bad_input():
         check_options(alpha, report)
         for file in (a, b):
-            options.protect(file, report)
+            refuse_overwriting(file, report)
         request = FileRequest(
             columns=tuple(column or ()),
             counts=counts,
@@ -156,16 +163,21 @@ def compare(
             labels=frozenset(label or ()),
             float_format=FORMATS.get(rounding or ""),
         )
-        read = {"a": read_file(a, request), "b": read_file(b, request)}
+        samples = {"a": read_file(a, request), "b": read_file(b, request)}
         result = wb.compare(
-            *map(_sample, read, read.values()),
-            rounding=options.step_or_dtype(rounding),
+            _sample("a", samples["a"]),
+            _sample("b", samples["b"]),
+            rounding=step_or_dtype(rounding),
             ordered=not unordered,
             thin=thin,
             alpha=alpha,
         )
 
-    origin = f"a is {printable(a.name)}, and b is {printable(b.name)}"
-    notes = [note("file", f"In {k}: {' '.join(own.notes)}") for k, own in read.items() if own.notes]
+    origin = f"a is {shown_name(a.name)}, and b is {shown_name(b.name)}"
+    notes = [
+        note("file", f"In {name}: {' '.join(data.notes)}")
+        for name, data in samples.items()
+        if data.notes
+    ]
     result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
     finish(result, report)

@@ -1,7 +1,4 @@
-"""`workbench doctor`
-
-`workbench validate`
-"""
+"""`workbench doctor` and `workbench validate`, which check our own samplers on this machine."""
 
 import contextlib
 import platform
@@ -19,6 +16,7 @@ from workbench.plumbing import processes
 
 
 def _hashes_match(backend: str) -> dict[str, bool]:
+    """For each golden call, whether this backend gives the values that every backend must."""
     from workbench.golden import HASHES, fingerprint
 
     generator = partial(Generator, backend=backend)
@@ -33,7 +31,7 @@ def doctor() -> None:
     """
     print(f"sampler-workbench {workbench.__version__}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
-    sound = True
+    all_match = True
     for name, reason in backends.survey().items():
         if reason is not None:
             print(f"\n{name}: unavailable\n  {reason}")
@@ -42,11 +40,11 @@ def doctor() -> None:
         print(f"\n{name}: " + ", ".join(f"{part} {version}" for part, version in versions.items()))
         matches = _hashes_match(name)
         if differing := [call for call, match in matches.items() if not match]:
-            sound = False
+            all_match = False
             print(f"  WRONG: {len(differing)} golden hashes differ: {', '.join(differing)}")
         else:
             print(f"  all {len(matches)} golden hashes match")
-    raise typer.Exit(0 if sound else 1)
+    raise typer.Exit(0 if all_match else 1)
 
 
 def validate(
@@ -64,20 +62,20 @@ def validate(
 
     Exits 0 for a pass, 1 for a failure and 2 for bad input.
     """
-    from workbench.generator import Generator
-    from workbench.suite import run
+    from workbench import suite
     from workbench.validation.reports.findings import Finding
 
     with bad_input():
-        check_options(run.ALPHA, report)
+        check_options(suite.ALPHA, report)
+        # Each backend has the reason why it is unavailable, or None if it is to be validated.
         reasons = dict.fromkeys(backend) if backend else backends.survey()
         chosen = [name for name, reason in reasons.items() if reason is None]
         for name in chosen:
-            Generator(seed, backend=name)
+            Generator(seed, backend=name)  # This refuses a bad seed or a missing backend.
 
-    ahead = processes.meanwhile("workbench.suite.precompile", str(run.DRAWS))
-    with ahead if "numba" in chosen else contextlib.nullcontext():
-        result = run.validate(
+    compiling_ahead = processes.in_background("workbench.suite", str(suite.DRAWS))
+    with compiling_ahead if "numba" in chosen else contextlib.nullcontext():
+        result = suite.validate(
             chosen, seed, progress=lambda cases: with_progress(cases, "cases", lambda c: c.name)
         )
     for name in [name for name in reasons if name not in chosen]:

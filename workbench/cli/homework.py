@@ -1,4 +1,4 @@
-"""`workbench assign` and `workbench grade`"""
+"""`workbench assign` and `workbench grade`, which set homework and mark it."""
 
 import sys
 from pathlib import Path
@@ -9,26 +9,28 @@ import typer
 from workbench.cli.common import bad_input, require_writable, with_progress
 from workbench.plumbing.processes import usable_cores
 
-Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The homework's folder.")]
-Private = Annotated[
+_SECONDS_IN_A_DAY = 86_400
+
+FolderArgument = Annotated[Path, typer.Argument(metavar="FOLDER", help="The homework's folder.")]
+PrivateOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Your own exercises and hidden checks.")
 ]
-Secret = Annotated[
+SecretOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="What chooses the mysteries. Default: FOLDER.secret."),
 ]
 
 
 def assign(
-    folder: Folder,
+    folder: FolderArgument,
     lesson: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Set its exercises; may be repeated.")
     ] = None,
-    private: Private = None,
+    private: PrivateOption = None,
     roster: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Give each student a mystery sampler.")
     ] = None,
-    secret: Secret = None,
+    secret: SecretOption = None,
     format: Annotated[str, typer.Option(metavar="NAME", help="handout or nbgrader.")] = "handout",
 ) -> None:
     """Write a homework's handouts, with no solutions. A file that is there is never changed."""
@@ -37,7 +39,8 @@ def assign(
     with bad_input():
         if format not in ("handout", "nbgrader"):
             raise ValueError(f"--format must be handout or nbgrader, but is {format!r}")
-        secret, nbgrader = secret or assignment.secret_path(folder), format == "nbgrader"
+        secret = secret or assignment.secret_path(folder)
+        nbgrader = format == "nbgrader"
         record, dropped = handouts.assign(
             folder, lesson or [], private, roster, secret, nbgrader=nbgrader
         )
@@ -54,7 +57,7 @@ def assign(
 
 
 def grade(
-    folder: Folder,
+    folder: FolderArgument,
     submissions: Annotated[
         Path, typer.Argument(metavar="SUBMISSIONS", help="A folder, or a course system's zip.")
     ],
@@ -78,8 +81,8 @@ def grade(
     jobs: Annotated[
         int, typer.Option(metavar="N", help="Notebooks at a time; 0 is one a core.")
     ] = 0,
-    private: Private = None,
-    secret: Secret = None,
+    private: PrivateOption = None,
+    secret: SecretOption = None,
     unconfined: Annotated[
         bool,
         typer.Option("--unconfined", help="Let the students' code use your files and the network."),
@@ -93,7 +96,7 @@ def grade(
     from workbench.course.grading import grade as grading
 
     with bad_input():
-        if not (0 < timeout <= 86_400 and memory > 0 and jobs >= 0):
+        if not (0 < timeout <= _SECONDS_IN_A_DAY and memory > 0 and jobs >= 0):
             raise ValueError(
                 "--timeout must be from 0 to a day, --memory positive, --jobs 0 or more"
             )

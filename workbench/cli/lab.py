@@ -1,4 +1,4 @@
-"""`workbench lab`"""
+"""`workbench lab`, which copies the lessons to a folder and starts JupyterLab there."""
 
 import importlib.util
 import os
@@ -11,27 +11,34 @@ import typer
 
 from workbench.cli.common import bad_input
 
-#: Options that we do not know are JupyterLab's.
-SETTINGS = {"ignore_unknown_options": True, "allow_extra_args": True}
-_NEEDED = {"jupyterlab": "jupyterlab", "ipywidgets": "ipywidgets", "sympy": "sympy"}
-_NEEDED["sklearn"] = "scikit-learn"
+#: Typer's settings for this command. Options that we do not know are passed on to JupyterLab.
+LAB_SETTINGS = {"ignore_unknown_options": True, "allow_extra_args": True}
+#: The modules that the lessons need, each with the package that installs it.
+_NEEDED = {
+    "jupyterlab": "jupyterlab",
+    "ipywidgets": "ipywidgets",
+    "sympy": "sympy",
+    "sklearn": "scikit-learn",
+}
 
 
 def _takes_a_value(option: str) -> bool:
+    """Whether the word after this option of JupyterLab's is its value, as after --ip."""
     if "=" in option:
         return False
-    # Slow to import, so only when a word follows an option.
-    from jupyter_server.serverapp import aliases as server_aliases
+    # These are slow to import, so they are loaded only when a word follows an option.
+    from jupyter_server import serverapp
     from jupyterlab.labapp import LabApp
 
-    aliases = [*LabApp.aliases, *server_aliases]
+    aliases = [*LabApp.aliases, *serverapp.aliases]
     names = {name for alias in aliases for name in ([alias] if isinstance(alias, str) else alias)}
     return "." in option or option.lstrip("-") in names
 
 
 def _name_and_options(words: list[str]) -> tuple[str | None, list[str]]:
     """Tell the folder's name from the values of JupyterLab's options."""
-    names, options = [], []
+    names = []
+    options = []
     for before, word in zip(["", *words], words, strict=False):
         if word.startswith("-"):
             options.append(word)
@@ -45,40 +52,47 @@ def _name_and_options(words: list[str]) -> tuple[str | None, list[str]]:
 
 
 def _folder(name: str | None, solutions: bool) -> Path:
-    """The folder called `name`, unless the command is run from inside that very copy."""
-    from workbench.course import edition
+    """The folder to copy the lessons to.
 
-    def is_copy(place: Path) -> bool:
-        copies = [path for lesson in edition.lessons() if (path := place / lesson.name).is_file()]
-        if place.parts[-len(folder.parts) :] == folder.parts:
-            return bool(copies)
-        if name is not None or place == edition.lessons()[0].parent.resolve():
-            return False
-        same = [path for path in copies if (b"BEGIN SOLUTION" in path.read_bytes()) == solutions]
-        return 2 * len(same) > len(edition.lessons())  # one downloaded lesson makes no copy
+    That is the folder called `name`, or the default one. But if the command is run from inside
+    that very copy, the copy is used again, so that no second copy is nested within the first.
+    """
+    from workbench.course import edition
 
     folder = Path(name or ("workbench-solutions" if solutions else "workbench-lessons"))
     folder = folder.expanduser()
+
+    def is_copy(place: Path) -> bool:
+        lessons = edition.lessons()
+        copies = [place / lesson.name for lesson in lessons if (place / lesson.name).is_file()]
+        if place.parts[-len(folder.parts) :] == folder.parts:
+            return bool(copies)
+        if name is not None or place == lessons[0].parent.resolve():
+            return False
+        # A folder of another name counts if it holds most lessons, in the edition asked for. One
+        # downloaded lesson does not make a folder a copy.
+        same = [path for path in copies if (b"BEGIN SOLUTION" in path.read_bytes()) == solutions]
+        return 2 * len(same) > len(lessons)
+
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file, and not a folder")
-    around = next(filter(is_copy, [Path.cwd(), *Path.cwd().parents]), None)
-    if around is not None and folder.is_dir() and not folder.samefile(around):
+    enclosing_copy = next(filter(is_copy, [Path.cwd(), *Path.cwd().parents]), None)
+    if enclosing_copy is not None and folder.is_dir() and not folder.samefile(enclosing_copy):
         print(f"{folder.resolve()} is another copy; to open that one, give this full name.")
-    return around or folder
+    return enclosing_copy or folder
 
 
 def _require_lab() -> None:
-    if missing := [
-        name for module, name in _NEEDED.items() if not importlib.util.find_spec(module)
-    ]:
+    missing = [name for module, name in _NEEDED.items() if not importlib.util.find_spec(module)]
+    if missing:
         raise ValueError(
             f"the lessons need packages that are missing: run `python -m pip install "
             f"{' '.join(missing)}`, or pass --copy-only to open them elsewhere"
         )
 
 
-def _become(command: list[str]) -> None:
-    """Ctrl-C and a kill must reach JupyterLab, so it takes this process's place where it can."""
+def _replace_process(command: list[str]) -> None:
+    """Run the command in this process's place where possible, so Ctrl-C and a kill reach it."""
     sys.stdout.flush()
     if os.name == "posix":
         os.execv(command[0], command)
@@ -117,16 +131,22 @@ def lab(
         is_new = edition.copy_lessons(folder, solutions=solutions)
 
     kind = "with solutions" if solutions else "for students"
-    if copied := sum(is_new.values()):
+    copied = sum(is_new.values())
+    kept = len(is_new) - copied
+    if copied:
         print(f"Copied {copied} of {len(is_new)} lessons, {kind}, to {folder.resolve()}")
-    if kept := len(is_new) - copied:
+    if kept:
         print(
             f"Left {kept} as they were in {folder.resolve()}; "
             f"for a fresh copy {kind}, rename the file or name another folder."
         )
     if not copy_only:
-        options += [] if port is None else [f"--port={port}"]
-        if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container
+        if port is not None:
+            options.append(f"--port={port}")
+        # In a container the user is often root, whom JupyterLab refuses by default.
+        if hasattr(os, "geteuid") and os.geteuid() == 0:
             options.append("--allow-root")
         start = f"--LabApp.default_url=/lab/tree/{names[lesson]}"
-        _become([sys.executable, "-m", "jupyterlab", str(folder.resolve()), start, *options])
+        _replace_process(
+            [sys.executable, "-m", "jupyterlab", str(folder.resolve()), start, *options]
+        )

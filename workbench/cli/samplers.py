@@ -1,7 +1,4 @@
-"""`workbench audit`.
-
-`workbench sweep`
-"""
+"""`workbench audit` and `workbench sweep`, which call a user's sampler in a child process."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,23 +6,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from workbench.cli import common
 from workbench.cli.common import (
     AlphaOption,
     ClosedOption,
     ReportOption,
+    RoundingOption,
     bad_input,
     check_options,
     finish,
+    step_or_dtype,
 )
 from workbench.cli.supervisor import load, supervise
-from workbench.plumbing.processes import tell
+from workbench.plumbing.processes import send_progress
 
 if TYPE_CHECKING:
     from workbench.validation.reports.report import Report
 
+#: The seconds that a sweep may stay silent. They are many, since between two announced calls it
+#: also computes the law's CDF, and checks real draws.
+_SWEEP_PATIENCE = 300
 
-def _axes(text: str | None) -> list[int | None] | None:
+
+def _parse_noise_shape(text: str | None) -> list[int | None] | None:
     if text is None:
         return None
     words = text.strip("()[], ").replace(",", " ").split()
@@ -35,7 +37,7 @@ def _axes(text: str | None) -> list[int | None] | None:
 
 
 def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
-    """In the child, which tells the text of each call before it is made."""
+    """Load the sampler and audit it, in the child process. An error in the input is returned."""
     from workbench.validation.auditing.array_types import WrongArrays
     from workbench.validation.auditing.request import AuditOptions, AuditRequest
     from workbench.validation.auditing.runner import run
@@ -44,11 +46,13 @@ def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueEr
         request = AuditRequest(
             load(kind) if ":" in kind else kind, load(target), AuditOptions(**options)
         )
-        list(request.kind.plan(request.inputs))  # a bad law in a user's kind shows here
-    except (ValueError, TypeError) as error:  # any other later error is ours
+        # Planning the cases exposes a bad law in a user's kind. Later errors are ours, except
+        # that the sampler may turn out to want another library's arrays.
+        list(request.kind.plan(request.inputs))
+    except (ValueError, TypeError) as error:
         return ValueError(str(error))
     try:
-        return replace(run(request, tell), function=target)
+        return replace(run(request, send_progress), function=target)
     except WrongArrays as error:
         return ValueError(str(error))
 
@@ -107,29 +111,34 @@ def audit(
 
     with bad_input():
         check_options(alpha, report)
-        options: dict[str, Any] = {"dtype": dtype, "arrays": arrays, "device": device}
-        options |= {"mode": mode, "inplace": inplace, "noise_shape": _axes(noise_shape)}
-        options |= {"closed": closed, "rng_library": rng_library, "seed": seed, "seeded": seeded}
-        job = partial(_audit, kind, function, options | {"alpha": alpha, "seconds": seconds})
-        result = supervise(job, kind, function, alpha, patience(seconds))
+        options = {
+            "dtype": dtype,
+            "arrays": arrays,
+            "device": device,
+            "mode": mode,
+            "inplace": inplace,
+            "noise_shape": _parse_noise_shape(noise_shape),
+            "closed": closed,
+            "rng_library": rng_library,
+            "seed": seed,
+            "seeded": seeded,
+            "alpha": alpha,
+            "seconds": seconds,
+        }
+        job = partial(_audit, kind, function, options)
+        result = supervise(job, kind=kind, target=function, alpha=alpha, patience=patience(seconds))
     finish(result, report)
 
 
-if TYPE_CHECKING:
-    from workbench.validation.reports.report import Report
-
-#: The law's CDF and the real draws are computed between two calls that are told.
-_PATIENCE = 300
-
-
-def _sweep(target: str, law: str, *options: Any) -> "Report | ValueError":
-    from workbench.cli.reading.law import read_law
+def _sweep(target: str, law: str, options: dict[str, Any]) -> "Report | ValueError":
+    """Load the sampler and sweep it, in the child process. An error in the input is returned."""
+    from workbench.cli.reading.law import parse_law
     from workbench.validation.check import check
     from workbench.validation.sweep import Sweep, SweepRequest
 
     try:
-        request = SweepRequest(load(target), read_law(law).law, *options)
-        return replace(Sweep(request).run(check, tell), function=target)
+        request = SweepRequest(load(target), parse_law(law).law, **options)
+        return replace(Sweep(request).run(check, send_progress), function=target)
     except (ValueError, TypeError) as error:
         return ValueError(str(error))
 
@@ -142,7 +151,7 @@ def sweep(
     rng_library: Annotated[
         str, typer.Option(metavar="NAME", help="numpy, torch, jax, random or workbench.")
     ],
-    rounding: common.RoundingOption = None,
+    rounding: RoundingOption = None,
     closed: ClosedOption = False,
     seconds: Annotated[
         float, typer.Option(metavar="S", help="The most that running every input may take.")
@@ -154,9 +163,13 @@ def sweep(
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if no words could be forced.
     """
     with bad_input():
-        check_options(1e-6, report)
-        options = rng_library, common.step_or_dtype(rounding), closed, seconds
-        result = supervise(
-            partial(_sweep, function, law, *options), "swept", function, 0, _PATIENCE
-        )
+        check_options(1e-6, report)  # A sweep has no --alpha, so any valid one serves here.
+        options = {
+            "rng_library": rng_library,
+            "rounding": step_or_dtype(rounding),
+            "closed": closed,
+            "seconds": seconds,
+        }
+        job = partial(_sweep, function, law, options)
+        result = supervise(job, kind="swept", target=function, alpha=0, patience=_SWEEP_PATIENCE)
     finish(result, report)

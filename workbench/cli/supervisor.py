@@ -1,6 +1,8 @@
-"""Judging a user's function in a child process, so that a hang or a crash ends only that.
+"""Loading a user's function, and judging it in a child process.
 
-A user's function or kind, named as module:name or file.py:name.
+A sampler under test may hang in native code, or crash its process. The child therefore announces
+each call before making it. If the child then dies or falls silent, the parent still has the last
+announcement, and reports that call as the one that crashed or hung.
 """
 
 import importlib
@@ -21,29 +23,46 @@ from workbench.plumbing.processes import Worker, WorkerDied
 if TYPE_CHECKING:
     from workbench.validation.reports.report import Report
 
-#: Beyond the judge's own patience, which stops a hang in Python code but not in native code.
+_MOST_STATUS_CHARACTERS = 70
+#: The child stops a hang in Python code by itself, and reports it better than the parent could. So
+#: the parent waits this much longer than the child does.
 _GRACE_SECONDS = 10
 
 
 def supervise(
-    job: "Callable[[], Report | ValueError]", kind: str, target: str, alpha: float, patience: float
+    job: "Callable[[], Report | ValueError]",
+    *,
+    kind: str,
+    target: str,
+    alpha: float,
+    patience: float,
 ) -> "Report":
-    """`job` tells the text of each call before it is made, and returns what is wrong with input."""
+    """Run `job` in a child process, and return its report, or a report of its crash or hang.
+
+    `job` must pass the text of each call to `send_progress` before making the call. A call may
+    take `patience` seconds, except that the first has the time for warming up. For bad input `job`
+    returns a ValueError, which is raised here. Any exception that it raises is a crash of ours.
+    `kind`, `target` and `alpha` go into the report of a crash or a hang.
+    """
     from workbench.validation.auditing.runner import stopped_report
     from workbench.validation.calling.sampler import WARM_UP_SECONDS
 
-    worker, last_call, warm_up = Worker(), "", WARM_UP_SECONDS + _GRACE_SECONDS
+    worker = Worker()
+    last_call = ""
+    warm_up = WARM_UP_SECONDS + _GRACE_SECONDS
 
-    def hear(call: str) -> float:
+    def on_call(call: str) -> float:
+        """Show the call that the child announces, and return the seconds to wait for it."""
         nonlocal last_call
         if call != last_call:
-            status.update(Text(call[:70]))
-        is_first, last_call = not last_call, call
+            status.update(Text(call[:_MOST_STATUS_CHARACTERS]))
+        is_first = not last_call
+        last_call = call
         return warm_up if is_first else patience + _GRACE_SECONDS
 
     try:
         with Console(stderr=True).status("loading") as status:
-            result = worker.call(job, warm_up, hear)
+            result = worker.call(job, warm_up, on_call)
     except (TimeoutError, WorkerDied) as ending:
         if not last_call:
             raise ValueError(f"loading {target} {ending}") from None
@@ -58,6 +77,7 @@ def supervise(
 
 @cache
 def _run_file(path: Path) -> ModuleType:
+    """Import a file by its path. It runs once, even if it holds both a kind and a function."""
     spec = importlib.util.spec_from_file_location(f"audited_{path.stem}", path)
     assert spec is not None
     assert spec.loader is not None
@@ -67,6 +87,7 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def load(target: str) -> Any:
+    """The user's function or kind that `target` names, as module:name or file.py:name."""
     place, _, name = target.rpartition(":")
     if not place or not name:
         raise ValueError(
@@ -77,5 +98,5 @@ def load(target: str) -> Any:
     try:
         module = _run_file(Path(place).resolve()) if is_file else importlib.import_module(place)
         return operator.attrgetter(name)(module)
-    except (Exception, SystemExit) as error:  # importing runs the user's code
+    except (Exception, SystemExit) as error:  # Importing runs the user's code.
         raise ValueError(f"{target} cannot be loaded: {type(error).__name__}: {error}") from None

@@ -1,4 +1,4 @@
-"""One style for every figure, and functions that take and return an Axes."""
+"""One style for every figure, in `style.py`, and the charts of a report, in `evidence.py`."""
 
 from workbench.plots.style import (
     BLUE,

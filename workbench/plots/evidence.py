@@ -1,6 +1,7 @@
-"""Pictures of the counts behind statistical tests.
+"""The charts of a report. Each draws plain numbers on the given axes, and returns the axes.
 
-A sampler's outermost steps against its law.
+Most show what was observed beside a grey band in which chance should keep it. The bands only guide
+the eye: a verdict comes from a test's p-value, and never from a picture.
 """
 
 import math
@@ -18,7 +19,8 @@ _MOST_CELLS = 1024
 _LONGEST_NAME = 36
 _SMALLEST_PLOTTED_P = 1e-20
 _BAND: dict[str, Any] = {"color": GREY, "alpha": 0.18, "linewidth": 0}
-_TAIL_MARKERS: dict[str, dict[str, Any]] = {  # a ring and a dot, since the two often coincide
+#: A ring and a dot both stay visible where the two tails' points coincide, as they often do.
+_TAIL_MARKERS: dict[str, dict[str, Any]] = {
     "below": {"label": "lower tail", "s": 170, "color": "none", "edgecolor": BLUE, "lw": 2},
     "above": {"label": "upper tail", "s": 45, "color": RED},
 }
@@ -29,6 +31,7 @@ def _shortened(name: str, most: int) -> str:
 
 
 def _legend_below(ax: Axes, drop: float = 0.2) -> None:
+    """Put the legend below the axes, by `drop` times their height."""
     ax.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, -drop),
@@ -40,13 +43,14 @@ def _legend_below(ax: Axes, drop: float = 0.2) -> None:
 
 
 def _residuals(observed: ArrayLike, expected: ArrayLike) -> Any:
+    """Each count's error in standard deviations, taking its variance to be its expected value."""
     return np.subtract(observed, expected) / np.sqrt(np.maximum(expected, 1e-300))
 
 
 def cell_residuals(
     observed: Sequence[int], expected: Sequence[float], ax: Axes, names: Sequence[str] | None = None
 ) -> Axes:
-    """Each cell's distance from its expected count. Neighbours are joined if there are too many."""
+    """Draw each cell's distance from its expected count. If there are too many, join neighbours."""
     starts = np.arange(0, len(observed), math.ceil(len(observed) / _MOST_CELLS))
     z = _residuals(np.add.reduceat(observed, starts), np.add.reduceat(expected, starts))
     ax.axhspan(-3, 3, label="where 99.7% of cells should lie", **_BAND)
@@ -58,16 +62,19 @@ def cell_residuals(
     drop = 0.2
     if names:
         names = [_shortened(name, 16) for name in names]
+        # Names that would not fit side by side are turned upright, and push the legend down.
         upright = sum(len(name) + 2 for name in names) > 70
-        ax.set_xticks(starts + 1, names, rotation=90 * upright, parse_math=False)
+        ax.set_xticks(starts + 1, names, rotation=90 if upright else 0, parse_math=False)
         ax.set_xlabel("outcome")
-        drop += 0.05 * max(map(len, names)) * upright
+        if upright:
+            drop += 0.05 * max(map(len, names))
     _legend_below(ax, drop)
     return ax
 
 
 def cdf_gap(law_cdf: Sequence[float], gap: Sequence[float], n: int, ax: Axes) -> Axes:
-    """The data's CDF minus the law's, in the band that holds it 99 times in 100."""
+    """Draw the data's CDF minus the law's, with a band that holds it at least 99 times in 100."""
+    # By the Dvoretzky-Kiefer-Wolfowitz inequality, P(largest gap > band) <= 2 exp(-2 n band**2).
     band = math.sqrt(math.log(2 / 0.01) / (2 * n))
     ax.axhspan(-band, band, label="where 99% of correct samples stay", **_BAND)
     ax.axhline(0, color=GREY, linewidth=1)
@@ -78,7 +85,7 @@ def cdf_gap(law_cdf: Sequence[float], gap: Sequence[float], n: int, ax: Axes) ->
 
 
 def tail_counts(tails: Sequence[Mapping[str, Any]], ax: Axes) -> Axes:
-    """Observed against expected counts beyond each threshold."""
+    """Draw the observed against the expected count of values beyond each threshold."""
     expected = [tail["expected"] for tail in tails]
     mean = np.geomspace(min(expected) / 2, max(expected) * 2, 200)
     ax.plot(mean, mean, color=GREY, linewidth=1, label="expected")
@@ -99,7 +106,7 @@ def tail_counts(tails: Sequence[Mapping[str, Any]], ax: Axes) -> Axes:
 
 
 def pair_table(observed: ArrayLike, expected: ArrayLike, ax: Axes) -> Axes:
-    """How far each kind of pair is from its count under independence."""
+    """Draw how far each kind of pair is from the count that independence would give it."""
     z = _residuals(observed, expected).T
     limit = max(6, abs(z).max())
     image = ax.imshow(z, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto")
@@ -115,11 +122,13 @@ def pair_table(observed: ArrayLike, expected: ArrayLike, ax: Axes) -> Axes:
 
 
 def share_along(hits: Sequence[int], sizes: Sequence[int], group: str, ax: Axes) -> Axes:
-    """One group's share in each part of the data. Parts are joined four at a time."""
+    """Draw one group's share of the values along the data. Parts are joined four at a time."""
     starts = np.arange(0, len(sizes), 4)
-    found, n = np.add.reduceat(hits, starts), np.add.reduceat(sizes, starts)
+    found = np.add.reduceat(hits, starts)
+    n = np.add.reduceat(sizes, starts)
     found, n = found[n > 0], n[n > 0]
-    share, ends = found.sum() / max(n.sum(), 1), np.append(0, np.cumsum(n))
+    share = found.sum() / max(n.sum(), 1)
+    ends = np.append(0, np.cumsum(n))
     leeway = 3 * np.sqrt(share * (1 - share) / n)
     ax.bar(ends[:-1], 2 * leeway, n, share - leeway, align="edge", label="chance", **_BAND)
     ax.use_sticky_edges = False
@@ -132,7 +141,7 @@ def share_along(hits: Sequence[int], sizes: Sequence[int], group: str, ax: Axes)
 
 
 def pvalues(rows: Sequence[tuple[str, float, str]], ax: Axes) -> Axes:
-    """The p-value of each (name, p-value, status)."""
+    """Draw the p-values of a report's rows, which are given as (name, p-value, status)."""
     for status, colour, marker in (
         ("pass", BLUE, "o"),
         ("suspicious", ORANGE, "s"),
@@ -140,8 +149,8 @@ def pvalues(rows: Sequence[tuple[str, float, str]], ax: Axes) -> Axes:
     ):
         points = [
             (max(p, _SMALLEST_PLOTTED_P), place)
-            for place, (_, p, own) in enumerate(rows, start=1)
-            if own == status
+            for place, (_, p, row_status) in enumerate(rows, start=1)
+            if row_status == status
         ]
         if points:
             ax.scatter(*zip(*points, strict=True), color=colour, marker=marker, label=status)
@@ -156,17 +165,22 @@ def pvalues(rows: Sequence[tuple[str, float, str]], ax: Axes) -> Axes:
     return ax
 
 
-def _tail(tail: Mapping[str, Any], ax: Axes, *, upper: bool) -> None:
-    values, chances = np.array(tail["values"]), np.array(tail["chances"])
-    due = np.array(tail["law_chances"])
+def _tail_steps(tail: Mapping[str, Any], ax: Axes, *, upper: bool) -> None:
+    """Draw the chance of lying at or beyond x: the sampler's as steps, and the law's as a curve."""
+    values = np.array(tail["values"])
+    chances = np.array(tail["chances"])
+    law_chances = np.array(tail["law_chances"])
+    # Past its last value the sampler's chance is 0, which a logarithmic axis cannot show. The
+    # steps drop to the bottom of the axes there, and the law's curve is left out where it is 0.
     floor = max(chances[0], 1e-300) / 30
-    ax.plot(tail["law_values"], np.where(due > 0, due, np.nan), color=GREY, label="the law")
+    law_curve = np.where(law_chances > 0, law_chances, np.nan)
+    ax.plot(tail["law_values"], law_curve, color=GREY, label="the law")
     steps = np.append(values[0], values), np.append(floor, chances)
     ax.step(*steps, where="post", color=BLUE, label="the sampler")
     ax.plot(values[0], chances[0], "o", color=RED, label="its last value")
     ax.set(yscale="log", ylim=(floor, max(chances[-1], floor) * 3))
     sizes = abs(np.array(tail["law_values"]))
-    if sizes.min() > 1 and sizes.max() > 100 * sizes.min():  # a heavy tail
+    if sizes.min() > 1 and sizes.max() > 100 * sizes.min():  # The tail is heavy.
         ax.set_xscale("symlog")
         ax.set_xlim(tail["law_values"][0], tail["law_values"][-1])
         ax.xaxis.get_major_locator().set_params(numticks=4)  # type: ignore[call-arg]
@@ -178,11 +192,16 @@ def _tail(tail: Mapping[str, Any], ax: Axes, *, upper: bool) -> None:
 
 
 def both_tails(lower: Mapping[str, Any], upper: Mapping[str, Any], ax: Axes) -> Axes:
-    """Each holds `values` from the outermost inwards, their `chances`, and the same for the law."""
+    """Draw a sampler's outermost steps against its law, with the two tails side by side.
+
+    Each tail holds the sampler's `values` from the outermost inwards, and the `chances` of lying
+    at or beyond them. `law_values` and `law_chances` give the same for the law.
+    """
     ax.set_axis_off()
-    left, right = ax.inset_axes((0, 0, 0.42, 1)), ax.inset_axes((0.58, 0, 0.42, 1))
-    _tail(lower, left, upper=False)
-    _tail(upper, right, upper=True)
+    left = ax.inset_axes((0, 0, 0.42, 1))
+    right = ax.inset_axes((0.58, 0, 0.42, 1))
+    _tail_steps(lower, left, upper=False)
+    _tail_steps(upper, right, upper=True)
     handles = left.get_legend_handles_labels()
     ax.legend(*handles, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, frameon=False)
     return ax

@@ -1,4 +1,4 @@
-"""Colours that colour-blind readers can tell apart, and text that survives a projector."""
+"""The figures' style: colours that colour-blind readers tell apart, and text for a projector."""
 
 import io
 from collections.abc import Iterator
@@ -12,16 +12,21 @@ from matplotlib.figure import Figure
 
 from workbench.plumbing.saving import write_whole
 
-# The Okabe-Ito palette.
-BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-PURPLE, SKY, GREY = "#CC79A7", "#56B4E9", "#666666"
+# The first six colours are from the Okabe-Ito palette.
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+GREY = "#666666"
 
 _LIBRARY_COLOURS = {
     "workbench numba": BLUE,
     "workbench numpy": SKY,
     "workbench cupy": GREEN,
     "NumPy": ORANGE,
-    "cupy.random": ORANGE,  # never on one plot with NumPy
+    "cupy.random": ORANGE,  # It never shares a plot with NumPy.
     "SciPy": "#8C6D1F",
     "PyTorch": RED,
     "torch.compile": "#7A2E00",
@@ -61,7 +66,8 @@ def use_style() -> None:
 @contextmanager
 def styled() -> Iterator[None]:
     """Apply the style for a while, leaving the user's own settings alone."""
-    # rc_context would also undo what pyplot sets as it starts, and a notebook would show no more.
+    # Matplotlib's rc_context would also undo what pyplot sets as it starts, after which a notebook
+    # would show no more figures. So only our own settings are restored.
     before = {key: mpl.rcParams[key] for key in _STYLE}
     try:
         use_style()
@@ -71,7 +77,7 @@ def styled() -> Iterator[None]:
 
 
 def new_axes(*, detached: bool = False) -> Axes:
-    """Axes in the style. pyplot never shows `detached` ones."""
+    """New axes in our style. pyplot does not know of `detached` axes, and never shows them."""
     with styled():
         if detached:
             return Figure().add_subplot()

@@ -1,1 +1,1 @@
-"""What any program needs, and what has nothing to do with sampling."""
+"""Helpers for files, processes, printing and float formats, which have no part in sampling."""

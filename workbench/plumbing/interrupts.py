@@ -9,21 +9,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType, ModuleType
 
+#: The modules whose import was interrupted.
 _cut_short: set[str] = set()
 
 
 @contextmanager
 def interrupt_held() -> Iterator[None]:
     """Put a first Ctrl-C off until the block ends. A second one acts at once."""
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+    usual_handler = signal.getsignal(signal.SIGINT)
+    # Only the main thread may set a handler. If Python does not handle Ctrl-C, nothing is held.
+    if threading.current_thread() is not threading.main_thread() or not callable(usual_handler):
         yield
         return
     held: list[FrameType | None] = []
 
     def hold(number: int, frame: FrameType | None) -> None:
         if held:
-            usual(number, held.pop())
+            usual_handler(number, held.pop())
         else:
             held.append(frame)
 
@@ -31,9 +33,9 @@ def interrupt_held() -> Iterator[None]:
         signal.signal(signal.SIGINT, hold)
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, usual_handler)
         if held:
-            usual(signal.SIGINT, held.pop())
+            usual_handler(signal.SIGINT, held.pop())
 
 
 def raise_in_thread(thread: int, error: type[BaseException]) -> None:
@@ -42,14 +44,19 @@ def raise_in_thread(thread: int, error: type[BaseException]) -> None:
 
 
 def import_whole(name: str) -> ModuleType:
-    """Import a module. Numba and SciPy stay broken for good if their import is cut short."""
+    """Import a module, and put a Ctrl-C off until the import is complete.
+
+    Numba and SciPy stay broken until Python restarts if their import is cut short. If a second
+    Ctrl-C cuts it short all the same, later calls raise an ImportError that says what to do.
+    """
     if name in _cut_short:
         raise ImportError(
             f"loading {name} was interrupted, which leaves its libraries half loaded; "
             "restart Python (in a notebook, restart the kernel)"
         )
     if name in sys.modules:
-        return importlib.import_module(name)  # waits, if another thread is still importing it
+        # Unlike a look-up in sys.modules, this waits if another thread is still importing it.
+        return importlib.import_module(name)
     with interrupt_held():
         try:
             return importlib.import_module(name)

@@ -1,4 +1,4 @@
-"""Text that `print` can write wherever its output goes."""
+"""Small helpers for the text of messages."""
 
 import sys
 from collections.abc import Iterable
@@ -14,9 +14,10 @@ def printable(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """The number with its noun, as in "1 row" and "2,000 rows"."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def quoted_list(names: Iterable[str]) -> str:
-    """The names in order, each in quotes, since a name may hold a comma."""
+    """The names sorted, each in quotes, since a name may hold a comma."""
     return ", ".join(map(repr, sorted(names)))

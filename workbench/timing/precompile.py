@@ -1,4 +1,8 @@
-"""Compiling our kernels on two cores before a quick run, most of which it would otherwise be."""
+"""Compiling Numba's kernels on two cores, before a quick run of the timings.
+
+With an empty cache, compiling would take most of a quick run. A second process compiles the slowest
+kernels into Numba's cache on disk, while the first process compiles the others.
+"""
 
 import contextlib
 import sys
@@ -19,19 +23,22 @@ _SLOW_TO_COMPILE = (
 
 
 def _call_once(works: list[str]) -> None:
+    """Do each work once on Numba's backend, which compiles the work's kernels."""
     library = contenders.backend("numba")
     for work in works:
-        for size in (QUICK_SIZES[0], QUICK_SIZES[-1]):  # each has kernels of its own
+        # Small calls and large calls use different kernels.
+        for size in (QUICK_SIZES[0], QUICK_SIZES[-1]):
             for call in library.ways(work, WORKS[work].job(size)).values():
                 call()
 
 
 @contextlib.contextmanager
 def meanwhile() -> Iterator[None]:
-    with processes.meanwhile(__name__, *_SLOW_TO_COMPILE) as other:
+    """Compile in a second process during the block. Then compile the rest, and wait for it."""
+    with processes.in_background(__name__, *_SLOW_TO_COMPILE) as second_process:
         yield
         _call_once([work for work in WORKS if work not in (*_SLOW_TO_COMPILE, "torch-dropout")])
-        other.wait()
+        second_process.wait()
 
 
 if __name__ == "__main__":

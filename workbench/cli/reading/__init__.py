@@ -1,1 +1,16 @@
-"""From a file and a law's text to the arguments of `wb.check`. Neither is ever run as code."""
+"""From a file and a law's text to the arguments of `wb.check`. Neither is ever run as code.
+
+This package is an annex: nothing in it is about sampling, and a reader may skip it. It is long
+because a misread file gives a wrong verdict on someone's sampler, and the libraries that guess a
+table's layout do misread ordinary files without a word. Our rule is that each line of a file is
+read as data, refused with its line number, or named in a note. Where a file can be read in two
+ways, the reader stops and names the option that decides. docs/files.md lists the cases.
+
+`law.py` parses the law. `files.py` picks a reader by the file's name, and `request.py` holds what
+readers take and return. `numpy_files.py` reads arrays. A text file passes through four steps:
+
+1. `text_file.py` decodes it, finds the separator, and splits it into rows of cells.
+2. `outline.py` finds where the titles and the header end, and the data begins.
+3. `table.py` chooses the columns, and reads or refuses each row.
+4. `cells.py` turns the chosen cells into numbers or labels.
+"""

@@ -1,4 +1,9 @@
-"""What the cells of a text table hold."""
+"""Turning the cells of a text table into numbers, counts or labels.
+
+Two questions are kept apart. `is_value` asks whether a cell can be read. `is_numeric` asks whether
+it was *meant* as a number, which "1.5x" and "NA" were. A row with such a cell counts as data, and
+is refused with its line. Otherwise a damaged first value could pass for a header, and vanish.
+"""
 
 import re
 import sys
@@ -15,28 +20,39 @@ Cells: TypeAlias = NDArray[np.object_]
 
 MOST_LABEL_CHARACTERS = 64
 
+#: The ways in which programs and people write a missing value, in lower case.
 _MISSING = frozenset({"", "na", "n/a", "n.a.", "<na>", "#n/a", "null", "none", "missing", "--"})
 _MISSING |= set(".-–—?")
+#: Words that are read as numbers. Microsoft's C library prints some NaNs as nan(ind).
 _WORDS = {"true": "1", "false": "0", "nan(ind)": "nan", "-nan(ind)": "nan"}
-_HEXADECIMAL = re.compile(r"[+-]?0x[\da-f.]+p[+-]?\d{1,4}", re.IGNORECASE)  # printf's %a
+#: A float as printf's %a writes it.
+_HEXADECIMAL = re.compile(r"[+-]?0x[\da-f.]+p[+-]?\d{1,4}", re.IGNORECASE)
+#: Digits in groups of three, once the mark between the groups has been replaced by _.
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(_\d{3})+([.,]\d*)?")
-# Such as 1.5x, <0.1, $3, O.5 and #DIV/0!
+#: The start of a cell that was meant as a number, such as 1.5x, <0.1, $3, O.5 and #DIV/0!
 _DAMAGED_NUMBER = re.compile(r"[-+−–<>~≈=('$€£ .,]*\d|\w[.,]\d+$|#[A-Z/0]+[!?]$")
-_SPELLINGS = {"--decimal ,": (",", None), "--thousands ,": (".", ","), "--thousands .": (",", ".")}
-_SPELLINGS |= {'--thousands " "': (".", " "), '--thousands "\'"': (".", "'")}
+#: The options that an error may suggest, each with the decimal and thousands marks that it sets.
+_NUMBER_OPTIONS = {
+    "--decimal ,": (",", None),
+    "--thousands ,": (".", ","),
+    "--thousands .": (",", "."),
+    '--thousands " "': (".", " "),
+    '--thousands "\'"': (".", "'"),
+}
+#: A typographic minus, apostrophe and spaces are read as their plain forms.
 _LOOKALIKES = str.maketrans("−’\xa0\u202f\u2009", "-'   ")
 
 
 class CellError(ValueError):
-    """Its arguments are the cause, and the cell."""
+    """A cell cannot be read. The arguments are the cause and the cell, so its line can be found."""
 
 
 def _literal(cell: str, decimal: str | None = None, thousands: str | None = None) -> str | None:
-    """The number as Python writes it."""
+    """The cell's number as text that `float` reads rightly, or None if it holds no number."""
     text = cell if cell.isascii() else cell.translate(_LOOKALIKES)
     if thousands and _GROUPED.fullmatch(text.replace(thousands, "_")):
         text = text.replace(thousands, "")
-    if "_" in text or (decimal == "," and "." in text):  # float() would take 1_000
+    if "_" in text or (decimal == "," and "." in text):  # float() would accept 1_000.
         return None
     text = text.replace(",", ".") if decimal == "," else text
     try:
@@ -49,6 +65,7 @@ def _literal(cell: str, decimal: str | None = None, thousands: str | None = None
 
 
 def is_value(cell: str, request: FileRequest) -> bool:
+    """Whether the cell is one of the law's labels, or a number with either decimal mark."""
     return cell in request.labels or bool(_literal(cell) or _literal(cell, ",", request.thousands))
 
 
@@ -58,7 +75,7 @@ def is_numeric(cell: str) -> bool:
 
 
 def is_comment(text: str) -> bool:
-    """As `numpy.savetxt` writes its header and footer."""
+    """Whether a line is marked as `numpy.savetxt` marks its header and footer."""
     return text[:2] in ("# ", "#")
 
 
@@ -73,19 +90,25 @@ def _refuse_missing(cell: str) -> None:
 
 
 def _number(cell: str, request: FileRequest) -> str:
+    """The cell's number as text. If there is none, the error names options that would give one."""
     if literal := _literal(cell, request.decimal, request.thousands):
         return literal
     _refuse_missing(cell)
     readings: dict[str | None, str] = {}
-    for flag, marks in _SPELLINGS.items():
+    for flag, marks in _NUMBER_OPTIONS.items():
         readings.setdefault(_literal(cell, *marks), flag)
     advice = ", or ".join(f"{flag} if it is {text:.30}" for text, flag in readings.items() if text)
-    given = " with --decimal ," * (request.decimal == "," and "." in cell)
-    raise CellError(f"{quoted(cell)} is not a number{given}{advice and '; pass '}{advice}", cell)
+    cause = f"{quoted(cell)} is not a number"
+    if request.decimal == "," and "." in cell:
+        cause += " with --decimal ,"
+    if advice:
+        cause += f"; pass {advice}"
+    raise CellError(cause, cell)
 
 
 def _count(cell: str, request: FileRequest) -> float:
     count = float(_number(cell, request))
+    # 1.000 would be read as the whole number 1, where a thousand may be meant.
     if not request.thousands and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
         raise CellError(f"the count {quoted(cell)} may be in thousands; pass --thousands", cell)
     if not (count >= 0 and count.is_integer()):
@@ -100,7 +123,7 @@ def _label(cell: str, request: FileRequest) -> str:
         raise CellError(
             f"{quoted(cell)} is past a label's {MOST_LABEL_CHARACTERS} characters", cell
         )
-    return sys.intern(cell)
+    return sys.intern(cell)  # Millions of equal labels then share one string.
 
 
 def _each(
@@ -110,13 +133,15 @@ def _each(
 
 
 def read_counts(cells: Cells, request: FileRequest) -> NDArray[np.float64]:
+    """Read the cells as counts, which must be whole numbers from 0 up."""
     return _each(_count, cells, request).astype(np.float64)
 
 
 def read_values(cells: Cells, request: FileRequest) -> NDArray[Any]:
-    """Labels, or integers if all are written as such, or else floats."""
+    """Read the cells as labels, or as integers if all are written as such, or else as floats."""
     if request.labels:
         return _each(_label, cells, request)
+    # NumPy converts plain numbers at once. Only if it fails is each cell read on its own.
     try:
         if request.decimal == "," or "_" in "".join(cells.tolist()):
             raise ValueError("float() would misread them")
@@ -125,6 +150,7 @@ def read_values(cells: Cells, request: FileRequest) -> NDArray[Any]:
         cells = _each(_number, cells, request)
         values = cells.astype(np.float64)
     if (values == np.floor(values)).all():
+        # The text is converted again, since float64 has rounded any integer past 2**53.
         for dtype in (np.int64, np.uint64):
             with suppress(ValueError, OverflowError):
                 return cells.astype(dtype)
@@ -132,7 +158,7 @@ def read_values(cells: Cells, request: FileRequest) -> NDArray[Any]:
 
 
 def joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    """The parts from `read_values`, in a dtype that holds them all."""
+    """Join the parts from `read_values`, as integers if one part's integer dtype holds them all."""
     for dtype in sorted({part.dtype for part in parts if part.dtype.kind in "iu"}, key=str):
         with np.errstate(invalid="ignore"):
             if all((part.astype(dtype) == part).all() for part in parts):

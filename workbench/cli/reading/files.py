@@ -1,6 +1,8 @@
-"""The reader that a file's name calls for.
+"""Reading a file with the reader that its name calls for, and judging what was read.
 
-A header of numbers looks like data, so no sampler is failed for that row alone.
+A header of numbers, such as pandas' `0,1,2`, looks like data and is read as data. That row alone
+could fail a correct sampler. So before a failure is reported, the values are judged again without
+the row. If the failure is then gone, the user is asked to say whether the row is a header.
 """
 
 import re
@@ -12,7 +14,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from workbench.cli.reading.numpy_files import read_npy, read_npz
-from workbench.cli.reading.request import Data, FileRequest, printable
+from workbench.cli.reading.request import FileData, FileRequest, shown_name
 from workbench.validation.reports.report import Report
 
 _READERS = {".npy": read_npy, ".npz": read_npz}
@@ -20,8 +22,10 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _ARCHIVE = re.compile(r"\.(zip|7z|zst|tar|tgz|(tar|npy|npz)\.(gz|bz2|xz))$")
 
 
-def read_file(path: Path, request: FileRequest) -> Data:
-    suffix, name = path.suffix.lower(), printable(str(path))
+def read_file(path: Path, request: FileRequest) -> FileData:
+    """Read a NumPy file or a text file. Any error starts with the file's name."""
+    suffix = path.suffix.lower()
+    name = shown_name(str(path))
     try:
         if suffix in _WORKBOOKS:
             raise ValueError("a workbook cannot be read; save its sheet as CSV in UTF-8")
@@ -29,7 +33,7 @@ def read_file(path: Path, request: FileRequest) -> Data:
             raise ValueError("unpack it first; only text is read from .gz, .bz2 or .xz")
         if suffix in _READERS:
             return _READERS[suffix](path, request)
-        from workbench.cli.reading.table import read_table  # only text needs pandas
+        from workbench.cli.reading.table import read_table  # Only text needs pandas.
 
         return read_table(path, request)
     except ValueError as error:
@@ -38,27 +42,30 @@ def read_file(path: Path, request: FileRequest) -> Data:
         raise OSError(f"{name}: {error.strerror or error}") from None
 
 
-def _in_rows(values: NDArray[Any], data: Data) -> NDArray[Any]:
-    """A full table keeps its shape, so that its columns are judged as an array's would be."""
+def _in_rows(values: NDArray[Any], data: FileData) -> NDArray[Any]:
+    """Restore the shape of a full table, so that its columns are judged as an array's would be."""
     return values.reshape(-1, data.line_length) if data.line_length else values
 
 
-def _refuse_if_first_row_decides(data: Data, judge: Callable[..., Report], effect: str) -> None:
-    if data.doubtful is None or len(data.values) <= data.doubtful.length:
+def _refuse_if_first_row_decides(data: FileData, judge: Callable[..., Report], effect: str) -> None:
+    """Raise ValueError if the `effect`, a failure or a refusal, is due to a possible header."""
+    if data.possible_header is None or len(data.values) <= data.possible_header.length:
         return
-    rest, verdict = slice(data.doubtful.length, None), "fail"
+    rest = slice(data.possible_header.length, None)
+    verdict = "fail"
     with suppress(ValueError):
         counts = None if data.counts is None else data.counts[rest]
         verdict = judge(_in_rows(data.values[rest], data), counts=counts).verdict
     # A table of counts may have little left without its first row, whatever that row is.
     if verdict == "pass" or (verdict == "inconclusive" and data.counts is None):
         raise ValueError(
-            f"{effect}, but only because of {data.doubtful.place}. Pass --header if that line "
-            "names the columns, as pandas' 0,1,2 does, or --no-header if it is data"
+            f"{effect}, but only because of {data.possible_header.place}. Pass --header if that "
+            "line names the columns, as pandas' 0,1,2 does, or --no-header if it is data"
         )
 
 
-def judge_unless_header_decides(data: Data, judge: Callable[..., Report]) -> Report:
+def judge_unless_header_decides(data: FileData, judge: Callable[..., Report]) -> Report:
+    """Return `judge(values, counts=counts)`, unless a row that may be a header decides it."""
     try:
         report = judge(_in_rows(data.values, data), counts=data.counts)
     except ValueError as error:

@@ -1,4 +1,9 @@
-"""NumPy's .npy and .npz files. A header is judged before any of its data is touched."""
+"""Reading NumPy's .npy and .npz files.
+
+A .npy file is a header, which gives the shape and the dtype, followed by the raw values. A .npz
+file is a zip archive of such files. Each header is checked before any value is touched, so nothing
+is unpickled, and a small compressed file cannot fill the memory.
+"""
 
 import io
 import math
@@ -10,20 +15,23 @@ from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from workbench.cli.reading.request import Data, FileRequest, listed, quoted
-from workbench.plumbing.formats import FORMATS
+from workbench.cli.reading.request import FileData, FileRequest, listed, quoted
+from workbench.plumbing.formats import BORROWED
 from workbench.validation.values.arguments import MAX_VALUES
 
 MOST_BYTES = 2**30
 
 _MOST_HEADER_BYTES = 2**14
-_ZIP_ENTRY = struct.Struct("<26xHH")  # ends with the lengths of its name and its extra field
+#: The fixed part of a zip member's header. It ends with the lengths of the member's name and of an
+#: extra field, both of which lie between it and the member's data.
+_ZIP_ENTRY = struct.Struct("<26xHH")
 
 
-class _Header(NamedTuple):
+class _ArrayHeader(NamedTuple):
+    """What the header of a .npy file says, and the header's own length in bytes."""
+
     shape: tuple[int, ...]
     order: Literal["C", "F"]
     dtype: np.dtype[Any]
@@ -31,10 +39,11 @@ class _Header(NamedTuple):
 
 
 def _usable_dtype(dtype: np.dtype[Any], request: FileRequest) -> np.dtype[Any]:
+    """The dtype to read the values as. Any but real numbers and text is refused."""
     if dtype.hasobject:
         raise ValueError("it holds Python objects, which are never unpickled; save plain numbers")
-    for each in FORMATS.values():  # NumPy saves another library's floats as plain bytes
-        if each.library != "numpy" and dtype == np.dtype(f"V{each.bits // 8}"):
+    for each in BORROWED.values():  # NumPy saves another library's floats as plain bytes.
+        if dtype == np.dtype(f"V{each.bits // 8}"):
             if each != request.float_format:
                 advice = f"for {each.name}, pass --rounding {each.name}"
                 raise ValueError(f"it holds untyped {dtype.itemsize}-byte values; {advice}")
@@ -44,15 +53,21 @@ def _usable_dtype(dtype: np.dtype[Any], request: FileRequest) -> np.dtype[Any]:
     return dtype
 
 
-def _read_header(stream: IO[bytes], stored_bytes: int, request: FileRequest) -> _Header:
+def _read_header(stream: IO[bytes], stored_bytes: int, request: FileRequest) -> _ArrayHeader:
+    """Read a header, and check it against our limits and against the size of its file."""
     start = io.BytesIO(stream.read(_MOST_HEADER_BYTES))
     try:
-        first_version = npy.read_magic(start) == (1, 0)
-        read = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+        first_version = np.lib.format.read_magic(start) == (1, 0)
+        read = (
+            np.lib.format.read_array_header_1_0
+            if first_version
+            else np.lib.format.read_array_header_2_0
+        )
         shape, fortran, dtype = read(start)
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError):
         raise ValueError("it does not start as an array written by numpy.save does") from None
-    dtype, size = _usable_dtype(dtype, request), math.prod(shape)
+    dtype = _usable_dtype(dtype, request)
+    size = math.prod(shape)
     if min(shape, default=1) < 1:
         raise ValueError(f"it holds no values: its shape is {shape}")
     if size > MAX_VALUES or size * dtype.itemsize > MOST_BYTES:
@@ -65,31 +80,34 @@ def _read_header(stream: IO[bytes], stored_bytes: int, request: FileRequest) -> 
         raise ValueError(f"it is cut short: {-spare:,} bytes of its {size:,} values are missing")
     if spare > 0:
         raise ValueError(f"{spare:,} more bytes follow its array; save one array, once")
-    return _Header(shape, "F" if fortran else "C", dtype, start.tell())
+    return _ArrayHeader(shape, "F" if fortran else "C", dtype, start.tell())
 
 
-def _mapped(path: Path, header: _Header, start: int = 0) -> NDArray[Any]:
+def _mapped(path: Path, header: _ArrayHeader, start: int = 0) -> NDArray[Any]:
+    """Map into memory the array whose header lies `start` bytes into the file."""
     return np.memmap(path, header.dtype, "r", start + header.length, header.shape, header.order)
 
 
-def read_npy(path: Path, request: FileRequest) -> Data:
+def read_npy(path: Path, request: FileRequest) -> FileData:
     if request.columns or request.counts is not None:
         raise ValueError("a .npy file is one array; --column and --counts need a table or a .npz")
     with path.open("rb") as stream:
-        return Data(_mapped(path, _read_header(stream, path.stat().st_size, request)))
+        return FileData(_mapped(path, _read_header(stream, path.stat().st_size, request)))
 
 
 def _read_member(
     path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, request: FileRequest
 ) -> NDArray[Any]:
+    """One array of a .npz. It is inflated if it is compressed, and otherwise mapped in place."""
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("it is not compressed in the way that numpy.savez_compressed does it")
     with archive.open(member) as stream:
         header = _read_header(stream, member.file_size, request)
         if member.compress_type != zipfile.ZIP_STORED:
             stream.seek(0)
-            return npy.read_array(stream, allow_pickle=False).view(header.dtype)
-        while stream.read(2**20):  # zipfile checks the CRC at the end, which mapping would skip
+            return np.lib.format.read_array(stream, allow_pickle=False).view(header.dtype)
+        # zipfile checks the CRC only on reading to the end, which mapping would skip.
+        while stream.read(2**20):
             pass
     with path.open("rb") as raw:
         raw.seek(member.header_offset)
@@ -98,6 +116,7 @@ def _read_member(
 
 
 def _array_name(names: list[str], wanted: str) -> str:
+    """Find an array by its name, or else by its number from 1."""
     if wanted in names:
         return wanted
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
@@ -105,7 +124,7 @@ def _array_name(names: list[str], wanted: str) -> str:
     raise ValueError(f"it has no array {quoted(wanted)}, only {listed(list(map(quoted, names)))}")
 
 
-def _read_archive(path: Path, archive: zipfile.ZipFile, request: FileRequest) -> Data:
+def _read_archive(path: Path, archive: zipfile.ZipFile, request: FileRequest) -> FileData:
     members = {
         member.filename.removesuffix(".npy"): member
         for member in archive.infolist()
@@ -121,10 +140,10 @@ def _read_archive(path: Path, archive: zipfile.ZipFile, request: FileRequest) ->
         raise ValueError(f"choose one array with --column: {listed(list(map(quoted, chosen)))}")
     values = _read_member(path, archive, members[chosen[0]], request)
     counts = None if counted is None else _read_member(path, archive, members[counted], request)
-    return Data(values, counts, f"array {quoted(chosen[0])}")
+    return FileData(values, counts, f"array {quoted(chosen[0])}")
 
 
-def read_npz(path: Path, request: FileRequest) -> Data:
+def read_npz(path: Path, request: FileRequest) -> FileData:
     try:
         with zipfile.ZipFile(path) as archive:
             return _read_archive(path, archive, request)

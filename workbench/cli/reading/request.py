@@ -1,4 +1,4 @@
-"""What is asked of a file, and what it gives."""
+"""What a reader is asked for, what it returns, and how its messages quote the file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from workbench.plumbing.formats import FORMATS, FloatFormat
+from workbench.plumbing.formats import FloatFormat
 
 _MOST_SHOWN_CHARACTERS = 60
 _MOST_LISTED = 8
@@ -14,16 +14,22 @@ _MOST_LISTED = 8
 
 @dataclass(frozen=True)
 class FileRequest:
+    """What the command's options and the law say about how to read a file."""
+
     columns: tuple[str, ...] = ()
     counts: str | None = None
-    decimal: str | None = None  # None reads a point, but stops where a comma could be meant
-    labels: frozenset[str] = frozenset()  # the law's outcomes, if they are words
-    row_length: int = 1  # the numbers in one draw, for a law of rows
-    bfloat16: bool = False  # short for that `float_format`
+    #: With None, a point is the decimal mark, but a file is refused where a comma could be meant.
+    decimal: str | None = None
+    #: The law's outcomes, if they are words.
+    labels: frozenset[str] = frozenset()
+    #: How many numbers one draw has. It is more than 1 for a law of rows.
+    row_length: int = 1
     thousands: str | None = None
-    header: bool | None = None  # None takes a row of words, but no row of numbers
+    #: With None, a row of words may be taken as the header, but a row of numbers is data.
+    header: bool | None = None
     encoding: str = "UTF-8"
-    float_format: FloatFormat | None = None  # of an array that was saved without its type
+    #: The format of an array that was saved without its type, as NumPy saves bfloat16.
+    float_format: FloatFormat | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -35,8 +41,6 @@ class FileRequest:
             )
         if self.thousands == ".":
             object.__setattr__(self, "decimal", ",")
-        if self.bfloat16:
-            object.__setattr__(self, "float_format", FORMATS["bfloat16"])
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -46,48 +50,57 @@ class FileRequest:
 
     @property
     def every_cell(self) -> bool:
+        """Whether `--column all` was given, which reads all cells as one sequence."""
         return self.columns == ("all",)
 
     @property
-    def chooses(self) -> bool:
+    def chooses_columns(self) -> bool:
         """Whether the user has said which columns hold the values, so that others do not count."""
         return bool(self.columns) and not self.every_cell
 
     @property
     def names(self) -> set[str]:
-        """The headings asked for."""
+        """The headings that --column and --counts ask for, without numbers or the law's labels."""
         asked = [*self.columns, self.counts]
         return {name for name in asked if name and not name.isdecimal()} - self.labels
 
 
-class FirstRow(NamedTuple):
+class PossibleHeader(NamedTuple):
     """A row that was read as data, but could be a header of numbers."""
 
+    #: The row's line and its text, for a message.
     place: str
-    length: int  # its share of the values
+    #: How many entries at the start of `FileData.values` came from the row.
+    length: int
 
 
 @dataclass(frozen=True)
-class Data:
+class FileData:
+    """The values in a file, with their counts if the file has a column or an array of counts."""
+
     values: NDArray[Any]
     counts: NDArray[Any] | None = None
-    part: str = ""  # the column or array, where the file has several
-    notes: list[str] = field(default_factory=list)  # what was not read as data
-    doubtful: FirstRow | None = None
+    #: The column or array that was read, in words, where the file has several.
+    part: str = ""
+    #: Sentences for the report, on the lines that were not read as data or were in doubt.
+    notes: list[str] = field(default_factory=list)
+    possible_header: PossibleHeader | None = None
     #: Where every cell was read as one sequence, the length of the lines, if all have the same.
     line_length: int | None = None
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message: short, and with control characters escaped."""
+    """Quote a user's text for a message, cut short and with control characters escaped."""
     cut = "..." if len(text) > _MOST_SHOWN_CHARACTERS else ""
     return repr(text[:_MOST_SHOWN_CHARACTERS] + cut)
 
 
-def printable(name: str) -> str:
+def shown_name(name: str) -> str:
+    """A file's name for a message. It is quoted only if it holds control characters."""
     return name if name.isprintable() else repr(name)
 
 
 def listed(items: Sequence[object]) -> str:
+    """The first few items for a message, and how many more there are."""
     more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
     return ", ".join(map(str, items[:_MOST_LISTED])) + more

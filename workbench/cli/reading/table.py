@@ -1,8 +1,11 @@
 """The values in a text or CSV file. Each row is read, refused with its line, or named in a note.
 
-Which columns of a table to read. Where there is a choice, it is the user's.
+Two things get in the way of simply reading every cell. A table may have several columns, and where
+there is a choice among them, it is left to the user. And a spreadsheet may hold a summary row, such
+as `Mean,2.0`, which is no draw. Some words are ambiguous, as `SD` is also a state, so a row with
+such a word is only a *possible* summary until its place and its value have been looked at.
 
-Telling a spreadsheet's row `Mean,2.0` from data, such as that of the state `SD`.
+*Side cells* are notes that stand beside a table, past an empty column or under empty headings.
 """
 
 from collections import Counter
@@ -24,24 +27,35 @@ from workbench.cli.reading.cells import (
     read_values,
 )
 from workbench.cli.reading.outline import Outline
-from workbench.cli.reading.request import Data, FileRequest, FirstRow, listed, quoted
+from workbench.cli.reading.request import FileData, FileRequest, PossibleHeader, listed, quoted
 from workbench.cli.reading.text_file import RowBlock, TextFile
 
+MOST_VALUES = 2**23
+MOST_COLUMNS = 2**14
 
-class Columns(NamedTuple):
+
+# Choosing the columns
+
+
+class ChosenColumns(NamedTuple):
+    """The indices of the columns of values, and of the column of counts if there is one."""
+
     values: list[int]
-    counts: list[int]  # one, or none
-    width: int  # of the table around them
+    counts: list[int]
+    #: How many columns the table has, without side cells.
+    width: int
     description: str
     every_cell: bool = False
 
 
 def column_names(outline: Outline, indices: Sequence[int]) -> str:
+    """The columns' numbers from 1, each with its heading, for a message."""
     names = outline.names
     return listed([f"{i + 1} ({quoted(names[i])})" if names[i] else i + 1 for i in indices])
 
 
 def _find_column(outline: Outline, wanted: str) -> int:
+    """Find a column by its exact heading, by that heading in any case, or by its number from 1."""
     exact = [index for index, name in enumerate(outline.names) if name == wanted]
     named = exact or [i for i, name in enumerate(outline.names) if name.lower() == wanted.lower()]
     if len(named) > 1:
@@ -66,11 +80,13 @@ def _could_hold_values(cells: list[str], request: FileRequest) -> bool:
 
 
 def _numbers_the_rows(outline: Outline, index: int) -> bool:
+    """Whether a column counts up from 0 or from 1, as an index does."""
     cells = _first_cells(outline, index)
     return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
 
 
 def _value_columns(outline: Outline, request: FileRequest, counted: list[int]) -> list[int]:
+    """The columns that the user named, or else the only ones that could hold the values."""
     if request.columns:
         chosen = [_find_column(outline, wanted) for wanted in request.columns]
         if len({*chosen, *counted}) < len(chosen + counted):
@@ -104,33 +120,48 @@ def _value_columns(outline: Outline, request: FileRequest, counted: list[int]) -
     raise ValueError(f"from line {line} its columns are {column_names(outline, present)}; {advice}")
 
 
-def choose_columns(outline: Outline, request: FileRequest) -> Columns:
+def choose_columns(outline: Outline, request: FileRequest) -> ChosenColumns:
     width = len(outline.names)
     if request.every_cell and "all" not in outline.names:
         if request.counts is not None or request.row_length > 1:
             raise ValueError("--column all goes with neither --counts nor a law of rows")
-        return Columns([0], [], width, "every cell", every_cell=True)
+        return ChosenColumns([0], [], width, "every cell", every_cell=True)
     counts = [] if request.counts is None else [_find_column(outline, request.counts)]
     values = _value_columns(outline, request, counts)
-    description = f"column{'s' * (len(values) > 1)} {column_names(outline, values)}" * (width > 1)
-    if request.chooses and outline.header:  # an empty heading parts the table from side cells
+    description = ""
+    if width > 1:
+        noun = "columns" if len(values) > 1 else "column"
+        description = f"{noun} {column_names(outline, values)}"
+    if request.chooses_columns and outline.header:
+        # The table ends at the first empty heading after the chosen columns.
         width = [*outline.names, ""].index("", max(values + counts) + 1)
-    return Columns(values, counts, width, description)
+    return ChosenColumns(values, counts, width, description)
 
 
+# Summary rows
+
+#: The words that may label a summary, each with the ways to compute what it stands for.
 _STATISTICS: dict[str, list[Callable[..., Any]]] = {
     **{word: [np.sum] for word in ("total", "totals", "grand total", "sum")},
     **{word: [np.mean] for word in ("mean", "average")},
     "median": [np.median],
     "sd": [np.std, partial(np.std, ddof=1)],
 }
+#: A summary lies within this many rows of the table's top or bottom.
 _NEAR_AN_END = 10
-_SPELLINGS = (str.lower, str.upper, str.title, str.capitalize)
-_WORDS = {spell(w) + end: w for w in _STATISTICS for spell in _SPELLINGS for end in ("", ":")}
+#: Up to this many rows that we do not recognise, such as Min and Max, may precede a summary.
+_MOST_UNKNOWN_SUMMARIES = 4
+#: The word that each spelling stands for, as "MEAN:" stands for "mean".
+_SUMMARY_WORDS = {
+    spell(word) + ending: word
+    for word in _STATISTICS
+    for spell in (str.lower, str.upper, str.title, str.capitalize)
+    for ending in ("", ":")
+}
 
 
-class SummaryRow(NamedTuple):
-    """A row with one of those words in it."""
+class PossibleSummary(NamedTuple):
+    """A row with a word such as "Mean" in one `cell`. `row` is its index among the data's rows."""
 
     row: int
     line: int
@@ -141,72 +172,94 @@ class SummaryRow(NamedTuple):
         return ValueError(f"line {self.line}: {cause}")
 
 
-def find_suspects(
-    rows: RowBlock, above: int, columns: Columns, request: FileRequest
-) -> list[SummaryRow]:
-    near, suspects = rows.cells[:, : min(max(columns.values) + 2, columns.width)], []
-    found = pd.Index(near.ravel(), object).isin(_WORDS.keys() - request.labels)
+def find_summaries(
+    rows: RowBlock, rows_above: int, columns: ChosenColumns, request: FileRequest
+) -> list[PossibleSummary]:
+    """Find the rows with a summary's word in any column up to the one just after the values.
+
+    A row is refused at once if the word stands among the values, or if it starts the row and the
+    user has not chosen the columns.
+    """
+    near = rows.cells[:, : min(max(columns.values) + 2, columns.width)]
+    summaries = []
+    found = pd.Index(near.ravel(), object).isin(_SUMMARY_WORDS.keys() - request.labels)
     for row, column in np.argwhere(found.reshape(near.shape)).tolist():
-        suspects.append(SummaryRow(above + row, int(rows.lines[row]), near[row, column]))
+        summaries.append(PossibleSummary(rows_above + row, int(rows.lines[row]), near[row, column]))
         if column in columns.values or columns.every_cell:
-            raise suspects[-1].refusal()
-        if column == 0 and not request.chooses:
-            raise suspects[-1].refusal(", or choose the values with --column if it is data")
-    return suspects
+            raise summaries[-1].refusal()
+        if column == 0 and not request.chooses_columns:
+            raise summaries[-1].refusal(", or choose the values with --column if it is data")
+    return summaries
 
 
 @np.errstate(all="ignore")
 def _is_statistic(value: float, word: str, others: NDArray[Any]) -> bool:
-    results = [float(f(others.astype(float))) for f in _STATISTICS[word] if len(others) > 1]
-    # Equal as printed: to any number of decimals, or to a whole number if it is large.
-    printed = [round(r, d) for r in results for d in range(abs(r) < 100, 16)]
+    """Whether `value` is the statistic that `word` names, of `others`, to its last digit."""
+    printed = []
+    for statistic in _STATISTICS[word] if len(others) > 1 else []:
+        result = float(statistic(others.astype(float)))
+        # A small result is not rounded to a whole number, which data would often equal by chance.
+        least_decimals = 1 if abs(result) < 100 else 0
+        printed += [round(result, decimals) for decimals in range(least_decimals, 16)]
     return bool(np.isclose(value, printed, rtol=1e-12, atol=0).any())
 
 
 def refuse_summaries(
-    suspects: list[SummaryRow], values: NDArray[Any], request: FileRequest
+    summaries: list[PossibleSummary], values: NDArray[Any], request: FileRequest
 ) -> None:
-    """A closing total, or a row whose word comes once and whose value is what the word says.
+    """Refuse a closing total, or a row whose word comes once and whose value is what it says.
 
-    Summaries stand above or below the data, so a row far from both ends is data.
+    Summaries stand above or below the data, so a row far from both ends is data. Where the values
+    are labels, a row near an end is a summary if its value is none of the law's labels.
     """
-    times = Counter(_WORDS[suspect.cell] for suspect in suspects)
-    suspects = [s for s in suspects if not _NEAR_AN_END <= s.row < len(values) - _NEAR_AN_END]
-    if not suspects:
+    times = Counter(_SUMMARY_WORDS[summary.cell] for summary in summaries)
+    summaries = [s for s in summaries if not _NEAR_AN_END <= s.row < len(values) - _NEAR_AN_END]
+    if not summaries:
         return
-    top = suspects[0].row  # rows such as Min, Max and Count may lie between it and the data
-    others = [values[:end] for end in range(max(top - 4, min(top, 10)), top + 1)]
-    others.append(np.delete(values, [suspect.row for suspect in suspects]))
-    for suspect in suspects:
-        word, value = _WORDS[suspect.cell], values[suspect.row]
+    # A summary may be of the rows above it, less a few that are summaries too, though at least ten
+    # rows are kept if there are so many. Or it may be of all rows but the possible summaries.
+    top = summaries[0].row
+    fewest_rows = max(top - _MOST_UNKNOWN_SUMMARIES, min(top, _NEAR_AN_END))
+    others = [values[:end] for end in range(fewest_rows, top + 1)]
+    others.append(np.delete(values, [summary.row for summary in summaries]))
+    for summary in summaries:
+        word = _SUMMARY_WORDS[summary.cell]
+        value = values[summary.row]
         if request.labels:
             fits = value not in request.labels
         else:
             fits = times[word] == 1 and any(_is_statistic(float(value), word, o) for o in others)
-        if fits or ("total" in word and suspect.row == len(values) - 1):
-            raise suspect.refusal(", or reword that cell if it is data")
+        if fits or ("total" in word and summary.row == len(values) - 1):
+            raise summary.refusal(", or reword that cell if it is data")
 
 
-MOST_VALUES = 2**23
-MOST_COLUMNS = 2**14
+# Reading the rows
 
 
 class _TableReader:
+    """Reads a table block by block, and keeps track of the lines that its notes will name."""
+
     def __init__(self, file: TextFile, request: FileRequest) -> None:
-        self.file, self.request, self.outline = file, request, Outline(file, request)
+        self.file = file
+        self.request = request
+        self.outline = Outline(file, request)
         if len(self.outline.names) > MOST_COLUMNS and not request.every_cell:
             raise ValueError(f"the limit is {MOST_COLUMNS:,} columns; try --column all")
         self.columns = choose_columns(self.outline, request)
         self.first_line = self.last_line = self.outline.first_rows[0].line
         self.blank: list[int] = []
         self.comments: list[int] = []
-        self.suspects: list[SummaryRow] = []
+        self.summaries: list[PossibleSummary] = []
 
     def _without_comments(self, block: RowBlock) -> RowBlock:
-        """A line such as `# 1,99` is data if it spans the table with a value where one is due."""
-        skipped, column = np.isin(block.lines, self.outline.comments), self.columns.values[-1]
+        """Drop the comments from a block, and note their lines.
+
+        A line such as `# 1,99` is data if it spans the table with a value where one is due.
+        """
+        skipped = np.isin(block.lines, self.outline.comments)
+        column = self.columns.values[-1]
         spans = skipped & (block.lengths >= self.columns.width)
-        if self.file.head.separator == " ":  # any footer's words would pass for cells
+        if self.file.first_lines.separator == " ":  # A footer's words would pass for cells.
             spans &= block.lines < self.file.last_uncommented
         for row in np.flatnonzero(spans):
             cell = block.cells[row, column]
@@ -215,9 +268,12 @@ class _TableReader:
         return block.where(~skipped)
 
     def _refuse_other_widths(self, rows: RowBlock) -> None:
-        width, header = self.columns.width, self.outline.header
+        """Refuse the first row that has fewer cells than the table, or more."""
+        width = self.columns.width
+        header = self.outline.header
         beyond = rows.cells[:, width:] != ""
-        if self.request.chooses:  # side cells stand apart, or under the header's empty cells
+        if self.request.chooses_columns:
+            # Side cells are allowed: past an empty cell, or under the header's empty cells.
             beyond = beyond[:, :1] & (rows.lengths > (header.length if header else 0))[:, None]
         wrong = rows.where(beyond.any(axis=1) | (rows.lengths < width))
         if len(wrong.lines):
@@ -231,6 +287,7 @@ class _TableReader:
     def _convert(
         self, read: Callable[[Cells, FileRequest], NDArray[Any]], rows: RowBlock, wanted: list[int]
     ) -> NDArray[Any]:
+        """Read the `wanted` columns of a block. A bad cell is refused with its line and column."""
         columns = np.arange(rows.cells.shape[1]) if self.columns.every_cell else np.array(wanted)
         cells = rows.cells[:, columns]
         # Empty cells that end a row are padding, unless they lie within the table.
@@ -251,72 +308,84 @@ class _TableReader:
         raise ValueError(f"{place}: {cause}")
 
     def _notes(self) -> list[str]:
-        outline, cite = self.outline, self.file.cite
+        """Sentences on each line that was not read as data, or that was read in some doubt."""
+        outline = self.outline
+        cite = self.file.cite
         header = [cite(outline.header.line)] if outline.header else []
         numbering = outline.header_advice and outline.first_rows[0].is_numbering()
         remarks: dict[str, list[Any]] = {
             "Taken as a title: {}.": [cite(row.line) for row in outline.titles],
             "Taken as the header: {}.": header,
             "Taken as R's row names: the cells left of those that {} heads.": (
-                header * outline.has_row_names
+                header if outline.has_row_names else []
             ),
             "Read as data: {}. If pandas wrote it over unnamed columns, pass --header.": (
                 [cite(self.first_line)] if numbering else []
             ),
-            "Read as data, though labelled like a summary: {}.": [s.line for s in self.suspects],
+            "Read as data, though labelled like a summary: {}.": [s.line for s in self.summaries],
             "Skipped as a comment: {}.": self.comments,
             "Skipped as blank: {}; a spreadsheet writes a missing value in the same way.": [
                 line for line in self.blank if line < self.last_line
             ],
         }
-        notes = [
-            remark.format(f"line{'s' * (len(lines) > 1)} {listed(lines)}")
-            for remark, lines in remarks.items()
-            if lines
-        ]
-        return notes and [*notes, f"The data is on lines {self.first_line} to {self.last_line}."]
+        notes = []
+        for remark, lines in remarks.items():
+            if lines:
+                noun = "lines" if len(lines) > 1 else "line"
+                notes.append(remark.format(f"{noun} {listed(lines)}"))
+        if notes:
+            notes.append(f"The data is on lines {self.first_line} to {self.last_line}.")
+        return notes
 
-    def read(self) -> Data:
-        outline, columns, request = self.outline, self.columns, self.request
-        parts, counts, size, per_row = [], [], 0, len(columns.values)
+    def read(self) -> FileData:
+        outline = self.outline
+        columns = self.columns
+        request = self.request
+        per_row = len(columns.values)
+        parts = []
+        counts = []
+        size = 0
         line_lengths: set[int] = set()
-        beside: list[int] = []  # lines that hold only side cells
+        only_side_cells: list[int] = []  # Each block adds its first line that holds nothing else.
         for block in self.file.blocks():
             block = self._without_comments(block.where(block.lines > outline.top))
-            rows = block.filled(columns.width if request.chooses else None)
+            rows = block.filled(columns.width if request.chooses_columns else None)
             empty = block.where(~np.isin(block.lines, rows.lines))
             self.blank += empty.lines.tolist()
-            beside += empty.filled().lines[:1].tolist()
+            only_side_cells += empty.filled().lines[:1].tolist()
             self.last_line = int(rows.lines.max(initial=self.last_line))
-            self.suspects += find_suspects(rows, size // per_row, columns, request)
+            self.summaries += find_summaries(rows, size // per_row, columns, request)
             line_lengths.update(np.unique(rows.lengths).tolist())
             if not columns.every_cell:
                 self._refuse_other_widths(rows)
             parts.append(self._convert(read_values, rows, columns.values))
             if columns.counts:
                 counts.append(self._convert(read_counts, rows, columns.counts))
-            if (size := size + parts[-1].size) > MOST_VALUES:
+            size += parts[-1].size
+            if size > MOST_VALUES:
                 raise ValueError(f"the limit for text is {MOST_VALUES:,} values; save them as .npy")
         if not size:
             raise ValueError("it holds a header but no values")
-        if beside and (line := beside[0]) < self.last_line:
+        if only_side_cells and only_side_cells[0] < self.last_line:
+            line = only_side_cells[0]
             raise ValueError(f"line {line}: a value is missing in {quoted(self.file.line(line))}")
         values = joined(parts)
-        if self.suspects:
-            refuse_summaries(self.suspects, values[::per_row], request)
+        if self.summaries:
+            refuse_summaries(self.summaries, values[::per_row], request)
         length = len(outline.first_rows[0].cells) if columns.every_cell else 1
-        first_row = FirstRow(f"line {self.file.cite(self.first_line)}", length)
-        return Data(
-            values.reshape(-1, per_row) if per_row > 1 else values,
-            np.concatenate(counts) if counts else None,
-            columns.description,
-            self._notes(),
-            first_row if outline.header_advice and values[0] not in request.labels else None,
-            length
-            if line_lengths == {length} and 1 < length < size and size % length == 0
-            else None,
+        first_row = PossibleHeader(f"line {self.file.cite(self.first_line)}", length)
+        may_be_header = outline.header_advice and values[0] not in request.labels
+        is_rectangle = line_lengths == {length} and 1 < length < size and size % length == 0
+        return FileData(
+            values=values.reshape(-1, per_row) if per_row > 1 else values,
+            counts=np.concatenate(counts) if counts else None,
+            part=columns.description,
+            notes=self._notes(),
+            possible_header=first_row if may_be_header else None,
+            line_length=length if is_rectangle else None,
         )
 
 
-def read_table(path: Path, request: FileRequest) -> Data:
+def read_table(path: Path, request: FileRequest) -> FileData:
+    """Read a text or CSV file. What cannot be read for certain raises a ValueError."""
     return _TableReader(TextFile(path, request), request).read()

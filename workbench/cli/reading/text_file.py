@@ -1,6 +1,7 @@
-"""A text file as rows of cells. pandas splits them, and converts, fills and skips nothing.
+"""A text file as rows of cells: its encoding, its separator, and the splitting of its lines.
 
-Which mark separates the cells of a text file.
+pandas does the splitting, since quotes make that hard. It is told to convert, fill and skip
+nothing, so every cell arrives as the text that the file holds, with the number of its line.
 """
 
 import csv
@@ -19,8 +20,27 @@ from numpy.typing import NDArray
 from workbench.cli.reading.cells import Cells, is_comment, is_value
 from workbench.cli.reading.request import FileRequest, quoted
 
-HEAD_ROWS = 200  # the outline is decided on these, and every later row must keep to it
+#: A table's layout is decided on this many rows, and every later row must keep to it.
+HEAD_ROWS = 200
+MOST_BYTES = 2**27
+MOST_LINES = 2**23
+MOST_LINE_CHARACTERS = 2**24
+#: pandas pads every line to the width of the widest, so the limit is on their product.
+MOST_PADDED_CELLS = 2**28
 
+_DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+#: NUL bytes in these places show UTF-16 that was read as UTF-8, or a block lost in a crash.
+_WIDE_OR_ZEROED = re.compile("[\0\r\n]\0")
+#: pandas would take minutes over lines of more cells than this, so we split those ourselves.
+_WIDEST_FRAME = 2**14
+#: A block has at most so many rows, and so many cells.
+_BLOCK_ROWS = 2**14
+_BLOCK_CELLS = 2**21
+#: Python's csv module, which pandas calls, refuses a longer cell.
+_LONGEST_CELL = 2**17
+
+#: The marks that may separate cells. Of two with equal merit, the earlier one is taken.
+_SEPARATORS = "\t;|, "
 _MOST_CELLS_WEIGHED = 256
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_OUTSIDE_A_NUMBER = re.compile(r"(?<!\d),|,(?!\d)")
@@ -29,39 +49,57 @@ _NUMBER_WITH_COMMA = re.compile(
 )
 
 
-def _most(votes: list[bool]) -> bool:
+def _majority(votes: list[bool]) -> bool:
     return 2 * sum(votes) > len(votes)
 
 
-class Head:
-    """The first lines of a file. Their lower half votes, since a title may hold any mark."""
+class FirstLines:
+    """Finds the `separator` of a file's cells from its first lines. None means one column.
+
+    Only the lower half of those lines votes, since a title above the table may hold any mark.
+    Text in quotes, and a line that is one of the law's labels, show no mark to the vote.
+    """
 
     def __init__(self, lines: Iterable[str], request: FileRequest) -> None:
         filled = (line.strip(" \n") for line in lines if line.strip(",; \t\n"))
-        self._lines, self._request = list(islice(filled, HEAD_ROWS)), request
+        self._lines = list(islice(filled, HEAD_ROWS))
+        self._request = request
         table = [line for line in self._lines if not is_comment(line)] or self._lines
         self._lower = table[len(table) // 2 :]
         self._votes = [
             "" if line.strip() in request.labels else _QUOTED.sub('""', line)
             for line in self._lower
         ]
-        self.separator = max(filter(self._could_separate, "\t;|, "), key=self._merit, default=None)
+        self.separator = max(
+            filter(self._could_separate, _SEPARATORS), key=self._merit, default=None
+        )
 
     def _could_separate(self, mark: str) -> bool:
-        request, votes = self._request, self._votes
+        """Whether the file uses this mark as a separator might be used."""
+        request = self._request
+        votes = self._votes
         if mark == " " and request.every_cell and not request.labels and request.thousands != " ":
             return True
         if mark not in (request.decimal, request.thousands):
+            # A separator is in most lines. But a single column has it only in those few lines
+            # that have side cells, where it is doubled around the empty column between.
             side_cells = mark != " " and any(2 * mark in line.rstrip(mark) for line in self._lines)
-            return _most([mark in line for line in votes]) or (side_cells and request.chooses)
+            in_most_lines = _majority([mark in line for line in votes])
+            return in_most_lines or (side_cells and request.chooses_columns)
+        # The user says that numbers hold this mark. A comma may separate cells all the same, if it
+        # also stands where no number could have it, or if it sets apart a heading asked for.
         return mark == "," and (
             any(',"' in line or '",' in line for line in votes)
-            or _most([bool(_COMMA_OUTSIDE_A_NUMBER.search(line)) for line in votes])
+            or _majority([bool(_COMMA_OUTSIDE_A_NUMBER.search(line)) for line in votes])
             or (request.thousands == "," and self._merit(mark)[0])
         )
 
     def _merit(self, mark: str) -> tuple[bool, bool]:
-        """Text may hold any mark too. The true one sets apart the name asked for, or a value."""
+        """Rank a mark among several that could separate, since the text in cells may hold any.
+
+        What counts first is whether splitting at the mark sets apart a heading that was asked
+        for. What counts next is whether it sets apart a value in most lines.
+        """
 
         def cells(line: str) -> list[str]:
             return [cell.strip(' "#') for cell in line.split(mark, _MOST_CELLS_WEIGHED)]
@@ -69,7 +107,9 @@ class Head:
         names = {name.lower() for name in self._request.names - {"all"}}
         return (
             any(mark in line and names.intersection(cells(line.lower())) for line in self._lines),
-            _most([any(is_value(c, self._request) for c in cells(line)) for line in self._lower]),
+            _majority(
+                [any(is_value(c, self._request) for c in cells(line)) for line in self._lower]
+            ),
         )
 
     @property
@@ -80,38 +120,37 @@ class Head:
             for line in self._votes
             if "," in line
         ]
-        return self.separator == "," and _most(votes)
-
-
-MOST_BYTES = 2**27
-MOST_LINES = 2**23
-MOST_LINE_CHARACTERS = 2**24
-MOST_PADDED_CELLS = 2**28
-
-_DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_WIDE_OR_ZEROED = re.compile("[\0\r\n]\0")  # UTF-16 without its mark, or a block lost in a crash
-_WIDEST_FRAME = 2**14
+        return self.separator == "," and _majority(votes)
 
 
 class RowBlock(NamedTuple):
-    lines: NDArray[np.int64]  # where each row starts
-    cells: Cells  # padded with ""
-    lengths: NDArray[np.int64]  # without that padding
+    """Many rows of a table, with an entry for each row in each of three arrays."""
+
+    #: The line on which each row starts. A cell in quotes may span several lines.
+    lines: NDArray[np.int64]
+    #: The cells, padded with "" to one width.
+    cells: Cells
+    #: How many cells each row has without that padding.
+    lengths: NDArray[np.int64]
 
     def where(self, kept: NDArray[np.bool_]) -> "RowBlock":
         return RowBlock(self.lines[kept], self.cells[kept], self.lengths[kept])
 
     def filled(self, width: int | None = None) -> "RowBlock":
-        """Those that are not blank. A lone "" is how pandas writes a missing value."""
+        """The rows that are not blank in their first `width` cells.
+
+        A row of one empty cell is kept, since a lone "" is how pandas writes a missing value.
+        """
         return self.where((self.cells[:, :width] != "").any(axis=1) | (self.lengths == 1))
 
 
 def _read_text(path: Path, encoding: str) -> str:
+    """Unpack and decode a file, within the limits on its size."""
     opener = importlib.import_module(_DECOMPRESSORS.get(path.suffix.lower(), "io")).open
     with opener(path, "rb") as stream:
         try:
             content = stream.read(MOST_BYTES + 1)
-        except Exception as error:  # each decompressor has errors of its own
+        except Exception as error:  # Each decompressor has its own kinds of error.
             raise ValueError(f"it is damaged, or is not what its name says ({error})") from None
     if len(content) > MOST_BYTES:
         raise ValueError(f"the limit for text is {MOST_BYTES:,} bytes; save the values as .npy")
@@ -134,14 +173,25 @@ def _read_text(path: Path, encoding: str) -> str:
 
 
 class TextFile:
+    """A text file held in memory, whose rows can be read any number of times.
+
+    `width` is at least the number of cells in any one line. `comments` holds the numbers of the
+    lines that start like a comment, and `last_uncommented` is the last other line with any text.
+    """
+
     def __init__(self, path: Path, request: FileRequest) -> None:
         self._content = _read_text(path, request.encoding).encode()
-        self.head = Head(self._lines(), request)
-        self._mark = mark = self.head.separator or "\t"
-        padding = " \n" if self.head.separator == "\t" else None
-        trimmed, number, self.width, widest = io.BytesIO(), 0, 1, 1
+        self.first_lines = FirstLines(self._lines(), request)
+        # pandas needs a separator even for a single column.
+        self._mark = mark = self.first_lines.separator or "\t"
+        # Where tabs separate, a tab at either end of a line marks an empty cell, and must stay.
+        padding = " \n" if self.first_lines.separator == "\t" else None
+        self.width = 1
         self.comments: set[int] = set()
         self.last_uncommented = 0
+        trimmed = io.BytesIO()
+        number = 0
+        widest_line = 1
         for number, line in enumerate(self._lines(), 1):
             line = line.strip(padding)
             trimmed.write(f"{line}\n".encode())
@@ -152,10 +202,11 @@ class TextFile:
             if mark in line:
                 width = len(line.split()) if mark == " " else line.count(mark) + 1
                 if width > self.width:
-                    self.width, widest = width, number
+                    self.width = width
+                    widest_line = number
         if self.width * number > MOST_PADDED_CELLS:
             raise ValueError(
-                f"the limit is {MOST_PADDED_CELLS:,} cells, if all lines match line {widest}"
+                f"the limit is {MOST_PADDED_CELLS:,} cells, if all lines match line {widest_line}"
             )
         self._content = trimmed.getvalue()
 
@@ -166,13 +217,16 @@ class TextFile:
             yield line
 
     def line(self, number: int) -> str:
+        """The text of a line, counting from 1."""
         return next(islice(self._lines(), number - 1, None)).strip()
 
     def cite(self, number: int) -> str:
+        """A line's number and its quoted text, for a message."""
         return f"{number} ({quoted(self.line(number))})"
 
     def _grids(self) -> Iterator[Cells]:
-        if self.width > _WIDEST_FRAME:  # a stream of values; pandas would take minutes over it
+        """Yield the cells of many rows at a time. A cell that a short row lacks is null."""
+        if self.width > _WIDEST_FRAME:
             for line in self._lines():
                 bare = re.sub(f'"([^"{self._mark}]*)"', r"\1", line).rstrip("\n")
                 cells = bare.split(self._mark.strip(" ") or None)
@@ -190,27 +244,33 @@ class TextFile:
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
-            chunksize=min(2**14, 2**21 // self.width),
+            chunksize=min(_BLOCK_ROWS, _BLOCK_CELLS // self.width),
         ):
             yield frame.to_numpy(copy=True)
 
     def blocks(self) -> Iterator[RowBlock]:
-        """Every row from the top, many at a time."""
+        """Yield every row from the top, many at a time."""
         start = 1
         try:
             for cells in self._grids():
-                present, heights = pd.notna(cells), np.ones(len(cells), np.int64)
+                present = pd.notna(cells)
+                heights = np.ones(len(cells), np.int64)
                 cells[~present] = ""
-                if "\n" in "".join(cells.ravel().tolist()):  # within quotes
+                if "\n" in "".join(cells.ravel().tolist()):  # A quoted cell spans lines.
                     heights += ["".join(row).count("\n") for row in cells.tolist()]
                 cells[present] = np.frompyfunc(str.strip, 1, 1)(cells[present])
                 yield RowBlock(start + heights.cumsum() - heights, cells, present.sum(axis=1))
                 start += int(heights.sum())
         except (csv.Error, pd.errors.ParserError) as error:
+            # pandas does not say where, so look for a line with a quote that closes no cell.
             closed = re.compile(f'"[^"]*"(?=["{self._mark}\n])')
             below = islice(enumerate(self._lines(), 1), start - 1, None)
-            odd = (n for n, line in below if '"' in closed.sub("", line) or len(line) > 2**17)
-            advice = "; for a decimal comma, pass --decimal ," * self.head.commas_are_ambiguous
+            odd = (
+                n for n, line in below if '"' in closed.sub("", line) or len(line) > _LONGEST_CELL
+            )
+            advice = ""
+            if self.first_lines.commas_are_ambiguous:
+                advice = "; for a decimal comma, pass --decimal ,"
             raise ValueError(
                 f"line {next(odd, start)} has a stray quote or too long a cell ({error}){advice}"
             ) from None
