@@ -14,6 +14,7 @@ dependencies:
   - typer>=0.16
   - rich>=13.7
   - jinja2>=3.1
+  - msgspec>=0.19
   - ipython>=7.34
   - pyyaml>=6
   - python-dateutil>=2.8.2

@@ -11,7 +11,7 @@ from scipy import special, stats
 import workbench as wb
 from workbench.laws import Bits, Permutation, WithoutReplacement
 from workbench.validation.battery import repeated_rows
-from workbench.validation.judging.numbers import Terms
+from workbench.validation.judging.numbers import CheckSettings
 from workbench.validation.judging.rows import RowCheck
 from workbench.validation.laws.bit_relations import WordCounts, free_bits, worst_lag
 from workbench.validation.laws.reading import read_law
@@ -54,7 +54,7 @@ def searched(name, law, rows, g):
 
 def streamed(law, chunks):
     """Judge chunks as those of a stream too long to collect are judged."""
-    check = RowCheck(read_law(law), Terms(sum(map(len, chunks)), False, Recording(), True, 1e-6))
+    check = RowCheck(read_law(law), CheckSettings(alpha=1e-6, n=sum(map(len, chunks))))
     with np.errstate(all="ignore"):
         total = check.summarise(chunks[0], 0)
         check = pickle.loads(pickle.dumps(check))
@@ -259,7 +259,7 @@ def test_repeats_that_the_law_or_rounding_explains_pass(law, draw, g):
     structure = structure_of(law, rows)
     with np.errstate(all="ignore"):
         read = np.sort(structure.read(rows)) if structure.is_set else structure.read(rows)
-        seen = repeated_rows.SeenRows.of(
+        seen = repeated_rows.RememberedRows.of(
             read, np.arange(2000), 2000, structure.log_chances, whole=True
         )
         assert repeated_rows.repeated_rows(seen, 2000, "rows", str).pvalue > 1e-4

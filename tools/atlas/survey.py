@@ -200,7 +200,9 @@ def _failures(
         each.name: each.draw
         for each in [*kind.plan(inputs), *(kind.edges(inputs) if kind.edges else ())]
     }
-    subject = SamplerUnderTest(names["fn"], inputs, None, print, ForcingLibrary(entry.rng_library))
+    subject = SamplerUnderTest(
+        names["fn"], inputs, on_call=print, library=ForcingLibrary(entry.rng_library)
+    )
     for row in report.failures:
         draw = draws.get(row.name.removeprefix("extreme words, "))
         if draw and row.chance:
@@ -213,7 +215,7 @@ def _failures(
 def _of_audit(entry: Entry, names: dict[str, Any]) -> Result:
     options = {"dtype": entry.dtype, "arrays": entry.library, "rng_library": entry.library}
     report = wb.audit(entry.kind, names["fn"], seconds=30, **options)
-    inputs = Inputs(entry.library, entry.dtype, None, "upscale_in_train", False, False)
+    inputs = Inputs(entry.library, entry.dtype)
     found: dict[bool, Confirmed] = {}
     for own in filter(None, _failures(entry, report, inputs, names)):
         found.setdefault(own.code in IMPOSSIBLE, own)

@@ -133,12 +133,11 @@ def audit(
 def _sweep(target: str, law: str, options: dict[str, Any]) -> "Report | ValueError":
     """Load the sampler and sweep it, in the child process. An error in the input is returned."""
     from workbench.cli.reading.law import parse_law
-    from workbench.validation.check import check
     from workbench.validation.sweep import Sweep, SweepRequest
 
     try:
         request = SweepRequest(load(target), parse_law(law).law, **options)
-        return replace(Sweep(request).run(check, send_progress), function=target)
+        return replace(Sweep(request).run(send_progress), function=target)
     except (ValueError, TypeError) as error:
         return ValueError(str(error))
 

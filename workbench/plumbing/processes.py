@@ -58,7 +58,7 @@ def usable_cores() -> int:
     return cores or 1
 
 
-def ending(code: int | None) -> str:
+def describe_exit(code: int | None) -> str:
     """A process's exit code in words. A negative code is the signal that ended the process."""
     names: dict[int | None, str] = {-number: number.name for number in signal.Signals}
     return f"signal {names[code]}" if code in names else f"exit status {code}"
@@ -101,7 +101,7 @@ class Worker:
                 failure = TimeoutError(f"did not return within {seconds:g} s")
         except (EOFError, OSError):  # On Windows, even polling a dead child raises.
             self._process.join(_SECONDS_TO_END)
-            failure = WorkerDied(f"crashed, with {ending(self._process.exitcode)}")
+            failure = WorkerDied(f"crashed, with {describe_exit(self._process.exitcode)}")
         self.stop()
         raise failure
 

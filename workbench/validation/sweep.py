@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.validation.auditing.cases import drawn
+from workbench.validation.auditing.cases import sized_draw
 from workbench.validation.calling.sampler import Raised, SamplerUnderTest, Skip, WrongAnswer
 from workbench.validation.check import check
 from workbench.validation.exact import sweep_findings
@@ -33,7 +33,7 @@ from workbench.validation.exact.every_input import (
     require_few_bits,
     table_of,
 )
-from workbench.validation.exact.findings import TELLING_NAME
+from workbench.validation.exact.findings import EXTREME_WORDS
 from workbench.validation.exact.forced_call import ForcedCall
 from workbench.validation.exact.probing import (
     ProbePlan,
@@ -98,7 +98,7 @@ def sweep(
     request = SweepRequest(
         draw, law, rng_library=rng_library, rounding=rounding, closed=closed, seconds=seconds
     )
-    return Sweep(request).run(check, lambda _: None)
+    return Sweep(request).run(lambda _: None)
 
 
 class SweepRequest:
@@ -148,14 +148,14 @@ class Sweep:
 
     def __init__(self, request: SweepRequest) -> None:
         self._request = request
-        self._draw = drawn((), request.law)
+        self._draw = sized_draw((), request.law)
         #: The rows that forced words have given, notes included.
         self._rows: list[Finding] = []
         #: The details of the report's first note: the bits, the range and so on, as far as known.
         self._facts: dict[str, Any] = {"exhaustive": False}
         self._law_description = ""
 
-    def run(self, check: Callable[..., Report], on_call: Callable[[str], None]) -> Report:
+    def run(self, on_call: Callable[[str], None]) -> Report:
         """Make the report. `on_call` is given the text of each call that the sweep itself makes."""
         request = self._request
         sampler = SamplerUnderTest(
@@ -243,7 +243,7 @@ class Sweep:
         target = ProbeTarget(
             call=call,
             name="this law",
-            row_name=TELLING_NAME,
+            row_name=EXTREME_WORDS,
             bisection_size=independent.size if independent else None,
         )
         plan = ProbePlan(

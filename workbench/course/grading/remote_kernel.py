@@ -21,7 +21,7 @@ from workbench.course.checks.collisions import Watched
 from workbench.course.exercises import Outcome
 from workbench.course.grading import launcher, wire
 from workbench.course.grading.kernel import Callback, Setup
-from workbench.plumbing.processes import ending
+from workbench.plumbing.processes import describe_exit
 
 _SECONDS_TO_START = 300
 _TICK_SECONDS = 0.05
@@ -93,7 +93,7 @@ class RemoteKernel:
             if self._is_late:
                 self.lost = KernelLost(f"was stopped after {self.rules.seconds:g} s")
             elif isinstance(error, EOFError | OSError):
-                self.lost = KernelLost(f"crashed or exited, with {ending(code)}")
+                self.lost = KernelLost(f"crashed or exited, with {describe_exit(code)}")
             else:
                 self.lost = KernelLost("crashed or exited, with no readable result")
             raise self.lost from None

@@ -96,7 +96,7 @@ def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
 class Trial:
     """One run of one case: what the case draws with, and what its checks have found so far."""
 
-    subject: SamplerUnderTest
+    sampler: SamplerUnderTest
     budget: Budget
     #: This case's share of the audit's alpha.
     alpha: float
@@ -114,7 +114,7 @@ class Trial:
 
     def _check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
         law = read_law(law)
-        recording = recording_of(self.subject.inputs, law, data)
+        recording = recording_of(self.sampler.inputs, law, data)
         return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 
     def fits(self, data: NDArray[Any], law: Any) -> bool:
@@ -195,8 +195,8 @@ def _control_is_sound(control: Draw, trial: Trial) -> bool:
     """Say whether the case failed grossly, but the control fits its law at the same sizes."""
     if trial.pvalue > _GROSS_PVALUE:
         return False
-    with trial.subject.aside():
-        parts = [control.call(trial.subject, size) for size in trial.budget.sizes]
+    with trial.sampler.aside():
+        parts = [control.call(trial.sampler, size) for size in trial.budget.sizes]
         return trial.fits(np.concatenate(parts), control.law)
     return False  # A call of the control went wrong, and `aside` swallowed the exception.
 
@@ -232,7 +232,7 @@ def _case_of_draw(
     demand = Demand(draws) if isinstance(draws, int) else draws
 
     def run(trial: Trial) -> None:
-        data = trial.budget.gather(partial(draw.call, trial.subject), demand)
+        data = trial.budget.gather(partial(draw.call, trial.sampler), demand)
         trial.judge(data, draw.law, mistakes=mistakes, explain=explain)
 
     return Case(name, run, level=level, weight=weight, draw=draw)
@@ -249,7 +249,7 @@ def _can_be_forced(parameters: tuple[Any, ...]) -> bool:
     return all(each.values.size <= _MOST_FORCED_CLASSES and not each.strided for each in vectors)
 
 
-def drawn(parameters: tuple[Any, ...], law: Any) -> Draw:
+def sized_draw(parameters: tuple[Any, ...], law: Any) -> Draw:
     """Describe the call fn(*parameters, size), whose draws should follow `law`."""
     law = read_law(law)
     row_shape = law.shape if isinstance(law, RowLaw) else ()
@@ -268,7 +268,7 @@ def sized_case(
 
     The `options` are a `Case`'s `level` and `weight`, and `Trial.judge`'s `mistakes` and `explain`.
     """
-    return _case_of_draw(name, drawn(parameters, law), draws, **options)
+    return _case_of_draw(name, sized_draw(parameters, law), draws, **options)
 
 
 def one_row_case(
@@ -298,11 +298,11 @@ def small_call_cases(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:
     """
 
     def many_calls(size: int, trial: Trial) -> None:
-        calls = trial.budget.repeat(partial(trial.subject.sample, parameters, size), SMALL_CALLS)
+        calls = trial.budget.repeat(partial(trial.sampler.sample, parameters, size), SMALL_CALLS)
         trial.judge_positions(calls, law)
 
     def halves(trial: Trial) -> None:
-        data = trial.subject.sample(parameters, 512).reshape(2, -1)
+        data = trial.sampler.sample(parameters, 512).reshape(2, -1)
         trial.judge(data, law, about="With each half of a call in one row: ")
 
     yield Case("many calls of size 9", partial(many_calls, 9), level="core")
@@ -316,8 +316,8 @@ def _require_replay(draws: list[Draw], trial: Trial) -> None:
     for draw in draws:
         runs = []
         for _ in range(2):
-            with trial.subject.stream(_REPLAY_NAME):
-                runs.append(draw.call(trial.subject, _REPLAY_SIZE).astype(np.float64))
+            with trial.sampler.stream(_REPLAY_NAME):
+                runs.append(draw.call(trial.sampler, _REPLAY_SIZE).astype(np.float64))
         first, second = runs
         both_nan = np.isnan(first) & np.isnan(second)
         differing = np.count_nonzero((first != second) & ~both_nan)

@@ -13,7 +13,7 @@ from functools import partial
 from workbench.validation.auditing.cases import Case, recording_of
 from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.calling.sampler import ForcedOnlyInput, SamplerUnderTest
-from workbench.validation.exact.findings import TELLING_NAME
+from workbench.validation.exact.findings import EXTREME_WORDS
 from workbench.validation.exact.forced_call import ForcedCall
 from workbench.validation.exact.probing import (
     ProbePlan,
@@ -49,20 +49,20 @@ def force_words(
         seed_deadline=lambda: start + _SECONDS_WITH_WITNESSES,
         shares_time=True,
         has_our_parameters=True,
-        repeat=request.source(TELLING_NAME, []),
+        repeat=request.source(EXTREME_WORDS, []),
     )
     try:
         with request.library.prepared():
             result = probe(_targets(subject, request.library, waiting), plan)
     except CannotForce as reason:
-        return [Finding(TELLING_NAME, "skipped", cannot_force_text(reason), code="cannot-force")]
+        return [Finding(EXTREME_WORDS, "skipped", cannot_force_text(reason), code="cannot-force")]
 
     rows = result.fault_rows + result.rate_rows
     if not result.has_failing_fault:
         rows.append(no_fault_row(f"through {result.targets_tried} inputs"))
         if waiting:
             text = f"There was no time to force words through {len(waiting)} more inputs."
-            rows.append(Finding(f"more {TELLING_NAME}", "skipped", text, code="no-time"))
+            rows.append(Finding(f"more {EXTREME_WORDS}", "skipped", text, code="no-time"))
     # An audit's other rows mix both aspects, so its report must not call either one untested.
     return [replace(row, aspect="") for row in rows + result.unmeasured_rows]
 
@@ -107,7 +107,7 @@ def _targets(
         yield ProbeTarget(
             call=call,
             name=given.name,
-            row_name=f"{TELLING_NAME}, {given.name}",
+            row_name=f"{EXTREME_WORDS}, {given.name}",
             bisection_size=call.size if with_rates else None,
             event=given.event,
         )

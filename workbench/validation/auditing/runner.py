@@ -40,7 +40,7 @@ from workbench.validation.calling.sampler import (
     WrongAnswer,
     patience,
 )
-from workbench.validation.exact.findings import TELLING_NAME
+from workbench.validation.exact.findings import EXTREME_WORDS
 from workbench.validation.reports.findings import Finding, Status, note, status_of
 from workbench.validation.reports.report import Report, build_report
 from workbench.validation.values.wording import function_name
@@ -64,7 +64,7 @@ def _row_with_call(
 
 
 def _noted_row(case: Case, trial: Trial, code: str, text: str) -> Finding:
-    return _row_with_call(case.name, code, text, trial.subject.last_call, pvalue=None)
+    return _row_with_call(case.name, code, text, trial.sampler.last_call, pvalue=None)
 
 
 def _passed_row(case: Case, trial: Trial) -> Finding:
@@ -97,7 +97,7 @@ class Outcomes:
         is_extreme = case.level == "extreme"
         try:
             trial.budget.start_case(time_share, core=case.level == "core")
-            with trial.subject.stream(case.name):
+            with trial.sampler.stream(case.name):
                 case.run(trial)
         except Departure as departure:
             return self._failed_row(
@@ -124,7 +124,7 @@ class Outcomes:
                 row = replace(row, details=row.details | {"traceback": error.traceback})
             return self._unless_reported(error.origin, row)
         except Hung:
-            text = f"A call did not return within {trial.subject.patience:g} s."
+            text = f"A call did not return within {trial.sampler.patience:g} s."
             if is_extreme:
                 return Finding(case.name, "skipped", text, code="hang")
             return self._failed_row(case, trial, "hang", text, tests=["hang"])
@@ -152,7 +152,7 @@ class Outcomes:
         reproduced by the witness, which is the audit of this one case.
         """
         sizes = trial.budget.sizes
-        last_call = trial.subject.last_call
+        last_call = trial.sampler.last_call
         witness = self.request.source(case.name, sizes)
         if statistical and len(sizes) > 1:
             call = f"{witness}, which pools {len(sizes):,} calls, the last being {last_call}"
@@ -300,7 +300,7 @@ def _chosen_cases(plan: list[Case], name: str | None, *, can_force: bool) -> lis
     if not plan:
         raise ValueError("the kind has no cases")
     chosen = [case for case in plan if name in (None, case.name)]
-    if not chosen and not (can_force and name == TELLING_NAME):
+    if not chosen and not (can_force and name == EXTREME_WORDS):
         raise ValueError(f"case must be one of {[case.name for case in plan]}, but is {name!r}")
     return chosen
 
@@ -361,7 +361,7 @@ def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) 
         finished = _run_cases(request, sampler, plan, on_call)
 
         forced = []
-        if request.library and request.options.case in (None, TELLING_NAME):
+        if request.library and request.options.case in (None, EXTREME_WORDS):
             sampler.patience = patience(request.seconds)
             if request.options.case is None:
                 accepted = [each.case for each in finished if each.trial.checks]

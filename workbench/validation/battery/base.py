@@ -6,7 +6,7 @@ test itself never decides a verdict: `judging/numbers.py` compares the p-value w
 of alpha. docs/extending.md adds a small test from start to finish.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -14,7 +14,6 @@ from workbench.validation.battery.betting import Pattern
 from workbench.validation.data.arrangement import Arrangement
 from workbench.validation.data.summaries import Chunk, Grouping, Marginal, Screened
 from workbench.validation.laws.base import Law
-from workbench.validation.values.fields import Rule
 from workbench.validation.values.grids import Grid
 from workbench.validation.values.sample import Sample
 
@@ -141,14 +140,9 @@ class Result:
         )
 
 
-class Chart(NamedTuple):
-    """How to plot a finding: `draw(details, code, ax)` fills the axes, and returns their title.
-
-    `needs` gives a rule for each detail that `draw` reads, which a stored report must satisfy.
-    """
-
-    draw: Callable[[dict[str, Any], str, "Axes"], str]
-    needs: Mapping[str, Rule]
+#: chart(details, code, ax) plots a finding's evidence, and returns a title for it. A stored report
+#: must hold the details that it reads, so their types are listed in reports/schema.py.
+Chart = Callable[[dict[str, Any], str, "Axes"], str]
 
 
 @dataclass(frozen=True)

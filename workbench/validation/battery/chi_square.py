@@ -32,7 +32,6 @@ from workbench.validation.battery.base import (
     CONSISTENT,
     Alarm,
     CannotRun,
-    Chart,
     Evidence,
     Result,
     Test,
@@ -40,7 +39,6 @@ from workbench.validation.battery.base import (
 from workbench.validation.data.summaries import LEAST_EXPECTED
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.tables import TableLaw
-from workbench.validation.values import fields
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import amount
 
@@ -140,8 +138,6 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     return f"Cell counts {how} chance allows"
 
 
-_NAMES = fields.optional(fields.list_of(fields.text))
-_CHART = Chart(_draw, {"observed": fields.COUNTS, "expected": fields.COUNTS, "names": _NAMES})
 CHI_SQUARE = Test(
-    "chi-square", "distribution", weight=2.5, run=chi_square, chart=_CHART, priority=10
+    "chi-square", "distribution", weight=2.5, run=chi_square, chart=_draw, priority=10
 )

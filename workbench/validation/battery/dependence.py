@@ -34,7 +34,7 @@ from workbench.validation.battery import betting
 from workbench.validation.battery.base import Alarm, Evidence, Result, Test
 from workbench.validation.battery.betting import Pattern, Winnings
 from workbench.validation.battery.lags import bets_on_lags
-from workbench.validation.battery.pairs import LEAST_PAIRS, PAIRS_CHART, judge_pairs, pair_table
+from workbench.validation.battery.pairs import LEAST_PAIRS, draw_pairs, judge_pairs, pair_table
 from workbench.validation.data.arrangement import Arrangement, counts_of
 from workbench.validation.data.summaries import Chunk, Sums
 from workbench.validation.values.sample import Counts, Floats
@@ -255,7 +255,7 @@ SERIAL_DEPENDENCE = Test(
     weight=0.7,
     run=serial_dependence,
     count=_count_in_sequence,
-    chart=PAIRS_CHART,
+    chart=draw_pairs,
     searches=True,
     priority=70,
 )
@@ -307,7 +307,7 @@ AXIS_DEPENDENCE = Test(
     run=axis_dependence,
     applies=lambda evidence: bool(evidence.counted),
     count=_count_along_axes,
-    chart=PAIRS_CHART,
+    chart=draw_pairs,
     searches=True,
     priority=70,
 )

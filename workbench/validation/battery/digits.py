@@ -44,7 +44,7 @@ from workbench.validation.battery.exact import combined
 from workbench.validation.data.summaries import Chunk, Screened, Sums
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.bit_relations import (
-    MOST_WORDS,
+    MOST_WORDS_IN_STRETCHES,
     WIDEST_FOR_TRIPLES,
     WordCounts,
     Words,
@@ -53,7 +53,7 @@ from workbench.validation.laws.bit_relations import (
     worst_lag,
     worst_stretch,
 )
-from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
+from workbench.validation.laws.discrete import LEVEL_TOLERANCE, DiscreteLaw, Stretches
 from workbench.validation.values.grids import NOISE_SEED
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import amount
@@ -151,7 +151,7 @@ class _LevelRanges(NamedTuple):
         width = int(max(stop.max() - 1, -start.min())).bit_length() + int(start.min() < 0)
         density = each / step
         is_uniform = np.ptp(density) <= 1e-12 * density.max() and abs(size @ each - 1) < 1e-9
-        leeway = 1e-9 if is_uniform else LEVEL / 2
+        leeway = 1e-9 if is_uniform else LEVEL_TOLERANCE / 2
         return cls(start[is_long], stop[is_long], min(width, 64), leeway)
 
     def words(self, values: NDArray[Any]) -> tuple[Words, Words]:
@@ -329,7 +329,7 @@ def judge_digits(values: NDArray[Any], n: int) -> Result:
 
     Large floats have lost their lowest digits, which does no harm, since no law is assumed.
     """
-    values = values[:MOST_WORDS]
+    values = values[:MOST_WORDS_IN_STRETCHES]
     if values.dtype.kind not in "iu":
         values = np.fmod(values.astype(np.float64), 2.0**63)
     words = values.astype(np.int64).view(np.uint64)
@@ -337,8 +337,8 @@ def judge_digits(values: NDArray[Any], n: int) -> Result:
     width = int(bits_that_vary).bit_length()
     found = worst_stretch(words, width)
     unseen = []
-    if n > MOST_WORDS:
-        unseen.append(f"digits that change, after the first {MOST_WORDS:,} values")
+    if n > MOST_WORDS_IN_STRETCHES:
+        unseen.append(f"digits that change, after the first {MOST_WORDS_IN_STRETCHES:,} values")
     if width > WIDEST_FOR_TRIPLES:
         unseen.append("three bits that are tied in only one stretch")
     pass_message = "No bit or small remainder changes along the data."
@@ -357,6 +357,6 @@ DIGIT_DRIFT = Test(
     weight=0.1,
     run=digit_drift,
     applies=lambda evidence: _has_digits(evidence.law),
-    count=partial(_first_values, MOST_WORDS),
+    count=partial(_first_values, MOST_WORDS_IN_STRETCHES),
     priority=40,
 )

@@ -31,7 +31,6 @@ from workbench.validation.battery.base import (
     CONSISTENT,
     Alarm,
     CannotRun,
-    Chart,
     Evidence,
     Result,
     Test,
@@ -40,7 +39,6 @@ from workbench.validation.battery.exact import combined, hypergeometric, indepen
 from workbench.validation.data.arrangement import Arrangement, counts_of
 from workbench.validation.data.summaries import Chunk
 from workbench.validation.laws.base import Law
-from workbench.validation.values import fields
 from workbench.validation.values.sample import Counts, overlapping_spans
 from workbench.validation.values.wording import amount
 
@@ -169,7 +167,6 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     return f"The values {'keep steady' if code == CONSISTENT else 'drift'} along the data"
 
 
-_CHART = Chart(_draw, {"group": fields.text, "hits": fields.COUNTS, "sizes": fields.COUNTS})
 DRIFT = Test(
-    "drift", "independence", weight=0.4, run=drift, count=_count_in_parts, chart=_CHART, priority=70
+    "drift", "independence", weight=0.4, run=drift, count=_count_in_parts, chart=_draw, priority=70
 )

@@ -44,7 +44,6 @@ from workbench.validation.battery.base import (
     CONSISTENT,
     Alarm,
     CannotRun,
-    Chart,
     Evidence,
     Result,
     Test,
@@ -52,7 +51,6 @@ from workbench.validation.battery.base import (
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.continuous import ContinuousLaw
 from workbench.validation.laws.discrete import DiscreteLaw
-from workbench.validation.values import fields
 from workbench.validation.values.sample import Counts, Floats, Sample, overlapping_spans
 from workbench.validation.values.wording import amount
 
@@ -226,10 +224,8 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     return f"The data's CDF {'follows' if code == CONSISTENT else 'leaves'} the law's"
 
 
-_CURVE = fields.list_of(fields.number(-2, 2))
-_CHART = Chart(_draw, {"law_cdf": _CURVE, "gap": _CURVE, "n": fields.number(1, 2**63)})
 KOLMOGOROV_SMIRNOV = Test(
-    "kolmogorov-smirnov", "distribution", weight=2, run=kolmogorov_smirnov, chart=_CHART
+    "kolmogorov-smirnov", "distribution", weight=2, run=kolmogorov_smirnov, chart=_draw
 )
 
 

@@ -29,12 +29,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.validation.battery.base import CONSISTENT, Alarm, CannotRun, Chart, Evidence, Result
+from workbench.validation.battery.base import CONSISTENT, Alarm, CannotRun, Evidence, Result
 from workbench.validation.battery.betting import Pattern, Winnings, strongest
 from workbench.validation.battery.exact import combined, independence_pvalue
 from workbench.validation.data.arrangement import counts_of
 from workbench.validation.data.summaries import Grouping, Sums
-from workbench.validation.values import fields
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import amount
 
@@ -127,16 +126,9 @@ def judge_pairs(
     )
 
 
-def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
+def draw_pairs(details: dict[str, Any], code: str, ax: "Axes") -> str:
     from workbench.plots import evidence
 
     evidence.pair_table(details["observed"], details["expected"], ax)
     relation = "look independent" if code == CONSISTENT else "depend on each other"
     return f"{details['pairs']} {relation}"
-
-
-def _is_square(x: Any) -> bool:
-    return fields.list_of(fields.COUNTS)(x) and all(len(row) == len(x) for row in x)
-
-
-PAIRS_CHART = Chart(_draw, {"pairs": fields.text, "observed": _is_square, "expected": _is_square})

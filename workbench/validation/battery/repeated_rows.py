@@ -41,7 +41,7 @@ from workbench.validation.battery.exact import combined
 from workbench.validation.data.arrangement import ways_to_slice
 from workbench.validation.data.summaries import Chunk
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.structured.base import log_poisson_bound, paid
+from workbench.validation.laws.structured.base import log_poisson_bound, pvalue_of_worst
 from workbench.validation.values.sample import Counts, Floats
 from workbench.validation.values.wording import chance
 
@@ -96,7 +96,7 @@ def _first_two(places: Counts, starts: NDArray[np.intp]) -> Counts:
 
 
 @dataclass(frozen=True)
-class SeenRows:
+class RememberedRows:
     """The distinct rows of some chunks, as an array of entries for each chunk. Two add up."""
 
     parts: tuple[NDArray[Any], ...] = ()
@@ -110,7 +110,7 @@ class SeenRows:
         log_chances: Callable[[NDArray[Any], NDArray[np.intp]], Floats],
         *,
         whole: bool,
-    ) -> "SeenRows":
+    ) -> "RememberedRows":
         """Remember these rows, which stand at `places` among n in all.
 
         With `whole`, no more rows will come, so only the repeated ones are remembered.
@@ -132,8 +132,8 @@ class SeenRows:
         entries["log_chance"] = log_chances(rows[order[starts]], chosen)
         return cls((entries,))
 
-    def __add__(self, later: "SeenRows") -> "SeenRows":
-        return SeenRows(self.parts + later.parts)
+    def __add__(self, later: "RememberedRows") -> "RememberedRows":
+        return RememberedRows(self.parts + later.parts)
 
     def repeated(self) -> NDArray[Any]:
         """Join the chunks' entries, and return those of the rows that came more than once."""
@@ -150,7 +150,7 @@ class SeenRows:
         return joined
 
 
-def repeated_rows(rows: SeenRows, n: int, noun: str, name: Callable[[int], str]) -> Result:
+def repeated_rows(rows: RememberedRows, n: int, noun: str, name: Callable[[int], str]) -> Result:
     """Judge the repeats among n rows. `name(place)` names a row, and `noun` names several.
 
     The details hold the places of one row and its copy, and the chance of any repeat so unlikely.
@@ -169,7 +169,7 @@ def repeated_rows(rows: SeenRows, n: int, noun: str, name: Callable[[int], str])
     pvalues_alone = np.where(is_above_mean, stats.binom.sf(times - 1, n, chances) / chances, 1)
     repeats = np.cumsum(times - 1)
     log_pvalues = log_poisson_bound(repeats, pairs * chances) + np.log(repeats * (repeats + 1.0))
-    pvalue_together = paid(float(log_pvalues.min()), 1)
+    pvalue_together = pvalue_of_worst(float(log_pvalues.min()), 1)
 
     is_one_row = pvalues_alone.min() <= pvalue_together
     worst = int(pvalues_alone.argmin()) if is_one_row else 0
@@ -257,7 +257,7 @@ def _judge_slices(values: Floats, axes: tuple[int, ...], chances: _RowChances) -
     """Judge the slices that these axes number, each taken as one row."""
     count = math.prod(values.shape[axis] for axis in axes)
     rows = np.moveaxis(values, axes, range(len(axes))).reshape(count, -1)
-    remembered = SeenRows.of(rows, np.arange(count), count, chances.logs, whole=True)
+    remembered = RememberedRows.of(rows, np.arange(count), count, chances.logs, whole=True)
     noun = ("rows", "columns")[axes[0]] if values.ndim == 2 else "slices"
     return repeated_rows(remembered, count, noun, partial(_slice_name, values.shape, axes))
 

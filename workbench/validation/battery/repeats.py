@@ -48,7 +48,7 @@ from workbench.validation.battery.exact import (
     too_close_pvalue,
     too_mirrored_pvalue,
 )
-from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Stretches
+from workbench.validation.laws.discrete import LEVEL_TOLERANCE, DiscreteLaw, Stretches
 from workbench.validation.values.sample import Floats, Sample
 from workbench.validation.values.wording import amount
 
@@ -137,7 +137,7 @@ class Repeats:
         total = self._total_score(capped=True)
         if side == _TOO_MUCH:
             # A stretch is only nearly level, and the sum that its slope could add is excused.
-            excused = self.sizes * (LEVEL / 2 * self.means) ** 2 / (1 + self.means)
+            excused = self.sizes * (LEVEL_TOLERANCE / 2 * self.means) ** 2 / (1 + self.means)
             total -= float(excused[self.sizes > 1].sum())
         tilts = side * _TILTS
         exponents = _log_generating_function(self.means, self.sizes, tilts) - tilts * total

@@ -23,11 +23,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from workbench.validation.battery.base import CONSISTENT, Alarm, Chart, Evidence, Result, Test
+from workbench.validation.battery.base import CONSISTENT, Alarm, Evidence, Result, Test
 from workbench.validation.battery.exact import binomial_pvalues, combined
 from workbench.validation.data.summaries import tail_masses
 from workbench.validation.laws.base import Law
-from workbench.validation.values import fields
 from workbench.validation.values.sample import Floats, Sample
 from workbench.validation.values.wording import amount
 
@@ -169,16 +168,12 @@ def _draw(details: dict[str, Any], code: str, ax: "Axes") -> str:
     return f"{heading}: values run from {details['lowest']:.3g} to {details['highest']:.3g}"
 
 
-_TAIL = fields.record(side=fields.text, observed=fields.COUNT, expected=fields.number(5e-324))
-_CHART = Chart(
-    _draw, {"tails": fields.list_of(_TAIL), "lowest": fields.number(), "highest": fields.number()}
-)
 TAILS = Test(
     "tails",
     "distribution",
     weight=1,
     run=tails,
     applies=lambda evidence: evidence.has_magnitudes,
-    chart=_CHART,
+    chart=_draw,
     priority=20,
 )

@@ -84,7 +84,7 @@ def judge_totals(totals: Totals, sums: Floats, n: int) -> Result:
             pvalues = 2 * np.minimum(stats.chi2.cdf(found, due), stats.chi2.sf(found, due))
     worst = int(judged[pvalues.argmin()])
     value = f"{shown[worst]:,.0f}" if is_count else f"{shown[worst]:.4g}"
-    text = f"{totals.subject(worst)} is {value}, where about {amount(expected[worst])} is due."
+    text = f"{totals.name_total(worst)} is {value}, where about {amount(expected[worst])} is due."
     candidates = max(int((totals.each > 0).sum()), 1)
     return Result(
         statistic=float(shown[worst]),

@@ -34,7 +34,7 @@ from workbench.validation.battery.digits import judge_digits
 from workbench.validation.comparing.rows.table import column_name, row_hashes
 from workbench.validation.comparing.sides import Side, blocks
 from workbench.validation.judging.numbers import CheckSettings, NumberCheck, finding_of
-from workbench.validation.laws.bit_relations import MOST_WORDS
+from workbench.validation.laws.bit_relations import MOST_WORDS_IN_STRETCHES
 from workbench.validation.laws.tables import TableLaw, label_name
 from workbench.validation.reports.findings import Finding
 from workbench.validation.values.grids import FLOAT64
@@ -143,7 +143,9 @@ def _judge_series(series: Series, alpha: float, share: float) -> list[Finding]:
     is_wide = highs.size > _FEW_VALUES and series.labels is None and not series.is_derived
     of_digits = []
     if is_wide and (values.dtype.kind in "iu" or (highs == np.floor(highs)).all()):
-        result = judge_digits(np.nan_to_num(values[:MOST_WORDS], posinf=0, neginf=0), values.size)
+        result = judge_digits(
+            np.nan_to_num(values[:MOST_WORDS_IN_STRETCHES], posinf=0, neginf=0), values.size
+        )
         threshold = alpha * share * _OF_DIGITS
         of_digits = [finding_of("digit-drift", "independence", result, result.pvalue, threshold)]
         share *= 1 - _OF_DIGITS

@@ -61,7 +61,7 @@ class Scale:
         grid = self.grid
         if grid is None:
             return
-        given_floats = Recording(given).own_floats
+        given_floats = Recording(given).dtype_grid
         for block in blocks(len(values), values[:1].size):
             x = values[block]
             if not isinstance(grid, FloatGrid):
@@ -81,7 +81,7 @@ def _is_whole(values: NDArray[Any]) -> bool:
     if any((values[block] % 1 != 0).any() for block in blocks(len(values), values[:1].size)):
         return False
     largest = np.array([max(-float(values.min()), float(values.max()))])
-    return bool(Recording(values.dtype).own_floats.gap(largest, 1)[0] <= 1)
+    return bool(Recording(values.dtype).dtype_grid.gap(largest, 1)[0] <= 1)
 
 
 def _whole_dtype(a: Side, b: Side) -> np.dtype[Any] | None:
@@ -123,7 +123,7 @@ def scales(a: Side, b: Side, stated: Grid | None) -> list[Scale]:
     whole_dtype = None if stated else _whole_dtype(a, b)
     if whole_dtype is not None:
         return [Scale(whole_dtype)]
-    float_grids = {Recording(side.values.dtype).own_floats for side in (a, b)}
+    float_grids = {Recording(side.values.dtype).dtype_grid for side in (a, b)}
     if not stated and len(float_grids) == 1:
         return [Scale()]
     grid = stated or max(float_grids, key=lambda each: each.gap(np.ones(1), 1)[0])

@@ -29,7 +29,7 @@ from workbench.validation.reports.findings import Finding, note
 from workbench.validation.values.wording import number, probability
 
 #: The names of the two rows. An audit's `case` takes the first, to run only its forced words.
-TELLING_NAME = "extreme words"
+EXTREME_WORDS = "extreme words"
 EXACT_RATES = "exact rates"
 #: A training run draws enough to meet a value of this chance.
 LEAST_CHANCE_TO_FAIL = 1e-12
@@ -109,7 +109,7 @@ def value_row(
         "fail" if fails else "note",
         text,
         pvalue=0.0 if fails else None,
-        details={"value": written, "overflows": overflows, "tests": [TELLING_NAME]},
+        details={"value": written, "overflows": overflows, "tests": [EXTREME_WORDS]},
         aspect="distribution",
         code=code,
         cause=cause,

@@ -26,8 +26,8 @@ from workbench.validation.battery.single_values import AT_UPPER_BOUND
 from workbench.validation.exact.bisection import as_monotone, class_rates, has_few_classes
 from workbench.validation.exact.every_input import IndependentValues, ValuesShareWords
 from workbench.validation.exact.findings import (
+    EXTREME_WORDS,
     LEAST_CHANCE_TO_FAIL,
-    TELLING_NAME,
     NamedRates,
     fault_row,
     passing_row,
@@ -206,7 +206,7 @@ def no_fault_row(coverage: str) -> Finding:
         f"Extreme words at each position, {coverage}, give no impossible value with a chance of "
         f"{LEAST_CHANCE_TO_FAIL:g} or more."
     )
-    return passing_row(TELLING_NAME, text, pvalue=1.0)
+    return passing_row(EXTREME_WORDS, text, pvalue=1.0)
 
 
 def cannot_force_text(reason: CannotForce) -> str:

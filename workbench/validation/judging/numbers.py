@@ -99,10 +99,6 @@ class CheckSettings:
         return self.alpha * self.share
 
 
-def Terms(n: int, whole: bool, recording: Recording, ordered: bool, alpha: float) -> CheckSettings:
-    return CheckSettings(n=n, whole=whole, recording=recording, ordered=ordered, alpha=alpha)
-
-
 def finding_of(name: str, aspect: str, result: Result, pvalue: float, threshold: float) -> Finding:
     """Turn a test's result into a row of a report, which fails if `pvalue` is at most `threshold`.
 

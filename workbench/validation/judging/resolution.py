@@ -141,7 +141,7 @@ def find_resolution(
     # The bounds on the range keep the arithmetic on steps from overflowing or underflowing.
     if probe.size < LEAST_VALUES or x.size < 3 or not 1e-280 < np.ptp(x) < 1e280:
         return None
-    floats = grid if isinstance(grid, FloatGrid) else recording.own_floats
+    floats = grid if isinstance(grid, FloatGrid) else recording.dtype_grid
     magnitudes = np.maximum(abs(x), abs(x[x != 0]).min())
 
     def coarseness(candidate: Grid) -> float:

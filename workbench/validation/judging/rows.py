@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 from workbench.validation.battery import TESTS, TESTS_OF_ORDER, single_values
 from workbench.validation.battery.base import CONSISTENT, Alarm, Result
 from workbench.validation.battery.exact import combined
-from workbench.validation.battery.repeated_rows import MOST_ROWS, SeenRows, repeated_rows
+from workbench.validation.battery.repeated_rows import MOST_ROWS, RememberedRows, repeated_rows
 from workbench.validation.battery.totals import judge_totals
 from workbench.validation.data.summaries import Sums
 from workbench.validation.judging.notes import doubt_about_integer_rows, if_suspicious
@@ -240,14 +240,14 @@ class _StructureCheck:
             found[index] = _WorstSuspect(suspect)
         return found
 
-    def _remember_rows(self, rows: NDArray[Any], places: NDArray[np.int64]) -> SeenRows:
+    def _remember_rows(self, rows: NDArray[Any], places: NDArray[np.int64]) -> RememberedRows:
         """Keep what is needed to find rows that repeat, if the law allows that test."""
         law = self._law
         if law.log_chances is None or not places.size:
-            return SeenRows()
+            return RememberedRows()
         keys = np.sort(rows, axis=1) if law.is_set else rows
         settings = self._settings
-        return SeenRows.of(keys, places, settings.n, law.log_chances, whole=settings.whole)
+        return RememberedRows.of(keys, places, settings.n, law.log_chances, whole=settings.whole)
 
     def summarise(self, chunk: NDArray[Any], shape: tuple[int, ...], start: int) -> Sums:
         """Summarise a chunk that has `start` rows before it.

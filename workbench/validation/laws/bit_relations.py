@@ -63,7 +63,7 @@ _MOST_WORDS_AT_A_LAG = 2**17
 _LEAST_OVERLAP = 32
 
 #: Stretches are sought among so many of the first words.
-MOST_WORDS = 2**20
+MOST_WORDS_IN_STRETCHES = 2**20
 #: The words are cut into up to so many steps, and a stretch is a run of whole steps.
 _MOST_STEPS = 64
 #: The remainders by these numbers are counted in each stretch.
@@ -92,7 +92,7 @@ def planes(words: Words, width: int) -> Words:
     return np.array(packed).view(np.uint64)
 
 
-def ones(packed: Words) -> Counts:
+def count_ones(packed: Words) -> Counts:
     """Count the set bits along the last axis."""
     return np.asarray(np.bitwise_count(packed).sum(axis=-1, dtype=np.int64))
 
@@ -134,8 +134,8 @@ def _odd_sums(words: Words, free: Words | None, width: int, size: int) -> Counts
         sums = bits[others[:, 0]] ^ bits[lowest]
         for other in others.T[1:]:
             sums ^= bits[other]
-        odd.append(ones(sums if counted is None else sums & counted[lowest]))
-    trials = np.full(width, words.size) if counted is None else ones(counted)
+        odd.append(count_ones(sums if counted is None else sums & counted[lowest]))
+    trials = np.full(width, words.size) if counted is None else count_ones(counted)
     return np.array([np.concatenate(odd), trials[_subsets(width, size)[:, 0]]])
 
 
@@ -268,12 +268,12 @@ def _at_lag(words: Words, free: Words | None, width: int, lag: int, leeway: floa
     later = planes(words[lag:][share], width)
     earlier = planes(words[:-lag][share], width)
     if free is None:
-        odd = np.array([ones(earlier ^ plane) for plane in later])
+        odd = np.array([count_ones(earlier ^ plane) for plane in later])
         trials = np.full(width, words[lag:][share].size)
     else:
         counted = planes(free[lag:][share], width)
-        odd = np.array([ones((earlier ^ later[bit]) & counted[bit]) for bit in range(width)])
-        trials = ones(counted)
+        odd = np.array([count_ones((earlier ^ later[bit]) & counted[bit]) for bit in range(width)])
+        trials = count_ones(counted)
     worst, tail, z = _worst_count(odd.ravel(), np.repeat(trials, width), leeway)
     bit, source = divmod(worst, width)
     text = (
@@ -320,8 +320,8 @@ def _patterns_in_steps(words: Words, width: int, edges: Counts) -> tuple[list[st
 
 
 def worst_stretch(words: Words, width: int) -> Relation:
-    """Find the pattern and the stretch that stand out most, among the first `MOST_WORDS` words."""
-    words = words[:MOST_WORDS]
+    """Find the pattern and stretch that stand out most, in the first `MOST_WORDS_IN_STRETCHES`."""
+    words = words[:MOST_WORDS_IN_STRETCHES]
     n = words.size
     if n < 2 * _WORDS_IN_AN_INTEGER:
         return NO_RELATION

@@ -32,7 +32,7 @@ from workbench.validation.laws.base import Law
 from workbench.validation.values.sample import Floats
 
 #: A stretch counts as level if its probabilities differ by no more than this share.
-LEVEL = 0.01
+LEVEL_TOLERANCE = 0.01
 #: Up to this many values, chi-square's cells leave no finer structure to find.
 _FEW_VALUES = 64
 
@@ -150,7 +150,7 @@ def _refined(log_pmf: LogPmf, knots: Floats) -> Floats:
         start, stop = start[can_be_halved], stop[can_be_halved]
         middle, rise, bend, log_mass = _shape_of_spans(log_pmf, start, stop)
         # The comparisons are negated so that a NaN counts as steep, or as bent.
-        steep = ~(abs(rise) <= LEVEL) & (log_mass > _LOG_RARE) & (abs(start) < 2.0**64)
+        steep = ~(abs(rise) <= LEVEL_TOLERANCE) & (log_mass > _LOG_RARE) & (abs(start) < 2.0**64)
         split = (steep | ~(abs(bend) <= _MOST_BEND)) & (log_mass > _LOG_NEGLIGIBLE)
         if split.sum() > _MOST_OPEN_SPANS:
             if not np.quantile(abs(bend[split]), 0.99) < _MOST_NOISE:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.laws.discrete import LEVEL, DiscreteLaw, Staircase, Stretches
+from workbench.validation.laws.discrete import LEVEL_TOLERANCE, DiscreteLaw, Staircase, Stretches
 from workbench.validation.values.grids import (
     FLOAT64,
     Grid,
@@ -171,7 +171,7 @@ class LatticeLaw(DiscreteLaw):
         if self._rounded or self._loc % 1:
             return self._one_by_one(low, high)
         start, widths = steps.knots[:-1], steps.widths
-        kept = (start + widths > low) & (start <= high) & (abs(steps.rises) <= LEVEL)
+        kept = (start + widths > low) & (start <= high) & (abs(steps.rises) <= LEVEL_TOLERANCE)
         kept &= (steps.masses > 0) & (abs(start) < 2.0**64)
         kept &= ~self._merges(start + self._loc) & ~self._merges(start + widths - 1 + self._loc)
         start, widths = start[kept] + self._loc, widths[kept]
@@ -207,7 +207,7 @@ def lattice_laws(
         grids = [StepGrid(grid.step, lean) for lean in (None, 0.5, 0.0)]
         return [LatticeLaw(steps, loc, last, name, each, exact=False) for each in grids]
     exact = isinstance(grid, StepGrid) and recording.dtype.kind in "iu" and loc % 1 == 0
-    grid = recording.own_floats if isinstance(grid, StepGrid) else grid
+    grid = recording.dtype_grid if isinstance(grid, StepGrid) else grid
     laws = [LatticeLaw(steps, loc, last, name, grid, exact=exact)]
     if abs(loc) > 2**52 and laws[0].blur(laws[0].cell_edges(1000)) > 0.01:
         raise ValueError(f"{grid} cannot tell apart the values of {name}; pass them as integers")

@@ -124,5 +124,5 @@ def sound_laws(law: Any, recording: Recording) -> list[Law]:
     if isinstance(law, ScipyObject):
         return laws_of_object(law, recording)
     if type(law) is TableLaw and (recording.stated or not law.is_whole):
-        return [RoundedTableLaw(law, recording.stated or recording.own_floats)]
+        return [RoundedTableLaw(law, recording.stated or recording.dtype_grid)]
     return [law if isinstance(law, Law) else ClassLaw(read_probabilities(law))]

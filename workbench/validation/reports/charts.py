@@ -37,15 +37,14 @@ def _drawing_function(name: str) -> Callable[[dict[str, Any], str, Axes], str] |
     """The function that draws the finding of this name, if that finding has a chart."""
     if name == STAIRCASE:
         return _draw_staircase
-    chart = battery.chart_of(name)
-    return chart.draw if chart else None
+    return battery.chart_of(name)
 
 
 def _can_be_drawn(finding: Finding) -> bool:
     """Whether a finding has a chart, and details for the chart in which no list is empty."""
     if _drawing_function(finding.name) is None or not finding.details:
         return False
-    return [] not in finding.details.values()
+    return all(detail for detail in finding.details.values() if isinstance(detail, list))
 
 
 def _failures_first(finding: Finding) -> float:

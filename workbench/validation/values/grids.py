@@ -175,14 +175,14 @@ class Recording:
         return cls(stated=None if rounding is None else _stated_grid(rounding), closed=bool(closed))
 
     @property
-    def own_floats(self) -> FloatGrid:
+    def dtype_grid(self) -> FloatGrid:
         """The grid of the data's float dtype, or that of float64 if the data is not floats."""
         return FloatGrid(np.dtype(self.dtype.name)) if self.dtype.name in FORMATS else FLOAT64
 
     @property
     def grid(self) -> Grid:
         """The grid that the user stated, or else the grid of the data's dtype."""
-        return self.stated or (StepGrid(1.0) if self.dtype.kind in "iu" else self.own_floats)
+        return self.stated or (StepGrid(1.0) if self.dtype.kind in "iu" else self.dtype_grid)
 
 
 def dithered(x: Floats, grid: Grid, noise: np.random.Generator) -> Floats:

@@ -22,9 +22,9 @@ from workbench.validation.auditing.cases import (
     Case,
     MistakeLaws,
     Trial,
-    drawn,
     explain_by_control,
     sized_case,
+    sized_draw,
     small_call_cases,
 )
 from workbench.validation.auditing.kind import Kind
@@ -130,9 +130,9 @@ def _unnormalised_classes(trial: Trial) -> None:
 
     A third class is a failure. A coin that is not fair is only noted.
     """
-    probs = trial.subject.inputs.vector([0.25, 0.25])
+    probs = trial.sampler.inputs.vector([0.25, 0.25])
     try:
-        data = trial.subject.sample((probs,), 513)
+        data = trial.sampler.sample((probs,), 513)
     except Raised:
         return
     impossible = data[~np.isin(data, [0, 1])]
@@ -173,12 +173,14 @@ def _categorical_cases(inputs: Inputs) -> Iterator[Case]:
 
 def _categorical_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
     for name, probs in (("four classes", FOUR_PROBS), ("zeros between", [0, 0.25, 0, 0.75, 0, 0])):
-        yield ForcedOnlyInput(name, drawn((inputs.vector(probs),), probs))
+        yield ForcedOnlyInput(name, sized_draw((inputs.vector(probs),), probs))
     # These sum to exactly 1, but a running sum in the dtype drops each one's last bit. The largest
     # uniforms then lie beyond that sum, and may fall to the last class, whose probability is 0.
     last_bit = 2.0 ** -(inputs.format.fraction_bits + 3)
     short = vector_of_runs([(2.0**-8 + last_bit, 64), (0.0, 1)], inputs)
-    yield ForcedOnlyInput("a sum that rounds down, and then a zero", drawn((short,), short.values))
+    yield ForcedOnlyInput(
+        "a sum that rounds down, and then a zero", sized_draw((short,), short.values)
+    )
 
 
 #: fn(probs, size), which gives classes from 0 to len(probs) - 1.
@@ -272,7 +274,7 @@ def _logits_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
     for step in range(1, 9):
         logits = inputs.vector([-np.inf, *np.sin(step * np.arange(1, 7)), -np.inf])
         name = f"-inf around six logits (set {step})"
-        yield ForcedOnlyInput(name, drawn((logits,), special.softmax(logits.values)))
+        yield ForcedOnlyInput(name, sized_draw((logits,), special.softmax(logits.values)))
 
 
 #: fn(logits, size), which gives classes with the probabilities softmax(logits).

@@ -14,8 +14,8 @@ from scipy import stats
 from workbench.validation.auditing.cases import (
     Case,
     MistakeLaws,
-    drawn,
     sized_case,
+    sized_draw,
     small_call_cases,
 )
 from workbench.validation.auditing.kind import Kind
@@ -62,7 +62,7 @@ def _uniform_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
     for bounds in ((0, 1), (2, 3), (0.1, 0.7)):
         low, high = map(inputs.exact, bounds)
         law = stats.uniform(low, high - low)
-        yield ForcedOnlyInput(f"[{low:g}, {high:g})", drawn((low, high), law))
+        yield ForcedOnlyInput(f"[{low:g}, {high:g})", sized_draw((low, high), law))
 
 
 #: fn(low, high, size), whose values must stay below `high`.

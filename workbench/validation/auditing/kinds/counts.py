@@ -18,9 +18,9 @@ from workbench.validation.auditing.cases import (
     Case,
     MistakeLaws,
     Trial,
-    drawn,
     explain_by_control,
     sized_case,
+    sized_draw,
     small_call_cases,
 )
 from workbench.validation.auditing.kind import Kind
@@ -57,7 +57,7 @@ def _bernoulli_cases(inputs: Inputs) -> Iterator[Case]:
 def _bernoulli_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
     tiny = max(1e-10, inputs.format.least_normal)
     for p in map(inputs.exact, (0.3, tiny, 0.01, 0.9)):
-        yield ForcedOnlyInput(f"p {p:.6g}", drawn((p,), [1 - p, p]), (1, f"p = {p:.6g} fires"))
+        yield ForcedOnlyInput(f"p {p:.6g}", sized_draw((p,), [1 - p, p]), (1, f"p = {p:.6g} fires"))
 
 
 #: fn(p, size), which gives 1 with chance p, and otherwise 0.
@@ -150,11 +150,11 @@ POISSON = Kind(
 
 def _unnormalised_counts(trial: Trial) -> None:
     """Give probabilities that sum to 0.75, and note a sampler that takes them as they are."""
-    probs = trial.subject.inputs.vector([0.25, 0.25, 0.25])
+    probs = trial.sampler.inputs.vector([0.25, 0.25, 0.25])
     n = 100
     rows = 65
     try:
-        counts = trial.subject.sample((n, probs), rows, (3,))
+        counts = trial.sampler.sample((n, probs), rows, (3,))
     except Raised:
         return  # To refuse them is sound.
     # If they were normalised, the last class has a third of all trials, give or take 38.
@@ -167,8 +167,8 @@ def _unnormalised_counts(trial: Trial) -> None:
 
 def _small_multinomial_calls(trial: Trial) -> None:
     """Make many calls of three rows each, and judge the count of class 1, which is binomial."""
-    probs = trial.subject.inputs.vector(FOUR_PROBS)
-    call = partial(trial.subject.sample, (12, probs), 3, (4,))
+    probs = trial.sampler.inputs.vector(FOUR_PROBS)
+    call = partial(trial.sampler.sample, (12, probs), 3, (4,))
     counts = trial.budget.repeat(call, SMALL_CALLS)
     trial.judge_positions(counts[..., 1], stats.binom(12, FOUR_PROBS[1]))
 

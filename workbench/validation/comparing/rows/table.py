@@ -134,7 +134,7 @@ class PooledRows:
                 if scale.dtype.kind == "f":  # NaN has no rank, and has failed the test of support.
                     place[block][np.isnan(place[block])] = np.inf
             scale.round(place, side.values.dtype, noise)
-        grids = [Recording(side.values.dtype).own_floats for side in (a, b)]
+        grids = [Recording(side.values.dtype).dtype_grid for side in (a, b)]
         epsilon = max(float(grid.gap(np.ones(1), 1)[0]) for grid in grids)
         return cls(values, a.n, a.row_shape, a.labels, epsilon)
 

@@ -79,7 +79,7 @@ class Projection(NamedTuple):
 class Totals(NamedTuple):
     """Many sums over the rows, each with a known law. `battery/totals.py` judges them.
 
-    `of(rows)` returns all the sums for a chunk. `subject(j)` names sum j at the start of a
+    `of(rows)` returns all the sums for a chunk. `name_total(j)` names sum j, to start a
     sentence. `cause` is the likely cause of a failure, if there is one. What one row adds to sum j
     depends on `law`:
 
@@ -93,7 +93,7 @@ class Totals(NamedTuple):
     of: Callable[[Any], NDArray[Any]]
     law: Literal["binomial", "trials", "normal", "squares"]
     each: Floats
-    subject: Callable[[int], str]
+    name_total: Callable[[int], str]
     variance: Floats | None = None
     aspect: Literal["distribution", "independence"] = "distribution"
     cause: str = ""
@@ -322,6 +322,6 @@ def log_poisson_bound(count: ArrayLike, mean: ArrayLike) -> Floats:
     return np.asarray(np.minimum(markov, chernoff))
 
 
-def paid(log_chance: float, candidates: float) -> float:
+def pvalue_of_worst(log_chance: float, candidates: float) -> float:
     """Return the p-value of the least chance among so many candidates, by Boole's inequality."""
     return float(np.exp(min(log_chance + np.log(max(candidates, 1)), 0)))

@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from workbench.validation.laws.bit_relations import Words, ones
+from workbench.validation.laws.bit_relations import Words, count_ones
 from workbench.validation.laws.structured import pooling
 from workbench.validation.laws.structured.base import (
     LEAST_DRAWS_ALONE,
@@ -226,7 +226,7 @@ def _agreements(classes: NDArray[np.intp], probs: Floats) -> Iterator[tuple[Coun
         chances = np.minimum(probs[start : start + _TILE] @ probs.T, 1)
         for one in range(start, min(start + _TILE, len(probs) - 1)):
             differ = np.bitwise_or.reduce(planes[:, one + 1 :] ^ planes[:, one, None], axis=0)
-            yield len(classes) - ones(differ), chances[one - start, one + 1 :]
+            yield len(classes) - count_ones(differ), chances[one - start, one + 1 :]
 
 
 def _worst_agreement(

@@ -21,11 +21,11 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from workbench.validation.laws.bit_relations import (
-    MOST_WORDS,
+    MOST_WORDS_IN_STRETCHES,
     WIDEST_FOR_TRIPLES,
     WordCounts,
     Words,
-    ones,
+    count_ones,
     planes,
     words_for_triples,
     worst_lag,
@@ -72,7 +72,7 @@ def _name_triple(bits: int, code: int) -> tuple[int, ...]:
 
 
 def _ones_of_each_bit(width: int, words: Words) -> NDArray[Any]:
-    return ones(planes(words, width))
+    return count_ones(planes(words, width))
 
 
 def _within_words(width: int, words: Words) -> Suspect:
@@ -88,9 +88,10 @@ def _between_words(width: int, words: Words) -> Suspect:
 
 def _along_the_words(width: int, words: Words) -> Suspect:
     left_out = []
-    if words.size > MOST_WORDS:
+    if words.size > MOST_WORDS_IN_STRETCHES:
         left_out.append(
-            f"Bits that change along the words were sought in the first {MOST_WORDS:,}."
+            "Bits that change along the words were sought in the first "
+            f"{MOST_WORDS_IN_STRETCHES:,}."
         )
     if width > WIDEST_FOR_TRIPLES:
         left_out.append("Three bits that are tied in only one stretch were not sought.")
@@ -207,7 +208,7 @@ class Bits(RowLaw):
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         width = self.width
         dtype = recording.dtype
-        if dtype.kind not in "biu" and recording.own_floats.gap(np.array([2.0**width]), -1) > 1:
+        if dtype.kind not in "biu" and recording.dtype_grid.gap(np.array([2.0**width]), -1) > 1:
             raise TypeError(f"{dtype} cannot hold words of {width} bits; pass them as integers")
         counts = partial(_ones_of_each_bit, width)
         name = "The number of words with bit {} set".format

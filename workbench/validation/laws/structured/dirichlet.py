@@ -196,7 +196,7 @@ class Shares(RowLaw):
         alpha = self._alpha
         grid = recording.grid
         # Sound samplers often normalise in float32, whatever they return.
-        epsilon = max(FORMATS[str(recording.own_floats)].epsilon, _FLOAT32_EPSILON)
+        epsilon = max(FORMATS[str(recording.dtype_grid)].epsilon, _FLOAT32_EPSILON)
         gaps = grid.gap(grid.snap(alpha / alpha.sum()), 1)
         slack = float(gaps.sum()) + 4 * epsilon * math.log2(2 * alpha.size)
         least_share = self._least_share(grid, gaps, n)

@@ -81,7 +81,7 @@ class _RoundedElements:
         self._law = law
         self._frozen = law.frozen
         self._shape = (-1, *law.shape)
-        self._grid = recording.own_floats if law.is_discrete else recording.grid
+        self._grid = recording.dtype_grid if law.is_discrete else recording.grid
         self._recording = recording
         self._are_floats = recording.dtype.kind not in "biu"
         #: The shares of the gaps below and above a grid value that round to that value.

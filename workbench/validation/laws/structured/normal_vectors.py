@@ -123,7 +123,7 @@ class NormalVectors(RowLaw):
     def _possible(self, recording: Recording, rows: Floats) -> NDArray[np.bool_]:
         """Mark the finite rows that keep their constant coordinates, and lie along no flat axis."""
         # A factor of a singular matrix is only as good as the square root of epsilon.
-        epsilon = max(FORMATS[str(recording.own_floats)].epsilon, 1e-12)
+        epsilon = max(FORMATS[str(recording.dtype_grid)].epsilon, 1e-12)
         slack = 8 * math.sqrt(epsilon * self._varying.size) + 4 * self._gaps(recording.grid).sum()
         within = (abs(self._standard(rows) @ self._flat_axes) <= slack).all(axis=1)
         fixed = rows[:, self._deviation == 0]

@@ -36,7 +36,7 @@ from workbench.validation.laws.structured.base import (
     Search,
     Suspect,
     Totals,
-    paid,
+    pvalue_of_worst,
 )
 from workbench.validation.laws.tables import TableLaw
 from workbench.validation.values.sample import Floats
@@ -180,7 +180,9 @@ def _worst_pair(
         f"In {count:,} of {n:,} draws, {name(elements[one])} and {name(elements[other])} are both "
         f"{meaning}, where about {amount(totals[one] * totals[other] / n)} should be."
     )
-    return Suspect(paid(tail, math.comb(elements.size, 2)), count, text, left_out=left_out)
+    return Suspect(
+        pvalue_of_worst(tail, math.comb(elements.size, 2)), count, text, left_out=left_out
+    )
 
 
 def _worst_runs(
@@ -206,7 +208,7 @@ def _worst_runs(
         f"another, where about {amount(total * (total - 1) / n)} should."
     )
     tail = _log_hypergeometric_tail(count, n, total - 1, total)
-    return Suspect(paid(tail, marks.shape[1]), count, text)
+    return Suspect(pvalue_of_worst(tail, marks.shape[1]), count, text)
 
 
 def pairs_search(

@@ -43,7 +43,7 @@ from workbench.validation.laws.structured.base import (
     Search,
     Suspect,
     log_poisson_bound,
-    paid,
+    pvalue_of_worst,
     worst_suspect,
 )
 from workbench.validation.values.sample import Counts, Floats, overlapping_spans
@@ -154,7 +154,7 @@ def _by_remainder(offsets: _Offsets, values: Items, counts: Floats, choices: int
         f"cases of {offsets.values.size:,}, where about {amount(offsets.values.size / modulus)} "
         "should."
     )
-    return Suspect(paid(tail, 1), count, text)
+    return Suspect(pvalue_of_worst(tail, 1), count, text)
 
 
 def _distance_classes(values: Items, choices: int) -> Items:
@@ -177,7 +177,7 @@ def _nearness(offsets: _Offsets, within: NDArray[Any], rows: int) -> Suspect:
         f"{offsets.words} is {size} in {within[worst]:,.0f} cases of "
         f"{rows * offsets.values.shape[1]:,}, where at most about {amount(due[worst])} should be."
     )
-    return Suspect(paid(tails[worst], within.size), float(within[worst]), text)
+    return Suspect(pvalue_of_worst(tails[worst], within.size), float(within[worst]), text)
 
 
 def _in_all_rows(offsets: _Offsets, choices: int) -> Iterator[Suspect]:
@@ -206,7 +206,7 @@ def _in_one_row(offsets: _Offsets, choices: int) -> Iterator[Suspect]:
         f"In {{}}, the {offsets.words} is {offset - choices if 2 * offset > choices else offset:,} "
         f"(counting round from the last item to the first) in {count:,} cases of {width:,}."
     )
-    pvalue = paid(float(log_poisson_bound(count, offsets.rate)), rows * choices)
+    pvalue = pvalue_of_worst(float(log_poisson_bound(count, offsets.rate)), rows * choices)
     yield Suspect(pvalue, count, text, (int(places[longest]) // width,))
 
     # `within[r, c]` counts the offsets of row r whose distance from 0 has at most c digits.
@@ -242,7 +242,7 @@ def _in_few_runs(order: Items, words: str) -> Suspect:
     fewer = np.minimum(ascents, n - 1 - ascents)
     row = int(fewer.argmin())
     text = f"In {{}}, {ascents[row]:,} items {words}, where about {amount((n - 1) / 2)} should."
-    pvalue = paid(_log_few_ascents(int(fewer[row]), n), 2 * rows)
+    pvalue = pvalue_of_worst(_log_few_ascents(int(fewer[row]), n), 2 * rows)
     return Suspect(pvalue, float(ascents[row]), text, (row,))
 
 
@@ -331,7 +331,7 @@ def _worst_spell(items_of: _ItemsAndCycles, first_item: int, prepared: Any) -> S
         f"{amount(hits_due[worst])} are due."
     )
     ends = int(edges[starts[spans[worst]]]), int(edges[stops[spans[worst]]]) - 1
-    return Suspect(paid(-nats[worst], 2 * found.size), float(hits[worst]), text, ends)
+    return Suspect(pvalue_of_worst(-nats[worst], 2 * found.size), float(hits[worst]), text, ends)
 
 
 def spells(items_of: _ItemsAndCycles, first_item: int) -> Search:

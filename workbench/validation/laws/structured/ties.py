@@ -36,7 +36,7 @@ from workbench.validation.laws.structured.base import (
     NO_SUSPECT,
     Search,
     Suspect,
-    paid,
+    pvalue_of_worst,
     worst_suspect,
 )
 from workbench.validation.values.grids import FLOAT64, Recording
@@ -81,7 +81,7 @@ class ApparentGrid:
 
     def __init__(self, rows: Floats, recording: Recording) -> None:
         self._grid = recording.grid
-        epsilon = FORMATS[str(recording.own_floats)].epsilon
+        epsilon = FORMATS[str(recording.dtype_grid)].epsilon
         if len(rows) < _LEAST_ROWS:
             rows = np.unique(rows.ravel()[:: max(rows.size // _POOLED_VALUES, 1)])[:, None]
         probe = rows[:: max(len(rows) // _PROBED_ROWS, 1)]
@@ -179,13 +179,13 @@ class AtomSearch:
             f"In {counts[worst]:,} of {len(rows):,} draws, {self.name(worst)} equals "
             f"{number(values[worst])}."
         )
-        return Suspect(paid(tails[worst], counts.size), int(counts[worst]), text)
+        return Suspect(pvalue_of_worst(tails[worst], counts.size), int(counts[worst]), text)
 
     def _of_one_value(self, rows: Floats, apparent_grid: ApparentGrid) -> Iterator[Suspect]:
         """Judge the values that are commonest among all the elements together."""
         for value, count in _commonest(rows):
             chance = self._chance_bounds(np.full((1, rows.shape[1]), value), apparent_grid).mean()
-            pvalue = paid(float(_log_tail_over_share(count, rows.size, chance)), 1)
+            pvalue = pvalue_of_worst(float(_log_tail_over_share(count, rows.size, chance)), 1)
             yield Suspect(pvalue, count, f"{count:,} of {rows.size:,} equal {number(value)}.")
 
     def _at_one_quantile(
@@ -203,7 +203,9 @@ class AtomSearch:
                 continue
             holding = (cells == cell).any(axis=1)
             masses = self._chance_bounds(rows[holding], apparent_grid)[cells[holding] == cell]
-            pvalue = paid(float(_log_tail_over_share(count, rows.size, np.median(masses))), 1)
+            pvalue = pvalue_of_worst(
+                float(_log_tail_over_share(count, rows.size, np.median(masses))), 1
+            )
             text = (
                 f"{count:,} of {rows.size:,} lie at the {cell * GRAIN:.4g} quantile of their laws."
             )

@@ -350,13 +350,13 @@ def gradient_cases(inputs: Inputs, shape: tuple[int, ...]) -> Iterator[Case]:
     """Make the cases that check the gradient for an x of this shape."""
 
     def plain(rate: float, trial: Trial) -> None:
-        DropoutCall(trial.subject, mixed_values(shape), rate, differentiated=True).check_gradient()
+        DropoutCall(trial.sampler, mixed_values(shape), rate, differentiated=True).check_gradient()
 
     def checkpointed(trial: Trial) -> None:
         cause = "a generator or a counter of its own, which checkpointing does not put back"
         plain(0.5, trial)  # Checkpointing is to blame only if the gradient is right without it.
         for _ in range(_CHECKPOINTED_CALLS):
-            call = DropoutCall(trial.subject, mixed_values(shape), 0.5, checkpointed=True)
+            call = DropoutCall(trial.sampler, mixed_values(shape), 0.5, checkpointed=True)
             call.check_gradient(cause)
 
     yield Case("the gradient", functools.partial(plain, 0.25))

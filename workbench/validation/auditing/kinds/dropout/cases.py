@@ -85,7 +85,7 @@ def _mask(
     trial: Trial, shape: tuple[int, ...], view: View = WHOLE, start: int = 0
 ) -> NDArray[np.bool_]:
     """Call the dropout once at the usual rate, and give its mask."""
-    return DropoutCall(trial.subject, mixed_values(shape, start), _RATE, view).mask()
+    return DropoutCall(trial.sampler, mixed_values(shape, start), _RATE, view).mask()
 
 
 def _mask_at_rate(rate: float, sampler: SamplerUnderTest, size: int) -> NDArray[np.bool_]:
@@ -103,7 +103,7 @@ def _naming_shared_axes(trial: Trial, mask: NDArray[np.bool_]) -> Iterator[None]
     except Departure:
         # A vector's one axis is both its first and its last, so it cannot say which is shared.
         shape = mask.shape if mask.ndim > 1 else _TINY_SHAPE
-        observed = observe_noise_shape(trial.subject, shape) if shared_axes(mask) else None
+        observed = observe_noise_shape(trial.sampler, shape) if shared_axes(mask) else None
         if observed is None or 1 not in observed:
             raise
         axes = " and ".join(f"axis {axis}" for axis, n in enumerate(observed) if n == 1)
@@ -113,7 +113,7 @@ def _naming_shared_axes(trial: Trial, mask: NDArray[np.bool_]) -> Iterator[None]
 
 def _judge_rate(rate: float, draws: int, trial: Trial) -> None:
     """Judge the masks of long vectors at this rate."""
-    kept = trial.budget.gather(partial(_mask_at_rate, rate, trial.subject), Demand(draws))
+    kept = trial.budget.gather(partial(_mask_at_rate, rate, trial.sampler), Demand(draws))
     mistakes = {"rate taken for the chance of keeping": [1 - rate, rate]}
     about = "With 1 for kept and 0 for dropped: "
     with _naming_shared_axes(trial, kept[:_EXTRA_ELEMENTS]):  # These all come from the first call.
@@ -188,7 +188,7 @@ def _judge_by_value(trial: Trial) -> None:
 def _check_special_values(trial: Trial) -> None:
     """Mix NaN, infinity and 0 among ordinary inputs. A NaN that is never dropped is only noted."""
     x = np.resize([np.nan, 1, np.inf, 0, 2], 1000)
-    call = DropoutCall(trial.subject, x, 0.5)
+    call = DropoutCall(trial.sampler, x, 0.5)
     call.mask(among=np.isfinite(x) & (x != 0))  # This raises if an ordinary value is spoilt.
     if call.y[x == 0].any():
         raise WrongAnswer("wrong-value", "An input of 0 gave an output that is not 0.")
@@ -198,11 +198,11 @@ def _check_special_values(trial: Trial) -> None:
 
 
 def _check_empty_array(trial: Trial) -> None:
-    DropoutCall(trial.subject, mixed_values((0, 3)), 0.5).mask()
+    DropoutCall(trial.sampler, mixed_values((0, 3)), 0.5).mask()
 
 
 def _check_gradient(shape: tuple[int, ...], view: View, trial: Trial) -> None:
-    call = DropoutCall(trial.subject, mixed_values(shape), _RATE, view, differentiated=True)
+    call = DropoutCall(trial.sampler, mixed_values(shape), _RATE, view, differentiated=True)
     call.check_gradient()
 
 
@@ -210,7 +210,7 @@ def _mask_from_output(trial: Trial, passed: NDArray[Any]) -> str:
     """Name a gradient that never passes where x is 0, although it is right for other inputs."""
     if passed.any():
         return ""
-    with trial.subject.aside():
+    with trial.sampler.aside():
         _check_gradient(passed.shape, WHOLE, trial)
         return "a backward pass that guesses the mask from where the output is not 0"
     return ""
@@ -222,7 +222,7 @@ def _judge_gradient_at_zero(trial: Trial) -> None:
     After a ReLU many inputs are 0. The output does not show whether those were kept, so a backward
     pass that reads its mask from the output is wrong for them.
     """
-    call = DropoutCall(trial.subject, np.zeros(1000), _RATE, differentiated=True)
+    call = DropoutCall(trial.sampler, np.zeros(1000), _RATE, differentiated=True)
     passed = call.backward(np.ones(1000)) != 0
     about = "With 1 for a gradient that is passed on: "
     trial.judge(passed, _MASK_LAW, about=about, explain=_mask_from_output)

@@ -136,19 +136,19 @@ def _draw_decisions(
 
 def _judge_decisions(draw: Draw, shape: tuple[int, ...], demand: Demand, trial: Trial) -> None:
     """Judge the decisions as coins. If they fail, see whether an axis that should vary does not."""
-    kept = trial.budget.gather(partial(draw.call, trial.subject), demand)
+    kept = trial.budget.gather(partial(draw.call, trial.sampler), demand)
     about = "With one call in each row, and 1 for each group that is kept: "
     mistakes = {"rate taken for the chance of keeping": draw.law[::-1]}
     try:
         trial.judge(kept, draw.law, about=about, mistakes=mistakes)
     except Departure:
-        varying = [axis for axis, n in enumerate(trial.subject.inputs.noise_shape or ()) if n != 1]
+        varying = [axis for axis, n in enumerate(trial.sampler.inputs.noise_shape or ()) if n != 1]
         is_constant = kept.all() or not kept.any()
         # Axis 0 of `kept` counts the calls, and the varying axes of x follow it.
         for axis_of_kept, axis in enumerate(varying, start=1):
             if _is_shared_along(kept, axis_of_kept) and not is_constant:
                 text = f"The mask is shared along axis {axis}, where noise_shape says it varies."
-                raise _wrong_axes_failure("mask-shared", text, trial.subject, shape) from None
+                raise _wrong_axes_failure("mask-shared", text, trial.sampler, shape) from None
         raise
 
 

@@ -219,7 +219,7 @@ class TokenJudge:
         one_row_a_call: bool,
         trial: Trial,
     ) -> None:
-        draw = token_source(trial.subject, name, logits_input)
+        draw = token_source(trial.sampler, name, logits_input)
 
         def rows_and_tokens(size: int) -> Integers:
             rows = logits_input.alternating_rows(size)
@@ -228,7 +228,7 @@ class TokenJudge:
             return np.stack([rows, tokens], axis=1)
 
         rows, tokens = trial.budget.gather(rows_and_tokens, demand).T
-        epsilon = trial.subject.inputs.format.epsilon
+        epsilon = trial.sampler.inputs.format.epsilon
         tallies = [
             TokenTally(TokenRanking(logits, epsilon), logits_input.settings, tokens[rows == row])
             for row, logits in enumerate(logits_input.logits)

@@ -104,7 +104,7 @@ def _pairs_at_lag(tokens: Integers, lag: int) -> Integers:
 
 def _judge_rows_and_calls(name: str, logits_input: LogitsInput, trial: Trial) -> None:
     """Draw from batches of equal rows, and pair tokens within a call and between two calls."""
-    draw = token_source(trial.subject, name, logits_input)
+    draw = token_source(trial.sampler, name, logits_input)
     calls: list[Integers] = []
 
     def two_calls(size: int) -> Integers:
@@ -132,10 +132,10 @@ def independence_case(logits_input: LogitsInput) -> Case:
 def _check_batch_is_ignored(name: str, logits_input: LogitsInput, trial: Trial) -> None:
     """Draw for one batch, and require the same tokens when its rows are put in other batches."""
     rows = logits_input.alternating_rows(_BATCH_SIZE)
-    seeds, steps = fresh_seeding(trial.subject, name)(_BATCH_SIZE)
+    seeds, steps = fresh_seeding(trial.sampler, name)(_BATCH_SIZE)
 
     def draw(places: Integers) -> Integers:
-        return logits_input.tokens(trial.subject, rows[places], (seeds[places], steps[places]))
+        return logits_input.tokens(trial.sampler, rows[places], (seeds[places], steps[places]))
 
     everything = np.arange(_BATCH_SIZE)
     first = draw(everything)
@@ -212,17 +212,17 @@ _SEED_RELATIONS = {
 def _judge_seed_relation(name: str, logits_input: LogitsInput, trial: Trial) -> None:
     """Pair each token with the one that its row gets after the named change of seed and step."""
     relation = _SEED_RELATIONS[name]
-    take_seeding = fresh_seeding(trial.subject, name)
+    take_seeding = fresh_seeding(trial.sampler, name)
 
     def draw_pairs(related: _SeedRelation, size: int) -> Integers:
         rows = np.zeros(size, np.int64)
         seeding = take_seeding(size)
-        before = logits_input.tokens(trial.subject, rows, seeding)
-        after = logits_input.tokens(trial.subject, rows, related.change(*seeding))
+        before = logits_input.tokens(trial.sampler, rows, seeding)
+        after = logits_input.tokens(trial.sampler, rows, related.change(*seeding))
         return np.stack([before, after], axis=1)
 
     def control_is_sound() -> bool:
-        with trial.subject.aside():
+        with trial.sampler.aside():
             controls = (_SEED_RELATIONS[control] for control in relation.controls)
             return not any(_are_copies(draw_pairs(control, _BATCH_SIZE)) for control in controls)
         return False
