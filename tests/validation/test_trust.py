@@ -185,6 +185,10 @@ SOUND = {
         g.beta(0.5, 0.5, N).astype("f4").clip(max=1 - 2**-24),
         stats.beta(0.5, 0.5),
     ),
+    "a fractional loc far below 0": lambda g: (
+        g.poisson(3, FEW) + (0.5 - 1e6),
+        stats.poisson(3, loc=0.5 - 1e6),
+    ),
     "a fractional loc": lambda g: (g.poisson(3, FEW) + 0.1, stats.poisson(3, loc=0.1)),
     "the same in float32": lambda g: (
         g.poisson(3, FEW).astype("f4") + 0.1,

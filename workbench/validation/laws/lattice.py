@@ -186,8 +186,9 @@ class LatticeLaw(DiscreteLaw):
         """
         median = self.lower_quantile(np.array([0.5]))
         reach = max(self._grid.gap(median, 1)[0], 1) * _MOST_ROUNDED_VALUES / 2
-        low = max(low, self._step_of(median)[0] - reach)
-        high = min(high, median[0] + reach)
+        middle_step = self._step_of(median)[0]
+        low = max(low, middle_step - reach)
+        high = min(high, middle_step + reach)
         steps = np.round(np.linspace(low, high, int(min(high - low, 4 * _MOST_ROUNDED_VALUES)) + 1))
         values = np.unique(self.recorded(np.asarray(steps + self._loc, np.float64)))
         probs = self.mass(values)
