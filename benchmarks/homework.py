@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from workbench.course import edition
-from workbench.course.grading import tasks
+from workbench.course.grading import assignment
 
 STUDENTS = [f"s{number}" for number in range(120)]
 LESSONS = 2, 4
@@ -36,7 +36,7 @@ def workbench(folder, words):
 
 
 def filled_in(handout):
-    answers = {f"def {task.function}(": task.source for task in tasks.of_lessons(LESSONS)}
+    answers = {f"def {task.function}(": task.source for task in assignment.of_lessons(LESSONS)}
     answers["def diagnosis("] = 'def diagnosis():\n    return "repeats", 1'  # which is wrong
     notebook = json.loads(handout.read_bytes())
     for cell in notebook["cells"]:

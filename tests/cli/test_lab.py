@@ -76,7 +76,7 @@ def test_a_missing_jupyterlab_is_named(tmp_path, monkeypatch):
 def started(tmp_path, monkeypatch):
     """The words after `jupyterlab` in each command that would have been started."""
     commands = []
-    command = importlib.import_module("workbench.cli.lab")
+    command = importlib.import_module("workbench.cli.teaching")
     monkeypatch.setattr(command, "_replace_process", lambda words: commands.append(words[3:]))
     monkeypatch.chdir(tmp_path)
     return commands

@@ -13,9 +13,9 @@ from scipy import stats
 
 import workbench as wb
 from workbench.course import EXERCISES, checks, edition, lessons
-from workbench.course.grading import tasks
+from workbench.course.grading import assignment
 
-TASKS = list(tasks.of_lessons(range(len(edition.lessons()))))
+TASKS = list(assignment.of_lessons(range(len(edition.lessons()))))
 each_task = pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
 
 POINTER = re.compile(
@@ -30,7 +30,7 @@ POINTER = re.compile(
 #: A name with its attributes, unless it is the keyword of an argument.
 DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.\w+)*\b(?!=[^=])")
 IMPORTED = {}
-exec(tasks.PRELUDE, IMPORTED)
+exec(assignment.PRELUDE, IMPORTED)
 #: A question may also name a dtype, a method of a generator or of a law, or PyTorch's code.
 WELL_KNOWN = {
     *dir(builtins),

@@ -11,13 +11,11 @@ from typing import Annotated
 import typer
 
 import workbench
-from workbench.cli.bench import bench
 from workbench.cli.common import with_crash_status
 from workbench.cli.files import check, compare
-from workbench.cli.health import doctor, validate
-from workbench.cli.homework import assign, grade
-from workbench.cli.lab import LAB_SETTINGS, lab
+from workbench.cli.health import bench, doctor, validate
 from workbench.cli.samplers import audit, sweep
+from workbench.cli.teaching import LAB_SETTINGS, assign, grade, lab
 
 # Rich markup is off, since Typer's boxed help would give every flag a type, and would keep our
 # docstrings' line breaks.

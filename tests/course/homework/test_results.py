@@ -15,9 +15,8 @@ import pytest
 from workbench.course import Outcome, edition
 from workbench.course.grading import feedback, roster
 from workbench.course.grading import marks as marks_module
-from workbench.course.grading.archives import File
 from workbench.course.grading.assignment import Assignment
-from workbench.course.grading.course_systems import Sender
+from workbench.course.grading.downloads import File, Sender
 from workbench.course.grading.gradebook import Gradebook
 from workbench.course.grading.marking import Journal, Marked
 from workbench.course.grading.marks import MarksFile

@@ -7,7 +7,7 @@ read as data, refused with its line number, or named in a note. Where a file can
 ways, the reader stops and names the option that decides. docs/files.md lists the cases.
 
 `law.py` parses the law. `files.py` picks a reader by the file's name, and `request.py` holds what
-readers take and return. `numpy_files.py` reads arrays. A text file passes through four steps:
+readers take and return. `files.py` reads arrays too. A text file passes through four steps:
 
 1. `text_file.py` decodes it, finds the separator, and splits it into rows of cells.
 2. `outline.py` finds where the titles and the header end, and the data begins.

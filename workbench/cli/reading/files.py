@@ -3,19 +3,162 @@
 A header of numbers, such as pandas' `0,1,2`, looks like data and is read as data. That row alone
 could fail a correct sampler. So before a failure is reported, the values are judged again without
 the row. If the failure is then gone, the user is asked to say whether the row is a header.
+
+Text files are read by `table.py`, and NumPy's files here. A .npy file is a header, which gives the
+shape and the dtype, followed by the raw values. A .npz file is a zip archive of such files. Each
+header is checked before any value is touched, so nothing is unpickled, and a small compressed file
+cannot fill the memory.
 """
 
+import io
+import math
 import re
+import struct
+import tokenize
+import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from workbench.cli.reading.numpy_files import read_npy, read_npz
-from workbench.cli.reading.request import FileData, FileRequest, shown_name
+from workbench.cli.reading.request import FileData, FileRequest, listed, quoted, shown_name
+from workbench.plumbing.formats import BORROWED
 from workbench.validation.reports.report import Report
+from workbench.validation.values.arguments import MAX_VALUES
+
+MOST_BYTES = 2**30
+
+_MOST_HEADER_BYTES = 2**14
+#: The fixed part of a zip member's header. It ends with the lengths of the member's name and of an
+#: extra field, both of which lie between it and the member's data.
+_ZIP_ENTRY = struct.Struct("<26xHH")
+
+
+class _ArrayHeader(NamedTuple):
+    """What the header of a .npy file says, and the header's own length in bytes."""
+
+    shape: tuple[int, ...]
+    order: Literal["C", "F"]
+    dtype: np.dtype[Any]
+    length: int
+
+
+def _usable_dtype(dtype: np.dtype[Any], request: FileRequest) -> np.dtype[Any]:
+    """The dtype to read the values as. Any but real numbers and text is refused."""
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects, which are never unpickled; save plain numbers")
+    for each in BORROWED.values():  # NumPy saves another library's floats as plain bytes.
+        if dtype == np.dtype(f"V{each.bits // 8}"):
+            if each != request.float_format:
+                advice = f"for {each.name}, pass --rounding {each.name}"
+                raise ValueError(f"it holds untyped {dtype.itemsize}-byte values; {advice}")
+            return each.dtype
+    if dtype.kind not in "biufU":
+        raise ValueError(f"it holds {quoted(str(dtype))}, not real numbers or Unicode labels")
+    return dtype
+
+
+def _read_header(stream: IO[bytes], stored_bytes: int, request: FileRequest) -> _ArrayHeader:
+    """Read a header, and check it against our limits and against the size of its file."""
+    start = io.BytesIO(stream.read(_MOST_HEADER_BYTES))
+    try:
+        first_version = np.lib.format.read_magic(start) == (1, 0)
+        read = (
+            np.lib.format.read_array_header_1_0
+            if first_version
+            else np.lib.format.read_array_header_2_0
+        )
+        shape, fortran, dtype = read(start)
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError):
+        raise ValueError("it does not start as an array written by numpy.save does") from None
+    dtype = _usable_dtype(dtype, request)
+    size = math.prod(shape)
+    if min(shape, default=1) < 1:
+        raise ValueError(f"it holds no values: its shape is {shape}")
+    if size > MAX_VALUES or size * dtype.itemsize > MOST_BYTES:
+        raise ValueError(
+            f"it holds {size:,} values in {size * dtype.itemsize:,} bytes, and the limits are "
+            f"{MAX_VALUES:,} values and {MOST_BYTES:,} bytes; stream it through wb.check in Python"
+        )
+    spare = stored_bytes - start.tell() - size * dtype.itemsize
+    if spare < 0:
+        raise ValueError(f"it is cut short: {-spare:,} bytes of its {size:,} values are missing")
+    if spare > 0:
+        raise ValueError(f"{spare:,} more bytes follow its array; save one array, once")
+    return _ArrayHeader(shape, "F" if fortran else "C", dtype, start.tell())
+
+
+def _mapped(path: Path, header: _ArrayHeader, start: int = 0) -> NDArray[Any]:
+    """Map into memory the array whose header lies `start` bytes into the file."""
+    return np.memmap(path, header.dtype, "r", start + header.length, header.shape, header.order)
+
+
+def read_npy(path: Path, request: FileRequest) -> FileData:
+    if request.columns or request.counts is not None:
+        raise ValueError("a .npy file is one array; --column and --counts need a table or a .npz")
+    with path.open("rb") as stream:
+        return FileData(_mapped(path, _read_header(stream, path.stat().st_size, request)))
+
+
+def _read_member(
+    path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, request: FileRequest
+) -> NDArray[Any]:
+    """One array of a .npz. It is inflated if it is compressed, and otherwise mapped in place."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is not compressed in the way that numpy.savez_compressed does it")
+    with archive.open(member) as stream:
+        header = _read_header(stream, member.file_size, request)
+        if member.compress_type != zipfile.ZIP_STORED:
+            stream.seek(0)
+            return np.lib.format.read_array(stream, allow_pickle=False).view(header.dtype)
+        # zipfile checks the CRC only on reading to the end, which mapping would skip.
+        while stream.read(2**20):
+            pass
+    with path.open("rb") as raw:
+        raw.seek(member.header_offset)
+        lengths = _ZIP_ENTRY.unpack(raw.read(_ZIP_ENTRY.size))
+        return _mapped(path, header, raw.tell() + sum(lengths))
+
+
+def _array_name(names: list[str], wanted: str) -> str:
+    """Find an array by its name, or else by its number from 1."""
+    if wanted in names:
+        return wanted
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise ValueError(f"it has no array {quoted(wanted)}, only {listed(list(map(quoted, names)))}")
+
+
+def _read_archive(path: Path, archive: zipfile.ZipFile, request: FileRequest) -> FileData:
+    members = {
+        member.filename.removesuffix(".npy"): member
+        for member in archive.infolist()
+        if member.filename.endswith(".npy")
+    }
+    names = list(members)
+    counted = None if request.counts is None else _array_name(names, request.counts)
+    chosen = [_array_name(names, wanted) for wanted in request.columns] or names
+    chosen = [name for name in chosen if name != counted]
+    if not chosen:
+        raise ValueError("it has no array of values")
+    if len(chosen) > 1:
+        raise ValueError(f"choose one array with --column: {listed(list(map(quoted, chosen)))}")
+    values = _read_member(path, archive, members[chosen[0]], request)
+    counts = None if counted is None else _read_member(path, archive, members[counted], request)
+    return FileData(values, counts, f"array {quoted(chosen[0])}")
+
+
+def read_npz(path: Path, request: FileRequest) -> FileData:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read_archive(path, archive, request)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"it is damaged, or was not written by numpy.savez ({error})") from None
+
 
 _READERS = {".npy": read_npy, ".npz": read_npz}
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")

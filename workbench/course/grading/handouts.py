@@ -10,11 +10,10 @@ from typing import Any
 from workbench.course.checks.diagnosis import MYSTERY
 from workbench.course.edition import without_solutions
 from workbench.course.exercises import EXERCISES
-from workbench.course.grading import assignment, mystery, roster, tasks, trial
-from workbench.course.grading.assignment import Assignment
+from workbench.course.grading import assignment, mystery, roster, trial
+from workbench.course.grading.assignment import Assignment, Task
 from workbench.course.grading.remote_kernel import Rules
 from workbench.course.grading.roster import file_names
-from workbench.course.grading.tasks import Task
 from workbench.plumbing.saving import write_whole
 
 Cell = dict[str, Any]
@@ -62,7 +61,10 @@ def _for_nbgrader(task: Task) -> Iterator[Cell]:
 
 
 def _notebook(chosen: list[Task], *, nbgrader: bool, student: str | None = None) -> str:
-    cells = [_prose(_OPENING.partition(" Your")[0] if nbgrader else _OPENING), _code(tasks.PRELUDE)]
+    cells = [
+        _prose(_OPENING.partition(" Your")[0] if nbgrader else _OPENING),
+        _code(assignment.PRELUDE),
+    ]
     for number, task in enumerate(chosen, 1):
         cells.append(_prose(f"## Exercise {number}\n\n{task.prose}"))
         cells += [_code(mystery.SETUP)] if task.name == MYSTERY else []
@@ -80,9 +82,9 @@ def _keep_or_write(path: Path, content: str | bytes) -> None:
 
 
 def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) -> list[Task]:
-    chosen = list(tasks.of_lessons(lessons))
+    chosen = list(assignment.of_lessons(lessons))
     if private is not None:
-        chosen = tasks.with_private(chosen, private)
+        chosen = assignment.with_private(chosen, private)
     if with_mystery:
         chosen.append(Task(MYSTERY, "diagnosis", mystery.PROSE, mystery.SOURCE))
     if not chosen:
@@ -98,7 +100,7 @@ def _try_hidden_checks(chosen: list[Task], private: Path, *, nbgrader: bool) -> 
     paths = {task: (private / f"{task.name}.py").resolve() for task in chosen if task.hidden}
     if nbgrader:
         for task, path in paths.items():
-            tasks.require_solvable(task, path)
+            assignment.require_solvable(task, path)
         return
     with tempfile.TemporaryDirectory() as workspace:
         functions = {task.name: task.function for task in chosen}

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from workbench.course.grading.course_systems import Sender
+from workbench.course.grading.downloads import Sender
 from workbench.course.grading.roster import Roster, Student, words_of
 from workbench.course.grading.submissions import Submission, named_in
 

@@ -21,9 +21,8 @@ from typing import Any, NamedTuple
 
 from workbench.course import edition
 from workbench.course.exercises import SYMBOLS
-from workbench.course.grading import archives, course_systems
-from workbench.course.grading.archives import File
-from workbench.course.grading.course_systems import GRADESCOPE_LIST, Label, Sender
+from workbench.course.grading import downloads
+from workbench.course.grading.downloads import GRADESCOPE_LIST, File, Label, Sender
 from workbench.course.grading.roster import Roster, Student, is_reserved, words_of
 
 #: For a notebook, and also for all the files beside it.
@@ -47,7 +46,7 @@ class Upload(NamedTuple):
 
     file: File
     outer_name: str  # the name that it, or its folder, has in the download
-    order: float = 0  # see `course_systems.Label`
+    order: float = 0  # see `downloads.Label`
 
     @property
     def path(self) -> str:
@@ -107,7 +106,7 @@ class Submission:
             if file.size <= room and parts and all(map(_is_portable, parts)):
                 try:
                     files["/".join(parts)] = file.read()
-                except archives.UNREADABLE:
+                except downloads.UNREADABLE:
                     continue
                 room -= file.size
         if self.senders[0].account.startswith("canvas "):  # the code knows the original names
@@ -213,7 +212,7 @@ class _Sorter:
         self.passed_over: list[str] = []
 
     def _label_of(self, name: str) -> Label | None:
-        label = course_systems.read_label(name)
+        label = downloads.read_label(name)
         # "hw_1_20271234_ann" has the form of Canvas's names, but its sender is not called hw.
         if label and label.may_be_handmade and label.sender.name:
             is_homework = self._handout_stem.lower().startswith(label.sender.name.lower())
@@ -269,9 +268,9 @@ class _Sorter:
         """Take from `items` all that Gradescope's list names, once for each member of a group."""
         try:
             content = items.pop(GRADESCOPE_LIST)[0].read()
-        except archives.UNREADABLE as error:
+        except downloads.UNREADABLE as error:
             raise ValueError(f"{GRADESCOPE_LIST} cannot be read: {error}") from None
-        for name, members in course_systems.read_gradescope_list(content).items():
+        for name, members in downloads.read_gradescope_list(content).items():
             if members and (files := items.pop(name, None)):
                 for member in members:
                     outer_name = member.name or name
@@ -366,7 +365,7 @@ def read_submissions(
     """
     sorter = _Sorter(roster, handout_stem)
     inside = [path.resolve() for path in ours if source.resolve() in path.resolve().parents]
-    files = archives.files_in(source, workspace)
+    files = downloads.files_in(source, workspace)
     sorter.sort([file for file in files if {*file.on_disk.resolve().parents}.isdisjoint(inside)])
     if not sorter.submissions:
         raise ValueError(f"{source} holds no submission")

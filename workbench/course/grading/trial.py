@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from workbench.course.exercises import Outcome
-from workbench.course.grading import tasks
+from workbench.course.grading import assignment
 from workbench.course.grading.judge import judge_notebook
 from workbench.course.grading.remote_kernel import CannotStart, KernelLost, Rules, new_kernel
 from workbench.plumbing.processes import Worker, WorkerError
@@ -123,8 +123,8 @@ def require_sound_checks(rules: Rules, hidden: Mapping[str, Path]) -> None:
     """Mark the model answers as a student's would be, with only plain data coming back."""
     if not hidden:
         return
-    models = [tasks.with_hidden_check(path) for path in hidden.values()]
-    cells = [tasks.PRELUDE, *(task.source for task in models)]
+    models = [assignment.with_hidden_check(path) for path in hidden.values()]
+    cells = [assignment.PRELUDE, *(task.source for task in models)]
     own_rules = replace(rules, functions={task.name: task.function for task in models})
     if failure := _in_a_new_process(partial(_failure_of_a_model_answer, cells, own_rules, hidden)):
         raise ValueError(failure)
