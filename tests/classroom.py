@@ -13,14 +13,15 @@ from typer.testing import CliRunner
 
 from workbench.cli import app
 from workbench.course import edition
-from workbench.course.grading import assignment
-from workbench.course.grading import trial
+from workbench.course.grading import assignment, trial
 from workbench.course.grading.remote_kernel import Rules
 
 from support import ROOT, skip_outside_ci
 
 LESSON_2 = ["rate-on-a-grid", "neuron-variance", "dropout-backward", "channel-dropout"]
-SOLUTIONS = {task.function: task.source for task in assignment.of_lessons(range(len(edition.lessons())))}
+SOLUTIONS = {
+    task.function: task.source for task in assignment.of_lessons(range(len(edition.lessons())))
+}
 HEAD = "def neuron_variance(w, x, rate):\n    "
 CHECK = '\ncheck_exercise("neuron-variance", neuron_variance)'
 _PAGE = (ROOT / "docs" / "homework.md").read_text(encoding="utf-8")
