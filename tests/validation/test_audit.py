@@ -19,11 +19,11 @@ import libraries
 from support import skip_outside_ci
 
 
-def text(findings):
+def text_of(findings):
     return " ".join(map(str, findings))
 
 
-def ours(rng):
+def our_samplers(rng):
     def dropout(x, rate):
         y, mask = rng.dropout(x, rate, return_mask=True)
         return y, mask.apply
@@ -41,9 +41,9 @@ def ours(rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ours(wb.Generator(0, backend="numpy")))
+@pytest.mark.parametrize("kind", our_samplers(wb.Generator(0, backend="numpy")))
 def test_our_samplers_pass_every_case(kind):
-    report = wb.audit(kind, ours(wb.Generator(0))[kind], seconds=None)
+    report = wb.audit(kind, our_samplers(wb.Generator(0))[kind], seconds=None)
     report.assert_passed()
     assert report.notes + report.skipped == []
 
@@ -60,7 +60,9 @@ def test_the_gallery(name, monkeypatch):
         fault.kind, fault.make(np.random.default_rng(0)), dtype=fault.dtype, seconds=None
     )
     assert report.verdict == ("pass" if fault.shows_as == "note" else "fail")
-    assert report.notes if fault.shows_as == "note" else "To reproduce: " in text(report.failures)
+    assert (
+        report.notes if fault.shows_as == "note" else "To reproduce: " in text_of(report.failures)
+    )
 
 
 @pytest.mark.slow
@@ -132,6 +134,7 @@ def choose(g, weights, size):
     return g.choice(weights.size, size, p=weights / weights.sum())
 
 
+#: Each fault has a kind, a pattern that its failures must match, and a maker of the sampler.
 OTHER_FAULTS = {
     "mask from the output": ("dropout", "guesses the mask", mask_from_output),
     "antithetic": ("normal", "halves of a call", antithetic),
@@ -218,7 +221,7 @@ OTHER_FAULTS = {
 def test_faults_outside_the_gallery_are_named(name):
     kind, words, make = OTHER_FAULTS[name]
     report = wb.audit(kind, make(np.random.default_rng(0)), seconds=None)
-    assert re.search(words, text(report.failures)), report
+    assert re.search(words, text_of(report.failures)), report
 
 
 def test_mode_and_inplace_describe_a_sound_dropout():
@@ -228,8 +231,8 @@ def test_mode_and_inplace_describe_a_sound_dropout():
         "dropout", OTHER_FAULTS["unscaled"][2](g), mode="downgrade_in_infer", seconds=None
     )
     report.assert_passed()
-    assert "NaN stays NaN" in text(report.notes)
-    assert "gives no gradient" in text(report.skipped)
+    assert "NaN stays NaN" in text_of(report.notes)
+    assert "gives no gradient" in text_of(report.skipped)
 
 
 def test_what_is_not_implemented_is_skipped_and_a_missing_core_is_inconclusive():
@@ -245,7 +248,7 @@ def test_what_is_not_implemented_is_skipped_and_a_missing_core_is_inconclusive()
 
     report = limited_to(100)
     assert report.passed
-    assert "n is too large" in text(report.skipped)
+    assert "n is too large" in text_of(report.skipped)
     assert limited_to(20).verdict == "inconclusive"
 
 
@@ -261,7 +264,7 @@ def test_a_slow_sampler_is_spared_large_cases(monkeypatch):
 
     report = wb.audit("binomial", binomial, seconds=10)
     assert report.passed
-    assert "would take too long" in text(report.skipped)
+    assert "would take too long" in text_of(report.skipped)
     assert clock.now < 12
     assert max(largest) < 1e6
 

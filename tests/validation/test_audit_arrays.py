@@ -29,13 +29,20 @@ class OnDevice(np.ndarray):
 @pytest.fixture
 def only_cupy(monkeypatch):
     """Besides NumPy, only a stand-in for CuPy can be imported."""
+    hidden = ("torch", "jax", "jax.numpy")
+
+    def refuse(name, *_):
+        if name in hidden:
+            raise ModuleNotFoundError(name)
 
     def make(values):
         return np.array(values).view(OnDevice)
 
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(asarray=make, array=make))
-    for name in ("torch", "jax", "jax.numpy"):
-        monkeypatch.setitem(sys.modules, name, None)
+    # None in sys.modules would also stop an import, but SciPy takes any entry there for a module.
+    for name in hidden:
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=refuse), *sys.meta_path])
 
 
 @pytest.mark.parametrize("kind", ARRAY_KINDS, ids=lambda kind: getattr(kind, "name", kind))

@@ -1,4 +1,4 @@
-"""A user's own kind of sampler."""
+"""An audit of a `Kind` that the user has defined."""
 
 import numpy as np
 import pytest
@@ -28,15 +28,16 @@ def test_a_pass_needs_every_ordinary_parameter(most, verdict):
 
 
 def test_parameters_are_exact_in_the_dtype_and_a_law_may_have_rows():
-    g, seen = np.random.default_rng(0), set()
+    g = np.random.default_rng(0)
+    received = set()
 
     def counts(n, weights, size):
-        seen.add((type(n), weights.dtype, weights.tolist()[0]))
+        received.add((type(n), weights.dtype, weights.tolist()[0]))
         return g.multinomial(n, weights.astype(float) / weights.sum(dtype=float), size)
 
     kind = wb.Kind("counts", lambda n, w: stats.multinomial(n, w / w.sum()), [(3, [0.1, 0.7])])
     wb.audit(kind, counts, dtype="float16", seconds=None).assert_passed()
-    assert seen == {(int, np.dtype("float16"), float(np.float16(0.1)))}
+    assert received == {(int, np.dtype("float16"), float(np.float16(0.1)))}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Our newer samplers before our own audit, with forced words."""
+"""The library's samplers pass its audit, forced words included."""
 
 import pytest
 
@@ -11,7 +11,7 @@ def truncated(dtype):
     return "truncated-normal", dtype, lambda rng, *law: rng.truncated_normal(*law, dtype=dtype)
 
 
-SUBJECTS = [
+SAMPLERS = [
     ("uniform", "bfloat16", lambda rng, *law: rng.uniform(*law, dtype=BFLOAT16)),
     ("normal", "bfloat16", lambda rng, *law: rng.normal(*law, dtype=BFLOAT16)),
     ("dropout", "bfloat16", lambda rng, x, rate: rng.dropout(x, rate)),
@@ -22,8 +22,8 @@ SUBJECTS = [
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "dtype", "sampler"), SUBJECTS)
-def test_it_passes(kind, dtype, sampler):
+@pytest.mark.parametrize(("kind", "dtype", "sampler"), SAMPLERS)
+def test_our_sampler_passes(kind, dtype, sampler):
     report = wb.audit(kind, sampler, dtype=dtype, rng_library="workbench", seed=0, seconds=None)
     report.assert_passed()
     assert report["extreme words"].status == "pass"

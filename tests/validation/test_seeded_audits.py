@@ -1,4 +1,4 @@
-"""Samplers that take a generator, and the kinds that came with them."""
+"""Checks and audits of samplers that take a generator, and of dropouts that share their masks."""
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
@@ -57,9 +57,9 @@ def test_a_sampler_that_does_not_move_its_generator_on_fails():
 
 
 def test_a_generator_of_the_samplers_own_fails_replay():
-    own = np.random.default_rng(0)
+    private = np.random.default_rng(0)
     assert wb.audit("normal", lambda g, *rest: g.normal(*rest), case="replay", **FIXED).passed
-    report = wb.audit("normal", lambda _, *rest: own.normal(*rest), case="replay", **FIXED)
+    report = wb.audit("normal", lambda _, *rest: private.normal(*rest), case="replay", **FIXED)
     assert codes(report) == {"not-replayed"}
 
 
@@ -85,13 +85,15 @@ def test_pytorchs_generator_is_put_back_even_after_an_error():
 
 def test_a_counter_of_its_own_gets_the_wrong_gradient_under_checkpointing():
     torch = optional_library("torch")
-    own, case = torch.Generator().manual_seed(0), "the gradient under activation checkpointing"
+    private = torch.Generator().manual_seed(0)
+    case = "the gradient under activation checkpointing"
 
     def dropout(generator):
         return lambda x, rate: x * (torch.rand(x.shape, generator=generator) >= rate) / (1 - rate)
 
     assert wb.audit("dropout", dropout(None), arrays="torch", case=case).passed
-    assert codes(wb.audit("dropout", dropout(own), arrays="torch", case=case)) == {"wrong-gradient"}
+    report = wb.audit("dropout", dropout(private), arrays="torch", case=case)
+    assert codes(report) == {"wrong-gradient"}
 
 
 def test_jax_gives_gradients_and_keys():

@@ -1,3 +1,5 @@
+"""Audits of token samplers pass every sound convention, and name each known mistake."""
+
 from functools import partial
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 
 import workbench as wb
 
-import token_samplers as samplers
+import token_samplers
 from support import optional_library
 
 QUICK = {"rng_library": "numpy", "seconds": None}
@@ -20,15 +22,15 @@ def details(report):
     ("name", "ties"),
     list(
         zip(
-            samplers.ORDERS,
+            token_samplers.ORDERS,
             [(True, False), (False, True), (False, False), (True, True)],
             strict=True,
         )
     ),
 )
 def test_each_convention_passes_and_is_named(name, ties):
-    order = samplers.ORDERS[name]
-    report = wb.audit("tokens", partial(samplers.sound, order=order, ties=ties), **QUICK)
+    order = token_samplers.ORDERS[name]
+    report = wb.audit("tokens", partial(token_samplers.sound, order=order, ties=ties), **QUICK)
     assert report.verdict == "pass"
     found, rules = details(report), ["kept" if kept else "split" for kept in ties]
     assert found["filter-order"] == {"order": list(order)}
@@ -38,28 +40,30 @@ def test_each_convention_passes_and_is_named(name, ties):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [("tokens", name) for name in samplers.FAULTY]
-    + [("speculative", name) for name in samplers.FAULTY_STEPS],
+    [("tokens", name) for name in token_samplers.FAULTY]
+    + [("speculative", name) for name in token_samplers.FAULTY_STEPS],
 )
 def test_each_mistake_fails_and_is_named(kind, name):
-    fn, cause, case = (samplers.FAULTY | samplers.FAULTY_STEPS)[name]
+    fn, cause, case = (token_samplers.FAULTY | token_samplers.FAULTY_STEPS)[name]
     report = wb.audit(kind, fn, case=case, **QUICK)
     assert report.verdict == "fail"
     assert cause in report.failures[0].cause
 
 
 def test_a_failure_can_be_repeated_from_its_witness():
-    fn, _, case = samplers.FAULTY["k + 1"]
+    fn, _, case = token_samplers.FAULTY["k + 1"]
     first = wb.audit("tokens", fn, case=case, **QUICK).failures[0]
     assert eval(first.witness, {"wb": wb, "fn": fn}).failures[0].message == first.message
 
 
-@pytest.mark.parametrize("name", samplers.FAULTY_SEEDING)
+@pytest.mark.parametrize("name", token_samplers.FAULTY_SEEDING)
 def test_faulty_seeding_fails(name):
-    uniforms, case = samplers.FAULTY_SEEDING[name]
+    uniforms, case = token_samplers.FAULTY_SEEDING[name]
     verdicts = [
-        wb.audit("tokens", partial(samplers.seeded, uniforms=own), seeded=True, case=case).verdict
-        for own in (samplers.hashed, uniforms)
+        wb.audit(
+            "tokens", partial(token_samplers.seeded, uniforms=noise), seeded=True, case=case
+        ).verdict
+        for noise in (token_samplers.hashed, uniforms)
     ]
     assert verdicts == ["pass", "fail"]
 
@@ -67,7 +71,7 @@ def test_faulty_seeding_fails(name):
 def test_a_sampler_too_slow_for_a_wide_nucleus_does_not_pass(monkeypatch):
     cost = "workbench.validation.auditing.budget.Budget._expected_cost"
     monkeypatch.setattr(cost, lambda self, scale: 1e3 if scale > 1000 else 1e-6)
-    report = wb.audit("tokens", samplers.capped, rng_library="numpy", seconds=2)
+    report = wb.audit("tokens", token_samplers.capped, rng_library="numpy", seconds=2)
     assert report.verdict == "inconclusive"
     assert "a nucleus of thousands" in [row.name for row in report.skipped]
 
@@ -92,9 +96,9 @@ def test_our_sampler_passes_with_its_seeds():
 def test_transformers_passes(dtype):
     optional_library("transformers")
     options = {"arrays": "torch", "dtype": dtype, "rng_library": "torch", "seconds": None}
-    report = wb.audit("tokens", samplers.with_transformers, **options)
+    report = wb.audit("tokens", token_samplers.with_transformers, **options)
     assert report.verdict == "pass"
-    assert details(report)["filter-order"]["order"] == list(samplers.ORDERS["transformers"])
+    assert details(report)["filter-order"]["order"] == list(token_samplers.ORDERS["transformers"])
 
 
 @pytest.mark.slow
@@ -107,7 +111,7 @@ def test_token_probs_are_those_of_transformers():
             rng.choice(values)
             for values in ([0.7, 1.0, 1.5], [None, 1, 40, 3000], [None, 0.3, 0.95], [None, 0.05])
         )
-        theirs = samplers.processed(torch.tensor(logits), t, k, p, min_p).softmax(-1)
+        theirs = token_samplers.processed(torch.tensor(logits), t, k, p, min_p).softmax(-1)
         ours = wb.token_probs(logits, temperature=t, top_k=k, top_p=p, min_p=min_p)
         np.testing.assert_allclose(ours, theirs, rtol=1e-10)
 
@@ -126,6 +130,6 @@ def test_what_is_no_token_fails(fn, cause):
 
 def test_the_wrong_call_is_explained():
     with pytest.raises(TypeError, match="pass seeded=True"):
-        wb.audit("tokens", samplers.seeded)
+        wb.audit("tokens", token_samplers.seeded)
     with pytest.raises(TypeError, match="seeded is for a sampler of tokens"):
         wb.audit("normal", lambda loc, scale, size: 0, seeded=True)
