@@ -67,6 +67,26 @@ def test_a_full_disk_is_done_without(cache):
     assert comes_from_the_cache()
 
 
+def test_an_edit_to_any_file_of_the_backend_changes_the_cache_files_names(tmp_path, cache):
+    """A file that the digest left out could be edited, and stale machine code would still run."""
+    backends = tmp_path / "backends"
+    shutil.copytree(ROOT / "workbench" / "backends", backends, ignore=lambda *_: ["__pycache__"])
+    backend = backends / "numba"
+    digests = [compile._digest_of_sources(backend)]
+    comes_from_the_cache()
+    (index,) = cache.rglob("*.nbi")
+    assert digests[0] in index.name
+
+    (backend / "engine" / "deeper").mkdir()
+    sources = [*backend.rglob("*.py"), backends / "constants.py"]
+    assert {backend / "uniform.py", backend / "engine" / "words.py"} <= set(sources)
+    for path in [*sources, backend / "engine" / "deeper" / "new.py"]:
+        with path.open("a") as file:
+            file.write("# edited\n")
+        digests.append(compile._digest_of_sources(backend))
+        assert digests[-1] != digests[-2], path
+
+
 @pytest.mark.slow
 def test_the_cache_is_used_and_notices_a_constant_in_another_file(tmp_path):
     shutil.copytree(ROOT / "workbench", tmp_path / "workbench", ignore=lambda *_: ["__pycache__"])

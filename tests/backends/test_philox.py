@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from workbench.backends.numba import philox as fast
+from workbench.backends.numba.engine.llvm import NO_PREFETCH
+from workbench.backends.numba.engine.words import LONG_TILE, encode, fill_tile
 from workbench.backends.numpy import philox as plain
 from workbench.backends.protocol import Stream
 
@@ -33,14 +35,14 @@ def test_known_answers(counter, key, expected):
     stream = Stream(int(seed), int(call))
     assert plain.join(plain.blocks(stream, np.array([block])))[0].tolist() == answer
     assert list(compiled(fast.philox)(seed, call, block)) == answer
-    tile = np.empty(fast.LONG_TILE, np.uint64)
-    compiled(fast.fill_tile)(tile, fast.encode(stream), block.astype(np.int64), 1, (0, 0, 0))
+    tile = np.empty(LONG_TILE, np.uint64)
+    compiled(fill_tile)(tile, encode(stream), block.astype(np.int64), 1, NO_PREFETCH)
     assert tile[:2].tolist() == answer
 
 
 @pytest.mark.parametrize("first", [2**31 - 8, 2**32 - 8, 2**34 - 8, 2**50])
 def test_indices_do_not_wrap_at_32_bits(first):
     stream, out = Stream(1, 2), np.empty(2000, np.uint32)
-    fast.word_loop(fast.encode(stream), first, out)
+    fast.word_loop(encode(stream), first, out)
     expected = plain.blocks(stream, np.arange(500, dtype=np.uint64) + first // 4)
     np.testing.assert_array_equal(out, expected.ravel())

@@ -31,11 +31,12 @@ def test_narrower_vectors_give_the_same_bits(tmp_path, left_out):
 def normal_kernel(tmp_path_factory):
     """Its LLVM code, before any vectorising."""
     code = """
-        from workbench.backends.numba import jit, tiles
+        from workbench.backends.numba.engine.compile import _compile_variant, as_step
+        from workbench.backends.numba.engine.words import encode
         from workbench.backends.numba.normal import NORMALS
         from workbench.backends.protocol import Stream
-        kernel = jit._compile_variant(jit.as_step(NORMALS[np.uint32]).py_func, "", _nrt=False)
-        kernel(tiles.encode(Stream(0, 0)), 0, np.empty(9, np.float32), 0.0, 1.0)
+        kernel = _compile_variant(as_step(NORMALS[np.uint32]).py_func, "", _nrt=False)
+        kernel(encode(Stream(0, 0)), 0, np.empty(9, np.float32), 0.0, 1.0)
         print(kernel.inspect_llvm(kernel.signatures[0]))
     """
     cache = str(tmp_path_factory.mktemp("cache"))

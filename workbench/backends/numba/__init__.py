@@ -1,4 +1,10 @@
-"""The fast CPU backend: vectorised kernels on all cores, equal to the reference bit for bit."""
+"""The fast CPU backend: vectorised kernels on all cores, equal to the reference bit for bit.
+
+The backend is this module, and the functions that it imports are its kernels: see
+`protocol.Backend`. Most files here have a twin of the same name in ../numpy/. The twin gives the
+method, and the file here explains how to get the same values quickly. engine/ holds the machinery
+that all kernels share, and engine/__init__.py is the place to start reading.
+"""
 
 import llvmlite
 import numba

@@ -1,7 +1,21 @@
-"""The driver of every sampler whose element i depends only on word i and its own parameters.
+"""The driver of every sampler whose element i depends only on word i and on element i's parameters.
 
-Such a sampler is one loop over a tile, marked `@elementwise`, and a call of `draw`: see
-`bernoulli` in uniform.py. Threads, layouts, shards and forced words are all handled here.
+The author of such a sampler writes one loop that turns a tile of words into values, and one call:
+
+    @elementwise(np.uint64)
+    def bernoulli_loop(words, first, out, p):
+        for i in range(out.size):
+            out[i] = unit_float64(words[i]) < load(p, i)
+
+    def bernoulli(stream, p, out):
+        draw(bernoulli_loop, stream, out, p)
+
+This module supplies the two loops around that one. The outer loop, `fill`, runs in Python: it hands
+chunks of the result to threads, and copies whatever is not flat in memory. The inner loop,
+`_tile_by_tile`, is compiled: it walks through a chunk and fetches each tile's words. So the
+sampler's loop never meets threads, layouts, shards or forced words.
+
+engine/__init__.py defines these terms, and follows one call from start to end.
 """
 
 from collections.abc import Callable
@@ -13,89 +27,122 @@ import numpy as np
 from workbench.backends.numba.engine import host
 from workbench.backends.numba.engine.arrays import (
     SMALL_CHUNK,
-    each_onward,
     for_kernel,
     is_plain,
-    read,
-    write,
+    read_chunk,
+    slice_each_from,
+    write_chunk,
 )
 from workbench.backends.numba.engine.compile import kernel, specialised, step
-from workbench.backends.numba.engine.llvm import scratch, upcoming
-from workbench.backends.numba.engine.words import TILE, encode, next_words
+from workbench.backends.numba.engine.llvm import plan_prefetch, scratch
+from workbench.backends.numba.engine.words import LONG_TILE, TILE, encode, next_words
 from workbench.backends.protocol import Array, Parameter, Stream
 
 Kernel: TypeAlias = Callable[..., None]
 
-# Each kernel's copy of `_tile_by_tile` has its own values for these.
+#: A chunk's buffers should stay in the cache. So where the element size allows, they take at most
+#: this many bytes for each element of the smallest chunk: 512 KiB, by default.
+_BUFFER_BYTES = 8
+
+# These three are placeholders. `elementwise` gives each sampler a copy of `_tile_by_tile` in which
+# they have real values, and Numba compiles those values in as constants.
 _from_words: Any = None
 _Word: Any = None
 _PER_TILE = 0
 
 
 def _tile_by_tile(stream: Any, first: int, out: Array, *operands: Parameter) -> None:
-    """One loop fills a tile with words, and a second turns them into values. Both vectorise."""
+    """Fill one chunk, `out`, whose first element is number `first` of the call.
+
+    For each tile, one loop makes the words and a second turns them into values. Kept apart, each
+    loop is simple enough to run on vectors.
+    """
     words = scratch(_Word)
     for start in range(0, out.size, _PER_TILE):
-        part, own = out[start : start + _PER_TILE], each_onward(operands, start)
-        next_words(words, stream, first + start, part.size, upcoming(words, part, own))
-        _from_words(words, first + start, part, *own)
+        out_tile = out[start : start + _PER_TILE]
+        operand_tiles = slice_each_from(operands, start)
+        ahead = plan_prefetch(words, out_tile, operand_tiles)
+        next_words(words, stream, first + start, out_tile.size, ahead)
+        _from_words(words, first + start, out_tile, *operand_tiles)
 
 
 def elementwise(word: type[np.unsignedinteger[Any]]) -> Callable[[Kernel], Kernel]:
-    """Make a kernel for `draw` from from_words(words, first, out, *operands), which fills a tile.
+    """Return a decorator that makes a kernel for `draw` out of a sampler's loop.
 
-    `word` is np.uint32 or np.uint64, and `first` is the number of the element out[0].
+    The loop is called as from_words(words, first, out, *operands), and fills the tile `out`. The
+    word for out[i] is words[i], whose type `word` is np.uint32 or np.uint64. `first` is the number
+    of the element out[0] in the call. An array operand is sliced so that its entry i belongs to
+    out[i]. Any other operand arrives unchanged, so an array that the loop needs whole is passed
+    inside a tuple.
+
+    The decorated name is the kernel, whose arguments differ: (encoded stream, first, out,
+    *operands).
     """
 
     def make_kernel(from_words: Kernel) -> Kernel:
-        name = f"{from_words.__module__.rpartition('.')[2]}{from_words.__name__}_{word.__name__}"
-        per_tile = 4 * TILE // word().itemsize
-        loop = step(from_words)
-        own = specialised(_tile_by_tile, name, _from_words=loop, _Word=word, _PER_TILE=per_tile)
-        return kernel(own, _nrt=False)  # like a step, it counts no references
+        # The disk cache tells kernels apart by name, so each copy needs a different one.
+        module = from_words.__module__.rpartition(".")[2]
+        name = f"{module}{from_words.__name__}_{word.__name__}"
+        per_tile = TILE if word is np.uint32 else LONG_TILE
+        body = specialised(
+            _tile_by_tile, name, _from_words=step(from_words), _Word=word, _PER_TILE=per_tile
+        )
+        return kernel(body, allocates=False)
 
     return make_kernel
 
 
 def draw(launch: Kernel, stream: Stream, out: Array, *operands: Parameter) -> None:
-    """Fill `out` with an `elementwise` kernel. Operands that are arrays broadcast to it."""
+    """Fill `out` with the `elementwise` kernel `launch`. Array operands broadcast to `out`."""
     fill(partial(launch, encode(stream)), out, *operands)
 
 
 def fill(
     launch: Kernel, out: Array, *operands: Parameter, dtype: Any = None, smallest: int = SMALL_CHUNK
 ) -> None:
-    """Fill `out` by calling launch(first index, out chunk, *operand chunks) on all threads.
+    """Fill `out` by calling launch(first index, chunk of out, *chunks of operands) on all threads.
 
-    `dtype` is what the kernel writes, if that is not the dtype of `out`. An operand that is `out`
-    itself may arrive as None. Callers have copied any that overlaps `out` in another way.
+    A kernel writes straight into `out` if `out` is contiguous and has the dtype that the kernel
+    writes. Otherwise each chunk is written to a buffer and then copied. `dtype` is what the kernel
+    writes, if that may differ from the dtype of `out`. `smallest` is the fewest elements worth
+    waking a thread for.
+
+    An operand that is `out` itself, as in dropout in place, may reach the kernel as None. Callers
+    have already copied any operand that overlaps `out` in another way.
     """
-    shape, size = out.shape, out.size
+    shape = out.shape
+    size = out.size
     direct = is_plain(out, shape) and (dtype is None or out.dtype == dtype)
-    given, copied_bytes = list(operands), 0 if direct else out.itemsize
+    is_one_direct_chunk = direct and size <= smallest
+    given = list(operands)
+    copied_bytes = 0 if direct else out.itemsize  # what each element takes in buffers
     for i, operand in enumerate(operands):
         if not isinstance(operand, np.ndarray):
             continue
         if direct and np.may_share_memory(out, operand):
-            given[i] = None  # given one array twice, LLVM's check for overlap picks its scalar loop
-        elif direct and size <= smallest:
-            given[i] = read(operand, shape, 0, size)
+            # LLVM's vector loop first tests its arrays for overlap. Given the same array twice, it
+            # would fall back on a scalar loop.
+            given[i] = None
+        elif is_one_direct_chunk:
+            given[i] = read_chunk(operand, shape, 0, size)
         elif not is_plain(operand, shape):
             copied_bytes += operand.itemsize
-    if direct and size <= smallest:  # here the Python around a kernel is most of the cost
+    if is_one_direct_chunk:  # At this size, the Python around a kernel is most of the cost.
         launch(0, for_kernel(out.ravel()), *given)
         return
-    task = partial(_fill_chunk, launch, out, given, None if direct else dtype or out.dtype)
-    # Chunks that must be copied are small, to keep their buffers in the cache.
-    units = max(8 // copied_bytes, 1) if copied_bytes else host.MOST_UNITS
-    host.for_each_chunk(size, smallest, task, units)
+    buffer_dtype = None if direct else dtype or out.dtype
+    task = partial(_fill_chunk, launch, out, given, buffer_dtype)
+    most_units = max(_BUFFER_BYTES // copied_bytes, 1) if copied_bytes else host.MOST_UNITS
+    host.for_each_chunk(size, smallest, task, most_units)
 
 
 def _fill_chunk(
     launch: Kernel, out: Array, operands: list[Parameter], buffer_dtype: Any, start: int, stop: int
 ) -> None:
+    """Fill elements `start` to `stop` of `out`, through a buffer unless `buffer_dtype` is None."""
     direct = buffer_dtype is None
     flat = out.ravel()[start:stop] if direct else np.empty(stop - start, buffer_dtype)
-    launch(start, for_kernel(flat), *[read(each, out.shape, start, stop) for each in operands])
+    chunks = [read_chunk(operand, out.shape, start, stop) for operand in operands]
+    launch(start, for_kernel(flat), *chunks)
     if not direct:
-        write(flat, out, start)
+        write_chunk(flat, out, start)

@@ -1,19 +1,26 @@
-"""Whole small calls, compiled: each checks its values, and runs the loop that large calls run.
+"""Whole small calls, compiled. This is the backend's half of samplers/fast_path.py.
 
-A check may doubt good values, which then go the general way. It must never pass bad ones.
+For a small call, Python's checks and the engine's chunks would take far longer than the drawing. So
+each function here is a whole call in compiled code. It checks the values of its parameters, encodes
+the stream on the stack, and runs the same loop that large calls run, on the calling thread. The
+`np.int64(0)` that each passes to its loop is the number of the first element.
+
+A function returns True if it has filled `out`, and False if it doubts its parameters. The call then
+goes the general way, which either words the error or draws the values. So the invariant is
+one-sided: a check here may doubt good values, but must never pass bad ones.
 """
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.backends.numba.binomial import in_batches
 from workbench.backends.numba.categorical import draws_from_row
 from workbench.backends.numba.dropout import apply_packed, dropout_loop
-from workbench.backends.numba.engine.arrays import for_kernel, working
+from workbench.backends.numba.engine.arrays import for_kernel, in_precision_of
 from workbench.backends.numba.engine.compile import (
     Number,
     as_step,
@@ -40,18 +47,25 @@ from workbench.backends.numba.weights import extremes, float_sum
 from workbench.backends.protocol import Array
 from workbench.plumbing.formats import format_of
 
+#: This is `MAX_TRIALS` of samplers/counts.py.
 _MOST_TRIALS = 2.0**40
-_TAME = 1e3  # no loc or scale up to this can overflow a dtype
-_PROBS, _LOGITS = 0, 2
+#: No loc and scale up to the first can overflow any dtype, and none up to the second a float32.
+_TAME = 1e3
+_TAME_IN_FLOAT32 = 1e30
+#: How samplers/fast_path.py names the form of a categorical's row. Weights are 1.
+_PROBS = 0
+_LOGITS = 2
 
-# Each dtype's copy of a function has its own values for these.
+# These are placeholders. `prepare` gives each dtype a copy of a function in which they have real
+# values: the loops to call, and the least and the most that an integer dtype holds.
 _loop: Any = None
-_other_loop: Any = None
+_unit_loop: Any = None
 _LEAST = _MOST = 0
 
 
 @helper
 def _stream(seed: Number, call: Number, room: Array) -> Array:
+    """Encode an unforced stream in `room`, as `words.encode` would, and return it."""
     room[SEED], room[CALL], room[IS_FORCED] = seed, call, False
     return room
 
@@ -63,7 +77,7 @@ def _is_count(n: float) -> Number:
 
 @helper
 def _sums_to_one(row: Array) -> Number:
-    """Well within the general way's tolerance."""
+    """Return whether the row's sum is so near 1 that the general way would surely accept it."""
     return abs(float_sum(row) - 1) <= (1e-8 if row.itemsize == 8 else 1e-4)
 
 
@@ -75,9 +89,9 @@ def bits(seed: int, call: int, out: Array) -> bool:
 def uniform(seed: int, call: int, out: Array, low: float, high: float) -> bool:
     stream = _stream(seed, call, scratch(np.uint64))
     if low == 0 and high == 1:
-        _other_loop(stream, np.int64(0), out)
+        _unit_loop(stream, np.int64(0), out)
         return True
-    start, end = np.float64(working(out, low)), np.float64(working(out, high))
+    start, end = np.float64(in_precision_of(out, low)), np.float64(in_precision_of(out, high))
     if not 0 < end - start < np.inf:
         return False
     _loop(stream, np.int64(0), out, start, end)
@@ -85,7 +99,7 @@ def uniform(seed: int, call: int, out: Array, low: float, high: float) -> bool:
 
 
 def unit_uniform(seed: int, call: int, out: Array, low: float, high: float) -> bool:
-    """For 16 bits, to which other bounds would have to be rounded."""
+    """Serve the 16-bit formats on [0, 1) only, since other bounds would need rounding."""
     if low != 0 or high != 1:
         return False
     _loop(_stream(seed, call, scratch(np.uint64)), np.int64(0), out, 0.0, 1.0)
@@ -93,7 +107,7 @@ def unit_uniform(seed: int, call: int, out: Array, low: float, high: float) -> b
 
 
 def normal(seed: int, call: int, out: Array, loc: float, scale: float) -> bool:
-    limit = _TAME if out.itemsize == 2 else 1e30
+    limit = _TAME if out.itemsize == 2 else _TAME_IN_FLOAT32
     if not (abs(loc) <= limit and 0 <= scale <= limit):
         return False
     _loop(_stream(seed, call, scratch(np.uint64)), np.int64(0), out, loc, scale)
@@ -103,10 +117,10 @@ def normal(seed: int, call: int, out: Array, loc: float, scale: float) -> bool:
 def truncated_normal(
     seed: int, call: int, out: Array, loc: float, scale: float, low: float, high: float
 ) -> bool:
+    # The dtype must have a value between the bounds. float64 has the bounds, and any dtype has 0.
     has_room = out.itemsize == 8 or low <= 0 <= high
-    if not (
-        abs(loc) <= _TAME and 0 < scale <= _TAME and has_room and is_wide(loc, scale, low, high)
-    ):
+    is_tame = abs(loc) <= _TAME and 0 < scale <= _TAME
+    if not (is_tame and has_room and is_wide(loc, scale, low, high)):
         return False
     stream = _stream(seed, call, scratch(np.uint64))
     _loop(stream, np.int64(0), out, (stream,), (loc, scale, low, high))
@@ -130,7 +144,8 @@ def binomial(seed: int, call: int, out: Array, n: float, p: float) -> bool:
 def integers(seed: int, call: int, out: Array, low: int, high: int) -> bool:
     if not (_LEAST <= low < high and high - 1 <= _MOST):
         return False
-    stream, start = _stream(seed, call, scratch(np.uint64)), np.uint64(low)
+    stream = _stream(seed, call, scratch(np.uint64))
+    start = np.uint64(low)
     _loop(stream, np.int64(0), out, start, np.uint64(high) - start, (stream,))
     return True
 
@@ -155,6 +170,7 @@ def apply_mask(out: Array, x: Array, mask: Array, divisor: float) -> bool:
 
 def categorical(seed: int, call: int, out: Array, row: Array, form: int) -> bool:
     highest, lowest = extremes(row)
+    # A NaN shows up as `highest` or `lowest`, and fails every comparison, even with itself.
     is_sound = abs(highest) < np.inf and (
         lowest == lowest if form == _LOGITS else lowest >= 0 and highest > 0
     )
@@ -167,55 +183,74 @@ def categorical(seed: int, call: int, out: Array, row: Array, form: int) -> bool
 def multinomial(seed: int, call: int, out: Array, probs: Array, n: float) -> bool:
     if not (_is_count(n) and extremes(probs)[1] >= 0 and _sums_to_one(probs)):
         return False
-    rows, stream = out.size // probs.size, _stream(seed, call, scratch(np.uint64))
-    counts, table = out.reshape(rows, probs.size), probs.reshape(1, probs.size)
+    rows = out.size // probs.size
+    stream = _stream(seed, call, scratch(np.uint64))
+    counts = out.reshape(rows, probs.size)
+    table = probs.reshape(1, probs.size)
     _loop(stream, np.int64(0), counts, n, np.zeros(rows, np.int64), table)
     return True
 
 
-def _recipe(kernel: str, dtype: np.dtype[Any], row: Array) -> tuple[Any, ...] | None:
-    """A function, examples of its parameters, and its loops. `row` is like its array parameter."""
-    word, mask = np.uint64 if dtype.itemsize == 8 else np.uint32, np.empty(0, np.uint8)
-    uniforms = (wide_loop, wide_unit_loop) if word is np.uint64 else (narrow_loop, narrow_unit_loop)
-    recipes: dict[str, tuple[Any, ...]] = {
-        "bits": (bits, (), word_loop),
-        "bernoulli": (bernoulli, (0.0,), bernoulli_loop),
-        "binomial": (binomial, (0.0, 0.0), in_batches),
-        "permutation": (permutation, ()),
+class _Recipe(NamedTuple):
+    """What `prepare` needs to compile one small call."""
+
+    function: Callable[..., bool]
+    #: Examples of the arguments after `out`, which show their types.
+    parameters: tuple[Any, ...]
+    #: The kernels that the function calls as `_loop` and `_unit_loop`.
+    loop: Any = None
+    unit_loop: Any = None
+
+
+def _recipe(kernel: str, dtype: np.dtype[Any], row: Array) -> _Recipe | None:
+    """Return the recipe for a result of `dtype`, or None if there is none.
+
+    `row` is an example of the kernel's array parameter, if it has one.
+    """
+    word = np.uint64 if dtype.itemsize == 8 else np.uint32
+    mask = np.empty(0, np.uint8)
+    recipes = {
+        "bits": _Recipe(bits, (), word_loop),
+        "bernoulli": _Recipe(bernoulli, (0.0,), bernoulli_loop),
+        "binomial": _Recipe(binomial, (0.0, 0.0), in_batches),
+        "permutation": _Recipe(permutation, ()),
     }
     if format_of(dtype):
-        recipes["uniform"] = (
-            unit_uniform if dtype.itemsize == 2 else uniform,
-            (0.0, 0.0),
-            *uniforms,
-        )
-        recipes["normal"] = (normal, (0.0, 0.0), NORMALS[word])
-        recipes["truncated_normal"] = (truncated_normal, (0.0,) * 4, ALL_WIDE[word])
-        recipes["dropout"] = (dropout, (row, 0.0, mask), dropout_loop)
-        recipes["apply_mask"] = (apply_mask, (row, mask, 0.0), apply_packed)
+        if dtype.itemsize == 8:
+            recipes["uniform"] = _Recipe(uniform, (0.0, 0.0), wide_loop, wide_unit_loop)
+        elif dtype.itemsize == 4:
+            recipes["uniform"] = _Recipe(uniform, (0.0, 0.0), narrow_loop, narrow_unit_loop)
+        else:
+            recipes["uniform"] = _Recipe(unit_uniform, (0.0, 0.0), narrow_loop)
+        recipes["normal"] = _Recipe(normal, (0.0, 0.0), NORMALS[word])
+        recipes["truncated_normal"] = _Recipe(truncated_normal, (0.0,) * 4, ALL_WIDE[word])
+        recipes["dropout"] = _Recipe(dropout, (row, 0.0, mask), dropout_loop)
+        recipes["apply_mask"] = _Recipe(apply_mask, (row, mask, 0.0), apply_packed)
     if dtype.kind in "iu":
-        recipes["integers"] = (integers, (0, 0), integer_loop)
+        recipes["integers"] = _Recipe(integers, (0, 0), integer_loop)
     if row.dtype in (np.float32, np.float64):
-        recipes["categorical"] = (categorical, (row, 0))
-        recipes["multinomial"] = (multinomial, (row, 0.0), row_by_row)
-        recipes["multinomial:many"] = (multinomial, (row, 0.0), class_by_class)
+        recipes["categorical"] = _Recipe(categorical, (row, 0))
+        recipes["multinomial"] = _Recipe(multinomial, (row, 0.0), row_by_row)
+        recipes["multinomial:many"] = _Recipe(multinomial, (row, 0.0), class_by_class)
     return recipes.get(kernel)
 
 
 @functools.cache
 def prepare(kernel: str, *dtypes: np.dtype[Any]) -> Callable[..., bool] | None:
+    """Compile the small call of this name, or return None. See `protocol.Backend.prepare`."""
     if not all(each.isnative and (each.kind in "biu" or format_of(each)) for each in dtypes):
         return None
-    out, row = (for_kernel(np.empty(0, each)) for each in (dtypes[0], dtypes[-1]))
-    if (recipe := _recipe(kernel, dtypes[0], row)) is None:
+    out = for_kernel(np.empty(0, dtypes[0]))
+    row = for_kernel(np.empty(0, dtypes[-1]))
+    recipe = _recipe(kernel, dtypes[0], row)
+    if recipe is None:
         return None
-    function, parameters, *loops = recipe
-    constants: dict[str, Any] = dict(
-        zip(("_loop", "_other_loop"), map(as_step, loops), strict=False)
-    )
-    if function is integers:
+    loops = {"_loop": recipe.loop, "_unit_loop": recipe.unit_loop}
+    constants: dict[str, Any] = {name: as_step(loop) for name, loop in loops.items() if loop}
+    if kernel == "integers":  # The bounds arrive as int64, whatever the result's dtype.
         limits = np.iinfo(dtypes[0])
         constants |= {"_LEAST": limits.min, "_MOST": min(limits.max, 2**63 - 1)}
-    numbers = () if function is apply_mask else (np.uint64(0), np.uint64(0))
-    own = specialised(function, f"small_{kernel}".replace(":", "_"), **constants)
-    return entry_point(own, *numbers, out, *parameters, allocates=function is multinomial)
+    function = specialised(recipe.function, f"small_{kernel}".replace(":", "_"), **constants)
+    seed_and_call = () if kernel == "apply_mask" else (np.uint64(0), np.uint64(0))
+    allocates = recipe.function is multinomial
+    return entry_point(function, *seed_and_call, out, *recipe.parameters, allocates=allocates)

@@ -1,4 +1,14 @@
-"""Multinomial counts: a row at a time, or many rows a class at a time."""
+"""Multinomial counts, as in numpy/multinomial.py: each class takes a share of the trials left.
+
+The shares are binomials, and must be drawn in order, since each needs what the earlier ones left.
+So only different rows can be drawn together. `class_by_class` does that: it draws class 0 for a
+batch of rows, then class 1, and so on. `row_by_row` draws one binomial at a time, for calls with
+few rows or very many classes. In both, a count takes its words by its index in the result, so the
+two agree.
+
+Both kernels fill the matrix `out`, whose first count is element `first` of the call. Row i of `out`
+has n[i] trials, or n if that is a scalar, and the probabilities probs[row[i]].
+"""
 
 import numpy as np
 
@@ -10,24 +20,28 @@ from workbench.backends.numba.binomial import (
     rare_counts,
 )
 from workbench.backends.numba.engine import host
-from workbench.backends.numba.engine.arrays import load, read, read_only
+from workbench.backends.numba.engine.arrays import load, read_chunk, read_only
 from workbench.backends.numba.engine.compile import kernel
-from workbench.backends.numba.engine.llvm import NOTHING, scratch
+from workbench.backends.numba.engine.llvm import NO_PREFETCH, scratch
 from workbench.backends.numba.engine.words import encode, fill_tile
 from workbench.backends.protocol import Array, Parameter, Rows, Stream
 
-_FEWEST_BATCHED_ROWS = 16  # or a vector's lanes would idle
-_MOST_BATCHED_CLASSES = 256  # beyond this, a batch's rows no longer stay in the cache
+#: With fewer rows than this, a batch would leave much of each vector idle.
+_FEWEST_BATCHED_ROWS = 16
+#: With more classes than this, a batch's rows no longer stay in the cache.
+_MOST_BATCHED_CLASSES = 256
 
 
 @kernel
 def row_by_row(
     stream: Array, first: int, out: Array, n: Parameter, row: Array, probs: Array
 ) -> None:
-    """Fill rows of counts that start at element `first`."""
+    """Fill rows of counts, one after another. tails[k] is the chance of class k or a later one."""
     classes = probs.shape[1]
-    tile, tails = scratch(np.uint64), np.empty(classes + 1)
-    tiled = first - PER_TILE  # the element whose first attempt starts the tile
+    tile = scratch(np.uint64)
+    tails = np.empty(classes + 1)
+    # The tile starts with the first attempt of this element. At first it serves no element.
+    tile_start = first - PER_TILE
     for i in range(out.shape[0]):
         if i == 0 or row[i] != row[i - 1]:
             tails[classes] = 0
@@ -38,11 +52,12 @@ def row_by_row(
             count = 0.0
             if left:
                 index = first + i * classes + k
-                if index >= tiled + PER_TILE:
-                    tiled = index
-                    fill_tile(tile, stream, tiled, PER_TILE, NOTHING)
-                slot = 2 * (index - tiled)
-                here, later = np.float64(probs[row[i], k]), tails[k + 1]
+                if index >= tile_start + PER_TILE:
+                    tile_start = index
+                    fill_tile(tile, stream, tile_start, PER_TILE, NO_PREFETCH)
+                slot = 2 * (index - tile_start)
+                here = np.float64(probs[row[i], k])
+                later = tails[k + 1]
                 rarer = min(here, later) / (here + later)
                 rare = rare_count(stream, index, tile[slot], tile[slot + 1], left, rarer)
                 count = left - rare if here > later else rare
@@ -55,47 +70,61 @@ def row_by_row(
 def class_by_class(
     stream: Array, first: int, out: Array, n: Parameter, row: Array, probs: Array
 ) -> None:
+    """Fill rows of counts in batches, one class of a whole batch at a time."""
     classes = probs.shape[1]
-    left, rarer, rare = np.empty(BATCH), np.empty(BATCH), np.empty(BATCH)  # slower in `scratch`
-    # A distribution's sums of later classes are in the column of its first row in the batch.
-    later, column = np.empty((classes, BATCH)), np.empty(BATCH, np.uint16)
+    # These three would fit in `scratch`, but the kernel is slower with them there.
+    left = np.empty(BATCH)
+    rarer = np.empty(BATCH)
+    rare = np.empty(BATCH)
+    # later[k, column[i]] is the chance of the classes after k, in row i of the batch. Neighbouring
+    # rows with the same distribution share the column of the first of them.
+    later = np.empty((classes, BATCH))
+    column = np.empty(BATCH, np.uint16)
     for start in range(0, out.shape[0], BATCH):
-        part, own = out[start : start + BATCH], row[start : start + BATCH]
-        for i in range(own.size):
+        batch = out[start : start + BATCH]
+        batch_row = row[start : start + BATCH]
+        for i in range(batch_row.size):
             left[i] = load(n, start + i)
-            if i and own[i] == own[i - 1]:
+            if i and batch_row[i] == batch_row[i - 1]:
                 column[i] = column[i - 1]
                 continue
-            column[i], later[classes - 1, i] = i, 0.0
+            column[i] = i
+            later[classes - 1, i] = 0.0
             for k in range(classes - 1, 0, -1):
-                later[k - 1, i] = later[k, i] + probs[own[i], k]
+                later[k - 1, i] = later[k, i] + probs[batch_row[i], k]
         for k in range(classes - 1):
-            for i in range(own.size):
-                here, rest = np.float64(probs[own[i], k]), later[k, column[i]]
+            for i in range(batch_row.size):
+                here = np.float64(probs[batch_row[i], k])
+                rest = later[k, column[i]]
                 rarer[i] = min(here, rest) / (here + rest) if left[i] else 0.0
             index = first + start * classes + k
-            rare_counts(stream, index, classes, left[: own.size], rarer, rare)
-            for i in range(own.size):
-                count = left[i] - rare[i] if probs[own[i], k] > later[k, column[i]] else rare[i]
-                part[i, k] = count
+            rare_counts(stream, index, classes, left[: batch_row.size], rarer, rare)
+            for i in range(batch_row.size):
+                count = (
+                    left[i] - rare[i] if probs[batch_row[i], k] > later[k, column[i]] else rare[i]
+                )
+                batch[i, k] = count
                 left[i] -= count
-        for i in range(own.size):
-            part[i, classes - 1] = left[i]
+        for i in range(batch_row.size):
+            batch[i, classes - 1] = left[i]
 
 
 def multinomial(stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array) -> None:
-    shape, classes = out.shape[:-1], out.shape[-1]
-    counts, encoded = out.reshape(-1, classes), encode(stream)
+    shape = out.shape[:-1]
+    classes = out.shape[-1]
+    counts = out.reshape(-1, classes)
+    encoded = encode(stream)
     batched = classes <= _MOST_BATCHED_CLASSES and len(counts) >= _FEWEST_BATCHED_ROWS
     launch = class_by_class if batched else row_by_row
 
     def task(start: int, stop: int) -> None:
         target = counts[start:stop]
-        part = target if out.dtype == np.int64 else np.empty(target.shape, np.int64)
-        trials, which = read(n, shape, start, stop), read(row, shape, start, stop)
-        launch(encoded, start * classes, part, trials, which, read_only(rows.values))
-        if part is not target:
-            target[...] = part
+        buffer = target if out.dtype == np.int64 else np.empty(target.shape, np.int64)
+        trials = read_chunk(n, shape, start, stop)
+        row_numbers = read_chunk(row, shape, start, stop)
+        launch(encoded, start * classes, buffer, trials, row_numbers, read_only(rows.values))
+        if buffer is not target:
+            target[...] = buffer
 
     smallest = max(-(-SMALLEST_CHUNK // classes), BATCH if batched else 1)
     host.for_each_chunk(len(counts), smallest, task)

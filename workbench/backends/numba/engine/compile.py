@@ -1,6 +1,28 @@
-"""How kernels are compiled and cached.
+"""How Python functions become machine code, and how that code is kept on disk.
 
-Numba's disk cache, made so that a damaged or unwritable file costs only a compilation.
+Numba compiles a function when it is first called, once for each combination of argument types.
+Every compiled function of this backend is made by one of these:
+
+    made by           called from     use
+    kernel            Python          fills a chunk; releases the GIL; cached on disk
+    entry_point       Python          a whole small call; fixed types; keeps the GIL; cached on disk
+    step              compiled code   a loop or a long computation; cannot allocate
+    allocating_step   compiled code   a step that makes arrays
+    in_any_order      compiled code   a step whose float sums may be reordered
+    helper            compiled code   a few operations, inlined into the caller's loop
+    by_type           compiled code   a helper whose body depends on the argument types
+    intrinsic         compiled code   raw LLVM instructions
+
+Compiling a kernel takes seconds, so the machine code is saved, with that of all the steps and
+helpers that the kernel calls. The invariant is that the cache can cost time, but never change a
+value. Three things threaten that, and each has its remedy here.
+
+- The code may be stale. Numba notices an edit to the kernel's file, but not one to a helper in
+  another file. So each cache file's name holds a digest of all the backend's source, and an edit
+  anywhere in it makes every kernel compile again.
+- The file may be damaged. So it carries a checksum, and a failure to load leads to a compilation.
+- Two processes that compile one kernel for different types at once can overwrite each other's code
+  in a shared file. So each *variant*, which is a kernel for one set of argument types, has its own.
 """
 
 import contextlib
@@ -21,67 +43,41 @@ from numba.core.compiler_lock import global_compiler_lock
 from workbench.backends.host import hold_during_fork
 from workbench.plumbing.interrupts import interrupt_held
 
-
-class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    """Damaged machine code would crash, or give wrong values. zlib's checksum notices it first."""
-
-    def reduce(self, compiled: Any) -> bytes:
-        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=1)
-
-    def rebuild(self, context: Any, payload: bytes) -> Any:
-        return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
-
-
-class DiskCache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Checksummed
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # a damaged pickle can raise anything
-            with contextlib.suppress(OSError):
-                self.flush()  # saving reads the index too
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(Exception):  # a full disk, or an index that could not be emptied
-            super().save_overload(signature, compiled)
-
-
 #: A scalar whose machine type Numba infers.
 Number: TypeAlias = Any
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Python's error model tests every divisor for zero, which stops LLVM from vectorising.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-# No wrapper for Python saves a fifth of a compilation. To call such a function from Python crashes.
+# Steps and helpers get no wrapper through which Python could call them. That saves a fifth of a
+# compilation, but calling one from Python crashes the process. Tests use `support.compiled`.
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True}
 
-_BACKEND = Path(__file__).parents[1]
-_SOURCES = [*sorted(_BACKEND.rglob("*.py")), _BACKEND.parent / "constants.py"]
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
-
+# A child that was forked while another thread compiled would find this lock taken for good.
 hold_during_fork(global_compiler_lock)
+#: `entry_point` returns bare machine code, whose owners in Numba are kept here so that it lives on.
 _kept_alive: list[Any] = []
 
-#: Make a function for kernels from one that, given the argument types, says what LLVM code to emit.
+#: This decorator makes a function for kernels out of raw LLVM instructions. llvm.py explains how.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
 
 
 def helper(function: F) -> F:
-    """Compile a function for kernels to call. It is inlined, so that their loops vectorise."""
+    """Compile a small function that is always inlined, so that the loop around it can vectorise."""
     return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
 def step(function: F) -> F:
-    """Compile a function, too large to inline, for kernels to call.
+    """Compile a function that is too large to force inline, for kernels to call.
 
-    It cannot allocate or return arrays, and so skips the atomic counting of references to them.
+    A step runs without Numba's runtime (`_nrt`), which counts the references to each array with
+    slow atomic instructions. In return, a step can neither allocate an array nor return one.
     """
     return cast(F, numba.njit(_nrt=False, **_INNER)(function))
 
 
 def allocating_step(function: F) -> F:
+    """Compile a step that may allocate arrays, and so pays for counting references."""
     return cast(F, numba.njit(_nrt=True, **_INNER)(function))
 
 
@@ -91,7 +87,11 @@ def in_any_order(function: F) -> F:
 
 
 def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
-    """Make a helper whose body `choose` picks, at compile time, from the argument types."""
+    """Make a helper whose body `choose` picks, at compile time, from the argument types.
+
+    `choose` receives Numba's types in place of values, and returns the function to compile for
+    them. So an `if` in `choose` costs nothing at run time. `load` in arrays.py is a short example.
+    """
 
     def stub(*arguments: Any) -> Any:
         raise TypeError(f"{choose.__name__} runs only inside a kernel")
@@ -102,64 +102,121 @@ def by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
 
 
 def specialised(function: F, name: str, **constants: Any) -> F:
-    """A copy of `function` under another name, that has these as globals.
+    """Return a copy of `function`, called `name`, that sees `constants` as global variables.
 
-    A closure would do the same, but Numba's cache never recognises one that holds a function.
+    Numba compiles a global in as a constant, so this makes many kernels from one template. A
+    closure would do the same, but Numba's cache never recognises a closure that holds a function.
     """
     copy = types.FunctionType(function.__code__, function.__globals__ | constants, name)
     copy.__qualname__ = name
     return cast(F, copy)
 
 
-def _name_of(signature: tuple[Any, ...]) -> str:
+class _ChecksummedEntry(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Stores machine code through zlib, for the sake of zlib's checksum.
+
+    Damaged machine code would crash or give wrong values. Decompressing it raises an error first.
+    """
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=1)
+
+    def rebuild(self, context: Any, payload: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
+
+
+class DiskCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, changed so that a damaged or unwritable file costs only a compilation."""
+
+    _impl_class = _ChecksummedEntry
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # A damaged pickle can raise anything.
+            with contextlib.suppress(OSError):
+                self.flush()  # This empties the index, which saving would otherwise trip over too.
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # The disk may be full, or a damaged index may have been impossible to empty.
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def _digest_of_sources(backend: Path) -> str:
+    """Hash every file that can end up in machine code, given this backend's folder.
+
+    Those are all the Python files in the folder and below it, and the constants beside it.
+    """
+    sources = [*sorted(backend.rglob("*.py")), backend.parent / "constants.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+_DIGEST = _digest_of_sources(Path(__file__).parents[1])
+
+
+def _variant_name(signature: tuple[Any, ...]) -> str:
+    """Turn a tuple of argument types into a short text that can be part of a file's name."""
     return hashlib.sha256(repr(signature).encode()).hexdigest()[:8]
 
 
 def _compile_variant(
     function: Callable[..., Any], variant: str, **options: bool
 ) -> Callable[..., Any]:
-    # Numba names a cache file after the function. The digest in the name makes it notice edits to
-    # other files. The variant gives each signature its own file: processes that compile different
-    # signatures at once can overwrite each other's code in a shared one.
+    """Wrap `function` so that its first call compiles it, or loads it from the disk cache.
+
+    Numba names a cache file after the function. So what is compiled is a copy, whose name holds the
+    variant and the digest of the source.
+    """
     copy = specialised(function, f"{function.__name__}_{variant}_{_DIGEST}")
     compiled = numba.njit(**options, **_OPTIONS)(copy)
-    with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
+    with contextlib.suppress(RuntimeError):  # If no folder is writable, each process compiles.
         compiled._cache = DiskCache(copy)
     return cast(Callable[..., Any], compiled)
 
 
-def kernel(function: F, **options: bool) -> F:
-    """Compile an entry point on first use. It releases the GIL and is cached on disk."""
+def kernel(function: F, *, allocates: bool = True) -> F:
+    """Make a function that Python calls to fill a chunk. It runs without the GIL.
+
+    Each call looks up the variant for its arguments' types, and the first call of a variant
+    compiles or loads it. With `allocates=False` the kernel counts no references, like a step.
+    """
     variants: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
     def launch(*arguments: Any) -> Any:
         key = tuple(
             [(a.dtype, a.flags.writeable) if type(a) is np.ndarray else type(a) for a in arguments]
         )
-        if (compiled := variants.get(key)) is not None:
+        compiled = variants.get(key)
+        if compiled is not None:
             return compiled(*arguments)
-        with interrupt_held():  # Numba imports more as it compiles, and LLVM swallows exceptions
-            compiled = _compile_variant(function, _name_of(key), nogil=True, **options)
+        # Ctrl-C must wait: Numba imports more modules as it compiles, and LLVM swallows exceptions.
+        with interrupt_held():
+            compiled = _compile_variant(function, _variant_name(key), nogil=True, _nrt=allocates)
             return variants.setdefault(key, compiled)(*arguments)
 
-    launch.as_step = cast(F, numba.njit(**{"_nrt": True} | options, **_INNER)(function))  # type: ignore[attr-defined]
+    compile_step = allocating_step if allocates else step
+    launch.as_step = compile_step(function)  # type: ignore[attr-defined]
     return cast(F, launch)
 
 
 def as_step(launch: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel, for other kernels to call."""
+    """Return a kernel's body as a step, since compiled code cannot call the kernel itself."""
     return launch.as_step  # type: ignore[attr-defined, no-any-return]
 
 
 def entry_point(
     function: Callable[..., Any], *examples: Any, allocates: bool = False
 ) -> Callable[..., Any]:
-    """Compile a kernel for arguments like these. Its calls spend no time on finding their types.
+    """Compile `function` at once for arguments like `examples`, and return the bare result.
 
-    It keeps the GIL, and of an array's type it checks only the width.
+    Its calls spend no time on finding the types of their arguments, which matters to a call of a
+    microsecond. The caller must get the types right: of an array's type, only the width of an
+    element is checked. The function keeps the GIL.
     """
     signature = tuple(map(numba.typeof, examples))
     with interrupt_held():
-        compiled: Any = _compile_variant(function, _name_of(signature), _nrt=allocates)
+        compiled: Any = _compile_variant(function, _variant_name(signature), _nrt=allocates)
         _kept_alive.append(compiled)
         return cast(Callable[..., Any], compiled.compile(signature))

@@ -1,10 +1,19 @@
-"""Spreads a range of work over Python threads. Unlike OpenMP's, they survive a fork.
+"""The threads that share a large call, and the memory that holds its result.
 
-Settings from the environment, read when the backend is first used.
+**Threads.** `for_each_chunk` cuts a range of work into chunks, and puts them on one list. The
+calling thread and the threads of a pool each take a chunk from the list until it is empty. Since
+the caller works too, the call ends even if no other thread is free. These are plain Python threads,
+which run side by side because kernels release the GIL. Unlike OpenMP's threads, they leave a forked
+child able to start its own. The invariant is that no thread writes to a result after the call has
+returned or raised, even after Ctrl-C.
 
-Allocating results. The system clears a fresh page in about the time that we take to fill it.
+**Memory.** The system clears each fresh page before it lets us write there, and that takes about as
+long as drawing the page's values. So `empty` reuses the memory of results of 30 MiB or more. Here a
+*block* is the memory under one such result. The invariant is that a block is used again only once
+no array can see it.
 
-malloc reuses blocks of up to 32 MB. Larger ones are reused here, once no array refers to them.
+WORKBENCH_NUM_THREADS and WORKBENCH_SPARE_MB set the number of threads and the most memory that idle
+blocks may hold. They are read when the backend is first used. docs/performance.md has measurements.
 """
 
 import contextlib
@@ -25,6 +34,7 @@ from workbench.plumbing.processes import usable_cores
 
 
 def whole_number_setting(name: str, default: int, *, least: int) -> int:
+    """Read the environment variable `name`. `least` is its lowest allowed value, 0 or 1."""
     setting = os.environ.get(name, "").strip()
     if not setting:
         return default
@@ -35,22 +45,28 @@ def whole_number_setting(name: str, default: int, *, least: int) -> int:
 
 
 THREADS_VARIABLE = "WORKBENCH_NUM_THREADS"
-MOST_UNITS = 64  # in a chunk, which bounds the wait after Ctrl-C
+#: The most units in a chunk. A kernel cannot be interrupted, so this bounds the wait after Ctrl-C.
+MOST_UNITS = 64
 
 
 def thread_count() -> int:
-    """WORKBENCH_NUM_THREADS, or else the number of cores that this process may run on."""
+    """Return WORKBENCH_NUM_THREADS, or else the number of cores that this process may run on."""
     return whole_number_setting(THREADS_VARIABLE, usable_cores(), least=1)
 
 
-class _Pool:
-    """Daemon threads. A ThreadPoolExecutor would refuse work once the main thread has ended."""
+class _ThreadPool:
+    """Daemon threads that wait for jobs. Each is started when it is first needed.
+
+    `size` counts the calling thread too. A ThreadPoolExecutor would not do, since it refuses work
+    once the main thread has ended.
+    """
 
     def __init__(self) -> None:
         self.size = thread_count()
         self.forget_threads()
 
     def forget_threads(self) -> None:
+        """Start again with no threads, as a forked child must: it inherits none."""
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._started = 0
         self._starting = threading.Lock()
@@ -61,7 +77,7 @@ class _Pool:
             while self._started < copies:
                 try:
                     threading.Thread(target=self._serve, name="workbench", daemon=True).start()
-                except RuntimeError:  # none can be had, so the caller does the work
+                except RuntimeError:  # No thread can be had, so the caller does the work.
                     return
                 self._started += 1
         for _ in range(copies):
@@ -72,30 +88,45 @@ class _Pool:
             self._jobs.get()()
 
 
-pool = _Pool()
+pool = _ThreadPool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.forget_threads)
 
 
-def _spans(total: int, unit: int, most_units: int) -> list[tuple[int, int]]:
-    """Chunks shrink towards the end: few to hand out, and none to keep the others waiting."""
-    spans, start = [], 0
+def _chunk_bounds(total: int, unit: int, most_units: int) -> list[tuple[int, int]]:
+    """Cut range(total) into (start, stop) pairs, each a whole number of units but the last.
+
+    A chunk takes a fixed share of what is left, from one unit up to `most_units`. So early chunks
+    are long, and there are few to hand out. Late ones are short, and no thread is left working long
+    after the others. With two threads the share is a third, and 12 units are cut as 4, 2, 2, 1, 1,
+    1, 1.
+    """
+    spans = []
+    start = 0
     while start < total:
         share = (total - start) // (unit * (2 * pool.size - 1))
-        spans.append((start, min(start + unit * min(max(share, 1), most_units), total)))
-        start = spans[-1][1]
+        units = min(max(share, 1), most_units)
+        stop = min(start + unit * units, total)
+        spans.append((start, stop))
+        start = stop
     return spans
 
 
 class _SharedWork:
-    """Chunks for any thread to claim. It uses bare locks: Ctrl-C can leave a Future half set."""
+    """The chunks of one call, for any thread to claim.
+
+    Claiming needs no lock, because a list's `pop` is atomic. Waiting uses bare locks, because
+    Ctrl-C can leave a Future half set.
+    """
 
     def __init__(self, spans: list[tuple[int, int]], task: Callable[[int, int], None]) -> None:
-        self._unclaimed, self._task = spans[::-1], task
-        self._helpers: list[threading.Lock] = []
+        self._unclaimed = spans[::-1]
+        self._task = task
+        self._busy_locks: list[threading.Lock] = []
         self.errors: list[BaseException] = []
 
     def work(self) -> None:
+        """Claim and fill chunks until none is left."""
         while True:
             try:
                 span = self._unclaimed.pop()
@@ -103,19 +134,21 @@ class _SharedWork:
                 return
             self._task(*span)
 
-    def help(self) -> None:
+    def work_in_pool(self) -> None:
+        """Work on a pool's thread. Hold a lock meanwhile, and keep any error for the caller."""
         busy = threading.Lock()
         with busy:
-            self._helpers.append(busy)  # before any claim, so that `finish` cannot miss it
+            # The lock is listed before any chunk is claimed, so that `finish` cannot miss it.
+            self._busy_locks.append(busy)
             try:
                 self.work()
             except BaseException as error:
                 self.errors.append(error)
 
     def finish(self) -> None:
-        """Drop the unclaimed chunks, and wait for those in hand. It is safe to repeat."""
+        """Drop the unclaimed chunks, and wait for the claimed ones. It is safe to call again."""
         self._unclaimed.clear()
-        for busy in self._helpers:
+        for busy in self._busy_locks:
             with busy:
                 pass
 
@@ -131,10 +164,10 @@ def for_each_chunk(
     if 0 < total <= unit:
         task(0, total)
         return
-    spans = _spans(total, unit, most_units)
+    spans = _chunk_bounds(total, unit, most_units)
     shared = _SharedWork(spans, task)
     try:
-        pool.offer(shared.help, min(pool.size, len(spans)) - 1)
+        pool.offer(shared.work_in_pool, min(pool.size, len(spans)) - 1)
         shared.work()
         shared.finish()
     except BaseException:
@@ -142,7 +175,7 @@ def for_each_chunk(
             try:
                 shared.finish()
                 break
-            except BaseException:  # Ctrl-C again, but a helper is still writing
+            except BaseException:  # Ctrl-C came again, but another thread is still writing.
                 continue
         raise
     if shared.errors:
@@ -150,16 +183,20 @@ def for_each_chunk(
 
 
 _HUGE_PAGE = 2**21
+#: Smaller results are left to NumPy, since malloc itself reuses memory of up to about 32 MB.
 _SMALLEST_BLOCK = 15 * _HUGE_PAGE
+#: No system can map this many bytes. Such sizes are left to NumPy, which words the error.
+_IMPOSSIBLE_BYTES = 2**48
 
 most_spare_bytes = whole_number_setting("WORKBENCH_SPARE_MB", 512, least=0) * 2**20
 #: Blocks are kept only where the system can take them back whenever it needs the memory.
 _CAN_LEND = hasattr(mmap, "MADV_FREE")
-#: Oldest first. A deque needs no lock, which a finalizer could not safely take.
+#: The idle blocks, oldest first. A deque needs no lock, which a finalizer could not safely take.
 _spare: deque[mmap.mmap] = deque()
 
 
 def _advise(block: mmap.mmap, advice: str) -> bool:
+    """Tell the system how a block will be used, and return whether the system took the advice."""
     with contextlib.suppress(AttributeError, OSError):
         block.madvise(getattr(mmap, advice))
         return True
@@ -167,9 +204,10 @@ def _advise(block: mmap.mmap, advice: str) -> bool:
 
 
 def _take(size: int) -> mmap.mmap:
+    """Return the newest idle block of exactly `size` bytes, or else a fresh one."""
     for block in reversed(_spare.copy()):
         if len(block) == size:
-            with contextlib.suppress(ValueError):  # another thread took it
+            with contextlib.suppress(ValueError):  # Another thread has just taken the block.
                 _spare.remove(block)
                 return block
     try:
@@ -181,6 +219,11 @@ def _take(size: int) -> mmap.mmap:
 
 
 def _give_back(block: mmap.mmap) -> None:
+    """Keep a block that no array uses, and drop the oldest idle blocks beyond the limit.
+
+    MADV_FREE lets the system take the pages whenever it is short of memory. Until then, writing to
+    them again costs nothing extra.
+    """
     if len(block) <= most_spare_bytes and _advise(block, "MADV_FREE"):
         _spare.append(block)
         with contextlib.suppress(IndexError):
@@ -189,19 +232,25 @@ def _give_back(block: mmap.mmap) -> None:
 
 
 class _Lease:
-    """The base of a result and of all its views, so it dies when the last of them does."""
+    """Lends a block to NumPy as the base of one result.
+
+    The result and all its views keep the lease alive. So the lease dies when the last of them does,
+    which is the moment to give the block back.
+    """
 
     def __init__(self, block: mmap.mmap, size: int) -> None:
         start = np.frombuffer(block, np.uint8).ctypes.data
-        # On a huge page, or its ends would fault in small ones.
-        data = (start + -start % _HUGE_PAGE, False)
+        # The result starts on a huge page. Otherwise its ends would be mapped in small pages.
+        data = (start + -start % _HUGE_PAGE, False)  # False means that it is not read-only.
         self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": data, "version": 3}
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Allocate a result as `np.empty` does, but from an idle block if the result is large."""
     size = math.prod(shape) * dtype.itemsize
-    if not _SMALLEST_BLOCK <= size < 2**48 or not _CAN_LEND or dtype.hasobject:
+    if not _SMALLEST_BLOCK <= size < _IMPOSSIBLE_BYTES or not _CAN_LEND or dtype.hasobject:
         return np.empty(shape, dtype)
+    # One extra page rounds the size up, and another leaves room to align the start.
     block = _take((size // _HUGE_PAGE + 2) * _HUGE_PAGE)
     lease = _Lease(block, size)
     weakref.finalize(lease, _give_back, block).atexit = False

@@ -1,10 +1,18 @@
-"""What LLVM can do and Numba has no name for.
+"""Small operations that LLVM has and Numba has no name for.
 
-A hint to LLVM's vectoriser, for loops whose steps depend on each other, as a polynomial's do.
+A reader of the kernels needs only what each one does. They fall into four groups.
 
-Asking for memory while Philox runs, so that the loop after it does not wait on its arrays.
+- Single instructions: `reinterpret`, `multiply_high` and `either`.
+- Arrays that need no allocation: `scratch` and `array_at`.
+- Hints, which change the speed and never a value: `interleave_loops_above` and `prefetch`.
+- `list_flagged`, which finds the few elements of a tile that need more work. A branch for each
+  element would keep a loop from vectorising. So a sampler's first loop only sets a flag where, say,
+  a proposal was rejected, and a second loop visits the listed places.
 
-Listing the few elements of a tile that need more work, without a branch for each element.
+Most are *intrinsics*. Numba calls an intrinsic while it compiles, with a typing context, which we
+ignore, and the *types* of the arguments. The intrinsic returns its signature and a function `emit`.
+Numba calls `emit` to write LLVM instructions into the caller, through `builder`. So a kernel that
+says `reinterpret(x)` runs none of the Python below, and only the instruction that it emitted.
 """
 
 from collections.abc import Callable
@@ -19,8 +27,8 @@ from numba.np.arrayobj import populate_array
 from workbench.backends.numba.engine.compile import Number, by_type, helper, intrinsic, step
 from workbench.backends.protocol import Array
 
-#: A tile of 1,024, and what whole vectors write past its end. The odd length also keeps
-#: neighbouring arrays from competing for the same cache sets.
+#: A scratch array holds a tile of 1,024 elements, and what whole vectors write past the tile's end.
+#: A length that is no power of two also keeps neighbouring arrays from competing for cache sets.
 _SCRATCH_LENGTH = 1024 + 192
 _SAME_WIDTH = {
     types.float32: types.int32,
@@ -32,7 +40,7 @@ _SAME_WIDTH = {
 
 @intrinsic
 def reinterpret(_: Any, source: Any) -> Any:
-    """A float's bits as a signed integer of the same width, or the reverse."""
+    """Return a float's bits as a signed integer of the same width, or the reverse."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
@@ -42,7 +50,7 @@ def reinterpret(_: Any, source: Any) -> Any:
 
 @intrinsic
 def multiply_high(_: Any, a: Any, b: Any) -> Any:
-    """floor(a * b / 2**64)."""
+    """Return floor(a * b / 2**64), the high half of the product of two 64-bit integers."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         wide = ir.IntType(128)
@@ -54,7 +62,10 @@ def multiply_high(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def either(_: Any, condition: Any, a: Any, b: Any) -> Any:
-    """`a if condition else b`. LLVM would move a load into a branch, and then not vectorise it."""
+    """Return `a if condition else b`, with both computed beforehand and no branch.
+
+    Given the Python form, LLVM would move a load into the branch, and then not vectorise the loop.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(*arguments)
@@ -63,6 +74,7 @@ def either(_: Any, condition: Any, a: Any, b: Any) -> Any:
 
 
 def _array_over(context: Any, builder: Any, kind: Any, data: Any, length: Any) -> Any:
+    """Emit a flat Numba array of type `kind` over the memory at `data`, which it does not own."""
     stride = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     array = context.make_array(kind)(context, builder)
     return populate_array(array, data, [length], [stride], stride, meminfo=None)._getvalue()
@@ -70,7 +82,7 @@ def _array_over(context: Any, builder: Any, kind: Any, data: Any, length: Any) -
 
 @intrinsic
 def array_at(_: Any, address: Any, length: Any, dtype: Any) -> Any:
-    """A vector over memory that the caller keeps alive."""
+    """Return a flat array over the memory at `address`, which the caller must keep alive."""
     result = types.Array(dtype.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -82,7 +94,11 @@ def array_at(_: Any, address: Any, length: Any, dtype: Any) -> Any:
 
 @intrinsic
 def scratch(_: Any, dtype: Any) -> Any:
-    """Room for a tile's values on the stack. It is free, and gone when its function returns."""
+    """Return an uninitialised array on the stack, with room for a tile's values.
+
+    It costs nothing to make, and is gone when the function that made it returns. Its `size` is
+    always `_SCRATCH_LENGTH`, so the caller keeps count of the entries in use.
+    """
     result = types.Array(dtype.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -94,6 +110,7 @@ def scratch(_: Any, dtype: Any) -> Any:
 
 
 def _interleave(_: Any, count: Any) -> Any:
+    """Attach LLVM's hint to the loops emitted so far. See `interleave_loops_above`."""
     if not isinstance(count, types.IntegerLiteral):
         return None
 
@@ -103,8 +120,9 @@ def _interleave(_: Any, count: Any) -> Any:
             ["llvm.loop.interleave.count", ir.IntType(32)(count.literal_value)]
         )
         loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-        loop.operands = (loop, hint)  # LLVM asks that it name itself
-        for block in builder.function.blocks:  # only the branch that closes a loop is read
+        loop.operands = (loop, hint)  # LLVM requires a loop's metadata to name itself first.
+        # Every jump so far is marked. LLVM reads the mark only on a jump that closes a loop.
+        for block in builder.function.blocks:
             if isinstance(block.terminator, ir.Branch):
                 block.terminator.set_metadata("llvm.loop", loop)
         return context.get_dummy_value()
@@ -112,28 +130,35 @@ def _interleave(_: Any, count: Any) -> Any:
     return types.void(count), emit
 
 
-#: Give each loop above, in this function, `count` vectors to work on at once. Left to itself, LLVM
-#: takes one, and the core waits for each step. Loops then need lengths of 8 * `count` to profit.
+#: interleave_loops_above(count) does nothing at run time. It asks LLVM to have each loop above it,
+#: in the same function, work on `count` vectors at once. That helps where each operation needs the
+#: one before, as in a polynomial: with a single vector, the core would wait for every result.
+#: `count` must be a literal, and a loop needs a length of about 8 * `count` to profit.
 interleave_loops_above: Callable[[int], None] = extending.intrinsic(prefer_literal=True)(
     _interleave
 )
 
 
-#: Two addresses, and how many bytes from each belong to one block.
-Upcoming = tuple[Number, Number, int]
-NOTHING = (0, 0, 0)
-_CACHE_LINE = 64
+#: The memory that a tile's loop is about to touch: the addresses of two arrays, and how many bytes
+#: of each array go with one Philox block.
+PrefetchPlan = tuple[Number, Number, int]
+NO_PREFETCH = (0, 0, 0)
+_CACHE_LINE = 64  # bytes
+_BLOCK_BYTES = 16
 
 
 @intrinsic
 def _prefetch_line(_: Any, address: Any) -> Any:
-    """Only a hint, so any address is safe."""
+    """Ask the core to bring one line into its cache. It is only a hint, so any address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        pointer = ir.IntType(8).as_pointer()
+        flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        reading, keep_close, data = flag(0), flag(3), flag(1)
+        reading = flag(0)
+        keep_close = flag(3)
+        data = flag(1)
         builder.call(function, [builder.inttoptr(arguments[0], pointer), reading, keep_close, data])
         return context.get_dummy_value()
 
@@ -141,34 +166,49 @@ def _prefetch_line(_: Any, address: Any) -> Any:
 
 
 @by_type
-def upcoming(words: Any, out: Any, operands: Any) -> Callable[..., Any]:
-    """`out`, and with it the first operand if that is an array of the same type, as dropout's."""
-    both = len(operands) > 0 and getattr(operands[0], "dtype", None) == out.dtype
+def plan_prefetch(words: Any, out: Any, operands: Any) -> Callable[..., Any]:
+    """Return the `PrefetchPlan` for the tile `out`.
 
-    def out_twice(words: Array, out: Array, operands: Any) -> Upcoming:
+    The plan names `out`, and the first operand if that is an array of the same dtype, as dropout's
+    input is. Otherwise it names `out` twice, so that every plan has the same type.
+    """
+    reads_an_array = len(operands) > 0 and getattr(operands[0], "dtype", None) == out.dtype
+
+    def out_twice(words: Array, out: Array, operands: Any) -> PrefetchPlan:
         address = np.int64(out.ctypes.data)
-        return address, address, 16 // words.itemsize * out.itemsize
+        return address, address, _BLOCK_BYTES // words.itemsize * out.itemsize
 
-    def with_operand(words: Array, out: Array, operands: Any) -> Upcoming:
-        first, second = np.int64(out.ctypes.data), np.int64(operands[0].ctypes.data)
-        return first, second, 16 // words.itemsize * out.itemsize
+    def with_operand(words: Array, out: Array, operands: Any) -> PrefetchPlan:
+        first = np.int64(out.ctypes.data)
+        second = np.int64(operands[0].ctypes.data)
+        return first, second, _BLOCK_BYTES // words.itemsize * out.itemsize
 
-    return with_operand if both else out_twice
+    return with_operand if reads_an_array else out_twice
 
 
 @helper
-def prefetch(arrays: Upcoming, first_block: int, blocks: int) -> None:
-    first, second, size = arrays
-    for offset in range(first_block * size, (first_block + blocks) * size, _CACHE_LINE):
+def prefetch(plan: PrefetchPlan, first_block: int, blocks: int) -> None:
+    """Ask for the memory of the elements that take their words from these blocks of a tile.
+
+    Philox keeps the core busy and the memory idle. Asking while Philox runs means that the
+    sampler's loop, which comes next, does not have to wait for its arrays.
+    """
+    first, second, bytes_per_block = plan
+    for offset in range(
+        first_block * bytes_per_block, (first_block + blocks) * bytes_per_block, _CACHE_LINE
+    ):
         _prefetch_line(first + offset)
         _prefetch_line(second + offset)
 
 
+#: This many flags are read at once, and become the bits of one integer.
 _GROUP = 64
 
 
 @intrinsic
 def _group_as_bits(_: Any, flags: Any, at: Any) -> Any:
+    """Return 64 bits, of which bit i is set if the byte flags[at + i] is not 0."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         group = ir.VectorType(ir.IntType(8), _GROUP)
         start = builder.gep(
@@ -190,14 +230,18 @@ def _place_of_lowest_bit(_: Any, bits: Any) -> Any:
 
 @step
 def list_flagged(flags: Array, count: int, places: Array) -> int:
-    """List and count the set bytes among the first `count`. `flags` has a multiple of 64."""
+    """Write to `places` each i below `count` whose flags[i] is set, and return how many there are.
+
+    Flags 0, 1, 0, 0, 1 give the places 1 and 4. The flags are bytes and are read 64 at a time, so
+    the array must reach to the next multiple of 64, as a scratch array does.
+    """
     found = np.uint64(0)
     for start in range(0, count, _GROUP):
         bits = _group_as_bits(flags, start)
-        if count - start < _GROUP:
+        if count - start < _GROUP:  # The flags beyond `count` hold anything.
             bits &= np.uint64((1 << (count - start)) - 1)
         while bits:
             places[found] = start + _place_of_lowest_bit(bits)
             found += np.uint64(1)
-            bits &= bits - np.uint64(1)
+            bits &= bits - np.uint64(1)  # This clears the lowest set bit.
     return int(np.int64(found))
