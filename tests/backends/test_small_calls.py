@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.samplers.fast_path import Calls
+from workbench.samplers.fast_path import CallRouter
 
 from support import assert_same_bits, reference
 
@@ -87,5 +87,5 @@ USUAL = {
 @pytest.mark.parametrize("name", USUAL)
 def test_usual_calls_take_the_short_way(name):
     rng, expected = wb.Generator(0, backend="numba"), USUAL[name](reference())
-    with mock.patch.object(Calls, "_next_stream", side_effect=AssertionError):
+    with mock.patch.object(CallRouter, "_next_stream", side_effect=AssertionError):
         assert_same_bits(USUAL[name](rng), expected)

@@ -1,6 +1,8 @@
 """Reading numeric arguments, and refusing bad ones by name and value.
 
-Rules about the values in arrays, enforced in the same words wherever the arrays live.
+The first half reads single arguments. The second is about the values inside arrays: `require` words
+the error and names the first bad element. A sampler wraps such a check in a `protocol.Rule`, so
+that an array gets the same message whether it lives on the host or on a GPU.
 """
 
 import contextlib
@@ -16,25 +18,28 @@ import numpy as np
 from workbench.backends.protocol import Array, Device, Parameter, Rule, Screen, Shape, Stream
 from workbench.plumbing.formats import format_of
 
-# released lessons import it from here
-
-
 Size: TypeAlias = int | np.integer[Any] | Sequence[int]
+#: Calling this takes a call number from the generator, and returns that call's stream.
 NextStream: TypeAlias = Callable[[], Stream]
 
-#: Values in a small call. It holds the lock and the interpreter, and uses one thread.
+#: The most values in a small call. Such a call uses one thread, and keeps all others waiting, since
+#: it holds both the GIL and the lock on call numbers.
 SMALL = 2**12
 
 
 def show(value: Any) -> str:
-    """A value as an error message quotes it."""
+    """Quote a value for an error: an array by its dtype and shape, anything else briefly."""
     if hasattr(value, "strides") and not isinstance(value, np.generic | memoryview):
         return f"an array of dtype {value.dtype} and shape {value.shape}"
     return reprlib.repr(value)
 
 
 def real(name: str, value: Any, device: Device) -> Parameter:
-    """A Python float for a host scalar, a float64 host array, or a device array as it is."""
+    """Read a real number, or an array of them.
+
+    A scalar on the host becomes a Python float, and an array there becomes float64. An array on a
+    GPU is returned as it is.
+    """
     if type(value) is float:
         return value
     try:
@@ -50,16 +55,18 @@ def real(name: str, value: Any, device: Device) -> Parameter:
         raise TypeError(f"{name} must be a real number or an array of them, but is {show(value)}")
     if not isinstance(array, np.ndarray):
         return array
-    with np.errstate(all="ignore"):  # what becomes NaN or infinite is refused by name later
+    with np.errstate(all="ignore"):  # What becomes NaN or infinite is refused by name later.
         return array.astype(np.float64, copy=False) if array.ndim else float(array)
 
 
 def shape_of(parameter: Parameter) -> Shape:
+    """Return the shape of a parameter that `real` has read."""
     return () if type(parameter) is float else tuple(parameter.shape)
 
 
 def integer(name: str, value: Any) -> int:
-    if type(value) is int:  # so is a length that torch.compile keeps symbolic
+    """Read an integer of any library's type. A bool is refused."""
+    if type(value) is int:  # This holds for a length that torch.compile keeps symbolic, too.
         return value
     if not isinstance(value, bool | np.bool_):
         with contextlib.suppress(TypeError):
@@ -68,6 +75,7 @@ def integer(name: str, value: Any) -> int:
 
 
 def flag(name: str, value: Any) -> bool:
+    """Read True or False. The integers 1 and 0 are accepted for them."""
     if type(value) is bool:
         return value
     if not isinstance(value, bool | np.bool_ | int) or value not in (0, 1):
@@ -76,7 +84,7 @@ def flag(name: str, value: Any) -> bool:
 
 
 def entries_of(value: Any) -> list[Any]:
-    """The entries of a shape, or a lone one."""
+    """List the entries of a shape. Anything that is no sequence is a single entry."""
     is_listed = isinstance(value, tuple | list | range) or (
         isinstance(value, np.ndarray) and value.ndim
     )
@@ -84,7 +92,7 @@ def entries_of(value: Any) -> list[Any]:
 
 
 def shape_argument(name: str, value: Any) -> Shape:
-    """An integer or a sequence of them as a shape."""
+    """Read an integer, or a sequence of them, as a shape."""
     if type(value) is int and value >= 0:
         return (value,)
     try:
@@ -99,26 +107,37 @@ def shape_argument(name: str, value: Any) -> Shape:
 
 
 def small_array(x: Any) -> Array | None:
-    """`x` as an array that the short way of `calls.py` can read."""
+    """Return `x` as an array that the short way of fast_path.py can read, or else None."""
     if type(x) is list and len(x) <= SMALL and set(map(type, x)) == {float}:
         return np.array(x)
     return x if type(x) is np.ndarray and x.size <= SMALL and x.flags.aligned else None
 
 
 def within(values: Parameter, lowest: float, highest: float, *, whole: bool = False) -> Screen:
+    """Return a GPU's test that all values lie from `lowest` to `highest`, and perhaps are whole."""
     return Screen("range", (values,), (float(lowest), float(highest), whole))
 
 
 def _element(name: str, value: Parameter, index: Shape) -> str:
     """Name and quote the element of `value` that broadcasts to `index`."""
     if np.ndim(value):
-        own = tuple(i % n for i, n in zip(index[-value.ndim :], value.shape, strict=True))
-        name, value = f"{name}[{', '.join(map(str, own))}]", value[own]
+        place = tuple(i % n for i, n in zip(index[-value.ndim :], value.shape, strict=True))
+        name = f"{name}[{', '.join(map(str, place))}]"
+        value = value[place]
     return f"{name} is {str(value).removesuffix('.0')}"
 
 
 def require(holds: Any, rule: str, **arguments: Parameter) -> None:
-    """Raise ValueError with the first place where `holds` is false. Write it so that NaN is."""
+    """Raise ValueError unless `holds` is true everywhere.
+
+    The message is `rule`, and then each of `arguments` at the first place where `holds` is false.
+    Write `holds` so that a NaN fails it: `p >= 0`, and never ` (p < 0)`.
+
+    >>> p = np.array([0.5, 2.0])
+    >>> require(p <= 1, "p must be at most 1", p=p)
+    Traceback (most recent call last):
+    ValueError: p must be at most 1, but p[1] is 2
+    """
     if holds is True or np.all(holds):
         return
     index = tuple(map(int, np.unravel_index(np.argmin(holds), np.shape(holds))))
@@ -131,4 +150,5 @@ def require_probability(name: str, p: Parameter) -> None:
 
 
 def probability(name: str, p: Parameter) -> Rule:
+    """Return the rule that every value of `p` lies from 0 to 1."""
     return Rule(partial(require_probability, name), (p,), [within(p, 0, 1)])

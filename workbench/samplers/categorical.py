@@ -1,6 +1,12 @@
-"""Categorical draws.
+"""Reading a batch of categorical distributions, and drawing from them.
 
-Reading a batch of categorical distributions, given as probs, weights or logits.
+The parameters have the shape batch + (K,), so each *row* is one distribution over K classes. They
+come in one of three *forms*: probs, which sum to 1; weights, of any scale; or logits, the logs of
+weights. Multinomials, tokens and the gradient read their parameters with these functions too.
+
+Rows can be long, so their values are not checked one by one. The backend summarises each row in one
+pass, as its maximum, its minimum and its sum, and the checks look at those. Only if a check fails
+are the rows read again, to name the bad entry.
 """
 
 import math
@@ -32,16 +38,20 @@ from workbench.samplers.arguments import (
     require,
     shape_argument,
     show,
-    small_array,
 )
 from workbench.samplers.outputs import dtype_argument, require_room, unwrapped
 
 
 class Distributions(NamedTuple):
+    """A batch of distributions that has been read, but whose values are still to be checked."""
+
     rows: Rows
+    #: The parameters' shape without its last axis, which is that of the classes.
     batch: Shape
-    dtype: np.dtype[Any]  # of log-probabilities and gradients
-    rule: Rule  # `rows` means nothing until this is enforced
+    #: The dtype of log-probabilities and gradients.
+    dtype: np.dtype[Any]
+    #: The check of the values. `rows` means nothing until a device has enforced it.
+    rule: Rule
 
     @property
     def classes(self) -> int:
@@ -49,6 +59,7 @@ class Distributions(NamedTuple):
 
 
 def float_array(form: Form, value: ArrayLike, device: Device) -> Array:
+    """Read parameters as a float array with a last axis of classes. Others become float64."""
     array = device.adopt(form, value)
     if not array.ndim or not array.shape[-1]:
         if array.dtype.kind in "OUS":
@@ -64,7 +75,10 @@ def float_array(form: Form, value: ArrayLike, device: Device) -> Array:
 
 
 def refuse_row(sound: Array, batch: Shape, message: str, found: Array | None = None) -> None:
-    """Raise for the first row that is not `sound`, filling in {row} and {found}."""
+    """Raise ValueError for the first row that is not `sound`, if there is one.
+
+    In `message`, {row} becomes that row's name, and {found} its entry of `found`.
+    """
     if sound.all():
         return
     first = int(np.argmin(sound))
@@ -74,17 +88,26 @@ def refuse_row(sound: Array, batch: Shape, message: str, found: Array | None = N
 
 
 def log_prob_dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the dtype of log-probabilities: the parameters' dtype, but float32 for bfloat16."""
     return np.dtype(np.float16) if stored.char == "e" else working_dtype(stored)
 
 
 def _sum_tolerance(dtype: np.dtype[Any]) -> float:
-    """The root of the dtype's epsilon: a real float32 softmax is off by hundreds of epsilons."""
+    """Return how far from 1 a row of probs may sum: the square root of the dtype's epsilon.
+
+    A real float32 softmax is off by hundreds of epsilons, so a tighter rule would refuse good
+    input.
+    """
     return math.sqrt(FORMATS[dtype.type.__name__].epsilon)
 
 
 @np.errstate(all="ignore")
-def _check(form: Form, values: Array, summary: Summary, dtype: np.dtype[Any], advice: str) -> None:
-    (maxima, minima, sums), batch = summary, values.shape[:-1]
+def _check_rows(
+    form: Form, values: Array, summary: Summary, dtype: np.dtype[Any], advice: str
+) -> None:
+    """Refuse the first bad entry or row. `advice` says what to do if probs do not sum to 1."""
+    maxima, minima, sums = summary
+    batch = values.shape[:-1]
     if form == "logits":
         if not (maxima < np.inf).all():
             require(values < np.inf, "logits must be finite or -inf", logits=values)
@@ -101,32 +124,40 @@ def _check(form: Form, values: Array, summary: Summary, dtype: np.dtype[Any], ad
 
 
 def _screens(form: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Screen]:
+    """Yield the GPU's form of `_check_rows`. Being a generator, it costs the host nothing."""
     maxima, minima, sums = summary
+    # Where this form has no rule about the minima or the sums, a number that passes stands in.
     arrays = maxima, 0.0 if form == "logits" else minima, sums if form == "probs" else 1.0
     least_maximum = -sys.float_info.max if form == "logits" else math.ulp(0)
     yield Screen("rows", arrays, (least_maximum, _sum_tolerance(dtype)))
 
 
 def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str) -> Distributions:
+    """Read parameters of one form as a contiguous matrix, and summarise its rows."""
     array = float_array(form, value, device)
-    batch, classes, dtype = array.shape[:-1], array.shape[-1], array.dtype
+    batch = array.shape[:-1]
+    classes = array.shape[-1]
+    dtype = array.dtype
     values = device.converted(array, working_dtype(dtype))
     matrix = values.reshape((math.prod(batch), classes))
-    summary = (whole := device.summarise(matrix, form))[:3]
+    with_by_product = device.summarise(matrix, form)
+    summary = with_by_product[:3]
 
-    def check() -> None:  # no parameters, which would be quoted as float64
+    # The arrays are not the rule's parameters, since a GPU would fetch those as float64, and the
+    # message would then quote a float32 with too many digits.
+    def check() -> None:
         maxima, minima, sums = map(device.download, summary)
-        _check(form, device.download(values), (maxima, minima, sums), dtype, advice)
+        _check_rows(form, device.download(values), (maxima, minima, sums), dtype, advice)
 
     rule = Rule(check, (), _screens(form, summary, dtype))
-    return Distributions(
-        Rows(form, matrix, summary[0], *whole[3:]), batch, log_prob_dtype(dtype), rule
-    )
+    rows = Rows(form, matrix, summary[0], *with_by_product[3:])
+    return Distributions(rows, batch, log_prob_dtype(dtype), rule)
 
 
 def read_one_of(
     probs: ArrayLike | None, weights: ArrayLike | None, logits: ArrayLike | None, device: Device
 ) -> Distributions:
+    """Read whichever of the three forms was given, and refuse none or several."""
     options: dict[Form, ArrayLike | None] = {"probs": probs, "weights": weights, "logits": logits}
     given = {form: value for form, value in options.items() if value is not None}
     if len(given) != 1:
@@ -136,6 +167,7 @@ def read_one_of(
 
 
 def _enough_classes(given: Distributions, count: int, device: Device) -> Rule:
+    """Return the rule that each row has `count` classes or more that can be drawn."""
     form, values = given.rows[:2]
     impossible, possible = (-math.inf, "finite") if form == "logits" else (0.0, "positive")
 
@@ -147,19 +179,6 @@ def _enough_classes(given: Distributions, count: int, device: Device) -> Rule:
     return Rule(check, (), [Screen("enough", (values,), (given.classes, count, impossible))])
 
 
-def small_call(options: tuple[Any, Any, Any], draws: Any) -> tuple[Any, ...] | None:
-    """The arguments of `Calls._small`, if one small row is given."""
-    probs, weights, logits = options
-    form = 0 if weights is None is logits else 1 if probs is None is logits else 2
-    if (form == 2 and not probs is None is weights) or draws is None:
-        return None
-    if (row := small_array(options[form])) is None or not row.size or row.shape[-1:] != (row.size,):
-        return None
-    each = draws if type(draws) is tuple else (draws,)
-    size = draws if row.ndim == 1 and type(draws) is int else row.shape[:-1] + each or None
-    return ("categorical", "int32", row.dtype), size, row.ravel(), form
-
-
 def categorical(
     backend: Backend,
     next_stream: NextStream,
@@ -169,24 +188,28 @@ def categorical(
     return_log_prob: bool,
     replace: bool,
 ) -> Array | tuple[Array, Array]:
-    given, each = read_one_of(*options, backend.device), shape_argument("draws", draws)
+    """Make a call of `Generator.categorical`. `options` is (probs, weights, logits)."""
+    given = read_one_of(*options, backend.device)
+    draws_shape = shape_argument("draws", draws)
     dtype = dtype_argument(np.int32 if dtype is None else dtype)
     require_room(dtype, given.classes - 1, "a class index")
-    with_logs, replace = flag("return_log_prob", return_log_prob), flag("replace", replace)
+    with_logs = flag("return_log_prob", return_log_prob)
+    replace = flag("replace", replace)
     if with_logs and not replace:
         raise ValueError(
             "return_log_prob needs replace=True: without replacement each draw changes the law, "
             "so categorical_grad would not be its gradient"
         )
-    flat, shape = (math.prod(given.batch), math.prod(each)), given.batch + each
-    more_rules = () if replace else (_enough_classes(given, flat[1], backend.device),)
+    flat_shape = (math.prod(given.batch), math.prod(draws_shape))
+    shape = given.batch + draws_shape
+    more_rules = () if replace else (_enough_classes(given, flat_shape[1], backend.device),)
     backend.device.enforce(given.rule, *more_rules)
     samples = backend.empty(shape, dtype)
     logs = backend.empty(shape, given.dtype) if with_logs else None
     if replace:
-        flat_logs = None if logs is None else logs.reshape(flat)
-        backend.categorical(next_stream(), given.rows, samples.reshape(flat), flat_logs)
+        flat_logs = None if logs is None else logs.reshape(flat_shape)
+        backend.categorical(next_stream(), given.rows, samples.reshape(flat_shape), flat_logs)
     else:
-        backend.without_replacement(next_stream(), given.rows, samples.reshape(flat))
+        backend.without_replacement(next_stream(), given.rows, samples.reshape(flat_shape))
     backend.device.hand_back(options)
     return unwrapped(samples) if logs is None else (unwrapped(samples), unwrapped(logs))

@@ -1,4 +1,4 @@
-"""Raw words, Bernoulli trials, and binomial and multinomial counts."""
+"""Which arguments `bits`, `bernoulli`, `binomial` and `multinomial` accept."""
 
 import math
 from functools import partial
@@ -16,16 +16,16 @@ from workbench.samplers.arguments import (
     require,
     shape_argument,
     shape_of,
-    small_array,
     within,
 )
 from workbench.samplers.categorical import read_distributions
 from workbench.samplers.elementwise import Elementwise
 from workbench.samplers.outputs import dtype_argument, require_room, unwrapped, whole_number_limit
 
-#: Beyond this, float64 no longer keeps the acceptance test within 1e-8 of exact.
+#: Beyond this, float64 no longer keeps a binomial's acceptance test within 1e-8 of exact.
 MAX_TRIALS = 2**40
-_WORD, _BOOL = np.dtype(np.uint32), np.dtype(np.bool_)
+_WORD = np.dtype(np.uint32)
+_BOOL = np.dtype(np.bool_)
 
 
 def bits(backend: Backend, next_stream: NextStream, size: Size | None) -> Array:
@@ -35,8 +35,9 @@ def bits(backend: Backend, next_stream: NextStream, size: Size | None) -> Array:
 
 
 def _count_dtype(dtype: DTypeLike | None, out: Array | None = None) -> np.dtype[Any]:
+    """Return the dtype of counts, int64 by default. `Elementwise` passes `out`, which is unused."""
     result = dtype_argument(np.int64 if dtype is None else dtype)
-    whole_number_limit(result)  # refuses one that cannot count, before it is allocated
+    whole_number_limit(result)  # This refuses a dtype that cannot count, before any allocation.
     return result
 
 
@@ -47,34 +48,26 @@ def _check_trials(dtype: np.dtype[Any], n: Parameter) -> None:
 
 
 def _trials_rule(dtype: np.dtype[Any], n: Parameter) -> Rule:
+    """Return the rule that `n` is whole, from 0 to 2**40, and held exactly by `dtype`."""
     most = min(MAX_TRIALS, whole_number_limit(dtype))
     return Rule(partial(_check_trials, dtype), (n,), [within(n, 0, most, whole=True)])
 
 
-def _chance(device: Device, dtype: np.dtype[Any], p: Parameter) -> tuple[Parameter, ...]:
+def _accept_chance(device: Device, dtype: np.dtype[Any], p: Parameter) -> tuple[Parameter, ...]:
     if not (type(p) is float and 0 <= p <= 1):
         device.enforce(probability("p", p))
     return (p,)
 
 
-def _trials_and_chance(
+def _accept_trials_and_chance(
     device: Device, dtype: np.dtype[Any], n: Parameter, p: Parameter
 ) -> tuple[Parameter, ...]:
     device.enforce(_trials_rule(dtype, n), probability("p", p))
     return n, p
 
 
-BERNOULLI = Elementwise("bernoulli", lambda dtype, out: _BOOL, _chance)
-BINOMIAL = Elementwise("binomial", _count_dtype, _trials_and_chance)
-
-
-def small_multinomial(n: Any, probs: Any, draws: Any) -> tuple[Any, ...] | None:
-    """The arguments of `Calls._small`, if one small row is given."""
-    if (row := small_array(probs)) is None or row.ndim != 1:
-        return None
-    each = draws if type(draws) is tuple else (draws,)
-    kernel = "multinomial:many" if type(draws) is int and draws >= 16 else "multinomial"
-    return (kernel, "int64", row.dtype, type(n)), (*each, row.size), row.ravel(), n
+BERNOULLI = Elementwise("bernoulli", lambda dtype, out: _BOOL, _accept_chance)
+BINOMIAL = Elementwise("binomial", _count_dtype, _accept_trials_and_chance)
 
 
 def multinomial(
@@ -85,10 +78,12 @@ def multinomial(
     draws: Size,
     dtype: DTypeLike | None,
 ) -> Array:
-    device, dtype = backend.device, _count_dtype(dtype)
+    """Make a call of `Generator.multinomial`, whose result has the shape batch + draws + (K,)."""
+    device = backend.device
+    dtype = _count_dtype(dtype)
     trials = real("n", n, device)
     given = read_distributions("probs", probs, device, advice="divide it by its sum")
-    each = shape_argument("draws", draws)
+    draws_shape = shape_argument("draws", draws)
     try:
         batch = np.broadcast_shapes(shape_of(trials), given.batch)
     except ValueError:
@@ -98,11 +93,13 @@ def multinomial(
         ) from None
     device.enforce(_trials_rule(dtype, trials), given.rule)
 
-    over_draws = (1,) * len(each)
+    # The kernel gets n, and the number of each row of probs, as arrays that broadcast to
+    # batch + draws. So a row that many draws share is never copied.
+    over_draws = (1,) * len(draws_shape)
     row = np.arange(math.prod(given.batch)).reshape(given.batch + over_draws)
     if type(trials) is not float:
-        trials = trials.reshape(trials.shape + over_draws)  # only adds axes, so it is a view
-    result = backend.empty((*batch, *each, given.classes), dtype)
+        trials = trials.reshape(trials.shape + over_draws)  # Adding axes makes a view, not a copy.
+    result = backend.empty((*batch, *draws_shape, given.classes), dtype)
     backend.multinomial(next_stream(), trials, row, given.rows, result)
     device.hand_back((n, probs))
     return result

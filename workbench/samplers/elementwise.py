@@ -19,7 +19,7 @@ class Elementwise:
 
     #: Every backend has a function of this name: kernel(stream, *parameters, out).
     kernel: str
-    #: The result's dtype, from the caller's `dtype` and `out`.
+    #: read_dtype(dtype, out) gives the result's dtype, from those two arguments of the caller.
     read_dtype: Callable[[DTypeLike | None, Array | None], np.dtype[Any]]
     #: accept(device, dtype, *parameters) refuses bad values, and returns those for the kernel.
     accept: Callable[..., Sequence[Parameter]]
@@ -36,22 +36,26 @@ class Elementwise:
         out: Array | None = None,
         shard: Shard | None = None,
     ) -> Array:
-        device, parameters, shapes = backend.device, [], {}
+        """Make one call of the sampler. `given` holds its parameters by name, still unchecked."""
+        device = backend.device
+        parameters = []
+        shapes = {}  # of the parameters that are arrays, by name
         for name, value in given.items():
             if type(value) is not float:
                 value = self.read(name, value, device)
-                if type(value) is not float and type(value) is not int:  # an array
+                if type(value) is not float and type(value) is not int:
                     shapes[name] = value.shape
             parameters.append(value)
         target = None if out is None else writable("out", out, device)
-        shape, dtype = result_shape(size, shapes, target, shard), self.read_dtype(dtype, target)
+        shape = result_shape(size, shapes, target, shard)
+        dtype = self.read_dtype(dtype, target)
         result = backend.empty(shape, dtype) if target is None else matching(target, shape, dtype)
         accepted = self.accept(device, dtype, *parameters)
         if shapes and out is not None:
             accepted = [device.apart_from(result, parameter) for parameter in accepted]
         stream = next_stream() if shard is None else narrowed(next_stream(), shard)
         getattr(backend, self.kernel)(stream, *accepted, result)
-        if shapes or out is not None:  # or else nothing was lent
+        if shapes or out is not None:  # Otherwise the caller lent us no array.
             device.hand_back(given.values(), out)
         if out is not None:
             return out

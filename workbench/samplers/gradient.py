@@ -1,4 +1,4 @@
-"""The gradient of categorical log-probabilities."""
+"""The gradient of categorical log-probabilities. Lesson 05 uses it for REINFORCE."""
 
 import math
 
@@ -15,6 +15,7 @@ from workbench.samplers.outputs import fits, writable
 
 
 def _samples_rule(given: Distributions, samples: Parameter) -> Rule:
+    """Return the rule that each sample is a class which its row could have drawn."""
     impossible = -math.inf if given.rows.form == "logits" else 0.0
 
     def check(classes: Parameter, values: Array) -> None:
@@ -24,7 +25,8 @@ def _samples_rule(given: Distributions, samples: Parameter) -> Rule:
         rule = "samples must be classes whose probability is not 0"
         require(values.ravel()[given.rows.entries(classes)] > impossible, rule, samples=classes)
 
-    arrays, draws = (samples, given.rows.values), math.prod(shape_of(samples)[len(given.batch) :])
+    arrays = (samples, given.rows.values)
+    draws = math.prod(shape_of(samples)[len(given.batch) :])
     return Rule(check, arrays, [Screen("samples", arrays, (given.classes, draws, impossible))])
 
 
@@ -42,6 +44,7 @@ def _check_shapes(given: Distributions, samples: Shape, incoming: Shape) -> None
 
 
 def _buffer(add_to: Array, shape: Shape, device: Device) -> Array:
+    """Return `add_to` as the device's array, or refuse it unless a gradient can be added to it."""
     buffer = writable("add_to", add_to, device)
     if buffer.dtype.kind != "f" and not format_of(buffer.dtype):
         raise TypeError(f"add_to must have a float dtype, but has dtype {buffer.dtype}")

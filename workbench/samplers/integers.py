@@ -1,4 +1,4 @@
-"""Uniform integers, and shuffles."""
+"""Which arguments `integers` and `permutation` accept."""
 
 import numbers
 from typing import Any
@@ -17,18 +17,21 @@ _INT64 = np.dtype(np.int64)
 
 
 def _integer_dtype(dtype: DTypeLike | None, out: Array | None) -> np.dtype[Any]:
-    result = dtype_argument(dtype) if dtype is not None else _INT64 if out is None else out.dtype
+    """Return `dtype`, else that of `out`, else int64, and refuse any that is no integer type."""
+    default = _INT64 if out is None else out.dtype
+    result = default if dtype is None else dtype_argument(dtype)
     if result.kind not in "iu" or not result.isnative:
         raise TypeError(f"dtype must be an integer type, but is {result}")
     return result
 
 
 def _bound(name: str, value: Any, device: Device) -> Parameter:
-    """An int, or a host array of them. float64 would not hold them all."""
+    """Read a bound as an int or a host array of integers. float64 would not hold every bound."""
     if type(value) is int:
         return value
     array = device.download(device.adopt(name, value))
-    if array.dtype.kind == "f" and isinstance(value, list | tuple):  # as [-1, 2**63] becomes
+    # NumPy turns a list such as [-1, 2**63] into floats, since no integer dtype holds it.
+    if array.dtype.kind == "f" and isinstance(value, list | tuple):
         array = np.array(value, object)
     are_integers = array.dtype == object and all(
         isinstance(x, numbers.Integral) for x in array.flat
@@ -39,7 +42,7 @@ def _bound(name: str, value: Any, device: Device) -> Parameter:
 
 
 def _wrapped(bound: Parameter) -> Array:
-    """Modulo 2**64."""
+    """Return a bound modulo 2**64, as uint64."""
     is_exact = type(bound) is int or bound.dtype == object
     return np.asarray(bound % 2**64 if is_exact else bound).astype(np.uint64)
 
@@ -47,11 +50,16 @@ def _wrapped(bound: Parameter) -> Array:
 def _low_and_span(
     device: Device, dtype: np.dtype[Any], low: Parameter, high: Parameter
 ) -> tuple[Parameter, ...]:
+    """Refuse bad bounds, and return `low` and high - low as kernels take them: modulo 2**64.
+
+    In that arithmetic one kernel serves signed and unsigned dtypes, and a span of 2**64 becomes 0.
+    """
     for name, bound in (("low", low), ("high", high)):
         if type(bound) is float:
-            integer(name, bound)
-    least = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
-    end = least + (1 << 8 * dtype.itemsize)
+            integer(name, bound)  # This raises the error. A float does not pass through `_bound`.
+    values_of_dtype = 1 << (8 * dtype.itemsize)
+    least = -(values_of_dtype // 2) if dtype.kind == "i" else 0
+    end = least + values_of_dtype
     if type(low) is int and type(high) is int and least <= low < high <= end:
         return np.uint64(low % 2**64), np.uint64((high - low) % 2**64)
     require(low < high, "low must be less than high", low=low, high=high)
@@ -64,13 +72,16 @@ INTEGERS = Elementwise("integers", _integer_dtype, _low_and_span, _bound)
 
 
 def permutation(backend: Backend, next_stream: NextStream, n: Any) -> Array:
-    device, items = backend.device, None
+    """Shuffle the numbers below `n`, or if `n` is an array, a copy of it along its first axis."""
+    device = backend.device
+    items = None
     if not isinstance(n, int):
         items = device.adopt("n", n)
         if not items.ndim:
             if items.dtype.kind not in "iu":
                 raise TypeError(f"n must be an integer, or an array to shuffle, but is {show(n)}")
-            n, items = int(device.download(items)), None
+            n = int(device.download(items))
+            items = None
     count = integer("n", n) if items is None else items.shape[0]
     if not 0 <= count <= MAX_ITEMS:
         raise ValueError(f"n must be from 0 to 2**32, but is {show(count)}")

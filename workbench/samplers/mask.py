@@ -1,4 +1,4 @@
-"""A dropout mask, stored at one bit an element."""
+"""Dropout's settings, and its mask, which is stored at one bit for each decision."""
 
 import math
 from typing import NamedTuple, Self
@@ -22,6 +22,7 @@ from workbench.samplers.arguments import (
 )
 from workbench.samplers.outputs import FLOAT_NAMES, fits, matching, writable
 
+#: Each spelling of a mode, and the spelling that is kept.
 _MODES = {
     "upscale_in_train": "upscale_in_train",
     "downgrade_in_infer": "downgrade_in_infer",
@@ -30,6 +31,7 @@ _MODES = {
 
 
 def read_chance(name: str, value: ArrayLike, device: Device) -> float:
+    """Read one probability as a Python float."""
     if type(value) is float and 0 <= value <= 1:
         return value
     chance = real(name, value, device)
@@ -41,7 +43,7 @@ def read_chance(name: str, value: ArrayLike, device: Device) -> float:
 
 
 class Settings(NamedTuple):
-    """What dropout does to the values, whichever of them it keeps."""
+    """The rate, the mode and the training switch: all of a dropout call but its decisions."""
 
     rate: float
     mode: str = "upscale_in_train"
@@ -49,6 +51,7 @@ class Settings(NamedTuple):
 
     @classmethod
     def read(cls, rate: ArrayLike, mode: str, training: bool, device: Device) -> Self:
+        """Check the three as a caller gave them."""
         chance = read_chance("rate", rate, device)
         if not isinstance(mode, str) or mode not in _MODES:
             error = ValueError if isinstance(mode, str) else TypeError
@@ -57,21 +60,22 @@ class Settings(NamedTuple):
 
     @property
     def threshold(self) -> int:
-        """The smallest word with word / 2**32 >= rate."""
+        """A word keeps its element if it reaches this: the least with word / 2**32 >= rate."""
         return math.ceil(self.rate * 2**32)
 
     @property
     def divisor(self) -> float:
-        """What training divides a kept value by."""
+        """Training divides each kept value by this."""
         return 1 - self.rate if self.mode == "upscale_in_train" and self.rate < 1 else 1.0
 
     @property
     def factor(self) -> float:
-        """What inference multiplies every value by."""
+        """Inference multiplies every value by this."""
         return 1.0 if self.mode == "upscale_in_train" else 1 - self.rate
 
 
 def float_input(x: ArrayLike, device: Device, name: str = "x") -> Array:
+    """Read dropout's input, which must already be of a float format, into the device's memory."""
     array = device.adopt(name, x)
     if not format_of(array.dtype):
         raise TypeError(
@@ -84,7 +88,11 @@ def float_input(x: ArrayLike, device: Device, name: str = "x") -> Array:
 
 
 def source_and_target(backend: Backend, x: Array, out: Array | None) -> tuple[Array, Array]:
-    """The arrays for a kernel to read and write: the very same elements, or no overlap."""
+    """Return the arrays for a kernel to read and to write.
+
+    They are either the very same elements, or do not overlap. An `x` that overlaps `out` in any
+    other way is copied.
+    """
     if out is None:
         return x, backend.empty(x.shape, x.dtype)
     device = backend.device
@@ -94,6 +102,7 @@ def source_and_target(backend: Backend, x: Array, out: Array | None) -> tuple[Ar
 
 
 def _read_kept(kept: ArrayLike | None, device: Device) -> Array:
+    """Read the decisions for a `Mask`: booleans, or numbers that are all 0 or 1."""
     flags = device.adopt("kept", kept)
     if flags.dtype.kind not in "biuf":
         raise TypeError(f"kept must be an array of booleans, but is {show(kept)}")
@@ -140,54 +149,57 @@ class Mask:
 
     @classmethod
     def _from_bits(cls, backend: str, bits: Array | None, shape: Shape, settings: Settings) -> Self:
+        """Wrap bits that a kernel has packed, with no checks. `bits` is None for inference."""
         mask = cls.__new__(cls)
-        mask._backend, mask._bits, mask._shape, mask._settings = backend, bits, shape, settings
+        mask._backend = backend
+        mask._bits = bits
+        mask._shape = shape
+        mask._settings = settings
         return mask
 
     @property
     def rate(self) -> float:
-        """The chance of dropping that was asked for, not the share that was dropped."""
+        """This is the chance of dropping that was asked for, not the share that was dropped."""
         return self._settings.rate
 
     @property
     def mode(self) -> str:
-        """Either "upscale_in_train" or "downgrade_in_infer", however that was spelled."""
+        """This is "upscale_in_train" or "downgrade_in_infer", however the mode was spelled."""
         return self._settings.mode
 
     @property
     def training(self) -> bool:
-        """False if it drops nothing, and scales as its mode does in inference."""
+        """If this is False, the mask drops nothing, and scales as its mode does in inference."""
         return self._settings.training
 
     @property
     def shape(self) -> Shape:
-        """The noise shape: that of the decisions, which may be smaller than x's."""
+        """This is the noise shape, that of the decisions, which may be smaller than x's."""
         return self._shape
 
     @property
     @eager
     def kept(self) -> Array:
-        """A new bool array in the noise shape. All true for inference."""
+        """This is a new bool array in the noise shape. For inference it is all true."""
         return backends.load(self._backend or "numpy").device.unpack(self._bits, self._shape)
 
     @property
     def nbytes(self) -> int:
-        """The bytes that the stored bits take: none for inference."""
+        """The stored bits take this many bytes, which is 0 for inference."""
         return 0 if self._bits is None else self._bits.nbytes
 
     @eager
     def apply(self, x: ArrayLike, *, out: Array | None = None) -> Floats:
         """Drop and scale `x`, whose shape the noise shape must broadcast to."""
         backend = backends.load(self._backend or backends.needed_for(x))
-        own = small_array(x) if out is None and self._bits is not None else None
-        if (
-            own is not None
-            and own.shape == self._shape
-            and (fill := backend.prepare("apply_mask", own.dtype))
-        ):
-            result = np.empty(own.shape, own.dtype)
-            fill(result.ravel(), own.ravel(), self._bits, self._settings.divisor)
-            return result
+        # A small, plain array goes straight to compiled code, as small calls do in fast_path.py.
+        small = small_array(x) if out is None and self._bits is not None else None
+        if small is not None and small.shape == self._shape:
+            fill = backend.prepare("apply_mask", small.dtype)
+            if fill is not None:
+                result = np.empty(small.shape, small.dtype)
+                fill(result.ravel(), small.ravel(), self._bits, self._settings.divisor)
+                return result
         values = float_input(x, backend.device)
         if not fits(self._shape, values.shape):
             raise ValueError(

@@ -17,6 +17,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 
 def dtype_argument(dtype: DTypeLike) -> np.dtype[Any]:
+    """Read a dtype. PyTorch's dtypes and the name "bfloat16" are accepted, as well as NumPy's."""
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype in BORROWED:
@@ -29,18 +30,21 @@ def dtype_argument(dtype: DTypeLike) -> np.dtype[Any]:
 
 @functools.cache
 def whole_number_limit(dtype: np.dtype[Any]) -> int:
-    """`dtype` holds every whole number from 0 to this one exactly."""
+    """Return the number up to which `dtype` holds every whole number exactly."""
     if dtype.kind in "iu":
         return int(np.iinfo(dtype).max)
-    if own := format_of(dtype):
-        return own.whole_numbers
-    if dtype.kind == "f":  # a long double, whose format depends on the machine
+    float_format = format_of(dtype)
+    if float_format:
+        return float_format.whole_numbers
+    if dtype.kind == "f":  # This is a long double, whose format depends on the machine.
         return 2 << int(np.finfo(dtype).nmant)
     raise TypeError(f"dtype must be an integer or float type, but is {dtype}")
 
 
 def require_room(dtype: np.dtype[Any], largest: int, what: str) -> None:
-    if largest > (limit := whole_number_limit(dtype)):
+    """Refuse a dtype that cannot hold every whole number up to `largest` exactly."""
+    limit = whole_number_limit(dtype)
+    if largest > limit:
         raise ValueError(
             f"dtype {dtype} holds whole numbers exactly only up to {limit}, "
             f"but {what} can be {largest}; choose a wider dtype"
@@ -48,7 +52,7 @@ def require_room(dtype: np.dtype[Any], largest: int, what: str) -> None:
 
 
 def fits(shape: Shape, target: Shape) -> bool:
-    """Whether `shape` broadcasts to `target` without enlarging it."""
+    """Return whether `shape` broadcasts to `target` without enlarging it."""
     return len(shape) <= len(target) and all(
         length in (1, wanted) for length, wanted in zip(shape[::-1], target[::-1], strict=False)
     )
@@ -57,8 +61,11 @@ def fits(shape: Shape, target: Shape) -> bool:
 def result_shape(
     size: Size | None, shapes: dict[str, Shape], out: Array | None, shard: Shard | None
 ) -> Shape:
-    """The shard's shape or `size`, else that of `out`, else the parameters' `shapes` broadcast."""
-    if type(size) is int and size >= 0 and not shapes and shard is None:  # the commonest call
+    """Return the result's shape, and refuse array parameters that do not broadcast to it.
+
+    The shape is the shard's or `size`, else that of `out`, else the parameters' `shapes` broadcast.
+    """
+    if type(size) is int and size >= 0 and not shapes and shard is None:  # Most calls are such.
         return (size,)
     if shard is not None:
         source, shape = "the shard's shape", read_shard(shard).shape
@@ -76,9 +83,9 @@ def result_shape(
         except ValueError:
             listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
             raise ValueError(f"{listed} do not broadcast together") from None
-    for name, own in shapes.items():
-        if not fits(own, shape):
-            raise ValueError(f"{name} of shape {own} does not broadcast to {source} {shape}")
+    for name, given in shapes.items():
+        if not fits(given, shape):
+            raise ValueError(f"{name} of shape {given} does not broadcast to {source} {shape}")
     return shape
 
 
@@ -89,22 +96,23 @@ def _is_read_only(out: Any) -> bool:
         return is_lazy(out)  # We would be given a copy, and what we wrote would be lost.
     try:
         return bool(out.__cuda_array_interface__["data"][1])
-    except (AttributeError, KeyError, RuntimeError, TypeError):  # it cannot say
+    except (AttributeError, KeyError, RuntimeError, TypeError):  # The array does not say.
         return False
 
 
 def writable(name: str, out: Any, device: Device) -> Array:
-    """Check that `out` is an array that can be written element by element."""
-    if type(out) is np.ndarray and out.flags.carray and device.holds(out):  # the commonest
+    """Return `out` as the device's array, or refuse it unless each element can be written alone."""
+    if type(out) is np.ndarray and out.flags.carray and device.holds(out):  # Most are such.
         return out
     if _is_read_only(out):
         raise ValueError(f"{name} is read-only")
-    if not device.holds(out) and not on_gpu(out):  # `adopt` has better words for the latter
+    if not device.holds(out) and not on_gpu(out):  # `adopt` has better words for a GPU's array.
         raise TypeError(
             f"{name} must be a NumPy array or a tensor on a CPU backend, and a device array on the "
             f"GPU, but is {show(out)}"
         )
     array = device.adopt(name, out)
+    # From the shortest stride up, each axis must step over all that the axes before it cover.
     extent = array.dtype.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if array.size and length > 1 and stride < extent:
@@ -114,6 +122,7 @@ def writable(name: str, out: Any, device: Device) -> Array:
 
 
 def matching(out: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Return `out`, or refuse it unless it has this shape and dtype."""
     if out.dtype != dtype:
         raise TypeError(f"out must have dtype {dtype}, but has dtype {out.dtype}")
     if out.shape != shape:
@@ -122,7 +131,7 @@ def matching(out: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
 
 
 def float_dtype(dtype: DTypeLike | None, out: Array | None) -> np.dtype[Any]:
-    """`dtype`, else that of `out`, else float64."""
+    """Return `dtype`, else that of `out`, else float64, and refuse any that is no float format."""
     if dtype is not None:
         name, result = "dtype", dtype_argument(dtype)
     elif out is not None:
@@ -135,5 +144,5 @@ def float_dtype(dtype: DTypeLike | None, out: Array | None) -> np.dtype[Any]:
 
 
 def unwrapped(result: Array) -> Array:
-    """A 0-d host result as a scalar. CuPy has no scalars."""
+    """Turn a 0-d result on the host into a scalar. CuPy has no scalars, so its arrays stay."""
     return result[()] if not result.ndim and isinstance(result, np.ndarray) else result
