@@ -1,4 +1,9 @@
-"""Fingerprints of every sampler's stream. A backend that gives them all gives a seed's values."""
+"""Fingerprints of every sampler's values, which hold each release to the values of the last.
+
+The catalogue gives each sampler one or more fixed calls, and the hash of what each returns. A
+backend that reproduces all the hashes gives the same values for a seed as the reference does, as
+far as those calls can show.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -15,8 +20,9 @@ HASHES = {name: golden.hash for name, golden in _GOLDEN.items()}
 
 
 def fingerprint(name: str, generator: Callable[[int], Generator]) -> str:
-    """Hash what the call `name` returns from generator(seed)."""
-    digest, drawn = hashlib.sha256(), CALLS[name](generator(_SEED))
+    """Make the call `name` on generator(seed), and return the hash of its results' bytes."""
+    digest = hashlib.sha256()
+    drawn = CALLS[name](generator(_SEED))
     for array in map(to_host, drawn if isinstance(drawn, tuple) else (drawn,)):
         digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
     return digest.hexdigest()[:16]

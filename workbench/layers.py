@@ -1,4 +1,9 @@
-"""Dropout as a layer of a network: its own stream, a training switch, and a backward pass."""
+"""Dropout as a layer of a network, with its own stream, a training switch and a backward pass.
+
+The backward pass needs the forward pass's mask. A saved state leaves that mask out, and holds the
+number of the call that drew it. The seed and that number are enough to draw the same mask again, so
+a state is a few lines of JSON, however large the input was. docs/layer.md shows the layer in use.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -19,14 +24,14 @@ STATE_FORMAT = "workbench.dropout"
 STATE_VERSION = 1
 
 
-class _Pass(NamedTuple):
-    """The latest forward pass. With the generator's seed, it is enough to draw its mask again."""
+class _ForwardPass(NamedTuple):
+    """Records a forward pass. With the generator's seed, it is enough to draw the mask again."""
 
     shape: Shape
     settings: Settings
     shard: Shard | None
-    call: int | None  # None for inference
-    mask: Mask | None = None
+    call: int | None  # This is None for inference, which takes no call number.
+    mask: Mask | None = None  # This is None after loading, until the mask is asked for.
 
     def as_json(self) -> dict[str, Any]:
         shard = self.shard and {
@@ -40,14 +45,17 @@ class _Pass(NamedTuple):
     def from_json(
         cls, stored: Any, mode: str, noise_shape: Noise, calls: int, host: Device
     ) -> Self:
-        shard, call = stored["shard"], stored["call"]
+        """Check and read a stored pass. `calls` is the count of the layer's generator."""
+        shard = stored["shard"]
+        call = stored["call"]
         if call is not None and not 0 <= integer("call", call) < calls:
             raise ValueError(f"its forward pass is call {call}, but its generator has made {calls}")
         if shard is not None:
             shard = Shard(shard["global_shape"], [slice(*axis) for axis in shard["index"]])
         shape = shape_argument("shape", stored["shape"])
-        dropout.local_noise(noise_shape, shape, shard)
-        return cls(shape, Settings.read(stored["rate"], mode, call is not None, host), shard, call)
+        dropout.local_noise(noise_shape, shape, shard)  # This raises if the three do not agree.
+        settings = Settings.read(stored["rate"], mode, training=call is not None, device=host)
+        return cls(shape, settings, shard, call)
 
 
 class Dropout:
@@ -93,17 +101,20 @@ class Dropout:
                     f"rng must be a wb.Generator or an integer seed, but is {show(rng)}"
                 ) from None
         runs_on = rng._backend if backend is None else backends.load(backend)
-        self._settings = Settings.read(0.5 if rate is None else rate, mode, True, runs_on.device)
+        rate = 0.5 if rate is None else rate
+        self._settings = Settings.read(rate, mode, training=True, device=runs_on.device)
         self._keep_prob = 1 - self.rate
         if keep_prob is not None:
-            self._keep(read_chance("keep_prob", keep_prob, runs_on.device))
+            self._set_keep_prob(read_chance("keep_prob", keep_prob, runs_on.device))
         self._noise_shape = read_noise_shape(noise_shape)
-        self._last: _Pass | None = None
-        (self._rng,) = rng.spawn(1)  # last, so that a refused layer takes no call
+        self._last: _ForwardPass | None = None
+        # Spawning comes last, so that a refused layer takes no call from the generator.
+        (self._rng,) = rng.spawn(1)
         self._rng._use(runs_on)
 
-    def _keep(self, chance: float) -> None:
-        self._settings, self._keep_prob = self._settings._replace(rate=1 - chance), chance
+    def _set_keep_prob(self, chance: float) -> None:
+        self._settings = self._settings._replace(rate=1 - chance)
+        self._keep_prob = chance
 
     @property
     def _backend(self) -> Backend:
@@ -111,13 +122,14 @@ class Dropout:
 
     @property
     def rate(self) -> float:
-        """The chance of dropping. Setting it sets `keep_prob`, from the next forward pass."""
+        """This is the chance of dropping, from the next pass on. Setting it sets `keep_prob`."""
         return self._settings.rate
 
     @rate.setter
     def rate(self, rate: ArrayLike) -> None:
         chance = read_chance("rate", rate, self._backend.device)
-        self._settings, self._keep_prob = self._settings._replace(rate=chance), 1 - chance
+        self._settings = self._settings._replace(rate=chance)
+        self._keep_prob = 1 - chance
 
     @property
     def keep_prob(self) -> float:
@@ -126,7 +138,8 @@ class Dropout:
 
     @keep_prob.setter
     def keep_prob(self, keep_prob: ArrayLike) -> None:
-        self._keep(read_chance("keep_prob", keep_prob, self._backend.device))
+        """This is 1 - rate, or exactly the value that was set. Setting it sets `rate` too."""
+        self._set_keep_prob(read_chance("keep_prob", keep_prob, self._backend.device))
 
     @property
     def training(self) -> bool:
@@ -135,30 +148,32 @@ class Dropout:
 
     @training.setter
     def training(self, training: bool) -> None:
+        """A new layer is training. `backward` follows its forward pass, even if this changes."""
         self._settings = self._settings._replace(training=flag("training", training))
 
     @property
     def mode(self) -> str:
-        """Either "upscale_in_train" or "downgrade_in_infer", however that was spelled."""
+        """This is "upscale_in_train" or "downgrade_in_infer", however the mode was spelled."""
         return self._settings.mode
 
     @property
     def noise_shape(self) -> Noise:
-        """As given, but as a tuple. None means a decision for each element."""
+        """This is the noise shape as a tuple, or None for a decision for each element."""
         return self._noise_shape
 
     @property
     def backend(self) -> str:
-        """The backend's name. Loading a state does not change it."""
+        """This names the backend. Loading a state does not change it."""
         return self._backend.name
 
     @property
     @eager
     def mask(self) -> Mask | None:
-        """The mask of the latest forward pass, or None before the first."""
-        if (last := self._last) is None:
+        """This is the mask of the latest forward pass, or None before the first."""
+        last = self._last
+        if last is None:
             return None
-        if last.mask is None:  # it was loaded from a state
+        if last.mask is None:  # The pass was loaded from a state, which stores no mask.
             stream = Stream(self._rng.seed, last.call or 0)
             noise = dropout.local_noise(self._noise_shape, last.shape, last.shard)
             mask = dropout.mask_alone(self._backend, stream, last.settings, *noise)
@@ -184,24 +199,28 @@ class Dropout:
                 "shard needs a seeded layer, or each worker would draw another mask; "
                 "build the layer on every worker with the same seed, as in wb.Dropout(rng=0)"
             )
-        settings, call = self._settings, None
+        settings = self._settings
+        call = None
 
         def next_stream() -> Stream:
+            """Take the generator's next stream, and note which call number this pass got."""
             nonlocal call
-            call = (stream := self._rng._next_stream()).call
+            stream = self._rng._next_stream()
+            call = stream.call
             return stream
 
+        noise_shape = self._noise_shape
         y, mask = dropout.dropout(
-            self._backend, next_stream, x, settings, self._noise_shape, out, True, shard
+            self._backend, next_stream, x, settings, noise_shape, out, return_mask=True, shard=shard
         )
-        self._last = _Pass(tuple(y.shape), settings, shard, call, mask)
+        self._last = _ForwardPass(tuple(y.shape), settings, shard, call, mask)
         return y
 
     __call__ = forward
 
     @eager
     def backward(self, grad: ArrayLike, *, out: Array | None = None) -> Floats:
-        """The gradient in the latest forward pass's input, at the rate and mode of that pass."""
+        """Return the gradient in the latest forward pass's input, at that pass's rate and mode."""
         if self._last is None:
             raise RuntimeError("backward needs the mask of a forward pass; call forward first")
         values = float_input(grad, self._backend.device, "grad")
@@ -216,7 +235,7 @@ class Dropout:
         return result
 
     def state_dict(self) -> dict[str, Any]:
-        """The settings, the stream and the latest forward pass, as a few lines of plain JSON."""
+        """Return the settings, the stream and the latest forward pass, as plain JSON."""
         return {
             "format": STATE_FORMAT,
             "version": STATE_VERSION,
@@ -235,6 +254,7 @@ class Dropout:
         self._load(state, self._backend.choice)
 
     def _load(self, state: Mapping[str, Any], backend: str) -> None:
+        """Check the whole of `state` first, so that a damaged one leaves the layer as it was."""
         require_format(state, "Dropout layer", STATE_FORMAT, STATE_VERSION)
         host = backends.load("numpy").device
         try:
@@ -244,19 +264,27 @@ class Dropout:
                 raise ValueError(f"rate {settings.rate} and keep_prob {keep_prob} do not sum to 1")
             noise_shape = read_noise_shape(state["noise_shape"])
             _, calls = read_position(state["generator"])
-            if (last := state["last_forward"]) is not None:
-                last = _Pass.from_json(last, settings.mode, noise_shape, calls, host)
+            last = state["last_forward"]
+            if last is not None:
+                last = _ForwardPass.from_json(last, settings.mode, noise_shape, calls, host)
         except KeyError as missing:
             raise ValueError(f"state is damaged: it has no entry {missing}") from None
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"state is damaged: {error}") from None
         rng = Generator.from_state(state["generator"], backend=backend)
-        self._settings, self._keep_prob, self._noise_shape = settings, keep_prob, noise_shape
-        self._rng, self._last = rng, last
+        self._settings = settings
+        self._keep_prob = keep_prob
+        self._noise_shape = noise_shape
+        self._rng = rng
+        self._last = last
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {"backend": self._backend.choice, "seeded": self._rng._seeded}
-        return {**self.state_dict(), **own, "of_subclass": getattr(self, "__dict__", {})}
+        return {
+            **self.state_dict(),
+            "backend": self._backend.choice,
+            "seeded": self._rng._seeded,
+            "of_subclass": getattr(self, "__dict__", {}),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._load(state, state["backend"])

@@ -1,4 +1,14 @@
-"""Backends by name. Each is imported when it is first asked for."""
+"""The backends, which compute the values, and how to get one by its name.
+
+    numpy/         the reference: whole-array NumPy that reads like the formulas
+    numba/         compiled kernels on all cores
+    cupy/          CUDA kernels
+    automatic.py   the default, which starts with the reference and moves to Numba
+
+All give the same bits. protocol.py says what each must offer, and constants.py holds the numbers
+that they share. A backend is imported only when it is first asked for, since Numba and CuPy are
+slow to import.
+"""
 
 import functools
 import importlib.util
@@ -15,6 +25,7 @@ from workbench.plumbing.interrupts import import_whole
 NAMES = ("numpy", "numba", "cupy")
 VARIABLE = "WORKBENCH_BACKEND"
 
+#: A fork waits for this lock, so that no child inherits a backend that is half imported.
 _importing = fork_safe_lock()
 
 
@@ -36,6 +47,7 @@ def _numba() -> Backend:
 
 @functools.cache
 def _numba_or_reference() -> Backend:
+    """Return Numba's backend, or else warn once and return the reference."""
     try:
         return _numba()
     except (BackendUnavailableError, ImportError) as error:
@@ -45,6 +57,7 @@ def _numba_or_reference() -> Backend:
 
 @functools.cache
 def _automatic() -> Backend:
+    """Return the default backend, without importing Numba if it is installed."""
     try:
         is_installed = importlib.util.find_spec("numba") is not None
     except ImportError:
@@ -55,10 +68,11 @@ def _automatic() -> Backend:
 
 
 def load(name: str | None = None) -> Backend:
-    """Return the backend called `name`, or the default. One that is named never falls back."""
+    """Return the backend called `name`, or the default. A named one never falls back."""
     source = "backend"
     if name is None:
-        source, name = VARIABLE, os.environ.get(VARIABLE, "").strip() or "auto"
+        source = VARIABLE
+        name = os.environ.get(VARIABLE, "").strip() or "auto"
     if not isinstance(name, str):
         raise TypeError(f"backend must be a name, one of {NAMES}, but is {name!r}")
     if name == "auto":
@@ -67,20 +81,20 @@ def load(name: str | None = None) -> Backend:
         raise ValueError(f"{source} must be one of {NAMES} or 'auto', but is {name!r}")
     if name != "cupy":
         return _numba() if name == "numba" else cast(Backend, _imported(name))
-    with _importing:  # connecting imports CuPy
+    with _importing:  # Connecting imports CuPy.
         return cast(Backend, _imported(name).connect())
 
 
 def needed_for(*values: object) -> str | None:
-    """The backend that these values need, if any, for functions that have no generator to ask."""
+    """Return "cupy" if any value is on a GPU, else None. It serves calls that have no generator."""
     return "cupy" if any(map(on_gpu, values)) else None
 
 
 @eager
 def to_host(result: Any) -> Array:
-    """Any backend's result, or any library's array, as a NumPy array.
+    """Return any backend's result, or any library's array, as a NumPy array.
 
-    One on a GPU is copied, once the work on it has ended. One on the host shares its memory.
+    An array on a GPU is copied, once the work on it has ended. One on the host shares its memory.
 
     >>> to_host([1, 2])
     array([1, 2])
@@ -89,7 +103,7 @@ def to_host(result: Any) -> Array:
 
 
 def survey() -> dict[str, str | None]:
-    """Each backend's name, with the reason that it is unavailable, or None."""
+    """Map each backend's name to the reason that it is unavailable, or to None if it works."""
     reasons: dict[str, str | None] = {}
     for name in NAMES:
         try:

@@ -1,6 +1,12 @@
-"""The host as a device: arrays of any library in its memory, handled by NumPy.
+"""The host's memory as a `Device`, which both CPU backends share.
 
-Locks that a forked child never inherits from a thread that it does not have.
+An array of any library is handled as a NumPy array over the same memory. PyTorch's tensors need the
+most care, since a tensor may be traced, may need a gradient, or may not hold its values in its
+memory. Neither PyTorch nor CuPy is imported here: if a library is not in `sys.modules`, no value
+can be one of its arrays.
+
+The file ends with the locks that keep `os.fork` safe. A forked child has only the thread that
+forked, so a lock that another thread held at that moment would stay taken for good.
 """
 
 import math
@@ -16,20 +22,23 @@ import numpy as np
 from workbench.backends.protocol import Array, Form, Parameter, Rows, Rule, Shape, Summary
 from workbench.plumbing.formats import BORROWED
 
-_DLPACK_HOST_MEMORY = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
+#: DLPack's numbers for the host's memory: plain, pinned by CUDA, and pinned by ROCm.
+_DLPACK_HOST_MEMORY = (1, 3, 11)
 
 
 def is_tensor(value: Any) -> bool:
+    """Return whether `value` is a PyTorch tensor."""
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def on_gpu(value: Any) -> bool:
-    """Whether `value` is an array, of any library, in a GPU's memory."""
+    """Return whether `value` is an array, of any library, in a GPU's memory."""
     if value is None or isinstance(value, (float, np.ndarray)):
         return False
-    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):  # saves a CUDA call
+    # DLPack would give the same answer for CuPy's arrays, but at the cost of a CUDA call.
+    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
         return True
-    if is_tensor(value):  # PyTorch has devices that DLPack cannot name
+    if is_tensor(value):  # PyTorch has devices that DLPack cannot name.
         return not (value.is_cpu or value.is_meta)
     if hasattr(value, "__dlpack_device__"):
         return value.__dlpack_device__()[0] not in _DLPACK_HOST_MEMORY
@@ -37,7 +46,7 @@ def on_gpu(value: Any) -> bool:
 
 
 def is_lazy(tensor: Any) -> bool:
-    """Whether a tensor's values differ from what its memory holds.
+    """Return whether a tensor's values differ from what its memory holds.
 
     PyTorch flips the signs of a negated view as it reads them, and autograd makes tensors of
     zeros that have no memory at all. An address or DLPack carries neither fact. A conjugated view
@@ -47,19 +56,22 @@ def is_lazy(tensor: Any) -> bool:
 
 
 def materialised(tensor: Any) -> Any:
-    """The tensor itself if its memory holds its values, and otherwise a copy whose memory does."""
+    """Return the tensor if its memory holds its values, and else a copy whose memory does."""
     return tensor.clone() if is_lazy(tensor) else tensor
 
 
 def is_recording() -> bool:
-    """Whether `torch.jit.trace`, `make_fx` or `torch.export` is recording PyTorch's operators."""
+    """Return whether `torch.jit.trace`, `make_fx` or `torch.export` is recording operators."""
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     has_proxies = proxies is not None and proxies.get_proxy_mode() is not None
     return bool(has_proxies or sys.modules["torch"].jit.is_tracing())
 
 
 def refuse_if_traced(name: str, value: Any) -> None:
-    """A trace cannot see our kernels, so it would keep their first result as a constant."""
+    """Refuse a tensor while PyTorch records a trace.
+
+    A trace cannot see our kernels, so it would keep their first result as a constant.
+    """
     if is_tensor(value) and is_recording():
         raise TypeError(
             f"{name} is a tensor that is being traced, and the trace would repeat one draw for "
@@ -68,17 +80,21 @@ def refuse_if_traced(name: str, value: Any) -> None:
 
 
 def as_numpy(value: Any) -> Array:
-    """Any library's host array, sharing its memory unless it is a lazy tensor."""
+    """Return any library's host array as a NumPy array, over the same memory unless it is lazy."""
     if type(value) is np.ndarray or not is_tensor(value):
         return np.asarray(value)
-    if own := BORROWED.get(str(value.dtype).removeprefix("torch.")):  # it can cross only as bits
-        bits = materialised(value).view(getattr(sys.modules["torch"], f"int{own.bits}"))
-        return np.asarray(bits.numpy()).view(own.dtype)
+    borrowed = BORROWED.get(str(value.dtype).removeprefix("torch."))
+    if borrowed:  # NumPy lacks this format, so PyTorch can hand it over only as integers.
+        bits = materialised(value).view(getattr(sys.modules["torch"], f"int{borrowed.bits}"))
+        return np.asarray(bits.numpy()).view(borrowed.dtype)
     return np.asarray(value.numpy(force=True))
 
 
 def mark_written(out: Any) -> None:
-    """Tell autograd, which would otherwise take a tensor that it had saved for unchanged."""
+    """Tell autograd that we have written to a tensor.
+
+    Otherwise autograd would take a tensor that it had saved for a backward pass to be unchanged.
+    """
     if out is not None and is_tensor(out):
         sys.modules["torch"].autograd.graph.increment_version(out)
 
@@ -88,6 +104,7 @@ def needs_gradient(value: Any) -> bool:
 
 
 def lost_gradient(name: str) -> TypeError:
+    """Return the error for an argument that needs a gradient, which our kernels cannot give."""
     return TypeError(
         f"{name} requires gradients, which would not reach it through this call; "
         f"pass {name}.detach(), or for dropout use workbench.torch"
@@ -95,15 +112,20 @@ def lost_gradient(name: str) -> TypeError:
 
 
 def _gradient(rows: Rows, picked: Array) -> Array:
-    """`picked` holds, for each class, the sum of the incoming gradients of its draws."""
-    values, maxima = rows.values.astype(np.float64), rows.maxima[:, None]
+    """Return the gradient in each row's parameters, by the formulas in `categorical_grad`.
+
+    `picked` holds, for each class, the sum of the incoming gradients of its draws.
+    """
+    values = rows.values.astype(np.float64)
+    maxima = rows.maxima[:, None]
     pulled = picked.sum(axis=1, keepdims=True)
     if rows.form == "logits":
         weights = np.exp(values - maxima)
         return np.asarray(picked - pulled * weights / weights.sum(axis=1, keepdims=True))
     if rows.form == "probs":
         return np.where(picked == 0, 0, picked / values)
-    # The plain sum of huge weights overflows, and so do both terms for tiny ones.
+    # This is picked / w - pulled / sum(w), rescaled. The plain sum of huge weights would overflow,
+    # and for tiny weights both terms would.
     unit = np.minimum(maxima, 1).astype(np.float64)
     direct = np.where(picked == 0, 0, picked / (values / unit))
     shared = pulled / (values / maxima).sum(axis=1, keepdims=True) / (maxima / unit)
@@ -111,7 +133,7 @@ def _gradient(rows: Rows, picked: Array) -> Array:
 
 
 class Host:
-    """See `protocol.Device`. Each CPU backend brings its own way to summarise rows."""
+    """The `protocol.Device` of a CPU backend, which brings its function that summarises rows."""
 
     download = staticmethod(as_numpy)
 
@@ -138,11 +160,12 @@ class Host:
             return as_numpy(value)
         except ValueError as error:
             raise ValueError(f"{name} must be rectangular, but is {reprlib.repr(value)}") from error
-        except (TypeError, RuntimeError) as error:  # sparse, float8, traced, or a list of such
+        except (TypeError, RuntimeError) as error:
+            # The array is sparse, float8 or traced, or is a list of such arrays.
             raise TypeError(f"{name} cannot be read as an array of numbers: {error}") from error
 
     def hand_back(self, values: Iterable[Any], written: Any = None) -> None:
-        mark_written(written)  # the host's kernels have ended when they return
+        mark_written(written)  # There is nothing to wait for: kernels end before they return.
 
     def upload(self, array: Array) -> Array:
         return array
@@ -157,7 +180,7 @@ class Host:
     def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
         if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
             return array
-        with np.errstate(invalid="ignore"):  # a signalling NaN is refused by name later
+        with np.errstate(invalid="ignore"):  # A signalling NaN is refused by name later.
             return array.astype(dtype, order="C")
 
     def enforce(self, *rules: Rule) -> None:
@@ -165,7 +188,7 @@ class Host:
             check(*parameters)
 
     def take(self, array: Array, order: Array, out: Array) -> None:
-        np.take(array, order, axis=0, out=out, mode="clip")  # the default mode fills a copy first
+        np.take(array, order, axis=0, out=out, mode="clip")  # The default mode would fill a copy.
 
     def pack(self, kept: Parameter, shape: Shape) -> Array:
         flags = np.not_equal(kept, 0, out=np.empty(shape, bool))
@@ -188,7 +211,7 @@ class Host:
 
 
 def hold_during_fork(lock: Any) -> None:
-    """Make `os.fork` wait until `lock` is free."""
+    """Make `os.fork` wait until `lock` is free, and hold the lock while it forks."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
@@ -196,7 +219,11 @@ def hold_during_fork(lock: Any) -> None:
 
 
 def fork_safe_lock() -> "threading.RLock":
-    """Return a lock for a module to keep for good: fork handlers cannot be removed."""
+    """Return a lock that is held during every fork.
+
+    Fork handlers cannot be removed, so make one for a module to keep, and never one for each
+    object.
+    """
     lock = threading.RLock()
     hold_during_fork(lock)
     return lock

@@ -14,6 +14,7 @@ from workbench.backends.protocol import Array, Rows, Stream
 
 @np.errstate(all="ignore")
 def summarise(matrix: Array, form: str) -> tuple[Array, Array, Array]:
+    """Return each row's maximum, minimum and sum. The maxima stand in for unneeded ones."""
     maxima = matrix.max(axis=1)
     minima = maxima if form == "logits" else matrix.min(axis=1)
     return maxima, minima, matrix.sum(axis=1, dtype=np.float64) if form == "probs" else maxima

@@ -15,12 +15,19 @@ def multiply_high(a: Array, b: Array) -> Array:
 
 
 def is_surplus(words: Array, span: Array) -> Array:
-    """Whether each is among the 2**64 mod span words that would give their results one too many."""
+    """Return whether each word must be rejected.
+
+    The 2**64 words cannot be shared equally among `span` results. Rejecting 2**64 mod span of them,
+    one from each result that has one too many, leaves equal shares. Lesson 13 derives the test.
+    """
     return np.asarray(words * span < -span % np.maximum(span, 1))
 
 
 def integers(stream: Stream, low: Parameter, span: Parameter, out: Array) -> None:
-    """`low` and `span` are uint64, and taken modulo 2**64: a span of 0 is that of every word."""
+    """Fill `out` with integers from `low` to low + span - 1.
+
+    `low` and `span` are uint64, and are taken modulo 2**64, so a span of 0 stands for 2**64.
+    """
     low, span = (np.broadcast_to(parameter, out.shape).ravel() for parameter in (low, span))
     words, index = long_words(stream, out.size), indices_of(stream, out.size)
     waiting = np.flatnonzero(is_surplus(words, span))

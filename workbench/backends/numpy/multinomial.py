@@ -11,7 +11,7 @@ def multinomial(stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array
     classes = out.shape[-1]
     left, row = (np.broadcast_to(each, out.shape[:-1]).flatten() for each in (n, row))
     probs = rows.values.astype(np.float64)
-    # Summed from the end: 1 minus the classes so far would lose a small tail.
+    # The tails are summed from the end: 1 minus the classes so far would lose a small tail.
     tails = np.cumsum(probs[:, ::-1], axis=1)[:, ::-1]
 
     counts = np.zeros((left.size, classes), np.int64)

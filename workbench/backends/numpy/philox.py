@@ -43,7 +43,7 @@ def blocks(stream: Stream, numbers: Array) -> Array:
 
 
 def global_indices(part: Part) -> Array:
-    """The index that each element of a shard has in the whole array."""
+    """Return the index that each element of a shard has in the whole array."""
     indices = np.array([part.first], np.uint64)
     for length, step in part.axes:
         indices = np.add.outer(np.arange(length, dtype=np.uint64) * step, indices).ravel()
@@ -51,12 +51,16 @@ def global_indices(part: Part) -> Array:
 
 
 def indices_of(stream: Stream, count: int) -> Array:
-    """The indices by which a call's `count` elements take their words."""
+    """Return the indices by which a call's `count` elements take their words."""
     return np.arange(count, dtype=np.uint64) if stream.part is None else global_indices(stream.part)
 
 
 def substream(stream: Stream, number: int) -> Stream:
-    """More words for every element of a call, as rejection needs. Number 0 is the call's own."""
+    """Return a stream with more words for every element of a call, as rejection needs.
+
+    Substream 0 is the call's stream itself. Any other takes its seed from a block that no element
+    uses.
+    """
     if not number:
         return stream
     block = np.array([2**SUBSTREAM_BIT + number], np.uint64)
@@ -91,11 +95,13 @@ def long_words(stream: Stream, count: int) -> Array:
 
 
 def long_words_by_row(stream: Stream, rows: int, count: int) -> Array:
-    """Return `count` 64-bit words for each row, from its own stream if it has one."""
+    """Return `count` 64-bit words for each row, from the row's seed and call if it has them."""
     if stream.by_row is None:
         return long_words(stream, rows * count).reshape(rows, count)
-    own = (Stream(seed, call, stream.fixed_block) for seed, call in stream.by_row.tolist())
-    return np.array([long_words(each, count) for each in own], np.uint64).reshape(rows, count)
+    row_streams = (Stream(seed, call, stream.fixed_block) for seed, call in stream.by_row.tolist())
+    return np.array([long_words(each, count) for each in row_streams], np.uint64).reshape(
+        rows, count
+    )
 
 
 def bits(stream: Stream, out: Array) -> None:

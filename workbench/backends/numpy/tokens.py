@@ -18,7 +18,9 @@ from workbench.backends.protocol import Array, Filters, Stream, weight_bits_for,
 _BLOCK = 2**16  # logits at a time, in whole rows, so that memory does not grow with the batch
 
 
-class _Law(NamedTuple):
+class _TokenLaw(NamedTuple):
+    """The law of the next token in each row, after the temperature and the filters."""
+
     exponents: Array  # (logit - maximum) / temperature, in the working precision
     exact_exponents: Array  # the same in float64, for log-probabilities
     weights: Array  # scaled as categorical's are, and 0 where a filter has cut
@@ -30,12 +32,12 @@ class _Law(NamedTuple):
 
 
 def _top_k_cut(descending: Array, k: Array) -> Array:
-    """Where k is 0, this takes the last, and so cuts nothing."""
+    """Return each row's k-th largest logit. Where k is 0, that is the last, which cuts nothing."""
     return np.take_along_axis(descending, k.astype(np.intp) - 1, axis=1)
 
 
 def _top_p_cut(descending: Array, weights: Array, p: Array) -> Array:
-    """The logit of the token at which the running mass reaches p of the whole."""
+    """Return the logit of the token at which the running mass reaches p of the whole."""
     running = np.cumsum(weights.astype(np.uint64), axis=1)
     needed = np.maximum((p * running[:, -1:]).astype(np.uint64), 1)
     crossing = (running >= needed).argmax(axis=1, keepdims=True)
@@ -43,7 +45,7 @@ def _top_p_cut(descending: Array, weights: Array, p: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _law(logits: Array, filters: Filters) -> _Law:
+def _law(logits: Array, filters: Filters) -> _TokenLaw:
     bits, greedy = weight_bits_for(logits.shape[1]), filters.sharpness == 0
     maxima, sharpness = logits.max(axis=1, keepdims=True), np.where(greedy, 1, filters.sharpness)
     exponents = (logits - maxima) * sharpness.astype(logits.dtype)
@@ -57,10 +59,11 @@ def _law(logits: Array, filters: Filters) -> _Law:
     weights *= logits >= maxima + filters.least_offset
     weights *= ~greedy | (np.arange(logits.shape[1]) == order[:, :1])
     exact = np.where(greedy, 0, (logits.astype(np.float64) - maxima) * sharpness)
-    return _Law(exponents, exact, weights, bits)
+    return _TokenLaw(exponents, exact, weights, bits)
 
 
-def _laws(logits: Array, filters: Array) -> Iterator[tuple[slice, _Law]]:
+def _laws(logits: Array, filters: Array) -> Iterator[tuple[slice, _TokenLaw]]:
+    """Yield the laws of a few rows at a time, each with the slice of rows that it is for."""
     logits = np.atleast_2d(logits)
     step = math.ceil(_BLOCK / logits.shape[-1])
     for first in range(0, len(filters), step):
@@ -72,6 +75,7 @@ def _laws(logits: Array, filters: Array) -> Iterator[tuple[slice, _Law]]:
 
 @np.errstate(invalid="ignore")
 def _is_sound(logits: Array) -> bool:
+    """Return whether every row has a finite maximum and no NaN."""
     return bool(np.isfinite(logits.max(axis=-1)).all())
 
 
@@ -95,6 +99,6 @@ def token_probs(logits: Array, filters: Array, out: Array) -> bool:
     if not _is_sound(logits):
         return False
     for rows, law in _laws(logits, filters):
-        in_reach = law.exponents > precision_of(law.exponents).exp_floor  # which -inf is not
+        in_reach = law.exponents > precision_of(law.exponents).exp_floor  # A masked logit is not.
         out[rows] = law.weights * in_reach / law.totals
     return True

@@ -17,14 +17,18 @@ from workbench.backends.protocol import Array, Parameter, Stream
 
 
 def whole_normal(stream: Stream, index: Array, long: bool, law: Array) -> tuple[Array, Array]:
-    """A proposal for each element, and whether it is accepted."""
+    """Propose a plain normal value for each element, and say which lie inside the bounds."""
     loc, scale, low, high = law
     z = normals_at(stream, index, long).astype(np.float64)
     return loc + scale * z, ((low - loc) / scale <= z) & (z <= (high - loc) / scale)
 
 
 def from_the_edge(stream: Stream, index: Array, long: bool, law: Array) -> tuple[Array, Array]:
-    """At t sigmas inside an edge that lies `a` past the peak, the density is exp(-(a + t)²/2)."""
+    """Propose a step inwards from the edge nearer the peak, and say which steps are accepted.
+
+    At t sigmas inside an edge that lies `a` sigmas past the peak, the density is proportional to
+    exp(-(a + t)²/2).
+    """
     loc, scale, low, high = law
     mirrored = loc - low > high - loc
     a, width = np.where(mirrored, loc - high, low - loc) / scale, (high - low) / scale
@@ -41,7 +45,7 @@ def from_the_edge(stream: Stream, index: Array, long: bool, law: Array) -> tuple
 
 
 def clipped(x: Array, low: Array, high: Array) -> Array:
-    """Unlike np.clip, it settles which zero comes out."""
+    """Move x inside the bounds. Unlike np.clip, this fixes whether +0 or -0 comes out of a tie."""
     return np.where(x < low, low, np.where(x > high, high, x))
 
 
@@ -50,17 +54,19 @@ def truncated_normal(
     stream: Stream, loc: Parameter, scale: Parameter, low: Parameter, high: Parameter, out: Array
 ) -> None:
     law = np.array([np.broadcast_to(each, out.shape).ravel() for each in (loc, scale, low, high)])
-    (loc, scale, low, high), index = law, indices_of(stream, out.size)
+    loc, scale, low, high = law
+    index = indices_of(stream, out.size)
     wide = (low < loc) & (loc < high) & (high - low >= WHOLE_NORMALS_FROM_WIDTH * scale)
-    x = loc.copy()  # which stands only if every attempt fails
-    # The two take their words by different rules, so they must not share a substream.
+    x = loc.copy()  # This stands only if every attempt fails.
+    # The two proposals take their words by different rules, so they must not share a substream.
     for propose, chosen, first in ((whole_normal, wide, 0), (from_the_edge, ~wide, 1)):
         waiting = np.flatnonzero(chosen)
         for number in range(first, MAX_ATTEMPTS, 2):
             if not waiting.size:
                 break
-            own = (index[waiting], out.itemsize == 8, law[:, waiting])
-            proposed, accepted = propose(substream(stream, number), *own)
+            proposed, accepted = propose(
+                substream(stream, number), index[waiting], out.itemsize == 8, law[:, waiting]
+            )
             x[waiting[accepted]] = proposed[accepted]
             waiting = waiting[~accepted]
     inside = clipped(x, round_up(low, out.dtype), round_down(high, out.dtype))

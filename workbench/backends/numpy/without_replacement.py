@@ -13,7 +13,10 @@ from workbench.backends.protocol import Array, Rows, Stream
 
 
 def _exact_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """Knuth's two-sum: a + b rounded, and what was lost. A huge logit would swallow its noise."""
+    """Return a + b rounded, and what the rounding lost, by Knuth's two-sum.
+
+    Without the second part, a huge logit would swallow its noise.
+    """
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
