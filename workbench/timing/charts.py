@@ -23,7 +23,7 @@ def _axes(ax: Axes | None, height: float = 4.6) -> Axes:
 
 
 def _literal(text: str) -> str:
-    """Text from a run's file, which Matplotlib must not read as a formula."""
+    """Escape text from a run's file, so that Matplotlib does not read it as a formula."""
     return text.replace("$", r"\$")
 
 
@@ -34,6 +34,7 @@ def _say(ax: Axes, message: str) -> Axes:
 
 
 def _absence(results: Results | None, device: str | None, work: str | None) -> str | None:
+    """Say why there is nothing to plot, or return None if there is something."""
     if work is not None and work not in WORKS:
         raise ValueError(f"work must be one of {', '.join(WORKS)}, but is {work!r}")
     if device not in (None, "cpu", "gpu"):
@@ -52,8 +53,12 @@ def _finish(ax: Axes, results: Results, device: str | None, label: str) -> None:
 
 
 def _lines(results: Results, work: str, device: str) -> dict[str, list[Measurement]]:
-    """For each library its fastest way at each size. The yardsticks keep their ways apart."""
+    """Return the points of each line, by its label.
+
+    A library's line takes its fastest way at each size. A yardstick has a line for each way.
+    """
     lines: dict[str, dict[int, Measurement]] = {}
+    # The slowest come first, so that the fastest overwrite them.
     for m in sorted(results.select(work=work, device=device), key=lambda m: -m.median):
         name = m.library if m.role in ("ours", "peer") else f"{m.library} {m.way}"
         lines.setdefault(name, {})[m.size] = m
@@ -66,8 +71,10 @@ def _lines(results: Results, work: str, device: str) -> dict[str, list[Measureme
 def _against_size(
     ax: Axes, results: Results, work: str, device: str, y: Callable[[int, float], float]
 ) -> None:
+    """Draw each line at the heights y(size, seconds), in a band between its quartiles."""
     for name, line in _lines(results, work, device).items():
-        sizes, first = [m.size for m in line], line[0]
+        sizes = [m.size for m in line]
+        first = line[0]
         colour = plots.colour_of(first.library)
         dashes = ":" if first.way in ("to a used array", "to the host") else "--"
         ax.plot(
@@ -95,16 +102,18 @@ def _lead(ratio: float | None, peer: Measurement | None) -> str:
 def plot_times(
     results: Results | None, work: str, ax: Axes | None = None, *, device: str | None = None
 ) -> Axes:
-    """The time of a call against its size, in each library's fastest way at that size.
+    """Plot the time of a call against its size, in each library's fastest way at that size.
 
     Here and in the other plots, `device` defaults to the run's first, and `results` may be None.
     """
-    absence, ax = _absence(results, device, work), _axes(ax)
+    absence = _absence(results, device, work)
+    ax = _axes(ax)
     if absence or results is None:
         return _say(ax, absence or "")
     device = device or results.devices[0]
     _against_size(ax, results, work, device, lambda size, seconds: seconds * 1e3)
-    size, title = results.sizes(work, device)[-1], WORKS[work].title
+    size = results.sizes(work, device)[-1]
+    title = WORKS[work].title
     if lead := _lead(results.speedup(work, size, device), results.best(work, size, "peer", device)):
         title += f": {lead}'s speed at {size:,}"
     ax.set(ylabel="milliseconds a call", title=title)
@@ -114,13 +123,15 @@ def plot_times(
 def plot_throughput(
     results: Results | None, work: str, ax: Axes | None = None, *, device: str | None = None
 ) -> Axes:
-    """Values a second against size, beside plain copies of as many bytes."""
-    absence, ax = _absence(results, device, work), _axes(ax)
+    """Plot values a second against size, beside plain copies of as many bytes."""
+    absence = _absence(results, device, work)
+    ax = _axes(ax)
     if absence or results is None:
         return _say(ax, absence or "")
     device = device or results.devices[0]
     _against_size(ax, results, work, device, lambda size, seconds: size / seconds / 1e6)
-    size, title = results.sizes(work, device)[-1], WORKS[work].title
+    size = results.sizes(work, device)[-1]
+    title = WORKS[work].title
     ours, copy = (results.best(work, size, role, device) for role in ("ours", "copy"))
     if ours and copy:
         title += f": {copy.median / ours.median:.0%} of the best copy's speed at {size:,}"
@@ -131,21 +142,19 @@ def plot_throughput(
 def plot_speedups(
     results: Results | None, ax: Axes | None = None, *, device: str | None = None
 ) -> Axes:
-    """For each work, how many times as fast as the best peer we are, at its `Results.standing`."""
+    """Plot how many times as fast as the best peer we are, at each work's `Results.standing`."""
     absence = _absence(results, device, None)
     standings = [results.standing(w, device) for w in WORKS if results and w != EXPERIMENT]
     rows = [standing for standing in standings if standing and standing.peer]
     ax = _axes(ax, 1.6 + 0.36 * max(len(rows), 5))
     if not rows or results is None:
         return _say(ax, absence or "This run has no peer to compare with.")
-    places, ratios = -np.arange(len(rows)), [row.speedup for row in rows if row.speedup]
+    places = -np.arange(len(rows))
+    ratios = [row.speedup for row in rows if row.speedup]
     ax.barh(places, ratios, color=[plots.colour_of(row.ours.library) for row in rows], height=0.7)
     for place, ratio, row in zip(places, ratios, rows, strict=True):
-        text, end = _lead(ratio, row.peer), max(ratio, row.target or 1)
-        ax.annotate(text, (end, place), (7, -4), textcoords="offset points")
-    if targets := [(r.target, place) for r, place in zip(rows, places, strict=True) if r.target]:
-        style = {"marker": "|", "markersize": 20, "markeredgewidth": 3, "linestyle": ""}
-        ax.plot(*zip(*targets, strict=True), color=plots.ORANGE, label="target", **style)  # type: ignore[arg-type]
+        label = _lead(ratio, row.peer)
+        ax.annotate(label, (max(ratio, 1), place), (7, -4), textcoords="offset points")
     ax.axvline(1, color="black", linewidth=1, label="the best peer")
     ax.set_yticks(places, [f"{WORKS[row.ours.work].title}, {row.ours.size:,}" for row in rows])
     ax.set(xscale="log", xlim=(min(0.8, 0.8 * min(ratios)), 3.6 * max(*ratios, 8)))
@@ -160,16 +169,19 @@ def plot_speedups(
 def plot_scaling(
     results: Results | None, ax: Axes | None = None, *, device: str | None = None
 ) -> Axes:
-    """Scaling a mask by multiplying and by dividing, beside the fused kernel."""
-    absence, ax = _absence(results, device, EXPERIMENT), _axes(ax)
+    """Plot dropouts that scale their mask by multiplying and by dividing, beside our fused one."""
+    absence = _absence(results, device, EXPERIMENT)
+    ax = _axes(ax)
     if absence or results is None:
         return _say(ax, absence or "")
     device = device or results.devices[0]
     rows = [m for m in results.select(work=EXPERIMENT, device=device) if m.role in ("ours", "peer")]
     names = list(dict.fromkeys(m.contender for m in sorted(rows, key=lambda m: m.role == "ours")))
-    sizes, labelled = results.sizes(EXPERIMENT, device), set()
+    sizes = results.sizes(EXPERIMENT, device)
+    labelled = set()
     for m in rows:
-        median, (low, high) = m.median * 1e3, np.multiply(m.quartiles, 1e3)
+        median = m.median * 1e3
+        low, high = np.multiply(m.quartiles, 1e3)
         bar = ax.bar(
             sizes.index(m.size) * (len(names) + 1) + names.index(m.contender),
             median,

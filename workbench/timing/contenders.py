@@ -1,8 +1,8 @@
-"""Setting each peer up on a device, to do works in the ways that the catalogue gives.
+"""Who takes part in a timing, and how each is set up on a device.
 
-The workbench, through its public interface.
-
-The contenders on a device. A library may offer several ways, and its fastest counts.
+A *contender* is one of our backends, a *peer* (another library), or a *yardstick* that draws
+nothing, such as a plain copy of as many bytes. A library may have several *ways* to do a work. The
+catalogue lists them, all of them are timed, and the fastest counts.
 """
 
 import importlib
@@ -24,21 +24,26 @@ from workbench.generator import Generator
 from workbench.timing.clock import Call
 from workbench.timing.works import EXPERIMENT, WORKS
 
-#: By the name of their way, the usual one first.
+#: Calls that are ready to time, by the name of their way. The usual way comes first.
 Calls: TypeAlias = dict[str, Call]
 
 
 class Contender(NamedTuple):
-    """`ways(work, job)` puts the job's input on the device, which is not timed."""
+    """A library, or a yardstick, that is set up on one device.
+
+    `ways(work, job)` puts the job's input on the device, which is not timed, and returns the calls.
+    """
 
     name: str
-    role: str  # as in a Measurement
+    #: It is "ours", "peer", "copy" or "transfer", as in a `Measurement`.
+    role: str
     ways: Callable[[str, Job], Calls]
     to_host: Callable[[Any], Array] = np.asarray
     versions: tuple[tuple[str, str], ...] = ()
 
 
 def _bound(ways: Ways, tool: Any, job: Job) -> Calls:
+    """Give each way its arguments. `tool` is the library's generator, or PyTorch itself."""
     return {
         name: way.prepare(tool, job) if isinstance(way, Prepared) else partial(way, tool, job)
         for name, way in ways.items()
@@ -55,7 +60,7 @@ def numpy_peer(device: str) -> Contender:
 
 
 def scipy_peer(device: str) -> Contender:
-    """Only its own samplers: the `rvs` of its distributions call NumPy's."""
+    """Set SciPy up for the samplers that it has itself. Its distributions' `rvs` call NumPy's."""
     rng = np.random.default_rng(0)
 
     def ways(work: str, job: Job) -> Calls:
@@ -65,7 +70,7 @@ def scipy_peer(device: str) -> Contender:
 
 
 def mkl_peer(device: str) -> Contender:
-    """Intel's, with its vectorised Mersenne Twister. It uses one core."""
+    """Set up Intel's mkl_random, with its vectorised Mersenne Twister. It uses one core."""
     mkl = importlib.import_module("mkl_random")
     rng = mkl.RandomState(0, brng="SFMT19937")
 
@@ -80,23 +85,25 @@ def cupy_peer(device: str) -> Contender:
     rng = cupy.random.default_rng(0)
 
     def ways(work: str, job: Job) -> Calls:
-        there = job._replace(x=None if job.x is None else cupy.asarray(job.x), xp=cupy)
-        return _bound(WORKS[work].numpy_and_cupy | WORKS[work].cupy, rng, there)
+        on_card = job._replace(x=None if job.x is None else cupy.asarray(job.x), xp=cupy)
+        return _bound(WORKS[work].numpy_and_cupy | WORKS[work].cupy, rng, on_card)
 
     return Contender("cupy.random", "peer", ways, cupy.asnumpy)
 
 
 def on_tensors(ways: Ways, device: str, job: Job) -> Calls:
-    torch, where = importlib.import_module("torch"), "cuda" if device == "gpu" else "cpu"
+    """Prepare ways that take PyTorch's tensors, dtypes and device names."""
+    torch = importlib.import_module("torch")
+    where = "cuda" if device == "gpu" else "cpu"
     x = job.x
-    if x is not None:  # as bytes, since PyTorch does not know NumPy's bfloat16
+    if x is not None:  # It goes as bytes, since PyTorch does not know NumPy's bfloat16.
         x = torch.as_tensor(x.view(np.uint8), device=where).view(getattr(torch, x.dtype.name))
-    there = job._replace(x=x, dtype=getattr(torch, job.dtype or "float32"), device=where)
-    return _bound(ways, torch, there)
+    for_torch = job._replace(x=x, dtype=getattr(torch, job.dtype or "float32"), device=where)
+    return _bound(ways, torch, for_torch)
 
 
 def torch_peer(device: str) -> Contender:
-    """In eager mode."""
+    """Set PyTorch up in eager mode."""
     torch = importlib.import_module("torch")
     if device == "gpu" and not torch.cuda.is_available():
         raise RuntimeError("it was built without CUDA, or sees no card")
@@ -110,23 +117,26 @@ def torch_peer(device: str) -> Contender:
 
 
 def compiled_torch_peer(device: str) -> Contender:
-    """Only at a work's headline size, since each graph takes seconds to compile."""
-    eager, torch = torch_peer(device), importlib.import_module("torch")
+    """Set up `torch.compile`. A graph takes seconds to compile, so small sizes are left out."""
+    eager = torch_peer(device)
+    torch = importlib.import_module("torch")
 
     def ways(work: str, job: Job) -> Calls:
         if job.size < WORKS[work].headline or not WORKS[work].compiled:
             return {}
-        torch.compiler.reset()  # or it would reach its limit on graphs, and run eagerly
+        torch.compiler.reset()  # Otherwise it would reach its limit on graphs, and run eagerly.
         return on_tensors(WORKS[work].compiled, device, job)
 
     return eager._replace(name="torch.compile", ways=ways)
 
 
 def jax_peer(device: str) -> Contender:
-    """With each work compiled whole, and a fresh key for every call."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # others share the card
+    """Set JAX up to compile each work whole, and to take a fresh key for every call."""
+    # JAX would otherwise take most of a card's memory, which the other contenders need too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax = importlib.import_module("jax")
     where = jax.devices(device)[0]
+    # Older releases keep the switch for float64 among their experiments.
     home = jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")
     calls = itertools.count()
 
@@ -151,11 +161,14 @@ def jax_peer(device: str) -> Contender:
 
 
 def backend(name: str) -> Contender:
-    rng, loaded = Generator(0, backend=name), backends.load(name)
+    """Set one of our backends up. It is called as users call it, through the public interface."""
+    rng = Generator(0, backend=name)
+    loaded = backends.load(name)
     versions = tuple(loaded.versions().items())
 
     def ways(work: str, job: Job) -> Calls:
-        if isinstance(way := WORKS[work].ours, Prepared):  # the tensor's device picks the backend
+        way = WORKS[work].ours
+        if isinstance(way, Prepared):  # This is our PyTorch layer, which never uses the reference.
             device = "gpu" if name == "cupy" else "cpu"
             return {} if name == "numpy" else on_tensors({"": way}, device, job)
         if job.x is not None:
@@ -189,7 +202,7 @@ def has_torch(device: str) -> bool:
 
 
 def _yardsticks(device: str) -> list[Contender]:
-    """Copies of as many bytes as the work moves, and on a GPU their trips over the bus."""
+    """Set up copies of as many bytes as a work moves, and on a GPU their trips over the bus."""
     xp = importlib.import_module("cupy") if device == "gpu" else np
 
     def block(work: str, job: Job) -> Any:
@@ -212,7 +225,10 @@ def _yardsticks(device: str) -> list[Contender]:
 def on_device(
     device: str, backends: Collection[str], peers: Collection[str], notes: list[str]
 ) -> Iterator[Contender]:
-    """Our backends, the peers that can run on "cpu" or "gpu", and the yardsticks."""
+    """Yield our backends, the peers that can run on this device, and the yardsticks.
+
+    `device` is "cpu" or "gpu". For a peer that cannot run, the reason is added to `notes`.
+    """
     yield from map(backend, backends)
     for name in peers:
         module, build = _PEERS[name]

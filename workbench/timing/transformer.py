@@ -1,4 +1,4 @@
-"""A small transformer's training step on a CPU, with PyTorch's dropout and with ours."""
+"""Timing a small transformer's training step on a CPU, with PyTorch's dropout and with ours."""
 
 import statistics
 from collections.abc import Callable
@@ -9,7 +9,12 @@ import torch
 import workbench.torch
 from workbench.timing.clock import FULL, race, wall_clock
 
-LAYERS, WIDTH, HEADS, BATCH, TOKENS, RATE = 4, 256, 8, 8, 256, 0.1
+LAYERS = 4
+WIDTH = 256
+HEADS = 8
+BATCH = 8
+TOKENS = 256
+RATE = 0.1
 DESCRIPTION = (
     f"{LAYERS} layers of width {WIDTH} with {HEADS} heads, "
     f"on {BATCH} sequences of {TOKENS} tokens in float32"
@@ -17,16 +22,21 @@ DESCRIPTION = (
 
 
 class Step(NamedTuple):
-    seconds: float  # the median of forward, backward and AdamW
-    saved_bytes: int  # what autograd keeps for the backward pass, beside the weights
+    """What one training step costs."""
+
+    #: The median time of the forward pass, the backward pass and AdamW's update together.
+    seconds: float
+    #: What autograd keeps for the backward pass, not counting the weights.
+    saved_bytes: int
 
 
 class _Block(torch.nn.Module):  # type: ignore[misc]
-    """Attention is written out, since PyTorch's own has its dropout built in."""
+    """A transformer layer. Attention is written out, since PyTorch's has its dropout built in."""
 
     def __init__(self, drop: Any) -> None:
         super().__init__()
-        nn, self.drop = torch.nn, drop
+        nn = torch.nn
+        self.drop = drop
         self.split = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH))
         self.join = nn.Linear(WIDTH, WIDTH)
         wide = nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), drop, nn.Linear(4 * WIDTH, WIDTH)
@@ -61,7 +71,7 @@ def _step_of(model: Any, x: Any) -> Callable[[], None]:
 
 
 def measure() -> dict[str, Step]:
-    """By the dropout's name. The two take turns."""
+    """Return the cost of a step with each dropout, by the dropout's name."""
     drops = {
         "torch.nn.Dropout": torch.nn.Dropout,
         "workbench.torch.Dropout": workbench.torch.Dropout,

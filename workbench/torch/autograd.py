@@ -1,7 +1,12 @@
-"""The way that a call takes through autograd.
+"""Choosing how a call of dropout goes through PyTorch's autograd.
 
-The operators serve whatever traces or wraps tensors. A plain eager call goes round them, since
-dispatching to Python costs more than 10,000 values do.
+There are three routes, which give the same values:
+
+- A plain eager call goes straight to the kernels, through `_Direct`. It avoids the operators,
+  since dispatching to an operator written in Python costs more than 10,000 values do.
+- A call that is compiled or traced, or whose tensor is a wrapper, uses the operators in `ops.py`.
+- Under `torch.func` or forward differentiation, an operator draws the mask, and `_Masked` applies
+  it, since only an autograd function can state a forward derivative.
 """
 
 from typing import Any
@@ -36,16 +41,20 @@ def _is_plain(x: Tensor) -> bool:
 
 
 class _Direct(torch.autograd.Function):  # type: ignore[misc]
+    """Dropout with no operator. `call` holds the arguments of `kernels.dropout` after `x`."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, call: tuple[Tensor | int, float, Ints, Ints, bool]) -> Tensor:
         y, mask = kernels.dropout(x, *call)
-        ops.save_mask(ctx, mask, *call[1:3])
+        _, p, noise, _, _ = call
+        ops.save_mask(ctx, mask, p, noise)
         if y is x:
             ctx.mark_dirty(x)
         return y
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
+        # The backward pass may be traced or differentiated although the forward pass was not.
         if grad is not None and not torch.is_grad_enabled() and _is_plain(grad):
             (mask,) = ctx.saved_tensors
             return kernels.apply_mask(grad, mask.contiguous(), ctx.p, ctx.noise), None
@@ -55,7 +64,7 @@ class _Direct(torch.autograd.Function):  # type: ignore[misc]
 
 
 class _Masked(torch.autograd.Function):  # type: ignore[misc]
-    """A mask is a diagonal matrix, so it is its own derivative in either direction."""
+    """Applying a mask. That is a diagonal matrix, so its derivative applies the same mask."""
 
     generate_vmap_rule = True
 
@@ -78,7 +87,7 @@ class _Masked(torch.autograd.Function):  # type: ignore[misc]
 
 
 def _check_writable(x: Tensor) -> None:
-    """Autograd would refuse these too, but only once their values were gone."""
+    """Refuse an in-place call that autograd would refuse only after `x` had been overwritten."""
     owner = x if x._base is None else x._base
     if owner.is_leaf and owner.requires_grad and torch.is_grad_enabled():
         raise RuntimeError("inplace=True cannot change a leaf that requires gradients, or its view")
@@ -87,7 +96,7 @@ def _check_writable(x: Tensor) -> None:
 
 
 def _recorded_seed(seed: int | None) -> Tensor:
-    """The seed as a tensor, made by operators that a graph can hold. None draws a fresh one."""
+    """Make the seed a tensor, by operators that a graph can hold. None draws a fresh seed."""
     if seed is None and torch.jit.is_tracing():
         # TorchScript knows only its own operators to be random, and would fold ours to a constant.
         return kernels.draw_seed()

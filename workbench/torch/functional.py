@@ -1,4 +1,7 @@
-"""What users call. `torch.compile` traces this file, so it only reads arguments."""
+"""The dropout function and layer that users call.
+
+`torch.compile` traces this file, so it only reads and checks arguments.
+"""
 
 import numbers
 from typing import Any, NoReturn
@@ -37,6 +40,7 @@ def _check_input(x: Any) -> None:
 
 
 def _seed(seed: Any, shard: Shard | None) -> Tensor | int | None:
+    """Check the seed. It stays None if the call is to draw one."""
     if seed is None:
         if shard is not None:
             raise ValueError(
@@ -88,7 +92,7 @@ def dropout(
 
 
 class Dropout(torch.nn.Dropout):  # type: ignore[misc]
-    """`dropout` as a layer. It is a `torch.nn.Dropout`, and like that holds no state.
+    """A layer that calls `dropout`. It is a `torch.nn.Dropout`, and like that holds no state.
 
     >>> Dropout(0.1, noise_shape=(None, None, 1, 1))
     Dropout(p=0.1, inplace=False, noise_shape=(None, None, 1, 1))
@@ -112,7 +116,7 @@ class Dropout(torch.nn.Dropout):  # type: ignore[misc]
         return dropout(x, self.p, training, self.inplace, noise_shape=noise, seed=seed, shard=shard)
 
     def __prepare_scriptable__(self) -> NoReturn:
-        """`torch.jit.script` calls this first. Its own error would not say what to do."""
+        """Refuse `torch.jit.script`, which calls this first. Its error would not say what to do."""
         raise TypeError(
             "torch.jit.script cannot compile workbench.torch.Dropout; "
             "use torch.compile, torch.export or torch.jit.trace"

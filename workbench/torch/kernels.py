@@ -1,6 +1,10 @@
-"""Our backends' kernels, run on the memory of tensors.
+"""Running our backends' kernels on the memory of PyTorch's tensors.
 
-Noise shapes and shards as lists of integers, which an operator's schema can hold.
+Nothing here knows about gradients. `dropout` gives a result and the bits of its mask, and
+`apply_mask` applies those bits to another tensor, which is all that a backward pass needs.
+
+Both also serve as operators (see `ops.py`), whose arguments can only be tensors, numbers and lists
+of integers. So a noise shape travels as the list `noise`, and a shard as the list `place`.
 """
 
 import functools
@@ -23,6 +27,7 @@ from workbench.samplers.outputs import writable
 from workbench.samplers.shard import Shard, narrowed
 
 Ints: TypeAlias = Sequence[int] | None
+#: In an encoded noise shape this stands for None: the length of the tensor's own axis.
 _ANY_LENGTH = -1
 
 
@@ -35,7 +40,7 @@ def decode_noise(noise: Ints) -> Noise:
 
 
 def decisions(shape: Shape, noise: Ints) -> Shape:
-    """Their shape: that of the tensor, but 1 along each axis that shares them."""
+    """Return the mask's shape: the tensor's, but 1 along each axis that shares one decision."""
     if noise is None:
         return shape
     pairs = zip(noise[::-1], shape[::-1], strict=False)
@@ -43,8 +48,9 @@ def decisions(shape: Shape, noise: Ints) -> Shape:
 
 
 def encode_shard(shard: Shard) -> Ints:
+    """List four integers for each axis: its whole length, and the shard's slice of it."""
     axes = zip(shard.global_shape, shard.index, strict=True)
-    return [n for length, own in axes for n in (length, own.start, own.stop, own.step)]
+    return [n for length, part in axes for n in (length, part.start, part.stop, part.step)]
 
 
 def decode_shard(place: Ints) -> Shard | None:
@@ -61,15 +67,17 @@ _SMALL_COUNT = 2**18
 
 @functools.cache
 def _host() -> Backend:
-    """Training repeats its calls, so compiling always pays."""
+    """Return Numba's backend if it is installed. Training repeats its calls, so compiling pays."""
     return backends.load(backends.load("auto").name)
 
 
 def draw_seed() -> Tensor:
+    """Take 64 bits from PyTorch's CPU generator, which `torch.manual_seed` controls."""
     return torch.empty((), dtype=torch.int64, device="cpu").random_(-(2**63), None)
 
 
 def as_int64(seed: Tensor | int) -> int:
+    """Return the signed integer that has the seed's 64 bits."""
     return (int(seed) + 2**63) % 2**64 - 2**63
 
 
@@ -82,6 +90,7 @@ def blank_mask(x: Tensor, noise: Ints) -> Tensor:
 
 
 def _empty_like(x: Tensor) -> Tensor:
+    """Do as `torch.empty_like`, but take a large block from the memory that we reuse."""
     if x.nbytes < _LARGE_BYTES or not x.is_cpu:
         return torch.empty_like(x)
     block = _host().empty((x.nbytes,), np.dtype(np.uint8))
@@ -91,6 +100,7 @@ def _empty_like(x: Tensor) -> Tensor:
 
 @functools.cache
 def _by_address(dtype: torch.dtype) -> Any:
+    """Return Numba's (dropout, apply_mask) that take raw addresses, and so need no arrays."""
     module = import_whole("workbench.backends.numba.dropout")
     return module.kernels(str(dtype).removeprefix("torch."))
 
@@ -101,7 +111,7 @@ def _is_small_and_simple(x: Tensor) -> bool:
 
 
 def _run(work: Callable[..., None], x: Tensor, out: Tensor, mask: Tensor) -> None:
-    """Call work(backend, *arrays), with arrays that share the memory of tensors. None is lazy."""
+    """Call work(backend, *arrays), with arrays that share the tensors' memory."""
     if not x.is_cuda:
         return work(_host(), as_numpy(x), as_numpy(out), mask.numpy())
     backend: Any = backends.load("cupy")
@@ -116,28 +126,31 @@ def _run(work: Callable[..., None], x: Tensor, out: Tensor, mask: Tensor) -> Non
 def dropout(
     x: Tensor, seed: Tensor | int, p: float, noise: Ints, place: Ints, inplace: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The result, and the bits of its mask."""
+    """Return the result of dropout, and the bits of its mask."""
     if is_lazy(x):
         y, mask = dropout(materialised(x), seed, p, noise, place)
         return x.copy_(y) if inplace else y, mask
-    out, mask, settings = x if inplace else _empty_like(x), blank_mask(x, noise), Settings(p)
+    out = x if inplace else _empty_like(x)
+    mask = blank_mask(x, noise)
+    settings = Settings(p)
     if noise is None and place is None and _is_small_and_simple(x):
         memory = x.data_ptr(), out.data_ptr(), mask.data_ptr(), x.numel()
         _by_address(x.dtype)[0](as_int64(seed), settings.threshold, settings.divisor, *memory)
         return out, mask
-    shape, own_noise = local_noise(decode_noise(noise), tuple(x.shape), decode_shard(place))
-    stream = narrowed(Stream(int(seed) % 2**64, 0), own_noise)
+    mask_shape, mask_shard = local_noise(decode_noise(noise), tuple(x.shape), decode_shard(place))
+    stream = narrowed(Stream(int(seed) % 2**64, 0), mask_shard)
 
     def work(backend: Backend, source: Array, target: Array, bits: Array) -> None:
         if inplace:
             writable("x", target, backend.device)
-        drop(backend, stream, settings, source, shape, target, bits)
+        drop(backend, stream, settings, source, mask_shape, target, bits)
 
     _run(work, x, out, mask)
     return out, mask
 
 
 def apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
+    """Drop and scale the elements of `x` as the call that made `mask` did."""
     x = materialised(x)
     out = _empty_like(x)
     divisor = Settings(p).divisor

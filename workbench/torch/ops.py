@@ -1,4 +1,10 @@
-"""The operators in `torch.ops.workbench`: their schemas, shapes, gradients and batching."""
+"""The operators in `torch.ops.workbench`: their schemas, shapes, gradients and batching.
+
+PyTorch's compiler and tracers cannot see into our kernels. An *operator* is how they are told
+about one: it has a schema, a kernel, and a *fake* that gives the result's shape without running
+anything. Drawing the seed is the only random operator. `dropout` is a pure function of its seed,
+so a compiler that recomputes it gets the same mask again.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +16,9 @@ from workbench.torch import kernels
 from workbench.torch.kernels import Ints
 
 _library = torch.library.Library("workbench", "DEF")
-_SEED_STEP = 0x2545F4914F6CDD1D  # odd, and far from the steps that users put between seeds
+#: The members of a `vmap` batch get seeds this far apart. It is odd, so that none repeats, and far
+#: from the steps that users put between their own seeds.
+_SEED_STEP = 0x2545F4914F6CDD1D
 
 
 def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], *tags: Any) -> Any:
@@ -27,15 +35,17 @@ def _apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
     return kernels.apply_mask(x, mask.contiguous(), p, noise)
 
 
-# The compiler merges equal calls on equal arguments, but never two empty tensors. The tag makes
-# it restore the generator when it recomputes the call.
+# The compiler merges equal calls on equal arguments, which would give two layers one seed. It never
+# merges two empty tensors, so each call takes one. The tag makes the compiler restore the generator
+# when it recomputes the call.
 draw_seed = _define(
     "draw_seed(Tensor blank) -> Tensor",
     lambda blank: kernels.draw_seed(),
     torch.empty_like,
     torch.Tag.nondeterministic_seeded,
 )
-# A seed that changes from step to step is symbolic, and compiled code holds no more than an int64.
+# A seed that changes from step to step is a symbolic integer, which in compiled code is an int64.
+# Our seeds go up to 2**64 - 1, so they travel in two halves.
 join_seed = _define(
     "join_seed(Tensor blank, SymInt high, SymInt low) -> Tensor",
     lambda blank, high, low: torch.full_like(blank, kernels.as_int64(high << 32 | low)),
@@ -58,7 +68,7 @@ apply_mask = _define(
 
 def save_mask(ctx: Any, mask: Tensor, p: float, noise: Ints) -> None:
     ctx.save_for_backward(mask)
-    ctx.set_materialize_grads(False)  # or each backward pass would make zeros for the mask
+    ctx.set_materialize_grads(False)  # Otherwise each backward pass makes zeros for the mask.
     ctx.p, ctx.noise = p, noise
 
 
@@ -81,7 +91,7 @@ torch.library.register_autograd(
 
 
 def _members(info: Any, axes: Sequence[int | None], *tensors: Tensor) -> list[Any]:
-    """Each member of a `vmap` batch, as its own arguments."""
+    """Split batched tensors into the arguments of each member of a `vmap` batch."""
     return [
         [
             each if axis is None else each.select(axis, i)
@@ -96,14 +106,14 @@ def _batch_dropout(info: Any, axes: Any, x: Tensor, seed: Tensor, *rest: Any) ->
         raise RuntimeError("vmap over dropout needs randomness='different' or randomness='same'")
     step = _SEED_STEP if info.randomness == "different" and axes[1] is None else 0
     results = [
-        dropout(own, own_seed + i * step % 2**63, *rest)
-        for i, (own, own_seed) in enumerate(_members(info, axes, x, seed))
+        dropout(member, member_seed + i * step % 2**63, *rest)
+        for i, (member, member_seed) in enumerate(_members(info, axes, x, seed))
     ]
     return tuple(map(torch.stack, zip(*results, strict=True))), (0, 0)
 
 
 def _batch_apply_mask(info: Any, axes: Any, x: Tensor, mask: Tensor, *rest: Any) -> Any:
-    return torch.stack([apply_mask(*own, *rest) for own in _members(info, axes, x, mask)]), 0
+    return torch.stack([apply_mask(*pair, *rest) for pair in _members(info, axes, x, mask)]), 0
 
 
 torch.library.register_vmap(dropout, _batch_dropout, lib=_library)

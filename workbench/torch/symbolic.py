@@ -1,4 +1,4 @@
-"""Our calls as single nodes in the graphs of `torch.fx.symbolic_trace`.
+"""Recording our calls as single nodes in the graphs of `torch.fx.symbolic_trace`.
 
 That tracer runs a model's Python with proxies in place of tensors, and records what is done to
 them. It keeps PyTorch's own layers whole, but steps into any other. Inside ours it would follow one
@@ -17,7 +17,7 @@ from workbench.samplers.shard import Shard
 
 
 def tracer_of(*arguments: Any) -> Any:
-    """The symbolic tracer that these arguments belong to, or None if the call should really run."""
+    """Return the tracer that these arguments belong to, or None if the call should really run."""
     if torch.compiler.is_compiling():
         return None
     for argument in arguments:
@@ -37,7 +37,7 @@ def _shard_from(global_shape: tuple[int, ...], index: tuple[slice, ...]) -> Shar
 
 
 def _for_graph(tracer: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given. A graph cannot hold a shard, so a node makes one."""
+    """Return the options that were given. A graph cannot hold a shard, so a node makes one."""
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(shard := given.get("shard"), Shard):
         parts = (shard.global_shape, shard.index)
@@ -59,5 +59,5 @@ def record_layer(tracer: Any, layer: Any, x: Any, options: dict[str, Any]) -> An
 
 
 def training_flag(tracer: Any) -> Any:
-    """A proxy of the traced model's `training`, which the graph reads each time that it runs."""
+    """Return a proxy of the traced model's `training`, which the graph reads at each run."""
     return tracer.create_proxy("get_attr", "training", (), {})
