@@ -84,6 +84,17 @@ class Array:
         after.shape = shape  # refuses where CuPy would copy
         return Array(after.shape, self.dtype, self.data, after.strides)
 
+    def sort(self):
+        """Only a contiguous vector is sorted. The work waits its turn in the stream."""
+        assert self.strides == (self.dtype.itemsize,)
+        process = self.data.memory.process
+
+        def work():
+            content = process.read(self.data.ptr, self.nbytes, is_download=False)
+            process.write(self.data.ptr, np.sort(np.frombuffer(content, self.dtype)).tobytes())
+
+        self.data.memory.stream.submit(work)
+
     def get(self):
         if not self.size:
             return np.empty(self.shape, self.dtype)

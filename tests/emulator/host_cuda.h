@@ -15,6 +15,7 @@
 
 #define __global__
 #define __device__
+#define __launch_bounds__(threads)
 #define __shared__ static
 #define __forceinline__ inline
 
@@ -138,6 +139,7 @@ T __shfl_xor_sync(unsigned mask, T x, int flip, int width = 32) {
 }
 
 inline void atomicAdd(double* target, double x) { *target += x; }
+inline unsigned atomicAdd(unsigned* target, unsigned x) { return (*target += x) - x; }
 inline void atomicOr(unsigned* target, unsigned x) { *target |= x; }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }

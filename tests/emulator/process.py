@@ -71,8 +71,9 @@ class DeviceProcess:
     def write(self, address, content):
         self._ask(WRITE, address, len(content), content)
 
-    def read(self, address, size):
-        self.downloads.append(size)
+    def read(self, address, size, is_download=True):
+        if is_download:
+            self.downloads.append(size)
         return self._ask(READ, address, size, reply=size)
 
     def launch(self, kernel, blocks, threads, arguments):

@@ -77,7 +77,7 @@ class Tensor(Lent):
 @pytest.fixture
 def made(monkeypatch):
     """What a tour of the backend asks of a stand-in whose kernels do nothing."""
-    process = mock.Mock(allocate=lambda size: 256, read=lambda address, size: bytes(size))
+    process = mock.Mock(allocate=lambda size: 256, read=lambda address, size, **_: bytes(size))
     cupy = fake_cupy.FakeCupy(process)
     cupy.streams[77] = fake_cupy.Stream(77)
     cuda = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=77))
@@ -89,6 +89,7 @@ def made(monkeypatch):
 
     gpu.connect().versions()
     rng = wb.Generator(0, backend="cupy")
+    rng.permutation(4)
     for lender in (Lent, Tensor):
         rng.normal(x, lender(cupy.asarray(x)))
     return made

@@ -70,7 +70,7 @@ def test_tokens_take_one_launch_on_the_device_of_their_logits(emulate):
 @pytest.mark.slow
 def test_a_missing_barrier_is_caught(emulate, build_device):
     code, kernels = sources.source("tokens.cu", "convert.cu"), ["tokens<F32>", "unpack_mask"]
-    barrier = "__syncthreads();  // before the next call writes"
+    barrier = "__syncthreads();  // The next call must not write before all have read."
     assert code.count(barrier) == 1
     emulate(program=build_device(code.replace(barrier, ""), kernels), kernels=kernels)
     with pytest.raises((DeviceFault, AssertionError)):
@@ -211,8 +211,8 @@ def test_indices_past_32_bits(emulate):
 
 PLANTED = {
     "one past the end": (
-        "if (group * N + j < count) element",
-        "if (group * N + j <= count) element",
+        "if (first + j < count) body",
+        "if (first + j <= count) body",
         "heap-buffer-overflow",
     ),
     "a lane skips a shuffle": (

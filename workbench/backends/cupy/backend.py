@@ -9,6 +9,7 @@ from workbench.backends.cupy import tokens
 from workbench.backends.cupy.card import Card, Struct
 from workbench.backends.cupy.device import CupyDevice
 from workbench.backends.cupy.operands import (
+    Deal,
     bit_offsets,
     encode,
     encode_part,
@@ -68,9 +69,13 @@ class CupyBackend:
         self, kernel: str, x: Array, out: Array, *first: object, in_blocks: bool = True
     ) -> None:
         """Launch one of the kernels in dropout.cu that map x to out."""
-        kernel = variant(kernel, out, in_blocks and is_plain(self.card, (x, out)))
-        threads = _groups(x.size, 8 if x.dtype.itemsize == 2 else 4)
-        self.card.launch(kernel, threads, *first, *self._operands(x.shape, x, out), x.size)
+        plain = in_blocks and is_plain(self.card, (x, out))
+        deal = Deal.of(x)
+        threads = _groups(x.size, 4) if plain and x.dtype.itemsize > 2 else deal.threads
+        operands = self._operands(x.shape, x, out)
+        self.card.launch(
+            variant(kernel, out, plain), threads, *first, deal.struct, *operands, x.size
+        )
 
     def bits(self, stream: Stream, out: Array) -> None:
         self._fill("bits", 4, [encode(stream)], out)  # `out` is always new, so it is plain
@@ -94,15 +99,16 @@ class CupyBackend:
         self._fill("integers", 2, _with_part(stream), out, low, span)
 
     def permutation(self, stream: Stream, out: Array) -> None:
-        card, encoded, levels = self.card, encode(stream), max((out.size - 1).bit_length(), 1)
-        spare = card.empty(out.shape, out.dtype)
-        entries, merged = (spare, out) if levels % 2 else (out, spare)
-        card.launch("first_words", out.size, encoded, entries, out.size)
-        for level in range(levels):
-            card.launch("merge_entries", out.size, encoded, entries, merged, 1 << level, out.size)
-            entries, merged = merged, entries
+        card = self.card
+        entries = card.empty(out.shape, np.uint64)
+        card.launch("first_words", out.size, encode(stream), entries, out.size)
+        card.sort(entries)
+        card.launch("break_ties", out.size, encode(stream), entries, out, out.size)
 
     def bernoulli(self, stream: Stream, p: Parameter, out: Array) -> None:
+        if isinstance(p, float):  # `out` is always new, so it is plain.
+            self._fill("same_coin", 16, [encode(stream)], out, p)
+            return
         self._fill("bernoulli", 2, [encode(stream)], out, p)
 
     def binomial(self, stream: Stream, n: Parameter, p: Parameter, out: Array) -> None:

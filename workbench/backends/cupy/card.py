@@ -90,6 +90,10 @@ class Card:
     def zeros(self, shape: Shape, dtype: Any) -> Any:
         return self.cupy.zeros(shape, dtype)
 
+    def sort(self, vector: Any) -> None:
+        """Sort in place, with the radix sort that CuPy ships."""
+        vector.sort()
+
     def upload(self, array: Array) -> Any:
         if not isinstance(array, np.ndarray):
             return array

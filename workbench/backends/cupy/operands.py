@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from workbench.backends.protocol import Array, Parameter, Part, Shape, Stream
 _STREAM = struct.Struct("=3Q4I")  # kernels/philox.cuh
 _HEAD, _AXES = struct.Struct("=Qdi"), struct.Struct(f"=i{2 * MAX_DIMS}q")  # kernels/arrays.cuh
 _PART = struct.Struct("=2q")  # kernels/parts.cuh, up to its operand
+_DEAL = struct.Struct("=3q")  # kernels/dropout.cu
 _WHOLE = Part(0, ((1, 1),))  # the length of an outermost axis is never read
 
 
@@ -82,6 +83,28 @@ def bit_offsets(noise: Shape, shape: Shape) -> Struct:
     for axis in reversed(range(len(noise) - 1)):
         strides[axis] = strides[axis + 1] * noise[axis + 1]
     return Struct(_pack(0, 0.0, 0, _axes(noise, tuple(strides), shape)))
+
+
+class Deal(NamedTuple):
+    """How dropout's groups of 8 elements are dealt out to threads. See kernels/dropout.cu."""
+
+    across: int
+    along: int
+    threads: int
+
+    @classmethod
+    def of(cls, array: Array) -> Self:
+        """Deal across the axis whose elements lie closest together in memory."""
+        along = 1
+        for length, stride in _axes(array.shape, array.strides, array.shape):
+            if along >= 8 and abs(stride) == array.dtype.itemsize and array.size:
+                return cls(length, along, array.size // along * -(-along // 8))
+            along *= length
+        return cls(1, array.size, -(-array.size // 8))
+
+    @property
+    def struct(self) -> Struct:
+        return Struct(_DEAL.pack(*self))
 
 
 def is_contiguous(array: Array) -> bool:

@@ -103,7 +103,12 @@ def without_replacement(card: Card, stream: Stream, rows: Rows, out: Array) -> N
     given = (encode(stream), operand(card, rows.values), rows.form == "logits")
     card.launch("gumbel_keys", count, *given, keys, order, count)
     for level in range((classes - 1).bit_length()):
-        card.launch("merge_runs", count, keys, order, merged, 1 << level, draws, classes, count)
+        length = 1 << level
+        live = -(-classes // length) * min(length, draws)
+        threads = count // classes * live
+        card.launch(
+            "merge_runs", threads, keys, order, merged, length, draws, classes, live, threads
+        )
         order, merged = merged, order
     card.launch("first_of_rows", out.size, order, operand(card, out), draws, classes, out.size)
 

@@ -17,6 +17,8 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 
 #: Axes of length 1 do not count, so an array with more would not fit on any card.
 MAX_DIMS = 40
+#: No card takes more threads in one block.
+MOST_THREADS = 1024
 TYPES = ("bool", *FORMATS, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 FORMS = ("probs", "weights", "logits")
 #: The float formats, with their types in kernels/ieee.cuh.
@@ -31,7 +33,7 @@ _VARIANTS = {
         f"<{real}, {plain}>" for real in C_TYPES.values() for plain in ("true", "false")
     ],
 }
-_DECLARATION = re.compile(r'^(?:template <(.+)>\n|extern "C" )KERNEL (\w+)', re.MULTILINE)
+_DECLARATION = re.compile(r'^(?:template <(.+)>\n|extern "C" )\w*KERNEL (\w+)', re.MULTILINE)
 #: Every kernel that can be launched, with its file. The tests compile each of them.
 KERNELS = {
     name + variant: path.name
@@ -68,7 +70,8 @@ def _definitions(name: str, value: Any) -> Iterator[tuple[str, str]]:
 def constants_header() -> str:
     """constants.py as macros, so that no number stands twice. A pair X gives X_0 and X_1."""
     values = {name: value for name, value in vars(constants).items() if name.isupper()}
-    values |= {"MAX_DIMS": MAX_DIMS, "LARGEST_DOUBLE": np.finfo(np.float64).max}
+    values |= {"MAX_DIMS": MAX_DIMS, "MOST_THREADS": MOST_THREADS}
+    values |= {"LARGEST_DOUBLE": np.finfo(np.float64).max}
     values |= {f"TYPE_{name.upper()}": code for code, name in enumerate(TYPES)}
     values |= {f"FORM_{name.upper()}": code for code, name in enumerate(FORMS)}
     pairs = (pair for name, value in values.items() for pair in _definitions(name, value))

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.backends.cupy.card import Card
 from workbench.backends.cupy.operands import encode, operand, row_starts
-from workbench.backends.cupy.sources import C_TYPES, name_of
+from workbench.backends.cupy.sources import C_TYPES, MOST_THREADS, name_of
 from workbench.backends.protocol import Array, Stream, weight_bits_for
 
 _WARP = 32
@@ -26,7 +26,7 @@ def sample_tokens(
     card.launch_blocks(
         f"tokens<{C_TYPES[name_of(logits.dtype)]}>",
         rows,
-        min(card.threads, _WARP * -(-classes // _LEAST_TOKENS_PER_WARP)),
+        min(4 * card.threads, MOST_THREADS, _WARP * -(-classes // _LEAST_TOKENS_PER_WARP)),
         *(encode(stream), by_row, row_starts(card, logits), logits.strides[-1], rows, classes),
         *(card.upload(filters), weight_bits_for(classes)),
         *(out, operand(card, 0.0 if log_prob is None else log_prob), probs, status),

@@ -4,6 +4,8 @@
 #include "ieee.cuh"
 
 #define KERNEL __global__ void
+// This kernel is built with few enough registers to be launched with the largest blocks.
+#define WIDE_KERNEL __global__ void __launch_bounds__(MOST_THREADS)
 
 // Calls body(i, i < count) for each i, in steps of the whole grid. A block's threads all make the
 // same number of calls, so the body may shuffle. Indices are 64-bit.
@@ -98,7 +100,24 @@ INLINE double parameter(const Operand& a, i64 i, i64 count) {
   return Plain ? a.scalar : load(a, smaller(i, count - 1));
 }
 
-// N neighbouring elements, which one thread moves 16 bytes at a time.
+// Calls body(j, offset of element first + j) for each of N neighbours that lies below `count`.
+// An offset costs a division for each axis, so neighbours on one line of the array share one.
+template <int N, bool Plain = false, int Size = 0, class Body>
+INLINE void for_offsets(const Operand& a, i64 first, i64 count, Body body) {
+  if (!Plain && first + N <= count && (a.dims == 1 || u64(first) % a.shape[0] + N <= a.shape[0])) {
+    i64 start = offset(a, first);
+#pragma unroll
+    for (int j = 0; j < N; ++j) body(j, start + j * a.strides[0]);
+    return;
+  }
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    if (first + j < count) body(j, Plain ? (first + j) * Size : offset(a, first + j));
+  }
+}
+
+// N elements that are neighbours in C order, and belong to one thread. A plain kernel moves them 16
+// bytes at a time, which is the widest that one instruction can.
 template <class T, int N>
 struct Group {
   static constexpr int pieces = N * sizeof(T) / 16;
@@ -114,9 +133,10 @@ struct Group {
       return;
     }
 #pragma unroll
-    for (int j = 0; j < N; ++j) {
-      values[j] = group * N + j < count ? element<Plain>(a, group * N + j) : T();
-    }
+    for (T& value : values) value = T();
+    for_offsets<N, Plain, sizeof(T)>(a, group * N, count, [&](int j, i64 place) {
+      values[j] = *reinterpret_cast<const T*>(a.data + place);
+    });
   }
 
   template <bool Plain>
@@ -128,14 +148,8 @@ struct Group {
       for (int p = 0; p < pieces; ++p) reinterpret_cast<uint4*>(a.data)[group * pieces + p] = wide[p];
       return;
     }
-#pragma unroll
-    for (int j = 0; j < N; ++j) {
-      if (group * N + j < count) element<Plain>(a, group * N + j) = values[j];
-    }
-  }
-
-  template <bool Plain>
-  static INLINE T& element(const Operand& a, i64 i) {
-    return Plain ? reinterpret_cast<T*>(a.data)[i] : at<T>(a, i);
+    for_offsets<N, Plain, sizeof(T)>(a, group * N, count, [&](int j, i64 place) {
+      *reinterpret_cast<T*>(a.data + place) = values[j];
+    });
   }
 };

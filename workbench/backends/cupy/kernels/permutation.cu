@@ -1,37 +1,41 @@
-// Shuffles, as in numpy/permutation.py, by a merge sort. An entry holds an item's first word
-// above its number.
+// Shuffles, as in numpy/permutation.py: the items are sorted by their random words.
+//
+// An *entry* holds an item's first word above its number, so that sorting the entries as integers
+// sorts the items by that word. CuPy's radix sort does that between the two kernels here. It leaves
+// items with equal words in their first order, which would favour that order, so the second kernel
+// orders each such run by further words.
 #include "parts.cuh"
 
 extern "C" KERNEL first_words(Stream stream, u64* entries, i64 count) {
   for_each(count, [&](i64 i) { entries[i] = u64(word_at<u32>(stream, i)) << 32 | i; });
 }
 
-INLINE bool comes_before(const Stream& stream, u64 a, u64 b) {
-  for (int attempt = 1; a >> 32 == b >> 32 && attempt < MAX_ATTEMPTS; ++attempt) {
+// Orders two items whose first words are equal.
+INLINE bool comes_before(const Stream& stream, u32 item, u32 other) {
+  for (int attempt = 1; attempt < MAX_ATTEMPTS; ++attempt) {
     Stream retry = substream(stream, attempt);
-    u32 own = word_at<u32>(retry, u32(a)), other = word_at<u32>(retry, u32(b));
-    if (own != other) return own < other;
+    u32 word = word_at<u32>(retry, item), other_word = word_at<u32>(retry, other);
+    if (word != other_word) return word < other_word;
   }
-  return a < b;
+  return item < other;
 }
 
-// Merges runs of `length` in pairs. An entry moves on by the number before it in the other run.
-// The last merge leaves only the items' numbers.
-extern "C" KERNEL merge_entries(Stream stream, const u64* entries, u64* merged, i64 length,
-                                i64 count) {
+// Writes the sorted entries' items. An item moves past those of its run that are on the wrong side.
+extern "C" KERNEL break_ties(Stream stream, const u64* entries, i64* order, i64 count) {
   for_each(count, [&](i64 i) {
-    i64 place = i & (length - 1), other = (i - place) ^ length;
-    i64 low = 0, high = smaller(length, count - other);
-    while (low < high) {
-      i64 middle = (low + high) / 2;
-      if (comes_before(stream, entries[other + middle], entries[i])) low = middle + 1;
-      else high = middle;
+    u32 word = entries[i] >> 32, item = u32(entries[i]);
+    i64 place = i;
+    for (i64 j = i - 1; j >= 0 && entries[j] >> 32 == word; --j) {
+      place -= comes_before(stream, item, u32(entries[j]));
     }
-    merged[(i & -2 * length) + place + low] = 2 * length < count ? entries[i] : u32(entries[i]);
+    for (i64 j = i + 1; j < count && entries[j] >> 32 == word; ++j) {
+      place += comes_before(stream, u32(entries[j]), item);
+    }
+    order[place] = item;
   });
 }
 
-// Copies bytes, so that it serves any dtype.
+// Writes source[order]. It copies bytes, so that it serves any dtype.
 extern "C" KERNEL take_rows(const i64* order, Operand source, char* out, i64 bytes, i64 row,
                             i64 count) {
   for_each(count, [&](i64 i) {

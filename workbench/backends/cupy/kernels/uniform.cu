@@ -45,6 +45,19 @@ extern "C" KERNEL unit_uniform(Stream stream, Part part, Operand out, i64 count)
   });
 }
 
+// Bernoulli trials that share one p. A uniform is its word's top 53 bits over 2^53, so u < p can be
+// decided among integers.
+extern "C" KERNEL same_coin(Stream stream, Operand p, Operand out, i64 count) {
+  u64 limit = u64(ceil(p.scalar * 0x1p53));
+  for_each((count + 15) / 16, [&](i64 group) {
+    Words<32> words(stream, 8 * group);
+    Group<u8, 16> result;
+#pragma unroll
+    for (int j = 0; j < 16; ++j) result.values[j] = words.long_word(j) >> 11 < limit;
+    result.write<true>(out, group, count);
+  });
+}
+
 extern "C" KERNEL bernoulli(Stream stream, Operand p, Operand out, i64 count) {
   for_each((count + 1) / 2, [&](i64 block) {
     Words<4> words(stream, block);

@@ -33,13 +33,19 @@ INLINE bool is_before(const Key* keys, i64 a, i64 b) {
   return keys[a].rest != keys[b].rest ? keys[a].rest > keys[b].rest : a < b;
 }
 
-// Merges runs of `length` in pairs. An entry moves on by the number that beat it in the other run.
+// Merges runs of `length` classes in pairs. An entry moves on by the number of entries that beat it
+// in the other run, which a binary search counts. Only a run's first `draws` entries can still be
+// drawn, so only those get a thread: `live` of them in each row.
 extern "C" KERNEL merge_runs(const Key* keys, const i64* order, i64* merged, i64 length, i64 draws,
-                             i64 classes, i64 count) {
-  for_each(count, [&](i64 i) {
-    i64 k = i % classes, place = k & (length - 1), other = (k - place) ^ length;
-    if (place >= draws) return;
-    i64 low = 0, high = smaller(smaller(length, draws), classes - other);
+                             i64 classes, i64 live, i64 count) {
+  i64 live_in_run = smaller(length, draws);
+  for_each(count, [&](i64 thread) {
+    i64 place = thread % live % live_in_run;
+    i64 k = thread % live / live_in_run * length + place;
+    if (k >= classes) return;
+    i64 i = thread / live * classes + k;
+    i64 other = (k - place) ^ length;  // The run that this one merges with starts here.
+    i64 low = 0, high = smaller(live_in_run, classes - other);
     while (low < high) {
       i64 middle = (low + high) / 2;
       if (is_before(keys, order[i - k + other + middle], order[i])) low = middle + 1;
