@@ -1,10 +1,26 @@
 """Run the gpu tests and then the timings, in commands that each end by a deadline.
 
-Repeat the command until it stops exiting 3. It then exits 0, or 1 if a test or a work failed or a
-target was missed; 2 means that it could not start. Every step is saved as it ends, and copied to
-the folder that OUT names. Other arguments are passed on to pytest.
+It suits a machine that is lent for minutes at a time. It needs a checkout, NumPy, SciPy, ml_dtypes,
+msgspec, CuPy, Numba and pytest, and no installation. Unknown arguments are passed on to pytest.
 
-It needs a checkout, NumPy, SciPy, CuPy, Numba and pytest, and no installation.
+The steps are the test files, then the works that have a target, then the other works. After each,
+gpu-progress.json and gpu.json are saved in --folder, and in the folder that the variable OUT names,
+so a kill loses one step. `workbench bench --load` shows gpu.json at any stage.
+
+Exit status:
+  3  Steps are left. Repeat the command, or on a fresh machine add --resume with the saved files.
+  0  All is done. Without OUT, a whole run with no failed step becomes the package's recorded one.
+  1  All is done, but a step failed or a target was missed.
+  2  It could not start. Timings are never mixed, so this includes a change of the package or the
+     card since they were saved: pass --restart, or another folder.
+
+A failed test ends that command before the timings, and the next command goes on with them. A step
+that crashes or outlasts --step-seconds has failed, and the rest go on. The tests run again if they,
+or pytest's arguments, have changed.
+
+The targets, for an H100, are dropout of 2**28 float32 values at 85 percent of a device copy's speed
+and ahead of every peer, on input that is half zeros too; and uniform, normal and one categorical
+draw a row ahead of every peer.
 """
 
 import argparse

@@ -68,6 +68,19 @@ def test_dropout(lib, data, seed, shape, dtype, count, rate):
     assert_same_bits(own.kept, mask.kept)
 
 
+@pytest.mark.parametrize("noise", [None, (None, None, 1, 1)])
+@pytest.mark.parametrize("shape", [(2, 5, 4, 4), (3, 33, 7, 7), (1, 2, 1, 9), (2, 40, 3, 2)])
+def test_dropout_of_channels_last_images(lib, shape, noise):
+    """A GPU deals these out across the channels, whose ends may fall inside a byte of the mask."""
+    x = np.random.default_rng(0).uniform(1, 2, shape).astype(np.float32)
+    channels_last = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+    expected, expected_mask = reference().dropout(x, 0.3, noise_shape=noise, return_mask=True)
+    y, mask = lib.generator().dropout(channels_last, 0.3, noise_shape=noise, return_mask=True)
+    assert_same_bits(y, expected)
+    assert_same_bits(mask.kept, expected_mask.kept)
+    assert_same_bits(mask.apply(channels_last, out=channels_last), expected)
+
+
 @given(st.data(), seeds, shapes, thread_counts, st.integers(0, 2**40))
 def test_bernoulli_and_binomial(lib, data, seed, shape, count, most):
     p = data.draw(views(data.draw(broadcastable(shape)), np.float64))

@@ -42,6 +42,29 @@ def test_the_launch_shape_changes_nothing(cupy, monkeypatch, threads, max_blocks
     )
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("spread", [0.01, 1, 4])
+def test_a_real_vocabulary_gives_the_references_tokens_every_time(cupy, dtype, spread):
+    """Many warps add to one histogram here, so a race would show as a result that varies."""
+    logits = (spread * np.random.default_rng(0).standard_normal((12, 128_256))).astype(dtype)
+    settings = {
+        "top_k": [0, 50, 5000] * 4,
+        "top_p": [1, 0.5, 0.9, 0.999] * 3,
+        "return_log_prob": True,
+    }
+    expected = wb.sample_tokens(logits, np.arange(12), 3, backend="numpy", **settings)
+    on_card = cupy.asarray(logits)
+    for _ in range(20):
+        drawn = wb.sample_tokens(on_card, np.arange(12), 3, **settings)
+        for actual, wanted in zip(drawn, expected, strict=True):
+            assert_same_bits(actual.get(), wanted)
+
+
+def test_a_shuffle_with_thousands_of_ties(cupy):
+    shuffled = wb.Generator(0, backend="cupy").permutation(2**22 + 3)
+    assert_same_bits(shuffled.get(), reference().permutation(2**22 + 3))
+
+
 def test_work_goes_on_the_current_stream(cupy):
     """A stream that is being captured runs nothing until its graph is launched."""
     rng, x = wb.Generator(0, backend="cupy"), cupy.asarray(X)
@@ -128,6 +151,27 @@ def test_the_pytorch_layer_gives_the_cpus_mask_on_any_stream(torch, dtype):
             x = torch.from_numpy(X).to(device, getattr(torch, dtype)).clone().requires_grad_()
             (y := layer(x)).backward(y.detach())
             results.append((y.cpu(), x.grad.cpu()))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("wrapper", ["compile", "checkpoint"])
+def test_a_wrapped_pytorch_layer_gives_the_eager_values_and_gradients(torch, wrapper):
+    from torch.utils.checkpoint import checkpoint
+
+    def block(x):
+        return wb.torch.dropout(2 * x) * wb.torch.dropout(x, 0.75)
+
+    def checkpointed(x):
+        return checkpoint(block, x, use_reentrant=False)
+
+    wrapped = torch.compile(block, fullgraph=True) if wrapper == "compile" else checkpointed
+    results = []
+    for call in (block, wrapped):
+        torch.manual_seed(0)
+        x = torch.from_numpy(X).cuda().requires_grad_()
+        y = call(x)
+        y.sum().backward()
+        results.append((y.detach(), x.grad))
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
 

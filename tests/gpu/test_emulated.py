@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from workbench import backends
 from workbench.backends.cupy import sources
-from workbench.backends.cupy.reciprocal import exact_factor
+from workbench.backends.cupy.backend import exact_factor
 from workbench.backends.numpy import philox
 from workbench.backends.numpy.uniform import unit_float64
 from workbench.backends.protocol import Rule, Stream
@@ -70,7 +70,7 @@ def test_tokens_take_one_launch_on_the_device_of_their_logits(emulate):
 @pytest.mark.slow
 def test_a_missing_barrier_is_caught(emulate, build_device):
     code, kernels = sources.source("tokens.cu", "convert.cu"), ["tokens<F32>", "unpack_mask"]
-    barrier = "__syncthreads();  // The next call must not write before all have read."
+    barrier = "__syncthreads();  // The bins are complete only when every warp has ended its pass."
     assert code.count(barrier) == 1
     emulate(program=build_device(code.replace(barrier, ""), kernels), kernels=kernels)
     with pytest.raises((DeviceFault, AssertionError)):

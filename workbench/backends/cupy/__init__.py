@@ -1,4 +1,15 @@
-"""The GPU backend: the CUDA C++ in kernels/, compiled and launched by CuPy."""
+"""The GPU backend: the CUDA C++ in kernels/, compiled and launched by CuPy.
+
+    backend.py    chooses a kernel and its arguments for each sampler
+    rows.py       does the same for the samplers that work along rows of classes
+    device.py     checks parameters and copies arrays without bringing them to the host
+    operands.py   packs streams and arrays into the structs that kernels take
+    card.py       makes every call into CuPy, so that tests can put an emulator in its place
+    sources.py    puts together the text that is compiled
+
+Each kernel repeats the reference's arithmetic in the reference's order, so it gives the same bits.
+Start with kernels/philox.cuh, kernels/arrays.cuh and kernels/dropout.cu.
+"""
 
 import functools
 
@@ -7,14 +18,16 @@ from workbench.backends.cupy.card import Card, cuda_version
 from workbench.backends.protocol import Backend, BackendUnavailableError
 from workbench.plumbing.interrupts import import_whole
 
-#: Before it, a kernel that is passed None gets a stray pointer in place of a null one.
+#: In older releases, a kernel that is passed None gets a stray pointer in place of a null one.
 _OLDEST_CUPY = 14
 _INSTALL = (
     f'Uninstall any other CuPy, and run pip install "cupy-cuda12x[ctk]>={_OLDEST_CUPY}". '
     "cupy-cuda13x serves too if nvidia-smi shows CUDA 13, but not on a V100, P100, GTX 10xx "
     "or any other card below compute capability 7.5, which CUDA 13 dropped."
 )
-_INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # cudaError_t
+#: These are two of CUDA's error codes, from its `cudaError_t`.
+_INSUFFICIENT_DRIVER = 35
+_NO_DEVICE = 100
 
 
 def _unavailable(cause: str) -> BackendUnavailableError:
@@ -26,7 +39,7 @@ def connect() -> Backend:
     """Return the backend once a kernel has run, or say which link in the chain is missing."""
     try:
         cupy = import_whole("cupy")
-    except Exception as error:  # conda's raises TypeError if its environment is not activated
+    except Exception as error:  # Conda's CuPy raises TypeError outside its environment.
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         broken = f"CuPy fails to import: {error}\nIf it came from conda, activate its environment."
         cause = "CuPy is not installed." if absent else broken
@@ -66,8 +79,8 @@ def connect() -> Backend:
 
     backend = CupyBackend(Card(cupy))
     try:
-        backend.device.unpack(None, (1,))
-    except Exception as error:  # CuPy has no common base for a missing NVRTC, headers or support
+        backend.device.unpack(None, (1,))  # This runs the smallest kernel that there is.
+    except Exception as error:  # CuPy's errors for a missing NVRTC or header share no base.
         raise _unavailable(
             f"CuPy cannot compile or run a kernel: {error}\nIt needs NVRTC, the CUDA headers, "
             f"and a CUDA version that supports the card. {_INSTALL}"

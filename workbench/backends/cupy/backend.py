@@ -1,11 +1,15 @@
-"""One launch or two for each sampler. See `protocol.Backend`."""
+"""The launches that make up each sampler. `protocol.Backend` describes each method.
 
-from functools import partial
+A method picks the variant of a kernel that fits its arrays, packs the arguments, and launches
+enough threads. Most make a small *group* of neighbouring values, which share a Philox block.
+"""
+
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
-from workbench.backends.cupy import rows as by_row
-from workbench.backends.cupy import tokens
+from workbench.backends.cupy import rows as row_kernels
 from workbench.backends.cupy.card import Card, Struct
 from workbench.backends.cupy.device import CupyDevice
 from workbench.backends.cupy.operands import (
@@ -17,9 +21,29 @@ from workbench.backends.cupy.operands import (
     operand,
     variant,
 )
-from workbench.backends.cupy.reciprocal import exact_factor
 from workbench.backends.cupy.sources import C_TYPES, name_of
 from workbench.backends.protocol import Array, Parameter, Prepared, Rows, Shape, Stream
+
+
+@lru_cache(256)
+@np.errstate(all="ignore")
+def exact_factor(divisor: float, dtype: np.dtype[Any]) -> float:
+    """Find a float32 that dropout can multiply by in place of dividing, or return 0 if none does.
+
+    A card divides in about ten instructions, and multiplies in one. A product with the rounded
+    reciprocal is not always the rounded quotient, but a 16-bit dtype has few enough values to try
+    them all.
+    """
+    if dtype.itemsize != 2:
+        return 0.0
+    finite = np.arange(int(np.array(np.inf, dtype).view(np.uint16)), dtype=np.uint16)
+    x = finite.view(dtype).astype(np.float32)
+    nearest = np.float32(1) / np.float32(divisor)
+    quotients = (x / np.float32(divisor)).astype(dtype).tobytes()
+    for factor in (nearest, np.nextafter(nearest, 0), np.nextafter(nearest, np.inf)):
+        if (x * factor).astype(dtype).tobytes() == quotients:
+            return float(factor)
+    return 0.0
 
 
 def _groups(count: int, size: int) -> int:
@@ -31,6 +55,7 @@ def _with_part(stream: Stream) -> list[Struct]:
 
 
 def _in_blocks(stream: Stream) -> bool:
+    """Whether the call's elements take their words in one run, from the start of a block."""
     return stream.part is None or stream.part.is_whole_blocks
 
 
@@ -39,12 +64,14 @@ class CupyBackend:
     prepared: dict[object, Prepared] | None = None
 
     def __init__(self, card: Card) -> None:
-        self.card, self.device = card, CupyDevice(card)
-        self.empty, self.versions = card.empty, card.versions
-        self.categorical = partial(by_row.categorical, card)
-        self.without_replacement = partial(by_row.without_replacement, card)
-        self.sample_tokens = partial(tokens.sample_tokens, card)
-        self.token_probs = partial(tokens.token_probs, card)
+        self.card = card
+        self.device = CupyDevice(card)
+        self.empty = card.empty
+        self.versions = card.versions
+        self.categorical = partial(row_kernels.categorical, card)
+        self.without_replacement = partial(row_kernels.without_replacement, card)
+        self.sample_tokens = partial(row_kernels.sample_tokens, card)
+        self.token_probs = partial(row_kernels.token_probs, card)
 
     def prepare(self, kernel: str, *dtypes: object) -> None:
         return None
@@ -78,7 +105,7 @@ class CupyBackend:
         )
 
     def bits(self, stream: Stream, out: Array) -> None:
-        self._fill("bits", 4, [encode(stream)], out)  # `out` is always new, so it is plain
+        self._fill("bits", 4, [encode(stream)], out)  # `out` is always new, so it is plain.
 
     def uniform(self, stream: Stream, low: Parameter, high: Parameter, out: Array) -> None:
         plain = _in_blocks(stream) and is_plain(self.card, (out,), (low, high))
@@ -115,10 +142,13 @@ class CupyBackend:
         self._fill("binomial", 1, [encode(stream)], out, n, p)
 
     def multinomial(self, stream: Stream, n: Parameter, row: Array, rows: Rows, out: Array) -> None:
-        card, (distributions, classes) = self.card, rows.values.shape
-        probs, later = operand(card, rows.values), card.empty(rows.values.shape, np.float64)
+        card = self.card
+        distributions, classes = rows.values.shape
+        probs = operand(card, rows.values)
+        later = card.empty(rows.values.shape, np.float64)
         card.launch("later_sums", distributions, probs, later, classes, distributions)
-        given, count = self._operands(out.shape[:-1], n, row), out.size // classes
+        given = self._operands(out.shape[:-1], n, row)
+        count = out.size // classes
         arrays = (probs, later, operand(card, out))
         card.launch("multinomial", count, encode(stream), *given, *arrays, classes, count)
 

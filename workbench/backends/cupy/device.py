@@ -1,4 +1,9 @@
-"""The GPU's side of checking arguments and handling arrays. See `protocol.Device`."""
+"""Checking arguments and handling arrays on a GPU. `protocol.Device` describes each method.
+
+To check parameters on the host, they would first have to be copied there. Instead a *screen*, a
+kernel in kernels/screen.cu, tests them where they are and sets one status word. Only if that is set
+are the arrays fetched, so that the host can word the error as it does for any other backend.
+"""
 
 import math
 from collections.abc import Iterable
@@ -17,14 +22,16 @@ from workbench.backends.protocol import Array, Form, Parameter, Rule, Screen, Sh
 
 
 class CupyDevice:
-    """Host input stays with the host, until a kernel needs it."""
+    """A card's memory. Input that is on the host stays there until a kernel needs it."""
 
     holds = staticmethod(on_gpu)
 
     def __init__(self, card: Card) -> None:
         self._card = card
-        self.hand_back, self.address = card.hand_back, card.address
-        self.upload, self.download = card.upload, card.download
+        self.hand_back = card.hand_back
+        self.address = card.address
+        self.upload = card.upload
+        self.download = card.download
         self.gradient = partial(rows.gradient, card)
 
     def adopt(self, name: str, value: Any) -> Array:
@@ -53,14 +60,16 @@ class CupyDevice:
         return rows.summarise(self._card, matrix)
 
     def _extent(self, array: Array) -> range:
+        """Return the addresses from an array's lowest byte to its highest."""
         reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
         start = self.address(array) + sum(reach for reach in reaches if reach < 0)
         return range(start, start + sum(map(abs, reaches)) + array.dtype.itemsize)
 
     def apart_from(self, out: Array, source: Parameter) -> Parameter:
         if on_gpu(source):
-            a, b = self._extent(out), self._extent(source)
-            if a.start < b.stop and b.start < a.stop:
+            written = self._extent(out)
+            read = self._extent(source)
+            if written.start < read.stop and read.start < written.stop:
                 return self._copy(source, source.dtype if source.dtype.kind == "f" else np.float64)
         return source
 
@@ -76,15 +85,17 @@ class CupyDevice:
         return result
 
     def enforce(self, *rules: Rule) -> None:
-        """Arrays cost one small read for all rules, and come to the host only if one is bad."""
-        remote = [[s for s in rule.screens if any(map(on_gpu, s.arrays))] for rule in rules]
-        passed = any(remote) and self._passes(chain(*remote))
-        for rule, screened in zip(rules, remote, strict=True):
-            if not (passed and screened):
+        """Run every rule's screens together, and check on the host what they do not settle."""
+        screens_by_rule = [
+            [screen for screen in rule.screens if any(map(on_gpu, screen.arrays))] for rule in rules
+        ]
+        all_passed = any(screens_by_rule) and self._passes(chain(*screens_by_rule))
+        for rule, screens in zip(rules, screens_by_rule, strict=True):
+            if not (all_passed and screens):
                 rule.check(*map(self._fetched, rule.parameters))
 
     def _fetched(self, value: Parameter) -> Parameter:
-        """A parameter as the host would have read it."""
+        """Bring a parameter to the host, in the form that a CPU backend would have read it in."""
         if not on_gpu(value):
             return value
         array = host.converted(self.download(value), np.dtype(np.float64))
@@ -95,14 +106,16 @@ class CupyDevice:
         status = card.zeros((1,), np.uint32)
         for kernel, arrays, constants in screens:
             shapes = [getattr(array, "shape", ()) for array in arrays]
-            if kernel not in ("samples", "rows"):  # whose arrays need no broadcasting
+            if kernel not in ("samples", "rows"):  # These two index their arrays themselves.
                 shapes = [np.broadcast_shapes(*shapes)] * len(shapes)
-            count, operands = math.prod(shapes[0]), map(partial(operand, card), arrays, shapes)
+            count = math.prod(shapes[0])
+            operands = map(partial(operand, card), arrays, shapes)
             card.launch(f"screen_{kernel}", count, status, count, *operands, *constants)
         return not card.download(status)[0]
 
     def take(self, array: Array, order: Array, out: Array) -> None:
-        card, row = self._card, math.prod(out.shape[1:])
+        card = self._card
+        row = math.prod(out.shape[1:])
         sizes = (out.dtype.itemsize, row, out.size)
         card.launch("take_rows", out.size, order, operand(card, array), out, *sizes)
 

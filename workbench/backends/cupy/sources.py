@@ -1,4 +1,8 @@
-"""The text that NVRTC compiles, and the list of every kernel in it."""
+"""The text that NVRTC, NVIDIA's run-time compiler, is given, and the list of every kernel in it.
+
+A kernel is found by its declaration in a .cu file, so a new one needs no listing. The samplers'
+constants are written into the text from `backends/constants.py`, so that they stand only once.
+"""
 
 import functools
 import re
@@ -12,7 +16,7 @@ from workbench.backends import constants
 from workbench.plumbing.formats import FORMATS
 
 FOLDER = Path(__file__).parent / "kernels"
-#: Without this, a * b + c is fused and rounds differently from the CPU.
+#: Without --fmad=false, a * b + c is fused and rounds differently from the CPU.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
 #: Axes of length 1 do not count, so an array with more would not fit on any card.
@@ -45,11 +49,12 @@ KERNELS = {
 
 @functools.cache
 def name_of(dtype: np.dtype[Any]) -> str:
-    """`dtype.name` takes as long as a launch."""
+    """Return `dtype.name`, which takes NumPy as long to work out as a launch takes."""
     return dtype.name
 
 
 def _literal(number: Any) -> str:
+    """Write a number in C++. A float is written in hexadecimal, which loses no bit."""
     if isinstance(number, int):
         return f"{number}u" if number >= 2**31 else str(number)
     return float(number).hex() + ("f" if isinstance(number, np.float32) else "")
@@ -68,7 +73,7 @@ def _definitions(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def constants_header() -> str:
-    """constants.py as macros, so that no number stands twice. A pair X gives X_0 and X_1."""
+    """Write constants.py as macros. A pair X gives X_0 and X_1."""
     values = {name: value for name, value in vars(constants).items() if name.isupper()}
     values |= {"MAX_DIMS": MAX_DIMS, "MOST_THREADS": MOST_THREADS}
     values |= {"LARGEST_DOUBLE": np.finfo(np.float64).max}
@@ -80,13 +85,13 @@ def constants_header() -> str:
 
 @functools.cache
 def source(*files: str) -> str:
-    """The files with their includes written in, since CuPy's cache cannot see a header change."""
-    seen = set()
+    """Join the files, with their includes written in. CuPy's cache cannot see a header change."""
+    included = set()
 
     def text(file: str) -> str:
-        if file in seen:
+        if file in included:
             return ""
-        seen.add(file)
+        included.add(file)
         if file == "constants.cuh":
             return constants_header()
         content = (FOLDER / file).read_text(encoding="utf-8").replace("#pragma once\n", "")

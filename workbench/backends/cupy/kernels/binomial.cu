@@ -1,3 +1,4 @@
+// Binomial counts. A thread makes one, by counting the rarer of success and failure.
 #include "binomial.cuh"
 
 extern "C" KERNEL binomial(Stream stream, Operand trials, Operand chances, Operand out, i64 count) {

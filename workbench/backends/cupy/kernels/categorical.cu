@@ -90,7 +90,7 @@ INLINE double log_probability(const Table<Real>& table, i64 r, i64 k, const doub
 }
 
 // The word for a draw of a row that has a seed and a call of its own.
-INLINE u64 own_word(Stream stream, const u64* seed_and_call, i64 draw) {
+INLINE u64 word_of_row(Stream stream, const u64* seed_and_call, i64 draw) {
   stream.seed = seed_and_call[0], stream.call = seed_and_call[1];
   Pair<u64> pair(stream, draw);
   return draw & 1 ? pair.odd : pair.even;
@@ -109,7 +109,7 @@ KERNEL categorical(Stream stream, const u64* by_row, Table<Real> table, const u6
       i64 i = 2 * block + j;
       if (i == count) break;
       i64 r = i / draws;
-      u64 word = by_row ? own_word(stream, by_row + 2 * r, i - r * draws) : words.long_word(j);
+      u64 word = by_row ? word_of_row(stream, by_row + 2 * r, i - r * draws) : words.long_word(j);
       i64 k = choose(table, r, wholes, within, word);
       store(out, i, k);
       if (log_prob.data) store(log_prob, i, log_probability(table, r, k, totals));

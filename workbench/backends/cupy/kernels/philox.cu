@@ -1,3 +1,4 @@
+// Raw words. A thread makes one Philox block, which is 16 bytes.
 #include "arrays.cuh"
 #include "philox.cuh"
 

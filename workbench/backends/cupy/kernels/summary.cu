@@ -27,14 +27,14 @@ KERNEL summarise_segments(const Real* values, Layout layout, Summary* parts) {
     const Real* row = values + job / layout.segments * layout.classes;
     i64 start = job % layout.segments * layout.span;
     i64 stop = inside ? smaller(start + layout.span, layout.classes) : 0;
-    Summary own = Summary::none();
+    Summary summary = Summary::none();
 #pragma unroll 4
     for (i64 k = start + team.lane; k < stop; k += team.lanes) {
       double x = widen(row[k]);
-      own.add({x, x, x});
+      summary.add({x, x, x});
     }
-    own = own.across(team);
-    if (inside && team.lane == 0) parts[job] = own;
+    summary = summary.across(team);
+    if (inside && team.lane == 0) parts[job] = summary;
   });
 }
 
@@ -42,15 +42,15 @@ template <class Real>
 KERNEL summarise_rows(const Summary* parts, Layout layout, Real* maxima, Real* minima,
                       double* sums) {
   for_each_team(layout.rows, layout.lanes, [&](Team team, i64 row, bool inside) {
-    Summary own = Summary::none();
+    Summary summary = Summary::none();
     for (i64 s = team.lane; inside && s < layout.segments; s += team.lanes) {
-      own.add(parts[row * layout.segments + s]);
+      summary.add(parts[row * layout.segments + s]);
     }
-    own = own.across(team);
+    summary = summary.across(team);
     if (inside && team.lane == 0) {
-      maxima[row] = nearest<Real>(own.maximum);
-      minima[row] = nearest<Real>(own.minimum);
-      sums[row] = own.sum;
+      maxima[row] = nearest<Real>(summary.maximum);
+      minima[row] = nearest<Real>(summary.minimum);
+      sums[row] = summary.sum;
     }
   });
 }

@@ -18,6 +18,11 @@ struct Filters {
   double sharpness, top_k, top_p, least_offset;
 };
 
+struct RowSettings {
+  u64 seed, call;
+  Filters filters;
+};
+
 // A float's bits as an unsigned integer that orders as the float does. NaN lies beyond infinity.
 template <class Stored>
 struct Order {
@@ -138,7 +143,7 @@ struct LogitRow {
         Key key = Order<Stored>::key(x);
         if (low <= key && key <= high) histogram.add((high - key) >> shift, mass(x));
       });
-      __syncthreads();
+      __syncthreads();  // The bins are complete only when every warp has ended its pass.
 
       u32 bin = histogram.first_bin_of_thread();
       u64 in_bins = 0, whole;
@@ -237,12 +242,12 @@ struct LogitRow {
   }
 };
 
-// `status` is raised for a bad row. `by_row` holds each row's seed and call, and is null when only
-// `probs` is wanted. `probs` is null, and `log_prob` a scalar, when they are not wanted.
+// `status` is raised for a bad row. `out` and `probs` are null, and `log_prob` is a scalar, when
+// they are not wanted.
 template <class Stored>
-WIDE_KERNEL tokens(Stream stream, const u64* by_row, Operand row_starts, i64 stride, i64 rows,
-                   i64 classes, const Filters* filters, i64 weight_bits, int* out,
-                   Operand log_prob, double* probs, u32* status) {
+WIDE_KERNEL tokens(Stream stream, const RowSettings* settings, Operand row_starts, i64 stride,
+                   i64 rows, i64 classes, i64 weight_bits, int* out, Operand log_prob,
+                   double* probs, u32* status) {
   using Real = Working<Stored>;
   __shared__ Histogram histogram;
   double unit = power_of_two<double>(weight_bits - 1);
@@ -252,13 +257,14 @@ WIDE_KERNEL tokens(Stream stream, const u64* by_row, Operand row_starts, i64 str
       if (threadIdx.x == 0) atomicOr(status, 1u);
       continue;
     }
+    const Filters& filters = settings[r].filters;
     i64 token = 0;
     double logarithm_of_chance = 0;
-    if (filters[r].sharpness == 0) {
+    if (filters.sharpness == 0) {
       token = row.first_largest();
       if (probs) row.pass([&](i64 k, Stored) { probs[r * classes + k] = k == token; });
     } else {
-      row.filter(filters[r], histogram);
+      row.filter(filters, histogram);
       // A draw uses only the weights' whole parts. A probability needs their fractions too.
       auto part = row.weigh(0, classes, probs || log_prob.data);
       u64 sums[2] = {part.wholes, part.fractions};
@@ -270,11 +276,11 @@ WIDE_KERNEL tokens(Stream stream, const u64* by_row, Operand row_starts, i64 str
           probs[r * classes + k] = in_reach ? row.weight(x) / total : 0;
         });
       } else {
-        stream.seed = by_row[2 * r];
-        stream.call = by_row[2 * r + 1];
+        stream.seed = settings[r].seed;
+        stream.call = settings[r].call;
         token = row.choose(part, __umul64hi(Words<4>(stream, 0).long_word(0), sums[0]));
         double below = widen(working(row[token])) - widen(row.maximum);
-        logarithm_of_chance = below * filters[r].sharpness - logarithm(total / unit);
+        logarithm_of_chance = below * filters.sharpness - logarithm(total / unit);
       }
     }
     if (threadIdx.x == 0 && out) out[r] = token;

@@ -40,10 +40,10 @@ KERNEL truncated_normal(Stream stream, Part part, Operand locs, Operand scales, 
     double x;
     i64 index = global_index(part, i, count);
     for (int number = !wide; !accepted && number < MAX_ATTEMPTS; number += 2) {
-      Stream own = substream(stream, number);
+      Stream attempt = substream(stream, number);
       Law law{loc, scale, low, high};
-      accepted = wide ? whole_normal<typename WordFor<Stored>::Type>(own, index, law, x)
-                      : from_the_edge(own, index, law, x);
+      accepted = wide ? whole_normal<typename WordFor<Stored>::Type>(attempt, index, law, x)
+                      : from_the_edge(attempt, index, law, x);
     }
     if (!accepted) x = loc;
     double least = -widen(round_down<Stored>(-low)), most = widen(round_down<Stored>(high));
