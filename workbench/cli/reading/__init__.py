@@ -1,4 +1,4 @@
-"""From a file and a law's text to the arguments of `wb.check`. Neither is ever run as code.
+"""Turning a file and a law's text into the arguments of `wb.check`. Neither is run as code.
 
 This package is an annex: nothing in it is about sampling, and a reader may skip it. It is long
 because a misread file gives a wrong verdict on someone's sampler, and the libraries that guess a

@@ -1,4 +1,4 @@
-"""From SciPy's distributions of single numbers to our `Law`s.
+"""Turning SciPy's distributions of single numbers into our `Law`s.
 
 SciPy has two interfaces. In the older one, a *family* such as `stats.gamma` is given parameters and
 becomes a *frozen* distribution, `stats.gamma(2, scale=3)`. The newer one has objects, such as

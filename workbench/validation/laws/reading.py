@@ -1,4 +1,4 @@
-"""From the user's `law` argument to the laws that a sound sampler of it may follow.
+"""Reading the user's `law` argument as the laws that a sound sampler of it may follow.
 
 That takes two steps, because a law is rounded as the data is, and a stream's dtype is unknown until
 its first chunk arrives. `read_law` does all that needs no data. `sound_laws` finishes a law of

@@ -1,4 +1,4 @@
-"""From two samples of rows to the findings on their distributions.
+"""Running the tests on two samples of rows, to get the findings on their distributions.
 
 Nine tests share alpha by the fixed shares in `_SHARES`. Each looks for one kind of difference, and
 gives one finding. Those that join several columns are costly, so they read only some of the rows

@@ -76,7 +76,7 @@ def mixed_values(shape: tuple[int, ...], start: int = 0) -> Floats:
     return np.resize(pool, shape)
 
 
-class _ForwardPass(NamedTuple):
+class _ForwardResult(NamedTuple):
     """A call of forward(x), as each of the `_run_` functions below makes it."""
 
     #: The array to inspect afterwards, to learn whether the dropout changed its input.
@@ -86,8 +86,8 @@ class _ForwardPass(NamedTuple):
     backward: _ArrayFunction | None = None
 
 
-def _run_plainly(forward: _ArrayFunction, x: Any) -> _ForwardPass:
-    return _ForwardPass(x, forward(x))
+def _run_plainly(forward: _ArrayFunction, x: Any) -> _ForwardResult:
+    return _ForwardResult(x, forward(x))
 
 
 def _torch_backward(leaf: Any, y: Any) -> _ArrayFunction | None:
@@ -98,13 +98,13 @@ def _torch_backward(leaf: Any, y: Any) -> _ArrayFunction | None:
     return backward if getattr(y, "requires_grad", False) else None
 
 
-def _run_with_autograd(forward: _ArrayFunction, leaf: Any) -> _ForwardPass:
+def _run_with_autograd(forward: _ArrayFunction, leaf: Any) -> _ForwardResult:
     x = leaf.requires_grad_().clone()  # PyTorch lets a copy be changed in place, but not a leaf.
     y = forward(x)
-    return _ForwardPass(x, y, _torch_backward(leaf, y))
+    return _ForwardResult(x, y, _torch_backward(leaf, y))
 
 
-def _run_under_checkpoint(forward: _ArrayFunction, leaf: Any) -> _ForwardPass:
+def _run_under_checkpoint(forward: _ArrayFunction, leaf: Any) -> _ForwardResult:
     """Call `forward` under PyTorch's activation checkpointing.
 
     The forward pass then runs again for the gradient, with only PyTorch's generators put back. A
@@ -119,10 +119,10 @@ def _run_under_checkpoint(forward: _ArrayFunction, leaf: Any) -> _ForwardPass:
     function = importlib.import_module("torch.utils.checkpoint").CheckpointFunction
     preserve_rng_state = True
     y = function.apply(lambda x: forward(x.clone()), preserve_rng_state, leaf.requires_grad_())
-    return _ForwardPass(leaf, y, _torch_backward(leaf, y))
+    return _ForwardResult(leaf, y, _torch_backward(leaf, y))
 
 
-def _run_with_jax_vjp(forward: _ArrayFunction, x: Any) -> _ForwardPass:
+def _run_with_jax_vjp(forward: _ArrayFunction, x: Any) -> _ForwardResult:
     jax = importlib.import_module("jax")
     plain = _run_plainly(forward, x)
     if not isinstance(plain.result, jax.Array):
@@ -131,10 +131,10 @@ def _run_with_jax_vjp(forward: _ArrayFunction, x: Any) -> _ForwardPass:
         y, pull_back = jax.vjp(forward, x)
     except jax.errors.JAXTypeError:  # The dropout leaves JAX on the way, so JAX cannot follow it.
         return plain
-    return _ForwardPass(x, y, lambda grad: pull_back(grad.astype(y.dtype))[0])
+    return _ForwardResult(x, y, lambda grad: pull_back(grad.astype(y.dtype))[0])
 
 
-_RUN_WITH_GRADIENT: dict[str, Callable[[_ArrayFunction, Any], _ForwardPass]] = {
+_RUN_WITH_GRADIENT: dict[str, Callable[[_ArrayFunction, Any], _ForwardResult]] = {
     "torch": _run_with_autograd,
     "jax": _run_with_jax_vjp,
 }
@@ -204,7 +204,7 @@ class DropoutCall:
             return x if result is None and inputs.inplace else result
 
         text = sampler.written(f"x{view.text}", repr(rate))
-        run: Callable[[_ArrayFunction, Any], _ForwardPass] = _run_plainly
+        run: Callable[[_ArrayFunction, Any], _ForwardResult] = _run_plainly
         if checkpointed:
             run = _run_under_checkpoint
             text += " under checkpoint"
