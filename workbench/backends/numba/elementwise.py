@@ -73,7 +73,8 @@ def elementwise(word: type[np.unsignedinteger[Any]]) -> Callable[[Kernel], Kerne
     word for out[i] is words[i], whose type `word` is np.uint32 or np.uint64. `first` is the number
     of the element out[0] in the call. An array operand is sliced so that its entry i belongs to
     out[i]. Any other operand arrives unchanged, so an array that the loop needs whole is passed
-    inside a tuple.
+    inside a tuple. There is one exception: an array operand that is `out` itself may arrive as
+    None, and the loop must then read its values from `out` (see `fill`).
 
     The decorated name is the kernel, whose arguments differ: (encoded stream, first, out,
     *operands).
@@ -115,7 +116,8 @@ def fill(
     direct = is_plain(out, shape) and (dtype is None or out.dtype == dtype)
     is_one_direct_chunk = direct and size <= smallest
     given = list(operands)
-    copied_bytes = 0 if direct else out.itemsize  # what each element takes in buffers
+    # This is about what each element takes in buffers. A `dtype` may be wider than that of `out`.
+    copied_bytes = 0 if direct else out.itemsize
     for i, operand in enumerate(operands):
         if not isinstance(operand, np.ndarray):
             continue

@@ -6,7 +6,7 @@ and far out in the tail, and that allows for the search.
 
 The idea. If the values are independent draws from one law, then given which values occur, every
 order of them is equally likely. Revealing them one at a time is like drawing from an *urn* without
-replacement, so the chance of each next *outcome* is known: it is that outcome's share of what is
+replacement, so the chance of each next *outcome* is known: it is that outcome's fraction of what is
 left. A gambler starts with a wealth of 1. At each turn she spreads all her wealth over the possible
 outcomes, guided by a *clue* taken from the values already revealed. Her *strategy* is a table of
 weights, one for each clue and outcome. Her wealth is multiplied by the weight of the outcome that
@@ -53,7 +53,7 @@ from workbench.validation.values.sample import Counts, Floats
 #: wins at most 4% fewer nats than the best stake would.
 STAKES = 2.0**-16 * 1.5 ** np.arange(38)
 _SIGNED_STAKES = np.concatenate([STAKES, -STAKES])[:, None, None]
-#: A strategy may suppose that one of these shares of the outcomes are copies of their clues.
+#: A strategy may suppose that outcomes are copies of their clues at one of these rates.
 _COPY_RATES = special.expit(np.arange(-13.0, 4))
 #: Log weights are raised to this, so that no weight underflows to 0 and ruins the gambler.
 _LEAST_LOG_WEIGHT = -300
@@ -175,13 +175,13 @@ def leaning(predictions: Floats, score: Floats) -> Floats:
     return np.asarray(_SIGNED_STAKES * np.outer(predictions, score))
 
 
-def correlated(clue_score: Floats, score: Floats, shares: Floats) -> Floats:
+def correlated(clue_score: Floats, score: Floats, frequencies: Floats) -> Floats:
     """Return strategies for a clue and an outcome that are correlated, or are often the same.
 
     The first kind weights an outcome by how much likelier the clue makes it, if their scores are
     normals with a correlation r. Its stake is r / (1 - r**2). The second kind supposes that some of
     the outcomes are copies of their clues, and is offered only if there are as many kinds of clue
-    as of outcome. `shares` are the outcomes' shares of the data.
+    as of outcome. `frequencies` holds the fraction of the data that has each outcome.
     """
     stakes = _SIGNED_STAKES
     correlations = 2 * stakes / (1 + np.sqrt(1 + 4 * stakes**2))
@@ -189,7 +189,7 @@ def correlated(clue_score: Floats, score: Floats, shares: Floats) -> Floats:
     if clue_score.size != score.size:
         return np.asarray(normal)
     rates = _COPY_RATES[:, None, None]
-    copying = np.log(1 - rates + rates * np.diag(1 / shares))
+    copying = np.log(1 - rates + rates * np.diag(1 / frequencies))
     return np.concatenate([normal, copying])
 
 

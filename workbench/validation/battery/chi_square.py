@@ -13,10 +13,16 @@ decides comes from `exact.py`, in one of two ways:
 - As a rule it is the bound for a table of counts, which holds for any n. That bound works from each
   count's exact binomial law, and does not use Pearson's statistic.
 - With at most 40 cells and an alpha of 0.001 or more, it is the share of 40,000 simulated tables
-  whose Pearson statistic is at least the data's. If fewer than 20 are, the bound takes over.
+  whose Pearson statistic is at least the data's. If fewer than 20 are, it is the smaller of the
+  bound and a floor of 21 / 40,001.
 
-The choice between them does not depend on the counts. A law that was fitted to the data is treated
-as given, which makes the p-value cautious (docs/validator.md says how far that is proven).
+The choice between these two ways depends on the cells and on alpha, and not on the counts. Taking
+the smaller of two p-values would usually need a correction, but needs none here: a threshold below
+the floor can be reached only by the bound, and at any other threshold the simulation alone decides.
+`exact.simulated_pvalue` says how accurate the simulation is.
+
+A law that was fitted to the data is treated as given, which makes the p-value cautious
+(docs/validator.md says how far that is proven).
 
 Source. Lesson 07 derives the test in section 1, and breaks its approximation in section 4.
 """

@@ -35,7 +35,7 @@ The bound needs independent draws and cells that were chosen without looking, bu
 Its price is a p-value that is a few times the chi-square tail, where that tail is accurate.
 
 Simulation. Where alpha is large, a p-value can come from simulated data instead. That is sharper
-than a bound, but cannot reach far into a tail. See `simulated_pvalue`.
+than a bound, but has a sampling error and cannot reach far into a tail. See `simulated_pvalue`.
 
 Sources. Lesson 07 derives Pearson's test, shows its approximation failing on sparse cells (section
 4), and derives the sharing of alpha (section 7). The bound for a table is our own assembly of the
@@ -261,13 +261,16 @@ def simulation_generator() -> np.random.Generator:
 def simulated_pvalue(statistic: float, simulated: Floats, bound: float) -> float:
     """Return the share of simulated runs that are at least as extreme as the data.
 
-    The data counts as one more run. A sound sampler's data is as likely to have any rank among the
-    runs as any other, so this share is a valid p-value (Barnard's Monte Carlo test).
+    The data counts as one more run. A sound sampler's data is as likely to have any rank among
+    fresh runs as any other, which makes this share a valid p-value (Barnard's Monte Carlo test).
+    Our runs are not fresh, since their seed is fixed. So the share is valid on average over seeds,
+    and for our one seed the true rate of false alarms may lie somewhat above or below a threshold.
 
-    The share is never taken below a floor of 21 runs, about 5e-4. Where fewer runs are as extreme,
-    the answer is the smaller of that floor and `bound`, which must be a valid p-value too. Taking
-    the smaller costs nothing: at a threshold below the floor only the bound can fail the data, and
-    at any other threshold the share alone decides.
+    That error grows as the threshold falls, so the share is never taken below a floor of 21 runs,
+    about 5e-4. There the rate's standard error is about a fifth of the rate. Where fewer runs are
+    as extreme, the answer is the smaller of that floor and `bound`, which must be a valid p-value.
+    Taking the smaller costs nothing: at a threshold below the floor only the bound can fail the
+    data, and at any other threshold the share alone decides.
     """
     # The margin makes a run that ties with the data count, whatever the rounding.
     as_extreme = int((simulated >= statistic * (1 - 1e-9)).sum())

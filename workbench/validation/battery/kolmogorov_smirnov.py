@@ -1,21 +1,26 @@
-"""Two tests of the sorted values: the largest gap between two CDFs, and bands that are too empty.
+"""Two tests of the sorted values: the distance between two CDFs, and bands that are too empty.
 
 Both rest on one fact. A continuous law's CDF carries its values to uniforms on [0, 1], so what is
 true of n sorted uniforms is true for every such law. A law with jumps can be had by rounding those
-uniforms, which can only shrink the gaps and the bands measured here. For such a law the same
+uniforms, which can only shrink the distances and the bands measured here. For such a law the same
 p-values are therefore upper bounds.
 
-`kolmogorov-smirnov` takes the largest *gap* D between the data's CDF and the law's. Its p-value is:
+`kolmogorov-smirnov` takes the largest *distance* D between the data's CDF and the law's. (Reports
+give that fault the code "cdf-gap", so the names in the code say `gap` for a distance. The second
+test, `gaps`, has nothing to do with D.) The p-value of D is:
 
-- the tail of D's law for n uniforms, from SciPy, as a rule;
+- the tail of D's law for n uniforms, from SciPy, as a rule. For n above 140, SciPy may approximate
+  that tail by Pelz and Good's series, but only where the p-value is above about 0.02;
 - the Dvoretzky-Kiefer-Wolfowitz bound with Massart's constant, P(D >= d) <= 2 exp(-2 n d**2), where
   n is above 100,000 and n d**2 is above 2. That holds for any n and any law;
 - Kolmogorov's limit for a very close fit of over 1,000 values. That is an approximation, but it is
   used only where the p-value is about 0.99 or more;
-- simulated, for a normal law that was fitted to the data (Lilliefors's test).
+- simulated, for a normal law that was fitted to the data (Lilliefors's test). Over 400 values are
+  compared with simulated samples of 400, after both distances are rescaled to allow for n. That is
+  an approximation too.
 
-A stream's CDF is known only at the edges of its cells. The largest gap at those edges is at most D,
-so treating that gap as D can only raise the p-value.
+A stream's CDF is known only at the edges of its cells. The largest distance at those edges is at
+most D, so treating that distance as D can only raise the p-value.
 
 `gaps` seeks a narrow *band* of values that seldom or never comes, which wider cells would average
 away. Among n sorted uniforms, the distance from one to the m-th after it follows the law
@@ -74,9 +79,9 @@ _MOST_EMPTY_BANDS = 8
 
 
 def _gaps_at(sample: Sample, law: Law, index: Counts) -> tuple[Floats, Floats, Floats]:
-    """Return the law's CDF just before and at the indexed values, and the signed gap at each.
+    """Return the law's CDF just before and at the indexed values, and each signed distance.
 
-    The data's CDF jumps at each value, so there are two gaps, and the larger one is returned.
+    The data's CDF jumps at each value, so there are two distances, and the larger one is returned.
     """
     x = sample.values[index]
     below = law.below(x)
@@ -87,11 +92,11 @@ def _gaps_at(sample: Sample, law: Law, index: Counts) -> tuple[Floats, Floats, F
 
 
 def _largest_gap(sample: Sample, law: Law) -> tuple[float, int]:
-    """Return the signed gap that is largest, and the index of the value at which it lies.
+    """Return the signed distance that is largest, and the index of the value at which it lies.
 
     The law's CDF may be slow, so we avoid working it out at every value. Both CDFs rise, so their
-    heights at the ends of a range of values bound every gap inside the range. Halving only the
-    ranges that could beat the record finds the largest gap exactly.
+    heights at the ends of a range of values bound every distance inside the range. Halving only the
+    ranges that could beat the record finds the largest distance exactly.
     """
     # Range j holds the indices first[j] to last[j]. There the law's CDF is floor[j] to ceiling[j].
     first, last = np.array([0]), np.array([sample.values.size - 1])
@@ -115,12 +120,12 @@ def _largest_gap(sample: Sample, law: Law) -> tuple[float, int]:
 
 
 def _scaled_gap(gap: Any, n: int) -> Any:
-    """Put a gap, or an array of them, in a form whose distribution hardly depends on n."""
+    """Put a distance, or an array of them, in a form whose distribution hardly depends on n."""
     return math.sqrt(n) * gap + 1 / (6 * math.sqrt(n))
 
 
 def _gap_pvalue(gap: float, n: int) -> float:
-    """Return the chance that n values of a continuous law show a gap at least this large."""
+    """Return the chance that n values of a continuous law show a distance at least this large."""
     if n > _LARGEST_EXACT_N and n * gap**2 > 2:
         return 2 * math.exp(-2 * n * gap**2)
     # For some very close fits SciPy's matrix power overflows, and it answers 0 where 1 is right.
@@ -132,7 +137,7 @@ def _gap_pvalue(gap: float, n: int) -> float:
 def _gap_result(
     gap: float, where: str, n: int, *, law_cdf: Floats, plotted_gaps: Floats, aside: str = ""
 ) -> Result:
-    """Judge the signed gap that lies at the value named `where`. The arrays are for the chart."""
+    """Judge the signed distance at the value named `where`. The arrays are for the chart."""
     text = (
         f"The data's CDF strays from the law's: the share of values up to about {where} is "
         f"{abs(gap):.2g} too {'large' if gap > 0 else 'small'}.{aside}"
@@ -178,7 +183,7 @@ def _judge_at_edges(sample: Sample, law: Law, edges: Floats) -> Result:
 
 @functools.lru_cache(maxsize=8)
 def _simulated_fitted_gaps(n: int) -> Floats:
-    """Return the scaled gaps of many normal samples of size n, each against its own fitted law."""
+    """Return the scaled distances of many normal samples of size n from their own fitted laws."""
     rng = exact.simulation_generator()
     steps = np.arange(n) / n
     gaps = []
@@ -192,9 +197,9 @@ def _simulated_fitted_gaps(n: int) -> Floats:
 def _lilliefors(sample: Sample, law: Law) -> Result:
     """Judge data against a normal law whose mean and deviation came from that data.
 
-    Fitting shrinks the gap, so the plain p-value would be too large. The gap's law is the same for
-    every true mean and deviation, so we simulate it with standard normals. Beyond the simulation's
-    reach the plain p-value stands in, as the cautious one.
+    Fitting shrinks the distance, so the plain p-value would be too large. The distance's law is the
+    same for every true mean and deviation, so we simulate it with standard normals. Beyond the
+    simulation's reach the plain p-value stands in, as the cautious one.
     """
     plain = _judge_at_values(sample, law)
     if sample.n < 3:
@@ -206,7 +211,7 @@ def _lilliefors(sample: Sample, law: Law) -> Result:
 
 
 def kolmogorov_smirnov(evidence: Evidence) -> Result:
-    """Judge the largest gap between the data's CDF and the law's."""
+    """Judge the largest distance between the data's CDF and the law's."""
     if not evidence.marginal.whole:
         return _judge_at_edges(evidence.sample, evidence.law, evidence.marginal.cells.points)
     if evidence.fitted:

@@ -4,21 +4,26 @@ The problem. Two values are at a *lag* of k if one comes k places after the othe
 values at any lag, and may fill only one *stretch* of consecutive positions. Trying each lag in turn
 would take n**2 steps.
 
-The search. Each value has two scores, its level and its magnitude (see `data/arrangement.py`). For
-independent values, the products of the scores at one lag have a sum near 0, with a variance of
-about the number of products. One Fourier transform gives that sum for every lag at once. A fault
-that fills only a short stretch would drown in the whole, so we also transform *segments* of a few
-lengths, and add up neighbouring segments to make longer and longer stretches. A lag that stands
-out is a *suspect*. Two more faults are sought directly: a sorted run, which may be too short for
-any segment, and values that come again in reverse.
+Terms, from `data/arrangement.py`. A value's *grade* says in which of about 150 slices of the
+distribution it falls, and neighbouring grades are joined into at most 32 *cells*. Each cell has two
+*scores* here, of mean 0 and variance 1. Its *level* is what a standard normal would be on average
+at the same ranks, and its *magnitude* is large at both ends of the distribution.
+
+The search. For independent values, the products of the scores at one lag have a sum near 0, with a
+variance of about the number of products. One Fourier transform gives that sum for every lag at
+once. A fault that fills only a short stretch would drown in the whole, so we also transform
+*segments* of a few lengths, and add up neighbouring segments to make longer and longer stretches. A
+lag that stands out is a *suspect*. Two more faults are sought directly: a sorted run, which may be
+too short for any segment, and values that come again in reverse, which we call a *mirror*.
 
 Why the p-value is valid. The search decides nothing, and its estimates of surprise are only rough.
 The p-value comes from a bet (see `betting.py`). For a lag of k and a stretch that starts at i,
 everything before position i + k counts as revealed, and the urn holds the rest. The values from
 i + k on are drawn in order, and the clue to each is the value k places before it.
 
-How the wealth of 1 is shared. A lag's bet starts from the product of three shares: that of its pair
-of scores, `share_of_length` for the lag, and `share_of_start` for the stretch.
+How the wealth of 1 is shared. A lag's bet is given the product of three shares: that of its pair of
+scores (listed below), `share_of_length` for the lag, and `share_of_start` for the stretch.
+`betting.bet` then divides that product evenly among the strategies on offer.
 
     0.40  level with level          0.05  a sorted run, split evenly among the n starts
     0.20  magnitude with magnitude  0.05  a mirror, split evenly among the 2 n centres
@@ -97,7 +102,13 @@ def _excess(total: float, terms: float, candidates: int, term_size: float) -> fl
 
 
 def _product_size(data: Arrangement, scores: tuple[int, int]) -> float:
-    """Return about half the size of the products that make up most of a sum's variance."""
+    """Return the size of one product of two scores, for `_excess` to use as its `term_size`.
+
+    Bernstein's inequality asks for the largest size that a term can have, which would be too
+    cautious here. We average the products' sizes instead, weighting each by its square, which is
+    what it adds to the variance. For independent scores X and Y of variance 1, that average is
+    E|X|**3 * E|Y|**3. Half of it is returned, a choice that affects only which lags are suspected.
+    """
     third_moments = (float(abs(data.paired_scores[score]) ** 3 @ data.shares) for score in scores)
     return math.prod(third_moments) / 2
 

@@ -1,7 +1,8 @@
 """The tests of location and spread: do the values sit too high or low, too wide or narrow?
 
-The problem. A z-test on the raw mean is not valid at a small alpha. For 1,000 lognormals it rejects
-thousands of times too often at 1e-6, and a Cauchy law has no mean at all.
+The problem. A z-test on the raw mean is not valid at a small alpha. Under a skewed law such as
+the lognormal, the mean of even 1,000 values has a heavier upper tail than the z-test assumes, so
+the test rejects too often. A Cauchy law has no mean at all.
 
 The idea. Cut the law into at most about a thousand cells. A cell covers a range of the law's CDF,
 and the same range of a standard normal's CDF covers a range of z. Give every value in the cell a

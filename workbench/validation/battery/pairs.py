@@ -15,8 +15,8 @@ test judges only the order of the values, whether or not their distribution is r
 
 How alpha is shared. The tables have half of their test's alpha, in equal parts. Only the table with
 the largest Pearson statistic gets a p-value, which is multiplied by the number of tables. The other
-half is for the bets on every other lag (see `lags.py`), which have already paid for their search.
-So the test's p-value is twice the smaller of the tables' and the best bet's.
+half is for the bets, which may be on any lag (see `lags.py`) and have already paid for their
+search. So the test's p-value is twice the smaller of the tables' and the best bet's.
 
 Source. This is the textbook test of independence in a table, with the bound of `exact.py` in place
 of the chi-square approximation.

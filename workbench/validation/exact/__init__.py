@@ -34,7 +34,10 @@ Terms
   request. A *tape* holds a word for each address: the few that we *force*, and fixed random-looking
   ones elsewhere. `validation/forcing/` makes each library's generator read from a tape.
 * A *fault* is a value that the law rules out, an exception, or a hang. Its *code* says which.
-* A *chance* is always for one draw. It comes from counting words, and is no p-value.
+* A *chance* is always for one draw, and is no p-value. It comes from counting words, unless real
+  draws meet the fault far more often than that count allows (see `witness.py`).
+* A *class* is one outcome of a law that lists its outcomes, such as a face of a die. A law has
+  *few* classes if it has from 2 to 32.
 * An *input*, in this folder, is one setting of the random bits that one value depends on. The
   example has 2**24 inputs. (An audit's report also uses the word for a sampler's parameters.)
 * A *staircase* is a sampler's true CDF. It has a *step* at each value that the sampler can give.
@@ -45,17 +48,29 @@ Three methods
 The more we can assume of a sampler, the more we can learn. Each assumption is tested by
 experiment, since we never read the sampler's code.
 
-1. **Extreme words** assume nothing. Force words such as all zeros and all ones, and if a fault
-   shows, measure how many words cause it. This finds only faults that such words set off.
+1. **Extreme words** can be tried on any sampler. Force words such as all zeros and all ones, and if
+   a fault shows, measure how many words cause it. This finds only faults that such words set off,
+   and the measurement assumes that the bad words form one range.
 2. **A table** needs each value to depend on words that no other value uses, and on at most 24 of
    their bits. Run every input, sort the values, and the staircase is known exactly.
 3. **Bisection** needs such separate words too, and values that only rise, or only fall, as the
-   word grows. Then a few calls find where any step begins, even among 2**64 words.
+   word grows. A value may read at most 64 bits: one word, or two of a library that uses 32 bits of
+   each. Then a few calls find where any step begins, even among 2**64 words. That the values move
+   only one way is tested at a sample of words, and never proved.
 
 `wb.sweep` (`validation/sweep.py`) makes a table if it can. Otherwise it uses methods 1 and 3, and
 has `check` judge real draws unless those methods have already found a failure. An audit
 (`auditing/forced_words.py`) has many sets of parameters to try in a few seconds, so it never makes
 a table: it uses method 1, and method 3 where the law has few classes.
+
+Can a sound sampler fail?
+-------------------------
+It cannot fail these methods by bad luck, since no verdict of theirs rests on a random sample. (The
+`check` that a sweep may add has its usual alpha.) There are three other ways.
+
+* Our limits are a policy. The example fails, though its author may think a 3 in 2**23 harmless.
+* An assumption may pass our experiments and still be false, so that a chance or a gap is wrong.
+* A call that is merely slow, as on a busy machine, may be taken for a hang.
 
 The files, in reading order
 ---------------------------

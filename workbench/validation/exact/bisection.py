@@ -7,6 +7,7 @@ already sorted, and we can search it without making it.
 A *point* is an index into that sorted table, from 0 to 2**bits - 1. Usually the point is the word
 itself. If the values fall as the word grows, points are counted from the other end, so that values
 always rise with the point. If a library joins two 32-bit words for a float64, so does the point.
+A point has at most 64 bits, so a sampler that reads more for each value cannot be bisected.
 
 All points are equally likely. So if n is the first point whose value exceeds x, then a value is at
 most x with a chance of exactly n / 2**bits. In the example, `2 + rng.random(size, np.float32)`,

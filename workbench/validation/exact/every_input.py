@@ -280,7 +280,10 @@ def _confirm(sampler: IndependentValues, masks: list[int], values: NDArray[Any])
 
 
 def _without_idle_bits(values: NDArray[Any]) -> OutputTable:
-    """Halve the table for each bit that changes no value in it, as a spare bit seldom does."""
+    """Halve the table for each *idle* bit, which is one whose flip changes no value in the table.
+
+    The spare bits that `_with_spare_bits` added as a safeguard usually turn out to be idle.
+    """
     bit = 0
     while 2**bit < values.size:
         pairs = values.reshape(-1, 2, 2**bit)

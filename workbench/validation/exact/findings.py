@@ -1,8 +1,11 @@
-"""Word rare faults and exact rates as a report's rows, for audits and sweeps alike.
+"""Turn rare faults and exact rates into a report's rows, for audits and sweeps alike.
 
-No row here rests on statistics. A fault fails if its chance is `LEAST_CHANCE_TO_FAIL` or more, and
-is only a note if it is rarer. Rates fail if their CDF lies over `MOST_GAP` from the law's. A
+No verdict here rests on statistics. A fault fails if its chance is `LEAST_CHANCE_TO_FAIL` or more,
+and is only a note if it is rarer. Rates fail if their CDF lies over `MOST_GAP` from the law's. A
 failure carries the p-value 0 and a pass 1, so that the rows can stand among an audit's others.
+
+The chance that a row shows may be an estimate from real draws, if those met the fault far more
+often than was measured (see `witness.py`). This happens only to a fault that already fails.
 
 A likely cause is named only where the evidence points to it. For the example,
 `2 + rng.random(size, np.float32)`, the row says: "It gives 3, its upper bound, with chance 1.19e-7
@@ -67,7 +70,7 @@ def worth_reporting(faults: Iterable[RareFault]) -> list[RareFault]:
 
 
 def fault_row(call: ForcedCall, name: str, fault: RareFault, deadline: float) -> Finding:
-    """Word a fault that extreme words found. A seed for its witness is sought until `deadline`."""
+    """Make the row for a fault that extreme words found, seeking a real seed until `deadline`."""
     source, chance = witness.for_fault(call, fault, deadline)
     result = fault.result
     value = None if result.breakdown else result.values[result.draws_with(fault.code)[0]]
@@ -86,7 +89,10 @@ def value_row(
     source: str,
     breakdown: Breakdown | None = None,
 ) -> Finding:
-    """Word an impossible value, or with the value None a breakdown. `source` is its witness."""
+    """Make the row for an impossible value, or for a breakdown if `value` is None.
+
+    `source` is the fault's witness.
+    """
     written = "" if breakdown else call.support.written(value)
     behaviour = breakdown.text if breakdown else f"gives {written}"
     claim = f"{behaviour}{_WHAT_IS_WRONG.get(code, '')} with chance {probability(chance)}."
@@ -163,12 +169,12 @@ def _likely_cause(call: ForcedCall, code: str, value: Any, chance: float) -> str
 
 
 class NamedRates(NamedTuple):
-    """The rates that were measured for one set of parameters, with the words to describe them."""
+    """The rates that were measured for one set of parameters, with the text that describes them."""
 
     measured: ClassRates
     #: The parameters as a message names them, such as "p 0.3".
     name: str
-    #: For a coin, the class to speak of and the words for it, as in (1, "p = 0.3 fires").
+    #: For a coin, the class to speak of and a phrase for it, as in (1, "p = 0.3 fires").
     event: tuple[int, str] | None
 
     def class_to_show(self, *, relative: bool = False) -> int:
@@ -179,7 +185,7 @@ class NamedRates(NamedTuple):
         return int((errors / self.measured.law.probs if relative else errors).argmax())
 
     def describe(self, index: int) -> str:
-        """Say that this class is drawn, in words that "with probability ..." can follow."""
+        """Say that this class is drawn, in a phrase that "with probability ..." can follow."""
         if self.event:
             return self.event[1]
         law = self.measured.law

@@ -80,7 +80,8 @@ class SupportCheck:
             judgements.append(np.where(possible, 0, impossible))
         for law in self.laws:
             x = law.read(values[finite])
-            # The open end counts as possible. As a number, this flag is its severity of 1.
+            # `possible` accepts an upper bound that the law excludes, such as 3 for [2, 3), so that
+            # is tested here. True then becomes 1, which is the index of AT_UPPER_BOUND.
             is_at_open_end = law.open_end is not None and x >= law.open_end
             judgements.append(np.where(law.possible(x), is_at_open_end, impossible))
         severities = np.full(len(values), VALUE_CODES.index(NOT_FINITE), np.int8)

@@ -1,4 +1,4 @@
-"""Probe a sampler without a table: search with extreme words, bisect for rates, and word both.
+"""Probe a sampler without a table: search with extreme words, bisect for rates, and report both.
 
 An audit probes its sampler with many sets of parameters, each of which is a *target*. A sweep that
 cannot run every input probes a single target. Both call `probe`, and differ only in their
@@ -48,7 +48,7 @@ from workbench.validation.reports.findings import Finding, note
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeTarget:
-    """A sampler with one set of parameters, and the words in which to report on it."""
+    """A sampler with one set of parameters, and the names under which to report on it."""
 
     call: ForcedCall
     #: The parameters as a message names them, and the name of a row about a fault.
@@ -56,7 +56,7 @@ class ProbeTarget:
     row_name: str
     #: The number of draws in each call of a bisection, or None if no rates are to be measured.
     bisection_size: int | None
-    #: For a coin, the class whose rate to give and the words for it, as in (1, "p = 0.3 fires").
+    #: For a coin, the class whose rate to give and a phrase for it, as in (1, "p = 0.3 fires").
     event: tuple[int, str] | None = None
 
 
@@ -201,7 +201,7 @@ def _unmeasured_note() -> Finding:
 
 
 def no_fault_row(coverage: str) -> Finding:
-    """Word a probe in which no fault fails. `coverage` is such as "in 244 calls"."""
+    """Make the row for a probe in which no fault fails. `coverage` is such as "in 244 calls"."""
     text = (
         f"Extreme words at each position, {coverage}, give no impossible value with a chance of "
         f"{LEAST_CHANCE_TO_FAIL:g} or more."

@@ -1,8 +1,8 @@
 """Method 1: force extreme words, and measure the chance of any fault that they set off.
 
-Rare faults gather where a uniform is 0, nearly 1, or at a round number such as 1/2. This method
+Rare faults gather where a uniform is 0, nearly 1, or at a round number such as 1/2. The search
 assumes nothing of how the sampler uses its words, so it works for rejection samplers and rows
-too. It has three stages, shown here for the example, `2 + rng.random(size, np.float32)`.
+too. The method has three stages, shown here for the example, `2 + rng.random(size, np.float32)`.
 
 1. **Search** (`ExtremeWordSearch`). Put one extreme word at every address that a call reads, and
    later random mixtures of such words. With all ones at all 32 addresses, every draw is 3.
@@ -17,9 +17,17 @@ too. It has three stages, shown here for the example, `2 + rng.random(size, np.f
 
 A fault that is reported has been seen, so it is real. Its chance assumes that the bad words form
 one range, which starts at the word that we found. It is then right to about 1 part in 2**12 of
-the block of words that the tight bits allow. For a fault that needs several words, the shares are
-multiplied and other addresses are not counted, so the chance is rough. A fault that no extreme
-word sets off is not found at all.
+all the words that the tight bits allow. If a fault needs several words, each word's share is
+measured while the others stay forced, and the shares are multiplied. Other addresses are then not
+counted, so the chance is rough. A fault that no extreme word sets off is not found at all.
+
+A fault that does show is given no chance, and so cannot fail the sampler here, in these cases:
+
+* Narrowing it takes over 400 calls, or it needs several words and the deadline has passed. The
+  report then has a note that a fault was not measured.
+* Its chance is below 2**-66, or the fault does not come again when its words are replayed.
+* The search has already made six analyses, each of which is one run of stages 2 and 3.
+* The sampler shows a fault even with no word forced. So common a fault is left to real draws.
 
 The narrowing follows Junker, "QuickXplain: preferred explanations and relaxations for
 over-constrained problems", 2004.
@@ -35,7 +43,8 @@ import numpy as np
 from workbench.validation.exact.forced_call import HANG, CallResult, ForcedCall
 from workbench.validation.forcing.tape import ONES, ForcedWords, Tape
 
-#: Rarer faults are dropped. They never happen, and forcing many words at once shows plenty of them.
+#: Rarer faults are dropped. At a billion draws a second, this chance comes up once in 2,000 years.
+#: Even a good sampler may have many such faults, which show when several words are extreme at once.
 _NEGLIGIBLE_CHANCE = 2.0**-66
 #: How many loose bits are bisected. Each costs one call, and halves the error of the chance.
 _BISECTED_BITS = 12

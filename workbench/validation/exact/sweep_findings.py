@@ -1,4 +1,4 @@
-"""Word what only a sweep finds: a table's impossible values, and a staircase's gap and tails.
+"""Report what only a sweep finds: a table's impossible values, and a staircase's gap and tails.
 
 For the example, `2 + rng.random(size, np.float32)`, there are three rows. "impossible value 3"
 fails, with the chance 2**-23. "staircase" passes, since the law has no mass beyond the sampler's

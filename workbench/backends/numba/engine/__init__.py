@@ -1,17 +1,21 @@
 """The machinery that all Numba kernels share. This page is its map.
 
-**The problem.** The reference backend computes a sampler as a series of whole-array operations, and
-each carries every value to main memory and back. We want the same bits at the speed of one pass, on
-every core, from a sampler whose author writes only a short loop.
+**The problem.** The *reference* is the NumPy backend, whose plain code defines every sampler's
+values. It computes a sampler as a series of whole-array operations, and each carries every value to
+main memory and back. We want the same bits at the speed of one pass, on every core, from a sampler
+whose author writes only a short loop.
 
-**The idea.** Philox computes any random word from the word's position alone. So a result can be cut
-into pieces that are filled in any order, by any thread. The engine cuts twice: into chunks for the
-threads, and into tiles for the cache.
+**The idea.** Our random bits come from *Philox*, a function that scrambles a seed and a counter. It
+computes any random word from the word's position alone, with no need of the words before it. So a
+result can be cut into pieces that are filled in any order, by any thread. The engine cuts twice:
+into chunks for the threads, and into tiles for the cache.
 
 **Terms.**
 
 - A *word* is 32 random bits, or 64 where the text says so. Philox makes 128 bits at a time, which
   are a *block*. A *stream* is all the blocks of one call of a sampler.
+- A generator counts its calls from 0. A *call's number* goes into Philox's counter beside the
+  block's position, so that each call has a different stream.
 - A *chunk* is a run of neighbouring elements of the result, which one thread fills.
 - A *tile* is 4 KiB of words, and also the run of elements that use those words: 1,024 elements if
   each takes 32 bits, and 512 if each takes 64. It fits in a core's first-level cache.
@@ -23,7 +27,8 @@ threads, and into tiles for the cache.
 - A *kernel* is a compiled function that Python calls. A *step* and a *helper* are compiled
   functions that only compiled code may call; a helper is always inlined.
 
-**One call, from Python to the vector loop.** Take `rng.bernoulli(0.3, 1_000_000)` on Numba.
+**One call, from Python to the vector loop.** On Numba, `rng.bernoulli(0.3, 1_000_000)` passes
+through seven stages.
 
 1. In Python, `samplers/elementwise.py` checks the arguments, allocates the result with
    `host.empty`, and takes the generator's next `Stream`. Then it calls this backend's `bernoulli`,
@@ -44,11 +49,11 @@ threads, and into tiles for the cache.
    the next tile overwrites them, so only the results need to travel to main memory.
 
 **Variations.** A result of up to 2**16 elements is a single chunk, which the calling thread fills.
-A call of up to 4,096 values with plain arguments skips steps 1 to 5: `samplers/fast_path.py` calls
-a function of `../fast_path.py`, which checks the values in compiled code and goes on at step 6. For
-a shard, step 6 fetches each element's words by the element's index in the whole array. Samplers
-that work on rows, such as `categorical`, have kernels of their own in place of `_tile_by_tile`, but
-use the same threads, tiles and compiler settings.
+A call of up to 4,096 values with plain arguments skips stages 1 to 5: `samplers/fast_path.py` calls
+a function of `../fast_path.py`, which checks the values in compiled code and goes on at stage 6.
+For a shard, stage 6 fetches each element's words by the element's index in the whole array.
+Samplers that work on rows, such as `categorical`, have kernels of their own in place of
+`_tile_by_tile`, but use the same threads, tiles and compiler settings.
 
 **The invariant.** An element's value depends only on the seed, the call's number, the element's
 index and the element's parameters. Chunks, tiles, threads and vector widths decide when a value is

@@ -22,7 +22,15 @@ value. Three things threaten that, and each has its remedy here.
   anywhere in it makes every kernel compile again.
 - The file may be damaged. So it carries a checksum, and a failure to load leads to a compilation.
 - Two processes that compile one kernel for different types at once can overwrite each other's code
-  in a shared file. So each *variant*, which is a kernel for one set of argument types, has its own.
+  in a shared file, and a later process would then load code for the wrong types. So each *variant*
+  of a kernel has files of its own.
+
+A variant of an `entry_point` is one full set of Numba's types. A `kernel` must find its variant on
+every call, so it looks at less: each array's dtype and whether the array is writable, and the
+Python type of any other argument. Calls that differ only in an array's number of axes or layout, in
+a tuple's contents, or in whether an int fits int64, are one variant. Numba still compiles each
+correctly, but they share files, and so are open to the third threat. A kernel's callers must
+therefore keep those things the same within a variant.
 """
 
 import contextlib
@@ -179,7 +187,7 @@ def _compile_variant(
 def kernel(function: F, *, allocates: bool = True) -> F:
     """Make a function that Python calls to fill a chunk. It runs without the GIL.
 
-    Each call looks up the variant for its arguments' types, and the first call of a variant
+    Each call looks up its variant (see the top of this file), and the first call of a variant
     compiles or loads it. With `allocates=False` the kernel counts no references, like a step.
     """
     variants: dict[tuple[Any, ...], Callable[..., Any]] = {}

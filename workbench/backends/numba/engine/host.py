@@ -1,6 +1,7 @@
 """The threads that share a large call, and the memory that holds its result.
 
-**Threads.** `for_each_chunk` cuts a range of work into chunks, and puts them on one list. The
+**Threads.** `for_each_chunk` cuts a range of work into chunks, and puts them on one list. A chunk
+is measured in *units*, where a unit is the least work that is worth waking a thread for. The
 calling thread and the threads of a pool each take a chunk from the list until it is empty. Since
 the caller works too, the call ends even if no other thread is free. These are plain Python threads,
 which run side by side because kernels release the GIL. Unlike OpenMP's threads, they leave a forked
@@ -9,11 +10,12 @@ returned or raised, even after Ctrl-C.
 
 **Memory.** The system clears each fresh page before it lets us write there, and that takes about as
 long as drawing the page's values. So `empty` reuses the memory of results of 30 MiB or more. Here a
-*block* is the memory under one such result. The invariant is that a block is used again only once
-no array can see it.
+*region* is the memory under one such result. The invariant is that a region is used again only
+once no array can see it.
 
 WORKBENCH_NUM_THREADS and WORKBENCH_SPARE_MB set the number of threads and the most memory that idle
-blocks may hold. They are read when the backend is first used. docs/performance.md has measurements.
+regions may hold. They are read when the backend is first used. docs/performance.md has the
+measurements.
 """
 
 import contextlib
@@ -184,74 +186,74 @@ def for_each_chunk(
 
 _HUGE_PAGE = 2**21
 #: Smaller results are left to NumPy, since malloc itself reuses memory of up to about 32 MB.
-_SMALLEST_BLOCK = 15 * _HUGE_PAGE
+_SMALLEST_REGION = 15 * _HUGE_PAGE
 #: No system can map this many bytes. Such sizes are left to NumPy, which words the error.
 _IMPOSSIBLE_BYTES = 2**48
 
 most_spare_bytes = whole_number_setting("WORKBENCH_SPARE_MB", 512, least=0) * 2**20
-#: Blocks are kept only where the system can take them back whenever it needs the memory.
+#: Regions are kept only where the system can take them back whenever it needs the memory.
 _CAN_LEND = hasattr(mmap, "MADV_FREE")
-#: The idle blocks, oldest first. A deque needs no lock, which a finalizer could not safely take.
+#: The idle regions, oldest first. A deque needs no lock, which a finalizer could not safely take.
 _spare: deque[mmap.mmap] = deque()
 
 
-def _advise(block: mmap.mmap, advice: str) -> bool:
-    """Tell the system how a block will be used, and return whether the system took the advice."""
+def _advise(region: mmap.mmap, advice: str) -> bool:
+    """Tell the system how a region will be used, and return whether the system took the advice."""
     with contextlib.suppress(AttributeError, OSError):
-        block.madvise(getattr(mmap, advice))
+        region.madvise(getattr(mmap, advice))
         return True
     return False
 
 
 def _take(size: int) -> mmap.mmap:
-    """Return the newest idle block of exactly `size` bytes, or else a fresh one."""
-    for block in reversed(_spare.copy()):
-        if len(block) == size:
-            with contextlib.suppress(ValueError):  # Another thread has just taken the block.
-                _spare.remove(block)
-                return block
+    """Return the newest idle region of exactly `size` bytes, or else a fresh one."""
+    for region in reversed(_spare.copy()):
+        if len(region) == size:
+            with contextlib.suppress(ValueError):  # Another thread has just taken the region.
+                _spare.remove(region)
+                return region
     try:
-        block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        region = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {size / 2**30:,.1f} GiB for the result") from error
-    _advise(block, "MADV_HUGEPAGE")
-    return block
+    _advise(region, "MADV_HUGEPAGE")
+    return region
 
 
-def _give_back(block: mmap.mmap) -> None:
-    """Keep a block that no array uses, and drop the oldest idle blocks beyond the limit.
+def _give_back(region: mmap.mmap) -> None:
+    """Keep a region that no array uses, and drop the oldest idle regions beyond the limit.
 
     MADV_FREE lets the system take the pages whenever it is short of memory. Until then, writing to
     them again costs nothing extra.
     """
-    if len(block) <= most_spare_bytes and _advise(block, "MADV_FREE"):
-        _spare.append(block)
+    if len(region) <= most_spare_bytes and _advise(region, "MADV_FREE"):
+        _spare.append(region)
         with contextlib.suppress(IndexError):
             while sum(map(len, _spare.copy())) > most_spare_bytes:
                 _spare.popleft()
 
 
 class _Lease:
-    """Lends a block to NumPy as the base of one result.
+    """Lends a region to NumPy as the base of one result.
 
     The result and all its views keep the lease alive. So the lease dies when the last of them does,
-    which is the moment to give the block back.
+    which is the moment to give the region back.
     """
 
-    def __init__(self, block: mmap.mmap, size: int) -> None:
-        start = np.frombuffer(block, np.uint8).ctypes.data
+    def __init__(self, region: mmap.mmap, size: int) -> None:
+        start = np.frombuffer(region, np.uint8).ctypes.data
         # The result starts on a huge page. Otherwise its ends would be mapped in small pages.
         data = (start + -start % _HUGE_PAGE, False)  # False means that it is not read-only.
         self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": data, "version": 3}
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Allocate a result as `np.empty` does, but from an idle block if the result is large."""
+    """Allocate a result as `np.empty` does, but from an idle region if the result is large."""
     size = math.prod(shape) * dtype.itemsize
-    if not _SMALLEST_BLOCK <= size < _IMPOSSIBLE_BYTES or not _CAN_LEND or dtype.hasobject:
+    if not _SMALLEST_REGION <= size < _IMPOSSIBLE_BYTES or not _CAN_LEND or dtype.hasobject:
         return np.empty(shape, dtype)
     # One extra page rounds the size up, and another leaves room to align the start.
-    block = _take((size // _HUGE_PAGE + 2) * _HUGE_PAGE)
-    lease = _Lease(block, size)
-    weakref.finalize(lease, _give_back, block).atexit = False
+    region = _take((size // _HUGE_PAGE + 2) * _HUGE_PAGE)
+    lease = _Lease(region, size)
+    weakref.finalize(lease, _give_back, region).atexit = False
     return np.asarray(lease).view(dtype).reshape(shape)
