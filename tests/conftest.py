@@ -38,6 +38,14 @@ LAUNCH_SHAPES = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` selects by them.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        on_numba = hasattr(item, "callspec") and item.callspec.params.get("lib") == "numba"
+        if on_numba and item.get_closest_marker("slow_on_numba"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def numba_by_default(request, monkeypatch):
     """The usual default would leave most tests to the reference. Lessons meet what students do."""

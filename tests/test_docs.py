@@ -41,7 +41,11 @@ def run(source):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page, "python") and page not in (EXTENDING, CI)],
+    [
+        pytest.param(page, marks=pytest.mark.slow if page.name == "audit.md" else ())
+        for page in PAGES
+        if blocks(page, "python") and page not in (EXTENDING, CI)
+    ],
     ids=lambda page: page.name,
 )
 def test_examples_run_and_keep_their_word(page, tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ import pytest
 
 from support import Library
 
+pytestmark = pytest.mark.slow_on_numba
+
 nan, inf = np.nan, np.inf
 array = np.array
 

@@ -10,6 +10,8 @@ from workbench.backends.protocol import Stream
 
 from support import ONES, ZEROS, assert_same_bits, reference
 
+pytestmark = pytest.mark.slow_on_numba
+
 RANGES = [(0, 1), (1, 7), (-5, 2**32), (-(2**63), 1), (-(2**63), 2**63 - 1), (-(2**63), 2**63)]
 
 

@@ -15,6 +15,8 @@ from workbench.backends.numba.engine import host
 
 from support import FLOATS, assert_same_bits, reference
 
+pytestmark = pytest.mark.slow_on_numba
+
 seeds = st.integers(0, 2**64 - 1)
 floats = st.sampled_from(FLOATS)
 thread_counts = st.sampled_from([1, 2, 3, 7])

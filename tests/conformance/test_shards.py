@@ -13,6 +13,8 @@ from workbench.backends.protocol import Stream
 
 from support import ALL_FLOATS, FLOATS, assert_same_bits, reference
 
+pytestmark = pytest.mark.slow_on_numba
+
 SHAPE = (7, 6, 37)
 LAYOUTS = {
     "rows": [wb.Shard.block(SHAPE, worker, 3) for worker in range(3)],

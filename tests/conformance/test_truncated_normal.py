@@ -6,6 +6,8 @@ import workbench as wb
 
 from support import ALL_FLOATS, ONES, ZEROS, FixedWords, assert_same_bits, finfo, reference
 
+pytestmark = pytest.mark.slow_on_numba
+
 inf = np.inf
 #: In sigmas. They lie on both sides of each switch between proposals.
 INTERVALS = [

@@ -21,6 +21,8 @@ from emulator.process import DeviceFault
 from mirror import DeviceLibrary
 from support import BFLOAT16, assert_same_bits, needs_bfloat16, reference
 
+pytestmark = pytest.mark.slow
+
 X = np.linspace(0.1, 0.9, 1001, dtype=np.float32)
 STATUS = [4]  # one download, of four bytes
 
@@ -67,7 +69,6 @@ def test_tokens_take_one_launch_on_the_device_of_their_logits(emulate):
     assert launch.call_count == 1
 
 
-@pytest.mark.slow
 def test_a_missing_barrier_is_caught(emulate, build_device):
     code, kernels = sources.source("tokens.cu", "convert.cu"), ["tokens<F32>", "unpack_mask"]
     barrier = "__syncthreads();  // The bins are complete only when every warp has ended its pass."
@@ -228,7 +229,6 @@ PLANTED = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_indexing_error_is_caught(emulate, build_device, name):
     sound, wrong, report = PLANTED[name]

@@ -14,6 +14,8 @@ from workbench import backends
 from emulator.fake_cupy import Stream
 from support import assert_same_bits, reference
 
+pytestmark = pytest.mark.slow
+
 X = np.linspace(0.1, 0.9, 33)
 P = np.array([0.5, 0.25, 0.25])
 
