@@ -30,7 +30,7 @@ def pytest_in(folder, *words):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=400)
 
 
-def test_seeds_are_fixed_shares_add_up_and_failures_are_saved(tmp_path):
+def test_seeds_are_fixed_shares_add_up_and_failures_are_saved(tmp_path, monkeypatch):
     def given(i):
         return json.loads((tmp_path / f"{i}.json").read_bytes())
 
@@ -41,9 +41,12 @@ def test_seeds_are_fixed_shares_add_up_and_failures_are_saved(tmp_path):
     assert "FAIL" in page.read_text(encoding="utf-8")
     seeds, alphas = zip(*map(given, range(3)), strict=True)
     assert (len(set(seeds)), alphas) == (3, (0.001 / 4,) * 3)
-    pytest_in(tmp_path, "--workbench-alpha=0.001", "-k", "share and 1")
+    # That run has shown that pytest finds the plug-in. Other plug-ins take seconds to load.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    one_test = ["-p", "pytest_workbench", "-k", "share and 1"]
+    pytest_in(tmp_path, "--workbench-alpha=0.001", *one_test)
     assert given(1) == [seeds[1], 0.001 / 4]
-    pytest_in(tmp_path, "--workbench-seed=other", "-k", "share and 1")
+    pytest_in(tmp_path, "--workbench-seed=other", *one_test)
     assert given(1)[0] != seeds[1]
 
 

@@ -26,6 +26,9 @@ def missing(p, size):
 def crashes(p, size):
     return sound(p, size) if p != 0.25 else os.abort()
 
+def crashes_soon(p, size):
+    return sound(p, size) if size < 9 else os.abort()
+
 def sleeps(p, size):
     return sound(p, size) if size < 9 else time.sleep(3600)
 """
@@ -94,7 +97,7 @@ def test_a_pipe_that_breaks_when_polled_is_a_crash_too(invoke, monkeypatch):
 
     monkeypatch.setattr(Connection, "poll", poll)
     monkeypatch.setattr(Connection, "recv", lambda _: waiting.pop())
-    result = invoke("bernoulli", "mine.py:crashes", "--seconds", "60")
+    result = invoke("bernoulli", "mine.py:crashes_soon", "--seconds", "60")
     assert result.exit_code == 1
     assert "A call crashed" in result.stdout
 

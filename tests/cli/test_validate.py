@@ -36,6 +36,7 @@ def test_the_whole_sweep_passes_from_the_command_line(tmp_path):
 
 @pytest.mark.slow
 def test_a_biased_sampler_exits_1(invoke, monkeypatch, tmp_path):
+    monkeypatch.setattr(suite, "ENTRIES", {"binomial": suite.ENTRIES["binomial"]})
     reference = backends.load("numpy")
     sound = reference.binomial
     monkeypatch.setattr(reference, "binomial", lambda s, n, p, out: sound(s, n, p * 0.99, out))

@@ -4,11 +4,13 @@ import importlib
 import importlib.util
 import re
 import sys
+from collections.abc import Callable
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import workbench as wb
 from workbench.gallery import FAULTS
@@ -48,21 +50,85 @@ def test_our_samplers_pass_every_case(kind):
     assert report.notes + report.skipped == []
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [name for name, f in FAULTS.items() if f.shows_as != "forced bits"]
-)
-def test_the_gallery(name, monkeypatch):
+def test_a_case_alone_is_judged_as_in_the_whole_audit():
+    """So a fault that fails one case fails the audit, and the test of a fault needs only that case.
+
+    The case has the same share of alpha and the same stream. The fault is weak enough that its
+    p-value is not 0, and so depends on every draw.
+    """
+
+    def coin(rng, p, size):
+        return rng.random(size) < (0.52 if p == 0.5 else p)
+
+    options = {"rng_library": "numpy", "seed": 0, "seconds": None}
+    kind = wb.Kind("coin", stats.bernoulli, ordinary=[(0.25,), (0.5,)])
+    whole = wb.audit(kind, coin, **options)
+    alone = wb.audit(kind, coin, case="coin(0.5)", **options)
+    assert (whole.verdict, alone.verdict) == ("fail", "fail")
+    assert alone.failures == whole.failures
+    assert alone.failures[0].pvalue > 0
+
+
+def gallery_faults(symptom):
+    return [name for name, fault in FAULTS.items() if fault.shows_as == symptom]
+
+
+def audit_from_gallery(name, **options):
     fault = FAULTS[name]
-    if fault.shows_as == "hang":
-        monkeypatch.setattr(runner, "patience", lambda seconds: 2)
-    report = wb.audit(
-        fault.kind, fault.make(np.random.default_rng(0)), dtype=fault.dtype, seconds=None
-    )
-    assert report.verdict == ("pass" if fault.shows_as == "note" else "fail")
-    assert (
-        report.notes if fault.shows_as == "note" else "To reproduce: " in text_of(report.failures)
-    )
+    fn = fault.make(np.random.default_rng(0))
+    return wb.audit(fault.kind, fn, dtype=fault.dtype, seconds=None, **options)
+
+
+#: For each of the gallery's failures, a case that shows it.
+GALLERY_CASES = {
+    "low-precision-rate": "p 0.0100098",
+    "rejection-off-by-one": "n 20, p 0.5",
+    "float32-binomial-too-wide": "n 100,000,000, p 0.5",
+    "float32-cdf-loses-tail": "a long tail of tiny classes",
+    "index-past-the-end": "probabilities that sum to 0.5",
+    "index-cut-by-dtype": "301 classes",
+    "first-draw-always-zero": "many calls of size 1",
+    "logits-overflow": "logits near 1000",
+    "rate-one-gives-nan": "rate 1",
+    "scaled-by-rate": "rate 0.1",
+    "same-mask-every-call": "many calls of size 129",
+    "neighbours-share-mask": "a transposed view",
+    "backward-redraws-mask": "the gradient",
+    "strided-input-misplaced": "a transposed and strided view",
+    "stride-ignored": "a strided view",
+    "trailing-zeros-give-nan": "n 5, trailing zeros",
+    "tails-cut": "loc 0, scale 1",
+    "workers-repeat-each-other": "the halves of a call",
+    "streams-are-shifted-copies": "many calls of size 9",
+    "half-rounds-up-to-high": "[1, 2)",
+    "scaling-reaches-high": "an interval of 16 floats",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", gallery_faults("failure"))
+def test_the_gallery(name):
+    report = audit_from_gallery(name, case=GALLERY_CASES[name])
+    assert report.verdict == "fail"
+    assert "To reproduce: " in text_of(report.failures)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", gallery_faults("hang"))
+def test_the_gallerys_hangs(name, monkeypatch):
+    """The audit is whole, since alone the case would hang in the warm-up, which may take long."""
+    monkeypatch.setattr(runner, "patience", lambda seconds: 2)
+    report = audit_from_gallery(name)
+    assert report.verdict == "fail"
+    assert "To reproduce: " in text_of(report.failures)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", gallery_faults("note"))
+def test_the_gallerys_conventions_are_noted_and_fail_no_case(name):
+    report = audit_from_gallery(name)
+    assert report.verdict == "pass"
+    assert report.notes
 
 
 @pytest.mark.slow
@@ -134,46 +200,82 @@ def choose(g, weights, size):
     return g.choice(weights.size, size, p=weights / weights.sum())
 
 
-#: Each fault has a kind, a pattern that its failures must match, and a maker of the sampler.
+class OtherFault(NamedTuple):
+    """`make(g)` gives a sampler of this `kind`, which must fail `case` in these `words`."""
+
+    kind: str
+    case: str
+    words: str
+    make: Callable
+
+
 OTHER_FAULTS = {
-    "mask from the output": ("dropout", "guesses the mask", mask_from_output),
-    "antithetic": ("normal", "halves of a call", antithetic),
-    "epsilon": (
-        "categorical",
-        "vocabulary of zeros",
-        lambda g: lambda p, n: choose(g, p.astype(float) + 1e-8, n),
+    "mask from the output": OtherFault(
+        kind="dropout",
+        case="the gradient where x is 0",
+        words="guesses the mask",
+        make=mask_from_output,
     ),
-    "half-precision logits": (
-        "logits",
-        "fewer bits",
-        lambda g: lambda x, n: choose(g, special.softmax(x.astype("f2").astype(float)), n),
+    "antithetic": OtherFault(
+        kind="normal", case="the halves of a call", words="halves of a call", make=antithetic
     ),
-    "Poisson shortcut": (
-        "binomial",
-        "Poisson",
-        lambda g: (
+    "epsilon": OtherFault(
+        kind="categorical",
+        case="a vocabulary of zeros",
+        words="vocabulary of zeros",
+        make=lambda g: lambda p, n: choose(g, p.astype(float) + 1e-8, n),
+    ),
+    "half-precision logits": OtherFault(
+        kind="logits",
+        case="large logits that need every bit",
+        words="fewer bits",
+        make=lambda g: lambda x, n: choose(g, special.softmax(x.astype("f2").astype(float)), n),
+    ),
+    "Poisson shortcut": OtherFault(
+        kind="binomial",
+        case="n 100, p 0.0078125",
+        words="Poisson",
+        make=lambda g: (
             lambda n, p, s: (
                 g.poisson(n * p, s) if p <= 0.01 and 100 <= n < 1e6 else g.binomial(n, p, s)
             )
         ),
     ),
-    "sum of twelve": (
-        "normal",
-        "tail",
-        lambda g: lambda m, s, n: m + s * (g.random((12, n)).sum(0) - 6),
+    "sum of twelve": OtherFault(
+        kind="normal",
+        case="loc 0, scale 1",
+        words="tail",
+        make=lambda g: lambda m, s, n: m + s * (g.random((12, n)).sum(0) - 6),
     ),
-    "variance for scale": ("normal", "variance", lambda g: lambda m, s, n: g.normal(m, s**0.5, n)),
-    "high for width": ("uniform", "cannot occur", lambda g: lambda a, b, n: a + b * g.random(n)),
-    "one too few": ("uniform", "shape", lambda g: lambda a, b, n: g.uniform(a, b, n - n // 1000)),
-    "percent": (
-        "bernoulli",
-        "rate is too",
-        lambda g: lambda p, n: g.integers(100, size=n) < 100 * p,
+    "variance for scale": OtherFault(
+        kind="normal",
+        case="loc 0, scale 4",
+        words="variance",
+        make=lambda g: lambda m, s, n: g.normal(m, s**0.5, n),
     ),
-    "normal approximation": (
-        "binomial",
-        "n 1,000",
-        lambda g: (
+    "high for width": OtherFault(
+        kind="uniform",
+        case="[1, 2)",
+        words="cannot occur",
+        make=lambda g: lambda a, b, n: a + b * g.random(n),
+    ),
+    "one too few": OtherFault(
+        kind="uniform",
+        case="[0, 1)",
+        words="shape",
+        make=lambda g: lambda a, b, n: g.uniform(a, b, n - n // 1000),
+    ),
+    "percent": OtherFault(
+        kind="bernoulli",
+        case="p 7.62939e-05",
+        words="rate is too",
+        make=lambda g: lambda p, n: g.integers(100, size=n) < 100 * p,
+    ),
+    "normal approximation": OtherFault(
+        kind="binomial",
+        case="n 1,000, p 0.001",
+        words="n 1,000",
+        make=lambda g: (
             lambda n, p, s: (
                 g.binomial(n, p, s)
                 if n < 500
@@ -181,46 +283,72 @@ OTHER_FAULTS = {
             )
         ),
     ),
-    "Gumbel's sign": (
-        "logits",
-        "Gumbel",
-        lambda g: lambda x, n: (x[:9] - g.gumbel(size=(n, x[:9].size))).argmax(1),
+    "Gumbel's sign": OtherFault(
+        kind="logits",
+        case="four logits",
+        words="Gumbel",
+        make=lambda g: lambda x, n: (x[:9] - g.gumbel(size=(n, x[:9].size))).argmax(1),
     ),
-    "sorted draws": (
-        "categorical",
-        "depend|sorted",
-        lambda g: lambda p, n: np.sort(g.choice(p.size, n, p=p)),
+    "sorted draws": OtherFault(
+        kind="categorical",
+        case="four classes",
+        words="depend|sorted",
+        make=lambda g: lambda p, n: np.sort(g.choice(p.size, n, p=p)),
     ),
-    "independent counts": (
-        "multinomial",
-        "must be whole, sum",
-        lambda g: lambda n, p, s: g.binomial(n, p, (s, p.size)),
+    "independent counts": OtherFault(
+        kind="multinomial",
+        case="n 5, four classes",
+        words="must be whole, sum",
+        make=lambda g: lambda n, p, s: g.binomial(n, p, (s, p.size)),
     ),
-    "unscaled": (
-        "dropout",
-        "downgrade_in_infer",
-        lambda g: lambda x, rate: x * (g.random(x.shape) >= rate),
+    "unscaled": OtherFault(
+        kind="dropout",
+        case="rate 0.1",
+        words="downgrade_in_infer",
+        make=lambda g: lambda x, rate: x * (g.random(x.shape) >= rate),
     ),
-    "changes x": ("dropout", "inplace=True", in_place),
-    "an exact count": ("dropout", "many calls", exact_count),
-    "last left alone": ("dropout", "last position", last_left_alone),
-    "shared rows": (
-        "dropout",
-        "axis",
-        lambda g: lambda x, rate: scaled(x, g.random(x.shape[-1:]) >= rate, rate),
+    "changes x": OtherFault(kind="dropout", case="rate 0.1", words="inplace=True", make=in_place),
+    "an exact count": OtherFault(
+        kind="dropout", case="many calls of size 129", words="many calls", make=exact_count
     ),
-    "unscaled gradient": ("dropout", "gradient is wrong.*no scaling", unscaled_gradient),
-    "raises": ("normal", "It raised ZeroDivisionError", lambda g: lambda m, s, n: 1 / 0),
-    "exits": ("normal", "It raised SystemExit", lambda g: lambda m, s, n: sys.exit(0)),
-    "returns nothing": ("bernoulli", "NoneType", lambda g: lambda p, n: None),
+    "last left alone": OtherFault(
+        kind="dropout", case="many calls of size 129", words="last position", make=last_left_alone
+    ),
+    "shared rows": OtherFault(
+        kind="dropout",
+        case="three axes",
+        words="axis",
+        make=lambda g: lambda x, rate: scaled(x, g.random(x.shape[-1:]) >= rate, rate),
+    ),
+    "unscaled gradient": OtherFault(
+        kind="dropout",
+        case="the gradient",
+        words="gradient is wrong.*no scaling",
+        make=unscaled_gradient,
+    ),
+    "raises": OtherFault(
+        kind="normal",
+        case="loc 0, scale 1",
+        words="It raised ZeroDivisionError",
+        make=lambda g: lambda m, s, n: 1 / 0,
+    ),
+    "exits": OtherFault(
+        kind="normal",
+        case="loc 0, scale 1",
+        words="It raised SystemExit",
+        make=lambda g: lambda m, s, n: sys.exit(0),
+    ),
+    "returns nothing": OtherFault(
+        kind="bernoulli", case="p 0.3", words="NoneType", make=lambda g: lambda p, n: None
+    ),
 }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OTHER_FAULTS)
 def test_faults_outside_the_gallery_are_named(name):
-    kind, words, make = OTHER_FAULTS[name]
-    report = wb.audit(kind, make(np.random.default_rng(0)), seconds=None)
+    kind, case, words, make = OTHER_FAULTS[name]
+    report = wb.audit(kind, make(np.random.default_rng(0)), case=case, seconds=None)
     assert re.search(words, text_of(report.failures)), report
 
 
@@ -228,7 +356,7 @@ def test_mode_and_inplace_describe_a_sound_dropout():
     g = np.random.default_rng(0)
     wb.audit("dropout", in_place(g), inplace=True, seconds=None).assert_passed()
     report = wb.audit(
-        "dropout", OTHER_FAULTS["unscaled"][2](g), mode="downgrade_in_infer", seconds=None
+        "dropout", OTHER_FAULTS["unscaled"].make(g), mode="downgrade_in_infer", seconds=None
     )
     report.assert_passed()
     assert "NaN stays NaN" in text_of(report.notes)

@@ -1,5 +1,6 @@
 """An audit's report, as someone who must act on it reads it."""
 
+import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -90,14 +91,30 @@ def test_an_exception_appears_once_with_its_traceback():
         report.assert_passed()
 
 
-@pytest.mark.parametrize("has_gradient", [False, True])
-def test_one_fault_is_counted_once(g, has_gradient):
+@functools.cache
+def report_on_nan_at_rate_1(*, has_gradient):
+    g = np.random.default_rng(0)
+
     def dropout(x, rate):
         kept = g.random(x.shape) >= rate
         y = x * kept / (1 - rate)
         return (y, lambda grad: grad * kept / (1 - rate)) if has_gradient else y
 
-    assert [row.name for row in wb.audit("dropout", dropout, seconds=None).failures] == ["rate 1"]
+    return wb.audit("dropout", dropout, seconds=None)
+
+
+@pytest.mark.parametrize("has_gradient", [False, True])
+def test_one_fault_is_counted_once(has_gradient):
+    report = report_on_nan_at_rate_1(has_gradient=has_gradient)
+    assert [row.name for row in report.failures] == ["rate 1"]
+
+
+def test_an_audit_s_rows_have_codes_causes_and_reach():
+    report = report_on_nan_at_rate_1(has_gradient=False)
+    assert report["rate 1"].code == "not-finite"
+    assert report["rate 1"].cause == "dividing by 1 - rate, which is 0"
+    assert report["the gradient"].code == "no-gradient"
+    assert 0 < report["rate 0.1"].reach.cdf_gap < report["three axes"].reach.cdf_gap
 
 
 @pytest.mark.parametrize(

@@ -37,15 +37,6 @@ def test_a_pass_has_a_reach_that_agrees_with_draws_needed():
     assert wb.draws_needed(cdf_gap=report.reach.cdf_gap) == pytest.approx(Z.size, abs=1)
 
 
-def test_an_audit_s_rows_have_codes_causes_and_reach():
-    g = np.random.default_rng(0)
-    report = wb.audit("dropout", lambda x, r: x * (g.random(x.shape) >= r) / (1 - r), seconds=None)
-    assert report["rate 1"].code == "not-finite"
-    assert report["rate 1"].cause == "dividing by 1 - rate, which is 0"
-    assert report["the gradient"].code == "no-gradient"
-    assert 0 < report["rate 0.1"].reach.cdf_gap < report["three axes"].reach.cdf_gap
-
-
 @pytest.mark.parametrize(
     ("pvalues", "shares", "expected"),
     [

@@ -9,6 +9,12 @@ import workbench as wb
 POISSON = wb.Kind("poisson", stats.poisson, ordinary=[(0.1,), (2000.0,)], extreme=[(1e5,)])
 
 
+@pytest.fixture(autouse=True)
+def fewer_draws(monkeypatch):
+    """These faults are gross, so the first case needs no more draws than the later ones."""
+    monkeypatch.setattr("workbench.validation.auditing.kind._FIRST_DRAWS", 200_000)
+
+
 def test_a_fault_at_one_parameter_fails_that_case_alone():
     g = np.random.default_rng(0)
     report = wb.audit(POISSON, lambda mean, size: g.poisson(min(mean, 1e4), size), seconds=None)

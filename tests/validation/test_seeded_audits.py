@@ -28,11 +28,34 @@ def codes(report):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
-def test_the_sound_sampler_passes_and_the_faulty_ones_failure_repeats(name):
-    kind, sound, _, faulty, noise_shape = KINDS[name]
+def test_the_sound_sampler_passes(name):
+    kind, sound, _, _, noise_shape = KINDS[name]
     assert wb.audit(kind, sound, noise_shape=noise_shape, **FIXED).passed
-    failures = wb.audit(kind, faulty, noise_shape=noise_shape, seed=3, **FIXED).failures
-    first = next(row for row in failures if row.chance is None)  # drawn, and not forced
+
+
+#: For each kind's faulty sampler, a case that shows the fault.
+FAILING_CASES = {
+    "tokens": "top_p=0.65",
+    "speculative": "no filter",
+    "integers": "[0, 3,221,225,472)",
+    "permutation": "1,000,000 items",
+    "without-replacement": "3 of weights of which two are tiny",
+    "truncated-normal": "truncated-normal(0.0, 1.0, 2.0, 4.0)",
+    "exponential": "exponential(4.0)",
+    "poisson": "poisson(2000.0)",
+    "gamma": "gamma(0.5, 2.0)",
+    "beta": "beta(0.015625, 0.03125)",
+    "channel dropout": "many small calls",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", KINDS)
+def test_the_faulty_samplers_failure_repeats(name):
+    kind, _, _, faulty, noise_shape = KINDS[name]
+    options = {"noise_shape": noise_shape, "seed": 3, "case": FAILING_CASES[name]}
+    (first,) = wb.audit(kind, faulty, **options, **FIXED).failures
+    assert first.chance is None  # drawn, and not forced
     (again,) = eval(first.witness, {"wb": wb, "fn": faulty}).failures
     assert (again.code, again.pvalue) == (first.code, first.pvalue)
 
