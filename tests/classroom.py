@@ -89,9 +89,10 @@ def write_rows(rows, delimiter=","):
         table.writerows(rows)
 
 
-def marks(words="grade hw in"):
+def marks(words="grade hw in", jobs=1):
+    """Each job takes seconds to start, so only the tests with many notebooks ask for two."""
     need_confinement()
-    workbench(words)
+    workbench(f"{words} --jobs {jobs}")
     return {row["submission"]: row for row in read_rows()}
 
 

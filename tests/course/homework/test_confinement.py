@@ -194,7 +194,7 @@ def test_windows_is_told_that_it_has_no_confinement(monkeypatch, tmp_path):
 def test_no_process_outlives_a_grade_that_is_killed():
     need_confinement()
     workbench("assign hw --lesson 2")
-    lock = str(Path(confinement.__file__).with_name("filenames.py"))
+    lock = str(Path(confinement.__file__).with_name("roster.py"))
     hand_in("in/s1.ipynb", before=[LINGER.format(lock=lock), "time.sleep(60)"])
     command = [sys.executable, "-m", "workbench", "grade", "hw", "in", "--timeout", "99"]
     with subprocess.Popen(command, start_new_session=True) as grade:

@@ -102,7 +102,7 @@ def test_untidy_answers_that_show_a_tick_earn_the_mark():
     workbench("assign hw --lesson 2")
     for name, cells in UNTIDY.items():
         hand_in(f"in/{name}.ipynb", neuron_variance=cells)
-    rows = marks()
+    rows = marks(jobs=2)
     assert {name: (row["total"], row["notes"]) for name, row in rows.items()} == dict.fromkeys(
         UNTIDY, ("4", "")
     )
@@ -148,7 +148,7 @@ def test_randomly_untidy_notebooks_get_the_marks_that_jupyter_shows(tmp_path):
         hand_in(path := f"in/{name}.ipynb", neuron_variance=untidy_cells(rng), **nothing)
         (tmp_path / name).mkdir()
         shown[name] = run_in_jupyter(path, tmp_path / name)
-    rows = marks()
+    rows = marks(jobs=2)
     # Where Jupyter shows an error in place of an outcome, there is nothing to compare.
     compared = [(name, exercise) for name in shown for exercise in shown[name]]
     for name, exercise in compared:
