@@ -51,6 +51,7 @@ def test_a_stored_version_1_run_opens_whole(tmp_path):
         (first_row(quartiles=[1.0, 2.0]), "must lie between its quartiles"),
         (first_row(quartiles=3), "quartiles: Expected `array`"),
         (first_row(fault=[]), "fault: Expected text"),
+        (first_row(fault=""), "its fault must be null or give a reason"),
         (first_row(library="\ud800"), "library: Expected a line of text"),
         (first_row(speed=1), "unknown field `speed`"),
         (lambda run: run["measurements"][0].pop("way"), "missing required field `way`"),

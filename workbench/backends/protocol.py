@@ -6,6 +6,7 @@ after arrays in the memory that the kernels work in. A kernel is told which rand
 refuses anything.
 
 The invariant is that every backend's kernel writes the same bits as the reference's, in numpy/.
+The one exception is a GPU's `gradient`, which may differ by rounding.
 docs/stream.md defines those values, and tests/conformance holds each backend to them.
 """
 
@@ -267,7 +268,7 @@ class Backend(Protocol):
 
         `out` and `log_prob` are flat, with an entry for each row. To save a pass, the logits arrive
         unchecked. Return whether every row has a finite maximum and no NaN. If not, the results
-        mean nothing.
+        mean nothing. `stream.by_row` is always set.
         """
 
     def token_probs(self, logits: Array, filters: Array, out: Array) -> bool:

@@ -25,9 +25,12 @@ class StoredMeasurement(Struct, forbid_unknown_fields=True):
     quartiles: tuple[Seconds, Seconds]
     rounds: WholeCount
     first_call: Seconds
-    fault: StoredText | None = None
+    #: It has no default, since a row that had lost its fault would be ranked as a right one.
+    fault: StoredText | None
 
     def __post_init__(self) -> None:
+        if self.fault == "":
+            raise ValueError("its fault must be null or give a reason, but is empty")
         low, high = self.quartiles
         if not low <= self.median <= high:
             raise ValueError(

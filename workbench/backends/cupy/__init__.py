@@ -7,7 +7,8 @@
     card.py       makes every call into CuPy, so that tests can put an emulator in its place
     sources.py    puts together the text that is compiled
 
-Each kernel repeats the reference's arithmetic in the reference's order, so it gives the same bits.
+A sampler's kernel does the reference's float arithmetic in the reference's order, and reorders only
+sums of integers, so it gives the same bits. The gradient's kernel alone adds floats in any order.
 Start with kernels/philox.cuh, kernels/arrays.cuh and kernels/dropout.cu.
 """
 

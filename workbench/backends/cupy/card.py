@@ -102,7 +102,8 @@ class Card:
 
     def sort(self, vector: Any) -> None:
         """Sort in place, with the radix sort that CuPy ships."""
-        vector.sort()
+        if vector.size > 1:
+            vector.sort()
 
     def upload(self, array: Array) -> Any:
         """Copy a NumPy array to the card. An array that is already there is returned as it is."""

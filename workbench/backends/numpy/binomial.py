@@ -1,5 +1,11 @@
 """Binomial counts: inversion for a small mean, Hörmann's transformed rejection (BTRS) above.
 
+*Inversion* adds up the chances of 0, 1, 2 and so on until they pass a uniform, which takes about as
+many steps as the mean. *Rejection* proposes a count from a simple curve that lies above the law,
+and accepts it with the ratio of the two heights, which takes about as long for any mean. Lesson 06
+explains both, and the constants are from Hörmann, "The generation of binomial random variates"
+(1993).
+
 Counts are held in float64, which is exact far beyond the limit of 2**40.
 """
 

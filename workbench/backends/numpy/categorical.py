@@ -1,5 +1,9 @@
 """Categorical draws by the inverse CDF over integer weights.
 
+Lay a row's weights end to end, throw a uniform point on their total length, and take the class that
+it lands in. Each weight is first scaled by a power of two and cut to a whole number. Lesson 05
+derives the method.
+
 Integer sums are the same in any order and lose nothing, so the tail of a long row keeps its
 mass, a zero weight is never drawn, and no draw falls past the last class.
 """

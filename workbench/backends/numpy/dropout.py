@@ -1,4 +1,10 @@
-"""Dropout: an element is kept when its word reaches the threshold."""
+"""Dropout: an element is kept when its word reaches a threshold.
+
+The *threshold* is rate * 2**32, rounded up, so a uniform 32-bit word falls below it with chance
+`rate`, to within 2**-32. No float takes part in the decision, so it is the same in every dtype. A
+kept value is divided by the *divisor*, usually 1 - rate, which leaves its expectation as it was.
+The decisions are the *mask*, which is stored at one bit each. Lesson 02 derives all this.
+"""
 
 import math
 

@@ -1,4 +1,10 @@
-"""Exactly uniform integers, by Lemire's method: scale a 64-bit word, and reject the surplus."""
+"""Exactly uniform integers, by Lemire's method, which lesson 13 derives.
+
+Multiplying a 64-bit word by the *span* of the range, and keeping the top 64 bits of the product,
+maps the words onto the range. Unless the span divides 2**64, some results then have one word more
+than the others. Those *surplus* words show themselves by a small bottom half of the product, and an
+element that gets one draws again. So every result is left with equally many words.
+"""
 
 import numpy as np
 

@@ -1,4 +1,13 @@
-"""Normal values by Box-Muller: a radius sqrt(-2 log u) and a uniform angle give two at once."""
+"""Normal values by the method of Box and Muller (1958), which lesson 04 derives.
+
+The normal law's CDF has no simple inverse, but a pair of independent normals, seen as a point in
+the plane, has a uniform angle and a radius of sqrt(-2 log u) for a uniform u. So two words give two
+normals, with no rejection, and each element's words follow from its index alone.
+
+u is the middle of one of many equal cells, so it is never 0, and every value is finite. The angle
+is split into a whole number of quarter turns and a small rest, for which short polynomials are
+accurate. Those are in `elementary.py`, since a library's log and cosine differ between machines.
+"""
 
 import numpy as np
 

@@ -1,4 +1,19 @@
-"""Philox4x32-10: a pure function from a counter and a key to four random 32-bit words."""
+"""Philox4x32-10: a pure function from a counter and a key to four random 32-bit words.
+
+An ordinary generator makes each number from the one before, so its millionth needs all the others
+first, and threads that share it get values that depend on who came first. Philox counts instead.
+It scrambles a counter by ten rounds of multiplying and mixing, under a key, so any thread or card
+can compute any word directly.
+
+A *word* is 32 random bits, and a *block* is the four words of one counter. The key is the seed. The
+counter holds the block's number and the number of the generator's call, and a call's blocks are
+its *stream*. Element i of a call takes word i of that stream, or the 64-bit *long word* i.
+
+So a value depends only on the seed, the call's number and the element's index.
+
+The generator is from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3"
+(2011). Lesson 01 builds it.
+"""
 
 import numpy as np
 

@@ -1,4 +1,12 @@
-"""Uniform and Bernoulli values from words."""
+"""Uniform and Bernoulli values from words.
+
+Dividing a word by 2**32 looks right, but a float holds fewer bits than the word, so the largest
+words round up to exactly 1. We keep only as many of a word's top bits as the float can hold, which
+makes u exact. Scaling u to low + u (high - low) rounds once more, and we round that down.
+
+So no value ever equals `high`, and each float stands for the stretch of real numbers just above
+it. Lesson 01 derives this.
+"""
 
 import numpy as np
 

@@ -8,7 +8,7 @@ of a fair coin it is 121/50 + 121/50 = 4.84.
 
 The textbook p-value is the tail of a chi-square law at that statistic. It holds only in the limit,
 and can be far too small out in the tail, so it is shown but never decides. The p-value that
-decides comes from `exact.py`, in one of two ways:
+decides comes from `battery/exact.py`, in one of two ways:
 
 - As a rule it is the bound for a table of counts, which holds for any n. That bound works from each
   count's exact binomial law, and does not use Pearson's statistic.

@@ -15,7 +15,7 @@ law has 1e-4 of its probability beyond the largest of a million values, the firs
 All these p-values share the test's alpha equally: the least is multiplied by their number.
 
 Source. Section 5 of lesson 04 shows where a normal sampler's tail ends. The sharing of alpha is
-explained in `exact.py`.
+explained in `battery/exact.py`.
 """
 
 import math

@@ -11,7 +11,7 @@ whose summary may keep all the values.
 The invariant. Each test's *share* of alpha is fixed without looking at the values, and the shares
 sum to at most 1. With alpha = 0.05, a test whose share is 0.2 fails at a p-value of 0.01 or less.
 The report's p-value is the least p-value over its share, so it is at most alpha exactly when some
-test fails. This is the weighted Bonferroni bound; docs/validator.md gives the shares.
+test fails. This is the weighted Bonferroni bound; each test in battery/ states its weight.
 """
 
 from collections.abc import Iterator

@@ -6,7 +6,8 @@
 #include "arrays.cuh"
 #include "parts.cuh"
 
-// A plain thread takes whole Philox blocks and at least 16 bytes. Any other takes a byte of mask.
+// In a Plain kernel, which is for contiguous arrays, a group is whole Philox blocks and at least 16
+// bytes. In any other it is 8 elements, so that no two threads share a byte of the mask.
 template <class T, bool Plain>
 constexpr int GROUP = Plain && sizeof(T) > 2 ? 4 : 8;
 
