@@ -1,11 +1,13 @@
 """A teacher's commands and a class's notebooks, for the tests of homework."""
 
+import contextlib
 import csv
 import functools
 import re
 import tempfile
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import nbformat
 import numpy as np
@@ -89,10 +91,24 @@ def write_rows(rows, delimiter=","):
         table.writerows(rows)
 
 
-def marks(words="grade hw in", jobs=1):
-    """Each job takes seconds to start, so only the tests with many notebooks ask for two."""
+def run_grade(words="grade hw in", status=0, jobs=1, trials=False):
+    """Run `grade`, and return what it prints. The notebooks are confined with or without `trials`.
+
+    The command starts with a trial of the confinement and one of the hidden checks. Each takes
+    seconds, and repeats one that `need_confinement` or `assign` has made. So they run only for
+    the tests that ask. A second job takes as long to start.
+    """
     need_confinement()
-    workbench(f"{words} --jobs {jobs}")
+    no_trials = mock.patch.multiple(
+        trial, require_confinement=mock.DEFAULT, require_sound_checks=mock.DEFAULT
+    )
+    with contextlib.nullcontext() if trials else no_trials:
+        return workbench(f"{words} --jobs {jobs}", status)
+
+
+def marks(words="grade hw in", jobs=1, trials=False):
+    """Run `grade`, and return the rows of its marks by submission."""
+    run_grade(words, jobs=jobs, trials=trials)
     return {row["submission"]: row for row in read_rows()}
 
 

@@ -146,7 +146,7 @@ def test_a_hidden_check_that_is_added_after_assign_counts_and_may_import_a_helpe
     check = Path("private/neuron-variance.py")
     check.write_text("from _sizes import TINY\n" + check.read_text().replace("1e-20", "TINY"))
     Path("private/_sizes.py").write_text("TINY = 1e-20")
-    rows = marks("grade hw in --private private")
+    rows = marks("grade hw in --private private", trials=True)
     assert [row["neuron-variance"] for row in rows.values()] == ["1", "0"]
     assert marks()["rounded"]["neuron-variance"] == "1"
 

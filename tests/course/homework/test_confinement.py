@@ -91,7 +91,7 @@ def test_a_notebook_reaches_no_file_variable_socket_or_process(tmp_path, monkeyp
             "raise ValueError(f'{refused} refused')",
         ]
         hand_in("in/s1.ipynb", "hw/s1/hw.ipynb", after=cells)
-        assert marks()["s1"]["total"] == "4"
+        assert marks(trials=True)["s1"]["total"] == "4"
         assert page("s1").count("<li>") == 1
         assert f"ValueError: {len(forbidden)} refused" in page("s1")
         assert not is_locked(LOCK)
@@ -170,7 +170,7 @@ def test_grade_refuses_a_course_that_lies_among_pythons_libraries(monkeypatch, t
 def test_unconfined_goes_on(tmp_path):
     workbench("assign hw --lesson 2")
     hand_in("in/s1.ipynb", after=[f"open({str(tmp_path / 'reached')!r}, 'w')"])
-    assert marks("grade hw in --unconfined")["s1"]["total"] == "4"
+    assert marks("grade hw in --unconfined", trials=True)["s1"]["total"] == "4"
     assert Path("reached").exists()
 
 

@@ -31,6 +31,7 @@ from classroom import (
     need_confinement,
     page,
     read_rows,
+    run_grade,
     workbench,
     write_rows,
 )
@@ -308,7 +309,7 @@ def test_a_teachers_edit_reaches_the_feedback_and_the_gradebook():
 
     on_paper = {"student": "Cy Cedar", "total": "2"}
     write_rows([rows["alderzoë_1_9_hw"] | {"neuron-variance": "0.5"}, on_paper])
-    assert "edits to 2 cells." in workbench(words)
+    assert "edits to 2 cells." in run_grade(words)
     assert (
         Path("marks-gradebook.csv").read_bytes()
         == CANVAS.format("8,75").replace("7,00", "5").encode()
@@ -322,17 +323,16 @@ def test_a_full_disk_at_the_end_loses_no_marking(monkeypatch):
     def full_disk(path, _):
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
-    need_confinement()
     workbench("assign hw --lesson 2")
     for name in "ab":
         hand_in(f"in/{name}.ipynb")
     with monkeypatch.context() as patch:
         patch.setattr(marks_module, "write_whole", full_disk)
-        assert "Run the same command to go on" in workbench("grade hw in", 2)
+        assert "Run the same command to go on" in run_grade(status=2)
     with Path("marks.csv.unfinished").open("a") as journal:
         journal.write('\n{"format": "workbench.jour')
     hand_in("in/b.ipynb", neuron_variance="pass")
-    assert "had marked 1 notebook." in workbench("grade hw in")
+    assert "had marked 1 notebook." in run_grade()
     assert columns("total") == [["4"], ["3"]]
     assert not Path("marks.csv.unfinished").exists()
 
@@ -344,8 +344,8 @@ def test_ctrl_c_keeps_what_is_marked():
     workbench("assign hw --lesson 2")
     hand_in("in/a.ipynb")
     hand_in("in/b.ipynb", after=["__import__('time').sleep(999)"])
-    words = "grade hw in --jobs 1 --timeout 999"
-    command = [sys.executable, "-m", "workbench", *words.split()]
+    words = "grade hw in --timeout 999"
+    command = [sys.executable, "-m", "workbench", *words.split(), "--jobs", "1"]
     # A job in the background ignores Ctrl-C, and so would its child.
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
@@ -359,5 +359,5 @@ def test_ctrl_c_keeps_what_is_marked():
     assert "What is marked is kept" in message
     assert "Traceback" not in message
     hand_in("in/b.ipynb", after=["pass"])
-    assert "had marked 1 notebook." in workbench(words)
+    assert "had marked 1 notebook." in run_grade(words)
     assert columns("total") == [["4"], ["4"]]

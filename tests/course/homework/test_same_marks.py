@@ -102,7 +102,7 @@ def test_untidy_answers_that_show_a_tick_earn_the_mark():
     workbench("assign hw --lesson 2")
     for name, cells in UNTIDY.items():
         hand_in(f"in/{name}.ipynb", neuron_variance=cells)
-    rows = marks(jobs=2)
+    rows = marks()
     assert {name: (row["total"], row["notes"]) for name, row in rows.items()} == dict.fromkeys(
         UNTIDY, ("4", "")
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import unicodedata
 import zipfile
 from pathlib import Path
@@ -378,11 +379,12 @@ def test_one_notebook_is_marked_whole():
     hand_in("in/a/hw (1).ipynb", backward=wrong_backward)
     Path("in/a/hw (2).ipynb").write_bytes(Path("hw/hw.ipynb").read_bytes())
     os.utime("in/a/hw.ipynb", (1e9, 1e9))
-    row = marks()["a"]
-    assert list(row.values())[1:6] == list("11013")
-    assert row["notes"] == "Of 3 notebooks, the marks are those of hw (1).ipynb."
-    os.utime(Path("in/a/hw (1).ipynb").rename("in/a/Untitled.ipynb"), (1e9, 1e9))
-    assert "Another has the same date" in marks()["a"]["notes"]
+    shutil.copytree("in/a", "in/tied")
+    os.utime(Path("in/tied/hw (1).ipynb").rename("in/tied/Untitled.ipynb"), (1e9, 1e9))
+    rows = marks()
+    assert list(rows["a"].values())[1:6] == list("11013")
+    assert rows["a"]["notes"] == "Of 3 notebooks, the marks are those of hw (1).ipynb."
+    assert "Another has the same date" in rows["tied"]["notes"]
 
 
 @pytest.mark.slow
@@ -402,7 +404,7 @@ def test_a_zip_with_damaged_notebooks_and_awkward_names():
     }
     wrapped = {f"class/{name}": content for name, content in entries.items()}
     write_zip("in.zip", wrapped | {"__MACOSX/class/._cut.ipynb": b""})
-    rows = marks("grade hw in.zip")
+    rows = marks("grade hw in.zip", trials=True)
     assert rows.pop("'=1+1;'@A1")["total"] == "4"
     assert rows.pop("<b>Zoë_123_assignsubmission_file_")["total"] == "4"
     causes = {"huge": "over 50 MB", "essay.pdf": "no notebook"}
