@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --disable-pip-version-check
 
 # A worker for each core, so BLAS must not start threads of its own.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-PYTEST := $(ONE_THREAD) $(BIN)/python -m pytest -n 2
+PYTEST := $(ONE_THREAD) $(BIN)/python -m pytest -n 2 --durations=15
 QUICK_TESTS := -m "not slow" --dist loadscope --nbval --nbval-current-env \
 	--doctest-modules workbench tests notebooks
 PASSED := build/passed-tests.json

@@ -101,7 +101,7 @@ class Card:
         return self.cupy.zeros(shape, dtype)
 
     def sort(self, vector: Any) -> None:
-        """Sort in place, with the radix sort that CuPy ships."""
+        """Sort in place, with the sort that CuPy ships. It is queued on the current stream."""
         if vector.size > 1:
             vector.sort()
 

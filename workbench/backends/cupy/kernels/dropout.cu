@@ -51,20 +51,11 @@ INLINE u32 decide(const Stream& stream, const Part& part, i64 threshold, i64 gro
   return kept & ((1u << smaller<i64>(count - group * N, N)) - 1);
 }
 
-// A card's division takes a slow path for a zero, which half of a ReLU's outputs are. A zero is its
-// own quotient, so another number is divided in its place.
-template <class Real>
-INLINE Real quotient(Real x, Real divisor) {
-  bool is_zero = reinterpret<typename WordFor<Real>::Type>(x) << 1 == 0;
-  Real result = (is_zero ? divisor : x) / divisor;
-  return is_zero ? x : result;
-}
-
 template <bool Divides, class T, int N>
 INLINE void scale_kept(Group<T, N>& x, u32 kept, Working<T> by) {
 #pragma unroll
   for (int j = 0; j < N; ++j) {
-    T scaled = nearest<T>(Divides ? quotient(working(x.values[j]), by) : working(x.values[j]) * by);
+    T scaled = nearest<T>(Divides ? working(x.values[j]) / by : working(x.values[j]) * by);
     x.values[j] = kept >> j & 1 ? scaled : T();
   }
 }

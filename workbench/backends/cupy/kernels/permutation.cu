@@ -1,7 +1,7 @@
 // Shuffles, as in numpy/permutation.py: the items are sorted by their random words.
 //
 // An *entry* holds an item's first word above its number, so that sorting the entries as integers
-// sorts the items by that word. CuPy's radix sort does that between the two kernels here. It leaves
+// sorts the items by that word. CuPy's sort does that between the two kernels here. It leaves
 // items with equal words in their first order, which would favour that order, so the second kernel
 // orders each such run by further words.
 #include "parts.cuh"
