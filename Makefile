@@ -48,7 +48,7 @@ figures: .venv/.lab
 
 timings: .venv/.lab .venv/.peers
 	$(BIN)/python -m workbench bench --backend numpy --backend numba \
-		--output workbench/timing/recorded/cpu.json
+		--output workbench/timing/runs/cpu.json
 
 benchmark: .venv/.lab .venv/.peers
 	missed=0; for name in overheads validator compare_memory lessons homework; do \

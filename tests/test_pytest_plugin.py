@@ -30,6 +30,7 @@ def pytest_in(folder, *words):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=400)
 
 
+@pytest.mark.slow
 def test_seeds_are_fixed_shares_add_up_and_failures_are_saved(tmp_path, monkeypatch):
     def given(i):
         return json.loads((tmp_path / f"{i}.json").read_bytes())

@@ -32,6 +32,7 @@ def test_a_dropped_result_s_block_is_used_again():
     assert_same_bits(again, wb.Generator(1, backend="numpy").bits(SIZE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keep", [lambda x: x[-9:], lambda x: x.view(np.int8)[::-1][:9].T, lambda x: memoryview(x)[:9]]
 )

@@ -6,6 +6,8 @@ import workbench as wb
 
 from support import BFLOAT16, ONES, ZEROS, FixedWords, assert_same_bits, needs_bfloat16, reference
 
+pytestmark = pytest.mark.slow_on_numba
+
 SWEEP = [
     (1, 0.5),
     (20, 0.4),

@@ -28,13 +28,8 @@ def test_first_bits_are_the_published_philox_stream(lib):
     assert lib.generator(20111115).bits(10_000)[-1] == 1955073260  # C++26's std::philox4x32
 
 
-def quick_in_float32(name):
-    """Numba compiles a kernel for each dtype, so the quick tests try each sampler in one."""
-    is_quick = not name.endswith(("float16", "float64"))
-    return pytest.param(name, marks=() if is_quick else pytest.mark.slow_on_numba)
-
-
-@pytest.mark.parametrize("name", list(map(quick_in_float32, golden.CALLS)))
+@pytest.mark.slow_on_numba
+@pytest.mark.parametrize("name", golden.CALLS)
 def test_golden_hashes(lib, name):
     assert golden.fingerprint(name, lib.generator) == golden.HASHES[name]
 

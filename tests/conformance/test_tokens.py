@@ -15,6 +15,8 @@ from support import (
     reference,
 )
 
+pytestmark = pytest.mark.slow_on_numba
+
 PROBS = np.array([0.1, 0.3, 0, 0.02, 0.2, 0.1, 0.04, 0.24])
 with np.errstate(divide="ignore"):
     LOGITS = np.log(PROBS)

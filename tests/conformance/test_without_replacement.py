@@ -5,6 +5,8 @@ import workbench as wb
 
 from support import FLOATS, ONES, ZEROS, assert_same_bits, reference
 
+pytestmark = pytest.mark.slow_on_numba
+
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(("classes", "draws"), [(1, 1), (5, 0), (7, 7), (33, 5), (1501, 700)])

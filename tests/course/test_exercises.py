@@ -51,13 +51,9 @@ def test_another_method_is_correct(name, answer):
     assert outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "hint"),
-    [
-        pytest.param(name, hint, marks=pytest.mark.slow if np.size(row[hint]) > 10 else ())
-        for name, row in MISTAKES.items()
-        for hint in row
-    ],
+    ("name", "hint"), [(name, hint) for name, row in MISTAKES.items() for hint in row]
 )
 def test_a_mistake_gets_its_own_hint(name, hint):
     answers = MISTAKES[name][hint]

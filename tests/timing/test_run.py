@@ -221,6 +221,7 @@ def test_contenders_take_turns_and_short_calls_are_repeated():
     assert samples == [[1.0] * 3, [pytest.approx(1e-4)] * 3]
 
 
+@pytest.mark.slow
 def test_a_gpu_run_waits_for_the_card_and_shows_transfers_apart(emulate, monkeypatch):
     cupy, log = emulate(), []
 

@@ -352,6 +352,7 @@ def test_faults_outside_the_gallery_are_named(name):
     assert re.search(words, text_of(report.failures)), report
 
 
+@pytest.mark.slow
 def test_mode_and_inplace_describe_a_sound_dropout():
     g = np.random.default_rng(0)
     wb.audit("dropout", in_place(g), inplace=True, seconds=None).assert_passed()
@@ -363,6 +364,7 @@ def test_mode_and_inplace_describe_a_sound_dropout():
     assert "gives no gradient" in text_of(report.skipped)
 
 
+@pytest.mark.slow
 def test_what_is_not_implemented_is_skipped_and_a_missing_core_is_inconclusive():
     g = np.random.default_rng(0)
 
@@ -397,6 +399,7 @@ def test_a_slow_sampler_is_spared_large_cases(monkeypatch):
     assert max(largest) < 1e6
 
 
+@pytest.mark.slow
 def test_cupy_arrays_are_built_and_read_through_cupy(monkeypatch):
     class OnDevice(np.ndarray):
         __cuda_array_interface__ = property(lambda self: {})

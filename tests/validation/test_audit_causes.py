@@ -261,6 +261,7 @@ def test_a_shared_mask_is_told_the_noise_shape_with_which_it_passes(name):
     wb.audit("dropout", fn, noise_shape=noise_shape, **options).assert_passed()
 
 
+@pytest.mark.slow
 def test_drop_path_fails_once_and_is_given_only_advice_that_an_audit_takes(g):
     (failure,) = wb.audit("dropout", partial(sharing(SHARING["DropPath"][0]), g)).failures
     assert failure.code == "mask-shared"

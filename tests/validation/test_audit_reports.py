@@ -59,6 +59,7 @@ def test_too_few_draws_are_inconclusive_and_the_advised_seconds_do(g, clock):
     assert wb.audit("bernoulli", slow, seconds=report.main_finding.details["seconds"])
 
 
+@pytest.mark.slow
 def test_a_sampler_that_compiles_each_shape_is_called_in_few(g, clock):
     shapes = set()
 
@@ -103,6 +104,7 @@ def report_on_nan_at_rate_1(*, has_gradient):
     return wb.audit("dropout", dropout, seconds=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_gradient", [False, True])
 def test_one_fault_is_counted_once(has_gradient):
     report = report_on_nan_at_rate_1(has_gradient=has_gradient)

@@ -140,6 +140,7 @@ def test_normal_vectors_may_be_singular_and_cannot_pass_when_too_coarse(g):
     assert wb.check(law.rvs(20_000, g).round(), law, rounding=1).main_finding.code == "too-coarse"
 
 
+@pytest.mark.slow
 def test_a_shuffle_of_a_million_is_judged_from_one_row(g):
     assert wb.check(g.permutation(10**6), Permutation(10**6))
     by_keys = g.random(10**6, np.float32).argsort(kind="stable")

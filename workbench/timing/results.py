@@ -20,7 +20,7 @@ FORMAT = "workbench.timings"
 VERSION = 1
 DEVICES = ("cpu", "gpu")
 #: The folder of the runs that ship with the package.
-RECORDED = Path(__file__).parent / "recorded"
+RECORDED = Path(__file__).parent / "runs"
 
 
 @dataclass(frozen=True)
