@@ -173,7 +173,7 @@ def sample_tokens(
     # Each upload costs as much as a launch, so the rows' streams and filters travel together.
     settings = np.zeros((rows, 6), np.uint64)
     settings[:, 2:] = filters.view(np.uint64)
-    if out is not None:
+    if stream.by_row is not None:  # It is None only when the law is wanted, and no draw.
         settings[:, :2] = stream.by_row
     status = card.zeros((1,), np.uint32)
     warps = -(-classes // _LEAST_TOKENS_PER_WARP)
