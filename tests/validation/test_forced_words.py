@@ -140,6 +140,53 @@ def test_a_fault_is_found_by_its_kind(kind, fn, library, code, chance, monkeypat
     compile(found.witness, "witness", "exec")
 
 
+def narrowed_uniforms(rng, size):
+    """Rounding to float32 turns the largest uniforms into 1."""
+    return rng.random(size).astype(np.float32)
+
+
+def coin_that_includes_p(rng, p, size):
+    return rng.random(size, np.float32) <= p
+
+
+def coin_of_a_narrowed_uniform(rng, p, size):
+    return narrowed_uniforms(rng, size) < p
+
+
+def first_match(rng, probs, size):
+    """A uniform of 1 matches no class, and `argmax` then gives class 0."""
+    sums = probs.cumsum(dtype=float)
+    return (narrowed_uniforms(rng, (size, 1)) < sums / sums[-1]).argmax(axis=1)
+
+
+def search_for_one_minus_u(rng, probs, size):
+    return np.searchsorted(probs.cumsum(), 1 - rng.random(size))
+
+
+@pytest.mark.parametrize(
+    ("kind", "fn", "cause"),
+    [
+        ("bernoulli", coin_that_includes_p, "includes the wrong end"),
+        ("bernoulli", coin_of_a_narrowed_uniform, "a uniform that reaches 1"),
+        ("categorical", first_match, "a uniform that reaches 1"),
+        ("categorical", clamped_search, "a CDF that ends below"),
+        ("categorical", search_for_one_minus_u, "a CDF that ends below"),
+        ("categorical", last_match, "includes the wrong end"),
+    ],
+)
+def test_an_impossible_class_is_blamed_on_the_right_end(kind, fn, cause, monkeypatch):
+    monkeypatch.setattr(forced_words, "_SECONDS_WITH_WITNESSES", 0)
+    assert cause in force(kind, fn).failures[0].cause
+
+
+def test_a_sweep_blames_an_impossible_class_on_the_right_end():
+    def coin(rng, size):
+        return coin_that_includes_p(rng, 0, size)
+
+    causes = [row.cause for row in wb.sweep(coin, [1.0, 0.0], rng_library="numpy").failures]
+    assert causes == ["a comparison or a search that includes the wrong end of the uniform"]
+
+
 def test_with_no_time_for_a_seed_the_witness_searches(monkeypatch):
     monkeypatch.setattr(forced_words, "_SECONDS_WITH_WITNESSES", 0)
     found = force("categorical", clamped_search).failures[0]

@@ -26,8 +26,10 @@ from workbench.validation.battery.single_values import AT_UPPER_BOUND, IMPOSSIBL
 from workbench.validation.exact import witness
 from workbench.validation.exact.bisection import ClassRates
 from workbench.validation.exact.forced_call import HANG, RAISED, Breakdown, ForcedCall
-from workbench.validation.exact.rare_values import RareFault
+from workbench.validation.exact.rare_values import SECONDS_TO_HANG, RareFault
 from workbench.validation.exact.staircase import MOST_GAP
+from workbench.validation.forcing.tape import ONES, Tape
+from workbench.validation.laws.tables import TableLaw
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.values.wording import number, probability
 
@@ -162,10 +164,28 @@ def _likely_cause(call: ForcedCall, code: str, value: Any, chance: float) -> str
     # One uniform takes at most two words. More suggest noise for each class, as in Gumbel-max.
     if call.words_per_draw > 2:
         return "noise that can be infinite or 0, so that a masked class wins"
-    has_possible_class_above = laws[0].above(value.reshape(1).astype(float))[0]
-    if has_possible_class_above:
-        return "a comparison or a search that includes the wrong end of the uniform"
-    return "a CDF that ends below the largest uniform, or a uniform that reaches 1"
+    return _cause_of_impossible_class(call, value)
+
+
+def _cause_of_impossible_class(call: ForcedCall, value: Any) -> str:
+    """Tell a search that runs off the end of its CDF from one that includes the wrong end.
+
+    The class alone does not say which it is. A search that runs off the end may give the last
+    class, one beyond it, or class 0, as the `argmax` of a row with no match does. So we ask what
+    the sampler gives for the largest uniform.
+    """
+    addresses = call.unforced.addresses[: call.library.traits.most_extreme_words]
+    with call.waiting(SECONDS_TO_HANG):
+        at_largest_uniform = call.run(Tape.of(dict.fromkeys(addresses.tolist(), ONES)))
+
+    # A search for 1 - u runs off the end at the smallest uniform instead. It then gives a class
+    # above every possible one, and it takes two possible classes for their sum to fall short.
+    law = call.support.laws[0]
+    is_above_all = not law.above(value.reshape(1).astype(float))[0]
+    has_one_class = isinstance(law, TableLaw) and law.probs.size == 1
+    if value in at_largest_uniform.values or (is_above_all and not has_one_class):
+        return "a CDF that ends below the largest uniform, or a uniform that reaches 1"
+    return "a comparison or a search that includes the wrong end of the uniform"
 
 
 class NamedRates(NamedTuple):
