@@ -174,9 +174,8 @@ def _cause_of_impossible_class(call: ForcedCall, value: Any) -> str:
     class, one beyond it, or class 0, as the `argmax` of a row with no match does. So we ask what
     the sampler gives for the largest uniform.
     """
-    addresses = call.unforced.addresses[: call.library.traits.most_extreme_words]
     with call.waiting(SECONDS_TO_HANG):
-        at_largest_uniform = call.run(Tape.of(dict.fromkeys(addresses.tolist(), ONES)))
+        at_largest_uniform = call.run(Tape.of(call.filled_with(ONES)))
 
     # A search for 1 - u runs off the end at the smallest uniform instead. It then gives a class
     # above every possible one, and it takes two possible classes for their sum to fall short.

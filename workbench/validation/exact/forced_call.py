@@ -30,7 +30,7 @@ from workbench.validation.calling.sampler import (
     WrongAnswer,
 )
 from workbench.validation.forcing import ForcingLibrary
-from workbench.validation.forcing.tape import CannotForce, Tape, Words, as_words
+from workbench.validation.forcing.tape import CannotForce, ForcedWords, Tape, Words, as_words
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.reading import read_law, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
@@ -189,6 +189,15 @@ class ForcedCall:
     def uses_torch(self) -> bool:
         """Whether the generator or the parameters are PyTorch's, so that a witness should be."""
         return "torch" in (self.library.name, self._sampler.inputs.library)
+
+    @property
+    def addresses_for_extremes(self) -> Words:
+        """The addresses that a call reads, up to as many as may hold extreme words at once."""
+        return self.unforced.addresses[: self.library.traits.most_extreme_words]
+
+    def filled_with(self, word: int) -> ForcedWords:
+        """Return the words to force so that a call reads this extreme word wherever it can."""
+        return dict.fromkeys(self.addresses_for_extremes.tolist(), word)
 
     def require_more_than_a_seed(self) -> None:
         """Raise `CannotForce` if the sampler reads no words, or only a seed for another generator.

@@ -299,7 +299,7 @@ class ExtremeWordSearch:
         faults that need different words in different places.
         """
         traits = self._call.library.traits
-        addresses = self._call.unforced.addresses[: traits.most_extreme_words]
+        addresses = self._call.addresses_for_extremes
         ends = [0, ONES]
         halves = [1 << place for place in traits.top_places]
         middles = halves + [word - 1 for word in halves]
@@ -307,7 +307,7 @@ class ExtremeWordSearch:
 
         for word in ends + middles:
             if not self._causes_known_fault(word):
-                yield dict.fromkeys(addresses.tolist(), word)
+                yield self._call.filled_with(word)
 
         rng = np.random.default_rng(0)
         for index in range(mixtures):
