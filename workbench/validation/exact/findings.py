@@ -151,11 +151,14 @@ def _could_be_an_end_of_a_uniform(chance: float) -> bool:
 
 def _likely_cause(call: ForcedCall, code: str, value: Any, chance: float) -> str:
     """Name the usual cause of such a fault, or return "" if the evidence does not fit it."""
+    # Rounding can carry a range of any width to the upper bound. The other causes need an end.
     if code != AT_UPPER_BOUND and not _could_be_an_end_of_a_uniform(chance):
         return ""
     laws = call.support.laws
+    # A hang is usually blamed on a search of the classes' running sum. A sampler of numbers or of
+    # whole rows may just as well be stuck in a loop that rejects every try.
     if code == HANG and (not laws or laws[0].outcomes == "numbers"):
-        return ""  # A continuous law has no running sum, so a loop that rejects is as likely.
+        return ""
     is_impossible_class = code == IMPOSSIBLE and laws and laws[0].outcomes == "classes"
     if not is_impossible_class:
         return _USUAL_CAUSES.get(code, "")
@@ -168,7 +171,10 @@ def _likely_cause(call: ForcedCall, code: str, value: Any, chance: float) -> str
 
 
 def _cause_of_impossible_class(call: ForcedCall, value: Any) -> str:
-    """Tell a search that runs off the end of its CDF from one that includes the wrong end.
+    """Choose between two mistakes in looking a uniform u up in a CDF.
+
+    The search may run off the end, when u lies above the CDF's last value. Or a comparison may
+    include an end of u's range that it should leave out, as `u <= p` does when both are 0.
 
     The class alone does not say which it is. A search that runs off the end may give the last
     class, one beyond it, or class 0, as the `argmax` of a row with no match does. So we ask what
@@ -177,12 +183,13 @@ def _cause_of_impossible_class(call: ForcedCall, value: Any) -> str:
     with call.waiting(SECONDS_TO_HANG):
         at_largest_uniform = call.run(Tape.of(call.filled_with(ONES)))
 
-    # A search for 1 - u runs off the end at the smallest uniform instead. It then gives a class
-    # above every possible one, and it takes two possible classes for their sum to fall short.
+    # A sampler that looks up 1 - u runs off the end at the smallest uniform instead, and gives a
+    # class above every possible one. With only one possible class the CDF is exactly 1, so it
+    # cannot fall short.
     law = call.support.laws[0]
-    is_above_all = not law.above(value.reshape(1).astype(float))[0]
+    [mass_above] = law.above(value.reshape(1).astype(float))
     has_one_class = isinstance(law, TableLaw) and law.probs.size == 1
-    if value in at_largest_uniform.values or (is_above_all and not has_one_class):
+    if value in at_largest_uniform.values or (mass_above == 0 and not has_one_class):
         return "a CDF that ends below the largest uniform, or a uniform that reaches 1"
     return "a comparison or a search that includes the wrong end of the uniform"
 

@@ -192,11 +192,14 @@ class ForcedCall:
 
     @property
     def addresses_for_extremes(self) -> Words:
-        """The addresses that a call reads, up to as many as may hold extreme words at once."""
+        """The first addresses that a call reads, which are the ones to get extreme words.
+
+        Each library caps their number. PyTorch, for one, makes its later words from forced ones.
+        """
         return self.unforced.addresses[: self.library.traits.most_extreme_words]
 
     def filled_with(self, word: int) -> ForcedWords:
-        """Return the words to force so that a call reads this extreme word wherever it can."""
+        """Return the words to force so that each of `addresses_for_extremes` holds this word."""
         return dict.fromkeys(self.addresses_for_extremes.tolist(), word)
 
     def require_more_than_a_seed(self) -> None:
