@@ -86,8 +86,8 @@ class Kind:
     #: Parameters for a call that is made before any case. If its results have a narrower dtype
     #: than the audit's, the cases' inputs are made exact in that narrower dtype.
     probe: tuple[float, ...] | None = None
-    #: Whether the cases can pass a seed and a step for each row, as `seeded=True` asks.
-    may_be_seeded: bool = False
+    #: Which of `audit`'s keywords `noise_shape`, `seeded` and `reference` its cases understand.
+    own_options: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.ordinary or self.extreme or not self.cases) and not callable(self.law):

@@ -15,6 +15,12 @@ from workbench.validation.values.arguments import read_seed, require_call
 from workbench.validation.values.wording import literal
 
 _MOST_SIZE = 2**27
+#: Only a kind that lists one of these among its `own_options` takes it.
+_OPTIONS_OF_SOME_KINDS = {
+    "noise_shape": "a dropout",
+    "seeded": "a sampler of tokens",
+    "reference": "a sampler of tokens",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +41,7 @@ class AuditOptions:
     case: str | None = None
     sizes: Sequence[int] | None = None
     seeded: bool = False
+    reference: Callable[..., Any] | None = None
 
 
 class AuditRequest:
@@ -53,14 +60,16 @@ class AuditRequest:
         self.alpha = read_alpha(options.alpha)
         self.library = read_library(options.rng_library)
 
-        if options.seeded and not self.kind.may_be_seeded:
-            raise TypeError(f"seeded is for a sampler of tokens, but kind is {self.kind.name!r}")
+        for option, meant_for in _OPTIONS_OF_SOME_KINDS.items():
+            is_given = getattr(options, option) is not getattr(AuditOptions, option)
+            if is_given and option not in self.kind.own_options:
+                raise TypeError(f"{option} is for {meant_for}, but kind is {self.kind.name!r}")
+        if options.reference is not None and not callable(options.reference):
+            raise TypeError(f"reference must be a function, but is {options.reference!r}")
         is_repeatable = bool(self.library or options.seeded)
         if options.seed is not None and not is_repeatable:
             raise TypeError("seed needs rng_library=, whose generator fn then gets as fn(rng, ...)")
         self.seed = read_seed(options.seed, needed=is_repeatable)
-        if options.noise_shape is not None and self.kind.name != "dropout":
-            raise TypeError(f"noise_shape is for a dropout, but kind is {self.kind.name!r}")
         arguments = f"{self.kind.call}, seeds, steps" if options.seeded else self.kind.call
         if arguments:
             require_call(fn, "fn", arguments, rng=bool(self.library))
@@ -74,6 +83,7 @@ class AuditRequest:
             closed=options.closed,
             noise_shape=options.noise_shape,
             seeded=options.seeded,
+            reference=options.reference,
         )
         # The audit may later narrow the inputs' dtype, but a witness must state the one given.
         self._given_dtype = self.inputs.name
@@ -92,12 +102,15 @@ class AuditRequest:
             seconds=AuditOptions.seconds,
             case=case,
             sizes=None,
+            reference=None,
         )
         keywords = [
             f"{option.name}={getattr(options, option.name)!r}"
             for option in fields(options)
             if getattr(options, option.name) != option.default
         ]
+        if self.options.reference:
+            keywords.append("reference=reference")
         if sizes:
             keywords.append(f"sizes={literal(list(sizes))}")
         is_built_in = KINDS.get(self.kind.name) is self.kind

@@ -8,7 +8,7 @@ So the sampler and its law both get the rounded number.
 import importlib
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +78,7 @@ class Inputs:
         closed: bool = False,
         noise_shape: Any = None,
         seeded: bool = False,
+        reference: Callable[..., Any] | None = None,
     ) -> None:
         if mode not in _UPSCALES:
             raise ValueError(f"mode must be one of {', '.join(_UPSCALES)}, but is {mode!r}")
@@ -91,6 +92,7 @@ class Inputs:
         self.upscale = _UPSCALES[mode]
         self.inplace = bool(inplace)
         self.seeded = bool(seeded)
+        self.reference = reference
         self.noise_shape = None if noise_shape is None else _read_noise_shape(noise_shape)
         self.use(_dtype_name(dtype))
         try:

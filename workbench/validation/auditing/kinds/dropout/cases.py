@@ -317,4 +317,10 @@ def _dropout_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
 
 
 #: fn(x, rate), which gives y, or the pair (y, backward).
-DROPOUT = Kind("dropout", arguments="x, rate", cases=_dropout_cases, edges=_dropout_forced_inputs)
+DROPOUT = Kind(
+    "dropout",
+    arguments="x, rate",
+    cases=_dropout_cases,
+    edges=_dropout_forced_inputs,
+    own_options=("noise_shape",),
+)

@@ -242,7 +242,7 @@ TOKENS = Kind(
     arguments="logits, temperature, top_k, top_p, min_p",
     cases=lambda inputs: _TokenPlan(inputs, speculative=False).cases(),
     edges=lambda inputs: _TokenPlan(inputs, speculative=False).forced_inputs(),
-    may_be_seeded=True,
+    own_options=("seeded", "reference"),
 )
 
 #: fn(target_logits, draft_logits, temperature, top_k, top_p, min_p), which takes one step of
@@ -252,5 +252,5 @@ SPECULATIVE = Kind(
     arguments="target_logits, draft_logits, temperature, top_k, top_p, min_p",
     cases=lambda inputs: _TokenPlan(inputs, speculative=True).cases(),
     edges=lambda inputs: _TokenPlan(inputs, speculative=True).forced_inputs(),
-    may_be_seeded=True,
+    own_options=("seeded", "reference"),
 )
