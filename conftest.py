@@ -16,6 +16,11 @@ pytest_plugins = ["unfinished"]
 PACKAGE = "workbench"
 
 
+def pytest_configure(config):
+    """Have nbval overlook the versions at the foot of a report, which differ between machines."""
+    config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "nbval.cfg")
+
+
 def library_missing_for(module):
     """The name of the library whose absence keeps this module from being imported, if any."""
     try:

@@ -62,7 +62,7 @@ def _digest(text: str) -> str:
 
 @pytest.fixture
 def validator(request: pytest.FixtureRequest) -> Validator:
-    """Offer `check`, `compare` and `audit`, which assert a pass at this test's seed and alpha."""
+    """Offer `check`, `compare`, `audit` and `sweep`, asserting a pass at this test's alpha."""
     if not request.node.stash.get(_USES_FIXTURE, False):
         pytest.fail("name validator as an argument, so that its share of alpha is set aside")
     config = request.config

@@ -45,6 +45,14 @@ class Validator:
         __tracebackhide__ = True
         return self._asserted("compare", a, b, **options)
 
+    def sweep(self, draw: Callable[..., Any], law: Any, **options: Any) -> "Report":
+        """Assert that `workbench.sweep` passes.
+
+        A sweep that cannot run every input checks real draws too, so it takes a share of alpha.
+        """
+        __tracebackhide__ = True
+        return self._asserted("sweep", draw, law, **options)
+
     def audit(self, kind: Any, fn: Callable[..., Any], **options: Any) -> "Report":
         """Assert that `workbench.audit` passes.
 

@@ -35,7 +35,7 @@ def report(request):
 def test_json_is_strict_and_loads_back_equal(report, tmp_path):
     report.save(tmp_path / "report.json")
     stored = json.loads((tmp_path / "report.json").read_bytes(), parse_constant=pytest.fail)
-    assert (stored["version"], stored["verdict"]) == (2, report.verdict)
+    assert (stored["version"], stored["verdict"]) == (3, report.verdict)
     assert wb.Report.load(tmp_path / "report.json") == report
 
 
@@ -80,7 +80,7 @@ def test_the_page_needs_no_other_file(report, tmp_path):
 
 
 def test_tables_list_every_finding(report):
-    for shown in (str(report), report._repr_html_()):
+    for shown in (str(report.unfolded()), report._repr_html_()):
         assert report.subject in shown
         assert all(finding.name in shown for finding in report.findings + report.skipped)
 
@@ -234,7 +234,7 @@ def test_each_row_shows_the_threshold_that_decided_it():
     assert (row.status, row.threshold < row.pvalue < 0.05) == ("pass", True)
     # The rest of alpha is kept for the tests of order, which counts cannot have.
     assert sum(finding.threshold for finding in report.findings) == pytest.approx(0.82 * 0.05)
-    for shown in (str(report), report._repr_html_()):
+    for shown in (str(report.unfolded()), report._repr_html_()):
         assert f"{row.threshold:.2g}" in shown
 
 

@@ -5,6 +5,8 @@ little evidence, and 4 a crash of ours. No error may exit with 1, which would bl
 """
 
 import functools
+import os
+import shlex
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -26,7 +28,8 @@ T = TypeVar("T")
 BAD_INPUT = 2
 CRASHED = 4
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
-#: After a table of more findings than this, the verdict at its top has scrolled away.
+#: After a table of more findings than this, or after a failure's witness, the verdict at the top
+#: has scrolled away.
 _FINDINGS_ON_A_SCREEN = 12
 
 # The options of the commands that give a report.
@@ -38,7 +41,7 @@ ClosedOption = Annotated[
     bool, typer.Option("--closed", help="A uniform may reach its upper bound.")
 ]
 ReportOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also save a .html or .json report.")
+    Path | None, typer.Option(metavar="FILE", help="Also save a .html, .md or .json report.")
 ]
 
 # The options of the commands that read values from files.
@@ -154,12 +157,41 @@ def check_options(alpha: float, report: Path | None) -> None:
         report_path(report)
 
 
+def _shell_word(word: str) -> str:
+    """Quote a word for a shell. Control characters are spelled out, so that they can be shown."""
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
+
+
+def command_of(context: typer.Context) -> str:
+    """Write the running command again, without --report and the options at their defaults."""
+    words = ["workbench", str(context.command.name)]
+    for parameter in context.command.params:
+        value = context.params.get(str(parameter.name))
+        if parameter.param_type_name == "argument":
+            # A file whose name starts with a dash would be read as an option.
+            words.append(f"./{value}" if str(value).startswith("-") else str(value))
+        elif parameter.name == "report" or value is None or value == parameter.default:
+            continue
+        elif isinstance(value, bool):
+            words.append(parameter.opts[0] if value else parameter.secondary_opts[0])
+        else:
+            for each in value if parameter.multiple else [value]:
+                words += [parameter.opts[0], str(each)]
+    return " ".join(map(_shell_word, words))
+
+
 def finish(result: "Report", path: Path | None) -> NoReturn:
     """Print a report, save it if there is a path, and exit with the status of its verdict."""
+    from workbench.validation.reports.report import stamped
+    from workbench.validation.reports.verdict import renderable
+
+    result = stamped(result)  # The report of a sampler that crashed has no versions yet.
     console = Console()
     try:
-        console.print(result, crop=False)
-        if len(result.findings) > _FINDINGS_ON_A_SCREEN:
+        console.print(renderable(result, to_unfold="--report FILE.html"), crop=False)
+        if len(result.rows_in_view) > _FINDINGS_ON_A_SCREEN or not result.passed:
             console.print(f"\n{result.verdict.upper()}: {result.headline}", highlight=False)
     finally:  # The report is saved even if it cannot be printed.
         if path is not None:

@@ -23,6 +23,7 @@ from workbench.cli.common import (
     UnorderedOption,
     bad_input,
     check_options,
+    command_of,
     finish,
     refuse_overwriting,
     step_or_dtype,
@@ -31,11 +32,24 @@ from workbench.plumbing.formats import FORMATS
 
 if TYPE_CHECKING:
     from workbench.cli.reading.request import FileData
+    from workbench.validation.reports.report import Report
 
 _FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
 
 
+def _with_command(result: "Report", context: typer.Context) -> "Report":
+    """Put the command in place of the Python call that repeats a report which did not pass."""
+    from workbench.validation.reports.findings import Repeat
+    from workbench.validation.reports.repeating import with_repeat
+
+    if result.passed:
+        return result
+    caption = "The report does not hold the data, so keep a copy. To repeat the test:"
+    return with_repeat(result, Repeat(caption, command_of(context), language="sh"))
+
+
 def check(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .npy, .npz, CSV or text file.")],
     law: Annotated[
         str,
@@ -100,7 +114,7 @@ def check(
     origin = ", ".join(filter(None, [shown_name(file.name), data.part]))
     notes = [note("file", " ".join(data.notes))] if data.notes else []
     result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
-    finish(result, report)
+    finish(_with_command(result, context), report)
 
 
 def _sample(name: str, data: "FileData") -> Any:
@@ -122,6 +136,7 @@ def _sample(name: str, data: "FileData") -> Any:
 
 
 def compare(
+    context: typer.Context,
     a: _FileArgument,
     b: _FileArgument,
     label: Annotated[
@@ -180,4 +195,4 @@ def compare(
         if data.notes
     ]
     result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
-    finish(result, report)
+    finish(_with_command(result, context), report)

@@ -18,10 +18,10 @@ from workbench.validation.judging.pipeline import check_array, check_stream
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
 from workbench.validation.laws.tables import LabelLaw
-from workbench.validation.reports.report import Report
+from workbench.validation.reports.repeating import Argument, plain_rounding, with_call
+from workbench.validation.reports.report import Report, stamped
 from workbench.validation.values.arguments import numeric_array, read_seed, whole_number
 from workbench.validation.values.grids import Recording
-from workbench.validation.values.wording import function_name
 
 _MOST_DRAWS = 10**15
 
@@ -60,7 +60,8 @@ def check(
     their own dtype. `ordered=False` leaves out the tests of independence. With `closed`, a
     uniform may reach its upper bound. `thin=k` judges every k-th draw, as a Markov chain needs.
 
-    A correct sampler fails the whole report with probability at most `alpha`.
+    A correct sampler fails the whole report with probability at most `alpha`. A report that does
+    not pass gives the call that repeats it, which is also the `witness` of each failure.
 
     >>> import workbench as wb
     >>> from scipy import stats
@@ -71,6 +72,10 @@ def check(
     alpha = read_alpha(alpha)
     if isinstance(source, str):
         raise TypeError("source must be an array or a function, but is text; pass list(source)")
+    name, meaning = ("fn", "the sampler") if callable(source) else ("values", "the data")
+    arguments = [Argument(source, name, meaning), Argument(law, "law", "the law")]
+    if counts is not None:
+        arguments.append(Argument(counts, "counts", "the counts", is_keyword=True))
     if isinstance(source, Mapping) and counts is None:
         counts = list(source.values())
         source = list(source)
@@ -88,14 +93,33 @@ def check(
             raise TypeError(
                 "n, seed and executor are for a source that is a function, as is rng_library"
             )
-        return check_array(read(source), law, settings, counts)
-    if counts is not None:
-        raise TypeError("counts are for a source that is an array")
-    row_shape = law.shape if isinstance(law, RowLaw) else ()
-    default_draws = law.default_draws if isinstance(law, RowLaw) else DEFAULT_DRAWS
-    n = default_draws if n is None else whole_number("n", n, 1, _MOST_DRAWS)
-    library = read_library(rng_library)
-    seed = read_seed(seed, needed=library is not None)
-    stream = Source(source, n, seed, read, row=row_shape, library=library)
-    report = check_stream(stream, law, settings, read_executor(executor, stream))
-    return replace(report, function=function_name(source), seed=stream.seed)
+        report = check_array(read(source), law, settings, counts)
+    else:
+        if counts is not None:
+            raise TypeError("counts are for a source that is an array")
+        row_shape = law.shape if isinstance(law, RowLaw) else ()
+        default_draws = law.default_draws if isinstance(law, RowLaw) else DEFAULT_DRAWS
+        n = default_draws if n is None else whole_number("n", n, 1, _MOST_DRAWS)
+        library = read_library(rng_library)
+        seed = read_seed(seed, needed=library is not None)
+        stream = Source(source, n, seed, read, row=row_shape, library=library)
+        report = check_stream(stream, law, settings, read_executor(executor, stream))
+
+    report = stamped(
+        replace(report, seed=seed),
+        source if callable(source) else None,
+        given=[argument.value for argument in arguments],
+        libraries=[rng_library],
+    )
+    # The executor is left out of the call, since it changes nothing in the report.
+    options = {
+        "n": n,
+        "rng_library": rng_library,
+        "seed": seed,
+        "alpha": alpha,
+        "rounding": plain_rounding(rounding),
+        "ordered": bool(ordered),
+        "closed": bool(closed),
+        "thin": settings.thin,
+    }
+    return with_call(report, check, arguments, options)

@@ -3,7 +3,7 @@
 This module reads the user's arguments. `comparing/` explains the method, and does the work.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,8 @@ from workbench.validation.comparing.sides import (
 from workbench.validation.comparing.thinning import read_steps
 from workbench.validation.data.streaming import Source, read_executor
 from workbench.validation.forcing import read_library
-from workbench.validation.reports.report import Report
+from workbench.validation.reports.repeating import Argument, plain_rounding, with_call
+from workbench.validation.reports.report import Report, stamped
 from workbench.validation.values.arguments import numbers_or_labels, read_seed, whole_number
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.wording import function_name
@@ -50,6 +51,11 @@ def _require_sample(name: str, given: Any) -> None:
         require_size(name, size_of(given))
 
 
+def _one_or_pair(pair: Sequence[Any]) -> Any:
+    """An option that has a value for each sample, as a user would write it."""
+    return pair[0] if pair[0] == pair[1] else tuple(pair)
+
+
 def compare(
     a: Any,
     b: Any,
@@ -74,7 +80,8 @@ def compare(
     Markov chain needs; it may be a pair too.
 
     Differing dtypes are compared on the coarser one, or on the grid that `rounding` names.
-    Two samplers of the same law fail with probability at most `alpha`.
+    Two samplers of the same law fail with probability at most `alpha`. A report that does not pass
+    gives the call that repeats it, as one of `check` does.
 
     >>> import numpy as np
     >>> g = np.random.default_rng(0)
@@ -131,4 +138,15 @@ def compare(
             f"limit of {MAX_VALUES:,} values each; pass fewer draws, or a smaller n"
         ) from error
     names = ", ".join(f"{name} = {function_name(given[name])}" for name in sources)
-    return replace(report, function=names, seed=seed)
+    report = stamped(replace(report, function=names, seed=seed), given=[a, b], libraries=libraries)
+    arguments = [Argument(a, "a", "the first sample"), Argument(b, "b", "the second")]
+    options = {
+        "n": n,
+        "rng_library": _one_or_pair(libraries),
+        "seed": seed,
+        "alpha": alpha,
+        "rounding": plain_rounding(rounding),
+        "ordered": bool(ordered),
+        "thin": _one_or_pair(steps),
+    }
+    return with_call(report, compare, arguments, options)

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from workbench.validation.auditing.cases import sized_draw
+from workbench.validation.battery.exact import read_alpha
 from workbench.validation.calling.sampler import Raised, SamplerUnderTest, Skip, WrongAnswer
 from workbench.validation.check import check
 from workbench.validation.exact import sweep_findings
@@ -54,10 +55,11 @@ from workbench.validation.laws.reading import is_normal_family, read_law, sound_
 from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.laws.tables import LabelLaw
 from workbench.validation.reports.findings import Finding, note
-from workbench.validation.reports.report import Report, build_report
-from workbench.validation.values.arguments import require_call
-from workbench.validation.values.grids import FloatGrid, Recording
-from workbench.validation.values.wording import function_name, number
+from workbench.validation.reports.repeating import plain_rounding
+from workbench.validation.reports.report import Report, build_report, stamped
+from workbench.validation.values.arguments import read_seed, require_call
+from workbench.validation.values.grids import Recording
+from workbench.validation.values.wording import number
 
 #: The size of the calls that explore a sampler. Those that fill a table are sized by their time.
 _SMALL_CALL = 256
@@ -77,6 +79,8 @@ def sweep(
     rounding: Any = None,
     closed: bool = False,
     seconds: float = 120.0,
+    alpha: float = 1e-6,
+    seed: int | None = None,
 ) -> Report:
     """Run `draw(rng, size)` on every input, and compare its exact law with `law`.
 
@@ -87,6 +91,7 @@ def sweep(
     If a value depends on over 24 bits, or the inputs would take over `seconds`, or the sampler
     rejects words, the sweep probes the extremes and checks a million real draws, and a note says
     that it was not exhaustive. `report.notes[0].details` holds the bits and the range found.
+    Only that check of real draws can fail by chance, and `alpha` and `seed` are for it alone.
 
     >>> import numpy as np
     >>> from scipy import stats
@@ -96,7 +101,14 @@ def sweep(
     ('at-upper-bound', True)
     """
     request = SweepRequest(
-        draw, law, rng_library=rng_library, rounding=rounding, closed=closed, seconds=seconds
+        draw,
+        law,
+        rng_library=rng_library,
+        rounding=rounding,
+        closed=closed,
+        seconds=seconds,
+        alpha=alpha,
+        seed=seed,
     )
     return Sweep(request).run(lambda _: None)
 
@@ -112,6 +124,8 @@ class SweepRequest:
         rounding: Any,
         closed: bool,
         seconds: float,
+        alpha: float = 1e-6,
+        seed: int | None = None,
     ) -> None:
         if not callable(draw):
             raise TypeError("draw must be a function draw(rng, size); for values, call wb.check")
@@ -122,6 +136,9 @@ class SweepRequest:
             raise ValueError(f"seconds must be a positive number, but is {seconds!r}")
         self.seconds: float = float(seconds)
         self.recording: Recording = Recording.read(rounding, closed)
+        self.alpha = read_alpha(alpha)
+        self.seed = read_seed(seed, needed=True)
+        self.given_law = law
         self.law: Any = read_law(law)
         if is_normal_family(self.law):
             raise TypeError("a sweep fits nothing, so give the law in full, as in norm(0, 1)")
@@ -130,8 +147,7 @@ class SweepRequest:
         if not isinstance(self.law, RowLaw):
             # Building the law raises any error in it. The values' real dtype is not yet known.
             sound_laws(self.law, replace(self.recording, dtype=np.dtype(np.int64)))
-        if isinstance(self.recording.stated, FloatGrid):
-            rounding = str(self.recording.stated)  # A dtype's name can be written in `source`.
+        rounding = plain_rounding(rounding)
         options = {"rng_library": rng_library, "rounding": rounding, "closed": bool(closed)}
         #: The options that were given and that `check` takes too.
         self.options: dict[str, Any] = {name: value for name, value in options.items() if value}
@@ -158,6 +174,13 @@ class Sweep:
     def run(self, on_call: Callable[[str], None]) -> Report:
         """Make the report. `on_call` is given the text of each call that the sweep itself makes."""
         request = self._request
+        report = self._judge(on_call)
+        return stamped(
+            report, request.draw, given=[request.given_law], libraries=[request.library.name]
+        )
+
+    def _judge(self, on_call: Callable[[str], None]) -> Report:
+        request = self._request
         sampler = SamplerUnderTest(
             request.draw, seconds=_SECONDS_TO_HANG, on_call=on_call, library=request.library
         )
@@ -175,14 +198,19 @@ class Sweep:
             return self._exact_report(first_note, self._table_in_words(), 2 ** self._facts["bits"])
         if any(row.status == "fail" for row in self._rows):
             return self._exact_report(first_note, _PROBED, 0)
-        checked = check(request.draw, request.law, **request.options)
+        checked = check(
+            request.draw,
+            request.given_law,
+            alpha=request.alpha,
+            seed=request.seed,
+            **request.options,
+        )
         return replace(
             checked,
             subject=f"{_PROBED}, and {checked.subject}" if was_forced else checked.subject,
             conclusive=checked.conclusive and was_forced,
             findings=_failures_first(self._findings() + checked.findings),
             notes=[first_note, *self._notes(), *checked.notes],
-            function=function_name(request.draw),
         )
 
     def _require_draws(self, sampler: SamplerUnderTest) -> None:
@@ -319,7 +347,6 @@ class Sweep:
             alpha=0.0,
             notes=[first_note, *self._notes()],
             conclusive=True,
-            function=function_name(self._request.draw),
         )
 
 

@@ -42,7 +42,7 @@ from workbench.validation.calling.sampler import (
 )
 from workbench.validation.exact.findings import EXTREME_WORDS
 from workbench.validation.reports.findings import Finding, Status, note, status_of
-from workbench.validation.reports.report import Report, build_report
+from workbench.validation.reports.report import Report, build_report, stamped
 from workbench.validation.values.wording import function_name
 
 #: A call on an extreme input gets this many seconds, even if the audit has fewer left.
@@ -368,4 +368,7 @@ def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) 
             else:  # No case has run, so we rely on the inputs that a sampler may not refuse.
                 accepted = [case for case in plan if case.level != "extreme"]
             forced = force_words(request, sampler, accepted)
-    return _report(request, finished, len(plan), forced)
+    report = _report(request, finished, len(plan), forced)
+    return stamped(
+        report, request.fn, libraries=[request.inputs.library, request.options.rng_library]
+    )

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from workbench import plots
 from workbench.plots import evidence
+from workbench.plumbing.printing import counted
 from workbench.validation import battery
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.reports.findings import STAIRCASE, Finding
@@ -101,13 +102,13 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(
-    chance=wording.chance, statistic=wording.statistic, threshold=wording.threshold
+    chance=wording.chance, statistic=wording.statistic, threshold=wording.threshold, counted=counted
 )
 
 
-def table(report: Verdict) -> str:
+def table(report: Verdict, *, fold: bool = True) -> str:
     """The report as a piece of HTML with no charts, which a notebook shows."""
-    return _templates.get_template("table.html").render(report=report)
+    return _templates.get_template("table.html").render(report=report, fold=fold)
 
 
 def page(report: Verdict) -> str:
@@ -118,4 +119,5 @@ def page(report: Verdict) -> str:
         png = io.BytesIO()
         plots.save(ax, png)
         pictures.append((ax.get_title(loc="left"), base64.b64encode(png.getvalue()).decode()))
-    return _templates.get_template("page.html").render(report=report, pictures=pictures)
+    template = _templates.get_template("page.html")
+    return template.render(report=report, fold=True, pictures=pictures)

@@ -12,6 +12,8 @@ Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 SUSPICIOUS_BELOW = 0.01
 #: The codes of the notes that keep a report from passing.
 INCONCLUSIVE = ("too-few", "too-coarse", "dependent", "too-little-time", "cannot-force")
+#: The code of a note that would have been a failure, had the user not waived it.
+ACCEPTED = "accepted"
 #: The name of the finding in which a sweep compares a sampler's steps with its law.
 STAIRCASE = "staircase"
 
@@ -25,6 +27,21 @@ class Reach(NamedTuple):
 
     cdf_gap: float
     tail_mass: float
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """How to get a whole report again: a Python expression, or a shell command."""
+
+    #: What the names in the call stand for, and whether the draws will be the same.
+    caption: str
+    call: str
+    imports: str = ""
+    language: Literal["python", "sh"] = "python"
+
+    @property
+    def program(self) -> str:
+        return f"{self.imports}\n{self.call}" if self.imports else self.call
 
 
 @dataclass(frozen=True)
@@ -51,7 +68,8 @@ class Finding:
     reach: Reach | None = None
     #: This row's share of alpha: it fails with a `pvalue` at or below this.
     threshold: float | None = None
-    #: Python source that shows a failure again, given the sampler as `fn`.
+    #: Python source that shows a failure again, given the sampler as `fn`. For a file that was
+    #: judged from the command line, it is the command.
     witness: str = ""
     #: A probability for one draw, which was worked out by forcing the sampler's random words. It
     #: is the chance of an impossible value, the true rate, or the mass that is lost or misplaced.

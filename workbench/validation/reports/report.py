@@ -1,21 +1,24 @@
 """The report that `check`, `compare`, `audit` and `sweep` return, and how they all build one.
 
 A report is a list of findings, one for each test that ran, and the verdict that follows from them.
-`build_report` makes a report from its findings. Where a sound sampler may follow any of several
-laws, `best_of_laws` chooses the law to report on.
+`build_report` makes a report from its findings, and `stamped` says where a finished one came from.
+Where a sound sampler may follow any of several laws, `best_of_laws` chooses the law to report on.
 """
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from workbench.plumbing.printing import printable
 from workbench.plumbing.saving import write_whole
 from workbench.validation.battery.exact import combined
-from workbench.validation.reports import stored, verdict
+from workbench.validation.reports import markdown, stored, verdict
 from workbench.validation.reports.findings import INCONCLUSIVE, Finding
 from workbench.validation.reports.verdict import Verdict
+from workbench.validation.reports.versions import versions_behind
+from workbench.validation.values.wording import function_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,13 +30,33 @@ Attempt = TypeVar("Attempt")
 def report_path(path: str | os.PathLike[str]) -> Path:
     """Return the path as a `Path`, or raise an error if no report can be saved there."""
     result = Path(path)
-    if result.suffix.lower() not in (".json", ".html"):
-        raise ValueError(f"a report's file name must end in .json or .html, but is {str(path)!r}")
+    if result.suffix.lower() not in (".md", ".json", ".html"):
+        raise ValueError(
+            f"a report's file name must end in .md, .json or .html, but is {str(path)!r}"
+        )
     if not result.parent.is_dir():
         raise FileNotFoundError(f"the folder {str(result.parent)!r} does not exist")
     if result.is_dir():
         raise IsADirectoryError(f"{str(path)!r} is a folder")
     return result
+
+
+@dataclass(frozen=True, repr=False)
+class Unfolded:
+    """A report with every row in view, to print or to show in a notebook."""
+
+    report: Verdict
+
+    def __rich__(self) -> "RenderableType":
+        return verdict.renderable(self.report, fold=False)
+
+    def __repr__(self) -> str:
+        return printable(verdict.plain_text(self.report, fold=False))
+
+    def _repr_html_(self) -> str:
+        from workbench.validation.reports import charts
+
+        return charts.table(self.report, fold=False)
 
 
 class Report(Verdict):
@@ -60,13 +83,21 @@ class Report(Verdict):
 
         return charts.draw(self, finding, ax)
 
+    def unfolded(self) -> Unfolded:
+        """Show every row. A report that is long, or does not pass, folds those that pass."""
+        return Unfolded(self)
+
+    def to_markdown(self) -> str:
+        """Write the report for a bug tracker, with its witness and the libraries' versions."""
+        return markdown.document(self)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write JSON, or one self-contained HTML page, as the name's ending says."""
+        """Write JSON, Markdown or one self-contained HTML page, as the name's ending says."""
         from workbench.validation.reports import charts
 
         target = report_path(path)
-        render = stored.to_json if target.suffix.lower() == ".json" else charts.page
-        write_whole(target, render(self) + "\n")
+        renderers = {".json": stored.to_json, ".md": markdown.document, ".html": charts.page}
+        write_whole(target, renderers[target.suffix.lower()](self) + "\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -142,6 +173,24 @@ def build_report(
         function=function,
         seed=seed,
     )
+
+
+def stamped(
+    report: Report,
+    function: Callable[..., Any] | None = None,
+    *,
+    given: Iterable[Any] = (),
+    libraries: Iterable[str | None] = (),
+) -> Report:
+    """Record on a finished report the name of the function that it judges, and the versions.
+
+    The versions are of the libraries behind the function and whatever else was `given`, such as
+    arrays and laws, and of the `libraries` that options named. Those already recorded are kept.
+    Only the report that a user gets is stamped, and not the many from which an audit builds it.
+    """
+    versions = versions_behind([function, *given], filter(None, libraries)) | report.versions
+    name = report.function if function is None else function_name(function)
+    return replace(report, function=name, versions=versions)
 
 
 def best_of_laws(

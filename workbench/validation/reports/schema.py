@@ -163,8 +163,17 @@ class StoredSkip(StoredFinding):
     status: Literal["skipped"]
 
 
+class StoredRepeat(Struct, forbid_unknown_fields=True):
+    """A `Repeat` as it is stored."""
+
+    caption: StoredText
+    call: StoredText
+    imports: StoredText
+    language: Literal["python", "sh"]
+
+
 class StoredReport(Struct, forbid_unknown_fields=True):
-    """A report of the current version, without its `format` and `version`."""
+    """A report without its `format` and `version`. Version 2 lacks the last two fields."""
 
     verdict: Literal["pass", "fail", "inconclusive"]
     subject: StoredText
@@ -178,6 +187,8 @@ class StoredReport(Struct, forbid_unknown_fields=True):
     skipped: list[StoredSkip]
     function: StoredText | None = None
     seed: Annotated[float, Meta(ge=0, le=2.0**64)] | None = None
+    repeat: StoredRepeat | None = None
+    versions: dict[StoredText, StoredText] = {}
 
 
 class Version1Row(Struct):

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from workbench.validation.battery.base import CONSISTENT
-from workbench.validation.reports.findings import INCONCLUSIVE, Finding, Reach
+from workbench.validation.reports.findings import INCONCLUSIVE, Finding, Reach, Repeat
 from workbench.validation.reports.verdict import Verdict
 
 FORMAT = "workbench.report"
-VERSION = 2
+VERSION = 3
 T = TypeVar("T", bound=Verdict)
 
 _LISTS_OF_ROWS = ("findings", "notes", "skipped")
@@ -95,6 +95,8 @@ def _report(cls: type[T], stored: dict[str, Any], version: int) -> T:
         for index, row in enumerate(stored[key]):
             schema.require_drawable(row, f"{key}[{index}]")
         stored[key] = [_finding(row) for row in stored[key]]
+    if stored.get("repeat"):
+        stored["repeat"] = Repeat(**stored["repeat"])
     stored_verdict = stored.pop("verdict")
     report = cls(**stored)
     _require_agreement(report, stored_verdict)
@@ -110,7 +112,7 @@ def read(cls: type[T], path: str | os.PathLike[str]) -> T:
     if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
         raise ValueError(f"{path} is not a report: it lacks the format {FORMAT!r}")
     version = stored.pop("version", None)
-    if version not in (1, VERSION):
+    if version not in range(1, VERSION + 1):
         raise ValueError(
             f"{path} has format version {version!r}, but this release reads versions up to "
             f"{VERSION}; a newer report needs a newer sampler-workbench"

@@ -2,14 +2,18 @@
 
 import io
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from workbench.validation.reports.findings import INCONCLUSIVE, Finding, Reach
+from workbench.plumbing.printing import counted
+from workbench.validation.reports.findings import ACCEPTED, INCONCLUSIVE, Finding, Reach, Repeat
 from workbench.validation.values import wording
+
+#: A report with more rows than this folds the passing ones, even if it passes.
+_MOST_UNFOLDED_ROWS = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +37,14 @@ class Verdict:
     #: The name of the function that was judged, and the seed that its draws came from.
     function: str = ""
     seed: int | None = None
+    #: How to get the report again. Only a check or a comparison that did not pass has this.
+    repeat: Repeat | None = field(default=None, compare=False)
+    #: The versions in the run that made the report, by the name of each library.
+    versions: dict[str, str] = field(default_factory=dict, compare=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle a report, which may have been stored with no versions."""
+        vars(self).update({"versions": {}} | state)
 
     @property
     def failures(self) -> list[Finding]:
@@ -60,11 +72,25 @@ class Verdict:
     def headline(self) -> str:
         """The verdict in a sentence."""
         if self.failures:
-            return f"{len(self.failures)} of {len(self.findings)} tests found a departure"
-        if not self.conclusive:
-            return "too little evidence to judge"
-        doubtful = any(finding.status == "suspicious" for finding in self.findings)
-        return "no departure found" + (", but a result is suspicious" if doubtful else "")
+            clauses = [f"{len(self.failures)} of {len(self.findings)} tests found a departure"]
+        else:
+            clauses = ["no departure found" if self.conclusive else "too little evidence to judge"]
+        if waived := sum(note.code == ACCEPTED for note in self.notes):
+            clauses.append(f"with {counted(waived, 'failure')} waived")
+        if self.passed and any(finding.status == "suspicious" for finding in self.findings):
+            clauses.append("but a result is suspicious")
+        return ", ".join(clauses)
+
+    @property
+    def strength(self) -> str:
+        """The numbers behind the verdict, in words."""
+        if self.is_exact:
+            return "exact, with no p-value"
+        return f"p-value {wording.chance(self.pvalue)}, alpha {self.alpha:g}"
+
+    @property
+    def versions_in_words(self) -> str:
+        return ", ".join(f"{library} {version}" for library, version in self.versions.items())
 
     @property
     def is_exact(self) -> bool:
@@ -72,17 +98,18 @@ class Verdict:
         return not self.alpha
 
     @property
-    def witnessed(self) -> list[Finding]:
-        """The failures whose witnesses are printed below the table.
-
-        These are the failures that were found by forcing words, since other failures hold their
-        witnesses in their messages. Of failures with the same witness, only the first is listed.
-        """
+    def with_own_witness(self) -> list[Finding]:
+        """The first failure with each witness, apart from the call that repeats the report."""
         first_with_witness: dict[str, Finding] = {}
         for row in self.failures:
-            if row.witness and row.chance is not None:
+            if row.witness and not (self.repeat and row.witness == self.repeat.call):
                 first_with_witness.setdefault(row.witness, row)
         return list(first_with_witness.values())
+
+    @property
+    def witnessed(self) -> list[Finding]:
+        """The failures whose witnesses are printed below the table, since it does not show them."""
+        return [row for row in self.with_own_witness if row.witness not in row.message]
 
     @property
     def sampler(self) -> str:
@@ -104,6 +131,18 @@ class Verdict:
     def rows(self) -> list[Finding]:
         """The rows of the table: the failures, the other findings, and the tests skipped."""
         return sorted(self.findings, key=lambda row: row.status != "fail") + self.skipped
+
+    @property
+    def folded_rows(self) -> list[Finding]:
+        """The passing rows, if they would distract from a fault or make the table long."""
+        if self.passed and len(self.rows) <= _MOST_UNFOLDED_ROWS:
+            return []
+        return [row for row in self.rows if row.status == "pass"]
+
+    @property
+    def rows_in_view(self) -> list[Finding]:
+        """The rows that are not folded."""
+        return [row for row in self.rows if row.status != "pass"] if self.folded_rows else self.rows
 
     @property
     def by_aspect(self) -> str:
@@ -131,8 +170,8 @@ _STYLES = {"pass": "green", "suspicious": "yellow", "inconclusive": "yellow", "f
 _PLAIN_WIDTH = 110
 
 
-def _table(report: Verdict) -> Table:
-    """The report's rows, without the columns that are empty in all of them."""
+def _table(findings: list[Finding]) -> Table:
+    """A table of these rows, without the columns that are empty in all of them."""
     rows = [
         {
             "test": f.name,
@@ -143,9 +182,9 @@ def _table(report: Verdict) -> Table:
             "textbook": wording.chance(f.textbook_pvalue),
             "what it means": f.message,
         }
-        for f in report.rows
+        for f in findings
     ]
-    headings = [heading for heading in (rows or [{}])[0] if any(row[heading] for row in rows)]
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         numeric = heading in ("statistic", "p at most", "fails at", "textbook")
@@ -157,35 +196,47 @@ def _table(report: Verdict) -> Table:
     return table
 
 
-def renderable(report: Verdict) -> Group:
-    """The whole report for Rich to print: verdict, table, tracebacks, witnesses and notes."""
+def _unwrapped(text: str) -> Text:
+    """Text that is there to be copied, so that its lines must not be wrapped."""
+    return Text(text, no_wrap=True, overflow="ignore")
+
+
+def renderable(
+    report: Verdict, *, fold: bool = True, to_unfold: str = "print(report.unfolded())"
+) -> Group:
+    """The whole report for Rich to print: verdict, table, tracebacks, witnesses, notes, versions.
+
+    `to_unfold` tells the reader what shows the rows that are folded.
+    """
     verdict = (report.verdict.upper(), _STYLES[report.verdict])
-    if report.is_exact:
-        numbers = "exact, with no p-value"
-    else:
-        numbers = f"p-value {wording.chance(report.pvalue)}, alpha {report.alpha:g}"
-    parts: list[Text | Table] = [Text.assemble(verdict, f": {report.headline} ({numbers})")]
+    parts: list[Text | Table] = [Text.assemble(verdict, f": {report.headline} ({report.strength})")]
     if report.sampler:
         parts.append(Text(f"Sampler: {report.sampler}"))
     summary = f"Data: {report.subject}\nLaw:  {report.against}\n{report.by_aspect}"
     parts.append(Text(summary.rstrip() + "\n"))
-    parts.append(_table(report))
+    if rows := report.rows_in_view if fold else report.rows:
+        parts.append(_table(rows))
+    if fold and report.folded_rows:
+        passed = counted(len(report.folded_rows), "test")
+        parts.append(Text(f"({passed} passed; {to_unfold} shows every row)", "dim"))
     for row in report.rows:
         if traceback := row.details.get("traceback"):
             parts.append(Text(f"\nIn {row.name!r}, the exception came from:\n{traceback}"))
     for row in report.witnessed:
-        # A witness is code to be copied, so its lines must not be wrapped.
-        witness = f"\nTo see {row.name!r}, with the sampler as fn:\n\n{row.witness}"
-        parts.append(Text(witness, no_wrap=True, overflow="ignore"))
+        parts.append(_unwrapped(f"\nTo see {row.name!r}, with the sampler as fn:\n\n{row.witness}"))
+    if report.repeat:
+        parts += [Text(f"\n{report.repeat.caption}\n"), _unwrapped(report.repeat.program)]
     for note in report.notes:
         if note not in report.findings:
             parts.append(Text(f"\nNote: {note.message}"))
+    if report.versions:
+        parts.append(_unwrapped(f"\nVersions: {report.versions_in_words}"))
     return Group(*parts)
 
 
-def plain_text(report: Verdict) -> str:
+def plain_text(report: Verdict, *, fold: bool = True) -> str:
     """The whole report with no colours, and at one width whatever the terminal's is."""
     text = io.StringIO()
     console = Console(file=text, width=_PLAIN_WIDTH, color_system=None, force_jupyter=False)
-    console.print(renderable(report), crop=False)
+    console.print(renderable(report, fold=fold), crop=False)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

@@ -1,9 +1,12 @@
 """How reports write numbers, lists and the names of functions."""
 
+import inspect
 import math
 from collections.abc import Iterable
 from functools import partial
 from itertools import groupby, islice
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 _MOST_LISTED = 6
@@ -89,9 +92,40 @@ def listing(items: Iterable[str]) -> str:
     return ", ".join(first)
 
 
+def _place_of(function: FunctionType) -> str:
+    """Say where a function was written, with no folder that is peculiar to this machine or run."""
+    line = function.__code__.co_firstlineno
+    path = Path(function.__code__.co_filename)
+    if not path.is_file():  # IPython makes up a temporary file's name for each cell.
+        is_in_cell = "get_ipython" in function.__globals__
+        return f"line {line} of its cell" if is_in_cell else f"line {line}"
+    path = path.resolve()
+    shown = path.relative_to(Path.cwd()).as_posix() if Path.cwd() in path.parents else path.name
+    return f"{shown if shown.isprintable() else ascii(shown)}:{line}"
+
+
 def function_name(function: Any) -> str:
-    """Return the name that the user gave a function. Unlike a repr, it is the same in every run."""
-    while isinstance(function, partial):
-        function = function.func
-    name = getattr(function, "__qualname__", type(function).__name__)
-    return str(name).rpartition("<locals>.")[2]
+    """Return the name that the user gave a function. Unlike a repr, it is the same in every run.
+
+    A lambda has no name, so we give its file and line. A method is named with the class of its
+    object, and an object that can be called with its class alone.
+
+    >>> import random
+    >>> function_name(partial(random.SystemRandom().gauss, 0))
+    'SystemRandom.gauss'
+    """
+    if isinstance(function, partial):
+        return function_name(function.func)
+    name = getattr(function, "__name__", None)
+    if not isinstance(name, str):
+        return type(function).__name__
+    if name == "<lambda>":
+        # A decorator such as jax.jit copies the name, and keeps the lambda as `__wrapped__`.
+        written = inspect.unwrap(getattr(function, "__func__", function))
+        return f"lambda at {_place_of(written)}" if inspect.isfunction(written) else "lambda"
+    owner = getattr(function, "__self__", None)
+    if owner is not None and not inspect.ismodule(owner):
+        return f"{(owner if inspect.isclass(owner) else type(owner)).__name__}.{name}"
+    if inspect.isbuiltin(function) and function.__module__:
+        return f"{function.__module__}.{name}"
+    return str(getattr(function, "__qualname__", name)).rpartition("<locals>.")[2]
