@@ -136,9 +136,9 @@ class SweepRequest:
             raise ValueError(f"seconds must be a positive number, but is {seconds!r}")
         self.seconds: float = float(seconds)
         self.recording: Recording = Recording.read(rounding, closed)
-        self.alpha = read_alpha(alpha)
-        self.seed = read_seed(seed, needed=True)
-        self.given_law = law
+        self.alpha: float = read_alpha(alpha)
+        self.seed: int | None = read_seed(seed, needed=True)
+        self.given_law: Any = law
         self.law: Any = read_law(law)
         if is_normal_family(self.law):
             raise TypeError("a sweep fits nothing, so give the law in full, as in norm(0, 1)")

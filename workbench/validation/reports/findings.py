@@ -69,8 +69,9 @@ class Finding:
     #: This row's share of alpha: it fails with a `pvalue` at or below this.
     threshold: float | None = None
     #: Python source that shows a failure again, given the sampler as `fn`. For a file that was
-    #: judged from the command line, it is the command.
-    witness: str = ""
+    #: judged from the command line, it is the command. Equal findings may differ in it, since the
+    #: same data can be passed in several ways.
+    witness: str = field(default="", compare=False)
     #: A probability for one draw, which was worked out by forcing the sampler's random words. It
     #: is the chance of an impossible value, the true rate, or the mass that is lost or misplaced.
     chance: float | None = None

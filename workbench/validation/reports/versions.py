@@ -52,7 +52,9 @@ def _package_of(thing: Any) -> str:
     """The top-level package that defined a module, a function, a class, or an object's class."""
     if issubclass(type(thing), ModuleType):
         module = vars(thing).get("__name__")
-    elif issubclass(type(thing), FunctionType | BuiltinFunctionType | type):
+    elif type(thing) is FunctionType:  # A wrapper's `__module__` is that of what it wraps.
+        module = thing.__globals__.get("__name__")
+    elif issubclass(type(thing), BuiltinFunctionType | type):
         module = thing.__module__
     else:
         module = type(thing).__module__
@@ -134,7 +136,7 @@ def versions_behind(things: Iterable[Any], libraries: Iterable[str] = ()) -> dic
     functions, arrays and laws.
 
     >>> import pandas as pd
-    >>> list(versions_behind([lambda size: pd.Series(range(size))]))
+    >>> list(versions_behind([pd.Series([1, 2, 3])]))
     ['Python', 'workbench', 'numpy', 'scipy', 'pandas']
     """
     others = _packages_behind(list(things)) | {*libraries}
