@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import geometric_samplers as geometric
 import numpy as np
 from scipy import special, stats
 
@@ -31,6 +32,7 @@ class KindContrast(NamedTuple):
 MEANS, DEVIATIONS = np.arange(8.0), np.linspace(0.5, 3, 8)
 LOGITS = np.random.default_rng(1).normal(size=(8, 50))
 COVARIANCE = np.array([[2, 0.8, 0], [0.8, 1, -0.3], [0, -0.3, 1]])
+ROOT = np.linalg.cholesky(COVARIANCE)
 WEIGHTS = np.arange(1.0, 9)
 
 
@@ -93,6 +95,54 @@ LAWS = {
         lambda g: g.multivariate_normal(np.zeros(3), COVARIANCE, 2000).astype("f4"),
         "a transposed Cholesky factor",
         lambda g: g.normal(size=(2000, 3)) @ np.linalg.cholesky(COVARIANCE),
+    ),
+    "matrix_normal": LawContrast(
+        stats.matrix_normal(rowcov=COVARIANCE, colcov=np.eye(2)),
+        lambda g: ROOT @ g.normal(size=(500, 3, 2)),
+        "the covariance in place of its root",
+        lambda g: COVARIANCE @ g.normal(size=(500, 3, 2)),
+    ),
+    "multivariate_t": LawContrast(
+        stats.multivariate_t(shape=np.eye(3), df=3),
+        lambda g: geometric.student(g, 2000, np.eye(3), 3),
+        "a chi-square for each coordinate",
+        lambda g: geometric.student(g, 2000, np.eye(3), 3, chi_squares=3),
+    ),
+    "uniform_direction(3)": LawContrast(
+        stats.uniform_direction(3),
+        lambda g: geometric.unit(g.normal(size=(5000, 3))),
+        "a point of a cube, normalised",
+        lambda g: geometric.unit(g.uniform(-1, 1, (5000, 3))),
+    ),
+    "vonmises_fisher": LawContrast(
+        stats.vonmises_fisher([0, 0, 1], 2),
+        lambda g: geometric.around_the_pole(g, 5000, 2),
+        "a normal vector, normalised",
+        lambda g: geometric.unit(g.normal([0, 0, 1], 2**-0.5, (5000, 3))),
+    ),
+    "ortho_group(3)": LawContrast(
+        stats.ortho_group(3),
+        lambda g: geometric.q_of(g.normal(size=(500, 3, 3))),
+        "QR with its signs left as they come",
+        lambda g: geometric.q_of(g.normal(size=(500, 3, 3)), fix_signs=False),
+    ),
+    "special_ortho_group(3)": LawContrast(
+        stats.special_ortho_group(3),
+        lambda g: geometric.from_quaternions(g.normal(size=(1000, 4))),
+        "uniform Euler angles",
+        lambda g: geometric.from_euler_angles(g, 1000),
+    ),
+    "wishart": LawContrast(
+        stats.wishart(4.5, COVARIANCE),
+        lambda g: geometric.bartlett(g, 500, ROOT, [4.5, 3.5, 2.5]),
+        "degrees of freedom off by one",
+        lambda g: geometric.bartlett(g, 500, ROOT, [3.5, 2.5, 1.5]),
+    ),
+    "invwishart": LawContrast(
+        stats.invwishart(5, np.linalg.inv(COVARIANCE)),
+        lambda g: np.linalg.inv(geometric.bartlett(g, 500, ROOT, [5, 4, 3])),
+        "a scale that is not inverted",
+        lambda g: np.linalg.inv(geometric.bartlett(g, 500, np.linalg.inv(ROOT).T, [5, 4, 3])),
     ),
     "dirichlet([1, 1, 1, 1])": LawContrast(
         stats.dirichlet([1] * 4),

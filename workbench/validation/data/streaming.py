@@ -125,6 +125,8 @@ class Source:
             return drawn  # Single numbers keep their rows, so that columns can be judged.
         if not self.row or not drawn.size:
             return drawn.reshape(-1, *self.row)
+        if drawn.ndim <= 1 == math.prod(self.row):  # SciPy leaves out a draw's axes of length 1.
+            return drawn.reshape(-1, *self.row)
         if drawn.shape == self.row:
             return drawn[None]
         if drawn.ndim <= len(self.row):

@@ -153,7 +153,7 @@ class _StructureCheck:
         self._law = law
         self._settings = settings
         self._layout = layout
-        self._noun = "rows" if law.width > 1 else law.noun
+        self._noun = law.draw_noun if law.width > 1 else law.noun
         projections = [each for each in law.projections if settings.ordered or not each.only_order]
         self._searches = [each for each in law.searches if settings.ordered or not each.needs_order]
         self._other_ways = len(law.totals) + len(self._searches) + int(law.log_chances is not None)
@@ -367,7 +367,7 @@ class _StructureCheck:
 
         pvalues = [report.pvalue for report in reports.values()] + [row.pvalue for _, row in direct]
         n = total["rows"].n
-        what = f"rows of {law.width:,} {law.noun}" if law.width > 1 else law.noun
+        what = f"{law.draw_noun} of {law.width:,} {law.noun}" if law.width > 1 else law.noun
         return build_report(
             findings + on_the_grid,
             subject=f"{n:,} {what}",

@@ -160,13 +160,19 @@ class RowLaw(ABC):
 
     def arranged(self, chunk: NDArray[Any]) -> NDArray[Any]:
         """Return the data with a draw's axes last, or raise if its shape does not fit the law."""
-        if chunk.shape[-1:] != self.shape:
-            advice = "; pass source.T" if chunk.shape[:-1] == self.shape else ""
-            raise ValueError(
-                f"source must hold rows of {self.shape[0]} {self.noun}, but has shape "
-                f"{chunk.shape}{advice}"
-            )
-        return chunk
+        shape = self.shape
+        if chunk.shape[-len(shape) :] == shape:
+            return chunk
+        if math.prod(shape) == 1 == chunk.ndim:  # SciPy leaves out a draw's axes of length 1.
+            return chunk.reshape(-1, *shape)
+        if len(shape) == 1:
+            draws = f"rows of {shape[0]} {self.noun}"
+            advice = "; pass source.T" if chunk.shape[:-1] == shape else ""
+        else:
+            draws = f"matrices of shape {shape} in its last axes"
+            is_flat = chunk.shape[-1:] == (math.prod(shape),)
+            advice = f"; pass source.reshape{(-1, *shape)}" if is_flat else ""
+        raise ValueError(f"source must hold {draws}, but has shape {chunk.shape}{advice}")
 
     def restored(self, values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
         """Undo `arranged`: lay out one value for each element as a source of this shape is."""
@@ -174,6 +180,8 @@ class RowLaw(ABC):
 
     def draw_axes(self, ndim: int) -> list[int]:
         """Return the axes along which a source of so many axes holds one draw after another."""
+        if math.prod(self.shape) == 1 == ndim:
+            return [0]
         return list(range(ndim - len(self.shape)))
 
     @abstractmethod
@@ -267,6 +275,8 @@ class Structure(RowLaw):
     is_set: bool = False
     #: What a pass has not looked at, in whole sentences.
     unexamined: str = ""
+    #: What a report calls the draws.
+    draw_noun: str = "rows"
 
     @property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -283,6 +293,11 @@ class Structure(RowLaw):
 def column(index: int, rows: NDArray[Any]) -> NDArray[Any]:
     """Pick one column. `partial(column, index)` serves as the `of` of a projection."""
     return rows[:, index]
+
+
+def name_entry(shape: tuple[int, ...], index: int) -> str:
+    """Name the entry at this flat index of a matrix, as in "entry [2, 0]"."""
+    return f"entry [{', '.join(map(str, np.unravel_index(index, shape)))}]"
 
 
 def equal_chances(log_chance: float, rows: NDArray[Any], chosen: NDArray[np.intp]) -> Floats:

@@ -1,4 +1,4 @@
-"""SciPy's multivariate_normal. Every linear combination of its coordinates is normal.
+"""SciPy's multivariate_normal and matrix_normal. Every linear combination of values is normal.
 
 A vector is *standardised*, so that each coordinate has mean 0 and deviation 1, and then *whitened*:
 multiplied by a matrix that leaves independent standard normals. Many matrices do that. The
@@ -37,6 +37,7 @@ from workbench.validation.laws.structured.base import (
     Structure,
     Totals,
     column,
+    name_entry,
     spread_out,
 )
 from workbench.validation.laws.structured.ties import ApparentGrid, AtomSearch
@@ -45,6 +46,9 @@ from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import listing, number
 
 _FROZEN = type(stats.multivariate_normal(0))
+_FROZEN_MATRICES = type(stats.matrix_normal())
+#: The covariance of a larger matrix's entries would take long to decompose.
+_MOST_ENTRIES = 2**10
 #: Up to so many coordinates are also judged alone, each as a normal law of single numbers.
 _MOST_COORDINATES_ALONE = 4
 #: The most standard errors by which rounding may move a variance.
@@ -91,6 +95,10 @@ class NormalVectors(RowLaw):
     """Normal vectors with this mean and covariance. The covariance may be singular."""
 
     noun = "coordinates"
+    _draw_noun = "rows"
+    _white_name = "the whitened coordinates"
+    _distance_name = "the squared Mahalanobis distance"
+    _axis_name = "principal axis {}"
 
     def __init__(self, mean: Floats, covariance: Floats) -> None:
         self.shape = mean.shape
@@ -110,7 +118,23 @@ class NormalVectors(RowLaw):
         #: This matrix times its transpose is the correlations.
         self._factor = axes[:, kept] * np.sqrt(variances[kept])
         # SciPy allows no scale of 0, so a constant coordinate borrows the largest deviation.
-        self.marginals = stats.norm(mean, np.where(self._deviation, self._deviation, scales.max()))
+        self._scales = np.where(self._deviation, self._deviation, scales.max())
+        self.marginals = self._marginal(mean, self._scales)
+
+    def _marginal(self, mean: Any, scale: Any) -> Any:
+        return stats.norm(mean, scale)
+
+    def _describe(self) -> str:
+        mean = listing(map(number, self._mean))
+        return f"multivariate_normal(mean=[{mean}]), of rank {self._whitening.shape[1]}"
+
+    def _as_normal(self, standard: Floats) -> Floats:
+        """Let a related law turn its standardised vectors into normal ones."""
+        return standard
+
+    def _sizes(self, standard: Floats) -> Floats | float:
+        """Return the factor by which each vector's rounding errors may exceed a typical one's."""
+        return 1.0
 
     def _standard(self, rows: Floats) -> Floats:
         return np.asarray((rows - self._mean)[:, self._varying] / self._deviation[self._varying])
@@ -125,14 +149,18 @@ class NormalVectors(RowLaw):
         # A factor of a singular matrix is only as good as the square root of epsilon.
         epsilon = max(FORMATS[str(recording.dtype_grid)].epsilon, 1e-12)
         slack = 8 * math.sqrt(epsilon * self._varying.size) + 4 * self._gaps(recording.grid).sum()
-        within = (abs(self._standard(rows) @ self._flat_axes) <= slack).all(axis=1)
+        standard = self._standard(rows)
+        sizes = self._sizes(standard)
+        within = (abs(standard @ self._flat_axes) <= slack * sizes).all(axis=1)
         fixed = rows[:, self._deviation == 0]
         mean = self._mean[self._deviation == 0]
-        slack = recording.grid.gap(abs(mean), 1) + math.sqrt(epsilon) * self._deviation.max()
+        slack = (
+            recording.grid.gap(abs(mean), 1) + math.sqrt(epsilon) * self._deviation.max() * sizes
+        )
         return np.asarray(within & np.isfinite(rows).all(1) & (abs(fixed - mean) <= slack).all(1))
 
     def _prepare(self, grid: Grid, rows: Floats, noise: np.random.Generator) -> _Vectors:
-        standard = self._standard(dithered(rows, grid, noise))
+        standard = self._as_normal(self._standard(dithered(rows, grid, noise)))
         principal = standard @ self._whitening
         filling = noise.normal(size=(len(rows), self._flat_axes.shape[1])) @ self._flat_axes.T
         white = principal @ self._axes.T + filling
@@ -145,8 +173,15 @@ class NormalVectors(RowLaw):
     def _masses(self, rows: Floats, gaps: Floats) -> Floats:
         """Bound each value's chance on a grid with these gaps. A constant has the chance 1."""
         distance = abs(rows - self._mean)
-        nearer, further = ((distance + side * gaps) / self.marginals.std() for side in (-1.5, 1.5))
-        return np.where(self._deviation, special.ndtr(-nearer) - special.ndtr(-further), 1)
+        nearer, further = ((distance + side * gaps) / self._scales for side in (-1.5, 1.5))
+        return np.where(self._deviation, self._upper_tail(nearer) - self._upper_tail(further), 1)
+
+    def _upper_tail(self, standard: Floats) -> Floats:
+        return np.asarray(special.ndtr(-standard))
+
+    def _central_masses(self, reach: Floats) -> Floats:
+        """Bound the chance that each free coordinate lies in a range, given those before it."""
+        return np.asarray(special.erf(reach / math.sqrt(2)))
 
     def _log_chances(self, recording: Recording, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
         """Bound the log of each chosen row's chance, as a product over its free coordinates.
@@ -160,10 +195,14 @@ class NormalVectors(RowLaw):
         deviations = abs(np.diag(triangle)) * self._deviation[free]
         apparent_grid = ApparentGrid(rows[:, free], recording)
         reach = apparent_grid.gaps(rows[chosen][:, free]) / deviations
-        return apparent_grid.log_chances(special.erf(reach / math.sqrt(2)))
+        return apparent_grid.log_chances(self._central_masses(reach))
+
+    def _name_value(self, index: int) -> str:
+        return f"coordinate {index}"
 
     def _name_coordinate(self, index: int) -> str:
-        return f"coordinate {self._varying[index]}"
+        """Name one of the standardised coordinates, which are those that vary."""
+        return self._name_value(self._varying[index])
 
     def _pairs(self, grid: Grid, n: int) -> _Pairs:
         """List the sums and differences of all pairs, except those that rounding would blur."""
@@ -186,7 +225,7 @@ class NormalVectors(RowLaw):
         each = np.arange(self._varying.size)
         axes = np.arange(self._whitening.shape[1])
         yield from pooling.moment_totals(attrgetter("standard"), each, self._name_coordinate)
-        yield from pooling.moment_totals(attrgetter("principal"), axes, "principal axis {}".format)
+        yield from pooling.moment_totals(attrgetter("principal"), axes, self._axis_name.format)
         pairs = self._pairs(grid, n)
         if pairs.sign.size:
             squares = partial(_pair_squares, pairs)
@@ -195,19 +234,19 @@ class NormalVectors(RowLaw):
 
     def _coordinates_alone(self) -> Iterator[Projection]:
         for i in self._varying[spread_out(self._varying.size, _MOST_COORDINATES_ALONE)]:
-            law = stats.norm(self._mean[i], self._deviation[i])
-            yield Projection(f"coordinate {i}", partial(column, i), law, raw=True, ordered=False)
+            law = self._marginal(self._mean[i], self._deviation[i])
+            yield Projection(self._name_value(i), partial(column, i), law, raw=True, ordered=False)
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         rank = self._whitening.shape[1]
         grid = recording.grid
         alone = list(self._coordinates_alone())
-        mean = listing(map(number, self._mean))
         structure = partial(
             Structure,
-            description=f"multivariate_normal(mean=[{mean}]), of rank {rank}",
+            description=self._describe(),
             width=self._mean.size,
             noun=self.noun,
+            draw_noun=self._draw_noun,
             rule="A vector must be finite, and lie where the covariance lets it.",
             possible=partial(self._possible, recording),
             log_chances=partial(self._log_chances, recording),
@@ -222,10 +261,10 @@ class NormalVectors(RowLaw):
             return [structure(projections=alone, doubt=doubt)]
         white = attrgetter("white")
         joint = [
-            Projection("the whitened coordinates", white, stats.norm(), per_row=self._mean.size),
-            Projection("the squared Mahalanobis distance", _squared_length, stats.chi2(rank)),
+            Projection(self._white_name, white, stats.norm(), per_row=self._mean.size),
+            Projection(self._distance_name, _squared_length, stats.chi2(rank)),
         ]
-        atoms = AtomSearch(recording, self._masses, "coordinate {}".format, attrgetter("values"))
+        atoms = AtomSearch(recording, self._masses, self._name_value, attrgetter("values"))
         return [
             structure(
                 projections=joint + alone,
@@ -236,8 +275,32 @@ class NormalVectors(RowLaw):
         ]
 
 
+class NormalMatrices(NormalVectors):
+    """Normal matrices. Read row by row, one is a vector whose covariance is a Kronecker product."""
+
+    noun = "entries"
+    _draw_noun = "matrices"
+    _white_name = "the whitened entries"
+
+    def __init__(self, mean: Floats, among_rows: Floats, among_columns: Floats) -> None:
+        if mean.size > _MOST_ENTRIES:
+            raise ValueError(
+                f"a matrix_normal law may have {_MOST_ENTRIES:,} entries, but has {mean.size:,}"
+            )
+        super().__init__(mean.ravel(), np.kron(among_rows, among_columns).astype(np.float64))
+        self.shape = mean.shape
+
+    def _describe(self) -> str:
+        return f"matrix_normal(mean=[{listing(map(number, self._mean))}]), of shape {self.shape}"
+
+    def _name_value(self, index: int) -> str:
+        return name_entry(self.shape, index)
+
+
 def read_normal_vectors(law: Any) -> NormalVectors | None:
-    """Recognise a frozen `stats.multivariate_normal`."""
+    """Recognise a frozen `stats.multivariate_normal` or `stats.matrix_normal`."""
+    if isinstance(law, _FROZEN_MATRICES):
+        return NormalMatrices(np.asarray(law.mean, float), law.rowcov, law.colcov)
     if not isinstance(law, _FROZEN):
         return None
     return NormalVectors(np.asarray(law.mean, float), np.asarray(law.cov_object.covariance, float))
