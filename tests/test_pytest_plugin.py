@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from scipy import stats
 from test_docs import blocks
 
 from support import ROOT, optional_library
@@ -74,3 +75,20 @@ def test_the_pages_examples_pass(library, tmp_path):
     (tmp_path / "test_example.py").write_text(example, encoding="utf-8")
     result = pytest_in(tmp_path)
     assert f"{example.count('def test_')} passed" in result.stdout, result.stdout
+
+
+def test_a_sweep_asserts_a_pass(validator):
+    def coin(rng, size):
+        return rng.integers(2, size=size)
+
+    assert validator.sweep(coin, [0.5, 0.5], rng_library="numpy").is_exact
+    with pytest.raises(AssertionError, match="FAIL"):
+        validator.sweep(coin, [0.4, 0.6], rng_library="numpy")
+
+
+def test_a_sweep_s_real_draws_get_the_test_s_seed_and_share_of_alpha(validator):
+    def normal(rng, size):
+        return rng.normal(size=size)
+
+    report = validator.sweep(normal, stats.norm(), rng_library="numpy")
+    assert (report.alpha, report.seed) == (validator.alpha / 2, validator.seed)
