@@ -420,12 +420,11 @@ def test_markdown_gives_an_audit_s_witnesses_and_traceback():
         raise ValueError("no ``` fence")
 
     report = wb.audit("normal", normal)
-    fences = [token.content for token in MarkdownIt().parse(report.to_markdown()) if token.info]
+    fences = [token for token in MarkdownIt().parse(report.to_markdown()) if token.info]
     first = report.failures[0]
-    assert [fence.strip() for fence in fences] == [
-        first.witness,
-        first.details["traceback"].strip(),
-    ]
+    expected = [first.witness, first.details["traceback"].strip()]
+    assert [fence.content.strip() for fence in fences] == expected
+    assert report.skipped[0].name in rendered(report).folded
 
 
 @pytest.mark.parametrize(

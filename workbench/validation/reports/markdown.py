@@ -96,16 +96,19 @@ def _witnesses(report: Verdict) -> list[str]:
 def document(report: Verdict) -> str:
     """The whole report: summary, table, witnesses, tracebacks, notes, folded rows and versions."""
     blocks = _summary(report)
-    if report.rows_in_view:
-        blocks.append(_table(report.rows_in_view))
+    # One fault can cause twenty skips, which would push its witness off the screen.
+    skipped = report.skipped if report.failures else []
+    if in_view := [row for row in report.rows_in_view if row not in skipped]:
+        blocks.append(_table(in_view))
     blocks += _witnesses(report)
     for row in report.rows:
         if traceback := row.details.get("traceback"):
             blocks.append(f"In {_text(repr(row.name))}, the exception came from:")
             blocks.append(_fenced(traceback, "text"))
     blocks += [f"Note: {_text(note.message)}" for note in report.notes]
-    if folded := report.folded_rows:
-        blocks.append(_folded(f"{counted(len(folded), 'test')} passed", [_table(folded)]))
+    for outcome, rows in (("passed", report.folded_rows), ("skipped", skipped)):
+        if rows:
+            blocks.append(_folded(f"{counted(len(rows), 'test')} {outcome}", [_table(rows)]))
     if report.versions:
         blocks.append(f"Versions: {_text(report.versions_in_words)}")
     return "\n\n".join(blocks)
