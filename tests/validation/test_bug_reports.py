@@ -349,6 +349,12 @@ def test_a_law_that_cannot_be_written_gets_a_name():
     assert repeated(report, fn=clipped, law=impostor()) == dataclasses.asdict(report)
 
 
+def test_a_law_is_never_written_as_a_slightly_different_one():
+    law = stats.multinomial(3, np.float32([0.1, 0.2, 0.7]))
+    source = Argument(law, "law", "the law").source()
+    assert source is None or eval(source).p.tolist() == law.p.tolist()
+
+
 def test_the_caption_says_what_does_not_repeat():
     rng = np.random.default_rng(0)
     values = rng.integers(2, size=2000)

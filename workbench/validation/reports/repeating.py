@@ -9,6 +9,7 @@ they do for a seeded function, and the report holds no draws of any other source
 import ast
 import inspect
 import sys
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -71,8 +72,8 @@ def _family_source(family: Any) -> str:
     return f"stats.{family.name}"
 
 
-def _constructor_source(function: str, law: Any) -> str:
-    """Write a law that keeps each argument of its constructor in an attribute of the same name."""
+def _constructor_arguments(law: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Read the arguments that made a law, from its attributes of the same names."""
     arguments = []
     keywords = {}
     for name, parameter in inspect.signature(type(law)).parameters.items():
@@ -86,7 +87,24 @@ def _constructor_source(function: str, law: Any) -> str:
             arguments.append(value)
         elif is_required or _source(value) != repr(parameter.default):
             keywords[name] = value
-    return _call_source(function, arguments, keywords)
+    return arguments, keywords
+
+
+def _constructor_source(function: str, law: Any) -> str:
+    """Write the call that makes this law, if that call gives the very same parameters.
+
+    It may not: SciPy's multinomial widens float32 probabilities, and adjusts them a second time.
+    """
+    arguments, keywords = _constructor_arguments(law)
+    source = _call_source(function, arguments, keywords)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            again = type(law)(*arguments, **keywords)
+    except (TypeError, ValueError):
+        raise _Unwritable from None
+    if _call_source(function, *_constructor_arguments(again)) != source:
+        raise _Unwritable
+    return source
 
 
 def _law_source(law: Any) -> str:
