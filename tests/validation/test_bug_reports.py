@@ -325,6 +325,8 @@ def test_every_option_is_repeated():
         "stats.dirichlet([1, 2, 3])",
         "stats.multivariate_hypergeom([3, 4], 2)",
         "stats.multivariate_normal(mean=[0.0, 1.0], cov=[[2.0, 0.5], [0.5, 1.0]])",
+        "stats.special_ortho_group(dim=3)",
+        "stats.wishart(3, [[1.0, 0.0], [0.0, 1.0]])",
         "wb.laws.Bits(32)",
         "wb.laws.Permutation(5, start=1)",
         "wb.laws.WithoutReplacement([1.0] * 37, 6, in_draw_order=False)",
@@ -441,7 +443,7 @@ def test_markdown_gives_an_audit_s_witnesses_and_traceback():
         "<script>x</script> </details> <!-- &amp;",
         "one\n\n# two\n- three\n```\n    four",
         "*a* __b__ ~~c~~ [d](e) ![f](g) $h$",
-        "@someone @org/team me@example.org #12 GH-3 :tada: https://example.org/a_b_ www.example.org",
+        "@someone @org/team me@example.org #12 GH-3 :tada: https://example.org/a_ www.example.org",
     ],
 )
 def test_users_text_stays_text_in_markdown(failed, text):

@@ -90,6 +90,7 @@ class Verdict:
 
     @property
     def versions_in_words(self) -> str:
+        """The versions on one line, as in "Python 3.12.1, numpy 2.1.3"."""
         return ", ".join(f"{library} {version}" for library, version in self.versions.items())
 
     @property
