@@ -80,8 +80,8 @@ def test_bad_input_exits_2_before_any_work(invoke, arguments, message):
 
 
 @pytest.mark.slow
-def test_the_gpu_backend_joins_the_sweep(invoke, emulate):
+def test_the_gpu_backend_joins_the_sweep(invoke, emulate, tmp_path):
     emulate()
-    result = invoke()
+    result = invoke("--report", str(tmp_path / "report.json"))
     assert result.exit_code == 0
-    assert "cupy equals numpy" in result.stdout
+    assert wb.Report.load(tmp_path / "report.json")["cupy equals numpy"].status == "pass"
