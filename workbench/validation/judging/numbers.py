@@ -35,7 +35,7 @@ from workbench.validation.data.summaries import (
     Values,
     possible_part,
 )
-from workbench.validation.judging import notes
+from workbench.validation.judging import notes, widening
 from workbench.validation.judging.resolution import Resolution, find_resolution
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.reading import (
@@ -84,6 +84,8 @@ class CheckSettings:
 
     #: This check's share of alpha, where it is one of several. Its p-values allow for the others.
     share: float = 1
+    #: How far to widen the tests, where the numbers come from rows of an integrated law.
+    slack: float = 0
     #: The names of tests to leave out.
     without: frozenset[str] = frozenset()
     #: Whether the values are rows in no order, of which only the columns are to be compared.
@@ -319,21 +321,28 @@ class NumberCheck:
         settings = self._settings
         marginal = evidence.marginal
         share_of = _shares([test for test, _ in answers])
+        own_slack = widening.slack_of(evidence.law.error, marginal.support.n)
+        slack = max(own_slack, settings.slack)
         judged = []
         skipped = []
         for test, answer in answers:
             if isinstance(answer, CannotRun):
                 skipped.append(skipped_finding(test.name, answer))
             else:
-                finding = self._finding(test, answer, share_of[test.name])
-                judged.append(_JudgedTest(test, answer, finding))
+                # A test without weight fails only on proof, which no integral affects.
+                pvalue = widening.widened(answer.pvalue, slack if test.weight else 0)
+                result = replace(answer, pvalue=pvalue)
+                finding = self._finding(test, result, share_of[test.name])
+                judged.append(_JudgedTest(test, result, finding))
         if not self._grouping:
             skipped.append(_UNORDERED)
         findings = [each.finding for each in sorted(judged, key=_JudgedTest.place)]
 
         on_the_grid = [self._resolution.note] if self._resolution else []
         on_the_law = notes.on_the_law(marginal, unfrozen=is_unfrozen(self._given_law))
-        closing = notes.on_the_evidence(findings, marginal, settings.budget, settings.recording)
+        on_the_law += widening.notes_on(evidence.law.error, own_slack)
+        budget = widening.narrowed(settings.budget, slack)
+        closing = notes.on_the_evidence(findings, marginal, budget, settings.recording)
         if closing and closing[-1].reach:
             unseen = [each.result.unseen for each in judged if each.result.unseen]
             closing.insert(-1, notes.not_examined(evidence.arrangement, unseen))

@@ -23,7 +23,14 @@ from workbench.validation.judging import chains
 from workbench.validation.judging.numbers import CheckSettings, NumberCheck
 from workbench.validation.judging.resolution import with_coarsest_dtype
 from workbench.validation.judging.rows import RowCheck
-from workbench.validation.laws.reading import is_normal_family, sound_laws
+from workbench.validation.laws.base import StatedLaw
+from workbench.validation.laws.reading import (
+    MOST_REPAIRS,
+    is_normal_family,
+    repaired,
+    sound_laws,
+    too_many_peaks,
+)
 from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.reports.report import Report
 from workbench.validation.values.arguments import MAX_VALUES, read_counts
@@ -31,6 +38,10 @@ from workbench.validation.values.grids import Recording
 
 #: A stream of up to so many values is collected. Of a longer one, so many are kept for thinning.
 MOST_COLLECTED = 2**22
+#: A stated law is compared with its function at so many values before it judges an array.
+_FIRST_LOOK = 2**12
+#: A stream keeps the places that a stated law missed in so many of its chunks.
+_MOST_MISSES = 16
 
 
 def _require_size(array: NDArray[Any]) -> None:
@@ -51,8 +62,16 @@ def _rows_written_out(array: NDArray[Any], law: RowLaw, counts: Any) -> NDArray[
     return np.repeat(rows, repeats, axis=0)
 
 
-@np.errstate(all="ignore")
 def _judge_whole(array: NDArray[Any], law: Any, settings: CheckSettings, counts: Any) -> Report:
+    """Judge an array. It fails a stated law only if that law is right around every value."""
+    law = repaired(law, array, _FIRST_LOOK)
+    report = _judge_once(array, law, settings, counts)
+    better = repaired(law, array) if report.failures and array.size > _FIRST_LOOK else law
+    return report if better is law else _judge_once(array, better, settings, counts)
+
+
+@np.errstate(all="ignore")
+def _judge_once(array: NDArray[Any], law: Any, settings: CheckSettings, counts: Any) -> Report:
     """Judge an array as a stream of one chunk. Values that come with counts have no order."""
     settings = replace(settings, whole=True, ordered=settings.ordered and counts is None)
     if isinstance(law, RowLaw):
@@ -131,10 +150,19 @@ def _divide_up(count: int, step: int) -> int:
     return -(-count // step)
 
 
+class _Misses(list[Any]):
+    """The places that a stated law missed, in the first few chunks that show any."""
+
+    def __add__(self, later: Any) -> "_Misses":
+        return _Misses([*self, *later][:_MOST_MISSES])
+
+    __iadd__ = __add__
+
+
 class _LongStream:
     """A check that thins each chunk and then summarises it.
 
-    The first chunk settles the dtype that the whole stream is judged as.
+    The first chunk settles the dtype that the whole stream is judged as, and repairs a stated law.
     """
 
     def __init__(self, law: Any, n: int, settings: CheckSettings) -> None:
@@ -143,6 +171,7 @@ class _LongStream:
         self._check: NumberCheck | RowCheck | None = None
 
     def _start(self, chunk: NDArray[Any]) -> NumberCheck | RowCheck:
+        self._law = repaired(self._law, chunk)
         recording = with_coarsest_dtype(self._settings.recording, chunk, self._law)
         self._settings = replace(self._settings, recording=recording)
         if isinstance(self._law, RowLaw):
@@ -164,7 +193,17 @@ class _LongStream:
         summary = Sums(judged=self._check.summarise(kept, kept_before * draws_in_a_row))
         if kept_before * width < MOST_COLLECTED:
             summary["first"] = [kept.copy()]
+        if isinstance(self._law, StatedLaw) and start and kept.size:
+            missed = self._law.missed(kept)
+            summary["missed"] = _Misses([missed] if missed.x.size else [])
         return summary
+
+    def better_law(self, total: Sums) -> Any:
+        """Return a stated law with what the later chunks showed it to lack, or else None."""
+        law = self._law
+        for missed in total.get("missed", ()):
+            law = law.knowing(missed)
+        return None if law is self._law else law
 
     def report(self, total: Sums) -> Report:
         assert self._check is not None
@@ -188,5 +227,11 @@ def check_stream(
         sound_laws(law, settings.recording.of(np.dtype(np.int64)))
     if is_normal_family(law) or source.n * math.prod(source.row) <= MOST_COLLECTED:
         return check_array(all_values(source, executor), law, settings)
-    stream, total = summarise(source, _LongStream(law, source.n, settings), executor)
-    return stream.report(total)
+    for _ in range(MOST_REPAIRS):
+        stream, total = summarise(source, _LongStream(law, source.n, settings), executor)
+        # The cells were fixed by the law that missed a peak, so the stream must be drawn again.
+        better = stream.better_law(total)
+        if better is None:
+            return stream.report(total)
+        law = better
+    raise too_many_peaks(law)

@@ -31,6 +31,7 @@ from workbench.validation.battery.exact import combined
 from workbench.validation.battery.repeated_rows import MOST_ROWS, RememberedRows, repeated_rows
 from workbench.validation.battery.totals import judge_totals
 from workbench.validation.data.summaries import Sums
+from workbench.validation.judging import widening
 from workbench.validation.judging.notes import doubt_about_integer_rows, if_suspicious
 from workbench.validation.judging.numbers import CheckSettings, NumberCheck, finding_of
 from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Suspect
@@ -279,7 +280,7 @@ class _StructureCheck:
         )
 
     def _finding(self, name: str, aspect: str, result: Result) -> Finding:
-        pvalue = combined([result.pvalue], self._share)
+        pvalue = combined([widening.widened(result.pvalue, self._settings.slack)], self._share)
         return finding_of(name, aspect, result, pvalue, self._settings.alpha)
 
     def _direct_findings(self, total: Sums) -> Iterator[tuple[int, Finding]]:
@@ -361,7 +362,7 @@ class _StructureCheck:
         ]
         findings = worst_by_name(direct + projected)
         on_the_grid = _first_note(reports, "resolution")
-        notes = list(on_the_grid)
+        notes = on_the_grid + widening.notes_on(self._layout.law.error, self._settings.slack)
         if findings[0].status != "fail":
             notes += if_suspicious(findings) + self._closing_notes(reports, total)
 
@@ -394,7 +395,8 @@ class RowCheck:
 
     def _start(self, shape: tuple[int, ...], dtype: np.dtype[Any], n: int) -> None:
         recording = self._settings.recording.of(dtype)
-        settings = replace(self._settings, n=max(n, 1), recording=recording)
+        slack = widening.slack_of(self._law.error, n)
+        settings = replace(self._settings, n=max(n, 1), recording=recording, slack=slack)
         doubt = doubt_about_integer_rows(self._law, recording)
         layout = _DrawLayout(self._law, shape)
         self._checks = [

@@ -35,6 +35,8 @@ class Law(ABC):
     has_order = True
     #: A value that borders the support but must never be drawn, as 1 is for a uniform on [0, 1).
     open_end: float | None = None
+    #: The relative error of probabilities that come from an integral. The tests are widened by it.
+    error = 0.0
 
     @abstractmethod
     def below(self, x: Floats) -> Floats:
@@ -125,3 +127,21 @@ class Law(ABC):
         """
         cells = min(max(round(2 * n**0.4), 2), max(n // 5, 2), 1024)
         return np.unique(self.lower_quantile(np.arange(1, cells) / cells))
+
+
+class StatedLaw(ABC):
+    """A law that was integrated from a function (see `stated/`), and so may have missed a peak.
+
+    Data says only where to look again. Every probability still comes from the function alone.
+    """
+
+    name: str
+    is_discrete: bool
+
+    @abstractmethod
+    def missed(self, values: NDArray[Any], most: int | None = None) -> Any:
+        """Find places where the integral is wrong, near the values or about `most` of them."""
+
+    @abstractmethod
+    def knowing(self, missed: Any) -> "StatedLaw":
+        """Integrate again with those places in view. Return this same law if nothing changes."""

@@ -139,7 +139,7 @@ def _shape_of_spans(
     return middle, last - first, bend, np.max([first, mid, last], axis=0) + hump + np.log(width)
 
 
-def _refined(log_pmf: LogPmf, knots: Floats) -> Floats:
+def _refined(log_pmf: LogPmf, knots: Floats, most_bend: float = _MOST_BEND) -> Floats:
     """Add knots, by halving spans, until the log of the pmf is straight and level on each."""
     found = [knots]
     start, stop = knots[:-1], knots[1:]
@@ -151,7 +151,7 @@ def _refined(log_pmf: LogPmf, knots: Floats) -> Floats:
         middle, rise, bend, log_mass = _shape_of_spans(log_pmf, start, stop)
         # The comparisons are negated so that a NaN counts as steep, or as bent.
         steep = ~(abs(rise) <= LEVEL_TOLERANCE) & (log_mass > _LOG_RARE) & (abs(start) < 2.0**64)
-        split = (steep | ~(abs(bend) <= _MOST_BEND)) & (log_mass > _LOG_NEGLIGIBLE)
+        split = (steep | ~(abs(bend) <= most_bend)) & (log_mass > _LOG_NEGLIGIBLE)
         if split.sum() > _MOST_OPEN_SPANS:
             if not np.quantile(abs(bend[split]), 0.99) < _MOST_NOISE:
                 raise ArithmeticError("its probabilities are too irregular or too imprecise")
@@ -162,6 +162,18 @@ def _refined(log_pmf: LogPmf, knots: Floats) -> Floats:
     return np.unique(np.concatenate(found))
 
 
+@np.errstate(all="ignore")
+def level_spans(log_pmf: LogPmf, knots: Floats) -> tuple[Floats, Floats]:
+    """Add knots until each span that matters is level. Return the knots and the spans' rises."""
+    binades = np.outer([-1, 1], 2.0 ** np.arange(53, 65)).ravel()
+    knots = np.union1d(knots, binades[(binades > knots[0]) & (binades < knots[-1])])
+    knots = _refined(log_pmf, knots, most_bend=LEVEL_TOLERANCE)
+    is_wide = np.diff(knots) > 1
+    rises = np.zeros(is_wide.size)
+    rises[is_wide] = log_pmf(knots[1:][is_wide] - 1) - log_pmf(knots[:-1][is_wide])
+    return knots, rises
+
+
 class Staircase:
     """The CDF of a law of the whole numbers from `low` to `high`, summed from its pmf.
 
@@ -169,6 +181,9 @@ class Staircase:
     the pmf's mass, which is then scaled to 1. Span i begins at `knots[i]`, and has `widths[i]`
     numbers, the rise `rises[i]` and the probability `masses[i]`. The methods are named as SciPy's.
     """
+
+    #: The relative error by which to widen the tests.
+    error = 0.0
 
     @np.errstate(all="ignore")
     def __init__(
@@ -213,11 +228,14 @@ class Staircase:
         """Return the law of a draw, given that the draw does not exceed `high`."""
         return Staircase(self.log_pmf, self.low, high, self._singly, cut=True)
 
-    def is_single(self, k: Floats) -> NDArray[np.bool_]:
-        """Mark the numbers that have a span to themselves, and so were summed one by one."""
-        return np.asarray(
-            self.widths.take(np.searchsorted(self.knots, k, "right") - 1, mode="clip") == 1
-        )
+    def has_mass(self, k: Floats) -> NDArray[np.bool_]:
+        """Mark the numbers that can occur, among these from `low` to `high`."""
+        # Only a pmf that is summed one by one can have gaps; further out, it may underflow.
+        widths = self.widths.take(np.searchsorted(self.knots, k, "right") - 1, mode="clip")
+        is_single = (widths == 1) & (k < self.knots[-1])
+        result = np.ones(k.shape, bool)
+        result[is_single] = self.log_pmf(k[is_single]) > -np.inf
+        return result
 
     def _sides_of(self, k: Floats) -> tuple[Floats, Floats]:
         """Return P(K < k) and P(K >= k), each summed from its own end."""

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from workbench.validation.laws.base import Law
+from workbench.validation.laws.base import Law, StatedLaw
 from workbench.validation.laws.continuous import Cdf, ContinuousLaw, uniform_laws
 from workbench.validation.laws.discrete import (
     even_staircase,
@@ -107,8 +107,8 @@ def is_vector(family: Any, parameter: str) -> bool:
 
 
 def is_continuous(law: Any) -> bool:
-    """Return whether `law` is a continuous frozen distribution or a continuous `ScipyObject`."""
-    if isinstance(law, ScipyObject):
+    """Return whether `law` is a continuous frozen distribution, object or stated law."""
+    if isinstance(law, ScipyObject | StatedLaw):
         return not law.is_discrete
     return isinstance(getattr(law, "dist", None), stats.rv_continuous)
 

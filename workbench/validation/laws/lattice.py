@@ -53,6 +53,7 @@ class LatticeLaw(DiscreteLaw):
         self, steps: Staircase, loc: float, last: float, name: str, grid: Grid, *, exact: bool
     ) -> None:
         self._steps = steps
+        self.error = steps.error
         self._grid = grid
         self._exact = exact
         self._origin = int(loc) if exact and abs(loc) > 2**52 else 0
@@ -145,10 +146,7 @@ class LatticeLaw(DiscreteLaw):
         low, high = self._steps.low, self._steps.high
         is_step = (x == step + self._loc) | (x == self._grid.snap(step + self._loc))
         result = is_step & (step >= low) & (step <= high)
-        # Only a pmf that is summed one by one can have gaps; further out, it may underflow.
-        doubtful = result & (step < self._steps.knots[-1])
-        doubtful[doubtful] = self._steps.is_single(step[doubtful])
-        result[doubtful] = self._steps.log_pmf(step[doubtful]) > -np.inf
+        result[result] = self._steps.has_mass(step[result])
         first, last = self.recorded(np.add([low, high], self._loc))
         rounded = self._merges(x) & (x == self.recorded(x)) & (x >= first) & ~(x > last)
         return np.asarray(result | rounded)

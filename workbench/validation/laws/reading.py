@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.laws.base import Law
+from workbench.validation.laws.base import Law, StatedLaw
 from workbench.validation.laws.continuous import ContinuousLaw
 from workbench.validation.laws.families import (
     FAMILIES,
@@ -23,6 +24,9 @@ from workbench.validation.laws.families import (
     parameters_of,
     read_object,
 )
+from workbench.validation.laws.stated.laws import SingleLaw
+from workbench.validation.laws.stated.torch_copy import is_torch_distribution
+from workbench.validation.laws.stated.torch_rows import read_torch
 from workbench.validation.laws.structured import read_structure
 from workbench.validation.laws.tables import (
     IF_A_SAMPLE,
@@ -35,6 +39,9 @@ from workbench.validation.laws.tables import (
 from workbench.validation.values.grids import EXACT_IN_FLOATS, Grid, Recording, StepGrid
 from workbench.validation.values.sample import Sample
 from workbench.validation.values.wording import listing, number
+
+#: A stated law is integrated again at most so often, for the peaks that one set of data shows.
+MOST_REPAIRS = 6
 
 
 def _is_plain_number(label: Any) -> bool:
@@ -64,8 +71,11 @@ def read_law(law: Any) -> Any:
     """Read as much of the `law` argument as can be read without the data.
 
     A mapping becomes a `TableLaw`, a law of rows becomes a `RowLaw`, and one of SciPy's newer
-    objects is restated in the older terms. Anything else is returned as it is, for `sound_laws`.
+    objects is restated in the older terms. A torch distribution is integrated, or restated as a
+    law of rows. Anything else is returned as it is, for `sound_laws`.
     """
+    if is_torch_distribution(law):
+        return read_torch(law)
     law = read_object(law)
     family = getattr(law, "dist", law)
     if hasattr(family, "xk"):  # This is a table made by rv_discrete(values=...).
@@ -74,6 +84,26 @@ def read_law(law: Any) -> Any:
     if isinstance(law, Mapping):
         return _mapping_law(law)
     return read_structure(law) or law
+
+
+def too_many_peaks(law: StatedLaw) -> ValueError:
+    return ValueError(f"{law.name} has more narrow peaks than can be found; give them as points=")
+
+
+def repaired(law: Any, values: NDArray[Any], most: int | None = None) -> Any:
+    """Return a stated law with any peak or hole that its integral missed near these values.
+
+    Only about `most` values are looked at, if that is given. A law that needs no repair, and any
+    other sort of law, is returned as the same object.
+    """
+    if not isinstance(law, StatedLaw) or not values.size:
+        return law
+    for _ in range(MOST_REPAIRS):
+        better = law.knowing(law.missed(values, most))
+        if better is law:
+            return law
+        law, most = better, None
+    raise too_many_peaks(law)
 
 
 def is_unfrozen(law: Any) -> bool:
@@ -121,6 +151,8 @@ def sound_laws(law: Any, recording: Recording) -> list[Law]:
         raise ValueError("closed=True is for a uniform law, whose upper bound it allows")
     if isinstance(family, FAMILIES):
         return laws_of_frozen(law, recording)
+    if isinstance(law, SingleLaw):
+        return law.rounded(recording)
     if isinstance(law, ScipyObject):
         return laws_of_object(law, recording)
     if type(law) is TableLaw and (recording.stated or not law.is_whole):

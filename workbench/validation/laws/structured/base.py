@@ -152,6 +152,8 @@ class RowLaw(ABC):
     noun: str
     #: If the law is continuous, the law of each coordinate, as a SciPy law with array parameters.
     marginals: Any = None
+    #: The relative error of a row's probability, if that comes from an integral.
+    error = 0.0
 
     @property
     def default_draws(self) -> int:

@@ -44,7 +44,7 @@ from workbench.validation.laws.structured.base import (
 )
 from workbench.validation.laws.structured.ties import ApparentGrid, AtomSearch
 from workbench.validation.values.arguments import numeric_array
-from workbench.validation.values.grids import FLOAT64, FloatGrid, Recording
+from workbench.validation.values.grids import FLOAT64, FloatGrid, Grid, Recording
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
 
@@ -109,20 +109,20 @@ class _RoundedElements:
             return np.zeros(end.shape)
         least = FORMATS[self._grid.dtype.name].least_normal
         scale = np.maximum(self._law.parameters.get("scale", np.ones(1)), 1)
-        floats = 64 if self._grid == FLOAT64 else 2.5
+        floats = self._law.float64_margin if self._grid == FLOAT64 else 2.5
         if self._law.family == "uniform":
             floats = 0
         return np.where(end, floats * self._grid.gap(abs(end), 1), 2 * least * scale)
 
-    def _edges(self, x: Floats) -> tuple[Floats, Floats]:
-        """Return the lower and upper edges of the interval that each value stands for."""
+    def _edges(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return each value on the grid, and the offsets of the edges of its interval."""
         if self._law.is_discrete:
             if self._are_floats and (self._grid.gap(abs(x[np.isfinite(x)]), 1) > 1).any():
                 raise ValueError(f"{self._grid} cannot hold such counts; pass them as integers")
-            return x - 0.5, x + 0.5
+            return x, np.array(-0.5), np.array(0.5)
         x = self._grid.snap(x)
         down, up = self._shares
-        return x - down * self._grid.gap(x, -1), x + up * self._grid.gap(x, 1)
+        return x, -down * self._grid.gap(x, -1), up * self._grid.gap(x, 1)
 
     def _allowed(self, rows: Floats) -> NDArray[np.bool_]:
         """Mark each value that its element's law can give."""
@@ -133,6 +133,7 @@ class _RoundedElements:
             slack = self._grid.gap(np.maximum(abs(x), abs(self._law.loc)), 1)
             slack *= (2 if self._grid == FLOAT64 else 1) * np.asarray((x != 0) | (self._low > 0))
             inside = (x + slack * (self._low != 0) >= self._low) & (x - slack <= self._high)
+            inside &= self._law.has_mass_near(x, self._grid)
             if self._is_open:
                 inside &= x < self._high
         return np.asarray(inside & np.isfinite(x)).reshape(rows.shape)
@@ -160,7 +161,7 @@ class _RoundedElements:
         """
         x = rows.reshape(self._shape)
         reach = 1.5 * gaps.reshape(self._shape)
-        lower, upper = self._frozen.cdf(x - reach), self._frozen.cdf(x + reach)
+        lower, upper = self._law.cdf(x, -reach), self._law.cdf(x, reach)
         low, high = self._end_masses
         masses = upper - lower + low * (lower <= low) + high * (1 - upper <= high)
         if self._law.family == "uniform" and isinstance(self._grid, FloatGrid):
@@ -180,15 +181,15 @@ class _RoundedElements:
     def prepare(self, rows: Floats, noise: np.random.Generator) -> _ElementDraws:
         """Give each value a random point on its step of the CDF, and so a normal score."""
         law = self._frozen
-        x = rows.reshape(self._shape)
-        lower, upper = self._edges(x)
+        x, down, up = self._edges(rows.reshape(self._shape))
         share = noise.random(x.shape)
         if self._law.is_discrete:
-            below, above = law.cdf(lower), law.sf(upper)
+            below, above = law.cdf(x + down), law.sf(x + up)
             z = pooling.step_scores(below, law.pmf(x), above, noise)
         else:
-            head = share * law.cdf(upper) + (1 - share) * law.cdf(lower)
-            tail = share * law.sf(upper) + (1 - share) * law.sf(lower)
+            lower, upper = self._law.tails(x, down), self._law.tails(x, up)
+            head = share * upper[0] + (1 - share) * lower[0]
+            tail = share * upper[1] + (1 - share) * lower[1]
             # A merged end is one wide step, over which its values are spread afresh.
             low, high = self._end_masses
             share = noise.random(x.shape)
@@ -208,14 +209,19 @@ class ElementLaws(BroadcastLaw):
     cannot be taken apart into single elements' laws.
     """
 
-    def __init__(self, frozen: Any, family: str, parameters: dict[str, NDArray[Any]]) -> None:
+    #: In float64, so many floats at a finite end count as one value.
+    float64_margin: float = 64
+
+    def __init__(
+        self, frozen: Any, family: str, parameters: dict[str, NDArray[Any]], *, is_discrete: bool
+    ) -> None:
         self.frozen = frozen
         self.family = family
         self.parameters = parameters
         self.loc = parameters.get("loc", np.zeros(1))
         ends = np.broadcast_arrays(*frozen.support(), *parameters.values())[:2]
         self.shape = ends[0].shape
-        self.is_discrete = not is_continuous(frozen)
+        self.is_discrete = is_discrete
         self.marginals = None if self.is_discrete else frozen
         self.description = f"{family}, with parameters for each element of shape {self.shape}"
         if not ends[0].size:
@@ -225,7 +231,23 @@ class ElementLaws(BroadcastLaw):
             place = self.element(int(wrong.argmax()))
             raise ValueError(f"law has parameters outside their range, first for {place}")
 
-    def _law_of_element(self, index: int) -> Any:
+    def cdf(self, x: Floats, offset: Floats) -> Floats:
+        """Return the mass below x + `offset`."""
+        return np.asarray(self.frozen.cdf(x + offset))
+
+    def tails(self, x: Floats, offset: Floats) -> tuple[Floats, Floats]:
+        """Return the mass below x + `offset`, and the mass above it."""
+        return self.frozen.cdf(x + offset), self.frozen.sf(x + offset)
+
+    def has_mass_near(self, x: Floats, grid: Grid) -> NDArray[np.bool_]:
+        """Mark the values that lie in no hole of a continuous law. SciPy's laws declare none."""
+        return np.ones(x.shape, bool)
+
+    @property
+    def can_be_taken_apart(self) -> bool:
+        return bool(self.parameters)
+
+    def law_of_element(self, index: int) -> Any:
         given = self.parameters.items()
         return self.frozen.dist(**{k: np.broadcast_to(v, self.shape).flat[index] for k, v in given})
 
@@ -236,11 +258,11 @@ class ElementLaws(BroadcastLaw):
         name = "all elements' normal scores"
         yield Projection(name, _SCORES, stats.norm(), per_row=width, ordered=not are_alike)
         if are_alike:  # The values can be pooled as they are, with no noise.
-            law = self._law_of_element(0)
+            law = self.law_of_element(0)
             yield Projection("all elements", np.asarray, law, per_row=width, raw=True)
-        if n >= LEAST_DRAWS_ALONE and self.parameters:
+        if n >= LEAST_DRAWS_ALONE and self.can_be_taken_apart:
             for i in spread_out(width, MOST_JUDGED_ALONE):
-                law = self._law_of_element(i)
+                law = self.law_of_element(i)
                 ordered = self.is_discrete and i == 0
                 yield Projection(
                     self.element(i), partial(column, i), law, raw=True, ordered=ordered
@@ -314,7 +336,9 @@ def _name_quarter(parameter: str, index: int) -> str:
 def read_elements(law: Any) -> ElementLaws | None:
     """Recognise a SciPy law of single numbers whose parameters are arrays."""
     if isinstance(law, ScipyObject):
-        return ElementLaws(law, law.name, {}) if np.ndim(law.support()[0]) else None
+        if not np.ndim(law.support()[0]):
+            return None
+        return ElementLaws(law, law.name, {}, is_discrete=law.is_discrete)
     family = getattr(law, "dist", None)
     if not isinstance(family, FAMILIES):
         return None
@@ -329,4 +353,4 @@ def read_elements(law: Any) -> ElementLaws | None:
             f"with a law for each element, {family.name}'s {family.shapes} may reach "
             f"{_MOST_SHAPE[family.name]:g}; check larger ones alone"
         )
-    return ElementLaws(family(**arrays), family.name, arrays)
+    return ElementLaws(family(**arrays), family.name, arrays, is_discrete=not is_continuous(law))

@@ -1,0 +1,222 @@
+"""A private copy of a `torch.distributions` object, whose `log_prob` works in float64.
+
+A float32 `log_prob` has errors of 1e-7 and worse, which a long run would blame on the sampler. So
+we copy the object and all that it holds, with each float tensor widened and cut from its gradient.
+The user's object is never called or changed.
+
+The copy does not validate its arguments, since the quadrature asks about any point. Without that
+check, torch applies a formula outside its support: an exponential gets a density at -1. So each
+distribution *within* the copy, such as a mixture's components, gives -inf outside its own support.
+
+torch is imported only inside functions here, which run only if the user has passed its objects.
+"""
+
+import copy
+import math
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from workbench.validation.values.sample import Floats
+
+T = TypeVar("T")
+
+#: A call that raises is halved until the points at fault are found, in at most so many calls.
+_MOST_FAILED_CALLS = 2**12
+
+
+def is_torch_distribution(law: Any) -> bool:
+    """Return whether `law` is a torch distribution. A class of them is refused."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    if isinstance(law, type) and issubclass(law, torch.distributions.Distribution):
+        raise TypeError(f"law needs its parameters: write {law.__name__}(...)")
+    return isinstance(law, torch.distributions.Distribution)
+
+
+def as_array(tensor: Any) -> Floats:
+    """Convert a tensor of the copy, or a number, to a float64 array."""
+    return np.asarray(tensor.detach() if hasattr(tensor, "detach") else tensor, np.float64)
+
+
+def declared_support(distribution: Any) -> Any:
+    """Return the constraint on a distribution's values, or None if it states none."""
+    import torch
+
+    if isinstance(distribution, torch.distributions.VonMises):  # It says all reals, and repeats.
+        return torch.distributions.constraints.interval(-math.pi, math.pi)
+    try:
+        support = distribution.support
+    except (NotImplementedError, AttributeError):
+        return None
+    return None if torch.distributions.constraints.is_dependent(support) else support
+
+
+@cache
+def _widening_mode() -> Any:
+    """Return a class of contexts in which torch widens every float tensor, in this thread only.
+
+    That reaches the tensors which the copy does not hold: those that `log_prob` makes for itself,
+    and those in closures.
+    """
+    import torch
+
+    def widen(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(widen, value))
+        is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
+        return value.double() if is_float else value
+
+    class Widening(torch.overrides.TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            keywords = {key: widen(each) for key, each in (kwargs or {}).items()}
+            return widen(func(*widen(args), **keywords))
+
+    return Widening
+
+
+class _WithinSupport:
+    """Stands in for a distribution's `log_prob`, and gives -inf outside the support."""
+
+    def __init__(self, distribution: Any) -> None:
+        self._distribution = distribution
+
+    def __call__(self, value: Any) -> Any:
+        distribution = self._distribution
+        logs = type(distribution).log_prob(distribution, value)
+        support = declared_support(distribution)
+        return logs if support is None else logs.where(support.check(value), -math.inf)
+
+
+def _derived_name(attributes: dict[str, Any]) -> str | None:
+    """Return which of `probs` and `logits` was computed from the other, and cached in float32."""
+    names = [name for name in attributes if name in ("probs", "logits")]
+    if len(names) < 2:
+        return None
+    return names[0] if attributes.get("_param") is attributes[names[1]] else names[1]
+
+
+class Float64Copy:
+    """`distribution` is the copy. `tensors` are its float tensors, and `parts` its distributions.
+
+    `epsilon` is that of the coarsest dtype among the original's tensors.
+    """
+
+    def __init__(self, original: Any, *, trusts_supports: bool = True) -> None:
+        self.name = type(original).__name__
+        self.tensors: list[Any] = []
+        self.parts: list[Any] = []
+        self.epsilon = 0.0
+        #: The first error that `log_prob` raised, as text.
+        self.first_error = ""
+        self.distribution = self._copy(original, {})
+        for part in self.parts[1:] if trusts_supports else ():
+            if not part.event_shape and "log_prob" not in vars(part):
+                part.log_prob = _WithinSupport(part)
+
+    @property
+    def tolerance(self) -> float:
+        """How far off a constant may be, if it was computed before its tensors were widened."""
+        return min(max(1e-5, 1000 * self.epsilon), 0.02)
+
+    def _copy(self, value: Any, copies: dict[int, Any]) -> Any:
+        import torch
+
+        kinds = torch.distributions
+        if id(value) in copies:
+            return copies[id(value)]
+        if isinstance(value, torch.Tensor):
+            tensor = value.detach().to("cpu", copy=True)
+            if tensor.is_floating_point():
+                self.epsilon = max(self.epsilon, torch.finfo(tensor.dtype).eps)
+                tensor = tensor.double()
+                self.tensors.append(tensor)
+            if isinstance(value, torch.nn.Parameter):
+                tensor = torch.nn.Parameter(tensor, requires_grad=False)
+            copies[id(value)] = tensor
+            return tensor
+        if type(value) in (list, tuple):
+            return type(value)(self._copy(each, copies) for each in value)
+        if isinstance(value, dict):
+            mapping = copy.copy(value)
+            mapping.update({key: self._copy(each, copies) for key, each in value.items()})
+            return mapping
+        if isinstance(value, torch.Generator):
+            return value.clone_state()
+        holders = kinds.Distribution, kinds.Transform, kinds.constraints.Constraint, torch.nn.Module
+        if not isinstance(value, holders):
+            return value
+
+        twin = copies[id(value)] = object.__new__(type(value))
+        attributes = dict(vars(value))
+        if isinstance(value, kinds.Distribution):
+            self.parts.append(twin)
+            attributes["_validate_args"] = False
+            derived = _derived_name(attributes)
+            if derived and isinstance(
+                getattr(type(value), derived, None), kinds.utils.lazy_property
+            ):
+                del attributes[derived]
+        elif isinstance(value, kinds.Transform) and not isinstance(
+            attributes.get("_inv"), kinds.Transform
+        ):
+            attributes["_inv"] = None  # A weak reference would lead back to the original.
+        vars(twin).update({key: self._copy(each, copies) for key, each in attributes.items()})
+        return twin
+
+    def log_prob(self, values: Floats) -> Floats:
+        """Return `log_prob` of draws that are stacked along the first axis, and NaN where it raises.
+
+        A `log_prob` may build distributions of its own, which do validate, or index a table.
+        """
+        import torch
+
+        shape = (len(values), *self.distribution.batch_shape)
+        logs = np.full(shape, np.nan)
+        waiting = [(0, len(values))]
+        for _ in range(_MOST_FAILED_CALLS):
+            if not waiting:
+                break
+            start, stop = waiting.pop(0)
+            try:
+                with torch.no_grad(), _widening_mode()():
+                    found = self.distribution.log_prob(torch.tensor(values[start:stop]))
+            except NotImplementedError:
+                raise TypeError(
+                    f"law is judged by its log_prob, which this {self.name} does not implement"
+                ) from None
+            except (ValueError, IndexError, RuntimeError) as error:
+                self.first_error = self.first_error or repr(error)[:300]
+                if stop - start > 1:
+                    waiting += [(start, (start + stop) // 2), ((start + stop) // 2, stop)]
+                continue
+            if tuple(found.shape) != logs[start:stop].shape:
+                raise ValueError(
+                    f"{self.name}.log_prob must give shape {logs[start:stop].shape} for values of "
+                    f"shape {values[start:stop].shape}, but gives {tuple(found.shape)}"
+                )
+            logs[start:stop] = as_array(found)
+        return logs
+
+    def optional(self, ask: Callable[[], T]) -> T | None:
+        """Return what a method gives, or None if it fails. Only `log_prob` has to work."""
+        try:
+            return ask()
+        except Exception:  # A user's class may leave anything out, or have any fault in it.
+            return None
+
+    def pilot_draws(self, count: int) -> Floats | None:
+        """Draw from the copy with a fixed seed, and leave torch's generator as it was."""
+        import torch
+
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            draws = self.optional(lambda: as_array(self.distribution.sample((count,))))
+        shape = (count, *self.distribution.batch_shape, *self.distribution.event_shape)
+        return draws if draws is not None and draws.shape == shape else None

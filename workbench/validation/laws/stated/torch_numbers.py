@@ -1,0 +1,229 @@
+"""A torch distribution of single numbers, as the law that its own `log_prob` states.
+
+`cdf`, `icdf` and the formulas of known families are never used, since a disagreement between those
+and `log_prob` is a fault to find.
+
+`support` is only a first guess at where to integrate. torch itself says that a shifted exponential
+has all real numbers, and users' classes often inherit a wrong support, or have none. But a
+`log_prob` must integrate to 1, and that tells a right guess from a wrong one. If the first guess
+fails, a few draws from the distribution suggest other ranges, and show where narrow peaks lie. They
+only say where to look. If no guess gives 1, `log_prob` states no law, and is refused.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workbench.validation.laws.stated.batches import StatedElements
+from workbench.validation.laws.stated.laws import SingleLaw
+from workbench.validation.laws.stated.panels import Indices
+from workbench.validation.laws.stated.quadrature import CannotIntegrate, Integrand, Places
+from workbench.validation.laws.stated.table import MOST_ERROR, Table, integrate
+from workbench.validation.laws.stated.torch_copy import Float64Copy, as_array, declared_support
+from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import listing, number
+
+#: Each element has a table of its own, so a batch may have only so many.
+MOST_ELEMENTS = 2**14
+#: `log_prob` is given about so many values at a time.
+_VALUES_PER_CALL = 2**18
+#: About so many draws, of all elements together, show where the mass lies.
+_PILOT_VALUES = 2**12
+_USUAL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (-math.pi, math.pi), (0.0, 2 * math.pi))
+_HALF_LINES = ((1.0, math.inf), (0.0, math.inf), (-math.inf, 0.0))
+
+
+class _LogProb:
+    """A copy's `log_prob` as a `LogFunction`. torch takes a point for every element at once."""
+
+    def __init__(self, copy: Float64Copy) -> None:
+        self.copy = copy
+        self._shape = tuple(copy.distribution.batch_shape)
+
+    def __call__(self, owner: Indices, x: Floats) -> Floats:
+        elements = math.prod(self._shape)
+        if not x.size:
+            return np.empty(x.shape)
+        if elements == 1:
+            return self._of_rows(x.reshape(-1, 1)).reshape(x.shape)
+        # Each element's points fill its column. A short column is padded with its own first point.
+        order = np.argsort(owner, kind="stable")
+        counts = np.bincount(owner, minlength=elements)
+        firsts = np.cumsum(counts) - counts
+        row = np.empty_like(order)
+        row[order] = np.arange(owner.size) - firsts.repeat(counts)
+        padding = x[order[np.minimum(firsts, owner.size - 1)], 0]
+        logs = np.empty(x.shape)
+        step = max(16 * _VALUES_PER_CALL // (elements * x.shape[1]), 1)
+        for start in range(0, counts.max(), step):
+            part = np.flatnonzero((row >= start) & (row < start + step))
+            points = np.tile(padding, (min(step, counts.max() - start), x.shape[1], 1))
+            points[row[part] - start, :, owner[part]] = x[part]
+            found = self._of_rows(points.reshape(-1, elements)).reshape(points.shape)
+            logs[part] = found[row[part] - start, :, owner[part]]
+        return logs
+
+    def _of_rows(self, rows: Floats) -> Floats:
+        parts = np.array_split(rows, min(rows.size // _VALUES_PER_CALL + 1, len(rows)))
+        logs = [self.copy.log_prob(part.reshape(-1, *self._shape)) for part in parts]
+        return np.concatenate(logs).reshape(rows.shape)
+
+
+def _bounds(distribution: Any) -> tuple[Floats, Floats]:
+    """Return the declared bounds of each element, which are infinite where none is declared."""
+    import torch
+
+    shape = tuple(distribution.batch_shape)
+    if isinstance(distribution, torch.distributions.MixtureSameFamily):
+        low, high = _bounds(distribution.component_distribution)
+        return low.min(axis=-1), high.max(axis=-1)
+    support = declared_support(distribution)
+    if support is torch.distributions.constraints.boolean:
+        return np.zeros(shape), np.ones(shape)
+    low = as_array(getattr(support, "lower_bound", -np.inf))
+    high = as_array(getattr(support, "upper_bound", np.inf))
+    return np.broadcast_to(low, shape), np.broadcast_to(high, shape)
+
+
+def _seems_discrete(distribution: Any) -> bool:
+    """Go by the innermost distribution, since a transformed one always claims to be continuous."""
+    import torch
+
+    if isinstance(distribution, torch.distributions.TransformedDistribution):
+        return _seems_discrete(distribution.base_dist)
+    if isinstance(distribution, torch.distributions.MixtureSameFamily):
+        return _seems_discrete(distribution.component_distribution)
+    return bool(getattr(declared_support(distribution), "is_discrete", False))
+
+
+def _places(columns: Floats) -> Places:
+    """Make hints of the finite numbers in a matrix that has a row for each element."""
+    is_usable = abs(columns) < 1e100
+    return Places(np.nonzero(is_usable)[0], columns[is_usable])
+
+
+def _array(distribution: Any, attribute: str) -> Floats:
+    return as_array(getattr(distribution, attribute))
+
+
+def _parameters_as_hints(copy: Float64Copy) -> Places:
+    """Take every parameter and mean as a place to look. Many are no places, which does no harm."""
+    shape = tuple(copy.distribution.batch_shape)
+    elements = math.prod(shape)
+    means = [copy.optional(partial(_array, part, "mean")) for part in copy.parts]
+    arrays = [each for each in (*means, *map(as_array, copy.tensors)) if each is not None]
+    fitting = [each.reshape(elements, -1) for each in arrays if each.shape[: len(shape)] == shape]
+    columns = np.hstack([np.empty((elements, 0)), *fitting])
+    return _places(columns[:, : max(_PILOT_VALUES // elements, 8)])
+
+
+def _between(integrand: Integrand, low: Any, high: Any, *, whole: bool) -> Integrand:
+    low, high = (np.broadcast_to(end, integrand.low.shape) for end in (low, high))
+    if whole:
+        low, high = np.ceil(low), np.floor(high)
+    return replace(integrand, low=low, high=high, whole=whole)
+
+
+def _guesses(original: Any, copy: Float64Copy) -> Iterator[Integrand]:
+    """Yield the ways in which `log_prob` may be meant, the declared one first."""
+    bounds = copy.optional(lambda: np.reshape(_bounds(copy.distribution), (2, -1)))
+    if bounds is None or not (bounds[0] <= bounds[1]).all():
+        bounds = np.outer([-np.inf, np.inf], np.ones(math.prod(original.batch_shape)))
+    low, high = bounds
+    whole = _seems_discrete(copy.distribution)
+    hints = _parameters_as_hints(copy)
+    declared = Integrand(_LogProb(copy), low, high, whole, normalised=True, hints=hints)
+    yield _between(declared, low, high, whole=whole)
+
+    draws = Float64Copy(original).pilot_draws(max(_PILOT_VALUES // low.size, 16))
+    lowest, highest = np.inf, -np.inf
+    if draws is not None:
+        draws = draws.reshape(len(draws), -1)
+        lowest, highest = np.fmin.reduce(draws), np.fmax.reduce(draws)
+        declared = replace(declared, hints=hints.plus(_places(draws.T)))
+        whole = bool((draws == np.floor(draws)).all()) and (whole or abs(draws).min() < 2**40)
+        yield _between(declared, low, high, whole=whole)
+    # Without draws outside the support, a wider range would only hide a forgotten factor of 2.
+    may_widen = draws is None or (lowest < low).any() or (highest > high).any()
+    for start, stop in (*_HALF_LINES, *_USUAL_RANGES, (-math.inf, math.inf)):
+        is_narrower = (start >= low).all() and (stop <= high).all()
+        is_same = (start == low).all() and (stop == high).all()
+        holds_draws = np.all(lowest >= start) and np.all(highest <= stop)
+        if holds_draws and (is_narrower or may_widen) and not is_same:
+            yield _between(declared, start, stop, whole=whole)
+    if draws is None:
+        yield _between(declared, np.maximum(low, 0), high, whole=not whole)
+    if len(copy.parts) > 1:
+        trusting_nothing = _LogProb(Float64Copy(original, trusts_supports=False))
+        yield _between(replace(declared, log_f=trusting_nothing), low, high, whole=whole)
+
+
+def _fault(table: Table, copy: Float64Copy) -> str:
+    """Say why a table is not that of a law, or return "" if it is."""
+    allowed = copy.tolerance + 3 * table.total_error
+    with np.errstate(all="ignore"):
+        total = np.exp(table.log_total)
+    is_off = ~(abs(total - 1) <= np.minimum(allowed, 0.05))
+    is_rough = table.error > MOST_ERROR
+    if not (is_off | is_rough).any():
+        return ""
+    index = int((is_off | is_rough).argmax())
+    integrand = table.integrand
+    where = f"from {number(integrand.low[index])} to {number(integrand.high[index])}"
+    if shape := tuple(copy.distribution.batch_shape):
+        where += f" for element [{', '.join(map(str, np.unravel_index(index, shape)))}]"
+    if is_rough[index] and 0 < total[index] < np.inf:
+        return f"cannot be integrated to within {MOST_ERROR:.0%} {where}, in float64"
+    verb = "sum" if integrand.whole else "integrate"
+    if total[index] == 0:
+        raised = f" It raised {copy.first_error}." if copy.first_error else ""
+        return f"is NaN or -inf wherever it was tried {where}.{raised} Check the parameters"
+    return (
+        f"states no law: its probabilities must {verb} to 1, but {where} they {verb} to "
+        f"{total[index]:.6g}. To judge its shape alone, pass it to "
+        f"wb.laws.{'Mass' if integrand.whole else 'Density'}"
+    )
+
+
+def name_of(copy: Float64Copy) -> str:
+    """Name a distribution by its class, with the parameters of a single one."""
+    distribution = copy.distribution
+    names = copy.optional(lambda: list(distribution.arg_constraints)) or []
+    # `probs` and `logits` say the same, so only the one that was given is shown.
+    derived = {"probs", "logits"} - set(vars(distribution))
+    given = {name: copy.optional(partial(_array, distribution, name)) for name in names}
+    parameters = listing(
+        f"{name}={number(float(value))}"
+        for name, value in given.items()
+        if value is not None and not value.shape and name not in derived
+    )
+    return f"{copy.name}({parameters}).log_prob" if parameters else f"{copy.name}.log_prob"
+
+
+def read_numbers(original: Any) -> SingleLaw | StatedElements:
+    """Integrate the `log_prob` of a distribution whose draws are single numbers."""
+    shape = tuple(original.batch_shape)
+    copy = Float64Copy(original)
+    name = name_of(copy)
+    if not 0 < math.prod(shape) <= MOST_ELEMENTS:
+        raise ValueError(
+            f"a batch of torch distributions may have from 1 to {MOST_ELEMENTS:,} elements, but "
+            f"{copy.name} has shape {shape}; check a part of it"
+        )
+    faults = []
+    for integrand in _guesses(original, copy):
+        try:
+            table = integrate(integrand)
+        except CannotIntegrate as refusal:
+            faults.append(str(refusal))
+            continue
+        faults.append(_fault(table, copy))
+        if not faults[-1]:
+            return StatedElements(table, name, shape) if shape else SingleLaw(table, name)
+    # The second guess is the declared one again, helped by the draws, if there are any.
+    has_draws = Float64Copy(original).pilot_draws(1) is not None
+    raise ValueError(f"{name} {faults[has_draws]}")
