@@ -5,8 +5,8 @@ true law, which differs slightly, and enough draws would show any difference.
 
 The idea. Suppose that the two densities differ by a relative error e. For one draw, their Renyi
 divergence of order a is then at most a e**2 / 2, and for n independent draws it is n times that. By
-Hoelder's inequality with the best order, an event that has the chance p under the table has a chance
-of at most q under the true law, where
+Hoelder's inequality with the best order, an event that has the chance p under the table has a
+chance of at most q under the true law, where
 
     sqrt(-log q) = sqrt(-log p) - slack,   slack = e sqrt(n / 2).
 

@@ -202,7 +202,7 @@ def _table_of(
     hints = numeric_array("points", list(points)).astype(np.float64).ravel()
     if not (is_inside := (hints >= low) & (hints <= high) & np.isfinite(hints)).all():
         raise ValueError(
-            f"points must be finite and within the bounds, but one is {number(hints[~is_inside][0])}"
+            f"points must be finite and within the bounds, unlike {number(hints[~is_inside][0])}"
         )
     log_f = UserFunction(name, function, low, high, whole=whole)
     places = Places(np.zeros(hints.size, np.intp), hints)
@@ -214,7 +214,7 @@ def _table_of(
 
 
 class Density(SingleLaw):
-    """The law on the numbers from `low` to `high` whose density is exp(log_density(x)), scaled to 1.
+    """The law from `low` to `high` whose density is exp(log_density(x)), scaled to a total of 1.
 
     The bounds may be infinite. `log_density` may take a NumPy array, a tensor or one float, and
     gives -inf where there is no mass. It is integrated once, and `error` is the relative error that
@@ -241,7 +241,7 @@ class Density(SingleLaw):
 
 
 class Mass(SingleLaw):
-    """The law on the whole numbers from `low` to `high` with chances exp(log_mass(k)), scaled to 1.
+    """The law of the integers from `low` to `high` with chances exp(log_mass(k)), scaled to 1.
 
     Both bounds are included, and may be infinite. All else is as for `Density`.
 

@@ -171,7 +171,7 @@ class Float64Copy:
         return twin
 
     def log_prob(self, values: Floats) -> Floats:
-        """Return `log_prob` of draws that are stacked along the first axis, and NaN where it raises.
+        """Return `log_prob` of draws stacked along the first axis, and NaN where it raises.
 
         A `log_prob` may build distributions of its own, which do validate, or index a table.
         """
