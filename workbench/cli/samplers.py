@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 #: The seconds that a sweep may stay silent. They are many, since between two announced calls it
 #: also computes the law's CDF, and checks real draws.
 _SWEEP_PATIENCE = 300
+#: With --draws, calls are not made smaller for a slow sampler, so one may take this long.
+_COUNTED_PATIENCE = 300
 
 
 def _parse_noise_shape(text: str | None) -> list[int | None] | None:
@@ -40,15 +42,18 @@ def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueEr
     """Load the sampler and audit it, in the child process. An error in the input is returned."""
     from workbench.validation.auditing.array_types import WrongArrays
     from workbench.validation.auditing.request import AuditOptions, AuditRequest
-    from workbench.validation.auditing.runner import run
+    from workbench.validation.auditing.runner import chosen_cases, run, whole_plan
 
     try:
+        reference = options["reference"] and load(options["reference"])
         request = AuditRequest(
-            load(kind) if ":" in kind else kind, load(target), AuditOptions(**options)
+            load(kind) if ":" in kind else kind,
+            load(target),
+            AuditOptions(**options | {"reference": reference}),
         )
-        # Planning the cases exposes a bad law in a user's kind. Later errors are ours, except
+        # Choosing the cases exposes a bad law or name. Later errors are ours, except
         # that the sampler may turn out to want another library's arrays.
-        list(request.kind.plan(request.inputs))
+        chosen_cases(request, whole_plan(request))
     except (ValueError, TypeError) as error:
         return ValueError(str(error))
     try:
@@ -86,6 +91,10 @@ def audit(
     seeded: Annotated[
         bool, typer.Option("--seeded", help="The sampler of tokens takes seeds and steps.")
     ] = False,
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="FUNCTION", help="file.py:function, which gives the tokens' law."),
+    ] = None,
     rng_library: Annotated[
         str | None,
         typer.Option(
@@ -100,6 +109,17 @@ def audit(
     seconds: Annotated[
         float, typer.Option(metavar="S", help="The time to spend after warming up.")
     ] = 10.0,
+    draws: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="The draws to make, such as 1e8, in place of --seconds."),
+    ] = None,
+    case: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run only this case, named as in a report.")
+    ] = None,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A case or a code whose failure is waived. Repeatable."),
+    ] = None,
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
@@ -108,6 +128,7 @@ def audit(
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if inconclusive.
     """
     from workbench.validation.calling.sampler import patience
+    from workbench.validation.reports.report import stamped
 
     with bad_input():
         check_options(alpha, report)
@@ -124,10 +145,15 @@ def audit(
             "seeded": seeded,
             "alpha": alpha,
             "seconds": seconds,
+            "draws": draws,
+            "case": case,
+            "accept": accept or (),
+            "reference": reference,
         }
         job = partial(_audit, kind, function, options)
-        result = supervise(job, kind=kind, target=function, alpha=alpha, patience=patience(seconds))
-    finish(result, report)
+        wait = patience(seconds) if draws is None else _COUNTED_PATIENCE
+        result = supervise(job, kind=kind, target=function, alpha=alpha, patience=wait)
+    finish(stamped(result, libraries=[arrays, rng_library]), report)
 
 
 def _sweep(target: str, law: str, options: dict[str, Any]) -> "Report | ValueError":

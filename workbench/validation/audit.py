@@ -25,6 +25,8 @@ def audit(
     inplace: bool = False,
     alpha: float = 1e-6,
     seconds: float | None = 10.0,
+    draws: int | None = None,
+    accept: Sequence[str] = (),
     closed: bool = False,
     noise_shape: Sequence[int | None] | None = None,
     seeded: bool = False,
@@ -59,8 +61,12 @@ def audit(
     generator or a fresh key, made from `seed`. Then every failure can be repeated exactly, and
     up to 5 s more go to forcing extreme words, for faults that are too rare to draw.
 
-    The audit takes about `seconds` at most after the first call, and lists what it had to skip.
-    `seconds=None` runs a fixed plan. A correct sampler fails with probability at most `alpha`.
+    Beyond its listed cases, the audit searches the ranges of the kind's parameters, and says where
+    a fault begins and ends. A correct sampler fails with probability at most `alpha`.
+
+    It takes about `seconds` at most after the first call, and up to half as long again to confirm
+    and locate a fault. `draws` sets the effort as a total of draws instead, with no clock, and
+    `seconds=None` runs a fixed plan. `accept` lists cases or codes whose failures are only noted.
     `case` runs one case alone, in calls of these `sizes`, as a failure's `witness` does.
 
     >>> rng = np.random.default_rng(0)
@@ -75,6 +81,8 @@ def audit(
         inplace=inplace,
         alpha=alpha,
         seconds=seconds,
+        draws=draws,
+        accept=accept,
         closed=closed,
         noise_shape=noise_shape,
         seeded=seeded,

@@ -1,16 +1,16 @@
-"""Sharing an audit's seconds between its cases, and a case's seconds between its calls.
+"""Choosing the sizes of a case's calls, within the time and the draws that it is allowed.
 
 One sampler makes a draw in a nanosecond, and another needs a millisecond, or compiles for a second
 at each new size. The audit does not know which it has, cannot stop a call that is inside compiled
 code, and must still end on time. So a case starts with a call of size 1 and times it, and its calls
 grow only while they stay quick. A fast sampler is called with sizes 1, 9, 65, 513 and so on, and a
-slow one stops climbing early and gets fewer draws. The scheme is our own.
+slow one stops climbing early and gets fewer draws. With `draws=` no call is timed, and every
+sampler climbs alike. The scheme is our own.
 
 Terms
 -----
 * The *warm-up* is the audit's first call. It may load a library, so the clock starts after it.
-* The *fixed plan* is `seconds=None`. Each case then makes the draws that it wants, and the clock
-  only guards against a sampler that is very slow.
+* A case states its `Demand`, and `effort.py` gives each look at the case an `Allowance`.
 * A *rung* is an index into `SIZES`, the ladder of sizes that calls climb.
 * A case has *enough* draws when a pass would mean something. It usually wants many more.
 * A case that has enough stops at its *soft end*, when its share of the time is used up. One that
@@ -54,11 +54,10 @@ _LONGEST_TIMED_CALL = 0.25
 _LONGEST_FIXED_PLAN_CALL = 1.0
 #: A call may take this long however little time is left, so that the last calls are not tiny.
 _LEAST_SECONDS_FOR_A_CALL = 0.02
-#: In the fixed plan, these ends of a case keep a very slow sampler from taking hours.
-_FIXED_PLAN_SOFT_SECONDS = 20.0
-_FIXED_PLAN_HARD_SECONDS = 30.0
-#: A case draws for this share of its time. The rest is for judging the draws.
-_SHARE_FOR_DRAWING = 0.6
+#: Without a clock, a call whose cost grows with the scale keeps size × scale within this.
+_MOST_WORK_IN_A_CALL = 2**24
+#: However much effort is asked for, a look holds no more draws than this, unless its case asks.
+_MOST_DRAWS_IN_A_LOOK = 2**24
 #: Only a case of a larger scale than this may be skipped before it has made a call.
 _LARGE_SCALE = 1000
 
@@ -83,9 +82,30 @@ class Demand(NamedTuple):
     least: int = 0
 
 
+class Allowance(NamedTuple):
+    """What one look at a case may spend. The default is all that the case asks for."""
+
+    #: The case gets this many times the draws that it wants, but no more than `most_draws`.
+    factor: float = 1
+    most_draws: float = math.inf
+    #: Where a draw's cost grows with the scale, draws × scale stays within this.
+    most_work: float = math.inf
+    #: These two are times on the sampler's clock.
+    soft_end: float = math.inf
+    hard_end: float = math.inf
+    #: Whether the case gets enough draws even where the limits above would give it fewer. If not,
+    #: it is only sure of `LEAST_DRAWS`.
+    insists: bool = True
+
+
 def _rung_for(draws: float) -> int:
     """Find the highest rung whose size is at most `draws`, or else the lowest rung."""
     return sum(size <= draws for size in SIZES[1:])
+
+
+def _useful_size(target: float, made: int) -> float:
+    """Bound the next call, so that a case overshoots its target by a sixteenth at most."""
+    return max(min(target / 2, target - made), target / 16, SIZES[2])
 
 
 class CallSizer:
@@ -139,8 +159,8 @@ class CallSizer:
         extra = min(timings[size]) - min(tiny_calls)
         return extra < _SECONDS_FOR_A_CLASS * size * self._demand.scale
 
-    def record(self, seconds: float, time_for_next_call: float) -> None:
-        """Take in the time of the call just made, and choose the next size.
+    def record(self, seconds: float, made: int, time_for_next_call: float) -> None:
+        """Take in the time of the call that brought the draws to `made`, and choose the next size.
 
         The warm-up counts as infinitely slow, and so tells nothing about the cost of a draw.
         """
@@ -153,8 +173,7 @@ class CallSizer:
             affordable = time_for_next_call / max(self.seconds_per_draw, _LEAST_SECONDS_PER_DRAW)
             if not affordable:  # Only the warm-up has been timed, so we try the next size.
                 affordable = SIZES[1]
-            # Calls of up to half the target cannot overshoot it by much.
-            useful = max(self.target / 2, SIZES[2])
+            useful = _useful_size(self.target, made)
             self._rung = min(self._rung + 1, _rung_for(min(affordable, useful)))
 
     def fall_back(self) -> bool:
@@ -169,46 +188,43 @@ class CallSizer:
 
 
 class Budget:
-    """The audit's clock. A case draws through `gather`, `repeat` or `largest_affordable`."""
+    """Makes a case's calls by the clock. A case uses `gather`, `repeat` or `largest_affordable`.
+
+    `seconds` is None in the fixed plan, where the clock only guards against a very slow sampler.
+    """
 
     def __init__(self, seconds: float | None, sampler: SamplerUnderTest) -> None:
         self._seconds = seconds
         self._sampler = sampler
         self._longest_call = _LONGEST_FIXED_PLAN_CALL if seconds is None else _LONGEST_TIMED_CALL
-        # The next two hold what earlier cases have shown of the sampler.
+        # The next three hold what has been learnt of the sampler.
         self._seconds_per_draw_by_scale: dict[float, float] = {}
         self._sampler_compiles = False
-        # The rest belong to the current case.
-        self._soft_end = math.inf
-        self._hard_end = math.inf
-        self._is_core = False
-        #: The sizes of the case's calls, which are all that is needed to make them again.
+        #: Whether a draw's cost grows with its case's scale. Until that is measured we fear
+        #: so, except in a timed audit, whose clock protects it.
+        self.cost_grows = seconds is None
+        self._begin(Allowance(), core=False)
+
+    def _begin(self, allowance: Allowance, *, core: bool) -> None:
+        self._allowance = allowance
+        self._is_core = core
+        #: The sizes of the look's calls, which are all that is needed to make them again.
         self.sizes: list[int] = []
         self.shortfall = 1.0
+        #: The draws that the case has asked for, that would be enough, and that it has got.
+        self.wanted = 0
+        self.needed = 0
+        self.made = 0
 
-    def start_case(self, share_of_rest: float, *, core: bool) -> None:
-        """Give a new case this share of the time that is left, or raise `Skip` if none is."""
-        now = self._sampler.elapsed()
-        self._is_core = core
-        self.sizes = []
-        self.shortfall = 1.0
-        if self._seconds is None:
-            self._soft_end = now + _FIXED_PLAN_SOFT_SECONDS
-            self._hard_end = now + _FIXED_PLAN_HARD_SECONDS
-        else:
-            self._soft_end = now + (self._seconds - now) * share_of_rest * _SHARE_FOR_DRAWING
-            self._hard_end = self._seconds
+    def start_look(self, allowance: Allowance, *, core: bool) -> None:
+        """Begin a look at a case, or raise `Skip` if no time is left for it."""
+        self._begin(allowance, core=core)
         if not self._has_time(has_enough=False):
             self.shortfall = math.inf
             raise Skip("no-time", "There was no time left.")
 
-    @property
-    def seconds_left(self) -> float:
-        """The time that is left to the whole audit."""
-        return math.inf if self._seconds is None else self._seconds - self._sampler.elapsed()
-
     def _time_to_end(self, *, has_enough: bool) -> float:
-        end = self._soft_end if has_enough else self._hard_end
+        end = self._allowance.soft_end if has_enough else self._allowance.hard_end
         return end - self._sampler.elapsed()
 
     def _has_time(self, *, has_enough: bool) -> bool:
@@ -248,10 +264,25 @@ class Budget:
             fixed_rung = _rung_for(min(self._affordable_size(demand.scale), demand.draws, SIZES[5]))
         return CallSizer(demand, timed=bool(self._seconds), fixed_rung=fixed_rung)
 
+    def _granted(self, demand: Demand, enough: int) -> Demand:
+        """Cut or raise a demand to what the allowance gives. Raise `Skip` if that is too little."""
+        allowance = self._allowance
+        affordable = allowance.most_work / demand.scale if self.cost_grows else math.inf
+        if affordable < min(enough, LEAST_DRAWS) and not demand.least:
+            raise Skip("no-time", "Its cost grows with its size, so this one would take too long.")
+        most = min(allowance.most_draws, affordable, max(_MOST_DRAWS_IN_A_LOOK, demand.draws))
+
+        def granted(draws: int) -> int:
+            return int(max(min(draws * allowance.factor, most), enough))
+
+        return demand._replace(
+            draws=granted(demand.draws), plenty=demand.plenty and granted(demand.plenty)
+        )
+
     def _results(self, call: SizedCall, demand: Demand, enough: int) -> Iterator[NDArray[Any]]:
         """Yield each call's draws, until the case has all that it wants or its time is up."""
         self._skip_if_too_slow(demand, enough)
-        sizer = self._sizer_for(demand)
+        sizer = self._sizer_for(self._granted(demand, enough))
         made = 0
         while made < sizer.target and self._has_time(has_enough=made >= enough):
             start = self._sampler.elapsed()
@@ -266,20 +297,28 @@ class Budget:
             made += sizer.size
             was_warm_up = start == 0
             seconds = math.inf if was_warm_up else self._sampler.elapsed() - start
-            sizer.record(seconds, self._time_for_a_call(has_enough=made >= enough))
+            sizer.record(seconds, made, self._time_for_a_call(has_enough=made >= enough))
             if self._seconds and sizer.sampler_compiles:
                 self._sampler_compiles = True
             if sizer.seconds_per_draw < math.inf:
                 self._seconds_per_draw_by_scale[demand.scale] = sizer.seconds_per_draw
 
+    def _draws_wanted(self, demand: Demand) -> int:
+        """Give the draws that a case is due from a whole allowance."""
+        return max(demand.draws, demand.plenty) if self._seconds else demand.draws
+
     def gather(self, call: SizedCall, demand: Demand) -> NDArray[Any]:
         """Make calls of growing size, and join their draws. Raises `Skip` if they are too few."""
         usual_least = LEAST_CORE_DRAWS if self._is_core else LEAST_DRAWS
         enough = min(demand.least or usual_least, demand.draws)
-        results = list(self._results(call, demand, enough))
+        least = min(LEAST_DRAWS, enough)
+        self.wanted += self._draws_wanted(demand)
+        self.needed += enough
+        results = list(self._results(call, demand, enough if self._allowance.insists else least))
         made = sum(map(len, results))
-        self.shortfall = max(enough / max(made, 1), 1)
-        if made < min(LEAST_DRAWS, enough):
+        self.made += made
+        self.shortfall = max(enough / max(made, 1), self.shortfall)
+        if made < least:
             raise Skip("no-time", f"There was time for only {made} draws.")
         return np.concatenate(results)
 
@@ -289,17 +328,56 @@ class Budget:
         while len(calls) < times and self._has_time(has_enough=len(calls) >= LEAST_DRAWS):
             self.sizes.append(1)
             calls.append(call())
+        self.wanted += times
+        self.made += len(calls)
         if len(calls) < min(LEAST_DRAWS, times):
             self.shortfall = LEAST_DRAWS / max(len(calls), 1)
             raise Skip("no-time", f"There was time for only {len(calls)} calls.")
         return np.stack(calls)
 
     def largest_affordable(self, sizes: Sequence[int]) -> int:
-        """Choose the largest of these ascending sizes that one call has time for, or the first."""
-        limit = self._affordable_size(scale=1)
+        """Choose the largest of these ascending sizes that one call can afford, or the first."""
+        allowance = self._allowance
+        limit = min(self._affordable_size(scale=1), allowance.most_draws)
+        limit = min(limit, allowance.factor * sizes[-1])
         chosen = max((size for size in sizes if size <= limit), default=sizes[0])
         self.sizes.append(chosen)
+        self.wanted += sizes[-1]
+        self.made += chosen
         return chosen
+
+
+class CountedBudget(Budget):
+    """Makes the calls of an audit with `draws=`. Their sizes never depend on a clock."""
+
+    def __init__(self, sampler: SamplerUnderTest) -> None:
+        super().__init__(None, sampler)
+
+    def _affordable_size(self, scale: float) -> float:
+        return math.inf
+
+    def _draws_wanted(self, demand: Demand) -> int:
+        return demand.draws if self.cost_grows else max(demand.draws, demand.plenty)
+
+    def _results(self, call: SizedCall, demand: Demand, enough: int) -> Iterator[NDArray[Any]]:
+        demand = self._granted(demand, enough)
+        target = self._draws_wanted(demand)
+        largest = demand.largest_call
+        if self.cost_grows:
+            largest = min(largest, max(int(_MOST_WORK_IN_A_CALL / demand.scale), 1))
+        made = 0
+        rung = 0
+        while made < target:
+            size = min(SIZES[rung], largest)
+            self.sizes.append(size)
+            start = self._sampler.elapsed()
+            yield call(size)
+            if start:
+                # A slow call is not made smaller, so the next must not be taken for a hang.
+                expected = _MOST_GROWTH * (self._sampler.elapsed() - start)
+                self._sampler.patience = max(self._sampler.patience, math.ceil(3 * expected))
+            made += size
+            rung = min(rung + 1, _rung_for(_useful_size(target, made)))
 
 
 class RecordedBudget(Budget):

@@ -24,7 +24,7 @@ The search for a cause runs only after a failure, and never decides one, so it s
 These rules are our own; "Causes" in docs/audit.md has more examples.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -49,7 +49,7 @@ RULED_OUT_BELOW = 1e-4
 #: A fault that is this plain in a case would not hide in as many draws of its control.
 _GROSS_PVALUE = 1e-20
 #: No check is run at a smaller alpha than this, however often the audit's has been divided.
-_LEAST_ALPHA = 1e-100
+LEAST_ALPHA = 1e-100
 #: A check's notes with these codes are about the sampler, so the audit's report repeats them.
 _NOTES_TO_KEEP = ("resolution", "upper-bound")
 #: A case of many small calls makes this many, if it has the time.
@@ -80,6 +80,11 @@ class Case(NamedTuple):
     weight: float = 1
     #: The call alone, with its law, for use in a replay, as a control, or with forced words.
     draw: Draw | None = None
+    #: What the case asks for, if all that it does is to repeat `draw`.
+    demand: Demand | None = None
+    #: The arguments of that call, but for its size. The search starts from them to find where a
+    #: fault begins and ends.
+    parameters: tuple[Any, ...] = ()
 
 
 def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
@@ -98,8 +103,14 @@ class Trial:
 
     sampler: SamplerUnderTest
     budget: Budget
-    #: This case's share of the audit's alpha.
+    #: This look's share of the audit's alpha.
     alpha: float
+    #: The codes that the user has waived. A failure with another code is reported in their place.
+    accepted: Collection[str] = ()
+    #: Whether a statistical test has failed, even if that is waived.
+    has_departed: bool = False
+    #: The first failure that had only waived codes. The case's other checks ran on after it.
+    waived: Departure | None = None
     #: The case's p-value so far. It already allows for the number of the case's checks.
     pvalue: float = 1.0
     #: For each check so far: its number of draws, and the least faults that it would have shown.
@@ -112,14 +123,15 @@ class Trial:
         self.pvalue = min(self.pvalue, pvalue)
         self.checks.append((draws, reach))
 
-    def _check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
+    def check(self, data: NDArray[Any], law: Any, alpha: float, *, ordered: bool) -> Report:
+        """Run the tests of `wb.check` on the draws, and leave the trial as it is."""
         law = read_law(law)
         recording = recording_of(self.sampler.inputs, law, data)
         return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 
     def fits(self, data: NDArray[Any], law: Any) -> bool:
         """Say whether the draws, in any order, could be from `law`. The verdict is not affected."""
-        return self._check(data, law, RULED_OUT_BELOW, ordered=False).passed
+        return self.check(data, law, RULED_OUT_BELOW, ordered=False).passed
 
     def judge(
         self,
@@ -139,12 +151,16 @@ class Trial:
         failed test names, or else the only one of `mistakes` that fits, or else what `explain`
         finds.
         """
-        report = self._check(data, law, max(self.alpha / parts, _LEAST_ALPHA), ordered=ordered)
-        self.record(combined([report.pvalue], 1 / parts), report.n, report.reach)
+        report = self.check(data, law, max(self.alpha / parts, LEAST_ALPHA), ordered=ordered)
+        standing = [row for row in report.failures if row.code not in self.accepted]
+        is_waived = bool(report.failures) and not standing
+        pvalue = 1.0 if is_waived else combined([report.pvalue], 1 / parts)
+        self.record(pvalue, report.n, report.reach)
         self.notes += [note for note in report.notes if note.code in _NOTES_TO_KEEP]
         if not report.failures:
             return
-        failure = report.failures[0]
+        self.has_departed = True
+        failure = (standing or report.failures)[0]
         text = about + failure.message
         cause = failure.cause
         if not cause and mistakes and failure.aspect == "distribution":
@@ -157,7 +173,10 @@ class Trial:
             if cause:
                 text += f" Likely cause: {cause}."
         failed_tests = [finding.name for finding in report.failures]
-        raise Departure(failure.code, text, cause, failed_tests)
+        departure = Departure(failure.code, text, cause, failed_tests)
+        if not is_waived:
+            raise departure
+        self.waived = self.waived or departure
 
     def judge_positions(self, calls: NDArray[Any], law: Any, *, parts: int = 3) -> None:
         """Make three checks: of each call's first value, of its last, and of all values together.
@@ -218,11 +237,12 @@ def explain_by_control(
     return explain
 
 
-def _case_of_draw(
+def case_of_draw(
     name: str,
     draw: Draw,
     draws: int | Demand,
     *,
+    about: str = "",
     mistakes: MistakeLaws | None = None,
     explain: Explain | None = None,
     level: Level = "ordinary",
@@ -233,9 +253,9 @@ def _case_of_draw(
 
     def run(trial: Trial) -> None:
         data = trial.budget.gather(partial(draw.call, trial.sampler), demand)
-        trial.judge(data, draw.law, mistakes=mistakes, explain=explain)
+        trial.judge(data, draw.law, about=about, mistakes=mistakes, explain=explain)
 
-    return Case(name, run, level=level, weight=weight, draw=draw)
+    return Case(name, run, level=level, weight=weight, draw=draw, demand=demand)
 
 
 def _source(parameters: tuple[Any, ...], sampler: SamplerUnderTest, *size: int) -> str:
@@ -268,7 +288,8 @@ def sized_case(
 
     The `options` are a `Case`'s `level` and `weight`, and `Trial.judge`'s `mistakes` and `explain`.
     """
-    return _case_of_draw(name, sized_draw(parameters, law), draws, **options)
+    case = case_of_draw(name, sized_draw(parameters, law), draws, **options)
+    return case._replace(parameters=parameters)
 
 
 def one_row_case(
@@ -287,7 +308,7 @@ def one_row_case(
 
     is_short = _can_be_forced(parameters) and law.shape[0] <= _MOST_FORCED_CLASSES
     draw = Draw(call, law, source if is_short else None, is_sized=False)
-    return _case_of_draw(name, draw, calls, **options)
+    return case_of_draw(name, draw, calls, **options)._replace(parameters=parameters)
 
 
 def small_call_cases(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:

@@ -8,13 +8,15 @@ from typing import Any
 
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.kinds import KINDS
+from workbench.validation.auditing.waivers import read_accepted
 from workbench.validation.battery.exact import read_alpha
 from workbench.validation.calling.inputs import Inputs
 from workbench.validation.forcing import read_library
-from workbench.validation.values.arguments import read_seed, require_call
+from workbench.validation.values.arguments import read_seed, require_call, whole_number
 from workbench.validation.values.wording import literal
 
 _MOST_SIZE = 2**27
+_MOST_DRAWS = 10**10
 #: Only a kind that lists one of these among its `own_options` takes it.
 _OPTIONS_OF_SOME_KINDS = {
     "noise_shape": "a dropout",
@@ -38,6 +40,8 @@ class AuditOptions:
     seed: int | None = None
     alpha: float = 1e-6
     seconds: float | None = 10.0
+    draws: int | None = None
+    accept: Sequence[str] = ()
     case: str | None = None
     sizes: Sequence[int] | None = None
     seeded: bool = False
@@ -55,7 +59,10 @@ class AuditRequest:
         self.kind = kind if isinstance(kind, Kind) else KINDS[kind]
         self.fn = fn
         self.options = options
-        self.seconds = _read_seconds(options.seconds)
+        #: The effort. Both are None in the fixed plan, and else one of them is.
+        self.draws = _read_draws(options)
+        self.seconds = None if self.draws else _read_seconds(options.seconds)
+        self.accepted = read_accepted(options.accept)
         _check_sizes(options)
         self.alpha = read_alpha(options.alpha)
         self.library = read_library(options.rng_library)
@@ -91,7 +98,7 @@ class AuditRequest:
     def source(self, case: str, sizes: Sequence[int]) -> str:
         """Write the call of `audit` that runs this case alone, in calls of these sizes.
 
-        Options that have their default values are left out, and so is `seconds`.
+        Options that have their default values are left out, and so is the effort.
         """
         options = replace(
             self.options,
@@ -100,6 +107,8 @@ class AuditRequest:
             noise_shape=self.inputs.noise_shape,
             seed=self.seed,
             seconds=AuditOptions.seconds,
+            draws=None,
+            accept=self.accepted,
             case=case,
             sizes=None,
             reference=None,
@@ -124,6 +133,14 @@ def _read_seconds(seconds: Any) -> float | None:
     if not (isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf):
         raise ValueError(f"seconds must be a positive number or None, but is {seconds!r}")
     return float(seconds)
+
+
+def _read_draws(options: AuditOptions) -> int | None:
+    if options.draws is None:
+        return None
+    if options.seconds not in (None, AuditOptions.seconds):
+        raise TypeError("draws and seconds each set the effort, so give only one of them")
+    return whole_number("draws", options.draws, 1, _MOST_DRAWS)
 
 
 def _check_sizes(options: AuditOptions) -> None:

@@ -1,286 +1,180 @@
-"""Running an audit: each case in turn, a row for how each ended, and a report of the rows.
+"""Running an audit, in stages that go from breadth to depth. Start at `run`, at the bottom.
 
-Start at `run`, at the bottom. A case that passes returns, and any other raises:
+1. The *cheap pass* takes a short look at every listed case. However slow the sampler or busy the
+   machine, no case waits for another's millions of draws.
+2. Cases that failed by statistics, or that got too few draws to pass, get their full look.
+3. The search goes through the parameters' ranges; see `search/__init__.py`.
+4. The other cases get their full look.
+5. The cases that look most suspicious get several times the draws, and again if they still do.
 
-    exception     what happened                        its row
-    Departure     a statistical test failed            a failure, with the test's p-value
-    WrongAnswer   one result is plainly wrong          a failure, with a p-value of 0
-    Raised        the sampler raised                   a failure; a note if the input is extreme
-    Hung          a call did not return                a failure; a skip if the input is extreme
-    Remark        the sampler has a convention         a note
-    Skip          the case could not be judged         a skip
-
-One fault often ends many cases with the same wrong answer or exception. The first of those cases
-reports it, and the others are listed as skipped, so that the report counts faults and not cases.
+So a case has up to four looks, each with its own share of alpha. All of them start from the
+beginning of the case's stream, which lets a witness repeat any of them from its sizes alone. The
+report shows a look that failed, or else the one with the most draws.
 """
 
 import contextlib
-import math
-import statistics
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from workbench.plumbing.formats import FORMATS
 from workbench.validation.auditing.array_types import require_accepted
-from workbench.validation.auditing.budget import Budget, RecordedBudget
-from workbench.validation.auditing.cases import Case, Trial, with_replay
+from workbench.validation.auditing.budget import Allowance
+from workbench.validation.auditing.cases import Case, with_replay
+from workbench.validation.auditing.conclusion import least_effort, report_of, stopped_report
+from workbench.validation.auditing.effort import USUAL_SECONDS, Effort
 from workbench.validation.auditing.forced_words import force_words
-from workbench.validation.auditing.kinds.tokens.judge import FILTER_ORDER
+from workbench.validation.auditing.looks import SAME_FAULT, Examiner, Look
 from workbench.validation.auditing.request import AuditRequest
-from workbench.validation.battery.base import CONSISTENT
-from workbench.validation.battery.exact import combined
+from workbench.validation.auditing.search.ranges import SEARCH
+from workbench.validation.auditing.search.rounds import MOST_CONFIRMATIONS, Search
+from workbench.validation.auditing.waivers import require_known, unless_accepted
 from workbench.validation.calling.sampler import (
-    Departure,
     Hung,
     Raised,
-    Remark,
     SamplerUnderTest,
     Skip,
     WrongAnswer,
     patience,
 )
 from workbench.validation.exact.findings import EXTREME_WORDS
-from workbench.validation.reports.findings import Finding, Status, note, status_of
-from workbench.validation.reports.report import Report, build_report, stamped
+from workbench.validation.reports.findings import ACCEPTED, Finding
+from workbench.validation.reports.report import Report, stamped
 from workbench.validation.values.wording import function_name
 
-#: A call on an extreme input gets this many seconds, even if the audit has fewer left.
-_LEAST_EXTREME_PATIENCE = 3
-#: In advising more time, we leave out cases that took less than this, as a skipped one does.
-_NEGLIGIBLE_SECONDS = 1e-3
-#: A case that got no draws has an infinite shortfall, which counts as this one.
-_LARGEST_SHORTFALL = 100
+#: The cheap pass gives a case at most so many draws. It needs fewer where no clock can cancel the
+#: full look.
+_CHEAP_DRAWS_IF_TIMED = 25_000
+_CHEAP_DRAWS = 1000
+#: The cheap pass and then the search each have this share of the effort that is left.
+_CHEAP_SHARE = 0.6
+_SEARCH_SHARE = 2 / 3
+#: So many of the suspicious cases get more looks, with these multiples of their draws.
+_MOST_SUSPICIOUS_CASES = 2
+_LAST_LOOK_FACTORS = (6, 36)
+_LOOKS_AT_A_CASE = 2 + len(_LAST_LOOK_FACTORS)
+#: With `draws=`, a listed case whose cost grows with its scale keeps draws × scale within this.
+_MOST_WORK_IN_A_LOOK = 2**28
 
 
-def _row_with_call(
-    name: str, code: str, text: str, call: str, *, pvalue: float | None, tests: Sequence[str] = ()
-) -> Finding:
-    """Make a failure, or a note if there is no p-value, that ends with the call that shows it."""
-    status: Status = "note" if pvalue is None else "fail"
-    message = f"{text} To reproduce: {call}."
-    details = {"call": call, "tests": list(tests)}
-    return Finding(name, status, message, pvalue=pvalue, details=details, code=code)
-
-
-def _noted_row(case: Case, trial: Trial, code: str, text: str) -> Finding:
-    return _row_with_call(case.name, code, text, trial.sampler.last_call, pvalue=None)
-
-
-def _passed_row(case: Case, trial: Trial) -> Finding:
-    """Make the row of a case that did not fail. It says what the keenest check would have shown."""
-    reach, draws = min(((reach, n) for n, reach in trial.checks if reach), default=(None, 0))
-    text = "As it should be."
-    if reach:
-        text = (
-            f"{draws:,} draws would have shown a rate or a CDF that is off by {reach.cdf_gap:.2g}."
-        )
-    status = status_of(trial.pvalue, trial.alpha)
-    code = CONSISTENT
-    if status != "pass":
-        code = "unusual"
-        text = f"Unusual, but not below its share of alpha. {text}"
-    return Finding(
-        case.name, status, text, pvalue=trial.pvalue, code=code, reach=reach, threshold=trial.alpha
-    )
+def _look_that_counts(earlier: Look, later: Look) -> Look:
+    """Choose which of two looks at a case to report. A failure is never replaced by a pass."""
+    if later.row.status == "fail":
+        return later
+    if earlier.row.status == "fail":
+        return earlier
+    if later.row.status == "skipped":
+        return later if later.row.code == SAME_FAULT else earlier
+    if later.row.status == "note":
+        return later
+    return later if later.made >= earlier.made and earlier.row.code != ACCEPTED else earlier
 
 
 @dataclass
-class Outcomes:
-    """Runs cases and words how each ended, remembering which faults have been reported already."""
+class _Stages:
+    """Takes the chosen cases through the stages that the module's docstring lists."""
 
-    request: AuditRequest
-    _first_row_of_fault: dict[Hashable, Finding] = field(default_factory=dict)
-
-    def run(self, case: Case, trial: Trial, time_share: float) -> Finding:
-        """Run one case with this share of the time that is left, and give its row."""
-        is_extreme = case.level == "extreme"
-        try:
-            trial.budget.start_case(time_share, core=case.level == "core")
-            with trial.sampler.stream(case.name):
-                case.run(trial)
-        except Departure as departure:
-            return self._failed_row(
-                case,
-                trial,
-                departure.code,
-                str(departure),
-                cause=departure.cause,
-                tests=departure.tests,
-                statistical=True,
-            )
-        except WrongAnswer as wrong:
-            text = f"{wrong} Likely cause: {wrong.cause}." if wrong.cause else str(wrong)
-            row = self._failed_row(
-                case, trial, wrong.code, text, cause=wrong.cause, tests=["exact values"]
-            )
-            return self._unless_reported((wrong.code, wrong.cause), row)
-        except Raised as error:
-            if is_extreme:
-                row = _noted_row(case, trial, "refused", f"It refuses this input, with {error}.")
-            else:
-                text = f"It raised {error}."
-                row = self._failed_row(case, trial, "raised", text, tests=["exception"])
-                row = replace(row, details=row.details | {"traceback": error.traceback})
-            return self._unless_reported(error.origin, row)
-        except Hung:
-            text = f"A call did not return within {trial.sampler.patience:g} s."
-            if is_extreme:
-                return Finding(case.name, "skipped", text, code="hang")
-            return self._failed_row(case, trial, "hang", text, tests=["hang"])
-        except Remark as remark:
-            return _noted_row(case, trial, remark.code, str(remark))
-        except Skip as reason:
-            return Finding(case.name, "skipped", str(reason), code=reason.code)
-        return _passed_row(case, trial)
-
-    def _failed_row(
-        self,
-        case: Case,
-        trial: Trial,
-        code: str,
-        text: str,
-        *,
-        tests: Sequence[str],
-        cause: str = "",
-        statistical: bool = False,
-    ) -> Finding:
-        """Make a failure's row, with the way to reproduce it.
-
-        The last call alone shows a plain fault. But a `statistical` failure rests on all the case's
-        calls, and a sampler that takes a generator needs that generator's state. Those two are
-        reproduced by the witness, which is the audit of this one case.
-        """
-        sizes = trial.budget.sizes
-        last_call = trial.sampler.last_call
-        witness = self.request.source(case.name, sizes)
-        if statistical and len(sizes) > 1:
-            call = f"{witness}, which pools {len(sizes):,} calls, the last being {last_call}"
-        elif statistical:
-            call = f"{witness}, which calls {last_call}"
-        elif self.request.library:
-            call = f"{witness}, which ends with {last_call}"
-        else:
-            call = last_call
-        pvalue = trial.pvalue if statistical else 0.0
-        row = _row_with_call(case.name, code, text, call, pvalue=pvalue, tests=tests)
-        details = row.details | {"call": last_call, "sizes": sizes}
-        return replace(row, details=details, cause=cause, threshold=trial.alpha, witness=witness)
-
-    def _unless_reported(self, fault: Hashable, row: Finding) -> Finding:
-        """Give `row`, or a skip if an earlier row has this fault. A note never hides a failure."""
-        first = self._first_row_of_fault.get(fault)
-        if first is None or (first.status == "note" and row.status == "fail"):
-            self._first_row_of_fault[fault] = row
-            return row
-        return Finding(row.name, "skipped", f"It ends as {first.name!r} does.", code="same-fault")
-
-
-class _FinishedCase(NamedTuple):
-    """A case that has been run, with its row and the time that it took."""
-
-    case: Case
-    trial: Trial
-    row: Finding
-    seconds: float
-    #: The number of draws that the case needed, over the number that it got.
-    shortfall: float
+    examiner: Examiner
+    search: Search
+    #: The kind's whole plan, and the cases that are to run.
+    plan: list[Case]
+    cases: list[Case]
+    on_call: Callable[[str], None]
+    #: The look that counts so far, for each of `cases`.
+    looks: list[Look] = field(default_factory=list)
 
     @property
-    def draws(self) -> int:
-        """The draws of the largest check. A case's checks mostly look at the same draws."""
-        return max((draws for draws, _ in self.trial.checks), default=0)
+    def _effort(self) -> Effort:
+        return self.examiner.effort
 
-    @property
-    def lacks_time(self) -> bool:
-        return self.case.level != "extreme" and self.shortfall > 1
+    def _first_looks(self, allowance: Allowance, time_share: float) -> None:
+        sampler = self._effort.sampler
+        for index, case in enumerate(self.cases):
+            share = time_share / (len(self.cases) - index)
+            self.looks.append(self.examiner.look(case, self._effort.timed(allowance, share)))
+            if index == 0 and sampler.last_error is not None and not sampler.has_returned:
+                require_accepted(self.examiner.request, case, self.on_call)
 
+    def _look_again(self, chosen: list[int], allowance: Allowance, later: list[int]) -> None:
+        """Look again at the cases with these indices, and leave time for the `later` ones."""
+        weights = [self.cases[index].weight for index in chosen + later]
+        for place, index in enumerate(chosen):
+            share = weights[place] / sum(weights[place:])
+            again = self.examiner.look(self.cases[index], self._effort.timed(allowance, share))
+            self.looks[index] = _look_that_counts(self.looks[index], again)
 
-def _too_little_time(finished: list[_FinishedCase], seconds: float | None) -> Finding:
-    """Make the note that some cases got too few draws, with a value of `seconds` that would do."""
-    short = sum(each.lacks_time for each in finished)
-    text = f"{short} of {len(finished)} cases got too few draws to judge the sampler."
-    if seconds is None:
-        return note("too-little-time", f"{text} It is too slow even for the fixed plan.")
-    needs = [
-        each.seconds * min(each.shortfall, _LARGEST_SHORTFALL)
-        for each in finished
-        if each.seconds > _NEGLIGIBLE_SECONDS
-    ]
-    # Cases that have enough go on drawing, and so take about two thirds of any budget.
-    enough = max(3 * statistics.fmean(needs or [seconds]) * len(finished), 2 * seconds)
-    # The advice is rounded up to one significant digit.
-    step = 10 ** math.floor(math.log10(enough))
-    enough = math.ceil(enough / step) * step
-    text += f" At the speed that was measured, seconds={enough:g} would do."
-    return note("too-little-time", text, details={"seconds": enough})
+    def _pursue_suspicion(self, factor: float) -> None:
+        """Give the most suspicious cases this multiple of their usual draws, in overtime."""
+        suspicious = [
+            index
+            for index, look in enumerate(self.looks)
+            if look.row.status == "suspicious" and look.needed
+        ]
+        suspicious.sort(key=lambda index: self.looks[index].trial.pvalue)
+        for index in suspicious[:_MOST_SUSPICIOUS_CASES]:
+            with self._effort.overtime() as end:
+                allowance = self._effort.timed(self._full_allowance(factor), 1 / 2, end)
+                again = self.examiner.look(self.cases[index], allowance)
+            self.looks[index] = _look_that_counts(self.looks[index], again)
 
+    def _locate_failures(self) -> None:
+        self.looks = [self.search.with_region(look) for look in self.looks]
 
-def _notes_of_trials(finished: list[_FinishedCase]) -> list[Finding]:
-    """Keep the first note with each code.
+    def _effort_factor(self) -> float:
+        """Give the multiple of the usual draws that makes the total about what `draws=` asks."""
+        if not self._effort.draws:
+            return 1
+        left = self._effort.draws - sum(look.made for look in self.looks)
+        usual = sum(look.wanted for look in self.looks) + self.search.usual_draws
+        return max(left, 1) / max(usual, 1)
 
-    Of the notes on a token sampler's order of filters we keep the last, since each case learns
-    more.
-    """
-    by_code: dict[str, Finding] = {}
-    for each in finished:
-        for finding in each.trial.notes:
-            if finding.code == FILTER_ORDER or finding.code not in by_code:
-                by_code[finding.code] = finding
-    return list(by_code.values())
+    def _full_allowance(self, factor: float) -> Allowance:
+        draws = self._effort.draws
+        if not draws:
+            return Allowance(factor)
+        insists = draws >= least_effort(self.looks)
+        return Allowance(factor, most_work=_MOST_WORK_IN_A_LOOK * max(factor, 1), insists=insists)
 
+    def _cheap_allowance(self) -> Allowance:
+        draws = self._effort.draws
+        if not draws:
+            most = _CHEAP_DRAWS_IF_TIMED if self._effort.seconds else _CHEAP_DRAWS
+            return Allowance(most_draws=most, insists=False)
+        most = min(_CHEAP_DRAWS, int(draws * _CHEAP_SHARE / len(self.cases)))
+        return Allowance(most_draws=most, most_work=_MOST_WORK_IN_A_LOOK, insists=False)
 
-def _place_in_report(row: Finding) -> tuple[bool, bool]:
-    """Sort failures first, led by the impossible values whose chance has been worked out."""
-    is_rare_value = row.chance is not None and row.code != "rate-off"
-    return row.status != "fail", not is_rare_value
+    def replay(self) -> None:
+        """Take the one look whose sizes were recorded."""
+        self._first_looks(Allowance(), time_share=1)
 
+    def run(self, *, searches: bool) -> None:
+        """Run all the stages, or all but the search."""
+        effort = self._effort
+        if searches:
+            self.search.choose_inputs()
+        if effort.draws or (searches and effort.seconds is None):
+            effort.measure_growth(self.plan + self.search.cases)
+        self._first_looks(self._cheap_allowance(), _CHEAP_SHARE)
 
-def _report(
-    request: AuditRequest, finished: list[_FinishedCase], planned: int, forced: list[Finding]
-) -> Report:
-    """Gather the cases' rows and those from forced words. The whole plan has `planned` cases."""
-    rows = [each.row for each in finished] + forced
-    findings = sorted((row for row in rows if row.pvalue is not None), key=_place_in_report)
-    notes = [row for row in rows if row.status == "note"] + _notes_of_trials(finished)
-    lacks_time = any(each.lacks_time for each in finished)
-    if lacks_time and not any(row.status == "fail" for row in rows):
-        notes.append(_too_little_time(finished, request.seconds))
-    lacks_core = any(
-        each.case.level == "core" and each.row.status == "skipped" for each in finished
-    )
-    judged = sum(each.row.pvalue is not None for each in finished)
-    draws = sum(each.draws for each in finished)
-    inputs = request.inputs
-    return build_report(
-        findings,
-        subject=f"{draws:,} draws in {judged} of {planned} cases",
-        against=f"a correct {request.kind.name} sampler, on {inputs.library} {inputs.name} inputs",
-        n=draws,
-        alpha=request.alpha,
-        notes=notes,
-        skipped=[row for row in rows if row.status == "skipped"],
-        pvalue=combined([row.pvalue or 0 for row in findings], 1 / planned),
-        conclusive=bool(findings) and not lacks_time and not lacks_core,
-        function=function_name(request.fn),
-        seed=request.seed,
-    )
+        factor = self._effort_factor()
+        full = self._full_allowance(factor)
+        unfinished = [index for index, look in enumerate(self.looks) if look.can_deepen(factor)]
+        # A failure is looked at in full before the search, since few draws seldom name its cause.
+        urgent = [
+            index
+            for index in unfinished
+            if self.looks[index].lacks_draws or self.looks[index].row.status == "fail"
+        ]
+        others = [index for index in unfinished if index not in urgent]
+        self._look_again(urgent, full, later=others)
+        self._locate_failures()
+        if searches:
+            spare_time = max((effort.seconds or 0) / USUAL_SECONDS, 1)
+            self.search.run(factor * spare_time, _SEARCH_SHARE)
+        self._look_again(others, full, later=[])
 
-
-def stopped_report(
-    kind: str, function: str, alpha: float, call: str, code: str, message: str
-) -> Report:
-    """Make the report of an audit that was ended by a hang or a crash in this `call`."""
-    return build_report(
-        [_row_with_call("returns", code, message, call, pvalue=0.0, tests=[code])],
-        subject="an audit that was cut short",
-        against=f"a correct {kind} sampler",
-        n=0,
-        alpha=alpha,
-        pvalue=0.0,
-        conclusive=True,
-        function=function,
-    )
+        for multiple in _LAST_LOOK_FACTORS:
+            self._pursue_suspicion(factor * multiple)
+        self._locate_failures()
 
 
 def _narrow_inputs(sampler: SamplerUnderTest, probe: tuple[float, ...]) -> None:
@@ -295,43 +189,48 @@ def _narrow_inputs(sampler: SamplerUnderTest, probe: tuple[float, ...]) -> None:
             sampler.inputs.use(dtype.name)
 
 
-def _chosen_cases(plan: list[Case], name: str | None, *, can_force: bool) -> list[Case]:
-    """Pick the cases that `case=name` asks for: all, one, or none if it names the forced words."""
+def chosen_cases(request: AuditRequest, plan: list[Case]) -> list[Case]:
+    """Pick the cases that `case=` asks for: all, one, or none if it names a later stage."""
     if not plan:
         raise ValueError("the kind has no cases")
-    chosen = [case for case in plan if name in (None, case.name)]
-    if not chosen and not (can_force and name == EXTREME_WORDS):
-        raise ValueError(f"case must be one of {[case.name for case in plan]}, but is {name!r}")
-    return chosen
+    names = [case.name for case in plan]
+    require_known(request.accepted, names, groups=(SEARCH, EXTREME_WORDS))
+    name = request.options.case
+    if name is None:
+        return plan
+    if name in names:
+        return [plan[names.index(name)]]
+    if request.library and name == EXTREME_WORDS:
+        return []
+    searched = request.kind.searched_case(name, request.inputs)
+    if searched is None:
+        examples = [
+            repr(space.name_of(tuple(each.high for each in space.ranges)))
+            for space in request.kind.search_spaces(request.inputs)
+        ]
+        or_an_input = f", or an input such as {examples[0]}" if examples else ""
+        raise ValueError(f"case must be one of {names}{or_an_input}, but is {name!r}")
+    return [searched]
 
 
-def _run_cases(
-    request: AuditRequest,
-    sampler: SamplerUnderTest,
-    plan: list[Case],
-    on_call: Callable[[str], None],
-) -> list[_FinishedCase]:
-    """Run the chosen cases in order. Each gets the share of alpha that it has in the whole plan."""
-    cases = _chosen_cases(plan, request.options.case, can_force=bool(request.library))
-    sizes = request.options.sizes
-    budget = RecordedBudget(sizes, sampler) if sizes else Budget(request.seconds, sampler)
-    outcomes = Outcomes(request)
-    finished = []
-    for index, case in enumerate(cases):
-        sampler.patience = patience(request.seconds)
-        if case.level == "extreme":
-            # A hang is no fault here, so waiting for one must not double the audit's time.
-            seconds_left = max(budget.seconds_left, _LEAST_EXTREME_PATIENCE)
-            sampler.patience = round(min(sampler.patience, seconds_left))
-        trial = Trial(sampler, budget, alpha=request.alpha / len(plan))
-        time_share = case.weight / sum(remaining.weight for remaining in cases[index:])
-        start = sampler.elapsed()
-        row = outcomes.run(case, trial, time_share)
-        seconds = sampler.elapsed() - start
-        finished.append(_FinishedCase(case, trial, row, seconds, budget.shortfall))
-        if index == 0 and sampler.last_error is not None and not sampler.has_returned:
-            require_accepted(request, plan[0], on_call)
-    return finished
+def whole_plan(request: AuditRequest) -> list[Case]:
+    """List the kind's cases, with the case of replaying if the sampler takes a generator."""
+    plan = list(request.kind.plan(request.inputs))
+    return with_replay(plan) if request.library else plan
+
+
+def _forced_rows(
+    request: AuditRequest, sampler: SamplerUnderTest, plan: list[Case], looks: list[Look]
+) -> list[Finding]:
+    """Force extreme words through the sampler, if it takes a generator and `case=` allows."""
+    if not request.library or request.options.case not in (None, EXTREME_WORDS):
+        return []
+    sampler.patience = patience(request.seconds)
+    if request.options.case is None:
+        taken = [look.case for look in looks if look.trial.checks]
+    else:  # No case has run, so we rely on the inputs that a sampler may not refuse.
+        taken = [case for case in plan if case.level != "extreme"]
+    return [unless_accepted(row, request.accepted) for row in force_words(request, sampler, taken)]
 
 
 def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) -> Report:
@@ -340,6 +239,7 @@ def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) 
     Raises `WrongArrays`, a TypeError, if the sampler wants another type of array.
     """
     kind = request.kind
+    libraries = [request.inputs.library, request.options.rng_library]
     with SamplerUnderTest(
         request.fn, request.inputs, request.seconds, on_call, request.library, request.seed
     ) as sampler:
@@ -347,7 +247,7 @@ def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) 
             if kind.probe:
                 _narrow_inputs(sampler, kind.probe)
         except Hung:
-            return stopped_report(
+            stopped = stopped_report(
                 kind.name,
                 function_name(request.fn),
                 request.alpha,
@@ -355,20 +255,17 @@ def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) 
                 code="hang",
                 message="The first call did not return.",
             )
-        plan = list(kind.plan(request.inputs))
-        if request.library:
-            plan = with_replay(plan)
-        finished = _run_cases(request, sampler, plan, on_call)
-
-        forced = []
-        if request.library and request.options.case in (None, EXTREME_WORDS):
-            sampler.patience = patience(request.seconds)
-            if request.options.case is None:
-                accepted = [each.case for each in finished if each.trial.checks]
-            else:  # No case has run, so we rely on the inputs that a sampler may not refuse.
-                accepted = [case for case in plan if case.level != "extreme"]
-            forced = force_words(request, sampler, accepted)
-    report = _report(request, finished, len(plan), forced)
-    return stamped(
-        report, request.fn, libraries=[request.inputs.library, request.options.rng_library]
-    )
+            return stamped(stopped, request.fn, libraries=libraries)
+        plan = whole_plan(request)
+        # A case that is run alone keeps the share of alpha that it has in the whole audit.
+        shares = _LOOKS_AT_A_CASE * len(plan) + MOST_CONFIRMATIONS
+        examiner = Examiner(request, Effort(request, sampler), alpha=request.alpha / shares)
+        search = Search(examiner, kind.search_spaces(request.inputs))
+        stages = _Stages(examiner, search, plan, chosen_cases(request, plan), on_call)
+        if request.options.sizes:
+            stages.replay()
+        elif stages.cases:
+            stages.run(searches=request.options.case is None)
+        forced = _forced_rows(request, sampler, plan, stages.looks)
+    report = report_of(request, stages.looks, len(plan), search, forced)
+    return stamped(report, request.fn, libraries=libraries)

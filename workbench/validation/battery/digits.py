@@ -212,8 +212,12 @@ def _pattern_chances(stretches: Stretches) -> tuple[Floats, Floats]:
 
     def lead(x: Floats) -> Floats:
         """Return how many more numbers below x fit each pattern than their even share."""
-        rest = x % period
-        return np.asarray(np.clip(rest, low, high) - low - rest * (high - low) / period)
+        # A negative x is counted back from 0, since period + x may have too many digits.
+        rest = np.fmod(x, period)
+        shift = np.where(rest < 0, period, 0)
+        at_zero = np.clip(0, low - shift, high - shift)
+        fitting = np.clip(rest, low - shift, high - shift) - at_zero
+        return np.asarray(fitting - rest * (high - low) / period)
 
     fitting = (high - low) / period * width + lead(start + width) - lead(start)
     middle = of_singles + fitting @ density

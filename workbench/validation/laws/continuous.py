@@ -34,6 +34,10 @@ END_MASS_IN_FLOAT64 = 2.0**-49
 #: Sound samplers start from uniforms of 23 bits or more, so any one value may have this much more
 #: chance than the law gives it.
 GRAIN = 2.0**-22
+#: Where one float has more chance than this, millions of draws can show how a sampler rounds.
+HEAVY_FLOAT = 1e-5
+#: The search for heavy floats at an end goes 2 to this power floats far.
+_MOST_DOUBLINGS = 14
 
 
 class Cdf(Protocol):
@@ -104,7 +108,23 @@ class ContinuousLaw(Law):
             return 2 * least if least < 1e-3 * scale else 0.0
         floats = self._floats_at_an_end if self._rounded else 64
         margin = floats * float(self.grid.gap(self.grid.snap(np.array([end])), inward)[0])
+        gap = margin / floats if floats else 0.0
+        if gap and self.grid.dtype.itemsize > 2:
+            margin = max(margin, gap * self._heavy_floats(end, inward * gap))
         return margin if margin < scale / 32 else 0.0
+
+    def _heavy_floats(self, end: float, step: float) -> float:
+        """Count the floats next to an end that are heavy because the density soars there.
+
+        Under beta(1, 0.01), the tenth float64 below 1 has a chance of 1 in 1,400. A sound sampler's
+        last bit may be off, as that of x / (x + y) is, and would move such masses about.
+        """
+        floats = 2.0 ** np.arange(_MOST_DOUBLINGS + 1)
+        tail = self._centred.cdf if step > 0 else self._centred.sf
+        mass_of_each = np.diff(tail(end - self._loc + step * floats)) / np.diff(floats)
+        if not mass_of_each[0] > 2 * mass_of_each[-1]:
+            return 0.0
+        return float(floats[1:][mass_of_each > HEAVY_FLOAT].max(initial=0))
 
     def _merged_ends(self, mass: float, scale: float) -> tuple[float, float]:
         """Return the two grid values at or beyond which all data counts as one value.

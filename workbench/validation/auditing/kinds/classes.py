@@ -9,6 +9,7 @@ Most probabilities are short sums of powers of two. So the dtype holds them exac
 exactly 1, and a sampler has no reason to refuse them.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -28,6 +29,7 @@ from workbench.validation.auditing.cases import (
     small_call_cases,
 )
 from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.search.ranges import FIRST_BATCH, Point, Range, Space
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.calling.sampler import ForcedOnlyInput, Raised, Remark, WrongAnswer
 from workbench.validation.laws.tables import ClassLaw
@@ -45,6 +47,7 @@ UNNORMALISED_MESSAGE = "Probabilities that do not sum to 1 are neither refused n
 _MOST_VALUES_IN_A_CALL = 2**26
 #: A sampler is noted for not normalising if its draws give the normalised law a p-value below this.
 _UNNORMALISED_PVALUE = 1e-9
+_CLASSES = Range("classes", 2, 20_000, ordinary=(1, 4100), whole=True, plural="numbers of classes")
 
 
 class _TinyClassLaw(ClassLaw):
@@ -71,6 +74,26 @@ def vector_of_runs(runs: list[tuple[float, int]], inputs: Inputs) -> Vector:
     terms = [str(head)] if head else []
     terms += [f"[{p!r}] * {length}" for p, length in runs]
     return Vector(values, f"{inputs.name}({' + '.join(terms)})")
+
+
+def halved_vector(classes: int, inputs: Inputs) -> Vector:
+    """Build so many probabilities, which every dtype holds exactly, and which sum to exactly 1.
+
+    Start with the largest power of two of equal classes that is not too many, and halve one class
+    for each that is missing. If there are classes left whole, the first then passes half of its
+    mass to the second, so that the law is never even.
+    """
+    whole = 2 ** (classes.bit_length() - 1)
+    halved = classes - whole
+    runs = [(1 / whole, whole - halved), (0.5 / whole, 2 * halved)]
+    if whole - halved >= 2:
+        runs[:1] = [(0.5 / whole, 1), (1.5 / whole, 1), (1 / whole, whole - halved - 2)]
+    return vector_of_runs([run for run in runs if run[1]], inputs)
+
+
+def count_of_classes(parameters: tuple[Any, ...]) -> Point | None:
+    """Give the length of a case's vector, as its point in a space of numbers of classes."""
+    return (parameters[0].values.size,) if parameters else None
 
 
 def _class_case(
@@ -183,11 +206,28 @@ def _categorical_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
     )
 
 
+def _categorical_spaces(inputs: Inputs) -> Iterator[Space]:
+    def with_classes(name: str, classes: int) -> Case:
+        probs = halved_vector(classes, inputs)
+        return _class_case(name, probs, probs.values, FIRST_BATCH)
+
+    def with_chance(name: str, p: float) -> Case:
+        # With so few bits in p, the other classes can be powers of two that make the sum exact.
+        fraction, exponent = math.frexp(p)
+        exact = math.ldexp(round(fraction * 2**6), exponent - 6)
+        probs = vector_of_runs([(exact, 1)], inputs)
+        return _class_case(name, probs, probs.values, FIRST_BATCH)
+
+    yield Space([_CLASSES], with_classes, point_of=count_of_classes)
+    yield Space([Range("last probability", 1e-4, 0.5)], with_chance)
+
+
 #: fn(probs, size), which gives classes from 0 to len(probs) - 1.
 CATEGORICAL = Kind(
     "categorical",
     arguments="probs, size",
     cases=_categorical_cases,
+    spaces=_categorical_spaces,
     edges=_categorical_forced_inputs,
 )
 
@@ -277,5 +317,27 @@ def _logits_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
         yield ForcedOnlyInput(name, sized_draw((logits,), special.softmax(logits.values)))
 
 
+def _logits_spaces(inputs: Inputs) -> Iterator[Space]:
+    def case(name: str, logits: Vector) -> Case:
+        return _class_case(name, logits, special.softmax(logits.values), FIRST_BATCH)
+
+    def with_classes(name: str, classes: int) -> Case:
+        logits = np.arange(classes) % 3 - 1.0
+        return case(name, Vector(logits, f"{inputs.name}(arange({classes}) % 3 - 1)"))
+
+    def with_values(name: str, largest: float, spread: float) -> Case:
+        return case(name, inputs.vector(largest - spread * np.array([0.25, 0, 1, 0.0625])))
+
+    yield Space([_CLASSES], with_classes, point_of=count_of_classes)
+    values = [Range("largest logit", 0.5, 500.0), Range("spread", 0.01, 50.0, plural="spreads")]
+    yield Space(values, with_values)
+
+
 #: fn(logits, size), which gives classes with the probabilities softmax(logits).
-LOGITS = Kind("logits", arguments="logits, size", cases=_logits_cases, edges=_logits_forced_inputs)
+LOGITS = Kind(
+    "logits",
+    arguments="logits, size",
+    cases=_logits_cases,
+    spaces=_logits_spaces,
+    edges=_logits_forced_inputs,
+)

@@ -3,12 +3,16 @@
 The uniform and the normal build their cases by hand, since the inputs that strain them depend on
 the audit's dtype. Each of the others only lists its law and some parameters, as a user's `Kind`
 would.
+
+Every kind also has the ranges that the search goes through. A sampler may refuse what lies outside
+a range's `ordinary` part.
 """
 
 import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
 from workbench.validation.auditing.cases import (
@@ -19,11 +23,24 @@ from workbench.validation.auditing.cases import (
     small_call_cases,
 )
 from workbench.validation.auditing.kind import Kind
+from workbench.validation.auditing.search.ranges import Quantity, Range
 from workbench.validation.calling.inputs import Inputs
 from workbench.validation.calling.sampler import ForcedOnlyInput
 
 #: Huge and tiny scales stay within 2 to this power, either way, even where the dtype holds more.
 _LARGEST_EXPONENT = 100
+#: An interval that begins fewer deviations than this from `loc` does not count as lying apart.
+_LEAST_DISTANCE = 0.1
+
+
+def _shift(name: str, reach: float) -> Range:
+    """Make the range of a parameter that is added to the values, with either sign."""
+    return Range(name, -reach, reach)
+
+
+def _scale(reach: float) -> Range:
+    """Make the range of a parameter by which the values are multiplied."""
+    return Range("scale", 1 / reach, reach, plural="scales")
 
 
 def _uniform_mistakes(low: float, high: float) -> MistakeLaws:
@@ -68,6 +85,11 @@ def _uniform_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
 #: fn(low, high, size), whose values must stay below `high`.
 UNIFORM = Kind(
     "uniform",
+    lambda low, high: stats.uniform(low, high - low),
+    ranges=[_shift("low", 1000.0), _shift("high", 1000.0)],
+    quantities=[
+        Quantity(Range("width", 0.1, 2000.0, plural="widths"), lambda low, high: high - low)
+    ],
     arguments="low, high, size",
     cases=_uniform_cases,
     edges=_uniform_forced_inputs,
@@ -110,12 +132,25 @@ def _normal_cases(inputs: Inputs) -> Iterator[Case]:
 
 
 #: fn(loc, scale, size), where `scale` is the standard deviation.
-NORMAL = Kind("normal", arguments="loc, scale, size", cases=_normal_cases, probe=(0.0, 1.0))
+NORMAL = Kind(
+    "normal",
+    stats.norm,
+    ranges=[_shift("loc", 1000.0), _scale(1000.0)],
+    arguments="loc, scale, size",
+    cases=_normal_cases,
+    probe=(0.0, 1.0),
+)
 
 
 def _truncated_normal(loc: float, scale: float, low: float, high: float) -> Any:
     """Build the law in SciPy, which takes the bounds in standard deviations from `loc`."""
     return stats.truncnorm((low - loc) / scale, (high - loc) / scale, loc, scale)
+
+
+def _distance_to_interval(loc: Any, scale: Any, low: Any, high: Any) -> Any:
+    """Count the deviations from `loc` to the interval, or give NaN if `loc` is in or near it."""
+    distance = np.maximum(low - loc, loc - high) / scale
+    return np.where(distance < _LEAST_DISTANCE, np.nan, distance)
 
 
 #: fn(loc, scale, low, high, size), with the bounds in the same units as the values.
@@ -125,6 +160,23 @@ TRUNCATED_NORMAL = Kind(
     ordinary=[(0.0, 1.0, -2.0, 2.0), (3.0, 0.5, 2.5, 5.0), (0.0, 1.0, 2.0, 4.0)],
     # A sampler that draws until a value fits will hang on [6, 7], so that interval comes last.
     extreme=[(0.0, 1.0, 0.0, math.inf), (0.0, 1.0, -(2.0**-6), 2.0**-6), (0.0, 1.0, 6.0, 7.0)],
+    ranges=[
+        _shift("loc", 10.0),
+        _scale(10.0),
+        Range("low", -10.0, 10.0),
+        Range("high", -10.0, 10.0),
+    ],
+    # Samplers choose their method by how far out the interval lies, and by how wide it is.
+    quantities=[
+        Quantity(
+            Range("deviations from loc to the interval", _LEAST_DISTANCE, 4.5, ordinary=(0, 2)),
+            _distance_to_interval,
+        ),
+        Quantity(
+            Range("deviations from low to high", 0.02, 100.0, ordinary=(1, math.inf)),
+            lambda loc, scale, low, high: (high - low) / scale,
+        ),
+    ],
     arguments="loc, scale, low, high, size",
     mistakes={
         "bounds taken in standard deviations": (
@@ -140,6 +192,7 @@ EXPONENTIAL = Kind(
     lambda scale: stats.expon(scale=scale),
     ordinary=[(1.0,), (4.0,), (0.125,)],
     extreme=[(2.0**40,), (2.0**-40,)],
+    ranges=[_scale(10_000.0)],
     arguments="scale, size",
     mistakes={"scale taken for the rate": lambda scale: stats.expon(scale=1 / scale)},
     probe=(1.0,),
@@ -151,6 +204,7 @@ GAMMA = Kind(
     lambda shape, scale: stats.gamma(shape, scale=scale),
     ordinary=[(2.5, 1.0), (0.5, 2.0), (1.0, 1.0), (30.0, 0.25)],
     extreme=[(2.0**-6, 1.0), (4096.0, 1.0), (2.0**20, 2.0**-10)],
+    ranges=[Range("shape", 0.001, 100_000.0, ordinary=(0.5, 30), plural="shapes"), _scale(1000.0)],
     arguments="shape, scale, size",
     mistakes={"scale taken for the rate": lambda shape, scale: stats.gamma(shape, scale=1 / scale)},
     cost=lambda shape, scale: max(shape, 1),
@@ -163,6 +217,7 @@ BETA = Kind(
     stats.beta,
     ordinary=[(2.0, 5.0), (0.5, 0.5), (1.0, 1.0), (0.25, 3.0), (30.0, 70.0)],
     extreme=[(2.0**-6, 2.0**-5), (4096.0, 8192.0), (1.0, 4096.0)],
+    ranges=[Range(name, 0.001, 10_000.0, ordinary=(0.25, 70)) for name in "ab"],
     arguments="a, b, size",
     mistakes={"a and b that are swapped": lambda a, b: stats.beta(b, a)},
     cost=lambda a, b: max(a + b, 1),

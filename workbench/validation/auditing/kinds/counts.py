@@ -6,10 +6,12 @@ Lesson 06 derives the methods.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
 from workbench.validation.auditing.budget import Demand
@@ -18,6 +20,7 @@ from workbench.validation.auditing.cases import (
     Case,
     MistakeLaws,
     Trial,
+    case_of_draw,
     explain_by_control,
     sized_case,
     sized_draw,
@@ -29,10 +32,24 @@ from workbench.validation.auditing.kinds.classes import (
     STRIDES_CAUSE,
     UNNORMALISED_MESSAGE,
     ZEROS_CAUSE,
+    halved_vector,
     vector_of_runs,
 )
+from workbench.validation.auditing.search.ranges import FIRST_BATCH, Quantity, Range, Space
 from workbench.validation.calling.inputs import Inputs, Vector
-from workbench.validation.calling.sampler import ForcedOnlyInput, Raised, Remark
+from workbench.validation.calling.sampler import (
+    Draw,
+    ForcedOnlyInput,
+    Raised,
+    Remark,
+    SamplerUnderTest,
+    Skip,
+    WrongAnswer,
+)
+from workbench.validation.values.wording import listing, number
+
+#: float32 holds every whole number up to the last of these.
+_TRIALS = Range("n", 1, 10**7, ordinary=(0, 10_000), whole=True)
 
 
 def _holds_huge_counts(inputs: Inputs) -> bool:
@@ -62,7 +79,12 @@ def _bernoulli_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
 
 #: fn(p, size), which gives 1 with chance p, and otherwise 0.
 BERNOULLI = Kind(
-    "bernoulli", arguments="p, size", cases=_bernoulli_cases, edges=_bernoulli_forced_inputs
+    "bernoulli",
+    lambda p: [1 - p, p],
+    ranges=[Range("p", 1e-5, 0.9999)],
+    arguments="p, size",
+    cases=_bernoulli_cases,
+    edges=_bernoulli_forced_inputs,
 )
 
 
@@ -133,7 +155,23 @@ def _binomial_cases(inputs: Inputs) -> Iterator[Case]:
 
 
 #: fn(n, p, size), which gives the number of successes in n trials.
-BINOMIAL = Kind("binomial", arguments="n, p, size", cases=_binomial_cases)
+BINOMIAL = Kind(
+    "binomial",
+    stats.binom,
+    ranges=[_TRIALS, Range("p", 1e-6, 0.9999)],
+    # A sampler counts the rarer outcome, and chooses its method by that outcome's mean.
+    quantities=[
+        Quantity(
+            Range("mean", 0.05, 1e6, plural="means"), lambda n, p: np.where(p <= 0.5, n * p, np.nan)
+        ),
+        Quantity(
+            Range("n (1 - p)", 0.5, 1000.0), lambda n, p: np.where(p > 0.5, n * (1 - p), np.nan)
+        ),
+    ],
+    arguments="n, p, size",
+    cost=lambda n, p: max(n, 1),
+    cases=_binomial_cases,
+)
 
 #: fn(mean, size). Most samplers switch their method at a mean of 10 or 30. From a mean of 746, the
 #: chance of a count of 0, exp(-mean), underflows to 0 in float64.
@@ -142,6 +180,7 @@ POISSON = Kind(
     stats.poisson,
     ordinary=[(3.0,), (0.125,), (9.5,), (12.0,), (40.0,), (200.0,), (2000.0,)],
     extreme=[(0.0,), (2.0**15,), (2.0**20,), (2.0**30,)],
+    ranges=[Range("mean", 0.001, 1e7, ordinary=(0.125, 2000), plural="means")],
     arguments="mean, size",
     mistakes={"a count that is one too high": lambda mean: stats.poisson(mean, loc=1)},
     cost=lambda mean: max(mean, 1),
@@ -220,5 +259,46 @@ def _multinomial_cases(inputs: Inputs) -> Iterator[Case]:
             yield case("two classes", n, two, draws=20_000, level="extreme")
 
 
+def _odd_classes_case(name: str, n: int, probs: Vector, draws: int) -> Case:
+    """Make the case that the classes 1, 3, 5 and so on together get a binomial count.
+
+    This one number is judged twenty times as fast as whole rows are, and it shows a wrong mean or
+    a wrong variance in any class.
+    """
+    classes = probs.values.size
+
+    def call(sampler: SamplerUnderTest, size: int) -> NDArray[Any]:
+        counts = sampler.sample((n, probs), size, (classes,))
+        totals = np.einsum("ij->i", counts, dtype=np.float64, casting="unsafe")
+        if (totals != n).any() or counts.min() < 0:
+            row = counts[((totals != n) | (counts < 0).any(axis=1)).argmax()]
+            text = f"The counts {listing(map(number, row))} do not share out the {n:,} trials."
+            raise WrongAnswer("impossible-value", text)
+        return np.asarray(np.einsum("ij->i", counts[:, 1::2], dtype=np.float64, casting="unsafe"))
+
+    draw = Draw(call, stats.binom(n, probs.values[1::2].sum()))
+    demand = Demand(draws, scale=max(n, classes))
+    return case_of_draw(name, draw, demand, about="For the total count of the odd classes: ")
+
+
+def _multinomial_spaces(inputs: Inputs) -> Iterator[Space]:
+    def with_trials(name: str, n: int) -> Case:
+        if n > inputs.format.largest:
+            raise Skip("out-of-range", f"{inputs.name} cannot hold {n:,}.")
+        three = inputs.vector([0.25, 0.625, 0.125])
+        return _odd_classes_case(name, int(inputs.exact(n)), three, FIRST_BATCH)
+
+    def with_classes(name: str, classes: int) -> Case:
+        # A row costs as much as a binomial for each class.
+        return _odd_classes_case(name, 200, halved_vector(classes, inputs), FIRST_BATCH // classes)
+
+    yield Space(
+        [replace(_TRIALS, high=10**6)], with_trials, point_of=lambda given: given[:1] or None
+    )
+    yield Space([Range("classes", 2, 1000, ordinary=(1, 100), whole=True)], with_classes)
+
+
 #: fn(n, probs, size), which gives `size` rows of counts that each sum to n.
-MULTINOMIAL = Kind("multinomial", arguments="n, probs, size", cases=_multinomial_cases)
+MULTINOMIAL = Kind(
+    "multinomial", arguments="n, probs, size", cases=_multinomial_cases, spaces=_multinomial_spaces
+)

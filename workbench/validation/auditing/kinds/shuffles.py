@@ -28,8 +28,10 @@ from workbench.validation.auditing.kinds.classes import (
     FOUR_PROBS,
     STRIDES_CAUSE,
     ZEROS_CAUSE,
+    halved_vector,
     vector_of_runs,
 )
+from workbench.validation.auditing.search.ranges import Quantity, Range, Space
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.laws.structured.permutation import Permutation
 from workbench.validation.laws.structured.without_replacement import WithoutReplacement
@@ -39,6 +41,9 @@ from workbench.validation.values.sample import Floats
 _WORD_BITS = (8, 15, 16, 24, 31, 32, 53, 63, 64)
 #: The draws are counted in this many bins on each side of the step in a remainder's law.
 _BINS_PER_SIDE = 16
+#: A first batch of the search makes at most so many calls of one row each, with so many items.
+_CALLS_IN_A_BATCH = 600
+_ITEMS_IN_A_BATCH = 100_000
 
 
 def _remainder_bias(high: int, trial: Trial, data: NDArray[Any]) -> str:
@@ -107,7 +112,18 @@ def _integers_cases(inputs: Inputs) -> Iterator[Case]:
 
 
 #: fn(low, high, size), which gives whole numbers from `low` up to but not including `high`.
-INTEGERS = Kind("integers", arguments="low, high, size", cases=_integers_cases)
+INTEGERS = Kind(
+    "integers",
+    stats.randint,
+    ranges=[Range("low", -1000, 1000, whole=True), Range("high", 0, 10**9, whole=True)],
+    quantities=[
+        Quantity(
+            Range("width", 2, 2 * 10**9, whole=True, plural="widths"), lambda low, high: high - low
+        )
+    ],
+    arguments="low, high, size",
+    cases=_integers_cases,
+)
 
 
 #: A shuffle's steps in turn: each maps a position to the positions that it may be swapped with.
@@ -161,8 +177,22 @@ def _permutation_cases(inputs: Inputs) -> Iterator[Case]:
     yield case(1_000_000, calls=1, level="extreme", weight=2)
 
 
+def _demand_of_batch(items: int) -> Demand:
+    """Give a searched input's calls. Each makes one row, so they are few, and fewer if long."""
+    return Demand(min(_CALLS_IN_A_BATCH, _ITEMS_IN_A_BATCH // items + 1), scale=items)
+
+
+def _permutation_spaces(inputs: Inputs) -> Iterator[Space]:
+    def build(name: str, n: int) -> Case:
+        return one_row_case(name, (n,), Permutation(n), _demand_of_batch(n))
+
+    yield Space([Range("n", 2, 100_000, whole=True)], build, point_of=lambda given: given or None)
+
+
 #: fn(n), which gives one shuffle of 0 to n - 1.
-PERMUTATION = Kind("permutation", arguments="n", cases=_permutation_cases)
+PERMUTATION = Kind(
+    "permutation", arguments="n", cases=_permutation_cases, spaces=_permutation_spaces
+)
 
 
 def _without_replacement_cases(inputs: Inputs) -> Iterator[Case]:
@@ -195,7 +225,26 @@ def _without_replacement_cases(inputs: Inputs) -> Iterator[Case]:
     yield case("a Zipf vocabulary", zipf, k=16, calls=100, level="extreme", weight=2)
 
 
+def _without_replacement_spaces(inputs: Inputs) -> Iterator[Space]:
+    def build(name: str, items: int, k: int) -> Case:
+        weights = halved_vector(items, inputs)
+        law = WithoutReplacement(weights.values, k)
+        return one_row_case(name, (weights, k), law, _demand_of_batch(items))
+
+    def point_of(parameters: tuple[Any, ...]) -> tuple[int, int]:
+        weights, k = parameters
+        return weights.values.size, k
+
+    items = Range("items", 2, 2000, ordinary=(1, 301), whole=True, plural="numbers of items")
+    # Samplers switch their method where k is a large enough share of the items.
+    share = Quantity(Range("k / items", 0.0005, 1.0), lambda items, k: k / items)
+    yield Space([items, Range("k", 1, 200, whole=True)], build, [share], point_of)
+
+
 #: fn(weights, k), which gives k distinct items in the order drawn. The weights sum to 1.
 WITHOUT_REPLACEMENT = Kind(
-    "without-replacement", arguments="weights, k", cases=_without_replacement_cases
+    "without-replacement",
+    arguments="weights, k",
+    cases=_without_replacement_cases,
+    spaces=_without_replacement_spaces,
 )

@@ -1,0 +1,155 @@
+"""Sharing an audit's effort between its stages, and a stage's effort between its cases.
+
+The user states the effort in one of three ways.
+
+    seconds=10     a *timed* audit     It ends on time, and a slow sampler gets fewer draws.
+    draws=10**8    a *counted* audit   No clock is read, so the machine's load changes nothing.
+    seconds=None   the *fixed plan*    Each case gets what it asks for, unless that takes very long.
+
+In a timed audit, a look's share is a part of the time that is left to its stage. So the time that
+one look does not need goes to the later ones. Confirming a suspect and locating a fault are
+*overtime*, which stops the audit's clock for up to half of its seconds. A sound sampler seldom
+needs any.
+
+A counted audit cannot time a call, but must know whether a binomial with n = 10**9 will take a
+nanosecond or a minute. One experiment settles that for the whole audit; see `measure_growth`.
+"""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterable, Iterator
+
+from workbench.validation.auditing.budget import (
+    SIZES,
+    Allowance,
+    Budget,
+    CountedBudget,
+    RecordedBudget,
+)
+from workbench.validation.auditing.cases import Case
+from workbench.validation.auditing.request import AuditRequest
+from workbench.validation.calling.sampler import Draw, SamplerUnderTest, patience
+
+#: The seconds of a default audit. More seconds make the search deeper in proportion.
+USUAL_SECONDS = 10.0
+#: A case draws for this share of its time. The rest is for judging the draws.
+_SHARE_FOR_DRAWING = 0.6
+#: In the fixed plan, these ends of a case keep a very slow sampler from taking hours.
+_FIXED_PLAN_SOFT_SECONDS = 20.0
+_FIXED_PLAN_HARD_SECONDS = 30.0
+#: The fixed plan's search ends after this long, and so does its overtime.
+_FIXED_PLAN_STAGE_SECONDS = 60.0
+#: A call on an extreme input gets this many seconds, even if the audit has fewer left.
+_LEAST_EXTREME_PATIENCE = 3
+
+#: The experiment on growth makes calls of this size, at the smallest scale and at about this one.
+_EXPERIMENT_SIZE = SIZES[4]
+_EXPERIMENT_SCALE = 4096
+#: Work in proportion to that scale takes some hundreds of times as long, and a search through a
+#: table about twice as long. A line far from both is on the same side of a sampler in every run.
+_GROWING_RATIO = 12
+
+
+class Effort:
+    """The audit's clock and its budget. It gives each look its `Allowance`."""
+
+    def __init__(self, request: AuditRequest, sampler: SamplerUnderTest) -> None:
+        self.sampler = sampler
+        #: At most one of these two is set.
+        self.seconds = request.seconds
+        self.draws = request.draws
+        if request.options.sizes:
+            self.budget: Budget = RecordedBudget(request.options.sizes, sampler)
+        elif self.draws:
+            self.budget = CountedBudget(sampler)
+        else:
+            self.budget = Budget(self.seconds, sampler)
+        self._end = self.seconds or math.inf
+        self._overtime_left = self.seconds / 2 if self.seconds else self._untimed_stage_seconds
+
+    @property
+    def _untimed_stage_seconds(self) -> float:
+        return math.inf if self.draws else _FIXED_PLAN_STAGE_SECONDS
+
+    def end_of_stage(self, share_of_rest: float) -> float:
+        """Give the time at which a stage ends that starts now, and has this share of the rest."""
+        now = self.sampler.elapsed()
+        if self.seconds is None:
+            return now + self._untimed_stage_seconds
+        return now + (self._end - now) * share_of_rest
+
+    def is_past(self, end: float) -> bool:
+        return self.sampler.elapsed() > end
+
+    def timed(
+        self, allowance: Allowance, share: float, stage_end: float | None = None
+    ) -> Allowance:
+        """Add the ends of a look that has this share of the time that is left to its stage.
+
+        A look that lacks enough draws may go on to the stage's end. That is by default the audit's.
+        """
+        now = self.sampler.elapsed()
+        if self.draws:
+            return allowance
+        if self.seconds is None:
+            hard_end = min(now + _FIXED_PLAN_HARD_SECONDS, stage_end or math.inf)
+            soft_end = min(now + _FIXED_PLAN_SOFT_SECONDS, hard_end)
+        else:
+            hard_end = stage_end or self._end
+            soft_end = now + (hard_end - now) * share * _SHARE_FOR_DRAWING
+        return allowance._replace(soft_end=soft_end, hard_end=hard_end)
+
+    @contextlib.contextmanager
+    def overtime(self) -> Iterator[float]:
+        """Stop the audit's clock during the block, and give the time at which it must end."""
+        start = self.sampler.elapsed()
+        try:
+            yield start + self._overtime_left
+        finally:
+            used = min(self.sampler.elapsed() - start, self._overtime_left)
+            self._overtime_left -= used
+            self._end += used
+
+    def patience_with(self, case: Case) -> float:
+        """Give the seconds after which a call of this case counts as hung."""
+        usual = patience(self.seconds)
+        if case.level != "extreme":
+            return usual
+        # A hang is no fault here, so waiting for one must not double the audit's time.
+        seconds_left = max(self._end - self.sampler.elapsed(), _LEAST_EXTREME_PATIENCE)
+        return round(min(usual, seconds_left))
+
+    def _processor_seconds(self, draw: Draw) -> float:
+        """Time a call by this process's use of the processor, which other programs do not add to.
+
+        The first of the two calls may compile, so the quicker one counts.
+        """
+        seconds = []
+        for _ in range(2):
+            start = time.process_time()
+            draw.call(self.sampler, _EXPERIMENT_SIZE)
+            seconds.append(time.process_time() - start)
+        return min(seconds)
+
+    def measure_growth(self, cases: Iterable[Case]) -> None:
+        """Find out whether a draw's cost grows with its scale, from one small and one large case.
+
+        If it does, or if these cases cannot tell, large cases get fewer draws.
+        """
+        draws_by_scale = {
+            case.demand.scale: case.draw
+            for case in cases
+            if case.demand and case.draw and case.draw.is_sized
+        }
+        fitting = [scale for scale in draws_by_scale if 1 / 4 < scale / _EXPERIMENT_SCALE < 4]
+        if not fitting:
+            return
+        large_scale = min(fitting, key=lambda scale: abs(math.log(scale / _EXPERIMENT_SCALE)))
+        small_scale = min(draws_by_scale)
+        if small_scale * _GROWING_RATIO**2 > large_scale:
+            return
+        with self.sampler.aside(), self.sampler.stream("growth"):
+            small = self._processor_seconds(draws_by_scale[small_scale])
+            large = self._processor_seconds(draws_by_scale[large_scale])
+            self.budget.cost_grows = large > _GROWING_RATIO * small

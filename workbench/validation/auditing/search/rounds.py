@@ -1,0 +1,247 @@
+"""The search itself: rounds of screening, and the confirmation of what they turn up.
+
+`__init__.py` explains the method, and why it keeps to the audit's alpha.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from workbench.validation.auditing.budget import Allowance
+from workbench.validation.auditing.cases import Case
+from workbench.validation.auditing.looks import SAME_FAULT, Examiner, Look
+from workbench.validation.auditing.search.ranges import SEARCH, Point, Space
+from workbench.validation.auditing.search.regions import Region, locate
+from workbench.validation.auditing.search.screening import MOST_WORK_IN_A_BATCH, screen
+from workbench.validation.battery.base import CONSISTENT
+from workbench.validation.reports.findings import ACCEPTED, Finding, note
+from workbench.validation.values.wording import number
+
+#: Each round's batch, as a multiple of the first, and the share of inputs that it keeps.
+_BATCH_FACTORS = (1, 5 / 3, 10 / 3)
+_SHARE_KEPT = 1 / 3
+#: In a timed audit, each round has this share of the search's time that is left.
+_TIME_SHARES = (0.6, 0.6, 1.0)
+#: An input is confirmed at once if a batch has a least p-value below the first of these. After the
+#: last round, it is enough that the last batch is below the second.
+_GROSS_BELOW = 1e-7
+_SUSPECT_BELOW = 1e-3
+#: A confirmation has this many times the draws of the batch that called for it.
+_CONFIRMING_FACTOR = 3
+#: Each confirmation has a share of alpha, so their number is fixed beforehand.
+MOST_CONFIRMATIONS = 8
+#: After so many faults the search stops, since the user has enough to mend.
+_MOST_FAULTS = 3
+#: Effort beyond this multiple of the usual goes into more inputs, and not into larger batches.
+_MOST_BATCH_FACTOR = 4
+
+
+@dataclass
+class _Input:
+    """One input of the search, with what its batches have shown so far."""
+
+    space: Space
+    point: Point
+    case: Case
+    batches: int = 0
+    #: The sum, over its batches, of minus the log of the least p-value.
+    suspicion: float = 0
+    #: Of its latest batch: the least p-value, and the size as a multiple of the case's demand.
+    least_pvalue: float = 1
+    factor: float = 1
+
+    @property
+    def scale(self) -> float:
+        return self.case.demand.scale if self.case.demand else 1
+
+    def next_batch(self) -> Case:
+        """Give the case under a new name. The name seeds the stream, so its draws are fresh."""
+        self.batches += 1
+        return self.case._replace(name=f"{self.case.name} (batch {self.batches})")
+
+
+@dataclass
+class Search:
+    """The search of one audit. It also says where the listed cases' faults begin and end."""
+
+    examiner: Examiner
+    spaces: Sequence[Space]
+    #: The rows of the searched inputs that failed, were refused, or stayed suspicious.
+    rows: list[Finding] = field(default_factory=list)
+    #: How many inputs have had a batch, and the draws of all batches.
+    inputs_judged: int = 0
+    draws: int = 0
+    _inputs: list[_Input] = field(default_factory=list)
+    _regions: list[Region] = field(default_factory=list)
+    _first_batches: list[int] = field(default_factory=list)
+    _left_out: int = 0
+    _attempts_to_locate: int = 0
+    _confirmations: int = 0
+    _unconfirmed: list[str] = field(default_factory=list)
+    _has_hung: bool = False
+
+    def choose_inputs(self, density: int = 1) -> None:
+        """Spread inputs over the ranges."""
+        rng = np.random.default_rng(self.examiner.effort.sampler.seed_of(SEARCH))
+        inputs = [
+            _Input(space, point, case)
+            for space in self.spaces
+            for point, case in space.spread_cases(rng, density).items()
+        ]
+        # Cheap inputs come first, so that their cost can warn of the dear ones. The order is
+        # otherwise random, so that a round which runs out of time has still looked all over.
+        shuffled = [inputs[index] for index in rng.permutation(len(inputs))]
+        self._inputs = sorted(shuffled, key=lambda each: each.scale)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [each.case for each in self._inputs]
+
+    @property
+    def usual_draws(self) -> float:
+        """The draws that all rounds take together, at the usual effort."""
+        rounds = sum(factor * _SHARE_KEPT**index for index, factor in enumerate(_BATCH_FACTORS))
+        return rounds * sum(case.demand.draws for case in self.cases if case.demand)
+
+    def _region_holding(self, space: Space, point: Point) -> Region | None:
+        return next((r for r in self._regions if r.space is space and r.holds(point)), None)
+
+    def _with_region(self, failed: Look, space: Space, point: Point) -> Finding:
+        region = self._region_holding(space, point)
+        if region is None and self._attempts_to_locate < _MOST_FAULTS:
+            self._attempts_to_locate += 1
+            region = locate(self.examiner, space, point, failed)
+            self._regions += [region] if region else []
+        parameters = {each.name: x for each, x in zip(space.ranges, point, strict=True)}
+        row = replace(failed.row, details=failed.row.details | {"parameters": parameters})
+        return region.added_to(row) if region else row
+
+    def with_region(self, look: Look) -> Look:
+        """Add to a failed case's row where its fault shows, if its input lies in a space."""
+        if look.row.status != "fail" or "parameters" in look.row.details:
+            return look
+        for space in self.spaces:
+            point = space.point_named(look.case.name) or space.point_of(look.case.parameters)
+            if point:
+                return look._replace(row=self._with_region(look, space, point))
+        return look
+
+    def _is_open(self, each: _Input) -> bool:
+        """Say whether an input may still show a fault that has not been reported."""
+        if self._has_hung and each.case.level == "extreme":
+            return False
+        faults = sum(row.status == "fail" for row in self.rows)
+        return faults < _MOST_FAULTS and not self._region_holding(each.space, each.point)
+
+    def _report(self, look: Look, each: _Input) -> None:
+        """Keep the row of a look that did not pass, if it tells the user something new."""
+        row = look.row
+        self._has_hung |= row.code == "hang"
+        if row.status == "fail":
+            self.rows.append(self._with_region(look, each.space, each.point))
+        elif row.status == "skipped" and row.code != "hang":
+            self._left_out += row.code != SAME_FAULT and each.batches == 1
+        elif row.code not in (earlier.code for earlier in self.rows):
+            self.rows.append(row)
+
+    def _screen(self, inputs: list[_Input], factor: float, end: float) -> list[_Input]:
+        """Give each input a batch, and return those whose batch was judged."""
+        judged = []
+        usual = Allowance(factor, most_work=factor * MOST_WORK_IN_A_BATCH)
+        for index, each in enumerate(inputs):
+            if not self._is_open(each):
+                continue
+            share = 1 / (len(inputs) - index)
+            allowance = self.examiner.effort.timed(usual, share, end)
+            batch = screen(self.examiner, each.next_batch(), allowance)
+            self.draws += batch.look.made
+            if not batch.was_judged:
+                self._report(batch.look, each)
+                continue
+            if each.batches == 1:
+                self.inputs_judged += 1
+                self._first_batches.append(batch.look.made)
+            each.least_pvalue = batch.least_pvalue
+            each.suspicion -= math.log(max(batch.least_pvalue, 1e-300))
+            each.factor = batch.look.made / batch.look.wanted
+            judged.append(each)
+        return judged
+
+    def _confirm(self, each: _Input) -> None:
+        """Judge a suspect on fresh draws, and again on more for as long as it stays suspicious."""
+        effort = self.examiner.effort
+        look = None
+        while self._confirmations < MOST_CONFIRMATIONS:
+            self._confirmations += 1
+            each.factor *= _CONFIRMING_FACTOR
+            with effort.overtime() as end:
+                allowance = effort.timed(Allowance(each.factor), share=1 / 2, stage_end=end)
+                again = self.examiner.look(each.next_batch(), allowance)
+            self.draws += again.made
+            has_grown = look is None or again.made > look.made
+            if again.row.status == "skipped":
+                break
+            look = again
+            if look.row.status != "suspicious" or not has_grown:
+                break
+        is_cleared = look is not None and look.row.status == "pass"
+        if look and not is_cleared:
+            self._report(look, each)
+        is_settled = look is not None and look.row.status != "suspicious"
+        if each.least_pvalue < _GROSS_BELOW and not is_settled:
+            self._unconfirmed.append(each.case.name)
+
+    def run(self, effort_factor: float, time_share: float) -> None:
+        """Search with this multiple of the usual draws, in this share of the time that is left."""
+        effort = self.examiner.effort
+        density = math.ceil(effort_factor / _MOST_BATCH_FACTOR)
+        if density > 1:
+            self.choose_inputs(density)
+        inputs = self._inputs
+        rounds = zip(_BATCH_FACTORS, _TIME_SHARES, strict=True)
+        for index, (batch_factor, round_share) in enumerate(rounds, start=1):
+            end = effort.end_of_stage(time_share * round_share)
+            time_share *= (1 - round_share) / (1 - time_share * round_share or 1)
+            inputs = self._screen(inputs, batch_factor * effort_factor / density, end)
+            inputs.sort(key=lambda each: -each.suspicion)
+            line = _SUSPECT_BELOW if index == len(_BATCH_FACTORS) else _GROSS_BELOW
+            for each in inputs:
+                if each.least_pvalue < line and self._is_open(each):
+                    self._confirm(each)
+            rest = [each for each in inputs if each.least_pvalue >= line and self._is_open(each)]
+            inputs = rest[: math.ceil(len(rest) * _SHARE_KEPT)]
+
+    def summary(self) -> list[Finding]:
+        """Give the row that says what was searched, and a note if a suspect is still in doubt."""
+        findings = []
+        if self._unconfirmed and not any(row.code == ACCEPTED for row in self.rows):
+            text = (
+                f"The draws at {self._unconfirmed[0]!r} look wrong, but no effort was left to "
+                "confirm that. Run that input alone with case=, or give the audit more effort."
+            )
+            findings.append(note("too-little-time", text))
+        if not self.inputs_judged:
+            if self._left_out:
+                text = f"None of its {self._left_out} inputs could be tried."
+                findings.append(Finding(SEARCH, "skipped", text, code="no-time"))
+            return findings
+        ranges = "; ".join(
+            f"{each.name} from {number(each.low)} to {number(each.high)}"
+            for space in self.spaces
+            for each in space.ranges
+        )
+        typical = int(np.median(self._first_batches))
+        found = "no other fault" if self._regions or self.rows else "no fault"
+        text = (
+            f"It found {found} at {self.inputs_judged} inputs, with {ranges}. A typical input got "
+            f"{typical:,} draws, and those that looked worst got more."
+        )
+        if self._left_out:
+            text += f" {self._left_out} more inputs were too slow, or could not be tried."
+        details = {"inputs": self.inputs_judged, "left_out": self._left_out, "first_batch": typical}
+        return [
+            *findings,
+            Finding(SEARCH, "pass", text, pvalue=1.0, details=details, code=CONSISTENT),
+        ]
