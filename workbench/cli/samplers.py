@@ -107,8 +107,11 @@ def audit(
         int | None, typer.Option(metavar="N", help="For that generator, or those seeds.")
     ] = None,
     seconds: Annotated[
-        float, typer.Option(metavar="S", help="The time to spend after warming up.")
-    ] = 10.0,
+        float | None,
+        typer.Option(
+            metavar="S", help="The time after warming up: by default 10, or more if busy."
+        ),
+    ] = None,
     draws: Annotated[
         float | None,
         typer.Option(metavar="N", help="The draws to make, such as 1e8, in place of --seconds."),
@@ -127,6 +130,7 @@ def audit(
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 if inconclusive.
     """
+    from workbench.validation.auditing.request import USUAL_SECONDS
     from workbench.validation.calling.sampler import patience
     from workbench.validation.reports.report import stamped
 
@@ -144,14 +148,14 @@ def audit(
             "seed": seed,
             "seeded": seeded,
             "alpha": alpha,
-            "seconds": seconds,
+            "seconds": USUAL_SECONDS if seconds is None else seconds,
             "draws": draws,
             "case": case,
             "accept": accept or (),
             "reference": reference,
         }
         job = partial(_audit, kind, function, options)
-        wait = patience(seconds) if draws is None else _COUNTED_PATIENCE
+        wait = patience(seconds or USUAL_SECONDS) if draws is None else _COUNTED_PATIENCE
         result = supervise(job, kind=kind, target=function, alpha=alpha, patience=wait)
     finish(stamped(result, libraries=[arrays, rng_library]), report)
 

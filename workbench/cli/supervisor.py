@@ -44,7 +44,7 @@ def supervise(
     returns a ValueError, which is raised here. Any exception that it raises is a crash of ours.
     `kind`, `target` and `alpha` go into the report of a crash or a hang.
     """
-    from workbench.validation.auditing.runner import stopped_report
+    from workbench.validation.auditing.conclusion import stopped_report
     from workbench.validation.calling.sampler import WARM_UP_SECONDS
 
     worker = Worker()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.validation.auditing.kind import Kind
-from workbench.validation.auditing.request import AuditOptions, AuditRequest
+from workbench.validation.auditing.request import USUAL_SECONDS, AuditOptions, AuditRequest
 from workbench.validation.auditing.runner import run
 from workbench.validation.reports.report import Report
 
@@ -24,7 +24,7 @@ def audit(
     mode: str = "upscale_in_train",
     inplace: bool = False,
     alpha: float = 1e-6,
-    seconds: float | None = 10.0,
+    seconds: float | None = USUAL_SECONDS,
     draws: int | None = None,
     accept: Sequence[str] = (),
     closed: bool = False,
@@ -65,8 +65,10 @@ def audit(
     a fault begins and ends. A correct sampler fails with probability at most `alpha`.
 
     It takes about `seconds` at most after the first call, and up to half as long again to confirm
-    and locate a fault. `draws` sets the effort as a total of draws instead, with no clock, and
-    `seconds=None` runs a fixed plan. `accept` lists cases or codes whose failures are only noted.
+    and locate a fault. The default of 10 stretches on a busy machine. `draws` sets the effort as a
+    total of draws instead, with no clock, and `seconds=None` runs a fixed plan.
+
+    `accept` lists cases or codes whose failures are only noted.
     `case` runs one case alone, in calls of these `sizes`, as a failure's `witness` does.
 
     >>> rng = np.random.default_rng(0)

@@ -24,6 +24,8 @@ The search for a cause runs only after a failure, and never decides one, so it s
 These rules are our own; "Causes" in docs/audit.md has more examples.
 """
 
+import contextlib
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -98,6 +100,22 @@ def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
 
 
 @dataclass
+class Stopwatch:
+    """Adds up how long some work took, and how long the processor spent on it."""
+
+    seconds: float = 0
+    processor_seconds: float = 0
+
+    @contextlib.contextmanager
+    def running(self, clock: Callable[[], float]) -> Iterator[None]:
+        start = clock()
+        processor_start = time.thread_time()
+        yield
+        self.seconds += clock() - start
+        self.processor_seconds += time.thread_time() - processor_start
+
+
+@dataclass
 class Trial:
     """One run of one case: what the case draws with, and what its checks have found so far."""
 
@@ -117,6 +135,7 @@ class Trial:
     checks: list[tuple[int, Reach | None]] = field(default_factory=list)
     #: Notes for the audit's report, which keeps one for each code.
     notes: list[Finding] = field(default_factory=list)
+    judging: Stopwatch = field(default_factory=Stopwatch)
 
     def record(self, pvalue: float, draws: int, reach: Reach | None = None) -> None:
         """Take in one check's result. `pvalue` must already allow for the case's other checks."""
@@ -127,7 +146,8 @@ class Trial:
         """Run the tests of `wb.check` on the draws, and leave the trial as it is."""
         law = read_law(law)
         recording = recording_of(self.sampler.inputs, law, data)
-        return judge_array(data, law, alpha, recording=recording, ordered=ordered)
+        with self.judging.running(self.sampler.elapsed):
+            return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 
     def fits(self, data: NDArray[Any], law: Any) -> bool:
         """Say whether the draws, in any order, could be from `law`. The verdict is not affected."""

@@ -11,6 +11,10 @@ one look does not need goes to the later ones. Confirming a suspect and locating
 *overtime*, which stops the audit's clock for up to half of its seconds. A sound sampler seldom
 needs any.
 
+The default is a timed audit that allows for the machine's load. Judging the draws is pure
+computing, so if that takes three times as long as the processor spends on it, other programs have
+two thirds of the machine. The audit then takes three times as long, and goes as deep as ever.
+
 A counted audit cannot time a call, but must know whether a binomial with n = 10**9 will take a
 nanosecond or a minute. One experiment settles that for the whole audit; see `measure_growth`.
 """
@@ -27,12 +31,12 @@ from workbench.validation.auditing.budget import (
     CountedBudget,
     RecordedBudget,
 )
-from workbench.validation.auditing.cases import Case
+from workbench.validation.auditing.cases import Case, Stopwatch
 from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.calling.sampler import Draw, SamplerUnderTest, patience
 
-#: The seconds of a default audit. More seconds make the search deeper in proportion.
-USUAL_SECONDS = 10.0
+#: On a busy machine, a default audit takes up to so many times as long.
+_MOST_STRETCH = 6
 #: A case draws for this share of its time. The rest is for judging the draws.
 _SHARE_FOR_DRAWING = 0.6
 #: In the fixed plan, these ends of a case keep a very slow sampler from taking hours.
@@ -65,8 +69,27 @@ class Effort:
             self.budget = CountedBudget(sampler)
         else:
             self.budget = Budget(self.seconds, sampler)
-        self._end = self.seconds or math.inf
-        self._overtime_left = self.seconds / 2 if self.seconds else self._untimed_stage_seconds
+        self._may_stretch = not request.has_deadline
+        self._overtime_used = 0.0
+        self._judging = Stopwatch()
+
+    def allow_for(self, judging: Stopwatch) -> None:
+        """Take in how long one look's judging took, which shows how busy the machine is."""
+        self._judging.seconds += judging.seconds
+        self._judging.processor_seconds += judging.processor_seconds
+
+    @property
+    def _stretched_seconds(self) -> float:
+        if self.seconds is None:
+            return math.inf
+        if not (self._may_stretch and self._judging.processor_seconds):
+            return self.seconds
+        slowdown = self._judging.seconds / self._judging.processor_seconds
+        return self.seconds * min(max(slowdown, 1), _MOST_STRETCH)
+
+    @property
+    def _end(self) -> float:
+        return self._stretched_seconds + self._overtime_used
 
     @property
     def _untimed_stage_seconds(self) -> float:
@@ -104,12 +127,12 @@ class Effort:
     def overtime(self) -> Iterator[float]:
         """Stop the audit's clock during the block, and give the time at which it must end."""
         start = self.sampler.elapsed()
+        most = self._stretched_seconds / 2 if self.seconds else self._untimed_stage_seconds
+        left = max(most - self._overtime_used, 0)
         try:
-            yield start + self._overtime_left
+            yield start + left
         finally:
-            used = min(self.sampler.elapsed() - start, self._overtime_left)
-            self._overtime_left -= used
-            self._end += used
+            self._overtime_used += min(self.sampler.elapsed() - start, left)
 
     def patience_with(self, case: Case) -> float:
         """Give the seconds after which a call of this case counts as hung."""

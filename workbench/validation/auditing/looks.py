@@ -125,6 +125,7 @@ class Examiner:
         trial = Trial(sampler, budget, self.alpha, accepted=self.request.accepted)
         start = sampler.elapsed()
         row = self._row(case, trial, allowance)
+        self.effort.allow_for(trial.judging)
         return Look(
             case,
             trial,

@@ -25,6 +25,14 @@ _OPTIONS_OF_SOME_KINDS = {
 }
 
 
+class _UsualSeconds(float):
+    """The type of the default `seconds`, by which it is told from an equal number that was given."""
+
+
+#: A default audit gets this long on an idle machine, and longer on a busy one.
+USUAL_SECONDS = _UsualSeconds(10)
+
+
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions:
     """The keywords of `audit`, as they were given. A witness writes them in this order."""
@@ -39,7 +47,7 @@ class AuditOptions:
     rng_library: str | None = None
     seed: int | None = None
     alpha: float = 1e-6
-    seconds: float | None = 10.0
+    seconds: float | None = USUAL_SECONDS
     draws: int | None = None
     accept: Sequence[str] = ()
     case: str | None = None
@@ -62,6 +70,8 @@ class AuditRequest:
         #: The effort. Both are None in the fixed plan, and else one of them is.
         self.draws = _read_draws(options)
         self.seconds = None if self.draws else _read_seconds(options.seconds)
+        #: Seconds that the user gave are a deadline. The default ones allow for the machine's load.
+        self.has_deadline = not isinstance(options.seconds, _UsualSeconds)
         self.accepted = read_accepted(options.accept)
         _check_sizes(options)
         self.alpha = read_alpha(options.alpha)
@@ -138,7 +148,7 @@ def _read_seconds(seconds: Any) -> float | None:
 def _read_draws(options: AuditOptions) -> int | None:
     if options.draws is None:
         return None
-    if options.seconds not in (None, AuditOptions.seconds):
+    if not isinstance(options.seconds, _UsualSeconds | None):
         raise TypeError("draws and seconds each set the effort, so give only one of them")
     return whole_number("draws", options.draws, 1, _MOST_DRAWS)
 

@@ -21,10 +21,10 @@ from workbench.validation.auditing.array_types import require_accepted
 from workbench.validation.auditing.budget import Allowance
 from workbench.validation.auditing.cases import Case, with_replay
 from workbench.validation.auditing.conclusion import least_effort, report_of, stopped_report
-from workbench.validation.auditing.effort import USUAL_SECONDS, Effort
+from workbench.validation.auditing.effort import Effort
 from workbench.validation.auditing.forced_words import force_words
 from workbench.validation.auditing.looks import SAME_FAULT, Examiner, Look
-from workbench.validation.auditing.request import AuditRequest
+from workbench.validation.auditing.request import USUAL_SECONDS, AuditRequest
 from workbench.validation.auditing.search.ranges import SEARCH
 from workbench.validation.auditing.search.rounds import MOST_CONFIRMATIONS, Search
 from workbench.validation.auditing.waivers import require_known, unless_accepted
@@ -92,7 +92,7 @@ class _Stages:
             share = time_share / (len(self.cases) - index)
             self.looks.append(self.examiner.look(case, self._effort.timed(allowance, share)))
             if index == 0 and sampler.last_error is not None and not sampler.has_returned:
-                require_accepted(self.examiner.request, case, self.on_call)
+                require_accepted(self.examiner.request, self.plan[0], self.on_call)
 
     def _look_again(self, chosen: list[int], allowance: Allowance, later: list[int]) -> None:
         """Look again at the cases with these indices, and leave time for the `later` ones."""

@@ -322,7 +322,7 @@ def _logits_spaces(inputs: Inputs) -> Iterator[Space]:
         return _class_case(name, logits, special.softmax(logits.values), FIRST_BATCH)
 
     def with_classes(name: str, classes: int) -> Case:
-        logits = np.arange(classes) % 3 - 1.0
+        logits = np.arange(classes, dtype=np.float64) % 3 - 1
         return case(name, Vector(logits, f"{inputs.name}(arange({classes}) % 3 - 1)"))
 
     def with_values(name: str, largest: float, spread: float) -> Case:

@@ -229,7 +229,7 @@ def _cover(on_marks: NDArray[np.bool_], corners: int, take: Callable[[int], bool
     `take` says whether a candidate can be used. If not, a few others get their turn.
     """
     taken = [index for index in range(corners) if take(index)]
-    is_open = ~on_marks[:, taken].any(axis=1)
+    is_open = np.asarray(~on_marks[:, taken].any(axis=1))
     refusals = 0
     for mark in np.argsort(on_marks.sum(axis=1), kind="stable"):
         standing = np.flatnonzero(on_marks[mark] & is_open[mark])

@@ -44,6 +44,8 @@ _PLAIN_COUNT = 10
 #: The first batch is this share of the search's first, and each later one so many times the last.
 _FIRST_FACTOR = 1 / 8
 _BATCH_GROWTH = 2.5
+#: The edges of one fault get about so many draws at most.
+_MOST_DRAWS = 40_000_000
 #: Two parameters put an edge at the same value of a quantity if they agree within this factor.
 _AGREEMENT = 1.35
 #: An input this much beyond an edge is taken to have the same fault, since edges are inexact.
@@ -168,6 +170,7 @@ class _Locator:
         self._is_allowed = bool(space.allows(np.array([point], float))[0])
         self._factor = _FIRST_FACTOR
         self._batches = 0
+        self._draws = 0
 
     def _screen(self, point: Point) -> Screening | None:
         """Draw one batch at this point, or give None if the point has no law."""
@@ -182,7 +185,9 @@ class _Locator:
             return None
         allowance = Allowance(self._factor, most_work=self._factor * MOST_WORK_IN_A_BATCH)
         allowance = self._examiner.effort.timed(allowance, share=1 / 2, stage_end=self._end)
-        return screen(self._examiner.aside(), case, allowance, ordered=self._is_about_order)
+        batch = screen(self._examiner.aside(), case, allowance, ordered=self._is_about_order)
+        self._draws += batch.look.made
+        return batch
 
     def _size_the_batches(self) -> bool:
         """Grow the batches until they show the fault plainly, and say whether they ever do."""
@@ -235,7 +240,9 @@ class _Locator:
         ]
         edges = [Edge(x, is_found=False) for x in self._point for _ in range(2)]
         waiting = list(range(len(searches)))
-        while waiting and not self._examiner.effort.is_past(self._end):
+        while (
+            waiting and self._draws < _MOST_DRAWS and not self._examiner.effort.is_past(self._end)
+        ):
             turn = waiting.pop(0)
             if better := next(searches[turn], None):
                 edges[turn] = better

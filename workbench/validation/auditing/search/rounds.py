@@ -36,6 +36,8 @@ MOST_CONFIRMATIONS = 8
 _MOST_FAULTS = 3
 #: Effort beyond this multiple of the usual goes into more inputs, and not into larger batches.
 _MOST_BATCH_FACTOR = 4
+#: A timed search that gets less than this share of its draws says so in a note.
+_SHALLOW_BELOW = 0.5
 
 
 @dataclass
@@ -51,10 +53,6 @@ class _Input:
     #: Of its latest batch: the least p-value, and the size as a multiple of the case's demand.
     least_pvalue: float = 1
     factor: float = 1
-
-    @property
-    def scale(self) -> float:
-        return self.case.demand.scale if self.case.demand else 1
 
     def next_batch(self) -> Case:
         """Give the case under a new name. The name seeds the stream, so its draws are fresh."""
@@ -75,7 +73,7 @@ class Search:
     draws: int = 0
     _inputs: list[_Input] = field(default_factory=list)
     _regions: list[Region] = field(default_factory=list)
-    _first_batches: list[int] = field(default_factory=list)
+    _first_batches: list[Look] = field(default_factory=list)
     _left_out: int = 0
     _attempts_to_locate: int = 0
     _confirmations: int = 0
@@ -90,10 +88,8 @@ class Search:
             for space in self.spaces
             for point, case in space.spread_cases(rng, density).items()
         ]
-        # Cheap inputs come first, so that their cost can warn of the dear ones. The order is
-        # otherwise random, so that a round which runs out of time has still looked all over.
-        shuffled = [inputs[index] for index in rng.permutation(len(inputs))]
-        self._inputs = sorted(shuffled, key=lambda each: each.scale)
+        # The order is random, so that a round which runs out of time has still looked all over.
+        self._inputs = [inputs[index] for index in rng.permutation(len(inputs))]
 
     @property
     def cases(self) -> list[Case]:
@@ -162,7 +158,7 @@ class Search:
                 continue
             if each.batches == 1:
                 self.inputs_judged += 1
-                self._first_batches.append(batch.look.made)
+                self._first_batches.append(batch.look)
             each.least_pvalue = batch.least_pvalue
             each.suspicion -= math.log(max(batch.least_pvalue, 1e-300))
             each.factor = batch.look.made / batch.look.wanted
@@ -232,7 +228,15 @@ class Search:
             for space in self.spaces
             for each in space.ranges
         )
-        typical = int(np.median(self._first_batches))
+        typical = int(np.median([look.made for look in self._first_batches]))
+        depth = sum(min(look.made / look.wanted, 1) for look in self._first_batches)
+        depth /= self.inputs_judged + self._left_out
+        if depth < _SHALLOW_BELOW and self.examiner.effort.seconds and not self._regions:
+            text = (
+                f"There was time for only {depth:.0%} of the search's usual draws, so it could "
+                "have missed a slight fault. More seconds, or draws=, would take it deeper."
+            )
+            findings.append(note("shallow-search", text))
         found = "no other fault" if self._regions or self.rows else "no fault"
         text = (
             f"It found {found} at {self.inputs_judged} inputs, with {ranges}. A typical input got "
