@@ -26,7 +26,7 @@ _OPTIONS_OF_SOME_KINDS = {
 
 
 class _UsualSeconds(float):
-    """The type of the default `seconds`, by which it is told from an equal number that was given."""
+    """The type of the default `seconds`, which tells it from an equal number that was given."""
 
 
 #: A default audit gets this long on an idle machine, and longer on a busy one.
