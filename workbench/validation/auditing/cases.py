@@ -26,7 +26,7 @@ These rules are our own; "Causes" in docs/audit.md has more examples.
 
 import contextlib
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -87,6 +87,9 @@ class Case(NamedTuple):
     #: The arguments of that call, but for its size. The search starts from them to find where a
     #: fault begins and ends.
     parameters: tuple[Any, ...] = ()
+    #: Turns draws of rows into single numbers, each with their law. The search screens those in
+    #: place of the rows, which is quicker.
+    views: Callable[[NDArray[Any]], Iterable[tuple[NDArray[Any], Any]]] | None = None
 
 
 def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:
@@ -262,7 +265,6 @@ def case_of_draw(
     draw: Draw,
     draws: int | Demand,
     *,
-    about: str = "",
     mistakes: MistakeLaws | None = None,
     explain: Explain | None = None,
     level: Level = "ordinary",
@@ -273,7 +275,7 @@ def case_of_draw(
 
     def run(trial: Trial) -> None:
         data = trial.budget.gather(partial(draw.call, trial.sampler), demand)
-        trial.judge(data, draw.law, about=about, mistakes=mistakes, explain=explain)
+        trial.judge(data, draw.law, mistakes=mistakes, explain=explain)
 
     return Case(name, run, level=level, weight=weight, draw=draw, demand=demand)
 

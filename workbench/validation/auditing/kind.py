@@ -17,8 +17,8 @@ import numpy as np
 
 from workbench.validation.auditing.budget import Demand
 from workbench.validation.auditing.cases import Case, Level, Trial, sized_case, small_call_cases
-from workbench.validation.auditing.search.ranges import FIRST_BATCH, Point, Quantity, Range, Space
-from workbench.validation.auditing.search.reading import parameter_names, read_ranges
+from workbench.validation.auditing.ranges import FIRST_BATCH, Point, Quantity, Range, Space
+from workbench.validation.auditing.stated_ranges import parameter_names, read_ranges
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.calling.sampler import ForcedOnlyInput, Skip
 from workbench.validation.laws.continuous import HEAVY_FLOAT

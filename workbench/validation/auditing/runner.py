@@ -24,8 +24,8 @@ from workbench.validation.auditing.conclusion import least_effort, report_of, st
 from workbench.validation.auditing.effort import Effort
 from workbench.validation.auditing.forced_words import force_words
 from workbench.validation.auditing.looks import SAME_FAULT, Examiner, Look
+from workbench.validation.auditing.ranges import SEARCH
 from workbench.validation.auditing.request import USUAL_SECONDS, AuditRequest
-from workbench.validation.auditing.search.ranges import SEARCH
 from workbench.validation.auditing.search.rounds import MOST_CONFIRMATIONS, Search
 from workbench.validation.auditing.waivers import require_known, unless_accepted
 from workbench.validation.calling.sampler import (

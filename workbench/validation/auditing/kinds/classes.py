@@ -29,7 +29,7 @@ from workbench.validation.auditing.cases import (
     small_call_cases,
 )
 from workbench.validation.auditing.kind import Kind
-from workbench.validation.auditing.search.ranges import FIRST_BATCH, Point, Range, Space
+from workbench.validation.auditing.ranges import FIRST_BATCH, Point, Range, Space
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.calling.sampler import ForcedOnlyInput, Raised, Remark, WrongAnswer
 from workbench.validation.laws.tables import ClassLaw

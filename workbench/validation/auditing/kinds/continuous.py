@@ -23,7 +23,7 @@ from workbench.validation.auditing.cases import (
     small_call_cases,
 )
 from workbench.validation.auditing.kind import Kind
-from workbench.validation.auditing.search.ranges import Quantity, Range
+from workbench.validation.auditing.ranges import Quantity, Range
 from workbench.validation.calling.inputs import Inputs
 from workbench.validation.calling.sampler import ForcedOnlyInput
 

@@ -20,7 +20,6 @@ from workbench.validation.auditing.cases import (
     Case,
     MistakeLaws,
     Trial,
-    case_of_draw,
     explain_by_control,
     sized_case,
     sized_draw,
@@ -35,18 +34,14 @@ from workbench.validation.auditing.kinds.classes import (
     halved_vector,
     vector_of_runs,
 )
-from workbench.validation.auditing.search.ranges import FIRST_BATCH, Quantity, Range, Space
+from workbench.validation.auditing.ranges import FIRST_BATCH, Quantity, Range, Space
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.calling.sampler import (
-    Draw,
     ForcedOnlyInput,
     Raised,
     Remark,
-    SamplerUnderTest,
     Skip,
-    WrongAnswer,
 )
-from workbench.validation.values.wording import listing, number
 
 #: float32 holds every whole number up to the last of these.
 _TRIALS = Range("n", 1, 10**7, ordinary=(0, 10_000), whole=True)
@@ -259,26 +254,25 @@ def _multinomial_cases(inputs: Inputs) -> Iterator[Case]:
             yield case("two classes", n, two, draws=20_000, level="extreme")
 
 
-def _odd_classes_case(name: str, n: int, probs: Vector, draws: int) -> Case:
-    """Make the case that the classes 1, 3, 5 and so on together get a binomial count.
+def _searched_counts(name: str, n: int, probs: Vector, draws: int) -> Case:
+    """Make a searched case, whose rows are screened through a few totals of their classes.
 
-    This one number is judged twenty times as fast as whole rows are, and it shows a wrong mean or
-    a wrong variance in any class.
+    Any set of classes together gets a binomial count. Such single numbers are judged twenty times
+    as fast as whole rows are.
     """
     classes = probs.values.size
+    odd = np.arange(classes) % 2 == 1
+    first = np.arange(classes) == 0
 
-    def call(sampler: SamplerUnderTest, size: int) -> NDArray[Any]:
-        counts = sampler.sample((n, probs), size, (classes,))
-        totals = np.einsum("ij->i", counts, dtype=np.float64, casting="unsafe")
-        if (totals != n).any() or counts.min() < 0:
-            row = counts[((totals != n) | (counts < 0).any(axis=1)).argmax()]
-            text = f"The counts {listing(map(number, row))} do not share out the {n:,} trials."
-            raise WrongAnswer("impossible-value", text)
-        return np.asarray(np.einsum("ij->i", counts[:, 1::2], dtype=np.float64, casting="unsafe"))
+    def views(counts: NDArray[Any]) -> Iterator[tuple[NDArray[Any], Any]]:
+        counts = counts.astype(np.float64)
+        yield counts @ np.ones(classes), {n: 1.0}
+        for chosen in (odd, first, first[::-1]):
+            yield counts @ chosen, stats.binom(n, probs.values[chosen].sum())
 
-    draw = Draw(call, stats.binom(n, probs.values[1::2].sum()))
     demand = Demand(draws, scale=max(n, classes))
-    return case_of_draw(name, draw, demand, about="For the total count of the odd classes: ")
+    case = sized_case(name, (n, probs), stats.multinomial(n, probs.values), demand)
+    return case._replace(views=views)
 
 
 def _multinomial_spaces(inputs: Inputs) -> Iterator[Space]:
@@ -286,11 +280,11 @@ def _multinomial_spaces(inputs: Inputs) -> Iterator[Space]:
         if n > inputs.format.largest:
             raise Skip("out-of-range", f"{inputs.name} cannot hold {n:,}.")
         three = inputs.vector([0.25, 0.625, 0.125])
-        return _odd_classes_case(name, int(inputs.exact(n)), three, FIRST_BATCH)
+        return _searched_counts(name, int(inputs.exact(n)), three, FIRST_BATCH)
 
     def with_classes(name: str, classes: int) -> Case:
         # A row costs as much as a binomial for each class.
-        return _odd_classes_case(name, 200, halved_vector(classes, inputs), FIRST_BATCH // classes)
+        return _searched_counts(name, 200, halved_vector(classes, inputs), FIRST_BATCH // classes)
 
     yield Space(
         [replace(_TRIALS, high=10**6)], with_trials, point_of=lambda given: given[:1] or None

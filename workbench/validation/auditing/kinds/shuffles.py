@@ -31,7 +31,7 @@ from workbench.validation.auditing.kinds.classes import (
     halved_vector,
     vector_of_runs,
 )
-from workbench.validation.auditing.search.ranges import Quantity, Range, Space
+from workbench.validation.auditing.ranges import Quantity, Range, Space
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.laws.structured.permutation import Permutation
 from workbench.validation.laws.structured.without_replacement import WithoutReplacement

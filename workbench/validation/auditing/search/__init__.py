@@ -8,7 +8,7 @@ each of a hundred inputs would take too long.
 The idea. A fault that a million draws would prove makes 300,000 draws look odd: not odd enough to
 convict, but odder than most inputs look by chance. So effort follows suspicion.
 
-1. `ranges.py` spreads inputs over the parameters' ranges, with one in every window.
+1. `../ranges.py` spreads inputs over the parameters' ranges, with one in every window.
 2. `screening.py` draws a batch at each input, and measures how odd it looks.
 3. `rounds.py` keeps the oddest third of the inputs for a larger batch, and then does so again. It
    gives an input that still looks wrong a *confirmation*, which is a full check of fresh draws.

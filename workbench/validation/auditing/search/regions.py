@@ -23,7 +23,7 @@ import numpy as np
 
 from workbench.validation.auditing.budget import Allowance
 from workbench.validation.auditing.looks import Examiner, Look, with_sentence
-from workbench.validation.auditing.search.ranges import Point, Quantity, Range, Space
+from workbench.validation.auditing.ranges import Point, Quantity, Range, Space
 from workbench.validation.auditing.search.screening import MOST_WORK_IN_A_BATCH, Screening, screen
 from workbench.validation.battery import TESTS_OF_ORDER
 from workbench.validation.calling.sampler import Skip

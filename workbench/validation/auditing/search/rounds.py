@@ -12,7 +12,7 @@ import numpy as np
 from workbench.validation.auditing.budget import Allowance
 from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.looks import SAME_FAULT, Examiner, Look
-from workbench.validation.auditing.search.ranges import SEARCH, Point, Space
+from workbench.validation.auditing.ranges import SEARCH, Point, Space
 from workbench.validation.auditing.search.regions import Region, locate
 from workbench.validation.auditing.search.screening import MOST_WORK_IN_A_BATCH, screen
 from workbench.validation.battery.base import CONSISTENT

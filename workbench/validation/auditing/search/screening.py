@@ -78,13 +78,15 @@ def screen(
     def run(trial: Trial) -> None:
         nonlocal least_pvalue, impossible
         data = trial.budget.gather(partial(draw.call, trial.sampler), demand)
+        views = list(case.views(data)) if case.views else [(data, draw.law)]
         try:
-            report = trial.check(data, draw.law, LEAST_ALPHA, ordered=ordered)
+            reports = [trial.check(*view, LEAST_ALPHA, ordered=ordered) for view in views]
         except ValueError as error:
             raise Skip("no-law", f"The law cannot be worked out here: {error}") from None
-        standing = [row for row in report.findings if row.code not in trial.accepted]
+        rows = [row for report in reports for row in report.findings]
+        standing = [row for row in rows if row.code not in trial.accepted]
         pvalues = [row.pvalue for row in standing if row.pvalue is not None]
-        least_pvalue = min(_neighbours_pvalue(data), *pvalues, 1.0)
+        least_pvalue = min(*(_neighbours_pvalue(values) for values, _ in views), *pvalues, 1.0)
         # A test with no share of alpha fails only on proof, and its statistic counts the cases.
         proofs = [row for row in standing if row.status == "fail" and not row.threshold]
         if proofs:

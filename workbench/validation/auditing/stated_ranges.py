@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.validation.auditing.search.ranges import Range
+from workbench.validation.auditing.ranges import Range
 from workbench.validation.laws.reading import is_unfrozen
 
 #: A wider range would need thousands of inputs.
