@@ -43,6 +43,8 @@ _UNIFORM = type(stats.uniform_direction(2))
 _VON_MISES_FISHER = type(stats.vonmises_fisher([1, 0], 1))
 #: Up to so many coordinates are also judged alone.
 _MOST_COORDINATES_ALONE = 3
+#: A score beyond this counts as large.
+_LARGE = 2.5
 #: A cosine within so many rounding errors of 1 or -1 says only that it is near.
 _ERRORS_FROM_A_POLE = 16
 #: A cosine's error is excused up to this many of its deviations, over the draws' fourth root.
@@ -101,6 +103,10 @@ def _plane_angles(views: Views) -> Floats:
     return np.degrees(np.arctan2(scores[:, 1::2], scores[:, :-1:2]))
 
 
+def _count_large(views: Views) -> NDArray[Any]:
+    return np.array([(abs(views["scores"]) > _LARGE).sum()])
+
+
 class _UnitVectors(ScoredLaw):
     """A law of vectors whose length is 1."""
 
@@ -154,7 +160,15 @@ class UniformDirections(_UnitVectors):
 
     def _totals(self) -> Iterator[Totals]:
         each = np.arange(self.shape[0])
-        return pooling.moment_totals(itemgetter("scores"), each, "coordinate {}".format)
+        yield from pooling.moment_totals(itemgetter("scores"), each, "coordinate {}".format)
+        # A point of a cube has too few large coordinates, and most other shapes have too many.
+        chance = 2 * special.ndtr(-_LARGE)
+        mean = np.array([each.size * chance])
+        name = (
+            f"The number of coordinates beyond ±{_LARGE}, once each direction is given the length "
+            "of a normal vector,"
+        ).format
+        yield Totals("large-coordinates", _count_large, "trials", mean, name, mean * (1 - chance))
 
     def _masses(self, precision: Precision, vectors: Floats, gaps: Floats) -> Floats:
         return sphere_masses(log_uniform_density(self.shape[0]), vectors, gaps)
@@ -215,12 +229,19 @@ class VonMisesFisher(_UnitVectors):
         self._kappa = kappa
         self._angle = _AngleLaw(mu.size, kappa)
 
-    def _blur(self, precision: Precision) -> float:
+    def _gap_across(self, precision: Precision) -> float:
+        """Return the widest step of the grid across mu, at a typical vector."""
         deviation = 1 / math.sqrt(self._kappa + self._mu.size)
         gaps = precision.gap(np.minimum(abs(self._mu) + 2 * deviation, 0.99))
         # An error along mu changes only the length, so each gap counts by its part across mu.
         across = np.sqrt(np.clip(1 - self._mu**2 + deviation**2, 0, 1))
-        return float((gaps * across).max() / deviation)
+        return float((gaps * across).max())
+
+    def _blur(self, precision: Precision) -> float:
+        dimension = self._mu.size
+        in_deviations = self._gap_across(precision) * math.sqrt(self._kappa + dimension)
+        # Every coordinate's error widens the angle, which is the sharper the more there are.
+        return float(in_deviations * (dimension - 1) ** 0.25)
 
     def _cosine_error(self, precision: Precision) -> float:
         """Return the error that a sampler may make in cos(a).
@@ -233,6 +254,8 @@ class VonMisesFisher(_UnitVectors):
 
     def _views(self, precision: Precision, draws: Floats, noise: np.random.Generator) -> Views:
         mu = self._mu
+        # The angle's score magnifies the ripples near mu, so they are smoothed before it is taken.
+        draws = draws + self._gap_across(precision) / 2 * noise.normal(size=draws.shape)
         directions = draws / lengths(draws)
         error = self._cosine_error(precision)
         smear = error * noise.normal(size=len(draws))

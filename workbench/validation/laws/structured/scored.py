@@ -28,10 +28,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
-from workbench.plumbing.formats import FORMATS
+from workbench.plumbing.formats import FORMATS, FloatFormat
 from workbench.validation.laws.structured.base import Projection, RowLaw, Structure, Totals
 from workbench.validation.laws.structured.ties import ApparentGrid
-from workbench.validation.values.grids import FLOAT64, FloatGrid, Grid, Recording, dithered
+from workbench.validation.values.grids import (
+    FLOAT64,
+    DigitsGrid,
+    FloatGrid,
+    Grid,
+    Recording,
+    dithered,
+)
 from workbench.validation.values.sample import Floats
 
 #: A chunk as it is prepared: arrays by name, each with a row for each draw.
@@ -41,23 +48,35 @@ Views: TypeAlias = dict[str, Floats]
 _MOST_BLUR = 0.5
 #: A sound method may lose a third of float64's digits in a rare draw, as Gram-Schmidt does.
 _LEAST_EPSILON_OF_SUPPORT = 2.0**-29
+#: A draw that would be possible on this grid may only have been rounded.
+_FOUR_DIGITS = DigitsGrid(4)
 #: The most values in one draw.
-MOST_VALUES = 2**22
+_MOST_VALUES = 2**22
 
 
 class Precision(NamedTuple):
     """How exact a sound sampler's values are, and how many draws there are to show the errors."""
 
     grid: Grid
-    #: The relative error of one step of the sampler's arithmetic, which is in float32 or float64.
-    epsilon: float
+    #: The format in which the sampler is taken to compute, which is float32 or float64.
+    arithmetic: FloatFormat
     n: int
 
     @classmethod
     def of(cls, recording: Recording, n: int) -> "Precision":
         grids = (recording.grid, recording.dtype_grid)
         is_narrow = any(isinstance(grid, FloatGrid) and grid != FLOAT64 for grid in grids)
-        return cls(recording.grid, FORMATS["float32" if is_narrow else "float64"].epsilon, n)
+        return cls(recording.grid, FORMATS["float32" if is_narrow else "float64"], n)
+
+    @property
+    def epsilon(self) -> float:
+        """The relative error of one step of the sampler's arithmetic."""
+        return self.arithmetic.epsilon
+
+    @property
+    def least_normal(self) -> float:
+        """The size below which the sampler may flush a number to 0."""
+        return self.arithmetic.least_normal
 
     def gap(self, x: ArrayLike) -> Floats:
         """Return the grid's step at values of this size."""
@@ -95,9 +114,9 @@ class ScoredLaw(RowLaw):
     scores_name: ClassVar[str]
 
     def __init__(self, shape: tuple[int, ...], description: str) -> None:
-        if not 0 < math.prod(shape) <= MOST_VALUES:
+        if not 0 < math.prod(shape) <= _MOST_VALUES:
             raise ValueError(
-                f"a draw may have from 1 to {MOST_VALUES:,} values, "
+                f"a draw may have from 1 to {_MOST_VALUES:,} values, "
                 f"but one of {description} has {math.prod(shape):,}"
             )
         self.shape = shape
@@ -141,7 +160,11 @@ class ScoredLaw(RowLaw):
     def _rule(self, precision: Precision, row: Floats) -> str:
         if not np.isfinite(row).all():
             return f"All {self.noun} must be finite."
-        return self._broken_rule(precision, row.reshape(self.shape))
+        draw = row.reshape(self.shape)
+        rule = self._broken_rule(precision, draw)
+        if self._keeps_rules(precision._replace(grid=_FOUR_DIGITS), draw[None])[0]:
+            rule += " If the values were rounded, or computed in float32, pass rounding=."
+        return rule
 
     def _prepare(self, precision: Precision, rows: Floats, noise: np.random.Generator) -> Views:
         draws = dithered(rows, precision.grid, noise).reshape(-1, *self.shape)

@@ -26,7 +26,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, special, stats
 
-from workbench.plumbing.formats import FORMATS
 from workbench.validation.laws.structured import pooling
 from workbench.validation.laws.structured.base import Projection, Totals, name_entry
 from workbench.validation.laws.structured.scored import (
@@ -121,9 +120,10 @@ class _DefiniteMatrices(ScoredLaw):
         A product of matrices may be small by cancellation, and keep the error of a `typical` one.
         """
         sizes = abs(diagonals) + (typical if self._dimension > 1 else 0)
-        # A sampler may flush the smallest floats to 0.
-        least = FORMATS["float32" if precision.epsilon > _LEAST_EPSILON else "float64"].least_normal
-        return precision.gap(diagonals) + max(precision.epsilon, _LEAST_EPSILON) * sizes + least
+        arithmetic = max(precision.epsilon, _LEAST_EPSILON) * sizes + precision.least_normal * (
+            1 + typical
+        )
+        return np.asarray(precision.gap(diagonals) + arithmetic)
 
     def _margin(self, precision: Precision) -> float:
         """Return how many times its error a pivot must be, for so many draws to hide the error."""
@@ -255,7 +255,8 @@ class Wishart(_DefiniteMatrices):
 
     def _masses(self, precision: Precision, vectors: Floats, gaps: Floats) -> Floats:
         corner = abs(vectors[:, :1]) / self._scale_diagonal[0]
-        reach = gaps[:, :1] / self._scale_diagonal[0]
+        reach = (gaps[:, :1] + precision.least_normal) / self._scale_diagonal[0]
+        reach += precision.least_normal  # The chi-square may underflow before it is scaled.
         law = stats.chi2(self._df)
         # Given the entries before it in the first row, an entry is normal with this deviation.
         deviations = np.sqrt(np.maximum(abs(vectors[:, :1]) - gaps[:, :1], 0)) * np.diag(self._root)
