@@ -179,6 +179,60 @@ def test_an_impossible_class_is_blamed_on_the_right_end(kind, fn, cause, monkeyp
     assert cause in force(kind, fn).failures[0].cause
 
 
+def clipped_coin(least, dtype=np.float64):
+    return lambda rng, p, size: rng.random(size, dtype) < np.clip(p, least, 1 - least)
+
+
+def gumbel_with_epsilon(epsilon, dtype=np.float64):
+    def fn(rng, probs, size):
+        u = np.maximum(rng.random((size, len(probs)), dtype), 1e-30)
+        return np.argmax(np.log(probs.astype(float) + epsilon) - np.log(-np.log(u)), axis=1)
+
+    return fn
+
+
+def search_with_epsilon(rng, probs, size):
+    sums = np.cumsum(probs.astype(float) + 1e-9)
+    return np.searchsorted(sums / sums[-1], rng.random(size), "right")
+
+
+def coin_for_each_class(rng, probs, size):
+    """The first coin that fires wins, and `<=` lets one of probability 0 fire."""
+    left = np.cumsum(probs[::-1], dtype=float)[::-1]
+    fires = rng.random((size, len(probs)), np.float32) <= probs / np.maximum(left, 1e-300)
+    return fires.argmax(axis=1)
+
+
+def exponential_race(rng, probs, size):
+    return np.argmax(probs / rng.standard_exponential((size, len(probs)), np.float32), axis=1)
+
+
+UNEXPLAINED = {
+    "a clip at 1e-7": ("bernoulli", clipped_coin(1e-7)),
+    "a clip at 1e-7, in float32": ("bernoulli", clipped_coin(1e-7, np.float32)),
+    "a clip at a power of two": ("bernoulli", clipped_coin(2.0**-23)),
+    "an epsilon in a log": ("categorical", gumbel_with_epsilon(1e-9)),
+    "an epsilon that one float32 overcomes": ("categorical", gumbel_with_epsilon(1e-7, np.float32)),
+    "an epsilon in a sum": ("categorical", search_with_epsilon),
+    "a coin for each class": ("categorical", coin_for_each_class),
+}
+
+
+@pytest.mark.parametrize("name", UNEXPLAINED)
+def test_a_cause_that_the_evidence_does_not_single_out_is_not_named(name, monkeypatch):
+    monkeypatch.setattr(forced_words, "_SECONDS_WITH_WITNESSES", 0)
+    found = [row for row in force(*UNEXPLAINED[name]).failures if row.code == "impossible-value"]
+    assert {row.cause for row in found} == {""}
+
+
+@pytest.mark.parametrize(
+    ("kind", "fn"), [("logits", gumbel_max), ("categorical", exponential_race)]
+)
+def test_noise_that_wins_whatever_the_other_words_is_blamed(kind, fn, monkeypatch):
+    monkeypatch.setattr(forced_words, "_SECONDS_WITH_WITNESSES", 0)
+    assert "noise that can be infinite" in force(kind, fn).failures[0].cause
+
+
 def test_a_sweep_blames_an_impossible_class_on_the_right_end():
     def coin(rng, size):
         return coin_that_includes_p(rng, 0, size)

@@ -82,6 +82,7 @@ The files, in reading order
 * `staircase.py` makes the steps from method 2 or 3, and finds their largest gap from the law.
 * `probing.py` runs method 1, and method 3 for few classes, for audits and sweeps alike.
 * `witness.py` looks for a real seed that gives 3, and writes the program that shows it.
+* `causes.py` names the likely cause of a fault, where the evidence singles one out.
 * `findings.py` and `sweep_findings.py` turn all this into a report's rows. They hold the limits
   that decide a failure: a fault with a chance of 1e-12 or more, or a gap above 1e-6.
 """

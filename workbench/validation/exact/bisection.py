@@ -190,6 +190,12 @@ class ClassRates(NamedTuple):
         return [(stop - start) / total for start, stop in pairwise([0, *self.starts, total])]
 
     @property
+    def finest_step(self) -> float:
+        """The least binary digit of any start. The sampler's uniform is at least that fine."""
+        total = self.monotone.point_count
+        return min(start & -start for start in [*self.starts, total] if start) / total
+
+    @property
     def errors(self) -> NDArray[np.float64]:
         """Each class's rate, less its probability under the law."""
         return np.asarray(np.array(self.rates) - self.law.probs)

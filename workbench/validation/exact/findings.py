@@ -7,13 +7,12 @@ failure carries the p-value 0 and a pass 1, so that the rows can stand among an 
 The chance that a row shows may be an estimate from real draws, if those met the fault far more
 often than was measured (see `witness.py`). This happens only to a fault that already fails.
 
-A likely cause is named only where the evidence points to it. For the example,
+A likely cause is named only where the evidence points to it (see `causes.py`). For the example,
 `2 + rng.random(size, np.float32)`, the row says: "It gives 3, its upper bound, with chance 1.19e-7
 (2^-23). Likely cause: rounding to nearest after scaling or a cast."
 """
 
 import contextlib
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,14 +21,13 @@ import numpy as np
 
 from workbench.plumbing.formats import FORMATS
 from workbench.validation.battery.base import CONSISTENT
-from workbench.validation.battery.single_values import AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE
+from workbench.validation.battery.single_values import AT_UPPER_BOUND, IMPOSSIBLE
 from workbench.validation.exact import witness
 from workbench.validation.exact.bisection import ClassRates
-from workbench.validation.exact.forced_call import HANG, RAISED, Breakdown, ForcedCall
-from workbench.validation.exact.rare_values import SECONDS_TO_HANG, RareFault
+from workbench.validation.exact.causes import Clues, likely_cause
+from workbench.validation.exact.forced_call import Breakdown, ForcedCall
+from workbench.validation.exact.rare_values import RareFault
 from workbench.validation.exact.staircase import MOST_GAP
-from workbench.validation.forcing.tape import ONES, Tape
-from workbench.validation.laws.tables import TableLaw
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.values.wording import number, probability
 
@@ -38,21 +36,12 @@ EXTREME_WORDS = "extreme words"
 EXACT_RATES = "exact rates"
 #: A training run draws enough to meet a value of this chance.
 LEAST_CHANCE_TO_FAIL = 1e-12
-#: Below this chance, a fault is taken to come from the last few values of a uniform.
-_RARE = 1e-5
 #: A rate that passes still gets a note if it is off by more than this share of its due.
 _RELATIVE_ERROR_TO_NOTE = 0.01
 #: Binary digits beyond this many move a step of a CDF by less than `MOST_GAP`.
 _FINEST_DIGIT = 22
 #: A larger error is too likely to land on a round number by chance to be blamed on rounding.
 _MOST_ROUNDING_ERROR = 2.0**-6
-_USUAL_CAUSES = {
-    NOT_FINITE: "a log, a division or an inverse CDF that meets a uniform of exactly 0 or 1",
-    AT_UPPER_BOUND: "rounding to nearest after scaling or a cast",
-    IMPOSSIBLE: "a uniform at an end of its range, or rounding, that carries a value past a bound",
-    RAISED: "a log, a division or an index that meets a uniform at an end of its range",
-    HANG: "a search whose running sum never reaches the uniform",
-}
 _WHAT_IS_WRONG = {AT_UPPER_BOUND: ", its upper bound,", IMPOSSIBLE: ", which cannot occur,"}
 
 
@@ -71,13 +60,22 @@ def worth_reporting(faults: Iterable[RareFault]) -> list[RareFault]:
     return chosen
 
 
-def fault_row(call: ForcedCall, name: str, fault: RareFault, deadline: float) -> Finding:
+def fault_row(
+    call: ForcedCall, name: str, fault: RareFault, clues: Clues, deadline: float
+) -> Finding:
     """Make the row for a fault that extreme words found, seeking a real seed until `deadline`."""
     source, chance = witness.for_fault(call, fault, deadline)
     result = fault.result
     value = None if result.breakdown else result.values[result.draws_with(fault.code)[0]]
     return value_row(
-        call, name, fault.code, value, chance=chance, source=source, breakdown=result.breakdown
+        call,
+        name,
+        fault.code,
+        value,
+        chance=chance,
+        source=source,
+        clues=clues,
+        breakdown=result.breakdown,
     )
 
 
@@ -89,6 +87,7 @@ def value_row(
     *,
     chance: float,
     source: str,
+    clues: Clues,
     breakdown: Breakdown | None = None,
 ) -> Finding:
     """Make the row for an impossible value, or for a breakdown if `value` is None.
@@ -99,7 +98,7 @@ def value_row(
     behaviour = breakdown.text if breakdown else f"gives {written}"
     claim = f"{behaviour}{_WHAT_IS_WRONG.get(code, '')} with chance {probability(chance)}."
     overflows = _is_overflow(call, value, chance)
-    cause = _likely_cause(call, code, value, chance)
+    cause = likely_cause(call, code, value, clues)
     if overflows:
         cause = "a law that reaches beyond what the dtype holds"
 
@@ -138,60 +137,6 @@ def _is_overflow(call: ForcedCall, value: Any, chance: float) -> bool:
         mass_beyond = law.at_least(largest) if value > 0 else law.at_most(-largest)
         return bool(2 * mass_beyond[0] > chance)
     return False
-
-
-def _could_be_an_end_of_a_uniform(chance: float) -> bool:
-    """Whether this could be the chance of a uniform's last few values, and not of a wide range.
-
-    A coarse uniform's last value is not rare, but its chance is a power of two.
-    """
-    nearest_power_of_two = 2 ** round(math.log2(chance))
-    return chance < _RARE or math.isclose(chance, nearest_power_of_two, rel_tol=0.01)
-
-
-def _likely_cause(call: ForcedCall, code: str, value: Any, chance: float) -> str:
-    """Name the usual cause of such a fault, or return "" if the evidence does not fit it."""
-    # Rounding can carry a range of any width to the upper bound. The other causes need an end.
-    if code != AT_UPPER_BOUND and not _could_be_an_end_of_a_uniform(chance):
-        return ""
-    laws = call.support.laws
-    # A hang is usually blamed on a search of the classes' running sum. A sampler of numbers or of
-    # whole rows may just as well be stuck in a loop that rejects every try.
-    if code == HANG and (not laws or laws[0].outcomes == "numbers"):
-        return ""
-    is_impossible_class = code == IMPOSSIBLE and laws and laws[0].outcomes == "classes"
-    if not is_impossible_class:
-        return _USUAL_CAUSES.get(code, "")
-    if call.draw.rare_cause:
-        return call.draw.rare_cause
-    # One uniform takes at most two words. More suggest noise for each class, as in Gumbel-max.
-    if call.words_per_draw > 2:
-        return "noise that can be infinite or 0, so that a masked class wins"
-    return _cause_of_impossible_class(call, value)
-
-
-def _cause_of_impossible_class(call: ForcedCall, value: Any) -> str:
-    """Choose between two mistakes in looking a uniform u up in a CDF.
-
-    The search may run off the end, when u lies above the CDF's last value. Or a comparison may
-    include an end of u's range that it should leave out, as `u <= p` does when both are 0.
-
-    The class alone does not say which it is. A search that runs off the end may give the last
-    class, one beyond it, or class 0, as the `argmax` of a row with no match does. So we ask what
-    the sampler gives for the largest uniform.
-    """
-    with call.waiting(SECONDS_TO_HANG):
-        at_largest_uniform = call.run(Tape.of(call.filled_with(ONES)))
-
-    # A sampler that looks up 1 - u runs off the end at the smallest uniform instead, and gives a
-    # class above every possible one. With only one possible class the CDF is exactly 1, so it
-    # cannot fall short.
-    law = call.support.laws[0]
-    [mass_above] = law.above(value.reshape(1).astype(float))
-    has_one_class = isinstance(law, TableLaw) and law.probs.size == 1
-    if value in at_largest_uniform.values or (mass_above == 0 and not has_one_class):
-        return "a CDF that ends below the largest uniform, or a uniform that reaches 1"
-    return "a comparison or a search that includes the wrong end of the uniform"
 
 
 class NamedRates(NamedTuple):

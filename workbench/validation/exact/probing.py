@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 from workbench.validation.battery.single_values import AT_UPPER_BOUND
 from workbench.validation.exact.bisection import as_monotone, class_rates, has_few_classes
+from workbench.validation.exact.causes import Clues
 from workbench.validation.exact.every_input import IndependentValues, ValuesShareWords
 from workbench.validation.exact.findings import (
     EXTREME_WORDS,
@@ -141,7 +142,8 @@ def probe(targets: Iterable[ProbeTarget], plan: ProbePlan) -> ProbeResult:
         if not is_finished or time.monotonic() >= plan.deadline:
             break
 
-    result.fault_rows = _fault_rows(dict(likeliest.values()), plan.seed_deadline())
+    uniform_step = min((rates.measured.finest_step for rates in all_rates), default=1.0)
+    result.fault_rows = _fault_rows(dict(likeliest.values()), plan.seed_deadline(), uniform_step)
     if all_rates:
         result.rate_rows = rate_rows(all_rates, plan.repeat)
     return result
@@ -188,11 +190,20 @@ def _keep_likeliest(
             likeliest[fault.signature] = _FaultAtTarget(fault, target)
 
 
-def _fault_rows(target_of: dict[RareFault, ProbeTarget], seed_deadline: float) -> list[Finding]:
-    return [
-        fault_row(target_of[fault].call, target_of[fault].row_name, fault, seed_deadline)
-        for fault in worth_reporting(target_of)
-    ]
+def _fault_rows(
+    target_of: dict[RareFault, ProbeTarget], seed_deadline: float, uniform_step: float
+) -> list[Finding]:
+    rows = []
+    for fault in worth_reporting(target_of):
+        clues = Clues(
+            fault.share,
+            single_word=next(iter(fault.words.items())) if len(fault.words) == 1 else None,
+            uniform_step=uniform_step,
+            has_companion=sum(other.code == fault.code for other in target_of) > 1,
+        )
+        target = target_of[fault]
+        rows.append(fault_row(target.call, target.row_name, fault, clues, seed_deadline))
+    return rows
 
 
 def _unmeasured_note() -> Finding:

@@ -79,6 +79,8 @@ class RareFault:
     #: The result of a call with just those words forced.
     result: CallResult
     chance: float
+    #: The part of all words at one address that cause it. For several words, it is their product.
+    share: float
     #: A mask of the word's tight bits. It is of use only if the fault needs a single word.
     tight_bits: int
     #: Every impossible value that came up while the fault was narrowed and measured.
@@ -163,18 +165,21 @@ class _FaultAnalysis:
         faulty_draws = result.draws_with(self._code).size
         if not faulty_draws:
             return None
-        chance = 1.0
+        joint_share = 1.0
         for index, address in enumerate(words):
             if index > 1 and self._is_late():
                 raise _TooManyWords
             share, tight_bits = self._share_of_words(words, address)
-            chance *= share
-            if chance < _NEGLIGIBLE_CHANCE:
+            joint_share *= share
+            if joint_share < _NEGLIGIBLE_CHANCE:
                 return None
+        chance = joint_share
         if len(words) == 1:
             [word] = words.values()
             chance = min(chance * self._opportunities_per_draw(word, faulty_draws), 1)
-        return RareFault(self._code, words, result, chance, tight_bits, self._impossible_values)
+        return RareFault(
+            self._code, words, result, chance, joint_share, tight_bits, self._impossible_values
+        )
 
     def _share_of_words(self, words: ForcedWords, address: int) -> tuple[float, int]:
         """Return the share of all words at this address that keep the fault, and the tight bits.

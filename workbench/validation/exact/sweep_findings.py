@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from workbench.validation.battery.single_values import NOT_FINITE
 from workbench.validation.exact import witness
+from workbench.validation.exact.causes import Clues
 from workbench.validation.exact.findings import passing_row, resolution_note, value_row
 from workbench.validation.exact.forced_call import VALUE_CODES, ForcedCall
 from workbench.validation.exact.staircase import (
@@ -62,7 +63,8 @@ def support_rows(
         pattern = witness.FaultPattern(codes[i], low=float(values[i]), high=float(values[i]))
         source = witness.for_pattern(call, pattern, chance, deadline).source
         name = f"impossible value {call.support.written(values[i])}"
-        yield value_row(call, name, codes[i], values[i], chance=chance, source=source)
+        clues = Clues(share=chance)
+        yield value_row(call, name, codes[i], values[i], chance=chance, source=source, clues=clues)
     if chances.size > _MOST_ROWS:
         joint_chance = float(chances.sum())
         listed = {call.support.written(values[i]): float(chances[i]) for i in likeliest_first}
