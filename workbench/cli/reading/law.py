@@ -10,15 +10,18 @@ import difflib
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
 from workbench import laws
 from workbench.cli.reading.request import quoted
 from workbench.validation.laws.discrete import MOST_PARAMETER, most_parameter
 from workbench.validation.laws.structured import read_structure
+from workbench.validation.laws.structured.refusal import refuse_if_multivariate
 
 MOST_CHARACTERS = 2**16
 #: The most numbers in one list. Without a limit, [0] * 999999999 would fill the memory.
@@ -120,11 +123,42 @@ def _multivariate_normal(mean: list[float], cov: Any = 1) -> Any:
     return stats.multivariate_normal(mean, cov, allow_singular=True)
 
 
+def _multivariate_t(loc: list[float], shape: Any = 1, df: float = 1) -> Any:
+    if np.size(loc) > _MOST_COORDINATES:
+        raise ValueError(f"loc may have {_MOST_COORDINATES:,} coordinates")
+    return stats.multivariate_t(loc, shape, df, allow_singular=True)
+
+
+def _square(name: str, matrix: Any) -> Any:
+    """Refuse a matrix that is too large to decompose. A list stands for a diagonal matrix."""
+    if np.ndim(matrix) and len(matrix) > _MOST_COORDINATES:
+        raise ValueError(f"{name} may have {_MOST_COORDINATES:,} rows")
+    return matrix
+
+
+def _of_scale(family: Any, df: float, scale: Any) -> Any:
+    return family(df, _square("scale", scale))
+
+
+def _matrix_normal(mean: Any, rowcov: Any = 1, colcov: Any = 1) -> Any:
+    if np.size(mean) > _MOST_COORDINATES:
+        raise ValueError(f"mean may have {_MOST_COORDINATES:,} entries")
+    return stats.matrix_normal(mean, _square("rowcov", rowcov), _square("colcov", colcov))
+
+
 ROW_FAMILIES = {
     "multinomial": RowFamily(_multinomial, ["n", "p"]),
     "multivariate_hypergeom": RowFamily(stats.multivariate_hypergeom, ["m", "n"]),
     "multivariate_normal": RowFamily(_multivariate_normal, ["mean"], ("cov",)),
     "dirichlet": RowFamily(stats.dirichlet, ["alpha"]),
+    "multivariate_t": RowFamily(_multivariate_t, ["loc"], ("shape", "df")),
+    "uniform_direction": RowFamily(stats.uniform_direction, ["dim"]),
+    "vonmises_fisher": RowFamily(stats.vonmises_fisher, ["mu", "kappa"]),
+    "ortho_group": RowFamily(stats.ortho_group, ["dim"]),
+    "special_ortho_group": RowFamily(stats.special_ortho_group, ["dim"]),
+    "wishart": RowFamily(partial(_of_scale, stats.wishart), ["df", "scale"]),
+    "invwishart": RowFamily(partial(_of_scale, stats.invwishart), ["df", "scale"]),
+    "matrix_normal": RowFamily(_matrix_normal, ["mean"], ("rowcov", "colcov")),
     "Permutation": RowFamily(laws.Permutation, ["n"], ("start",)),
     "WithoutReplacement": RowFamily(
         laws.WithoutReplacement, ["weights", "k"], ("in_draw_order", "start")
@@ -162,8 +196,20 @@ class WrittenLaw(NamedTuple):
     law: Any
     #: The law's outcomes, if they are words.
     labels: frozenset[str] = frozenset()
-    #: How many numbers one draw has.
-    row_length: int = 1
+    #: The shape of one draw.
+    shape: tuple[int, ...] = ()
+
+    @property
+    def row_length(self) -> int:
+        """How many numbers one draw has."""
+        return math.prod(self.shape)
+
+    def arranged(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Fold each row of a table into a matrix, if the law's draws are matrices."""
+        is_flat = len(self.shape) > 1 and values.shape[-1:] == (self.row_length,)
+        if is_flat and values.shape[-2:] != self.shape:
+            return values.reshape(values.shape[:-1] + self.shape)
+        return values
 
 
 def _label(node: ast.expr | None) -> str | float:
@@ -195,7 +241,7 @@ def _of_rows(family: RowFamily, call: ast.Call) -> WrittenLaw:
     law = family.make(**{key: _nested(node) for key, node in given.items()})
     rows = read_structure(law)
     assert rows is not None
-    return WrittenLaw(law, row_length=math.prod(rows.shape))
+    return WrittenLaw(law, shape=rows.shape)
 
 
 def _family_name(node: ast.expr) -> str:
@@ -205,6 +251,7 @@ def _family_name(node: ast.expr) -> str:
     if name == "normal":
         raise ValueError("normal stands alone; a given mean and deviation are norm(mean, sd)")
     if name not in _SCIPY_FAMILIES and name not in ROW_FAMILIES:
+        refuse_if_multivariate(vars(stats).get(name))
         close = difflib.get_close_matches(name.lower()[:40], [*_SCIPY_FAMILIES, *ROW_FAMILIES], n=3)
         guess = f" (close names: {', '.join(close)})" if close else ""
         raise ValueError(f"{quoted(name)} is not a distribution in scipy.stats{guess}")
