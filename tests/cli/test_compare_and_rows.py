@@ -55,6 +55,11 @@ def test_a_lottery_passes_from_a_csv(law, g):
         ("Permutation(3)", "Permutation(3)"),
         ("Bits(64)", "laws.Bits(width=64)"),
         ("dirichlet([1, 1, 1, 1])", "dirichlet([1] * 4)"),
+        ("uniform_direction(3)", "uniform_direction(3)"),
+        ("vonmises_fisher", "vonmises_fisher([0, 0, 1], kappa=2)"),
+        ("special_ortho_group(3)", "stats.special_ortho_group(3)"),
+        ("multivariate_t", "multivariate_t([0] * 3, df=3)"),
+        ("wishart", "wishart(4.5, [[2, 0.8, 0], [0.8, 1, -0.3], [0, -0.3, 1]])"),
         ("multivariate_hypergeom", "multivariate_hypergeom([10, 6, 4], 4)"),
         (
             "multivariate_normal",
@@ -64,8 +69,16 @@ def test_a_lottery_passes_from_a_csv(law, g):
 )
 def test_laws_of_rows_can_be_named(name, law, g):
     for sampler, status in ((LAWS[name].sound, 0), (LAWS[name].faulty, 1)):
-        pd.DataFrame(sampler(g)).to_csv("rows.csv", index=False, header=False)
+        draws = np.asarray(sampler(g))
+        pd.DataFrame(draws.reshape(len(draws), -1)).to_csv("rows.csv", index=False, header=False)
         assert invoke("check", "rows.csv", "--law", law).exit_code == status
+
+
+def test_a_file_may_hold_a_stack_of_matrices(g):
+    np.save("q.npy", LAWS["ortho_group(3)"].sound(g))
+    assert invoke("check", "q.npy", "--law", "ortho_group(3)").exit_code == 0
+    result = invoke("check", "q.npy", "--law", "unitary_group(3)")
+    assert (result.exit_code, "unitary_group, which cannot be" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("first", [0, 1])

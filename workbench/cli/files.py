@@ -109,7 +109,9 @@ def check(
             closed=closed,
             alpha=alpha,
         )
-        result = judge_unless_header_decides(data, judge)
+        result = judge_unless_header_decides(
+            data, lambda values, counts: judge(written.arranged(values), counts=counts)
+        )
 
     origin = ", ".join(filter(None, [shown_name(file.name), data.part]))
     notes = [note("file", " ".join(data.notes))] if data.notes else []

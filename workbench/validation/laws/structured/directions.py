@@ -229,17 +229,22 @@ class VonMisesFisher(_UnitVectors):
         self._kappa = kappa
         self._angle = _AngleLaw(mu.size, kappa)
 
-    def _gap_across(self, precision: Precision) -> float:
-        """Return the widest step of the grid across mu, at a typical vector."""
+    def _smoothing(self, precision: Precision) -> float:
+        """Return the deviation of a noise that hides the grid's ripples from so many draws.
+
+        It is a multiple of the grid's widest step across mu. The ripples' height falls with the
+        square of that multiple, and the height that n draws can show falls with the root of n.
+        """
         deviation = 1 / math.sqrt(self._kappa + self._mu.size)
         gaps = precision.gap(np.minimum(abs(self._mu) + 2 * deviation, 0.99))
         # An error along mu changes only the length, so each gap counts by its part across mu.
         across = np.sqrt(np.clip(1 - self._mu**2 + deviation**2, 0, 1))
-        return float((gaps * across).max())
+        return float((gaps * across).max() * (1 + precision.n**0.25 / 16))
 
     def _blur(self, precision: Precision) -> float:
         dimension = self._mu.size
-        in_deviations = self._gap_across(precision) * math.sqrt(self._kappa + dimension)
+        # The smoothing adds more to a variance than rounding does, and so counts for more.
+        in_deviations = 1.5 * self._smoothing(precision) * math.sqrt(self._kappa + dimension)
         # Every coordinate's error widens the angle, which is the sharper the more there are.
         return float(in_deviations * (dimension - 1) ** 0.25)
 
@@ -255,7 +260,7 @@ class VonMisesFisher(_UnitVectors):
     def _views(self, precision: Precision, draws: Floats, noise: np.random.Generator) -> Views:
         mu = self._mu
         # The angle's score magnifies the ripples near mu, so they are smoothed before it is taken.
-        draws = draws + self._gap_across(precision) / 2 * noise.normal(size=draws.shape)
+        draws = draws + self._smoothing(precision) * noise.normal(size=draws.shape)
         directions = draws / lengths(draws)
         error = self._cosine_error(precision)
         smear = error * noise.normal(size=len(draws))

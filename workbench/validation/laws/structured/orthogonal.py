@@ -60,18 +60,32 @@ def _fresh_triangles(count: int, dimension: int, noise: np.random.Generator) -> 
     return triangles
 
 
+def _angles_in_space(rotations: Floats) -> Floats:
+    """Return the angle t by which each matrix turns space around its axis a."""
+    transposes = rotations.swapaxes(1, 2)
+    twice_cosine = np.trace(rotations, axis1=1, axis2=2) - 1
+    twist = (rotations - transposes)[:, [2, 0, 1], [1, 2, 0]]  # This is 2 sin(t) a.
+    # Near a half turn the twist is mostly rounding error, so only its part along the axis counts.
+    # Each row of this matrix is a multiple of the axis.
+    multiples = rotations + transposes - twice_cosine[:, None, None] * np.eye(3)
+    longest = multiples[np.arange(len(rotations)), lengths(multiples)[:, :, 0].argmax(axis=1)]
+    axes = np.where(twice_cosine[:, None] < 0, longest, twist)
+    twice_sine = abs((twist * axes).sum(axis=1)) / np.maximum(lengths(axes)[:, 0], 1e-300)
+    return np.asarray(np.arctan2(twice_sine, twice_cosine))
+
+
 def _angle_scores(rotations: Floats) -> Floats:
-    """Return the normal score of the angle of each rotation of the plane or of space."""
-    twice_sine = rotations - rotations.swapaxes(1, 2)
-    trace = np.trace(rotations, axis1=1, axis2=2)
-    if rotations.shape[1] == 2:
-        below = np.arctan2(twice_sine[:, 1, 0], trace) / (2 * math.pi) + 0.5
-    else:
-        angle = np.arctan2(np.sqrt((twice_sine**2).sum(axis=(1, 2)) / 2), trace - 1)
-        below = (angle - np.sin(angle)) / math.pi
+    """Return the normal score of the angle of each rotation of space."""
+    angle = _angles_in_space(rotations)
+    below = (angle - np.sin(angle)) / math.pi
     # The CDF is known only to within float64's error, so no tail is taken to be smaller.
     below = np.clip(below, 1e-15, 1 - 1e-15)
     return pooling.normal_scores(below, 1 - below)
+
+
+def _angles_in_the_plane(views: Views) -> Floats:
+    x, y = views["first column"].T
+    return np.asarray(np.degrees(np.arctan2(y, x)))
 
 
 def _entry(row: int, column: int, views: Views) -> Floats:
@@ -136,7 +150,7 @@ class OrthogonalMatrices(ScoredLaw):
         }
         normals["scores"] = draws @ triangles
         normals["columns"] = as_normals(draws.swapaxes(1, 2), dimension, noise).swapaxes(1, 2)
-        if dimension in (2, 3):
+        if dimension == 3:
             rotations = draws.copy()
             rotations[:, :, -1] *= signs[:, None]
             normals["angles"] = _angle_scores(rotations)
@@ -145,11 +159,14 @@ class OrthogonalMatrices(ScoredLaw):
 
     def _projections(self) -> Iterator[Projection]:
         dimension = self._dimension
-        if dimension in (2, 3):
+        if dimension == 2:
+            name = "the angle of the first column, in degrees"
+            yield Projection(name, _angles_in_the_plane, stats.uniform(-180, 360), explains=False)
+        if dimension == 3:
             name = "the angle of rotation, as a normal score that rises with it"
             if not self._special:
                 name += ", once a reflection's last column is negated"
-            yield normal_view(name, "angles", ordered=dimension == 2)
+            yield normal_view(name, "angles")
         if dimension > 3:
             for key in _EDGES:
                 yield normal_view(f"the {key}, given the length of a normal vector", key, dimension)

@@ -11,13 +11,15 @@ magnifies every error. We call the size of a rounding step, in the scores' stand
 *blur*. Three measures keep it from failing a sound sampler.
 
 1. The values are dithered (see `values/grids.py`).
-2. Dithering leaves ripples as wide as the blur b, so each score z is *blended* with a fresh normal
-   e, into sqrt(1 - b**2) z + b e. That is a standard normal exactly if z is, and has no ripples.
-3. What is left is an error of about b**2 / 6 in a variance, which n draws measure to sqrt(2 / n).
-   If they could see it, only as many draws are judged as could not, and the report cannot pass.
+2. Where the draws lie on a surface, such as a sphere, dithering leaves ripples in their density. So
+   each score z is *blended* with a fresh normal e, into sqrt(1 - s**2) z + s e, where s is a few
+   times the blur. That is a standard normal exactly if z is, and the ripples are smoothed away.
+3. A blur b still adds about b**2 / 6 to a variance, which n draws measure to sqrt(2 / n). If they
+   could see that, only as many draws are judged as could not, and the report cannot pass.
 """
 
 import math
+import zlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
@@ -46,6 +48,9 @@ Views: TypeAlias = dict[str, Floats]
 
 #: The squared blur may be at most this, divided by the square root of the draws.
 _MOST_BLUR = 0.5
+#: Where a surface runs almost along the grid, its ripples are several steps wide.
+_BLURS_TO_BLEND = 8
+_MOST_BLENDED = 0.3
 #: A sound method may lose a third of float64's digits in a rare draw, as Gram-Schmidt does.
 _LEAST_EPSILON_OF_SUPPORT = 2.0**-29
 #: A draw that would be possible on this grid may only have been rounded.
@@ -88,8 +93,8 @@ class Precision(NamedTuple):
 
 
 def blended(scores: Floats, blur: float, noise: np.random.Generator) -> Floats:
-    """Mix standard normals with fresh ones, which smooths away ripples as wide as `blur`."""
-    share = min(blur, math.sqrt(0.5))
+    """Mix standard normals with fresh ones, which smooths away ripples that `blur` leaves."""
+    share = min(_BLURS_TO_BLEND * blur, _MOST_BLENDED)
     return math.sqrt(1 - share**2) * scores + share * noise.normal(size=scores.shape)
 
 
@@ -167,6 +172,9 @@ class ScoredLaw(RowLaw):
         return rule
 
     def _prepare(self, precision: Precision, rows: Floats, noise: np.random.Generator) -> Views:
+        # Some tests see only our noise, as in the length that a direction was given. With one seed
+        # for all data, an unlucky noise would count against every sample of its size.
+        noise = np.random.default_rng([int(noise.integers(2**63)), zlib.crc32(rows.tobytes())])
         draws = dithered(rows, precision.grid, noise).reshape(-1, *self.shape)
         views = self._views(precision, draws, noise)
         return views | {"scores": views["scores"].reshape(rows.shape)}

@@ -159,8 +159,12 @@ class _DefiniteMatrices(ScoredLaw):
         typical = self._multiple * self._scale_diagonal
         pivot_errors = self._inverse_root**2 @ self._errors(precision, typical, typical)
         # A chi-square's deviation is sqrt(2 / df) of its mean.
-        sharpness = max(math.sqrt(self._df / 2), _ROOM_FOR_TYPICAL_DRAWS)
-        return float(pivot_errors.max() / self._multiple * sharpness)
+        sharpness = np.maximum(math.sqrt(self._df / 2), _ROOM_FOR_TYPICAL_DRAWS * self._crowding())
+        return float((pivot_errors * sharpness).max() / self._multiple)
+
+    def _crowding(self) -> Floats | float:
+        """Return how much larger each pivot's relative error is in a draw than in the scale."""
+        return 1.0
 
     def _factors(self, precision: Precision, draws: Floats, margin: float) -> _Factors:
         """Factor the matrices row by row, and raise each pivot to `margin` times its error."""
@@ -224,6 +228,11 @@ class Wishart(_DefiniteMatrices):
         super().__init__(df, scale)
         self._degrees = df - np.arange(self._dimension, dtype=np.float64)
         self._multiple = df
+
+    def _crowding(self) -> Floats:
+        # A pivot with few degrees left is smaller by this ratio, and its squared slopes are larger
+        # by it. The last tenth of the rows may be given up, as they must be if df is near d - 1.
+        return (self._df / np.maximum(self._degrees, max(self._df / 10, min(self._df, 1)))) ** 2
 
     def _bartlett(
         self, precision: Precision, draws: Floats, noise: np.random.Generator
