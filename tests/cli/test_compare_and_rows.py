@@ -69,8 +69,9 @@ def test_a_lottery_passes_from_a_csv(law, g):
 )
 def test_laws_of_rows_can_be_named(name, law, g):
     for sampler, status in ((LAWS[name].sound, 0), (LAWS[name].faulty, 1)):
-        draws = np.asarray(sampler(g))
-        pd.DataFrame(draws.reshape(len(draws), -1)).to_csv("rows.csv", index=False, header=False)
+        draws = sampler(g)
+        rows = draws.reshape(len(draws), -1) if np.ndim(draws) == 3 else draws
+        pd.DataFrame(rows).to_csv("rows.csv", index=False, header=False)
         assert invoke("check", "rows.csv", "--law", law).exit_code == status
 
 

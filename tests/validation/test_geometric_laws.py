@@ -185,7 +185,7 @@ def test_draws_too_coarse_to_pass_can_still_fail(g):
 
 @pytest.mark.slow
 def test_the_ripples_of_a_coarse_grid_on_a_circle_do_not_fail(g):
-    for law in (stats.vonmises_fisher([0.6, 0.8], 1), stats.uniform_direction(2)):
+    for law in (stats.vonmises_fisher([0.6, 0.8], 0.5), stats.uniform_direction(2)):
         draws = law.rvs(600_000, random_state=g).astype(BFLOAT16)
         assert wb.check(draws, law, ordered=False).verdict == "pass"
 
