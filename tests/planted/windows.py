@@ -137,7 +137,7 @@ class Window(NamedTuple):
         tuned = {}
 
         def tune(parameters):
-            """Give the score, and the share to replace so that its mean moves by the right amount."""
+            """Give the score, and the share to replace so that its mean moves as far as is due."""
             pilot = _numbers(sound(np.random.default_rng(0), *parameters, _PILOT_DRAWS))
             score = _scorer(self.way, pilot)
             scores = score(pilot)

@@ -4,6 +4,7 @@ This module chooses the parameters to try and the time to spend. `exact/probing.
 and `exact/__init__.py` explains the method.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -42,11 +43,15 @@ def force_words(
     waiting = deque(_inputs_to_try(request, cases))
     if not waiting:
         return []
+    deadline = start + (_FIXED_PLAN_SECONDS if request.seconds is None else _SECONDS)
+    seed_deadline = start + _SECONDS_WITH_WITNESSES
+    if request.draws:  # The report must not depend on a clock, so every input is tried.
+        deadline = seed_deadline = math.inf
     plan = ProbePlan(
         mixtures=24,
         monotone_sample=32,
-        deadline=start + (_FIXED_PLAN_SECONDS if request.seconds is None else _SECONDS),
-        seed_deadline=lambda: start + _SECONDS_WITH_WITNESSES,
+        deadline=deadline,
+        seed_deadline=lambda: seed_deadline,
         shares_time=True,
         has_our_parameters=True,
         repeat=request.source(EXTREME_WORDS, []),

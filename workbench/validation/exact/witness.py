@@ -42,6 +42,10 @@ _LEAST_CHANCE_FOR_A_SEED = 2.0**-31
 #: A call with a real seed first has this size, and then the size that takes about so many seconds.
 _FIRST_SIZE = 2**13
 _SECONDS_PER_CALL = 0.5
+#: With no deadline, calls have this size, and stop after so many words or so many calls.
+_UNTIMED_SIZE = 2**18
+_UNTIMED_WORDS = 2**26
+_MOST_UNTIMED_CALLS = 2000
 #: These limits keep a call large enough for vector kernels, and small enough for memory.
 _SMALLEST_SIZE = 2**5
 _LARGEST_SIZE = 2**20
@@ -225,8 +229,17 @@ def _is_too_lucky(hits: int, expected: float) -> bool:
 
 
 def _seeded_calls(call: ForcedCall, deadline: float) -> Iterator[tuple[int, int, CallResult]]:
-    """Yield the seed, the size and the result of calls with the seeds 0, 1, 2, ..."""
+    """Yield the seed, the size and the result of calls with the seeds 0, 1, 2, ...
+
+    An infinite `deadline` asks for calls that do not depend on a clock. Their number is then fixed.
+    """
     largest = _largest_size(call)
+    if deadline == math.inf:
+        size = min(_UNTIMED_SIZE, largest)
+        calls = _UNTIMED_WORDS / (size * max(call.words_per_draw, 1))
+        for seed in range(min(math.ceil(calls), _MOST_UNTIMED_CALLS)):
+            yield seed, size, call.run_seeded(seed, size)
+        return
     size = min(_FIRST_SIZE, largest)
     for seed in count():
         start = time.monotonic()

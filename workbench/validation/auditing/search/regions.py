@@ -80,7 +80,10 @@ class Window(NamedTuple):
     @property
     def ends(self) -> list[float]:
         """The two edges, rounded to the two digits that they deserve."""
-        return [self.range.rounded(edge.value, digits=2) for edge in (self.low, self.high)]
+        low, high = self.low.value, self.high.value
+        if self.range.whole:  # An edge lies between two whole numbers, and the inner one is meant.
+            low, high = math.ceil(low), math.floor(high)
+        return [self.range.rounded(x, digits=2) for x in (low, high)]
 
     def __str__(self) -> str:
         name = self.range.plural or self.range.name
@@ -124,9 +127,7 @@ class Region:
 _EdgeSearch = Generator[Edge, None, None]
 
 
-def _edge_search(
-    values: list[float], shows: Callable[[float], bool | None], *, whole: bool
-) -> _EdgeSearch:
+def _edge_search(values: list[float], shows: Callable[[float], bool | None]) -> _EdgeSearch:
     """Follow `values` outwards from the first, at which the fault shows, to where it stops.
 
     `shows` gives None for a value that cannot be tried. Such a value ends the search in that
@@ -148,11 +149,11 @@ def _edge_search(
         else:
             outside = trying
             is_clean_outside = result is not None
-        if is_clean_outside and not (whole and outside - inside == 1):
+        if is_clean_outside:
             middle = (inside + outside) / 2
             yield Edge((values[math.floor(middle)] + values[math.ceil(middle)]) / 2, is_found=True)
         else:
-            yield Edge(values[inside], is_found=is_clean_outside)
+            yield Edge(values[inside], is_found=False)
 
 
 class _Locator:
@@ -227,7 +228,7 @@ class _Locator:
         below = ladder[: bisect.bisect_left(ladder, start)]
         above = ladder[bisect.bisect_right(ladder, start) :]
         return [
-            _edge_search([start, *values], lambda x: self._shows(index, x), whole=own.whole)
+            _edge_search([start, *values], lambda x: self._shows(index, x))
             for values in (below[::-1], above)
         ]
 
