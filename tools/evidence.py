@@ -4,6 +4,7 @@ It needs PyTorch and JAX, and takes about a quarter of an hour on two cores. To 
 planted faults, print what the validator gets wrong and write nothing, give a range of numbers:
 
     python tools/evidence.py --planted 0 200
+    python tools/evidence.py --windows 0 50
 """
 
 import argparse
@@ -29,7 +30,10 @@ from workbench.plumbing.saving import write_whole
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 libraries, contrasts, planted = map(importlib.import_module, ("libraries", "contrasts", "planted"))
+windows = importlib.import_module("planted.windows")
 
+#: The faults in windows. They begin past those that were studied to improve the search.
+WINDOWS = range(1000, 1126)
 RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 2000, 1_000_000, 100, 0.01
 LAW_RUNS, EXAMPLE_RUNS = 50, 5
 #: SciPy takes minutes to draw from these, or to compute their CDFs.
@@ -238,6 +242,32 @@ def library_row(name: str) -> list[str]:
     return [name, version, report.verdict, "".join(first)]
 
 
+def judge_window(number: int) -> Any:
+    """Judge one fault in a window. Sound twins differ only in their seeds, so a third will do."""
+    return windows.judge_window(number, with_twin=number // len(windows.AXES) % 3 == 0)
+
+
+def window_summary(outcomes: list[Any]) -> str:
+    counted = [each for each in outcomes if each.counts]
+    found = sum(each.is_found for each in counted)
+    twins = [each.twin_verdict for each in counted if each.twin_verdict]
+    return (
+        f"Of {len(outcomes)} faults, a million draws showed {len(counted)}. The audit failed "
+        f"{found} of those ({found / max(len(counted), 1):.0%}), and for "
+        f"{sum(each.is_located for each in counted)} it named the right parameter with both ends "
+        f"within a factor of 1.2. Of {len(twins)} audits of the same samplers without their faults, "
+        f"{twins.count('fail')} failed and {twins.count('inconclusive')} were inconclusive."
+    )
+
+
+def window_rows(outcomes: list[Any]) -> Iterable[list[Any]]:
+    for kind in windows.FAMILIES:
+        own = [each for each in outcomes if each.counts and each.kind == kind]
+        axes = ", ".join(axis.name for axis in windows.AXES if axis.kind == kind)
+        found, located = (sum(each.is_found for each in own), sum(each.is_located for each in own))
+        yield [kind, axes, len(own), found, located]
+
+
 def mxnet_rows() -> Iterable[list[str]]:
     recorded = json.loads((ROOT / "tests" / "data" / "mxnet_samplers.json").read_bytes())
     for case in recorded["binomial_counts"]:
@@ -249,8 +279,8 @@ def mxnet_rows() -> Iterable[list[str]]:
 
 PAGE = f"""# Evidence about the validator
 
-`make evidence` measures all of this and rewrites the page. Audits run their fixed plan at an
-`alpha` of 1e-6.
+`make evidence` measures all of this and rewrites the page. Audits have an `alpha` of 1e-6, and run
+their fixed plan unless a section says otherwise.
 
 ## The gallery
 
@@ -277,6 +307,19 @@ studied to improve the battery.
 
 To rebuild case 7, run `python tools/evidence.py --planted 7 8`. In Python, with `tests/` on the
 path, `planted.case(7)` holds its data, and `planted.case(7).report()` gives its report.
+
+## Faults in a window
+
+`tests/planted/windows.py` makes NumPy's samplers slightly wrong where one parameter lies in a
+window, whose ends differ by a factor of {windows.WIDTH}. The window is placed at random in
+[the range that is searched](search.md#the-ranges). A few of the draws there are too high, too far
+from the middle, or copies of the draw before: enough for a test that is told the fault to see it at
+7 to 10 standard errors in a million draws. A fault counts if `wb.check` fails a million draws from
+the window's middle. These audits have default settings, and so a clock.
+
+{{window_summary}}
+
+{{windows}}
 
 ## False alarms
 
@@ -330,6 +373,19 @@ def print_planted(numbers: range, count: int) -> int:
     return int(any(outcome.complaints() for outcome in outcomes))
 
 
+def print_windows(numbers: range, count: int) -> int:
+    """Print each miss and false alarm among these faults in windows, and give an exit status."""
+    with workers(count) as pool:
+        outcomes = list(pool.map(judge_window, numbers))
+    missed = [each for each in outcomes if each.counts and not each.is_found]
+    alarms = [each for each in outcomes if each.twin_verdict == "fail"]
+    for complaint, wrong in (("missed", missed), ("its twin failed", alarms)):
+        for each in wrong:
+            print(f"{each.description}: {complaint}")
+    print(window_summary(outcomes))
+    return int(bool(missed or alarms))
+
+
 def write_page(count: int) -> None:
     settings = [(100, [0.9, 0.09, 0.01]), (40, [0.5, 0.3, 0.17, 0.03]), (300, [0.5, 0.3, 0.2])]
     with workers(count) as pool:
@@ -343,6 +399,7 @@ def write_page(count: int) -> None:
             pool.map(law_row, contrasts.LAWS),
             pool.map(kind_row, contrasts.KINDS),
         ]
+        in_windows = list(pool.map(judge_window, WINDOWS))
         outcomes = planted.judge_enough(pool)
         alarms, vectors, gallery, real, compared, examples, laws, kinds = map(list, jobs)
     pvalues = np.array(examples)
@@ -351,6 +408,10 @@ def write_page(count: int) -> None:
         gallery=table(["Fault", "Audit", *COLUMNS, "usual, 1,000", "usual, 10,000"], gallery),
         planted_summary=planted.summary(outcomes),
         planted_tables="\n\n".join(table(*each) for each in planted.tables(outcomes)),
+        window_summary=textwrap.fill(window_summary(in_windows), 100),
+        windows=table(
+            ["Kind", "Windows of", "Faults", "Found", "Located"], window_rows(in_windows)
+        ),
         alarms=table(["Data", "Runs", "alpha 0.05", "alpha 0.01"], alarms + compared),
         examples=textwrap.fill(
             f"SciPy's own {len(EXAMPLES)} "
@@ -371,17 +432,20 @@ def write_page(count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the validator.")
-    parser.add_argument(
-        "--planted",
-        nargs=2,
-        type=int,
-        metavar=("START", "STOP"),
-        help="judge only the planted faults from START up to but not including STOP",
-    )
+    for option, what in (("--planted", "planted faults"), ("--windows", "faults in windows")):
+        parser.add_argument(
+            option,
+            nargs=2,
+            type=int,
+            metavar=("START", "STOP"),
+            help=f"judge only the {what} from START up to but not including STOP",
+        )
     parser.add_argument("--workers", type=int, default=usable_cores(), help="how many processes")
     arguments = parser.parse_args()
     if arguments.planted:
         sys.exit(print_planted(range(*arguments.planted), arguments.workers))
+    if arguments.windows:
+        sys.exit(print_windows(range(*arguments.windows), arguments.workers))
     write_page(arguments.workers)
 
 

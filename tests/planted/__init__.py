@@ -16,6 +16,7 @@ p-value, so a case whose oracle gives less than 1e-30 ought to fail at an alpha 
     passing.py    the ways to pass the data
     tally.py      adds up the outcomes of many cases
     *_faults.py   the faults: of values, of order, of tables, and of shuffles, words and counts
+    windows.py    stands apart: faults in a window of parameters, for an audit to search for
 
 The generator shares no code with the validator, and calls it only as a user would.
 """
