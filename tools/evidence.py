@@ -255,8 +255,9 @@ def window_summary(outcomes: list[Any]) -> str:
         f"Of {len(outcomes)} faults, a million draws showed {len(counted)}. The audit failed "
         f"{found} of those ({found / max(len(counted), 1):.0%}), and for "
         f"{sum(each.is_located for each in counted)} it named the right parameter with both ends "
-        f"within a factor of 1.2. Of {len(twins)} audits of the same samplers without their faults, "
-        f"{twins.count('fail')} failed and {twins.count('inconclusive')} were inconclusive."
+        f"within a factor of 1.2. Of {len(twins)} audits of the same samplers without their "
+        f"faults, {twins.count('fail')} failed and {twins.count('inconclusive')} were "
+        "inconclusive."
     )
 
 

@@ -15,11 +15,13 @@ Terms
 The steps of an audit
 ---------------------
 1. `request.py` checks the arguments, and looks the kind up in `kinds/`.
-2. `kind.py` makes the plan, from the cases that `cases.py` builds, and the spaces, from `ranges.py`.
+2. `kind.py` makes the plan, from the cases that `cases.py` builds, and the spaces, from
+   `ranges.py`.
 3. `runner.py` takes a cheap look at every case, lets `search/` go through the spaces, and then
    takes deeper looks. In each look:
 
-   a. `effort.py` allows the case some time or draws, and `budget.py` chooses the sizes of its calls.
+   a. `effort.py` allows the case some time or draws, and `budget.py` chooses the sizes of its
+      calls.
    b. `validation/calling/` makes each call, and watches for exceptions and hangs.
    c. The `Trial`, in `cases.py`, hands the draws to the same tests that `wb.check` uses. After a
       failure it looks for the cause.
@@ -36,13 +38,14 @@ Why a sound sampler passes
 --------------------------
 The most looks that an audit can take is known beforehand: four at each case, and eight to confirm
 what the search suspects. Call that number m. Each look fails a sound sampler with a chance of at
-most alpha / m, and one that makes several checks divides that share again. The chance that any check
-fails is at most the sum of their chances, however the checks depend on each other (Boole's
+most alpha / m, and one that makes several checks divides that share again. The chance that any
+check fails is at most the sum of their chances, however the checks depend on each other (Boole's
 inequality), and so at most alpha. Leaving a look out can only lower that chance, so suspicion may
 decide which are taken. A case keeps the same share when it is run alone.
 
 Where to start reading
 ----------------------
 Read `kinds/continuous.py` to see what cases look like, and then `cases.py`, `runner.py` and
-`search/__init__.py`. The folders `kinds/dropout/` and `kinds/tokens/` are subjects of their own, and can be skipped.
+`search/__init__.py`. The folders `kinds/dropout/` and `kinds/tokens/` are subjects of their own,
+and can be skipped.
 """

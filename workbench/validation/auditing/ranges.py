@@ -121,12 +121,14 @@ class Range:
 class Quantity(NamedTuple):
     """A number that follows from the parameters, and on which samplers choose their method.
 
-    No input is tried at which a quantity lies outside its range.
+    The search chooses no input at which a quantity lies outside its range.
     """
 
     range: Range
     #: Takes an array for each of the space's ranges. It gives NaN where it does not apply.
     of: Callable[..., Any]
+    #: Whether inputs beyond the range are not even tried in following a fault to its edge.
+    is_strict: bool = False
 
 
 @dataclass(frozen=True)
@@ -171,12 +173,13 @@ class Space:
         columns = [quantity.of(*points.T) for quantity in self.quantities]
         return np.array(columns, float).reshape(len(columns), len(points)).T
 
-    def allows(self, points: Floats) -> NDArray[np.bool_]:
+    def allows(self, points: Floats, *, only_strict: bool = False) -> NDArray[np.bool_]:
         """Mark the points at which no quantity lies outside its range."""
-        values = self.quantities_at(points)
-        lows = [quantity.range.low for quantity in self.quantities]
-        highs = [quantity.range.high for quantity in self.quantities]
-        return ~np.asarray(((values < lows) | (values > highs)).any(axis=1))
+        is_allowed = np.ones(len(points), bool)
+        for quantity, values in zip(self.quantities, self.quantities_at(points).T, strict=True):
+            if quantity.is_strict or not only_strict:
+                is_allowed &= ~((values < quantity.range.low) | (values > quantity.range.high))
+        return is_allowed
 
     def spread_cases(self, rng: np.random.Generator, density: int = 1) -> dict[Point, Case]:
         """Choose the inputs to try, and build their cases. A `density` of 2 doubles the marks."""

@@ -171,6 +171,7 @@ TRUNCATED_NORMAL = Kind(
         Quantity(
             Range("deviations from loc to the interval", _LEAST_DISTANCE, 4.5, ordinary=(0, 2)),
             _distance_to_interval,
+            is_strict=True,  # Further out, a sampler that draws until a value fits would hang.
         ),
         Quantity(
             Range("deviations from low to high", 0.02, 100.0, ordinary=(1, math.inf)),

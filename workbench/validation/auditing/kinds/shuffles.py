@@ -237,7 +237,7 @@ def _without_replacement_spaces(inputs: Inputs) -> Iterator[Space]:
 
     items = Range("items", 2, 2000, ordinary=(1, 301), whole=True, plural="numbers of items")
     # Samplers switch their method where k is a large enough share of the items.
-    share = Quantity(Range("k / items", 0.0005, 1.0), lambda items, k: k / items)
+    share = Quantity(Range("k / items", 0.0005, 1.0), lambda items, k: k / items, is_strict=True)
     yield Space([items, Range("k", 1, 200, whole=True)], build, [share], point_of)
 
 

@@ -168,14 +168,17 @@ class _Locator:
         self._failed = failed
         self._end = end
         self._is_about_order = set(failed.row.details["tests"]) <= TESTS_OF_ORDER
-        self._is_allowed = bool(space.allows(np.array([point], float))[0])
         self._factor = _FIRST_FACTOR
         self._batches = 0
         self._draws = 0
 
     def _screen(self, point: Point) -> Screening | None:
         """Draw one batch at this point, or give None if the point has no law."""
-        if self._is_allowed and not self._space.allows(np.array([point], float))[0]:
+        # A listed case may have failed beyond a limit, and then so may the inputs around it.
+        start_is_allowed, is_allowed = self._space.allows(
+            np.array([self._point, point], float), only_strict=True
+        )
+        if start_is_allowed and not is_allowed:
             return None
         self._batches += 1
         try:
