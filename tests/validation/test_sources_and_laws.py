@@ -240,3 +240,16 @@ def test_the_draws_needed_are_enough_and_not_ten_times_too_many(g):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_the_digits_of_negative_whole_numbers_pass():
+    draws = np.random.default_rng(0).integers(-10_000, -724, 500_000)
+    wb.check(draws, stats.randint(-10_000, -724), ordered=False).assert_passed()
+
+
+@pytest.mark.parametrize(("a", "b"), [(1.44, 0.0258), (3000, 0.0086)])
+def test_the_last_bit_does_not_count_where_a_density_soars_at_its_end(a, b):
+    """NumPy's x / (x + y) favours some of the last floats below 1, each of which is likely here."""
+    g = np.random.default_rng(0)
+    wb.check(g.beta(a, b, 1_000_000), stats.beta(a, b), ordered=False).assert_passed()
+    assert not wb.check(g.beta(a, 1.05 * b, 1_000_000), stats.beta(a, b), ordered=False)

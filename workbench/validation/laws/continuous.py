@@ -119,8 +119,12 @@ class ContinuousLaw(Law):
         Under beta(1, 0.01), the tenth float64 below 1 has a chance of 1 in 1,400. A sound sampler's
         last bit may be off, as that of x / (x + y) is, and would move such masses about.
         """
+        law = self._centred
+        tail, quantile = (law.cdf, law.ppf) if step > 0 else (law.sf, law.isf)
+        # Most laws end here, which spares asking them for a CDF that may fail so near an end.
+        if not abs(quantile(HEAVY_FLOAT) + self._loc - end) <= 2 * abs(step):
+            return 0.0
         floats = 2.0 ** np.arange(_MOST_DOUBLINGS + 1)
-        tail = self._centred.cdf if step > 0 else self._centred.sf
         mass_of_each = np.diff(tail(end - self._loc + step * floats)) / np.diff(floats)
         if not mass_of_each[0] > 2 * mass_of_each[-1]:
             return 0.0
