@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from workbench.laws import Bits, Permutation, WithoutReplacement
 
+import dropouts
 import token_samplers
 
 
@@ -302,5 +303,17 @@ KINDS = {
         "rows in place of channels",
         channel_dropout((0, 2)),
         (None, None, 1, 1),
+    ),
+    "alpha-dropout": KindContrast(
+        "alpha-dropout",
+        dropouts.alpha,
+        "no affine correction",
+        dropouts.FAULTY_ALPHA["no affine correction"],
+    ),
+    "gaussian-dropout": KindContrast(
+        "gaussian-dropout",
+        dropouts.gaussian,
+        "the variance as the standard deviation",
+        dropouts.FAULTY_GAUSSIAN["the variance, rate / (1 - rate)"],
     ),
 }

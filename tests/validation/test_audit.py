@@ -26,8 +26,8 @@ def text_of(findings):
 
 
 def our_samplers(rng):
-    def dropout(x, rate):
-        y, mask = rng.dropout(x, rate, return_mask=True)
+    def dropout(x, rate, training):
+        y, mask = rng.dropout(x, rate, training=training, return_mask=True)
         return y, mask.apply
 
     return {

@@ -12,6 +12,8 @@ from support import optional_library
 
 ARRAY_KINDS = [
     "dropout",
+    "alpha-dropout",
+    "gaussian-dropout",
     "categorical",
     "logits",
     "multinomial",

@@ -46,6 +46,8 @@ FAILING_CASES = {
     "gamma": "gamma(0.5, 2.0)",
     "beta": "beta(0.015625, 0.03125)",
     "channel dropout": "many small calls",
+    "alpha-dropout": "three axes",
+    "gaussian-dropout": "three axes",
 }
 
 

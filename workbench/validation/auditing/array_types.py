@@ -42,9 +42,9 @@ class _FirstCall(SamplerUnderTest):
 
     was_given_arrays = False
 
-    def fn(self, *arguments: Any) -> Any:
+    def fn(self, *arguments: Any, **keywords: Any) -> Any:
         self.was_given_arrays = any(getattr(each, "ndim", 0) for each in arguments)
-        return super().fn(*arguments)
+        return super().fn(*arguments, **keywords)
 
     def call(self, text: str, function: Callable[[], Any]) -> Any:
         super().call(text, function)

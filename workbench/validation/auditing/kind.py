@@ -126,6 +126,8 @@ class Kind:
     probe: tuple[float, ...] | None = None
     #: Which of `audit`'s keywords `noise_shape`, `seeded` and `reference` its cases understand.
     own_options: tuple[str, ...] = ()
+    #: Keywords that its cases pass if `fn` has parameters of these names, such as "training".
+    keywords: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.ordinary or self.extreme or not self.cases) and not callable(self.law):

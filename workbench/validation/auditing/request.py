@@ -89,7 +89,7 @@ class AuditRequest:
         self.seed = read_seed(options.seed, needed=is_repeatable)
         arguments = f"{self.kind.call}, seeds, steps" if options.seeded else self.kind.call
         if arguments:
-            require_call(fn, "fn", arguments, rng=bool(self.library))
+            require_call(fn, "fn", arguments, rng=bool(self.library), offered=self.kind.keywords)
 
         self.inputs = Inputs(
             library=options.arrays,

@@ -64,8 +64,8 @@ class Inputs:
     """Makes a sampler's arguments, and holds what the user has said about them.
 
     The parameters are the options of `audit`, where `library` is called `arrays`. `mode`, `inplace`
-    and `noise_shape` describe a dropout, `closed` a uniform, and `seeded` a sampler of tokens. The
-    defaults describe a sampler of which nothing was said.
+    and `noise_shape` describe a dropout, `closed` a uniform, and `seeded` and `reference` a sampler
+    of tokens. The defaults describe a sampler of which nothing was said.
     """
 
     def __init__(
@@ -157,6 +157,10 @@ class Inputs:
             dtype = getattr(self._module, self.name)
             return self._module.tensor(values, dtype=dtype, device=self._device)
         return self._module.asarray(values.astype(self.grid.dtype))
+
+    def widened(self) -> "Inputs":
+        """Return inputs of the same library and device, in float32 if these have only 16 bits."""
+        return Inputs(self.library, self.name if self.format.bits > 16 else "float32", self._device)
 
     def make_integers(self, values: NDArray[np.int64]) -> Any:
         """Return a new array of these integers, in the library and on the device."""

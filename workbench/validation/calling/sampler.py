@@ -11,6 +11,8 @@ process, and so can stop native code too.
 """
 
 import contextlib
+import functools
+import inspect
 import math
 import threading
 import time
@@ -27,7 +29,7 @@ from numpy.typing import NDArray
 from workbench.plumbing.interrupts import raise_in_thread
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.forcing import ForcingLibrary
-from workbench.validation.values.arguments import is_numeric, to_numpy
+from workbench.validation.values.arguments import is_numeric, keyword_parameters, to_numpy
 
 #: A traceback is for the sampler's author, so it leaves out the frames that only made the call.
 _OUR_FOLDERS = tuple(
@@ -184,9 +186,15 @@ class SamplerUnderTest:
         finally:
             self.last_call = failed_call
 
-    def fn(self, *arguments: Any) -> Any:
+    def fn(self, *arguments: Any, **keywords: Any) -> Any:
         """Call the function unguarded, with any generator first. Wrap this in `call`."""
-        return self._fn(self._next_rng(), *arguments) if self._next_rng else self._fn(*arguments)
+        generator = (self._next_rng(),) if self._next_rng else ()
+        return self._fn(*generator, *arguments, **keywords)
+
+    @functools.cached_property
+    def keywords(self) -> dict[str, inspect.Parameter]:
+        """The parameters that the function can be given as keywords, by name."""
+        return keyword_parameters(self._fn)
 
     def written(self, *arguments: str) -> str:
         """Write a call with these arguments, such as "fn(rng, 0.3, 32)"."""

@@ -6,6 +6,7 @@ numbers or of labels. Wherever a function here takes a `name`, that is the argum
 error message should give it.
 """
 
+import contextlib
 import inspect
 import numbers
 import reprlib
@@ -42,37 +43,63 @@ def read_seed(seed: Any, *, needed: bool) -> int | None:
     return whole_number("seed", seed, 0, 2**64 - 1)
 
 
-def _accepts(function: Callable[..., Any], count: int) -> bool:
+def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Return, by name, the parameters that `function` declares and can be given as keywords.
+
+    A wrapper that passes `**keywords` on also has the parameters of the function that it wraps.
+    """
+    try:
+        declared = [*inspect.signature(function, follow_wrapped=False).parameters.values()]
+        passes_on = any(each.kind is each.VAR_KEYWORD for each in declared)
+    except (TypeError, ValueError):  # A compiled wrapper may still say what it wraps.
+        declared, passes_on = [], True
+    kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    if passes_on:
+        with contextlib.suppress(TypeError, ValueError):
+            declared = [*inspect.signature(function).parameters.values(), *declared]
+    return {each.name: each for each in declared if each.kind in kinds}
+
+
+def _accepts(function: Callable[..., Any], count: int, keywords: Iterable[str] = ()) -> bool:
     """Return whether `function` takes `count` positional arguments, as far as Python can tell."""
     try:
         signature = inspect.signature(function, follow_wrapped=not inspect.isfunction(function))
     except (TypeError, ValueError):  # Most compiled functions have no signature to read.
         return True
     try:
-        signature.bind(*range(count))
+        signature.bind(*range(count), **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True
 
 
-def require_call(function: Callable[..., Any], name: str, arguments: str, *, rng: bool) -> None:
+def require_call(
+    function: Callable[..., Any],
+    name: str,
+    arguments: str,
+    *,
+    rng: bool,
+    offered: Iterable[str] = (),
+) -> None:
     """Raise a TypeError, with advice, if `function` cannot be called as the validator will call it.
 
     `arguments` lists the arguments as source code would, as in "low, high, size". If `rng` is true,
-    a random generator is passed before them.
+    a random generator is passed before them. Each keyword in `offered` is passed only to a function
+    that has a parameter of that name.
     """
+    keywords = keyword_parameters(function).keys() & offered
     if rng:
         call = f"{name}(rng, {arguments})"
         count = len(arguments.split(",")) + 1
     else:
         call = f"{name}({arguments})"
         count = len(arguments.split(","))
-    if _accepts(function, count):
+    if _accepts(function, count, keywords):
         return
     advice = ""
-    if rng and _accepts(function, count - 1):
+    if rng and _accepts(function, count - 1, keywords):
         advice = " With rng_library=, the generator or key comes first."
-    elif not rng and _accepts(function, count + 1):
+    elif not rng and _accepts(function, count + 1, keywords):
         advice = " If it takes a generator or a key first, name its library: rng_library='jax'."
         if arguments == "size":
             advice += " If it takes a seed after the size, pass seed=."

@@ -4,7 +4,7 @@
     counts.py       bernoulli, binomial, poisson and multinomial
     classes.py      categorical and logits, and the vectors of probabilities that others use too
     shuffles.py     integers, permutation and without-replacement
-    dropout/        dropout
+    dropout/        dropout, alpha-dropout and gaussian-dropout
     tokens/         tokens and speculative
 
 To add a kind, define it in one of these or in a new module, and name it in the tuple below.
@@ -22,7 +22,11 @@ from workbench.validation.auditing.kinds.continuous import (
     UNIFORM,
 )
 from workbench.validation.auditing.kinds.counts import BERNOULLI, BINOMIAL, MULTINOMIAL, POISSON
-from workbench.validation.auditing.kinds.dropout.cases import DROPOUT
+from workbench.validation.auditing.kinds.dropout.cases import (
+    ALPHA_DROPOUT,
+    DROPOUT,
+    GAUSSIAN_DROPOUT,
+)
 from workbench.validation.auditing.kinds.shuffles import INTEGERS, PERMUTATION, WITHOUT_REPLACEMENT
 from workbench.validation.auditing.kinds.tokens.cases import SPECULATIVE, TOKENS
 
@@ -43,6 +47,8 @@ _LISTED = (
     PERMUTATION,
     WITHOUT_REPLACEMENT,
     DROPOUT,
+    ALPHA_DROPOUT,
+    GAUSSIAN_DROPOUT,
     TOKENS,
     SPECULATIVE,
 )

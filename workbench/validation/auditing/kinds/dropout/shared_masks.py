@@ -8,68 +8,63 @@ decision.
 
 The cases here require that each group is kept or dropped whole, and then judge one decision from
 each group as an ordinary coin. After a failure, fresh masks show which noise shape the dropout
-really has, so that the message can name it.
+really has, so that the message can name it. A Gaussian dropout's factors are treated just as the
+decisions are.
 """
 
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.auditing.budget import Demand
 from workbench.validation.auditing.cases import Case, Level, Trial
-from workbench.validation.auditing.kinds.dropout.call import (
-    WHOLE,
-    DropoutCall,
-    View,
-    gradient_cases,
-    mixed_values,
-)
-from workbench.validation.calling.inputs import Inputs
+from workbench.validation.auditing.kinds.dropout.call import WHOLE, DropoutCall, View
+from workbench.validation.auditing.kinds.dropout.gradients import gradient_cases
+from workbench.validation.auditing.kinds.dropout.inference import inference_case
+from workbench.validation.auditing.kinds.dropout.variant import Variant
 from workbench.validation.calling.sampler import Departure, Draw, SamplerUnderTest, WrongAnswer
 
 NoiseShape = tuple[int | None, ...]
 #: At a rate of one half, this many decisions would hide a varying axis about once in 2**64 times.
 _ENOUGH_DECISIONS = 64
-_WRONG_AXES_CAUSE = "a mask that is shared along other axes than noise_shape says"
 
 
-def _is_shared_along(mask: NDArray[np.bool_], axis: int) -> bool:
-    return bool((mask == mask.take([0], axis)).all())
+def shared_axes(variant: Variant, noise: NDArray[Any]) -> set[int]:
+    """Find the axes along which the noise never changes."""
+    return {axis for axis in range(noise.ndim) if variant.is_shared_along(noise, axis)}
 
 
-def shared_axes(mask: NDArray[np.bool_]) -> set[int]:
-    """Find the axes along which the mask never changes."""
-    return {axis for axis in range(mask.ndim) if _is_shared_along(mask, axis)}
+def observe_noise_shape(
+    variant: Variant, sampler: SamplerUnderTest, shape: tuple[int, ...]
+) -> NoiseShape | None:
+    """Read the noise shape from fresh calls on a contiguous x of this shape.
 
-
-def observe_noise_shape(sampler: SamplerUnderTest, shape: tuple[int, ...]) -> NoiseShape | None:
-    """Read the noise shape from fresh masks for a contiguous x of this shape.
-
-    The result is None if a call goes wrong, or if the masks keep everything or drop everything.
-    Such masks are equal along every axis, but show nothing.
+    The result is None if a call goes wrong, or if the noise is always the same, as when the masks
+    keep everything. Such masks are equal along every axis, but show nothing.
     """
     shared = set(range(len(shape)))
     decisions = 0
-    has_kept = has_dropped = False
+    extremes = set()
     with sampler.aside():
         while decisions < _ENOUGH_DECISIONS:
-            mask = DropoutCall(sampler, mixed_values(shape), 0.5).mask()
-            shared &= shared_axes(mask)
+            noise = variant.noise(sampler, shape, 0.5)
+            shared &= shared_axes(variant, noise)
             decisions += math.prod(n for axis, n in enumerate(shape) if axis not in shared)
-            has_kept |= bool(mask.any())
-            has_dropped |= not mask.all()
-        if has_kept and has_dropped:
+            extremes |= {noise.min(), noise.max()}
+        if len(extremes) > 1:
             return tuple(1 if axis in shared else None for axis in range(len(shape)))
     return None
 
 
-def advice_for(observed: NoiseShape) -> str:
-    """Word the advice to pass the option that describes masks of this noise shape."""
+def advice_for(variant: Variant, observed: NoiseShape) -> str:
+    """Word the advice to pass the option that describes noise of this shape."""
     if 1 not in observed:
-        return "Each element has a decision of its own. If that is meant, leave noise_shape out."
+        unit = variant.unit_words
+        return f"Each element has a {unit} of its own. If that is meant, leave noise_shape out."
     return f"If that is meant, pass noise_shape={observed}."
 
 
@@ -106,49 +101,66 @@ _REVERSED_AXES = View(" with its axes reversed", _reverse_axes)
 
 
 def _wrong_axes_failure(
-    code: str, text: str, sampler: SamplerUnderTest, shape: tuple[int, ...]
+    variant: Variant, code: str, text: str, sampler: SamplerUnderTest, shape: tuple[int, ...]
 ) -> WrongAnswer:
     """Build the failure, with advice if a contiguous x does not show the stated noise shape."""
-    observed = observe_noise_shape(sampler, shape)
+    observed = observe_noise_shape(variant, sampler, shape)
     stated = tuple(1 if n == 1 else None for n in sampler.inputs.noise_shape or ())
     if observed is None or observed == stated:
         return WrongAnswer(code, text)
-    return WrongAnswer(code, f"{text} {advice_for(observed)}", _WRONG_AXES_CAUSE)
+    cause = f"a {variant.noise_words} that is shared along other axes than noise_shape says"
+    return WrongAnswer(code, f"{text} {advice_for(variant, observed)}", cause)
 
 
-def _draw_decisions(
-    shape: tuple[int, ...], rate: float, view: View, sampler: SamplerUnderTest, calls: int
-) -> NDArray[np.bool_]:
+def draw_groups(
+    variant: Variant,
+    shape: tuple[int, ...],
+    rate: float,
+    view: View,
+    sampler: SamplerUnderTest,
+    calls: int,
+) -> NDArray[Any]:
     """Give each group's decision in each of several calls, or raise if a group is split."""
     shared = tuple(axis for axis, n in enumerate(sampler.inputs.noise_shape or ()) if n == 1)
     # The only other view reverses the axes, and must give an x of this shape too.
-    base = mixed_values(shape if view is WHOLE else shape[::-1])
+    base = variant.values(shape if view is WHOLE else shape[::-1])
     decisions = []
     for _ in range(calls):
-        kept = DropoutCall(sampler, base, rate, view).mask()
+        noise = variant.read(DropoutCall(sampler, base, rate, view))
         for axis in shared:
-            if not _is_shared_along(kept, axis):
-                text = f"The mask varies along axis {axis}, where noise_shape says it is shared."
-                raise _wrong_axes_failure("mask-not-shared", text, sampler, shape)
-        decisions.append(kept.any(axis=shared))
+            if not variant.is_shared_along(noise, axis):
+                text = (
+                    f"The {variant.noise_words} varies along axis {axis}, "
+                    "where noise_shape says it is shared."
+                )
+                raise _wrong_axes_failure(variant, "mask-not-shared", text, sampler, shape)
+        decisions.append(variant.one_for_each_group(noise))
     return np.stack(decisions)
 
 
-def _judge_decisions(draw: Draw, shape: tuple[int, ...], demand: Demand, trial: Trial) -> None:
+def _judge_groups(
+    variant: Variant, rate: float, draw: Draw, shape: tuple[int, ...], demand: Demand, trial: Trial
+) -> None:
     """Judge the decisions as coins. If they fail, see whether an axis that should vary does not."""
-    kept = trial.budget.gather(partial(draw.call, trial.sampler), demand)
-    about = "With one call in each row, and 1 for each group that is kept: "
-    mistakes = {"rate taken for the chance of keeping": draw.law[::-1]}
+    noise = trial.budget.gather(partial(draw.call, trial.sampler), demand)
+    about = f"With one call in each row, one value for each group, and {variant.legend}: "
+    parts = 1 + variant.own_checks
     try:
-        trial.judge(kept, draw.law, about=about, mistakes=mistakes)
+        ready = variant.ready_to_judge(trial, noise, rate, parts)
+        trial.judge(ready, draw.law, parts=parts, about=about, mistakes=variant.mistakes(rate))
     except Departure:
         varying = [axis for axis, n in enumerate(trial.sampler.inputs.noise_shape or ()) if n != 1]
-        is_constant = kept.all() or not kept.any()
-        # Axis 0 of `kept` counts the calls, and the varying axes of x follow it.
-        for axis_of_kept, axis in enumerate(varying, start=1):
-            if _is_shared_along(kept, axis_of_kept) and not is_constant:
-                text = f"The mask is shared along axis {axis}, where noise_shape says it varies."
-                raise _wrong_axes_failure("mask-shared", text, trial.sampler, shape) from None
+        is_constant = noise.min() == noise.max()
+        # Axis 0 of `noise` counts the calls, and the varying axes of x follow it.
+        for axis_of_noise, axis in enumerate(varying, start=1):
+            if variant.is_shared_along(noise, axis_of_noise) and not is_constant:
+                text = (
+                    f"The {variant.noise_words} is shared along axis {axis}, "
+                    "where noise_shape says it varies."
+                )
+                raise _wrong_axes_failure(
+                    variant, "mask-shared", text, trial.sampler, shape
+                ) from None
         raise
 
 
@@ -163,23 +175,27 @@ def _demand_for(shape: tuple[int, ...], noise_shape: NoiseShape, rate: float) ->
     return Demand(calls, plenty=min(2**20 // groups, 2**23 // math.prod(shape), 20_000))
 
 
-def shared_mask_cases(inputs: Inputs, noise_shape: NoiseShape) -> Iterator[Case]:
+def shared_mask_cases(variant: Variant, noise_shape: NoiseShape) -> Iterator[Case]:
     """Make the whole plan for a dropout that is said to have this noise shape."""
 
     def case(
         name: str, rate: float, decisions: int, level: Level = "ordinary", view: View = WHOLE
     ) -> Case:
-        rate = inputs.exact(rate)
+        rate = variant.inputs.exact(rate)
         shape = shape_for(noise_shape, decisions)
+        if rate == 1 and not variant.has_rate_1:
+            return Case(name, partial(variant.note_rate_1, shape), level=level)
         demand = _demand_for(shape, noise_shape, rate)
-        draw = Draw(partial(_draw_decisions, shape, rate, view), [rate, 1 - rate])
-        return Case(name, partial(_judge_decisions, draw, shape, demand), level=level, draw=draw)
+        draw = Draw(partial(draw_groups, variant, shape, rate, view), variant.law(rate))
+        run = partial(_judge_groups, variant, rate, draw, shape, demand)
+        return Case(name, run, level=level, draw=draw)
 
     yield case("many small calls", 0.25, decisions=16, level="core")
     yield case("rate 0.1", 0.1, decisions=4096)
     yield case("rate 0", 0, decisions=4096)
     yield case("rate 1", 1, decisions=4096, level="extreme")
-    yield from gradient_cases(inputs, shape_for(noise_shape, decisions=256))
+    yield inference_case(variant, shape_for(noise_shape, decisions=256), _REVERSED_AXES)
+    yield from gradient_cases(variant, shape_for(noise_shape, decisions=256))
     yield case("a transposed view", 0.25, decisions=256, view=_REVERSED_AXES)
     for rate in (0.5, 0.9, 0.01):
         yield case(f"rate {rate}", rate, decisions=4096)

@@ -6,9 +6,18 @@ since sound libraries apply those steps in different orders and break ties diffe
 
     call.py          calls the sampler on a batch of rows
     conventions.py   works out the laws that sound samplers may follow, and those of known mistakes
-    judge.py         tests drawn tokens against all the sound laws, and names the one that fits
+    tally.py         tests one row's tokens against a family of laws
+    judge.py         does so for all the sound conventions, and names the one that fits
     relations.py     tests that rows, calls, seeds and steps do not bear on each other
+    logits.py        holds the rows that several files use
     cases.py         chooses the logits, and defines the two kinds
+    draws.py         gives plain draws with one law, for a search over the settings
+
+With `reference=`, the user's own function gives the law, for any filter at all.
+
+    reference.py         calls that function, and bounds the laws that rounding leaves open
+    reference_judge.py   tests drawn tokens against those bounds, and names a failure's cause
+    reference_cases.py   chooses the logits
 
 docs/tokens.md is the user's guide, and lesson 12 derives the filters and speculative sampling.
 """

@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.validation.auditing.budget import Demand
+from workbench.validation.auditing.cases import Trial
 from workbench.validation.auditing.kinds.tokens.conventions import FilterSettings
 from workbench.validation.calling.sampler import SamplerUnderTest, WrongAnswer, received
 from workbench.validation.values.sample import Floats
@@ -113,3 +115,19 @@ def token_source(
         return lambda rows: logits_input.tokens(sampler, rows)
     take_seeding = fresh_seeding(sampler, case_name)
     return lambda rows: logits_input.tokens(sampler, rows, take_seeding(rows.size))
+
+
+def gather_tokens(
+    trial: Trial, name: str, logits_input: LogitsInput, demand: Demand, *, one_row_a_call: bool
+) -> tuple[Integers, Integers]:
+    """Draw the named case's tokens, from rows that take turns. Give each token's row, and it."""
+    draw = token_source(trial.sampler, name, logits_input)
+
+    def rows_and_tokens(size: int) -> Integers:
+        rows = logits_input.alternating_rows(size)
+        batches = rows[:, None] if one_row_a_call else [rows]
+        tokens = np.concatenate([draw(batch) for batch in batches])
+        return np.stack([rows, tokens], axis=1)
+
+    rows, tokens = trial.budget.gather(rows_and_tokens, demand).T
+    return rows, tokens

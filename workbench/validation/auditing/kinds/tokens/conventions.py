@@ -22,7 +22,7 @@ Terms
 Lesson 12 derives the filters, and shows why their order matters. The families are our own method.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import permutations, product
 from typing import NamedTuple, Self
 
@@ -39,6 +39,11 @@ _LEAST_SLACK = 1e-3
 _BLUR_EPSILONS = 2
 
 
+def slack_for(epsilon: float) -> float:
+    """Give how far a sampler that rounds to `epsilon` may move a probability, in proportion."""
+    return max(_SLACK_EPSILONS * epsilon, _LEAST_SLACK)
+
+
 class FilterSettings(NamedTuple):
     """The settings of a sampler's four steps. Each default turns its step off."""
 
@@ -52,6 +57,11 @@ class FilterSettings(NamedTuple):
         """The names of the steps that are on."""
         given = zip(self._fields, self, FilterSettings(), strict=True)
         return tuple(name for name, value, off in given if value != off)
+
+    @property
+    def text(self) -> str:
+        """The steps that are on, as in "top_k=4 and top_p=0.65"."""
+        return " and ".join(f"{name}={getattr(self, name):g}" for name in self.in_use)
 
 
 class Convention(NamedTuple):
@@ -116,7 +126,7 @@ class TokenRanking:
         #: The token at each rank.
         self.order = np.argsort(-logits, kind="stable")
         #: How far rounding may move a probability, in proportion, or a running sum of them.
-        self.slack = max(_SLACK_EPSILONS * epsilon, _LEAST_SLACK)
+        self.slack = slack_for(epsilon)
         self._gaps = logits.max() - logits[self.order]
         self._blur = _BLUR_EPSILONS * epsilon
 
@@ -196,6 +206,8 @@ class TokenRanking:
 #: Pairs of a mistake's name and the tokens' weights under it. A name may come with several laws.
 #: These only name a failure's cause, and never decide one.
 TokenMistakes = Iterator[tuple[str, Floats]]
+#: Gives one row's right law under any settings.
+RowLaws = Callable[[FilterSettings], Floats]
 
 
 def filter_mistakes(row: TokenRanking, settings: FilterSettings) -> TokenMistakes:
@@ -237,7 +249,7 @@ def _speculative_law(drafted: Floats, p: Floats, q: Floats, fallback: Floats) ->
 
 
 def speculation_mistakes(
-    target: TokenRanking, draft: TokenRanking, settings: FilterSettings
+    target: RowLaws, draft: RowLaws, settings: FilterSettings
 ) -> TokenMistakes:
     """Yield the laws that the usual mistakes in speculative sampling would give for this row.
 
@@ -245,14 +257,14 @@ def speculation_mistakes(
     where p is the target's law. Otherwise it draws from the *residual*, max(p - q, 0). The result
     follows p.
     """
-    p, q = target.law(settings), draft.law(settings)
+    p, q = target(settings), draft(settings)
     yield (
         "a rejected draft that is redrawn from the target, and not the residual",
         _speculative_law(q, p, q, fallback=p),
     )
     yield "a draft that is always accepted", q
     no_filter = FilterSettings(settings.temperature)
-    whole_p, whole_q = target.law(no_filter), draft.law(no_filter)
+    whole_p, whole_q = target(no_filter), draft(no_filter)
     for used_p, used_q in ((whole_p, whole_q), (p, whole_q), (whole_p, q)):
         for difference in (p - q, used_p - used_q):
             law = _speculative_law(q, used_p, used_q, fallback=difference.clip(0))

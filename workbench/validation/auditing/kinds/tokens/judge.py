@@ -1,37 +1,23 @@
 """Judging drawn tokens against every convention at once, and naming the convention that fits.
 
-`conventions.py` gives, for each convention, a family of laws and not one law. So the tests of
-`wb.check`, which need one law, do not apply. We count the tokens in some *cells* instead. A cell is
-a set of tokens, such as "token 7" or "the tokens after the likeliest 3", and cells may overlap.
-
-Suppose that every law of a family gives a cell between 30% and 32%. Among 1000 draws, a low count
-is then no likelier than under Binomial(1000, 0.30), and a high count no likelier than under
-Binomial(1000, 0.32). That holds whichever law of the family each single draw followed.
-
-Why the p-value is valid
-------------------------
-1. The cells are chosen from the logits and the settings, without looking at the draws.
-2. Each cell has two exact binomial tails. The least of all these tails, times their number, is a
-   p-value for one row under one convention, by Boole's inequality. Rows are joined in the same way.
-3. The case's p-value is the largest over the conventions. It is never below the p-value of the
-   convention that the sampler really follows, so trying 96 of them needs no correction.
+`conventions.py` gives, for each convention, a family of laws and not one law. `tally.py`
+gives a p-value for one row under one family, and rows are joined by Boole's inequality. The case's
+p-value is the largest over the conventions. It is never below the p-value of the convention that
+the sampler really follows, so trying 96 of them needs no correction.
 
 The method is our own. "Auditing a token sampler" in docs/tokens.md says how small a fault it
 misses.
 """
 
-import math
 from collections.abc import Iterator
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import stats
 
 from workbench.validation.auditing.budget import Demand
 from workbench.validation.auditing.cases import RULED_OUT_BELOW, Case, Trial
-from workbench.validation.auditing.kinds.tokens.call import Integers, LogitsInput, token_source
+from workbench.validation.auditing.kinds.tokens.call import Integers, LogitsInput, gather_tokens
 from workbench.validation.auditing.kinds.tokens.conventions import (
     CONVENTIONS,
     Convention,
@@ -41,49 +27,29 @@ from workbench.validation.auditing.kinds.tokens.conventions import (
     filter_mistakes,
     speculation_mistakes,
 )
+from workbench.validation.auditing.kinds.tokens.tally import (
+    CellTally,
+    NamedCell,
+    TokenFit,
+    cells_by_rank,
+)
 from workbench.validation.calling.sampler import Departure
-from workbench.validation.reports.findings import Finding, Reach, note
-from workbench.validation.values.sample import Floats
+from workbench.validation.reports.findings import Finding, note
 
 #: This is the code of the note that names the order of a sampler's filters.
 FILTER_ORDER = "filter-order"
-#: This many of the likeliest tokens each get a cell to themselves.
-_SINGLE_TOKENS = 12
-#: A cell holds the tokens after each of these shares of the mass: eighths, and then ever thinner
-#: tails.
-_MASS_SHARES = np.append(np.arange(1, 8) / 8, 1 - 0.5 ** np.arange(4, 12))
-#: A larger vocabulary is also cut by the tokens' numbers, into this many equal stretches.
-_STRETCHES = 8
-#: Cells with p-values below this count as equally bad, when one is chosen for the message.
-_PLAINLY_BAD_PVALUE = 1e-12
 
 
-class TokenFit(NamedTuple):
-    """How well one row's tokens fit one family of laws. The worse of two fits is the lesser."""
-
-    pvalue: float
-    #: Words for the cell that fits worst, with its count and the count that was due.
-    text: str
-
-
-def _scaled_odds(p: Floats, factor: float) -> Floats:
-    """Multiply the odds p / (1 - p) by `factor`. Probabilities of 0 and 1 stay as they are."""
-    return p * factor / (p * factor + (1 - p))
-
-
-class TokenTally:
-    """The tokens drawn from one row, counted in cells."""
+class TokenTally(CellTally):
+    """The tokens drawn from one row, to be tested under any convention."""
 
     def __init__(self, ranking: TokenRanking, settings: FilterSettings, tokens: Integers) -> None:
         self.ranking = ranking
         self._settings = settings
-        self._draws = tokens.size
         # Most conventions agree on any one input, so each distinct result is worked out once.
         self._cached_count_range = cache(self._count_range)
         self._cached_fit_between = cache(self._fit_between)
-        self._cell_names, cells = zip(*self._choose_cells(), strict=True)
-        self._cells = np.array(cells)
-        self._counts = self._cells @ np.bincount(tokens, minlength=ranking.order.size)
+        super().__init__(self._choose_cells(), tokens, ranking.slack)
 
     def _count_range(self, convention: Convention) -> tuple[int, int]:
         fewest = self.ranking.count_kept(self._settings, convention, lean=-1)
@@ -95,48 +61,16 @@ class TokenTally:
         steps_in_use = tuple(step for step in convention.order if step in self._settings.in_use)
         return self._cached_count_range(convention._replace(order=steps_in_use))
 
-    def _choose_cells(self) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-        """Yield each cell's name and which tokens it holds, with the plainest cells first."""
+    def _choose_cells(self) -> Iterator[NamedCell]:
         ranking = self.ranking
-        tokens = np.arange(ranking.order.size)
         masked = np.isinf(ranking.logits)
         if masked.any():
             yield "the masked tokens", masked
-        for rank, token in enumerate(ranking.order[:_SINGLE_TOKENS]):
-            yield f"token {token}, of rank {rank + 1},", tokens == token
-
-        # Tails by rank show a wrong shape or a wrong cut. One starts at each end of each cut.
-        mass_so_far = ranking.law(self._settings)[ranking.order].cumsum()
-        starts = set(1 + np.searchsorted(mass_so_far, _MASS_SHARES))
+        cuts = set()
         for fewest, most in set(map(self._count_range_under, CONVENTIONS)):
             cut = ranking.doubtful_ranks(fewest, most)
-            starts |= {cut.start, cut.stop}
-        rank_of_token = np.argsort(ranking.order)
-        for start in sorted(starts):
-            if 0 < start < tokens.size:
-                yield f"the tokens after the likeliest {start:,}", rank_of_token >= start
-
-        # Cells by number show a sampler that mishandles some part of a long row.
-        if tokens.size > _SINGLE_TOKENS:
-            yield "the odd tokens", tokens % 2 == 1
-            for start in tokens.size * np.arange(1, _STRETCHES) // _STRETCHES:
-                yield f"the tokens from {start:,} on", tokens >= start
-
-    def fit(self, family: KeptTokens) -> TokenFit:
-        """Test the counts against a family, whose bounds are first widened for rounding."""
-        least, most = family.bounds(self._cells)
-        slack = self.ranking.slack
-        n = self._draws
-        too_few = stats.binom.cdf(self._counts, n, _scaled_odds(least, 1 - slack))
-        too_many = stats.binom.sf(self._counts - 1, n, _scaled_odds(most, 1 + slack))
-        pvalues = 2 * len(self._cells) * np.minimum(too_few, too_many)
-        # Of several cells that are as bad, as when all have a p-value of 0, we quote the plainest.
-        worst = int(np.argmax(pvalues <= max(pvalues.min(), _PLAINLY_BAD_PVALUE)))
-        least_due, most_due = f"{n * least[worst]:,.0f}", f"{n * most[worst]:,.0f}"
-        due = least_due if least_due == most_due else f"{least_due} to {most_due}"
-        name = self._cell_names[worst]
-        text = f"{name} came {self._counts[worst]:,} times in {n:,}, with {due} due"
-        return TokenFit(min(float(pvalues.min()), 1), text)
+            cuts |= {cut.start, cut.stop}
+        yield from cells_by_rank(ranking.order, ranking.law(self._settings), cuts)
 
     def _fit_between(self, fewest: int, most: int) -> TokenFit:
         return self.fit(self.ranking.kept_tokens(self._settings.temperature, fewest, most))
@@ -144,19 +78,6 @@ class TokenTally:
     def fit_under(self, convention: Convention) -> TokenFit:
         """Test the counts against the family of laws that this convention allows."""
         return self._cached_fit_between(*self._count_range_under(convention))
-
-    def reach(self, alpha: float) -> Reach:
-        """Say how far from the nearest convention a cell must be, to fail 99 times in 100.
-
-        By Hoeffding's inequality, a cell's share of n draws strays by t or more, to one side, with
-        a chance of at most exp(-2 n t²). One such t takes a share to where the test rejects, and a
-        second leaves it a chance of only 1 in 100 of falling back. Scaling the odds by the slack
-        moves a probability by about a quarter of the slack at most, which is added.
-        """
-        surprise = math.log(2 * len(self._cells) / alpha)
-        n = max(self._draws, 1)
-        gap = (math.sqrt(surprise) + math.sqrt(math.log(100))) / math.sqrt(2 * n)
-        return Reach(min(gap + self.ranking.slack / 4, 1), min(2 * surprise / n, 1))
 
 
 def _fitting_mistake(logits_input: LogitsInput, tallies: list[TokenTally], epsilon: float) -> str:
@@ -167,7 +88,7 @@ def _fitting_mistake(logits_input: LogitsInput, tallies: list[TokenTally], epsil
         mistakes = list(filter_mistakes(tally.ranking, settings))
         if logits_input.drafts is not None:
             draft = TokenRanking(logits_input.drafts[row], epsilon)
-            mistakes += speculation_mistakes(tally.ranking, draft, settings)
+            mistakes += speculation_mistakes(tally.ranking.law, draft.law, settings)
         fits = ((cause, tally.fit(KeptTokens.exactly(law))) for cause, law in mistakes)
         fitting_by_row.append({cause for cause, fit in fits if fit.pvalue > RULED_OUT_BELOW})
     in_every_row = set.intersection(*fitting_by_row)
@@ -219,15 +140,9 @@ class TokenJudge:
         one_row_a_call: bool,
         trial: Trial,
     ) -> None:
-        draw = token_source(trial.sampler, name, logits_input)
-
-        def rows_and_tokens(size: int) -> Integers:
-            rows = logits_input.alternating_rows(size)
-            batches = rows[:, None] if one_row_a_call else [rows]
-            tokens = np.concatenate([draw(batch) for batch in batches])
-            return np.stack([rows, tokens], axis=1)
-
-        rows, tokens = trial.budget.gather(rows_and_tokens, demand).T
+        rows, tokens = gather_tokens(
+            trial, name, logits_input, demand, one_row_a_call=one_row_a_call
+        )
         epsilon = trial.sampler.inputs.format.epsilon
         tallies = [
             TokenTally(TokenRanking(logits, epsilon), logits_input.settings, tokens[rows == row])

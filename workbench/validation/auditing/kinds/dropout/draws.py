@@ -1,0 +1,94 @@
+"""A dropout's noise as plain draws with a law: for forced words, and for a search over rates."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.validation.auditing.kinds.dropout.call import WHOLE, flag_for, written_call
+from workbench.validation.auditing.kinds.dropout.masks import MaskVariant
+from workbench.validation.auditing.kinds.dropout.shared_masks import draw_groups, shape_for
+from workbench.validation.auditing.kinds.dropout.variant import Variant
+from workbench.validation.calling.sampler import Draw, ForcedOnlyInput, SamplerUnderTest, received
+
+#: With a noise shape, a call with forced words has no more than about this many decisions.
+_MOST_FORCED_DECISIONS = 4096
+#: With a noise shape, a call at any rate has no more than about this many decisions.
+_MOST_DECISIONS = 2**14
+
+
+def noise_draw(variant: Variant, rate: float) -> Draw | None:
+    """Describe independent draws of the noise at this rate, or give None if they have no one law.
+
+    The rate is first rounded to the dtype. With a noise shape, each group gives one draw.
+    """
+    rate = variant.inputs.exact(rate)
+    if not variant.has_exact_law(rate):
+        return None
+    noise_shape = variant.inputs.noise_shape
+
+    def call(sampler: SamplerUnderTest, size: int) -> NDArray[Any]:
+        if not noise_shape:
+            return variant.noise(sampler, (size,), rate)
+        shape = shape_for(noise_shape, min(size, _MOST_DECISIONS))
+        first = draw_groups(variant, shape, rate, WHOLE, sampler, 1)
+        more_calls = (size - 1) // first.size
+        rest = [draw_groups(variant, shape, rate, WHOLE, sampler, 1) for _ in range(more_calls)]
+        return np.concatenate([first, *rest]).ravel()[:size]
+
+    return Draw(call, variant.law(rate))
+
+
+class _DropoutOfOnes:
+    """Turns a dropout into a sampler whose words can be forced, by giving it an array of ones."""
+
+    def __init__(self, variant: Variant, rate: float) -> None:
+        self._variant = variant
+        self._rate = rate
+        self._inputs = variant.inputs
+        #: A template that turns the call's source into that of y. A call shows which one is needed.
+        self._output_template = "{}"
+
+    def _shape(self, size: int) -> tuple[int, ...]:
+        noise_shape = self._inputs.noise_shape
+        return shape_for(noise_shape, min(size, _MOST_FORCED_DECISIONS)) if noise_shape else (size,)
+
+    def _call_source(self, sampler: SamplerUnderTest, size: int) -> str:
+        x = self._inputs.array_source("ones", str(self._shape(size)))
+        if self._inputs.inplace:
+            x = f"x := {x}"  # The array needs a name, since the call may return nothing.
+        return written_call(sampler, x, self._rate, flag_for(sampler, training=True))
+
+    def call(self, sampler: SamplerUnderTest, size: int) -> NDArray[Any]:
+        """Give each element's noise, but pass on NaN and infinity."""
+        x = self._inputs.make(np.ones(self._shape(size)))
+        flag = flag_for(sampler, training=True)
+        text = self._call_source(sampler, size)
+        result = sampler.call(text, lambda: sampler.fn(x, self._rate, **flag))
+        if result is None and self._inputs.inplace:
+            result = x
+            self._output_template = "({} or x)"
+        elif isinstance(result, tuple) and result:
+            result = result[0]
+            self._output_template = "{}[0]"
+        y = received(result, self._shape(size)).ravel().astype(np.float64)
+        return self._variant.read_unchecked(y, self._rate)
+
+    def source(self, sampler: SamplerUnderTest, size: int) -> str:
+        """Write an expression for the dropout's output as a vector, for a witness."""
+        output = self._output_template.format(self._call_source(sampler, size))
+        return f"{output}.reshape(-1)" if self._inputs.noise_shape else output
+
+
+def forced_inputs(variant: Variant) -> Iterator[ForcedOnlyInput]:
+    """Yield the rates to force words at. A mask also gets its exact chance of dropping."""
+    inputs = variant.inputs
+    is_mask = isinstance(variant, MaskVariant)
+    tiny = max(1e-10, inputs.format.least_normal)
+    for rate in map(inputs.exact, (0.1, 0, 1, tiny, 0.5, 0.9) if is_mask else (0.1, 0.9)):
+        if rate < 1 or variant.has_rate_1:
+            ones = _DropoutOfOnes(variant, rate)
+            draw = Draw(ones.call, variant.law(rate), ones.source)
+            event = (0, f"rate = {rate:.6g} drops a value") if is_mask else None
+            yield ForcedOnlyInput(f"rate {rate:.6g}", draw, event)

@@ -1,0 +1,102 @@
+"""Tokens as plain draws with one law, at any settings, for a search over those settings.
+
+Sound samplers differ in their conventions, but on most rows all the conventions keep the same
+tokens. So we look among some random rows for one whose law no convention and no rounding changes.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from workbench.validation.auditing.kinds.tokens.call import Integers, token_source
+from workbench.validation.auditing.kinds.tokens.conventions import (
+    CONVENTIONS,
+    FilterSettings,
+    TokenRanking,
+)
+from workbench.validation.auditing.kinds.tokens.logits import (
+    MOST_LOGITS_IN_A_CALL,
+    SHORT_ROW,
+    exact_input,
+    exact_rows,
+    random_rows,
+)
+from workbench.validation.auditing.kinds.tokens.reference import Reference
+from workbench.validation.calling.inputs import Inputs
+from workbench.validation.calling.sampler import Draw, SamplerUnderTest, Skip
+from workbench.validation.values.sample import Floats
+
+_CANDIDATES = 32
+#: Rows grow by this factor until top-k cuts them. Their lengths are few, since JAX compiles each.
+_GROWTH = 4
+
+
+def _agreed_laws(
+    inputs: Inputs, rows: Floats, settings: FilterSettings
+) -> Iterator[tuple[int, Floats]]:
+    """Yield each row's index and law, if all the conventions agree on it however they round."""
+    conventions = {
+        each._replace(order=tuple(step for step in each.order if step in settings.in_use))
+        for each in CONVENTIONS
+    }
+    for index, logits in enumerate(rows):
+        ranking = TokenRanking(logits, inputs.format.epsilon)
+        counts = (
+            ranking.count_kept(settings, each, lean) for each in conventions for lean in (-1, 1)
+        )
+        count = next(counts)
+        if (
+            all(other == count for other in counts)
+            and len(ranking.doubtful_ranks(count, count)) == 1
+        ):
+            yield index, ranking.law(settings)
+
+
+def _firm_laws(
+    inputs: Inputs, rows: Floats, settings: FilterSettings
+) -> Iterator[tuple[int, Floats]]:
+    """Yield each row's index and law by the reference, if no nudge changes what it keeps."""
+    try:
+        envelopes = Reference(inputs).envelopes(rows, settings)
+    except Skip:
+        return
+    for index, envelope in enumerate(envelopes):
+        if np.array_equal(envelope.least > 0, envelope.most > 0):
+            yield index, envelope.law
+
+
+def draw_at_settings(
+    inputs: Inputs, settings: FilterSettings, *, speculative: bool, name: str
+) -> Draw | None:
+    """Describe the tokens of equal rows under these settings, or give None if no law is sure.
+
+    No law is sure in 16 bits, where sound samplers round their probabilities visibly. A seeded
+    sampler gets seeds that start from `name` and go on from call to call, so each run of a case
+    needs a new `Draw`, and fresh tokens need a new name.
+    """
+    if inputs.format.bits <= 16:
+        return None
+    tokens = SHORT_ROW
+    while tokens <= (settings.top_k or 0):
+        tokens *= _GROWTH
+    # Scaling by the temperature keeps the laws varied, however hot or cold it is.
+    scale = np.geomspace(settings.temperature or 1, 1, _CANDIDATES)[:, None]
+    rows = exact_rows(inputs, scale * random_rows(_CANDIDATES, tokens))
+    laws = dict(
+        (_firm_laws if inputs.reference is not None else _agreed_laws)(inputs, rows, settings)
+    )
+    if not laws:
+        return None
+    # The best row has some token that is cut, and after that the most varied law.
+    best = min(laws, key=lambda index: (laws[index].all(), laws[index].max()))
+    logits_input = exact_input(inputs, rows[best], settings, speculative=speculative)
+    sources: dict[SamplerUnderTest, Callable[[Integers], Integers]] = {}
+
+    def call(sampler: SamplerUnderTest, size: int) -> Integers:
+        if sampler not in sources:
+            sources[sampler] = token_source(sampler, name, logits_input)
+        calls = 1 + (size - 1) * tokens // MOST_LOGITS_IN_A_CALL
+        batches = np.array_split(np.zeros(size, np.int64), min(calls, size))
+        return np.concatenate([sources[sampler](batch) for batch in batches])
+
+    return Draw(call, laws[best])
