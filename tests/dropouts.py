@@ -3,8 +3,6 @@
 import math
 from functools import partial
 
-import numpy as np
-
 SELU_ALPHA, SELU_LAMBDA = 1.6732632423543772, 1.0507009873554805
 SATURATION = -SELU_ALPHA * SELU_LAMBDA
 

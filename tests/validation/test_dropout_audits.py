@@ -205,7 +205,7 @@ def test_a_gaussian_gradient_from_y_over_x_fails_where_x_is_0():
 @pytest.mark.parametrize("kind", NEW_KINDS)
 def test_a_noise_shape_is_held_to(kind):
     def codes(fn, noise_shape):
-        report = audit(kind, fn, "a transposed view", noise_shape=noise_shape, sizes=[9])
+        report = audit(kind, fn, "a transposed view", noise_shape=noise_shape, sizes=[75])
         return [failure.code for failure in report.failures]
 
     shared = partial(SOUND[kind], axes=channels)

@@ -9,6 +9,8 @@ from scipy import special
 import workbench as wb
 from workbench.validation.auditing.kinds.tokens.conventions import FilterSettings
 from workbench.validation.auditing.kinds.tokens.draws import draw_at_settings
+from workbench.validation.auditing.kinds.tokens.logits import exact_rows, random_rows
+from workbench.validation.auditing.kinds.tokens.reference import Reference
 from workbench.validation.calling.inputs import Inputs
 from workbench.validation.calling.sampler import SamplerUnderTest
 
@@ -77,6 +79,25 @@ def test_either_rule_for_ties_passes_although_a_later_filter_builds_on_it(refere
         return (law(not reference_keeps, logits, *settings) + g.gumbel(size=logits.shape)).argmax(1)
 
     assert audit(fn, partial(law, reference_keeps), "ties and top_k=3").verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_a_law_that_is_rounded_at_each_step_lies_within_the_bounds(dtype):
+    """This needs no draws, and so covers far more rows than an audit has."""
+    inputs = Inputs(dtype=dtype)
+
+    def law(snap, keeps_ties, logits, *settings):
+        logits = snap(penalised(np.asarray(logits, float)))
+        return typical(token_samplers.filtered(logits, *settings, ties=(keeps_ties,) * 2), 0.8)
+
+    reference = Reference(Inputs(dtype=dtype, reference=partial(law, np.asarray, False)))
+    rows = exact_rows(inputs, random_rows(600))
+    settings = FilterSettings(top_k=4)
+    envelopes = reference.envelopes(rows, settings)
+    rounded = special.softmax(law(inputs.grid.snap, True, rows, *settings), axis=1)
+    assert sum(envelope.is_clear for envelope in envelopes) > 30
+    assert (rounded >= np.array([envelope.least for envelope in envelopes]) - 1e-12).all()
+    assert (rounded <= np.array([envelope.most for envelope in envelopes]) + 1e-12).all()
 
 
 def test_the_reference_decides_the_order_of_the_steps():

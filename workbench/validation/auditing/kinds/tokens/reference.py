@@ -12,8 +12,9 @@ The idea. We ask the reference. A rounding error acts like a small change of the
 * `top_p` and `min_p`.
 
 The least and the greatest chance that each token gets make the row's *envelope*. A row is *clear*
-unless some nudge cuts a likely token that another keeps. In an unclear row a later filter may build
-on that choice in ways that no nudge has shown, so only its masked tokens are judged.
+unless some nudge cuts a likely token that another keeps, or likely tokens that are cut may tie. In
+an unclear row a later filter may build on that choice in ways that no nudge has shown, so only its
+masked tokens are judged.
 
 The method is our own. It assumes that the reference's law depends on nothing but its arguments.
 """
@@ -194,6 +195,28 @@ class Reference:
             return self.slack
         return max(self.slack, _LIKELY_IN_A_LONG_ROW) if self._has_16_bits else 1.0
 
+    def _may_tie_at_a_cut(
+        self, logits: Floats, settings: FilterSettings, is_kept: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Mark the rows where the sampler may see a tie between likely tokens that are not kept.
+
+        One filter may keep both or only one, and a later one may then cut both. No nudge shows
+        such a tie, although it changes the mass that the later filter shares out. A penalty can
+        make ties too, so we also look at the reference's own law with the filters off.
+        """
+        sizes = abs(np.where(np.isfinite(logits), logits, 0))
+        blur = self._epsilon * (1 + np.maximum(sizes[:, :, None], sizes[:, None, :]))
+        is_another = ~np.eye(logits.shape[1], dtype=bool)
+        hottest = max(settings.temperature, 1)
+        marks = np.zeros(len(logits), bool)
+        for laws in (special.softmax(logits, axis=1), self.laws(logits, FilterSettings())):
+            with np.errstate(all="ignore"):
+                logs = np.log(laws)
+                are_tied = (abs(logs[:, :, None] - logs[:, None, :]) <= blur) & is_another
+            is_likely = special.softmax(logs / hottest, axis=1) > self.slack / 4
+            marks |= (are_tied.any(axis=2) & is_likely & ~is_kept).any(axis=1)
+        return marks
+
     def envelopes(self, logits: Floats, settings: FilterSettings) -> list[Envelope]:
         """Work out each row's envelope. Every call of the reference has the shape of `logits`."""
         laws = self.laws(logits, settings)
@@ -209,6 +232,8 @@ class Reference:
             np.minimum(least, other, out=least)
             np.maximum(most, other, out=most)
         is_clear = ~((least == 0) & (most > self._likely_chance(logits.shape[1]))).any(axis=1)
+        if logits.shape[1] <= SHORT_ROW:
+            is_clear &= ~self._may_tie_at_a_cut(logits, settings, is_kept=least > 0)
         least[~is_clear] = 0
         most[~is_clear] = (np.isfinite(logits) | (most > 0))[~is_clear]
         return list(map(Envelope, laws, least, most, is_clear.tolist()))

@@ -40,7 +40,7 @@ from workbench.validation.values.sample import Floats
 
 #: Most cases choose this many rows from this many candidates.
 _USUAL_ROWS = 8
-_CANDIDATES = 64
+_CANDIDATES = 128
 _USUAL_DEMAND = Demand(16_000, plenty=100_000, scale=SHORT_ROW, least=800)
 #: Rows of this length have many tokens near a cut at a small probability, such as 0.0003.
 _MIDDLE_ROW = 500
@@ -95,6 +95,13 @@ class ChosenRows:
 
 def _skip(reason: Skip, trial: Trial) -> None:
     raise reason
+
+
+def _tied_rows() -> Floats:
+    """Make a row of equal logits, rows with ties all over, and rows whose likeliest two tie."""
+    rows = random_rows(24)
+    runners_up = np.sort(rows, axis=1)[:, [-2]]
+    return np.vstack([np.zeros(SHORT_ROW), rows[:7].round(), np.minimum(rows, runners_up)])
 
 
 def _masked_rows() -> Floats:
@@ -188,7 +195,7 @@ class ReferencePlan:
         deep = Demand(100_000, least=2000)
         yield self._case("a few rows", usual, deep, count=4, level="core", weight=3, forced=True)
         # A penalty that divides a logit shows best where logits are some way from 0.
-        many = self._input(random_rows(8 * _CANDIDATES, levels=(0, 3, -3, 8, -8)))
+        many = self._input(random_rows(4 * _CANDIDATES, levels=(0, 3, -3, 8, -8)))
         deep = deep._replace(draws=300_000)
         yield self._case("many rows", many, deep, count=128, level="core", weight=3)
         if self._inputs.seeded:
@@ -204,7 +211,7 @@ class ReferencePlan:
         for settings in _SETTINGS:
             yield self._case(settings.text, self._input(rows, **settings._asdict()))
         # All these rows are drawn from, so that a sampler must give a token where a cut has a tie.
-        tied = np.vstack([np.zeros(SHORT_ROW), random_rows(31).round()])
+        tied = _tied_rows()
         for name, top_k in (("ties", None), ("ties and top_k=3", 3)):
             yield self._case(name, self._input(tied, top_k=top_k), count=len(tied))
         filtered = self._input(rows, top_k=4)
