@@ -158,7 +158,7 @@ class GaussianDropout(Variant):
         self.require_finite(call, among)
         factors = call.y[among] / call.x[among]
         if call.rate:
-            return factors.astype(np.float32)
+            return np.asarray(factors, np.float32)
         changed = (abs(factors - 1) > self.tolerance).sum()
         if changed:
             text = f"At rate 0, {changed:,} of {factors.size:,} values were changed."

@@ -66,7 +66,9 @@ def random_rows(
     """Make rows that are flat and steep, at each of these levels. They are always the same ones."""
     rng = np.random.default_rng([count, tokens])
     spreads = np.resize([1, 2, 0.5, 1.5, 3, 0.75, 1.25], count)
-    return np.resize(levels, count)[:, None] + spreads[:, None] * rng.normal(size=(count, tokens))
+    rows: Floats = spreads[:, None] * rng.normal(size=(count, tokens))
+    rows += np.resize(levels, count)[:, None]
+    return rows
 
 
 def long_tail() -> Floats:

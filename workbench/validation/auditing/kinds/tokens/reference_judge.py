@@ -44,7 +44,7 @@ def _cells(logits: Floats, envelope: Envelope) -> Iterator[NamedCell]:
     if not envelope.most.all():
         yield "the tokens that the reference rules out", envelope.most == 0
     order = np.lexsort((-logits, -envelope.law))
-    cuts = [np.count_nonzero(each) for each in (envelope.least, envelope.law, envelope.most)]
+    cuts = [int((each > 0).sum()) for each in (envelope.least, envelope.law, envelope.most)]
     yield from cells_by_rank(order, envelope.law, cuts)
 
 
