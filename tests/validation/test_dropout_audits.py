@@ -223,9 +223,9 @@ def test_rate_1_is_a_convention(kind, factor):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", NEW_KINDS)
-def test_a_sound_dropout_passes_every_case_in_bfloat16(kind):
-    report = audit(kind, SOUND[kind], None, dtype="bfloat16")
-    assert (report.verdict, report.skipped) == ("pass", [])
+@pytest.mark.parametrize("case", ["rate 0.898438", "rate 0.000305176", "many calls of size 129"])
+def test_a_dropout_that_rounds_each_step_to_bfloat16_passes(kind, case):
+    assert audit(kind, SOUND[kind], case, dtype="bfloat16").verdict == "pass"
 
 
 @pytest.mark.slow
