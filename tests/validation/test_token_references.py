@@ -38,10 +38,10 @@ def audit(fn, reference, case, kind="tokens", **options):
 @pytest.mark.parametrize("name", FILTERS)
 def test_a_filter_passes_and_fails_when_slightly_wrong_or_left_out(name):
     right, wrong, case = FILTERS[name]
-    sound, near_miss, left_out = (
-        audit(sampler_with(extra), reference_with(right), case)
-        for extra in (right, wrong, no_filter)
-    )
+    reference = reference_with(right)
+    sound, near_miss = (audit(sampler_with(extra), reference, case) for extra in (right, wrong))
+    # A failure in the first few draws would not tell a missing filter from a milder one.
+    left_out = audit(sampler_with(no_filter), reference, case, sizes=[8000])
     assert [each.verdict for each in (sound, near_miss, left_out)] == ["pass", "fail", "fail"]
     assert near_miss.failures[0].cause == ""
     assert "left out" in left_out.failures[0].cause
@@ -65,7 +65,9 @@ def test_probabilities_and_filtered_logits_give_the_same_report():
         return special.softmax(TYPICAL(*arguments), axis=1)
 
     fn = sampler_with(partial(typical, mass=0.8))
-    first, second = (audit(fn, each, "top_k=8").failures for each in (TYPICAL, probabilities))
+    first, second = (
+        audit(fn, each, "top_k=8", sizes=[4097]).failures for each in (TYPICAL, probabilities)
+    )
     assert first[0].message == second[0].message
     assert eval(first[0].witness, {"wb": wb, "fn": fn, "reference": TYPICAL}).failures == first
 

@@ -9,9 +9,10 @@ these p-values.
 
 import contextlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from workbench.validation.auditing.cases import RULED_OUT_BELOW, Trial
 from workbench.validation.auditing.kinds.tokens.call import Integers, LogitsInput
@@ -35,7 +36,11 @@ from workbench.validation.calling.sampler import Departure, Skip
 from workbench.validation.values.sample import Floats
 
 #: A mistake is named only if it fits this many rows, which are those that fit the reference worst.
-_ROWS_FOR_A_CAUSE = 8
+_ROWS_FOR_A_CAUSE = 64
+#: Rounding may take this share from what a mistake's law gives the tokens that it favours.
+_CAUSE_SLACK = 0.03
+#: A milder fault is ruled out by a p-value below this.
+_MILDER_RULED_OUT_BELOW = 0.01
 #: A message quotes a row of logits only if it is no longer than this.
 _MOST_QUOTED_LOGITS = 16
 
@@ -93,23 +98,59 @@ def _mistakes(reference: Reference, logits: Floats, settings: FilterSettings) ->
     yield "a draw of the likeliest token", np.where(law == law.max(), 1.0, 0.0)
 
 
+class _RowEvidence(NamedTuple):
+    """One clear row: its index, its envelope, its tokens, and their counts in cells."""
+
+    row: int
+    envelope: Envelope
+    tokens: Integers
+    tally: CellTally
+
+
+def _is_singled_out(laws: list[Floats], evidence: list[_RowEvidence]) -> bool:
+    """Say whether the tokens fit a mistake's law in each row, and no much milder fault.
+
+    With few draws in a row, a filter that is slightly wrong would fit the law of one that is left
+    out. So we count, over all rows, the tokens that the mistake favours. Their number must fit the
+    mistake, and be too large for a law halfway between it and the reference's.
+    """
+    favoured = draws = 0
+    due_by_mistake = due_by_reference = 0.0
+    for law, (_, envelope, tokens, tally) in zip(laws, evidence, strict=True):
+        if tally.fit(KeptTokens.exactly(law)).pvalue <= RULED_OUT_BELOW / len(evidence):
+            return False
+        is_favoured = law / law.sum() > envelope.most
+        favoured += int(is_favoured[tokens].sum())
+        draws += tokens.size
+        due_by_mistake += tokens.size * law[is_favoured].sum() / law.sum()
+        due_by_reference += tokens.size * envelope.law[is_favoured].sum()
+    chance = min(due_by_mistake / draws, 1)
+    halfway = (chance + due_by_reference / draws) / 2
+    fits = stats.binom.cdf(favoured, draws, chance * (1 - _CAUSE_SLACK)) > RULED_OUT_BELOW
+    return bool(fits and stats.binom.sf(favoured - 1, draws, halfway) < _MILDER_RULED_OUT_BELOW)
+
+
 def _fitting_mistake(
-    reference: Reference, logits_input: LogitsInput, tallies: dict[int, CellTally]
+    reference: Reference, logits_input: LogitsInput, evidence: list[_RowEvidence]
 ) -> str:
-    """Name the known mistake whose law each of these rows fits, if there is exactly one."""
+    """Name the known mistake that these rows single out, if there is exactly one."""
     settings = logits_input.settings
-    fitting_by_row = []
+    mistakes_by_row = []
     # The reference need not take the other settings that are tried here.
     with contextlib.suppress(BadReference, Skip):
-        for row, tally in tallies.items():
+        for row, *_ in evidence:
             mistakes = list(_mistakes(reference, logits_input.logits[row], settings))
             if logits_input.drafts is not None:
                 target, draft = (_laws_of_row(reference, m[row]) for m in logits_input.matrices)
                 mistakes += speculation_mistakes(target, draft, settings)
-            fits = ((cause, tally.fit(KeptTokens.exactly(law))) for cause, law in mistakes)
-            fitting_by_row.append({cause for cause, fit in fits if fit.pvalue > RULED_OUT_BELOW})
-        in_every_row = set.intersection(*fitting_by_row)
-        return in_every_row.pop() if len(in_every_row) == 1 else ""
+            mistakes_by_row.append(mistakes)
+        # Every row has the same mistakes in the same order, so each column is one mistake.
+        fitting = {
+            column[0][0]
+            for column in zip(*mistakes_by_row, strict=True)
+            if _is_singled_out([law for _, law in column], evidence)
+        }
+        return fitting.pop() if len(fitting) == 1 else ""
     return ""
 
 
@@ -155,7 +196,11 @@ def judge_by_reference(
     cause = ""
     # Token 0 in every row fits some mistakes by luck, but is also what an argmax of NaN gives.
     if worst in worst_rows and tokens.any():
-        cause = _fitting_mistake(reference, logits_input, {row: tallies[row] for row in worst_rows})
+        evidence = [
+            _RowEvidence(row, envelopes[row], tokens[rows == row], tallies[row])
+            for row in worst_rows
+        ]
+        cause = _fitting_mistake(reference, logits_input, evidence)
     if cause:
         text += f" Likely cause: {cause}, whose law they fit."
     raise Departure("wrong-law", text, cause, tests=["reference"])
