@@ -41,6 +41,7 @@ def _parse_noise_shape(text: str | None) -> list[int | None] | None:
 def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
     """Load the sampler and audit it, in the child process. An error in the input is returned."""
     from workbench.validation.auditing.array_types import WrongArrays
+    from workbench.validation.auditing.kinds.tokens.reference import BadReference
     from workbench.validation.auditing.request import AuditOptions, AuditRequest
     from workbench.validation.auditing.runner import chosen_cases, run, whole_plan
 
@@ -52,13 +53,13 @@ def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueEr
             AuditOptions(**options | {"reference": reference}),
         )
         # Choosing the cases exposes a bad law or name. Later errors are ours, except
-        # that the sampler may turn out to want another library's arrays.
+        # that the sampler may turn out to want another library's arrays, or a reference to fail.
         chosen_cases(request, whole_plan(request))
     except (ValueError, TypeError) as error:
         return ValueError(str(error))
     try:
         return replace(run(request, send_progress), function=target)
-    except WrongArrays as error:
+    except (WrongArrays, BadReference) as error:
         return ValueError(str(error))
 
 
