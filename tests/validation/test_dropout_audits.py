@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.validation.auditing.kinds.dropout.cases import draw_at_rate
+from workbench.validation.auditing.kinds import KINDS
 from workbench.validation.calling.inputs import Inputs
 from workbench.validation.calling.sampler import SamplerUnderTest
 
@@ -276,13 +276,27 @@ def test_draws_at_any_rate_come_with_their_law(kind, noise_shape):
     sound = partial(SOUND[kind], axes=channels) if noise_shape else SOUND[kind]
     inputs = Inputs(dtype="float32", noise_shape=noise_shape)
     sampler = SamplerUnderTest(partial(sound, np.random.default_rng(0)), inputs)
-    noise = draw_at_rate(kind, inputs, 0.37).call(sampler, 20_001)
+    (space,) = KINDS[kind].search_spaces(inputs)
+    draw = space.case_at((0.37,)).draw
+    noise = draw.call(sampler, 20_001)
     assert noise.shape == (20_001,)
-    assert wb.check(noise, draw_at_rate(kind, inputs, 0.37).law).verdict == "pass"
-    assert wb.check(noise, draw_at_rate(kind, inputs, 0.45).law).verdict == "fail"
+    assert wb.check(noise, draw.law).verdict == "pass"
+    assert wb.check(noise, space.case_at((0.45,)).draw.law).verdict == "fail"
 
 
-def test_no_draws_are_offered_where_sound_dropouts_differ():
-    assert draw_at_rate("dropout", Inputs(), 1.0).law == [1, 0]
-    assert draw_at_rate("alpha-dropout", Inputs(dtype="float16"), 0.99999) is None
-    assert draw_at_rate("gaussian-dropout", Inputs(dtype="float16"), 0.5) is None
+@pytest.mark.parametrize(("kind", "rate"), [("alpha-dropout", 0.99999), ("gaussian-dropout", 0.5)])
+def test_no_rate_is_searched_at_which_sound_dropouts_differ(kind, rate):
+    with pytest.raises(ValueError, match="Sound dropouts differ"):
+        wb.audit(kind, lambda x, rate: x, dtype="float16", case=f"search: rate={rate}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", SOUND)
+def test_a_fault_in_a_window_of_rates_is_found(kind):
+    rng = np.random.default_rng(0)
+
+    def dropout(x, rate):
+        return SOUND[kind](rng, x, 0.3 if 0.14 <= rate < 0.21 else rate)
+
+    (failure,) = wb.audit(kind, dropout, draws=1_000_000).failures
+    assert failure.details["region"]["rate"] == pytest.approx([0.14, 0.21], rel=0.1)

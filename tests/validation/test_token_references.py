@@ -200,7 +200,7 @@ def test_a_filter_whose_every_row_is_at_an_edge_gives_no_pass():
 
 def verdict_of_draw(fn, settings, *, speculative=False, **described):
     inputs = Inputs(dtype="float32", **described)
-    draw = draw_at_settings(inputs, settings, speculative=speculative, name="a search")
+    draw = draw_at_settings(inputs, settings, speculative=speculative)
     sampler = SamplerUnderTest(fn, inputs)
     tokens = np.concatenate([draw.call(sampler, size) for size in (1, 2500, 2500)])
     assert tokens.shape == (5001,)
@@ -224,4 +224,4 @@ def test_draws_at_any_settings_follow_the_options():
     for extra, verdict in ((typical, "pass"), (no_filter, "fail")):
         fn = partial(speculating_with(extra), g)
         assert verdict_of_draw(fn, settings, speculative=True, reference=TYPICAL) == verdict
-    assert draw_at_settings(Inputs(dtype="float16"), settings, speculative=False, name="") is None
+    assert draw_at_settings(Inputs(dtype="float16"), settings, speculative=False) is None

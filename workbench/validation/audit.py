@@ -50,6 +50,11 @@ def audit(
         "tokens"               fn(logits, temperature, top_k, top_p, min_p)
         "speculative"          fn(target_logits, draft_logits, temperature, top_k, top_p, min_p)
 
+    "alpha-dropout" and "gaussian-dropout" are called as "dropout" is. A dropout that has a
+    parameter `training` is also tried in inference. For tokens with any other filter,
+    `reference(logits, temperature, top_k, top_p, min_p)` gives each row's probabilities or
+    filtered logits.
+
     For any other sampler, pass a `Kind`. Inputs are exact in `dtype`. Arrays come from `arrays`:
     "numpy", "cupy", "jax" or "torch" (on `device`), the last two with their own gradients. `mode`,
     `inplace` and `noise_shape` describe a dropout, and a `closed` uniform may reach `high`.

@@ -265,6 +265,7 @@ def case_of_draw(
     draw: Draw,
     draws: int | Demand,
     *,
+    about: str = "",
     mistakes: MistakeLaws | None = None,
     explain: Explain | None = None,
     level: Level = "ordinary",
@@ -275,7 +276,7 @@ def case_of_draw(
 
     def run(trial: Trial) -> None:
         data = trial.budget.gather(partial(draw.call, trial.sampler), demand)
-        trial.judge(data, draw.law, mistakes=mistakes, explain=explain)
+        trial.judge(data, draw.law, about=about, mistakes=mistakes, explain=explain)
 
     return Case(name, run, level=level, weight=weight, draw=draw, demand=demand)
 

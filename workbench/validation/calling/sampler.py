@@ -20,6 +20,7 @@ import traceback
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,6 +95,13 @@ def patience(seconds: float | None) -> float:
     return 30.0 if seconds is None else min(max(seconds, 5.0), 30.0)
 
 
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """One run through the random numbers that a name seeds. A second run is another `Stream`."""
+
+    name: str
+
+
 class SamplerUnderTest:
     """Someone's function `fn`, with the means to call it. Use it in a `with`, to catch hangs.
 
@@ -122,6 +130,8 @@ class SamplerUnderTest:
         self.has_returned = False
         #: The exception of the latest call that raised one.
         self.last_error: BaseException | None = None
+        #: A call that makes seeds for the sampler starts them afresh whenever this changes.
+        self.latest_stream = Stream("")
         self._fn = fn
         self._seed = seed
         self._on_call = on_call
@@ -169,6 +179,7 @@ class SamplerUnderTest:
 
     def stream(self, name: str) -> contextlib.AbstractContextManager[None]:
         """Within the block, give `fn` a generator that starts from the seed and this name."""
+        self.latest_stream = Stream(name)
         if self.library is None:
             return contextlib.nullcontext()
         return self.using(self.library.seeded(self.seed_of(name)))

@@ -124,9 +124,17 @@ class Search:
                 return look._replace(row=self._with_region(look, space, point))
         return look
 
+    @property
+    def _is_waived(self) -> bool:
+        """Whether the search has failed, and the user has waived all that it may find."""
+        has_waived_row = any(row.code == ACCEPTED for row in self.rows)
+        return has_waived_row and SEARCH in self.examiner.request.accepted
+
     def _is_open(self, each: _Input) -> bool:
         """Say whether an input may still show a fault that has not been reported."""
         if self._has_hung and each.case.level == "extreme":
+            return False
+        if self._is_waived:
             return False
         faults = sum(row.status == "fail" for row in self.rows)
         return faults < _MOST_FAULTS and not self._region_holding(each.space, each.point)
@@ -139,7 +147,7 @@ class Search:
             self.rows.append(self._with_region(look, each.space, each.point))
         elif row.status == "skipped" and row.code != "hang":
             self._left_out += row.code != SAME_FAULT and each.batches == 1
-        elif row.code not in (earlier.code for earlier in self.rows):
+        elif row.code == ACCEPTED or row.code not in (earlier.code for earlier in self.rows):
             self.rows.append(row)
 
     def _screen(self, inputs: list[_Input], factor: float, end: float) -> list[_Input]:
@@ -212,7 +220,7 @@ class Search:
     def summary(self) -> list[Finding]:
         """Give the row that says what was searched, and a note if a suspect is still in doubt."""
         findings = []
-        if self._unconfirmed and not any(row.code == ACCEPTED for row in self.rows):
+        if self._unconfirmed and not self._is_waived:
             text = (
                 f"The draws at {self._unconfirmed[0]!r} look wrong, but no effort was left to "
                 "confirm that. Run that input alone with case=, or give the audit more effort."

@@ -22,7 +22,7 @@ from workbench.validation.auditing.cases import Case, Level, Trial
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.kinds.dropout.alpha import AlphaDropout
 from workbench.validation.auditing.kinds.dropout.call import TRAINING, WHOLE, DropoutCall, View
-from workbench.validation.auditing.kinds.dropout.draws import forced_inputs, noise_draw
+from workbench.validation.auditing.kinds.dropout.draws import forced_inputs, space_of_rates
 from workbench.validation.auditing.kinds.dropout.gaussian import GaussianDropout
 from workbench.validation.auditing.kinds.dropout.gradients import check_gradient, gradient_cases
 from workbench.validation.auditing.kinds.dropout.inference import inference_case
@@ -35,7 +35,6 @@ from workbench.validation.auditing.kinds.dropout.shared_masks import (
 )
 from workbench.validation.auditing.kinds.dropout.variant import Variant
 from workbench.validation.battery.exact import independence_pvalue
-from workbench.validation.calling.inputs import Inputs
 from workbench.validation.calling.sampler import (
     Departure,
     Draw,
@@ -259,7 +258,7 @@ def _cases(variant: Variant) -> Iterator[Case]:
             return Case(name, partial(variant.note_rate_1, _TINY_SHAPE), level=level)
         run = partial(_judge_rate, variant, rate, min(draws, variant.most_draws))
         draw = Draw(partial(_noise_at_rate, variant, rate), variant.law(rate))
-        return Case(name, run, level=level, weight=weight, draw=draw)
+        return Case(name, run, level=level, weight=weight, draw=draw, parameters=(rate,))
 
     if inputs.noise_shape:
         yield from shared_mask_cases(variant, inputs.noise_shape)
@@ -305,6 +304,7 @@ def _kind_of(variant: type[Variant]) -> Kind:
         variant.name,
         arguments="x, rate",
         cases=lambda inputs: _cases(variant(inputs)),
+        spaces=lambda inputs: [space_of_rates(variant(inputs))],
         edges=lambda inputs: forced_inputs(variant(inputs)),
         own_options=("noise_shape",),
         keywords=(TRAINING,),
@@ -314,17 +314,3 @@ def _kind_of(variant: type[Variant]) -> Kind:
 DROPOUT = _kind_of(Dropout)
 ALPHA_DROPOUT = _kind_of(AlphaDropout)
 GAUSSIAN_DROPOUT = _kind_of(GaussianDropout)
-_VARIANTS: dict[str, type[Variant]] = {
-    Dropout.name: Dropout,
-    AlphaDropout.name: AlphaDropout,
-    GaussianDropout.name: GaussianDropout,
-}
-
-
-def draw_at_rate(kind: str, inputs: Inputs, rate: float) -> Draw | None:
-    """Describe independent draws of the named dropout's noise at any rate from 0 to 1.
-
-    The result is None where sound dropouts differ: at rate 1 for alpha and Gaussian dropout, and
-    for a Gaussian dropout in 16 bits, whose factors may be rounded in several ways.
-    """
-    return noise_draw(_VARIANTS[kind](inputs), rate)

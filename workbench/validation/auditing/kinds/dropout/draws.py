@@ -6,11 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.validation.auditing.cases import Case, case_of_draw
 from workbench.validation.auditing.kinds.dropout.call import WHOLE, flag_for, written_call
 from workbench.validation.auditing.kinds.dropout.masks import MaskVariant
 from workbench.validation.auditing.kinds.dropout.shared_masks import draw_groups, shape_for
 from workbench.validation.auditing.kinds.dropout.variant import Variant
-from workbench.validation.calling.sampler import Draw, ForcedOnlyInput, SamplerUnderTest, received
+from workbench.validation.auditing.ranges import FIRST_BATCH, Point, Range, Space
+from workbench.validation.calling.sampler import (
+    Draw,
+    ForcedOnlyInput,
+    SamplerUnderTest,
+    Skip,
+    received,
+)
 
 #: With a noise shape, a call with forced words has no more than about this many decisions.
 _MOST_FORCED_DECISIONS = 4096
@@ -38,6 +46,24 @@ def noise_draw(variant: Variant, rate: float) -> Draw | None:
         return np.concatenate([first, *rest]).ravel()[:size]
 
     return Draw(call, variant.law(rate))
+
+
+def space_of_rates(variant: Variant) -> Space:
+    """Give the rates that the search goes through. Rates 0 and 1 are listed cases of their own."""
+    rates = Range("rate", 1e-4, 0.999, ordinary=(0, 0.9), plural="rates")
+
+    def build(name: str, rate: float) -> Case:
+        draw = noise_draw(variant, rate) if 0 < variant.inputs.exact(rate) < 1 else None
+        if draw is None:
+            raise Skip("ambiguous", "Sound dropouts differ at this rate, in this dtype.")
+        # With a noise shape, each draw costs a whole group of elements.
+        draws = _MOST_DECISIONS if variant.inputs.noise_shape else FIRST_BATCH
+        return case_of_draw(name, draw, draws, about=f"With {variant.legend}: ")
+
+    def point_of(parameters: tuple[Any, ...]) -> Point | None:
+        return parameters if parameters and 0 < parameters[0] < 1 else None
+
+    return Space([rates], build, point_of=point_of)
 
 
 class _DropoutOfOnes:

@@ -17,6 +17,7 @@ from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.kinds.tokens.call import Integers, LogitsInput
 from workbench.validation.auditing.kinds.tokens.conventions import FilterSettings, TokenRanking
+from workbench.validation.auditing.kinds.tokens.draws import search_spaces
 from workbench.validation.auditing.kinds.tokens.judge import TokenJudge
 from workbench.validation.auditing.kinds.tokens.logits import (
     MASKED,
@@ -222,6 +223,7 @@ TOKENS = Kind(
     "tokens",
     arguments="logits, temperature, top_k, top_p, min_p",
     cases=partial(_cases, speculative=False),
+    spaces=partial(search_spaces, speculative=False),
     edges=lambda inputs: _TokenPlan(inputs, speculative=False).forced_inputs(),
     own_options=("seeded", "reference"),
 )
@@ -232,6 +234,7 @@ SPECULATIVE = Kind(
     "speculative",
     arguments="target_logits, draft_logits, temperature, top_k, top_p, min_p",
     cases=partial(_cases, speculative=True),
+    spaces=partial(search_spaces, speculative=True),
     edges=lambda inputs: _TokenPlan(inputs, speculative=True).forced_inputs(),
     own_options=("seeded", "reference"),
 )

@@ -1,13 +1,17 @@
-"""Tokens as plain draws with one law, at any settings, for a search over those settings.
+"""The search over a token sampler's settings, for which tokens must be draws with one law.
 
 Sound samplers differ in their conventions, but on most rows all the conventions keep the same
 tokens. So we look among some random rows for one whose law no convention and no rounding changes.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from workbench.validation.auditing.budget import Demand
+from workbench.validation.auditing.cases import Case, case_of_draw
 from workbench.validation.auditing.kinds.tokens.call import Integers, token_source
 from workbench.validation.auditing.kinds.tokens.conventions import (
     CONVENTIONS,
@@ -22,13 +26,22 @@ from workbench.validation.auditing.kinds.tokens.logits import (
     random_rows,
 )
 from workbench.validation.auditing.kinds.tokens.reference import Reference
+from workbench.validation.auditing.ranges import Range, Space
 from workbench.validation.calling.inputs import Inputs
-from workbench.validation.calling.sampler import Draw, SamplerUnderTest, Skip
+from workbench.validation.calling.sampler import Draw, SamplerUnderTest, Skip, Stream
 from workbench.validation.values.sample import Floats
 
 _CANDIDATES = 32
 #: Rows grow by this factor until top-k cuts them. Their lengths are few, since JAX compiles each.
 _GROWTH = 4
+#: A token costs a whole row of logits, so an input's first batch is smaller than other kinds'.
+_FIRST_BATCH = 20_000
+_RANGES = (
+    Range("temperature", 0.05, 10.0, ordinary=(0.5, 2), plural="temperatures"),
+    Range("top_k", 1, 100, whole=True),
+    Range("top_p", 0.05, 0.99),
+    Range("min_p", 0.001, 0.9),
+)
 
 
 def _agreed_laws(
@@ -65,14 +78,10 @@ def _firm_laws(
             yield index, envelope.law
 
 
-def draw_at_settings(
-    inputs: Inputs, settings: FilterSettings, *, speculative: bool, name: str
-) -> Draw | None:
+def draw_at_settings(inputs: Inputs, settings: FilterSettings, *, speculative: bool) -> Draw | None:
     """Describe the tokens of equal rows under these settings, or give None if no law is sure.
 
-    No law is sure in 16 bits, where sound samplers round their probabilities visibly. A seeded
-    sampler gets seeds that start from `name` and go on from call to call, so each run of a case
-    needs a new `Draw`, and fresh tokens need a new name.
+    No law is sure in 16 bits, where sound samplers round their probabilities visibly.
     """
     if inputs.format.bits <= 16:
         return None
@@ -90,13 +99,28 @@ def draw_at_settings(
     # The best row has some token that is cut, and after that the most varied law.
     best = min(laws, key=lambda index: (laws[index].all(), laws[index].max()))
     logits_input = exact_input(inputs, rows[best], settings, speculative=speculative)
-    sources: dict[SamplerUnderTest, Callable[[Integers], Integers]] = {}
+    sources: dict[Stream, Callable[[Integers], Integers]] = {}
 
     def call(sampler: SamplerUnderTest, size: int) -> Integers:
-        if sampler not in sources:
-            sources[sampler] = token_source(sampler, name, logits_input)
+        stream = sampler.latest_stream
+        if stream not in sources:
+            sources[stream] = token_source(sampler, stream.name, logits_input)
         calls = 1 + (size - 1) * tokens // MOST_LOGITS_IN_A_CALL
         batches = np.array_split(np.zeros(size, np.int64), min(calls, size))
-        return np.concatenate([sources[sampler](batch) for batch in batches])
+        return np.concatenate([sources[stream](batch) for batch in batches])
 
     return Draw(call, laws[best])
+
+
+def search_spaces(inputs: Inputs, *, speculative: bool) -> Iterator[Space]:
+    """Search each setting alone, since sound samplers differ in how they combine their filters."""
+
+    def build(setting: Range, name: str, value: Any) -> Case:
+        settings = FilterSettings(**{setting.name: value if setting.whole else float(value)})
+        draw = draw_at_settings(inputs, settings, speculative=speculative)
+        if draw is None:
+            raise Skip("ambiguous", "Sound samplers differ at these settings.")
+        tokens = len(draw.law)
+        return case_of_draw(name, draw, Demand(_FIRST_BATCH * SHORT_ROW // tokens, scale=tokens))
+
+    return (Space([setting], partial(build, setting)) for setting in _RANGES)
