@@ -138,7 +138,9 @@ def test_the_wrong_call_is_explained():
 @pytest.mark.slow
 def test_a_fault_in_a_window_of_temperatures_is_found_with_fresh_seeds_for_each_batch():
     def fn(logits, temperature, *rest):
-        return samplers.seeded(logits, temperature * (1.5 if 3 <= temperature < 4.5 else 1), *rest)
+        return token_samplers.seeded(
+            logits, temperature * (1.5 if 3 <= temperature < 4.5 else 1), *rest
+        )
 
     (failure,) = wb.audit("tokens", fn, seeded=True, draws=500_000).failures
     assert failure.details["region"]["temperature"] == pytest.approx([3, 4.5], rel=0.1)

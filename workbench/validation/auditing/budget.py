@@ -88,7 +88,9 @@ class Allowance(NamedTuple):
     #: The case gets this many times the draws that it wants, but no more than `most_draws`.
     factor: float = 1
     most_draws: float = math.inf
-    #: Where a draw's cost grows with the scale, draws × scale stays within this.
+    #: Where a draw's cost grows with the scale, draws × scale stays within the first of these. A
+    #: case may go beyond it to get enough draws, but is skipped if it would go beyond the second.
+    usual_work: float = math.inf
     most_work: float = math.inf
     #: These two are times on the sampler's clock.
     soft_end: float = math.inf
@@ -267,9 +269,10 @@ class Budget:
     def _granted(self, demand: Demand, enough: int) -> Demand:
         """Cut or raise a demand to what the allowance gives. Raise `Skip` if that is too little."""
         allowance = self._allowance
-        affordable = allowance.most_work / demand.scale if self.cost_grows else math.inf
-        if affordable < min(enough, LEAST_DRAWS) and not demand.least:
+        scale = demand.scale if self.cost_grows else 0
+        if scale * min(enough, LEAST_DRAWS) > allowance.most_work and not demand.least:
             raise Skip("no-time", "Its cost grows with its size, so this one would take too long.")
+        affordable = min(allowance.usual_work, allowance.most_work) / scale if scale else math.inf
         most = min(allowance.most_draws, affordable, max(_MOST_DRAWS_IN_A_LOOK, demand.draws))
 
         def granted(draws: int) -> int:

@@ -84,7 +84,9 @@ def report_of(
     if request.options.case is None:
         notes += unused_notes(rows, request.accepted)
     has_failed = any(row.status == "fail" for row in rows)
-    if any(look.lacks_draws for look in looks) and not has_failed:
+    if has_failed:  # A failure stands, whatever else was left in doubt.
+        notes = [row for row in notes if row.code not in INCONCLUSIVE]
+    elif any(look.lacks_draws for look in looks):
         notes.append(_too_little_effort(looks, request))
     is_in_doubt = any(row.code in INCONCLUSIVE for row in notes) or any(
         look.lacks_draws or (look.case.level == "core" and look.row.status == "skipped")

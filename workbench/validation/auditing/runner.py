@@ -42,9 +42,10 @@ from workbench.validation.reports.report import Report, stamped
 from workbench.validation.values.wording import function_name
 
 #: The cheap pass gives a case at most so many draws. It needs fewer where no clock can cancel the
-#: full look.
+#: full look, and then keeps draws × scale small too.
 _CHEAP_DRAWS_IF_TIMED = 25_000
 _CHEAP_DRAWS = 1000
+_CHEAP_WORK = 2**19
 #: The cheap pass and then the search each have this share of the effort that is left.
 _CHEAP_SHARE = 0.6
 _SEARCH_SHARE = 2 / 3
@@ -135,12 +136,13 @@ class _Stages:
         return Allowance(factor, most_work=_MOST_WORK_IN_A_LOOK * max(factor, 1), insists=insists)
 
     def _cheap_allowance(self) -> Allowance:
-        draws = self._effort.draws
-        if not draws:
-            most = _CHEAP_DRAWS_IF_TIMED if self._effort.seconds else _CHEAP_DRAWS
-            return Allowance(most_draws=most, insists=False)
-        most = min(_CHEAP_DRAWS, int(draws * _CHEAP_SHARE / len(self.cases)))
-        return Allowance(most_draws=most, most_work=_MOST_WORK_IN_A_LOOK, insists=False)
+        if self._effort.seconds:
+            return Allowance(most_draws=_CHEAP_DRAWS_IF_TIMED, insists=False)
+        cheap = Allowance(most_draws=_CHEAP_DRAWS, usual_work=_CHEAP_WORK, insists=False)
+        if not self._effort.draws:
+            return cheap
+        share = int(self._effort.draws * _CHEAP_SHARE / len(self.cases))
+        return cheap._replace(most_draws=min(_CHEAP_DRAWS, share), most_work=_MOST_WORK_IN_A_LOOK)
 
     def replay(self) -> None:
         """Take the one look whose sizes were recorded."""
