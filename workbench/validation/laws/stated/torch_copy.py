@@ -19,6 +19,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.validation.values.sample import Floats
 
@@ -170,7 +171,7 @@ class Float64Copy:
         vars(twin).update({key: self._copy(each, copies) for key, each in attributes.items()})
         return twin
 
-    def log_prob(self, values: Floats) -> Floats:
+    def log_prob(self, values: NDArray[Any]) -> Floats:
         """Return `log_prob` of draws stacked along the first axis, and NaN where it raises.
 
         A `log_prob` may build distributions of its own, which do validate, or index a table.
