@@ -50,7 +50,8 @@ def check(
     from `seed`. `executor`, from `concurrent.futures` or Dask, spreads such seeded calls over its
     workers, and changes nothing in the report.
 
-    `law` is a `scipy.stats` distribution or one of `wb.laws`; the probabilities of classes 0 to
+    `law` is a `scipy.stats` distribution, one of `wb.laws`, or a `torch.distributions` object,
+    which is judged by its own `log_prob`. It may also be the probabilities of classes 0 to
     K - 1; a mapping from labels to probabilities; or "normal", with unknown mean and deviation.
     Array parameters, and probabilities of shape batch + (K,), give each element its own law, and
     broadcast against the source's last axes.

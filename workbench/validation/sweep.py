@@ -309,6 +309,7 @@ class Sweep:
         return note("not-exhaustive", text, details=self._facts)
 
     def _judge_steps(self, call: ForcedCall, steps: SamplerSteps, *, exhaustive: bool) -> None:
+        call.support.look_near(steps.values, most=2**20)
         fit = best_fit(steps, call.support.laws)
         self._law_description = fit.law.description
         self._facts["lowest"] = steps.lower_tail.values[0]

@@ -32,7 +32,7 @@ from workbench.validation.calling.sampler import (
 from workbench.validation.forcing import ForcingLibrary
 from workbench.validation.forcing.tape import CannotForce, ForcedWords, Tape, Words, as_words
 from workbench.validation.laws.base import Law
-from workbench.validation.laws.reading import read_law, sound_laws
+from workbench.validation.laws.reading import read_law, repaired, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.wording import listing, number
@@ -67,10 +67,18 @@ class SupportCheck:
         #: The laws that sound samplers follow. The list is empty if a draw is a whole row.
         self.laws: list[Law] = [] if self._row_structures else sound_laws(law, recording)
         self.description = (self.laws or self._row_structures)[0].description
+        self._law, self._recording = law, recording
+
+    def look_near(self, values: NDArray[Any], most: int) -> None:
+        """Give an integrated law any peak that it missed near about `most` of these values."""
+        better = repaired(self._law, values, most) if self.laws else self._law
+        if better is not self._law:
+            self._law, self.laws = better, sound_laws(better, self._recording)
 
     @np.errstate(all="ignore")
     def severities(self, values: NDArray[Any]) -> NDArray[np.int8]:
         """Return, for each draw, the index of its code in `VALUE_CODES`. A sound draw gets 0."""
+        self.look_near(values, most=2**12)
         impossible = VALUE_CODES.index(IMPOSSIBLE)
         rows = values.reshape(len(values), -1)
         finite = np.isfinite(rows).all(axis=1)

@@ -10,7 +10,8 @@ could be the only reason (`chains.py`). An audit needs only the third step, and 
 """
 
 import math
-from concurrent.futures import Executor
+import pickle
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -214,6 +215,17 @@ class _LongStream:
         return _allow_for_chain(report, joined(total["first"]), self._law, self._settings)
 
 
+def _require_sendable(law: StatedLaw) -> None:
+    """Workers evaluate a stated law's function, so the function has to reach them."""
+    try:
+        pickle.dumps(law)
+    except (AttributeError, TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"{law.name} cannot be sent to another process: {error}. Define its function or class "
+            "at the top of a module, or use Dask, which can send lambdas"
+        ) from None
+
+
 def check_stream(
     source: Source, law: Any, settings: CheckSettings, executor: Executor | None
 ) -> Report:
@@ -227,6 +239,8 @@ def check_stream(
         sound_laws(law, settings.recording.of(np.dtype(np.int64)))
     if is_normal_family(law) or source.n * math.prod(source.row) <= MOST_COLLECTED:
         return check_array(all_values(source, executor), law, settings)
+    if isinstance(law, StatedLaw) and isinstance(executor, ProcessPoolExecutor):
+        _require_sendable(law)
     for _ in range(MOST_REPAIRS):
         stream, total = summarise(source, _LongStream(law, source.n, settings), executor)
         # The cells were fixed by the law that missed a peak, so the stream must be drawn again.

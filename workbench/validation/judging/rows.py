@@ -158,7 +158,7 @@ class _StructureCheck:
         projections = [each for each in law.projections if settings.ordered or not each.only_order]
         self._searches = [each for each in law.searches if settings.ordered or not each.needs_order]
         self._other_ways = len(law.totals) + len(self._searches) + int(law.log_chances is not None)
-        self._share = 1 / (len(projections) + self._other_ways)
+        self._share = 1 / max(len(projections) + self._other_ways, 1)
         self._checks: list[tuple[Projection, NumberCheck]] = []
         for projection in projections:
             its_settings = self._settings_of(projection)

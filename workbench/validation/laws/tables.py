@@ -24,6 +24,7 @@ from workbench.validation.values.wording import listing
 
 MAX_CLASSES = 2**24
 IF_A_SAMPLE = "If it is a second sample or sampler, call wb.compare(a, b)."
+_IF_A_DENSITY = "If it is a log density, pass wb.laws.Density(law, low, high)."
 _EXPECTED = (
     "law must be a scipy.stats distribution or one of wb.laws, class probabilities, a mapping "
     "from labels to probabilities, or 'normal'"
@@ -38,7 +39,8 @@ def read_probabilities(law: Any) -> Floats:
     try:
         given = numeric_array("law", law)
     except TypeError:
-        raise TypeError(f"{_EXPECTED}, but is {reprlib.repr(law)}. {IF_A_SAMPLE}") from None
+        advice = f"{IF_A_SAMPLE} {_IF_A_DENSITY}" if callable(law) else IF_A_SAMPLE
+        raise TypeError(f"{_EXPECTED}, but is {reprlib.repr(law)}. {advice}") from None
     if not given.ndim or not given.size:
         raise ValueError(f"{_EXPECTED}, but has shape {given.shape}")
     if given.size > MAX_CLASSES:

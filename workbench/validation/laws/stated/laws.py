@@ -32,6 +32,9 @@ from workbench.validation.values.grids import (
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import function_name, number
 
+#: A law that had a total of 1 is refused if draws reveal more mass than this.
+_MOST_FOUND_LATE = 2e-4
+
 
 def rounding_reach(x: Floats, grid: Grid) -> Floats:
     """Return how far from the law's mass a sound sampler's value may lie.
@@ -128,7 +131,17 @@ class Tabulated(StatedLaw):
             better = table.with_hints(missed)
         except CannotIntegrate as refusal:
             raise ValueError(f"{self.name} {refusal}") from None
-        is_same = (abs(better.log_total - table.log_total) <= table.total_error).all()
+        change = abs(better.log_total - table.log_total)
+        if table.integrand.normalised and (change > _MOST_FOUND_LATE + 3 * table.total_error).any():
+            total = math.exp(better.log_total[abs(better.log_total).argmax()])
+            raise ValueError(
+                f"{self.name} states no law: with the narrow peaks that these draws show, its "
+                f"probabilities total {total:.6g}, and not 1"
+            )
+        # A peak and a hole may cancel in the total, so the CDFs are compared too.
+        old, new = (each.tails(*missed, np.zeros(missed.x.size))[0] for each in (table, better))
+        is_same = (change <= table.total_error).all()
+        is_same &= (abs(new - old) <= table.total_error[missed.owner]).all()
         return self if is_same else self._with_table(better)
 
 

@@ -23,7 +23,7 @@ from workbench.validation.values.grids import NOISE_SEED, Recording
 from workbench.validation.values.sample import Floats
 
 _BIN_COUNTS = (1024, 256, 64, 16)
-#: Rounding may move a uniform by at most this share of a bin.
+#: A uniform has moved far if it has moved by more than this share of a bin.
 _MOST_MOVE = 0.05
 #: The bins are chosen on at most so many values, which vouch for `_VOUCHED` times as many.
 _MOST_PILOT_VALUES = 2**19
@@ -34,6 +34,15 @@ _LEAST_SHARE = 1e-300
 def _sums_from_here(x: Floats) -> Floats:
     """Sum each entry of the last axis with all the later ones, which keeps small sums precise."""
     return np.asarray(np.cumsum(x[..., ::-1], axis=-1)[..., ::-1])
+
+
+def _hides(bins: int, moved: Floats, n: int) -> bool:
+    """Say whether n draws in so many bins would hide the uniforms that rounding `moved` far.
+
+    Even if all those fell in one bin, they must add under half a standard deviation to its count.
+    """
+    share_moved_far = (~(moved * bins <= _MOST_MOVE)).mean(axis=0).max()
+    return bool(n * share_moved_far <= math.sqrt(n / bins) / 2)
 
 
 class MappedLaw(RowLaw):
@@ -61,6 +70,10 @@ class MappedLaw(RowLaw):
     @abstractmethod
     def _keeps_rule(self, draws: Floats, slack: float) -> NDArray[np.bool_]: ...
 
+    @abstractmethod
+    def _name_score(self, index: int) -> str:
+        """Name the uniform at this flat index."""
+
     def _possible(self, slack: float, rows: Floats) -> NDArray[np.bool_]:
         kept = self._keeps_rule(rows.reshape(-1, *self.shape), slack)
         return np.asarray(kept.all(axis=tuple(range(1, kept.ndim))))
@@ -77,10 +90,11 @@ class MappedLaw(RowLaw):
         count = max(min(n, _MOST_PILOT_VALUES // width), 1)
         exact = self.draw(count, np.random.default_rng(NOISE_SEED))
         uniforms = self._uniforms(exact)
-        moved = abs(self._uniforms(recording.grid.snap(exact)) - uniforms).max()
+        moved = abs(self._uniforms(recording.grid.snap(exact)) - uniforms).reshape(count, -1)
         # A share that underflows even in float64 was lost before the rounding.
         is_lost = not np.isfinite(self.log_density(exact)).all()
-        bins = next((each for each in _BIN_COUNTS if moved * each <= _MOST_MOVE), 0)
+        most = _VOUCHED * count
+        bins = next((each for each in _BIN_COUNTS if _hides(each, moved, min(n, most))), 0)
         step = float(recording.grid.gap(np.ones(1), 1)[0])
         slack = self.shape[-1] * (step + 256 * FORMATS["float32"].epsilon)
         structure = partial(
@@ -95,10 +109,9 @@ class MappedLaw(RowLaw):
             doubt = f"Rounded to {recording.grid}, the draws are too coarse for this law."
             return [structure(projections=[], doubt=doubt)]
         scores = uniforms[0].size
-        most = _VOUCHED * count
         name = f"{self.meaning}, as normal scores"
         projection = Projection(name, np.asarray, stats.norm(), per_row=scores, explains=False)
-        totals = pooling.moment_totals(np.asarray, np.arange(scores), "score {}".format)
+        totals = pooling.moment_totals(np.asarray, np.arange(scores), self._name_score)
         return [
             structure(
                 projections=[projection if n <= most else projection._replace(first_rows=most)],
@@ -112,6 +125,10 @@ class MappedLaw(RowLaw):
 class _OnTheSimplex(MappedLaw):
     noun = "shares"
     rule = "Shares must be 0 or more, and sum to 1."
+
+    def _name_score(self, index: int) -> str:
+        place = np.unravel_index(index, (*self.shape[:-1], self.shape[-1] - 1))
+        return f"share [{', '.join(map(str, place))}] against the later ones"
 
     def _keeps_rule(self, draws: Floats, slack: float) -> NDArray[np.bool_]:
         return np.asarray((draws >= 0).all(axis=-1) & (abs(draws.sum(axis=-1) - 1) <= slack))
@@ -204,6 +221,11 @@ class CorrelationFactors(MappedLaw):
         parts += np.eye(self.shape[-1])
         parts[..., 1:] *= left[..., :-1]
         return parts
+
+    def _name_score(self, index: int) -> str:
+        *batch, entry = np.unravel_index(index, self._shapes.shape)
+        place = (*batch, self._rows[entry], self._columns[entry])
+        return f"the partial correlation at [{', '.join(map(str, place))}]"
 
     def _partial_correlations(self, draws: Floats) -> tuple[Floats, Floats]:
         """Return them, and the lengths by which the entries were divided."""

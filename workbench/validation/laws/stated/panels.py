@@ -189,4 +189,6 @@ def fit_slivers(
         power=np.where(is_tail, -power, power),
         series=np.empty((0, TERMS)),
     )
-    return panels, powers[:, 0] <= _LEAST_POWER
+    # Under a huge offset, rounding alone can make the mass seem to grow.
+    is_precise = is_tail | (np.spacing(abs(logs[:, 0])) < 0.01)
+    return panels, is_precise & (powers[:, 0] <= _LEAST_POWER)

@@ -44,7 +44,7 @@ SLIVER_FLOATS = 1024
 _MOST_LISTED = 32
 _MOST_RESTARTS = 3
 #: The most panels to try, for one law and for each further law of a batch.
-_MOST_PANELS = 2**19
+_MOST_PANELS = 2**18
 _MOST_PANELS_EACH = 2**12
 _MOST_IN_A_BATCH = 2**23
 #: Rounds take so many panels at a time, which bounds the memory.
@@ -59,6 +59,10 @@ _WIDE_LADDER = 2.0 ** np.array([-4, 0, 4, 8, 16, 32])
 
 class CannotIntegrate(ValueError):
     """The function states no law that we can find. The text has the function as its subject."""
+
+
+class TooIrregular(CannotIntegrate):
+    """The function would need more panels than we allow."""
 
 
 class Places(NamedTuple):
@@ -305,7 +309,7 @@ class Quadrature:
                 continue
             self._panels_left -= opened.owner.size
             if self._panels_left < 0:
-                raise CannotIntegrate("is too irregular, or too imprecise, to integrate")
+                raise TooIrregular("is too irregular, or too imprecise, to integrate")
             if self._whole:
                 is_short = opened.stop - opened.start <= _MOST_LISTED
                 is_short &= abs(opened.start) < 2.0**53
@@ -339,18 +343,8 @@ class Quadrature:
         strongest = np.lexsort((-strength, cluster))[np.unique(cluster, return_index=True)[1]]
         return Places(owner[strongest], place[strongest])
 
-    @np.errstate(all="ignore")
-    def run(self) -> Panels:
-        """Return panels that cover the bounds, or raise `CannotIntegrate`."""
-        for _ in range(_MOST_RESTARTS):
-            slivers, diverges, opened = self._begin()
-            self._done, self._too_narrow = [slivers], []
-            self._refine(opened)
-            found = self._locate_breaks()
-            if not found.x.size:
-                break
-            self.found_breaks = self.found_breaks.plus(found)
-            self._breaks = self._breaks.plus(found).distinct()
+    def _refuse_divergence(self, slivers: Panels, diverges: NDArray[np.bool_]) -> None:
+        """Refuse a sliver with no finite integral, or make a normalised law's total infinite."""
         diverges &= slivers.log_mass - self._log_least_total[slivers.owner] > LOG_NEGLIGIBLE
         if diverges.any() and not self._integrand.normalised:
             end = np.where(slivers.rim == slivers.stop, slivers.start, slivers.stop)[diverges][0]
@@ -359,4 +353,18 @@ class Quadrature:
                 f"limit towards {number(end)}"
             )
         slivers.log_mass[diverges] = np.inf
+
+    @np.errstate(all="ignore")
+    def run(self) -> Panels:
+        """Return panels that cover the bounds, or raise `CannotIntegrate`."""
+        for _ in range(_MOST_RESTARTS):
+            slivers, diverges, opened = self._begin()
+            self._done, self._too_narrow = [slivers], []
+            self._refine(opened)
+            self._refuse_divergence(slivers, diverges)
+            found = self._locate_breaks()
+            if not found.x.size:
+                break
+            self.found_breaks = self.found_breaks.plus(found)
+            self._breaks = self._breaks.plus(found).distinct()
         return Panels.joined(self._done)

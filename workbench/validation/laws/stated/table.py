@@ -22,6 +22,7 @@ from workbench.validation.laws.stated.quadrature import (
     Integrand,
     Places,
     Quadrature,
+    TooIrregular,
 )
 from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
@@ -369,12 +370,18 @@ def integrate(integrand: Integrand) -> Table:
     The caller must check the totals and errors of normalised laws, since it knows their names.
     """
     tables: list[Table] = []
-    refusals = []
+    refusals: list[CannotIntegrate] = []
+    extent = max(-integrand.low.min(), integrand.high.max())
+    irregular_within = math.inf
     for least, most in _RANGES if integrand.reach is None else [(0, integrand.reach)]:
+        if min(most, extent) >= irregular_within:  # That would be slow, and fail again.
+            continue
         try:
             tables.append(_attempt(integrand, least, most))
         except CannotIntegrate as refusal:
             refusals.append(refusal)
+            if isinstance(refusal, TooIrregular):
+                irregular_within = min(most, extent)
             continue
         if _extrapolation_error(tables[-1]) < 1e-6 and tables[-1].error.max() <= MOST_ERROR:
             break

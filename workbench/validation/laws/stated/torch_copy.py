@@ -25,8 +25,10 @@ from workbench.validation.values.sample import Floats
 
 T = TypeVar("T")
 
-#: A call that raises is halved until the points at fault are found, in at most so many calls.
-_MOST_FAILED_CALLS = 2**12
+#: A call that raises is halved until the points at fault are found, at most so often.
+_MOST_HALVINGS = 2**8
+#: A range is given up if so many of its points, evenly spread, all raise.
+_PROBES = 9
 
 
 def is_torch_distribution(law: Any) -> bool:
@@ -171,38 +173,48 @@ class Float64Copy:
         vars(twin).update({key: self._copy(each, copies) for key, each in attributes.items()})
         return twin
 
+    def _try_log_prob(self, values: NDArray[Any]) -> Floats | None:
+        """Return `log_prob` of these draws, or None if it raises for any of them."""
+        import torch
+
+        try:
+            with torch.no_grad(), _widening_mode()():
+                logs = self.distribution.log_prob(torch.tensor(values))
+        except NotImplementedError:
+            raise TypeError(
+                f"law is judged by its log_prob, which this {self.name} does not implement"
+            ) from None
+        except (ValueError, IndexError, RuntimeError) as error:
+            self.first_error = self.first_error or repr(error)[:300]
+            return None
+        due = (len(values), *self.distribution.batch_shape)
+        if tuple(logs.shape) != due:
+            raise ValueError(
+                f"{self.name}.log_prob must give shape {due} for values of shape {values.shape}, "
+                f"but gives {tuple(logs.shape)}"
+            )
+        return as_array(logs)
+
     def log_prob(self, values: NDArray[Any]) -> Floats:
         """Return `log_prob` of draws stacked along the first axis, and NaN where it raises.
 
-        A `log_prob` may build distributions of its own, which do validate, or index a table.
+        A `log_prob` may build distributions of its own, which do validate, or index a table. It
+        then raises for whole ranges of values, whose ends we find by halving the sorted draws.
         """
-        import torch
-
-        shape = (len(values), *self.distribution.batch_shape)
-        logs = np.full(shape, np.nan)
-        waiting = [(0, len(values))]
-        for _ in range(_MOST_FAILED_CALLS):
+        logs = self._try_log_prob(values)
+        if logs is not None:
+            return logs
+        logs = np.full((len(values), *self.distribution.batch_shape), np.nan)
+        waiting = [np.argsort(values.reshape(len(values), -1)[:, 0])]
+        for _ in range(_MOST_HALVINGS):
             if not waiting:
                 break
-            start, stop = waiting.pop(0)
-            try:
-                with torch.no_grad(), _widening_mode()():
-                    found = self.distribution.log_prob(torch.tensor(values[start:stop]))
-            except NotImplementedError:
-                raise TypeError(
-                    f"law is judged by its log_prob, which this {self.name} does not implement"
-                ) from None
-            except (ValueError, IndexError, RuntimeError) as error:
-                self.first_error = self.first_error or repr(error)[:300]
-                if stop - start > 1:
-                    waiting += [(start, (start + stop) // 2), ((start + stop) // 2, stop)]
-                continue
-            if tuple(found.shape) != logs[start:stop].shape:
-                raise ValueError(
-                    f"{self.name}.log_prob must give shape {logs[start:stop].shape} for values of "
-                    f"shape {values[start:stop].shape}, but gives {tuple(found.shape)}"
-                )
-            logs[start:stop] = as_array(found)
+            part = waiting.pop(0)
+            probes = np.unique(part[np.linspace(0, part.size - 1, _PROBES).astype(np.intp)])
+            if (found := self._try_log_prob(values[part])) is not None:
+                logs[part] = found
+            elif any(self._try_log_prob(values[[i]]) is not None for i in probes):
+                waiting += np.array_split(part, min(part.size, 2))
         return logs
 
     def optional(self, ask: Callable[[], T]) -> T | None:
