@@ -62,6 +62,11 @@ def test_the_examples_with_pytorch():
     run("\n".join(examples))
 
 
+def test_the_example_of_a_torch_distribution():
+    optional_library("torch")
+    assert run("\n".join(blocks(ROOT / "docs" / "densities.md", "python torch"))) == 2
+
+
 @pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows_and_its_test_passes(validator):
     optional_library("torch")

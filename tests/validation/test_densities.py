@@ -10,9 +10,10 @@ import pytest
 from scipy import special, stats
 
 import workbench as wb
-from tests.support import optional_library, run_python
 from workbench.laws import Density, Mass
 from workbench.validation.judging import pipeline, widening
+
+from support import optional_library, run_python
 
 INF = np.inf
 TAILS = np.array([1e-18, 1e-12, 1e-6, 0.01, 0.3])

@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import workbench as wb
-from tests.support import optional_library
 from workbench.validation.laws.reading import read_law
+
+from support import optional_library
 
 # Each is source that is evaluated with the names of `torch.distributions`, and those in `make`.
 NUMBERS = [

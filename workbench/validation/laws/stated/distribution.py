@@ -102,10 +102,10 @@ class Steps(Staircase):
         below, above = self._law.tails(knots - 1)
         return knots, rises, np.where(below[1:] < 0.5, np.diff(below), -np.diff(above))
 
-    knots = property(lambda self: self._spans[0])  # type: ignore[assignment]
-    widths = property(lambda self: np.diff(self._spans[0]))  # type: ignore[assignment]
-    rises = property(lambda self: self._spans[1])  # type: ignore[assignment]
-    masses = property(lambda self: self._spans[2])  # type: ignore[assignment]
+    knots = property(lambda self: self._spans[0])
+    widths = property(lambda self: np.diff(self._spans[0]))
+    rises = property(lambda self: self._spans[1])
+    masses = property(lambda self: self._spans[2])
 
     def up_to(self, high: float) -> "Steps":
         if high not in self._cut_short:

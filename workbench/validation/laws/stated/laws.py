@@ -89,7 +89,7 @@ class _RoundedDensity(ContinuousLaw):
         inside = (x >= low) & (x <= high)
         rest = self.grid.snap(x[~inside])
         inside[~inside] = (self._edge(rest, 1) > low) & (self._edge(rest, -1) <= high)
-        return inside & self._law.has_mass_near(x, rounding_reach(x, self.grid))
+        return np.asarray(inside & self._law.has_mass_near(x, rounding_reach(x, self.grid)))
 
     def may_be_fitted_bound(self, x: float) -> bool:
         return False

@@ -127,11 +127,11 @@ def _halves(parents: _Open, error: Floats, *, whole: bool) -> _Open:
     is_geometric = far > 4 * near
     geometric = anchor + np.sign(start - anchor + (stop - anchor)) * np.sqrt(near) * np.sqrt(far)
     middle = np.where(is_geometric, geometric, start + (stop - start) / 2)
-    middle = np.round(middle) if whole else middle
+    edges: Floats = np.column_stack([start, np.round(middle) if whole else middle, stop])
     return _Open(
         owner=owner.repeat(2),
-        start=np.column_stack([start, middle]).ravel(),
-        stop=np.column_stack([middle, stop]).ravel(),
+        start=edges[:, :2].ravel(),
+        stop=edges[:, 1:].ravel(),
         anchor=anchor.repeat(2),
         parent_error=np.where(is_geometric, np.inf, error).repeat(2),
         stalls=stalls.repeat(2),

@@ -50,11 +50,10 @@ def _mean_density_matrices() -> Floats:
     """
     nodes, weights = legendre.leggauss(TERMS)
 
-    def means(z: Floats) -> Floats:
-        places = np.outer((z + 1) / 4, nodes + 1) - 1
-        return np.asarray(weights @ chebyshev.chebvander(places, TERMS - 1) / 2)
-
-    series = np.triu(chebyshev.chebinterpolate(means, TERMS - 1))
+    z = chebyshev.chebpts1(TERMS)
+    places = np.outer((z + 1) / 4, nodes + 1) - 1
+    means = weights @ chebyshev.chebvander(places, TERMS - 1) / 2
+    series = np.triu(np.linalg.solve(chebyshev.chebvander(z, TERMS - 1), means))
     from_start = np.zeros((TERMS, TERMS))
     for order in range(TERMS):
         from_start[order, : order + 1] = chebyshev.cheb2poly(series[: order + 1, order])

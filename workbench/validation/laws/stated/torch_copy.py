@@ -74,7 +74,7 @@ def _widening_mode() -> Any:
         is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
         return value.double() if is_float else value
 
-    class Widening(torch.overrides.TorchFunctionMode):
+    class Widening(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused-ignore]
         def __torch_function__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:

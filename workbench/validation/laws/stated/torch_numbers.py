@@ -145,13 +145,14 @@ def _guesses(original: Any, copy: Float64Copy) -> Iterator[Integrand]:
         draws = draws.reshape(len(draws), -1)
         lowest, highest = np.fmin.reduce(draws), np.fmax.reduce(draws)
         declared = replace(declared, hints=hints.plus(_places(draws.T)))
-        whole = bool((draws == np.floor(draws)).all()) and (whole or abs(draws).min() < 2**40)
+        # Every large float is whole, so only small draws can show a discrete law.
+        whole = np.array_equal(draws, np.floor(draws)) and (whole or bool(abs(draws).min() < 2**40))
         yield _between(declared, low, high, whole=whole)
     # Without draws outside the support, a wider range would only hide a forgotten factor of 2.
     may_widen = draws is None or (lowest < low).any() or (highest > high).any()
     for start, stop in (*_HALF_LINES, *_USUAL_RANGES, (-math.inf, math.inf)):
         is_narrower = (start >= low).all() and (stop <= high).all()
-        is_same = (start == low).all() and (stop == high).all()
+        is_same = np.all(start == low) and np.all(stop == high)
         holds_draws = np.all(lowest >= start) and np.all(highest <= stop)
         if holds_draws and (is_narrower or may_widen) and not is_same:
             yield _between(declared, start, stop, whole=whole)

@@ -60,7 +60,7 @@ def _multinomial(trials: Floats, probs: Floats, count: int, rng: np.random.Gener
     draws = (
         rng.multinomial(int(trials), each / each.sum(), count // 2) for each in (tried, tried > 0)
     )
-    points = np.vstack(list(draws))
+    points = np.vstack(list(draws)).astype(np.float64)
     frozen = stats.multinomial(int(trials), probs / probs.sum())
     logs = special.xlogy(points, probs) - special.gammaln(points + 1)
     return _Restated(frozen, points, logs.sum(axis=1) + special.gammaln(trials + 1))
