@@ -268,3 +268,15 @@ def test_the_beta_of_pytorch_fails_at_tiny_shapes():
     )
     region = report.failures[0].details["region"]
     assert region["a"][0] == region["b"][0] == 0.001
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0, "pass"), (1e-3, "fail")])
+def test_a_searched_input_allows_for_a_sampler_s_last_bits_but_not_for_an_atom(share, verdict):
+    """NumPy rounds this gamma several times, so some floats come three times too often."""
+
+    def gamma(rng, shape, scale, size):
+        draws = rng.standard_gamma(shape, size, np.float32) * np.float32(scale)
+        return np.where(rng.random(size) < share, np.float32(56), draws)
+
+    report = audit("gamma", gamma, draws=3_000_000, case="search: shape=28100.0, scale=0.00199")
+    assert report.verdict == verdict

@@ -273,3 +273,19 @@ def test_shares_that_rounding_has_wiped_out_cannot_pass(make):
 def test_what_cannot_be_judged_is_refused(make, source, error, message):
     with pytest.raises(error, match=message):
         wb.check([0.0], make(source))
+
+
+def test_a_log_prob_that_does_not_total_1_fails_a_check_and_a_search(torch):
+    class Forgetful(torch.distributions.Exponential):
+        def log_prob(self, value):
+            return super().log_prob(value) + 0.1 * (4 <= self.rate < 6)
+
+    def draw(rate, size):
+        return Forgetful(rate).sample((size,))
+
+    assert [row.code for row in wb.check(draw(5.0, 100), Forgetful(5.0)).failures] == [
+        "not-normalised"
+    ]
+    kind = wb.Kind("forgetful", Forgetful, [(1.0,)], ranges=[(1, 10)])
+    (failure,) = wb.audit(kind, draw, draws=100_000).failures
+    assert failure.details["region"]["rate"] == pytest.approx([4, 6], rel=0.1)

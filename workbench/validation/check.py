@@ -15,15 +15,26 @@ from workbench.validation.forcing import read_library
 from workbench.validation.judging.chains import read_thin
 from workbench.validation.judging.numbers import CheckSettings
 from workbench.validation.judging.pipeline import check_array, check_stream
+from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
 from workbench.validation.laws.tables import LabelLaw
+from workbench.validation.reports.findings import Finding
 from workbench.validation.reports.repeating import Argument, plain_rounding, with_call
-from workbench.validation.reports.report import Report, stamped
+from workbench.validation.reports.report import Report, build_report, stamped
 from workbench.validation.values.arguments import numeric_array, read_seed, whole_number
 from workbench.validation.values.grids import Recording
 
 _MOST_DRAWS = 10**15
+
+
+def _report_on_law(fault: NotNormalised, law: Any, alpha: float) -> Report:
+    """Make the report on a distribution that fails before any draw is looked at."""
+    finding = Finding("log_prob", "fail", f"{fault}.", pvalue=0.0, code=fault.code)
+    against = f"{type(law).__name__}.log_prob"
+    return build_report(
+        [finding], subject="no draws were needed", against=against, n=0, alpha=alpha
+    )
 
 
 def check(
@@ -80,7 +91,11 @@ def check(
     if isinstance(source, Mapping) and counts is None:
         counts = list(source.values())
         source = list(source)
-    law = read_law(law)
+    try:
+        law = read_law(law)
+    except NotNormalised as fault:
+        report = stamped(_report_on_law(fault, law, alpha), given=[law])
+        return with_call(report, check, arguments, {"alpha": alpha})
     settings = CheckSettings(
         alpha=alpha,
         recording=Recording.read(rounding, closed),

@@ -27,7 +27,7 @@ These rules are our own; "Causes" in docs/audit.md has more examples.
 import contextlib
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -87,6 +87,8 @@ class Case(NamedTuple):
     #: The arguments of that call, but for its size. The search starts from them to find where a
     #: fault begins and ends.
     parameters: tuple[Any, ...] = ()
+    #: Whether the search chose the parameters, with no care for how a sampler rounds at them.
+    is_searched: bool = False
     #: Turns draws of rows into single numbers, each with their law. The search screens those in
     #: place of the rows, which is quicker.
     views: Callable[[NDArray[Any]], Iterable[tuple[NDArray[Any], Any]]] | None = None
@@ -128,6 +130,8 @@ class Trial:
     alpha: float
     #: The codes that the user has waived. A failure with another code is reported in their place.
     accepted: Collection[str] = ()
+    #: Whether the checks must allow for a sampler that is careless of its last few bits.
+    allows_for_last_bits: bool = False
     #: Whether a statistical test has failed, even if that is waived.
     has_departed: bool = False
     #: The first failure that had only waived codes. The case's other checks ran on after it.
@@ -149,6 +153,7 @@ class Trial:
         """Run the tests of `wb.check` on the draws, and leave the trial as it is."""
         law = read_law(law)
         recording = recording_of(self.sampler.inputs, law, data)
+        recording = replace(recording, allows_for_last_bits=self.allows_for_last_bits)
         with self.judging.running(self.sampler.elapsed):
             return judge_array(data, law, alpha, recording=recording, ordered=ordered)
 

@@ -11,16 +11,30 @@ import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from workbench.validation.auditing.budget import Demand
-from workbench.validation.auditing.cases import Case, Level, Trial, sized_case, small_call_cases
+from workbench.validation.auditing.cases import (
+    Case,
+    Level,
+    Trial,
+    case_of_draw,
+    sized_case,
+    small_call_cases,
+)
 from workbench.validation.auditing.ranges import FIRST_BATCH, Point, Quantity, Range, Space
 from workbench.validation.auditing.stated_ranges import parameter_names, read_ranges
 from workbench.validation.calling.inputs import Inputs, Vector
-from workbench.validation.calling.sampler import ForcedOnlyInput, Skip
+from workbench.validation.calling.sampler import (
+    Draw,
+    ForcedOnlyInput,
+    SamplerUnderTest,
+    Skip,
+    WrongAnswer,
+)
+from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.continuous import HEAVY_FLOAT
 from workbench.validation.laws.families import is_continuous
 from workbench.validation.laws.reading import read_law, sound_laws
@@ -74,6 +88,16 @@ def _hinges_on_rounding(law: Any, inputs: Inputs) -> bool:
     values = rounded.lower_quantile(np.linspace(0.05, 0.95, 7))
     below, above = rounded.below(values), rounded.above(values)
     return bool(((1 - below - above > 2 * HEAVY_FLOAT) & (below > 0) & (above > 0)).any())
+
+
+def _case_of_wrong_law(name: str, given: tuple[Any, ...], fault: NotNormalised) -> Case:
+    """Make a case that fails whatever is drawn, since its law is itself at fault."""
+
+    def call(sampler: SamplerUnderTest, size: int) -> NoReturn:
+        sampler.last_call = f"law({', '.join(map(repr, given))})"
+        raise WrongAnswer(fault.code, f"{fault}.")
+
+    return case_of_draw(name, Draw(call, law=None), draws=1)._replace(parameters=given)
 
 
 def _skip(reason: Skip, trial: Trial) -> None:
@@ -181,6 +205,9 @@ class Kind:
             except Skip as reason:
                 yield Case(name, partial(_skip, reason), level=level)
                 continue
+            except NotNormalised as fault:
+                yield _case_of_wrong_law(name, given, fault)._replace(level=level)
+                continue
             draws = _FIRST_DRAWS if index == 0 else _LATER_DRAWS
             yield self._case(name, given, parameters, law, draws)._replace(level=level)
             if index == 0 and not isinstance(law, RowLaw):
@@ -198,7 +225,9 @@ class Kind:
             parameters, law = self._parameters_and_law(given, inputs)
             if _hinges_on_rounding(law, inputs):
                 raise Skip("out-of-range", f"{inputs.name} is too coarse for this law.")
-            return self._case(name, given, parameters, law, FIRST_BATCH)
+            return self._case(name, given, parameters, law, FIRST_BATCH)._replace(is_searched=True)
+        except NotNormalised as fault:
+            return _case_of_wrong_law(name, given, fault)
         except Exception as error:  # The law is the user's, and may refuse parameters in any way.
             raise Skip("no-law", f"{given} cannot be judged: {error}") from None
 

@@ -122,7 +122,13 @@ class Examiner:
         sampler = self.effort.sampler
         budget = self.effort.budget
         sampler.patience = self.effort.patience_with(case)
-        trial = Trial(sampler, budget, self.alpha, accepted=self.request.accepted)
+        trial = Trial(
+            sampler,
+            budget,
+            self.alpha,
+            accepted=self.request.accepted,
+            allows_for_last_bits=case.is_searched,
+        )
         start = sampler.elapsed()
         row = self._row(case, trial, allowance)
         self.effort.allow_for(trial.judging)

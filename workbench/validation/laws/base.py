@@ -22,6 +22,21 @@ from workbench.validation.values.sample import Floats
 from workbench.validation.values.wording import number
 
 
+class NotNormalised(ValueError):
+    """A distribution's own `log_prob` plainly does not total 1, so no sampler can agree with it.
+
+    That is a fault of the distribution under test, and not bad input, so a report fails it.
+    """
+
+    code = "not-normalised"
+    #: A total that is nearer to 1 than this may be rounding, and is only refused.
+    LEAST_ERROR = 1e-3
+
+    @classmethod
+    def is_plain(cls, total: float) -> bool:
+        return 0 < total < np.inf and abs(total - 1) > cls.LEAST_ERROR
+
+
 class Law(ABC):
     """The probabilities of a recorded value Y. Methods that take arrays work element by element."""
 

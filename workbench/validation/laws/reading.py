@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from workbench.validation.laws.base import Law, StatedLaw
-from workbench.validation.laws.continuous import ContinuousLaw
+from workbench.validation.laws.continuous import HEAVY_FLOAT, ContinuousLaw
 from workbench.validation.laws.families import (
     FAMILIES,
     ScipyObject,
@@ -36,7 +36,7 @@ from workbench.validation.laws.tables import (
     TableLaw,
     read_probabilities,
 )
-from workbench.validation.values.grids import EXACT_IN_FLOATS, Grid, Recording, StepGrid
+from workbench.validation.values.grids import EXACT_IN_FLOATS, FLOAT64, Grid, Recording, StepGrid
 from workbench.validation.values.sample import Sample
 from workbench.validation.values.wording import listing, number
 
@@ -135,6 +135,15 @@ def fitted_normal(sample: Sample, grid: Grid) -> Law:
     return ContinuousLaw(stats.norm(scale=deviation or 1), mean, name, grid)
 
 
+def _with_grain(laws: list[Law], recording: Recording) -> list[Law]:
+    """Let single values of continuous laws come more often, if the recording asks for that."""
+    if recording.allows_for_last_bits and recording.grid != FLOAT64:
+        for law in laws:
+            if isinstance(law, ContinuousLaw):
+                law.grain = max(law.grain, 3 * HEAVY_FLOAT)
+    return laws
+
+
 @np.errstate(all="ignore")
 def sound_laws(law: Any, recording: Recording) -> list[Law]:
     """Return the laws that a sound sampler may follow. The data must fit one of them.
@@ -150,11 +159,11 @@ def sound_laws(law: Any, recording: Recording) -> list[Law]:
     if recording.closed and not is_uniform(law):
         raise ValueError("closed=True is for a uniform law, whose upper bound it allows")
     if isinstance(family, FAMILIES):
-        return laws_of_frozen(law, recording)
+        return _with_grain(laws_of_frozen(law, recording), recording)
     if isinstance(law, SingleLaw):
-        return law.rounded(recording)
+        return _with_grain(law.rounded(recording), recording)
     if isinstance(law, ScipyObject):
-        return laws_of_object(law, recording)
+        return _with_grain(laws_of_object(law, recording), recording)
     if type(law) is TableLaw and (recording.stated or not law.is_whole):
         return [RoundedTableLaw(law, recording.stated or recording.dtype_grid)]
     return [law if isinstance(law, Law) else ClassLaw(read_probabilities(law))]

@@ -164,6 +164,9 @@ class Recording:
     #: A narrower dtype that holds all the values exactly, if one was found. The values are then
     #: judged as that dtype, whichever dtype they came in.
     fitting: np.dtype[Any] | None = None
+    #: Whether values of 32 bits may be off in their last few, so that some floats come several
+    #: times as often as they should.
+    allows_for_last_bits: bool = False
 
     def of(self, dtype: np.dtype[Any]) -> Self:
         """Return this recording, completed for values that came in `dtype`."""

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.stated.batches import StatedElements
 from workbench.validation.laws.stated.laws import SingleLaw
 from workbench.validation.laws.stated.panels import Indices
@@ -163,28 +164,31 @@ def _guesses(original: Any, copy: Float64Copy) -> Iterator[Integrand]:
         yield _between(replace(declared, log_f=trusting_nothing), low, high, whole=whole)
 
 
-def _fault(table: Table, copy: Float64Copy) -> str:
-    """Say why a table is not that of a law, or return "" if it is."""
+def _fault(table: Table, copy: Float64Copy, name: str) -> ValueError | None:
+    """Make the error that says why a table is not that of a law, or return None if it is."""
     allowed = copy.tolerance + 3 * table.total_error
     with np.errstate(all="ignore"):
         total = np.exp(table.log_total)
     is_off = ~(abs(total - 1) <= np.minimum(allowed, 0.05))
     is_rough = table.error > MOST_ERROR
     if not (is_off | is_rough).any():
-        return ""
+        return None
     index = int((is_off | is_rough).argmax())
     integrand = table.integrand
     where = f"from {number(integrand.low[index])} to {number(integrand.high[index])}"
     if shape := tuple(copy.distribution.batch_shape):
         where += f" for element [{', '.join(map(str, np.unravel_index(index, shape)))}]"
     if is_rough[index] and 0 < total[index] < np.inf:
-        return f"cannot be integrated to within {MOST_ERROR:.0%} {where}, in float64"
+        return ValueError(f"{name} cannot be integrated to within {MOST_ERROR:.0%} {where}")
     verb = "sum" if integrand.whole else "integrate"
     if total[index] == 0:
         raised = f" It raised {copy.first_error}." if copy.first_error else ""
-        return f"is NaN or -inf wherever it was tried {where}.{raised} Check the parameters"
-    return (
-        f"states no law: its probabilities must {verb} to 1, but {where} they {verb} to "
+        return ValueError(
+            f"{name} is NaN or -inf wherever it was tried {where}.{raised} Check the parameters"
+        )
+    error = NotNormalised if NotNormalised.is_plain(total[index]) else ValueError
+    return error(
+        f"{name} states no law: its probabilities must {verb} to 1, but {where} they {verb} to "
         f"{total[index]:.6g}. To judge its shape alone, pass it to "
         f"wb.laws.{'Mass' if integrand.whole else 'Density'}"
     )
@@ -220,11 +224,12 @@ def read_numbers(original: Any) -> SingleLaw | StatedElements:
         try:
             table = integrate(integrand)
         except CannotIntegrate as refusal:
-            faults.append(str(refusal))
+            faults.append(ValueError(f"{name} {refusal}"))
             continue
-        faults.append(_fault(table, copy))
-        if not faults[-1]:
+        fault = _fault(table, copy, name)
+        if fault is None:
             return StatedElements(table, name, shape) if shape else SingleLaw(table, name)
+        faults.append(fault)
     # The second guess is the declared one again, helped by the draws, if there are any.
     has_draws = Float64Copy(original).pilot_draws(1) is not None
-    raise ValueError(f"{name} {faults[has_draws]}")
+    raise faults[has_draws]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special, stats
 
+from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.stated import mapped
 from workbench.validation.laws.stated.stacks import StackedRows
 from workbench.validation.laws.stated.torch_copy import Float64Copy, as_array
@@ -175,7 +176,8 @@ def _read_classes(original: Any) -> Any:
     )
     totals = probs.sum(axis=-1, keepdims=True)
     if (is_off := ~(abs(totals - 1) <= copy.tolerance)).any():
-        raise ValueError(
+        error = NotNormalised if NotNormalised.is_plain(totals[is_off][0]) else ValueError
+        raise error(
             f"{copy.name}.log_prob states no law: its probabilities must sum to 1, but sum to "
             f"{totals[is_off][0]:.6g}. {copy.first_error}".strip()
         )

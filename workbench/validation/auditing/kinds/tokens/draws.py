@@ -116,7 +116,8 @@ def search_spaces(inputs: Inputs, *, speculative: bool) -> Iterator[Space]:
     """Search each setting alone, since sound samplers differ in how they combine their filters."""
 
     def build(setting: Range, name: str, value: Any) -> Case:
-        settings = FilterSettings(**{setting.name: value if setting.whole else float(value)})
+        chosen: dict[str, Any] = {setting.name: value if setting.whole else float(value)}
+        settings = FilterSettings(**chosen)
         draw = draw_at_settings(inputs, settings, speculative=speculative)
         if draw is None:
             raise Skip("ambiguous", "Sound samplers differ at these settings.")
