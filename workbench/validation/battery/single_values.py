@@ -318,8 +318,9 @@ def atoms(evidence: Evidence) -> Result:
     worst_limit = int(np.argmin(chances))
     pvalue_together = combined(chances)
 
-    if pvalue_together < pvalues_alone[worst] or count < 0.1 * repeats[worst_limit]:
-        due = limits[worst_limit] * n * n / 2
+    due = limits[worst_limit] * n * n / 2
+    is_one_of_many = repeats[worst_limit] > max(10 * count, due)
+    if pvalue_together < pvalues_alone[worst] or is_one_of_many:
         text = (
             f"Values repeat, although the law is continuous: {repeats[worst_limit]:,} of {n:,} "
             f"equal an earlier one, where {amount(due)} at most should."
