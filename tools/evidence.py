@@ -33,7 +33,7 @@ libraries, contrasts, planted = map(importlib.import_module, ("libraries", "cont
 windows = importlib.import_module("planted.windows")
 
 #: The faults in windows. They begin past those that were studied to improve the search.
-WINDOWS = range(1000, 1126)
+WINDOWS = range(1000, 1120)
 RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 2000, 1_000_000, 100, 0.01
 LAW_RUNS, EXAMPLE_RUNS = 50, 5
 #: SciPy takes minutes to draw from these, or to compute their CDFs.
@@ -311,7 +311,7 @@ path, `planted.case(7)` holds its data, and `planted.case(7).report()` gives its
 
 ## Faults in a window
 
-`tests/planted/windows.py` makes NumPy's samplers slightly wrong where one parameter lies in a
+`tests/planted/windows.py` makes sound samplers slightly wrong where one parameter lies in a
 window, whose ends differ by a factor of {windows.WIDTH}. The window is placed at random in
 [the range that is searched](search.md#the-ranges). A few of the draws there are too high, too far
 from the middle, or copies of the draw before: enough for a test that is told the fault to see it at

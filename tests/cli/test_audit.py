@@ -119,3 +119,18 @@ def test_a_sampler_that_wants_other_arrays_is_bad_input(invoke):
     assert result.exit_code == 2
     assert "arrays='torch'" in result.output
     assert "--arrays torch" in result.output
+
+
+def test_one_case_with_so_many_draws_and_its_failure_waived(invoke, tmp_path):
+    words = ["bernoulli", "mine.py:backwards", "--case", "p 0.9", "--draws", "2e4"]
+    result = invoke(*words, "--accept", "p 0.9", "--accept", "raised", "--report", "r.json")
+    report = wb.Report.load(tmp_path / "r.json")
+    assert "1 failure waived" in result.stdout
+    assert [(row.name, row.code) for row in report.notes] == [("p 0.9", "accepted")]
+    assert 15_000 < report.n < 25_000
+
+
+def test_an_unknown_case_is_bad_input(invoke):
+    result = invoke("bernoulli", "mine.py:sound", "--case", "p 0.77")
+    assert result.exit_code == 2
+    assert "or an input such as 'search: p=" in result.output

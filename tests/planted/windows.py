@@ -1,7 +1,7 @@
 """Faults that live in a window of one parameter, placed at random, for an audit's search to find.
 
 Each is built from its number: a kind, one of its parameters or quantities, a window whose ends
-differ by a factor of 1.5, a way to be wrong, and a size. Outside the window the sampler is NumPy's.
+differ by a factor of 1.5, a way to be wrong, and a size. Outside the window the sampler is sound.
 
 The size is set so that a test which is told the fault would see it at 7 to 10 standard errors in a
 million draws, at any input in the window. A fault counts only if `wb.check`, which is told nothing,
@@ -10,7 +10,7 @@ does fail a million draws from the window's middle.
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,18 @@ def _softmax(logits):
     return special.softmax(np.asarray(logits, float))
 
 
+def _truncated_law(loc, scale, low, high):
+    return stats.truncnorm((low - loc) / scale, (high - loc) / scale, loc, scale)
+
+
+def _truncated_normal(generator, loc, scale, low, high, size):
+    """Invert the CDF on the side of `loc` where the interval's tails are small, and so precise."""
+    side = -1 if low + high > 2 * loc else 1
+    ends = np.sort(special.ndtr(side * (np.array([low, high]) - loc) / scale))
+    z = side * special.ndtri(generator.uniform(*ends, size))
+    return np.clip(loc + scale * z, low, high)
+
+
 FAMILIES = {
     "uniform": Family(lambda a, b: stats.uniform(a, b - a), np.random.Generator.uniform),
     "integers": Family(stats.randint, np.random.Generator.integers),
@@ -48,6 +60,9 @@ FAMILIES = {
     "categorical": Family(np.asarray, lambda g, p, size: g.choice(len(p), size, p=p)),
     "logits": Family(_softmax, lambda g, x, size: g.choice(len(x), size, p=_softmax(x))),
     "multinomial": Family(stats.multinomial, np.random.Generator.multinomial),
+    "truncated-normal": Family(_truncated_law, _truncated_normal),
+    # A dropout is made from this coin, which says whether to drop a value.
+    "dropout": Family(stats.bernoulli, lambda g, rate, size: g.random(size) < rate),
 }
 
 
@@ -87,6 +102,8 @@ AXES = [
     Axis("categorical", "classes", 2, 20_000, len, lambda x: (_even(x),)),
     Axis("logits", "classes", 2, 20_000, len, lambda x: (np.log(_even(x)),)),
     Axis("multinomial", "n", 2, 1e6, lambda n, p: n, lambda x: (round(x), _even(3))),
+    Axis("truncated-normal", "high", 0.01, 10, lambda *law: law[3], lambda x: (0.0, 1.0, -1.0, x)),
+    Axis("dropout", "rate", 1e-4, 0.9, lambda rate: rate, lambda x: (x,)),
 ]
 
 #: In each way of being wrong, a small share of the draws is replaced.
@@ -197,7 +214,12 @@ class WindowOutcome(NamedTuple):
 
 def _audited(kind, draw, seed, **options):
     generator = np.random.default_rng(seed)
-    return wb.audit(kind, lambda *arguments: draw(generator, *arguments), **options)
+
+    def dropout(x, rate):
+        is_dropped = draw(generator, rate, x.size).reshape(x.shape)
+        return np.where(is_dropped, 0, x) / (1 - rate or 1)
+
+    return wb.audit(kind, dropout if kind == "dropout" else partial(draw, generator), **options)
 
 
 def judge_window(number, *, with_twin=True, **options):
