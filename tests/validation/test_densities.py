@@ -181,6 +181,48 @@ def test_a_bare_function_is_pointed_to_density():
         wb.check([0.0], bell)
 
 
+@pytest.mark.parametrize("far", [5000, 10**7])
+def test_a_mass_written_with_math_keeps_a_far_mode(far):
+    def two_poissons(k):
+        low, high = sorted(k * math.log(mean) - mean - math.lgamma(k + 1) for mean in (3, far))
+        return high + math.log1p(math.exp(low - high))
+
+    law = Mass(two_poissons, 0, INF)
+    assert law.sf(1000) == pytest.approx(0.5)
+    assert wb.check(np.random.default_rng(0).poisson(3, 1000), law).verdict == "fail"
+
+
+def test_a_function_that_grows_slow_is_cut_only_where_its_mass_has_died_away():
+    def poissons(*means):
+        def log_mass(k):
+            return max(k * math.log(mean) - mean for mean in means) - math.log(math.factorial(k))
+
+        return log_mass
+
+    law = Mass(poissons(3), 0, 10**9)
+    assert law.sf(9) == pytest.approx(stats.poisson(3).sf(9))
+    assert "could be searched only from 0 to" in law.name
+    assert wb.check([3, 10**9], law).verdict == "fail"
+    with pytest.raises(ValueError, match=r"may have mass beyond .* too slow.*lgamma"):
+        Mass(poissons(10**7), 0, INF)
+    with pytest.raises(ValueError, match="as far out as the point"):
+        Mass(poissons(3), 0, INF, points=[10**8])
+
+
+@pytest.mark.parametrize("make", [Density, Mass])
+def test_a_function_that_has_changed_is_refused(make):
+    laws = [make(lambda x: bell(x - mean), -20, 20) for mean in (0, 1)]  # noqa: B023
+    with pytest.raises(ValueError, match="has changed since the law was made"):
+        wb.check([0, 1], laws[0])
+    assert wb.check([0, 1], laws[1]).verdict == "inconclusive"
+
+
+def test_points_may_be_one_number_and_need_no_keyword():
+    assert Density(bell_and_spike, -INF, INF, 1234567.8).sf(100) == pytest.approx(0.3)
+    with pytest.raises(TypeError, match="points"):
+        Density(bell, 0, 1, "middle")
+
+
 def test_a_missed_peak_convicts_no_sound_sampler_and_excuses_no_wrong_one():
     law = Density(bell_and_spike, -INF, INF)
     assert law.sf(100) < 1e-20, "the quadrature must miss the peak, for this test to mean anything"

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import workbench as wb
+from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.reading import read_law
 
 from support import optional_library
@@ -91,6 +92,22 @@ def verdict(draws, law):
     return wb.check(draws, law, ordered=False).verdict
 
 
+def codes(draws, law):
+    return [row.code for row in wb.check(draws, law).failures]
+
+
+def shifted(d, shift):
+    """Make a distribution's `log_prob` too large by `shift`."""
+
+    class Shifted(type(d)):
+        def log_prob(self, value):
+            logs = super().log_prob(value)
+            return logs + logs.new_tensor(shift)
+
+    d.__class__ = Shifted
+    return d
+
+
 def test_every_class_of_torch_is_tried(torch):
     kinds = torch.distributions
     classes = {
@@ -167,19 +184,39 @@ def test_log_prob_decides_although_sample_and_cdf_agree(torch):
         ("Gamma(p, 1.0)", [0, 0, 0.1], r"element \[2\] they integrate to 1.105"),
         ("Normal(0.0, 1.0)", math.nan, "NaN"),
         ("Categorical(p)", 0.1, "sum to 1.105"),
-        *[(source, 0.01, "is not the density") for source in ROWS[3:]],
+        *[(source, 0.01, "plus 0.01, so its total is not 1") for source in ROWS[3:]],
     ],
 )
-def test_a_log_prob_that_is_off_by_a_constant_is_refused(torch, make, source, shift, message):
-    d = make(source)
-
-    class Shifted(type(d)):
-        def log_prob(self, value):
-            return super().log_prob(value) + torch.tensor(shift)
-
-    d.__class__ = Shifted
+def test_a_log_prob_that_is_off_by_a_constant_is_refused(make, source, shift, message):
     with pytest.raises(ValueError, match=message):
-        read_law(d)
+        read_law(shifted(make(source), shift))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Dirichlet(p.repeat(1000))",
+        "MultivariateNormal(p.repeat(50), p.repeat(50).diag())",
+        "Multinomial(10**5, p)",
+        "Normal(t(0.0).half(), 1.0)",
+        "Categorical(p.half())",
+    ],
+)
+def test_neither_long_draws_nor_16_bits_hide_a_constant(make, source):
+    draws = make(source).sample((2,))
+    assert codes(draws, shifted(make(source), 0.01)) == ["not-normalised"]
+
+
+def test_a_constant_that_16_bits_may_explain_neither_passes_nor_fails(make):
+    with pytest.raises(ValueError, match=r"integrate to 1\.01"):
+        wb.check([0.0], shifted(make("Normal(t(0.0).bfloat16(), 1.0)"), 0.01))
+
+
+@pytest.mark.parametrize("dtype", ["half", "bfloat16"])
+def test_weights_that_were_normalised_in_16_bits_are_sound(make, dtype):
+    weights = f"Categorical(logits=(7 * p).{dtype}())"
+    mixture = read_law(make(f"MixtureSameFamily({weights}, Normal(t([-99.0, 0, 99]), 1.0))"))
+    assert mixture.sf(50) == pytest.approx(0.73, abs=0.01)
 
 
 def test_extra_mass_that_only_the_draws_reveal_is_refused(torch):
@@ -203,7 +240,7 @@ def test_a_vector_log_prob_that_is_wrong_only_far_out_is_refused(torch):
 
 
 @pytest.mark.parametrize("declared", ["real", "unit_interval", "nonnegative_integer", None])
-def test_a_wrong_support_does_not_matter(torch, declared):
+def test_a_wrong_support_is_mended_only_if_it_gives_no_total(torch, declared):
     kinds = torch.distributions
 
     class Own(kinds.Distribution):
@@ -216,8 +253,38 @@ def test_a_wrong_support_does_not_matter(torch, declared):
     if declared:
         Own.support = getattr(kinds.constraints, declared)
     state = torch.get_rng_state()
-    assert read_law(Own(validate_args=False)).sf(3) == pytest.approx(math.exp(-6), rel=1e-9)
+    if declared in ("real", None):
+        law = read_law(Own(validate_args=False))
+        assert law.sf(3) == pytest.approx(math.exp(-6), rel=1e-9)
+        assert "taken on the numbers from 0 to inf" in law.name
+    else:
+        with pytest.raises(NotNormalised, match="mend `support`"):
+            read_law(Own(validate_args=False))
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_lost_factor_of_2_is_not_excused_by_another_range(torch):
+    kinds = torch.distributions
+
+    class OneSided(kinds.Laplace):
+        def sample(self, sample_shape=()):
+            return super().sample(sample_shape).abs()
+
+        def log_prob(self, value):
+            return -value.abs()
+
+    class TwoSided(kinds.HalfNormal):
+        def sample(self, sample_shape=()):
+            return self.base_dist.sample(sample_shape)
+
+        def log_prob(self, value):
+            return self.base_dist.log_prob(value)
+
+    for d in OneSided(0.0, 1.0), TwoSided(1.0):
+        assert codes(d.sample((1000,)), d) == ["not-normalised"]
+    OneSided.support = None
+    with pytest.raises(ValueError, match="Give OneSided a `support`"):
+        wb.check([1.0], OneSided(0.0, 1.0))
 
 
 def test_a_log_prob_may_use_a_float32_network_and_validate_for_itself(torch):
@@ -253,11 +320,6 @@ def test_lkj_factors_from_the_onion_method(torch):
     d = torch.distributions.LKJCholesky(4, 2.0)
     assert verdict(onion(lambda k: k / 2), d) == "pass"
     assert verdict(onion(lambda k: k - 0.5), d) == "fail"
-
-
-def test_shares_that_rounding_has_wiped_out_cannot_pass(make):
-    d = make("RelaxedOneHotCategorical(t(0.02), p)")
-    assert verdict(d.sample((4000,)), d) == "inconclusive"
 
 
 @pytest.mark.parametrize(

@@ -203,7 +203,7 @@ class _LongStream:
         """Return a stated law with what the later chunks showed it to lack, or else None."""
         law = self._law
         for missed in total.get("missed", ()):
-            law = law.knowing(missed)
+            law = law.reintegrated_at(missed)
         return None if law is self._law else law
 
     def report(self, total: Sums) -> Report:

@@ -369,10 +369,11 @@ class _StructureCheck:
         pvalues = [report.pvalue for report in reports.values()] + [row.pvalue for _, row in direct]
         n = total["rows"].n
         what = f"{law.draw_noun} of {law.width:,} {law.noun}" if law.width > 1 else law.noun
+        ways = len(reports) + self._other_ways
         return build_report(
             findings + on_the_grid,
             subject=f"{n:,} {what}",
-            against=f"{law.description}, judged in {len(reports) + self._other_ways} ways",
+            against=f"{law.description}, judged in {ways} {'way' if ways == 1 else 'ways'}",
             n=n,
             alpha=self._settings.alpha,
             pvalue=min(pvalue or 0.0 for pvalue in pvalues),

@@ -158,5 +158,5 @@ class StatedLaw(ABC):
         """Find places where the integral is wrong, near the values or about `most` of them."""
 
     @abstractmethod
-    def knowing(self, missed: Any) -> "StatedLaw":
+    def reintegrated_at(self, missed: Any) -> "StatedLaw":
         """Integrate again with those places in view. Return this same law if nothing changes."""

@@ -99,7 +99,7 @@ def repaired(law: Any, values: NDArray[Any], most: int | None = None) -> Any:
     if not isinstance(law, StatedLaw) or not values.size:
         return law
     for _ in range(MOST_REPAIRS):
-        better = law.knowing(law.missed(values, most))
+        better = law.reintegrated_at(law.missed(values, most))
         if better is law:
             return law
         law, most = better, None

@@ -86,7 +86,7 @@ def _witnesses(report: Verdict) -> list[str]:
         for row in report.with_own_witness
     ]
     if repeat := report.repeat:
-        caption = f"Witness: {_text(repeat.caption)}"
+        caption = _text(repeat.caption)
         blocks.insert(0, f"{caption}\n\n{_fenced(repeat.program, repeat.language)}")
     if len(blocks) > 1:
         return [blocks[0], _folded(f"More witnesses ({len(blocks) - 1})", blocks[1:])]

@@ -34,8 +34,9 @@ NOISE_SEED = 0x5D1C_93A7_E04B_68F2
 
 def float_name(dtype: Any) -> str | None:
     """Return the name of the float format that `dtype` stands for, or None if there is none."""
+    text = str(dtype).removeprefix("torch.")
     try:
-        name = str(dtype) if str(dtype) in FORMATS else np.dtype(dtype).name
+        name = text if text in FORMATS else np.dtype(dtype).name
     except (TypeError, ValueError, SyntaxError):
         return None
     return name if name in FORMATS else None
@@ -129,8 +130,8 @@ def is_near(x: Floats, y: Floats, grid: Grid, summand: float = 0) -> NDArray[np.
     """
     size = grid.snap(np.maximum(abs(y), abs(summand)))
     is_coarse = not isinstance(grid, FloatGrid) or grid.dtype.itemsize < 4
-    slack = 2 * (FLOAT64 if is_coarse else grid).gap(size, 1)
-    return np.asarray((abs(x - y) <= np.minimum(slack, 0.25)) | (x == grid.snap(y)))
+    tolerance = 2 * (FLOAT64 if is_coarse else grid).gap(size, 1)
+    return np.asarray((abs(x - y) <= np.minimum(tolerance, 0.25)) | (x == grid.snap(y)))
 
 
 def _stated_grid(rounding: Any) -> Grid:

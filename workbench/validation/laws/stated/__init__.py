@@ -2,6 +2,7 @@
 
     laws.py           `Density` and `Mass`, and how they become the `Law`s that the tests ask
     functions.py      calling the user's function, whichever library it is written in
+    reach.py          how far out a function of whole numbers can be asked
     quadrature.py     cutting the line into panels, on each of which the integral is known
     panels.py         one panel: its polynomial, or its power law
     table.py          the CDF and the quantiles that the panels add up to
@@ -11,7 +12,8 @@
     torch_numbers.py  such an object whose draws are single numbers
     torch_rows.py     such an object whose draws are vectors or matrices
     stacks.py         a batch of laws of rows
-    mapped.py         three of torch's laws that an exact map turns into uniforms
+    mapped.py         judging rows that an exact map turns into uniforms
+    mapped_families.py  three of torch's laws that have such a map
 
 `judging/widening.py` allows for the error of the integral. docs/densities.md is the user's page.
 """

@@ -2,6 +2,10 @@
 
 A function does not say what it takes. So it is tried on a few points in each *style* of argument,
 and the first style in which it gives a number for each point is kept.
+
+A function may also change after it has been integrated, as a lambda does that reads a loop's
+variable. The table would then state one law, and the function another. So a few of its values are
+remembered, and asked for again at every later call.
 """
 
 import contextlib
@@ -16,10 +20,9 @@ import numpy as np
 from workbench.validation.laws.stated.panels import Indices
 from workbench.validation.values.arguments import to_numpy
 from workbench.validation.values.sample import Floats
+from workbench.validation.values.wording import number
 
 Style = Literal["floats", "integers", "tensor", "one by one"]
-#: The search along the whole numbers stops once the log mass has fallen so far below its best.
-_HOPELESS_FALL = 200
 #: Products of two whole numbers up to this size fit in 64 bits, with room to spare.
 _SAFE_IN_INT64 = 2.0**30
 
@@ -47,6 +50,8 @@ class UserFunction:
         self._whole = whole
         self._low, self._high = low, high
         self._style = self._find_style()
+        #: Some points, the function's values there, and how far those may move. See `remember`.
+        self._remembered: tuple[Floats, Floats, float] | None = None
 
     def _at_one(self, x: float) -> Any:
         try:
@@ -101,28 +106,41 @@ class UserFunction:
             ) from error
         return "one by one"
 
+    def _evaluate(self, x: Floats) -> Floats:
+        if self._style != "integers" or math.isfinite(self._high - self._low):
+            return self._call(x, self._style)
+        # On the way to infinity a product would overflow in int64, but not in Python's integers.
+        logs = np.empty(x.shape)
+        is_near = abs(x) <= _SAFE_IN_INT64
+        if is_near.any():
+            logs[is_near] = self._call(x[is_near], "integers")
+        logs[~is_near] = self._call(x[~is_near], "one by one")
+        return logs
+
     def __call__(self, owner: Indices, x: Floats) -> Floats:
+        self._require_unchanged()
         if not x.size:
             return np.empty(x.shape)
-        return self._call(x.ravel(), self._style).reshape(x.shape)
+        return self._evaluate(x.ravel()).reshape(x.shape)
 
-    def reach(self) -> float | None:
-        """Return how far out the function may be asked, or None if any float will do.
+    def at(self, x: float) -> float:
+        """Return the function's value at one point."""
+        return float(self._evaluate(np.array([x]))[0])
 
-        A function of integers may use `math.factorial`, which would never return from 2**500. So we
-        walk outwards, and stop when the mass is hopelessly small.
-        """
-        if not self._whole or self._style in ("floats", "tensor"):
-            return None
-        origin = min(max(0.0, self._low), self._high)
-        sides = np.array([end for end in (self._low, self._high) if math.isinf(end)])
-        if not sides.size:
-            return None
-        best = -math.inf
-        for distance in 2.0 ** np.arange(31 if self._style == "integers" else 53):
-            logs = self._call(origin + np.sign(sides) * distance, self._style)
-            here = float(np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf).max())
-            best = max(best, here)
-            if distance >= 256 and here < best - _HOPELESS_FALL:
-                return float(abs(origin) + distance)
-        return _SAFE_IN_INT64 if self._style == "integers" else None
+    def remember(self, x: Floats, noise: float) -> None:
+        """Record the values at x. Any later call is refused if one has moved by over `noise`."""
+        self._remembered = x, self._evaluate(x), noise
+
+    def _require_unchanged(self) -> None:
+        if self._remembered is None:
+            return
+        x, before, noise = self._remembered
+        now = self._evaluate(x)
+        has_moved = ~np.isclose(now, before, rtol=1e-15, atol=noise, equal_nan=True)
+        if has_moved.any():
+            i = np.flatnonzero(has_moved)[has_moved.sum() // 2]
+            raise ValueError(
+                f"{self._name} has changed since the law was made: at {number(x[i])} it gave "
+                f"{before[i]:.10g}, and now gives {now[i]:.10g}. Make the law again. If the "
+                "function reads a loop's variable, bind it, as in lambda x, m=m: ..."
+            )

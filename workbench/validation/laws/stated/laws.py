@@ -4,6 +4,7 @@ import math
 import numbers
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +22,7 @@ from workbench.validation.laws.stated.quadrature import (
     Integrand,
     Places,
 )
+from workbench.validation.laws.stated.reach import largest_magnitude, usable_bound
 from workbench.validation.laws.stated.table import Table, integrate
 from workbench.validation.values.arguments import numeric_array
 from workbench.validation.values.grids import (
@@ -34,12 +36,15 @@ from workbench.validation.values.wording import function_name, number
 
 #: A law that had a total of 1 is refused if draws reveal more mass than this.
 _MOST_FOUND_LATE = 2e-4
+#: A user's function must keep its values at these quantiles, for as long as its law is used.
+_REMEMBERED_QUANTILES = np.r_[1e-9, 1e-6, 1e-3, np.linspace(0.02, 0.98, 17), 1 - 1e-3, 1 - 1e-6]
 
 
 def rounding_reach(x: Floats, grid: Grid) -> Floats:
     """Return how far from the law's mass a sound sampler's value may lie.
 
-    The edge of a hole is computed in floats too, so it gets two of them.
+    That is half a step of the grid. On a grid of floats it is two steps, since the sampler's own
+    idea of where a hole begins is rounded as well.
     """
     return grid.gap(abs(x), 1) * (2 if isinstance(grid, FloatGrid) else 0.5)
 
@@ -105,7 +110,7 @@ class Tabulated(StatedLaw):
         self.name = name
         self.frozen = Distribution(table, shape)
         self.is_discrete = table.integrand.whole
-        #: The relative error of one draw's density. The errors of independent elements add so.
+        #: The relative error of one draw's density. Its square is the sum of the elements' squares.
         self.error = float(np.linalg.norm(table.error))
 
     @abstractmethod
@@ -123,7 +128,7 @@ class Tabulated(StatedLaw):
             draws = np.vstack([draws[:: draws.size // most], *extremes])
         return self.frozen.table.missed(draws)
 
-    def knowing(self, missed: Places) -> StatedLaw:
+    def reintegrated_at(self, missed: Places) -> StatedLaw:
         table = self.frozen.table
         if not missed.x.size:
             return self
@@ -166,7 +171,11 @@ class SingleLaw(Tabulated):
 
     @cached_property
     def _scale(self) -> float:
-        """The law's width. It is taken near the top, where even gamma(0.001) has left 0."""
+        """The law's width, as the distance between a low quantile and a high one.
+
+        Beside a bound, the quantiles are very extreme ones. Milder ones would give a width of
+        nearly 0 for a law such as gamma(0.001), which has 98% of its mass below 1e-8.
+        """
         low, high = self.frozen.support()
         mass = 1e-6 if math.isfinite(low) or math.isfinite(high) else 0.01
         width = self.frozen.isf(mass) - self.frozen.ppf(mass)
@@ -205,6 +214,22 @@ def _read_bound(name: str, bound: Any, *, whole: bool) -> float:
     return float(x)
 
 
+def _within_reach(integrand: Integrand, log_mass: Callable[[float], float]) -> Integrand:
+    """Keep a sum to the whole numbers at which its function can be asked. See `reach.py`."""
+    given = float(integrand.low[0]), float(integrand.high[0])
+    origin = min(max(0.0, given[0]), given[1])
+    low, high = (usable_bound(log_mass, origin, bound) for bound in given)
+    if (is_beyond := (integrand.hints.x < low) | (integrand.hints.x > high)).any():
+        raise CannotIntegrate(
+            f"cannot be asked as far out as the point {number(integrand.hints.x[is_beyond][0])}. "
+            "Write it with floats, such as math.lgamma(k + 1) for the log of a factorial"
+        )
+    reach = largest_magnitude(log_mass, low, high)
+    if (low, high) != given and math.isfinite(high - low):
+        reach = max(-low, high)  # This spares the slow far end a close, even search.
+    return replace(integrand, low=np.array([low]), high=np.array([high]), reach=reach)
+
+
 def _table_of(
     name: str, function: Callable[[Any], Any], low: Any, high: Any, points: Any, *, whole: bool
 ) -> Table:
@@ -212,18 +237,26 @@ def _table_of(
     low, high = _read_bound("low", low, whole=whole), _read_bound("high", high, whole=whole)
     if not (low < high or (whole and low == high and math.isfinite(low))):
         raise ValueError(f"low must be below high, but they are {low} and {high}")
-    hints = numeric_array("points", list(points)).astype(np.float64).ravel()
+    is_several = isinstance(points, Iterable) and getattr(points, "ndim", 1) > 0
+    hints = numeric_array("points", list(points) if is_several else [points])
+    hints = hints.astype(np.float64).ravel()
     if not (is_inside := (hints >= low) & (hints <= high) & np.isfinite(hints)).all():
         raise ValueError(
             f"points must be finite and within the bounds, unlike {number(hints[~is_inside][0])}"
         )
     log_f = UserFunction(name, function, low, high, whole=whole)
     places = Places(np.zeros(hints.size, np.intp), hints)
-    bounds = np.array([low]), np.array([high])
+    integrand = Integrand(log_f, np.array([low]), np.array([high]), whole, hints=places)
     try:
-        return integrate(Integrand(log_f, *bounds, whole, hints=places, reach=log_f.reach()))
+        table = integrate(_within_reach(integrand, log_f.at) if whole else integrand)
     except CannotIntegrate as refusal:
         raise ValueError(f"{name} {refusal}") from None
+    quantiles = Distribution(table, ()).ppf(_REMEMBERED_QUANTILES).clip(low, high)
+    if whole:
+        quantiles = quantiles.clip(-EXACT_IN_FLOATS, EXACT_IN_FLOATS)
+    # Another machine may round the function otherwise, by about as much as the integral's error.
+    log_f.remember(np.unique(quantiles), noise=1e-9 + 30 * float(table.error[0]))
+    return table
 
 
 class Density(SingleLaw):
@@ -246,8 +279,7 @@ class Density(SingleLaw):
         log_density: Callable[[Any], Any],
         low: float,
         high: float,
-        *,
-        points: Iterable[float] = (),
+        points: Iterable[float] | float = (),
     ) -> None:
         table = _table_of("log_density", log_density, low, high, points, whole=False)
         super().__init__(table, f"Density({function_name(log_density)})")
@@ -269,8 +301,11 @@ class Mass(SingleLaw):
         log_mass: Callable[[Any], Any],
         low: float,
         high: float,
-        *,
-        points: Iterable[int] = (),
+        points: Iterable[int] | int = (),
     ) -> None:
         table = _table_of("log_mass", log_mass, low, high, points, whole=True)
-        super().__init__(table, f"Mass({function_name(log_mass)})")
+        name = f"Mass({function_name(log_mass)})"
+        first, last = table.integrand.low[0], table.integrand.high[0]
+        if (first, last) != (float(low), float(high)):
+            name += f", which could be searched only from {number(first)} to {number(last)}"
+        super().__init__(table, name)

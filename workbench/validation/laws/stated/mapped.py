@@ -5,44 +5,75 @@ magnifies rounding errors, most of all in the far tails. So we keep only the *bi
 falls in, and draw its place within the bin afresh. To choose the bins, we round exact draws of our
 own as the data is rounded, and see how far that moves their uniforms.
 
-Each law here also has its density, by which `torch_rows.py` confirms that `log_prob` states it.
+Bins hide two faults, which are sought apart: a draw that comes twice, and a draw that lies absurdly
+far out, as an exact corner does. For both, we work out the *range* of each uniform, which holds its
+value for any real draw that may have been recorded as this one. The product of the ranges' widths
+bounds the draw's chance, and a range that lies wholly in a far tail convicts it.
+
+The laws themselves are in `mapped_families.py`.
 """
 
+import itertools
 import math
 from abc import abstractmethod
 from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import stats
 
 from workbench.plumbing.formats import FORMATS
 from workbench.validation.laws.structured import pooling
-from workbench.validation.laws.structured.base import Projection, RowLaw, Structure
-from workbench.validation.values.grids import NOISE_SEED, Recording
+from workbench.validation.laws.structured.base import (
+    NO_SUSPECT,
+    Projection,
+    RowLaw,
+    Search,
+    Structure,
+    Suspect,
+    pvalue_of_worst,
+)
+from workbench.validation.laws.structured.scored import Precision
+from workbench.validation.laws.structured.ties import ApparentGrid
+from workbench.validation.values.grids import NOISE_SEED, Grid, Recording
 from workbench.validation.values.sample import Floats
 
 _BIN_COUNTS = (1024, 256, 64, 16)
 #: A uniform has moved far if it has moved by more than this share of a bin.
 _MOST_MOVE = 0.05
-#: The bins are chosen on at most so many values, which vouch for `_VOUCHED` times as many.
-_MOST_PILOT_VALUES = 2**19
-_VOUCHED = 16
-_LEAST_SHARE = 1e-300
+#: Our own exact draws are the *pilot*. It comes in blocks of so many values, up to so many blocks.
+_PILOT_BLOCK = 2**19
+_MOST_PILOT_BLOCKS = 32
+#: A pilot is too small to show how rounding affects more than so many times its own draws.
+_DRAWS_FOR_A_PILOT_DRAW = 16
+#: A draw is looked at more closely if one of its uniforms has a smaller tail than this.
+_FAR_TAIL = 1e-6
+#: Our own arithmetic may move a uniform by this much.
+_ERROR_OF_A_UNIFORM = 1e-15
+_FLOAT32_EPSILON = FORMATS["float32"].epsilon
 
 
-def _sums_from_here(x: Floats) -> Floats:
-    """Sum each entry of the last axis with all the later ones, which keeps small sums precise."""
-    return np.asarray(np.cumsum(x[..., ::-1], axis=-1)[..., ::-1])
+class _Prepared(NamedTuple):
+    """A chunk as it is prepared. Each array has a row for each draw."""
+
+    rows: Floats
+    uniforms: Floats
+    scores: Floats
 
 
-def _hides(bins: int, moved: Floats, n: int) -> bool:
-    """Say whether n draws in so many bins would hide the uniforms that rounding `moved` far.
+def _hides(bins: int, share_moved_far: float, n: int) -> bool:
+    """Say whether n draws in so many bins would hide the uniforms that rounding moved far.
 
     Even if all those fell in one bin, they must add under half a standard deviation to its count.
     """
-    share_moved_far = (~(moved * bins <= _MOST_MOVE)).mean(axis=0).max()
-    return bool(n * share_moved_far <= math.sqrt(n / bins) / 2)
+    return n * share_moved_far <= math.sqrt(n / bins) / 2
+
+
+def _gaps(grid: Grid, values: Floats) -> Floats:
+    """Return the grid's step at each value. No possible value is larger than 1."""
+    return grid.gap(grid.snap(np.fmin(abs(values), 1)), 1)
 
 
 class MappedLaw(RowLaw):
@@ -51,6 +82,8 @@ class MappedLaw(RowLaw):
     #: The rule that every draw must keep, and what the uniforms stand for.
     rule: str
     meaning: str
+    #: The size of the numbers that a sampler exponentiates. Their errors become relative errors.
+    _exponent_size = 0.0
 
     def __init__(self, shape: tuple[int, ...], name: str) -> None:
         self.shape = shape
@@ -65,181 +98,137 @@ class MappedLaw(RowLaw):
         """Return the log density of each draw, and of each element of its batch."""
 
     @abstractmethod
-    def _uniforms(self, draws: Floats) -> Floats: ...
+    def _map(self, own: Floats, later: Floats) -> Floats:
+        """Return the uniforms, each of which sets one entry against the later ones in its row.
+
+        The entry is read from `own`, and the later ones from `later`. Both are usually the draws.
+        A uniform must be monotone in its own entry, and in the sizes of the later ones.
+        """
 
     @abstractmethod
-    def _keeps_rule(self, draws: Floats, slack: float) -> NDArray[np.bool_]: ...
+    def _keeps_rule(self, draws: Floats, gaps: Floats, tolerance: float) -> NDArray[np.bool_]:
+        """Mark what keeps the rule, given the grid's `gaps` and the arithmetic's `tolerance`."""
 
     @abstractmethod
     def _name_score(self, index: int) -> str:
         """Name the uniform at this flat index."""
 
-    def _possible(self, slack: float, rows: Floats) -> NDArray[np.bool_]:
-        kept = self._keeps_rule(rows.reshape(-1, *self.shape), slack)
+    def _absolute_errors(self, draws: Floats, precision: Precision) -> Floats | float:
+        """Return how far off a small entry may be, if a sampler finds it by subtracting from 1."""
+        return 4 * precision.epsilon
+
+    def _uniforms(self, own: Floats, later: Floats | None = None) -> Floats:
+        """Return a row of uniforms for each draw."""
+        later = own if later is None else later
+        uniforms = self._map(own.reshape(-1, *self.shape), later.reshape(-1, *self.shape))
+        return uniforms.reshape(len(own), math.prod(uniforms.shape[1:]))
+
+    def _tolerance(self, recording: Recording) -> float:
+        """Return the relative error that a sound sampler's arithmetic may leave in a row.
+
+        Samplers often normalise in float32, whatever they return. The errors of a row's entries
+        are independent, so that of their sum grows as the square root of their number.
+        """
+        entries = self.shape[-1]
+        in_float32 = _FLOAT32_EPSILON * (16 + 8 * math.sqrt(entries) + 2 * self._exponent_size)
+        return in_float32 + min(entries, 4) * FORMATS[str(recording.dtype_grid)].epsilon
+
+    @np.errstate(all="ignore")
+    def _possible(self, recording: Recording, rows: Floats) -> NDArray[np.bool_]:
+        draws = rows.reshape(-1, *self.shape)
+        kept = self._keeps_rule(draws, _gaps(recording.grid, draws), self._tolerance(recording))
         return np.asarray(kept.all(axis=tuple(range(1, kept.ndim))))
 
-    def _scores(self, bins: int, rows: Floats, noise: np.random.Generator) -> Floats:
-        uniforms = self._uniforms(rows.reshape(-1, *self.shape))
-        uniforms = uniforms.reshape(len(rows), math.prod(uniforms.shape[1:]))
+    @np.errstate(all="ignore")
+    def _ranges(self, recording: Recording, rows: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+        """Return the least and the most that each uniform may have been, before any rounding."""
+        draws = rows.reshape(-1, *self.shape)
+        errors = gaps.reshape(draws.shape) + self._tolerance(recording) * abs(draws)
+        errors += self._absolute_errors(draws, Precision.of(recording, len(rows)))
+        own = draws - errors, draws + errors
+        later = np.maximum(abs(draws) - errors, 0), abs(draws) + errors
+        corners = np.array([self._uniforms(*pair) for pair in itertools.product(own, later)])
+        return corners.min(axis=0) - _ERROR_OF_A_UNIFORM, corners.max(axis=0) + _ERROR_OF_A_UNIFORM
+
+    def _log_chances(self, recording: Recording, rows: Floats, chosen: NDArray[np.intp]) -> Floats:
+        apparent_grid = ApparentGrid(rows, recording)
+        low, high = self._ranges(recording, rows[chosen], apparent_grid.gaps(rows[chosen]))
+        return apparent_grid.log_chances(high - low)
+
+    def _farthest_out(self, recording: Recording, prepared: _Prepared) -> Suspect:
+        """Find the uniform whose whole range lies farthest out in a tail."""
+        far = np.flatnonzero((abs(prepared.uniforms - 0.5) > 0.5 - _FAR_TAIL).any(axis=1))
+        if not far.size:
+            return NO_SUSPECT
+        rows = prepared.rows[far]
+        low, high = self._ranges(recording, rows, _gaps(recording.grid, rows))
+        tails = np.fmin(np.minimum(high, 1 - low), 1)
+        row, score = divmod(int(tails.argmin()), tails.shape[1])
+        tail = float(tails[row, score])
+        text = (
+            f"A draw is too extreme for the law. In {{}}, {self._name_score(score)} is so far out "
+            f"that its tail has a chance of at most {tail:.1g}."
+        )
+        pvalue = pvalue_of_worst(math.log(tail), 2 * prepared.uniforms.size)
+        return Suspect(pvalue, tail, text, rows=(int(far[row]),))
+
+    @np.errstate(all="ignore")
+    def _prepare(self, bins: int, rows: Floats, noise: np.random.Generator) -> _Prepared:
+        uniforms = self._uniforms(rows)
         found = np.clip(np.floor(np.nan_to_num(uniforms) * bins), 0, bins - 1)
-        return pooling.step_scores(found, np.ones(found.shape), bins - 1 - found, noise)
+        scores = pooling.step_scores(found, np.ones(found.shape), bins - 1 - found, noise)
+        return _Prepared(rows, uniforms, scores)
+
+    def _choose_bins(self, grid: Grid, n: int, block: int) -> int:
+        """Return the most bins that hide the rounding of n draws, or 0 if even the fewest do not.
+
+        The pilot is drawn `block` draws at a time.
+        """
+        rng = np.random.default_rng(NOISE_SEED)
+        blocks = math.ceil(n / (_DRAWS_FOR_A_PILOT_DRAW * block))
+        times_far = []
+        for _ in range(blocks):
+            exact = self.draw(block, rng)
+            if not np.isfinite(self.log_density(exact)).all():
+                return 0  # A share that underflows even in float64 was lost before the rounding.
+            moved = abs(self._uniforms(grid.snap(exact)) - self._uniforms(exact))
+            times_far.append([(~(moved * bins <= _MOST_MOVE)).sum(axis=0) for bins in _BIN_COUNTS])
+        shares = np.sum(times_far, axis=0).max(axis=1) / (blocks * block)
+        pairs = zip(_BIN_COUNTS, shares.tolist(), strict=True)
+        return next((bins for bins, share in pairs if _hides(bins, share, n)), 0)
 
     @np.errstate(all="ignore")
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         width = math.prod(self.shape)
-        count = max(min(n, _MOST_PILOT_VALUES // width), 1)
-        exact = self.draw(count, np.random.default_rng(NOISE_SEED))
-        uniforms = self._uniforms(exact)
-        moved = abs(self._uniforms(recording.grid.snap(exact)) - uniforms).reshape(count, -1)
-        # A share that underflows even in float64 was lost before the rounding.
-        is_lost = not np.isfinite(self.log_density(exact)).all()
-        most = _VOUCHED * count
-        bins = next((each for each in _BIN_COUNTS if _hides(each, moved, min(n, most))), 0)
-        step = float(recording.grid.gap(np.ones(1), 1)[0])
-        slack = self.shape[-1] * (step + 256 * FORMATS["float32"].epsilon)
+        block = max(min(n, _PILOT_BLOCK // width), 1)
+        most = _DRAWS_FOR_A_PILOT_DRAW * _MOST_PILOT_BLOCKS * block
+        bins = self._choose_bins(recording.grid, min(n, most), block)
         structure = partial(
             Structure,
             description=self._name,
             width=width,
             noun=self.noun,
             rule=self.rule,
-            possible=partial(self._possible, slack),
+            possible=partial(self._possible, recording),
+            log_chances=partial(self._log_chances, recording),
         )
-        if is_lost or not bins:
+        if not bins:
             doubt = f"Rounded to {recording.grid}, the draws are too coarse for this law."
             return [structure(projections=[], doubt=doubt)]
-        scores = uniforms[0].size
+        count = self._uniforms(np.ones((1, width))).size
         name = f"{self.meaning}, as normal scores"
-        projection = Projection(name, np.asarray, stats.norm(), per_row=scores, explains=False)
-        totals = pooling.moment_totals(np.asarray, np.arange(scores), self._name_score)
-        return [
-            structure(
-                projections=[projection if n <= most else projection._replace(first_rows=most)],
-                totals=list(totals) if n <= most else [],
-                prepare=partial(self._scores, bins),
-                unexamined=f"Each score was judged in {bins:,} equally likely bins.",
-            )
-        ]
-
-
-class _OnTheSimplex(MappedLaw):
-    noun = "shares"
-    rule = "Shares must be 0 or more, and sum to 1."
-
-    def _name_score(self, index: int) -> str:
-        place = np.unravel_index(index, (*self.shape[:-1], self.shape[-1] - 1))
-        return f"share [{', '.join(map(str, place))}] against the later ones"
-
-    def _keeps_rule(self, draws: Floats, slack: float) -> NDArray[np.bool_]:
-        return np.asarray((draws >= 0).all(axis=-1) & (abs(draws.sum(axis=-1) - 1) <= slack))
-
-
-class LogisticNormal(_OnTheSimplex):
-    """Shares of a stick. Share i takes the sigmoid of a normal, less an offset, of what is left."""
-
-    meaning = "the normals that break the stick"
-
-    def __init__(self, loc: Floats, scale: Floats, name: str) -> None:
-        super().__init__((*loc.shape[:-1], loc.shape[-1] + 1), name)
-        # The offsets make the shares equal when all the normals are 0.
-        self._normal = stats.norm(loc - np.log(np.arange(loc.shape[-1], 0, -1)), scale)
-        self._normals_shape = loc.shape
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        logits = self._normal.rvs((count, *self._normals_shape), rng)
-        left = np.cumprod(special.expit(-logits), axis=-1)
-        ones = np.ones((*logits.shape[:-1], 1))
-        taken = np.concatenate([special.expit(logits), ones], axis=-1)
-        return np.asarray(taken * np.concatenate([ones, left], axis=-1))
-
-    def _logits(self, draws: Floats) -> Floats:
-        shares = np.maximum(draws, _LEAST_SHARE)
-        return np.asarray(np.log(shares[..., :-1] / _sums_from_here(shares)[..., 1:]))
-
-    def log_density(self, draws: Floats) -> Floats:
-        logs = self._normal.logpdf(self._logits(draws)).sum(axis=-1)
-        return np.asarray(logs - np.log(draws).sum(axis=-1))
-
-    def _uniforms(self, draws: Floats) -> Floats:
-        return np.asarray(self._normal.cdf(self._logits(draws)))
-
-
-class RelaxedClasses(_OnTheSimplex):
-    """The softmax of (logits + Gumbel noise) / temperature.
-
-    Then probability / share**temperature is proportional to an exponential, for each class. Each
-    exponential's part of the sum of itself and the later ones is an independent beta.
-    """
-
-    meaning = "the Gumbel noise of each class against the later ones"
-
-    def __init__(self, logits: Floats, temperature: Floats, name: str) -> None:
-        super().__init__(logits.shape, name)
-        self._logits = logits
-        self._temperature = temperature
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        noisy = self._logits + rng.gumbel(size=(count, *self.shape))
-        return np.asarray(special.softmax(noisy / self._temperature, axis=-1))
-
-    def _log_exponentials(self, draws: Floats) -> Floats:
-        logs = self._logits - self._temperature * np.log(np.maximum(draws, _LEAST_SHARE))
-        return np.asarray(special.log_softmax(logs, axis=-1))
-
-    def log_density(self, draws: Floats) -> Floats:
-        classes = self.shape[-1]
-        logs = self._log_exponentials(draws) - np.log(draws)
-        logs += np.log(self._temperature) * (classes - 1) / classes
-        return np.asarray(logs.sum(axis=-1) + special.gammaln(classes))
-
-    def _uniforms(self, draws: Floats) -> Floats:
-        sums = np.logaddexp.accumulate(self._log_exponentials(draws)[..., ::-1], axis=-1)[..., ::-1]
-        return np.asarray(np.exp(np.diff(sums) * np.arange(self.shape[-1] - 1, 0, -1)))
-
-
-class CorrelationFactors(MappedLaw):
-    """The Cholesky factor of a correlation matrix whose density is a power of its determinant.
-
-    Each entry below the diagonal, divided by the length of its row from there on, is a *partial
-    correlation*. Those are independent symmetric betas, stretched to run from -1 to 1.
-    """
-
-    noun = "entries"
-    rule = "A factor must be lower triangular, with rows of length 1 and no negative diagonal."
-    meaning = "the partial correlations"
-
-    def __init__(self, dimension: int, concentration: Floats, name: str) -> None:
-        super().__init__((*concentration.shape, dimension, dimension), name)
-        self._rows, self._columns = np.tril_indices(dimension, -1)
-        self._shapes = concentration[..., None] + (dimension - 2 - self._columns) / 2
-        self._beta = stats.beta(self._shapes, self._shapes, loc=-1, scale=2)
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        parts = np.zeros((count, *self.shape))
-        parts[..., self._rows, self._columns] = self._beta.rvs((count, *self._shapes.shape), rng)
-        left = np.cumprod(np.sqrt(1 - parts**2), axis=-1)
-        parts += np.eye(self.shape[-1])
-        parts[..., 1:] *= left[..., :-1]
-        return parts
-
-    def _name_score(self, index: int) -> str:
-        *batch, entry = np.unravel_index(index, self._shapes.shape)
-        place = (*batch, self._rows[entry], self._columns[entry])
-        return f"the partial correlation at [{', '.join(map(str, place))}]"
-
-    def _partial_correlations(self, draws: Floats) -> tuple[Floats, Floats]:
-        """Return them, and the lengths by which the entries were divided."""
-        lengths = np.sqrt(_sums_from_here(draws**2))[..., self._rows, self._columns]
-        return draws[..., self._rows, self._columns] / np.maximum(lengths, _LEAST_SHARE), lengths
-
-    def log_density(self, draws: Floats) -> Floats:
-        correlations, lengths = self._partial_correlations(draws)
-        return np.asarray((self._beta.logpdf(correlations) - np.log(lengths)).sum(axis=-1))
-
-    def _uniforms(self, draws: Floats) -> Floats:
-        return np.asarray(self._beta.cdf(self._partial_correlations(draws)[0]))
-
-    def _keeps_rule(self, draws: Floats, slack: float) -> NDArray[np.bool_]:
-        is_lower = (np.triu(draws, 1) == 0).all(axis=-1)
-        has_length = abs((draws**2).sum(axis=-1) - 1) <= slack
-        return np.asarray(is_lower & has_length & (np.diagonal(draws, 0, -2, -1) >= 0))
+        scores = attrgetter("scores")
+        projection = Projection(name, scores, stats.norm(), per_row=count, explains=False)
+        farthest = partial(self._farthest_out, recording)
+        extremes = Search("extremes", farthest, "tail-heavy", "No draw is too extreme for the law.")
+        structure = partial(
+            structure,
+            prepare=partial(self._prepare, bins),
+            searches=[extremes],
+            unexamined=f"Each score was judged in {bins:,} equally likely bins.",
+        )
+        if n > most:
+            doubt = f"Only {most:,} draws of this law can be judged. Pass fewer."
+            return [structure(projections=[projection._replace(first_rows=most)], doubt=doubt)]
+        totals = pooling.moment_totals(scores, np.arange(count), self._name_score)
+        return [structure(projections=[projection], totals=list(totals))]

@@ -26,6 +26,8 @@ from workbench.validation.values.sample import Floats
 
 #: So many rows of a batch are judged in every way that their own law offers.
 _MOST_JUDGED_IN_FULL = 3
+#: The chance of a whole draw is bounded by that of so many of its rows.
+_MOST_IN_A_CHANCE = 64
 
 
 def _scores_of(structure: Structure) -> Projection | None:
@@ -83,6 +85,15 @@ class _Stack:
 
     def prepare(self, rows: NDArray[Any], noise: np.random.Generator) -> list[Any]:
         return [part.prepare(own, noise) for part, own in self._read(rows)]
+
+    def log_chances(self, rows: NDArray[Any], chosen: NDArray[np.intp]) -> Floats:
+        """Bound the log of each chosen draw's chance, by the chance of some of its rows."""
+        logs = np.zeros(chosen.size)
+        for index in spread_out(len(self._parts), _MOST_IN_A_CHANCE).tolist():
+            part = self._parts[index]
+            if part.log_chances is not None:
+                logs += part.log_chances(part.read(rows[:, self._columns(index)]), chosen)
+        return logs
 
     def _all_scores(self, prepared: Sequence[Any]) -> Floats:
         scores = [each.of(prepared[i]).reshape(-1, self._width) for i, each in self._scores.items()]
@@ -143,6 +154,7 @@ class StackedRows(RowLaw):
                 totals=list(stack.totals()),
                 read=np.asarray,
                 prepare=stack.prepare,
+                log_chances=stack.log_chances,
                 doubt=next((part.doubt for part in parts if part.doubt), ""),
                 unexamined=unexamined,
             )

@@ -1,8 +1,8 @@
 """A private copy of a `torch.distributions` object, whose `log_prob` works in float64.
 
 A float32 `log_prob` has errors of 1e-7 and worse, which a long run would blame on the sampler. So
-we copy the object and all that it holds, with each float tensor widened and cut from its gradient.
-The user's object is never called or changed.
+we copy the object and all that it holds, with each float tensor cast to float64 and cut from its
+gradient. The user's object is never called or changed.
 
 The copy does not validate its arguments, since the quadrature asks about any point. Without that
 check, torch applies a formula outside its support: an exponential gets a density at -1. So each
@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.validation.laws.base import NotNormalised
 from workbench.validation.values.sample import Floats
 
 T = TypeVar("T")
@@ -29,6 +30,14 @@ T = TypeVar("T")
 _MOST_HALVINGS = 2**8
 #: A range is given up if so many of its points, evenly spread, all raise.
 _PROBES = 9
+#: The tolerance on a log density with float64 parameters, and with float32 ones.
+_FLOAT64_TOLERANCE = 1e-5
+_FLOAT32_TOLERANCE = 1.2e-4
+#: torch's normalising of large logits may leave the log of their total off by so many epsilons,
+#: and at most so far. A subclass with its own constructor may not have normalised, and gets fewer.
+_EPSILONS_IN_A_TOTAL = 1000
+_MOST_IN_A_TOTAL = 0.15
+_EPSILONS_FOR_A_SUBCLASS = 4
 
 
 def is_torch_distribution(law: Any) -> bool:
@@ -50,7 +59,8 @@ def declared_support(distribution: Any) -> Any:
     """Return the constraint on a distribution's values, or None if it states none."""
     import torch
 
-    if isinstance(distribution, torch.distributions.VonMises):  # It says all reals, and repeats.
+    # VonMises declares all real numbers, but its density is periodic and its draws lie in one turn.
+    if isinstance(distribution, torch.distributions.VonMises):
         return torch.distributions.constraints.interval(-math.pi, math.pi)
     try:
         support = distribution.support
@@ -60,28 +70,28 @@ def declared_support(distribution: Any) -> Any:
 
 
 @cache
-def _widening_mode() -> Any:
-    """Return a class of contexts in which torch widens every float tensor, in this thread only.
+def _float64_mode() -> Any:
+    """Return a class of contexts in which this thread's torch casts float tensors to float64.
 
     That reaches the tensors which the copy does not hold: those that `log_prob` makes for itself,
     and those in closures.
     """
     import torch
 
-    def widen(value: Any) -> Any:
+    def cast(value: Any) -> Any:
         if type(value) in (list, tuple):
-            return type(value)(map(widen, value))
+            return type(value)(map(cast, value))
         is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
         return value.double() if is_float else value
 
-    class Widening(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused-ignore]
+    class InFloat64(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused-ignore]
         def __torch_function__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
-            keywords = {key: widen(each) for key, each in (kwargs or {}).items()}
-            return widen(func(*widen(args), **keywords))
+            keywords = {key: cast(each) for key, each in (kwargs or {}).items()}
+            return cast(func(*cast(args), **keywords))
 
-    return Widening
+    return InFloat64
 
 
 class _WithinSupport:
@@ -119,14 +129,44 @@ class Float64Copy:
         #: The first error that `log_prob` raised, as text.
         self.first_error = ""
         self.distribution = self._copy(original, {})
+        for part in self.parts:
+            self._renormalise(part)
         for part in self.parts[1:] if trusts_supports else ():
             if not part.event_shape and "log_prob" not in vars(part):
                 part.log_prob = _WithinSupport(part)
 
     @property
     def tolerance(self) -> float:
-        """How far off a constant may be, if it was computed before its tensors were widened."""
-        return min(max(1e-5, 1000 * self.epsilon), 0.02)
+        """How far off `log_prob` may be, through a constant that was computed in float32."""
+        return _FLOAT32_TOLERANCE if self.epsilon > 1e-10 else _FLOAT64_TOLERANCE
+
+    def error_for(self, total: float) -> type[ValueError]:
+        """Return the error to raise for a total that is further from 1 than the tolerance.
+
+        A constant that was computed in 16 bits may be off by a few epsilons through no fault of the
+        formula. Such a total can neither pass nor fail, so the law is only refused.
+        """
+        is_plain = NotNormalised.is_plain(total) and abs(total - 1) > 4 * self.epsilon
+        return NotNormalised if is_plain else ValueError
+
+    def _renormalise(self, part: Any) -> None:
+        """Make a categorical's probabilities sum to 1 in float64, if only rounding is in the way.
+
+        torch normalised them in their old dtype. A mixture or a multinomial inherits that error.
+        """
+        import torch
+
+        if not isinstance(part, torch.distributions.Categorical):
+            return
+        most = _EPSILONS_FOR_A_SUBCLASS * self.epsilon
+        if type(part).__init__ is torch.distributions.Categorical.__init__:
+            most = min(_EPSILONS_IN_A_TOTAL * self.epsilon, _MOST_IN_A_TOTAL)
+        if (logits := vars(part).get("logits")) is not None:
+            log_total = logits.logsumexp(-1, keepdim=True)
+            logits -= log_total.where(log_total.abs() <= most, 0)
+        elif (probs := vars(part).get("probs")) is not None:
+            total = probs.sum(-1, keepdim=True)
+            probs /= total.where(total.log().abs() <= most, 1)
 
     def _copy(self, value: Any, copies: dict[int, Any]) -> Any:
         import torch
@@ -178,7 +218,7 @@ class Float64Copy:
         import torch
 
         try:
-            with torch.no_grad(), _widening_mode()():
+            with torch.no_grad(), _float64_mode()():
                 logs = self.distribution.log_prob(torch.tensor(values))
         except NotImplementedError:
             raise TypeError(

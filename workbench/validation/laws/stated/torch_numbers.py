@@ -3,22 +3,28 @@
 `cdf`, `icdf` and the formulas of known families are never used, since a disagreement between those
 and `log_prob` is a fault to find.
 
-`support` is only a first guess at where to integrate. torch itself says that a shifted exponential
-has all real numbers, and users' classes often inherit a wrong support, or have none. But a
-`log_prob` must integrate to 1, and that tells a right guess from a wrong one. If the first guess
-fails, a few draws from the distribution suggest other ranges, and show where narrow peaks lie. They
-only say where to look. If no guess gives 1, `log_prob` states no law, and is refused.
+`log_prob` is integrated over the declared `support`, and must give 1. If it does not, a few draws
+from the distribution show where narrow peaks lie, and it is integrated again. Any finite total is
+then final. A range on which the total happens to be 1 would only hide a fault: a Laplace density
+that lacks its factor of 1/2 totals 1 on the positive numbers.
+
+Only if there is no such total does `log_prob` itself show that the support cannot be meant. The
+formula of an exponential grows without limit below 0, and that of an angle is periodic. Then the
+usual ranges that hold the draws are tried, and the law's name says which was taken. If none gives
+1, `log_prob` states no law, and is refused.
+
+A class that declares no support may have a finite total on the whole line, and a total of 1 on a
+part of it. It is either sound or lacks a factor, and we cannot tell which. So it is refused too.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.stated.batches import StatedElements
 from workbench.validation.laws.stated.laws import SingleLaw
 from workbench.validation.laws.stated.panels import Indices
@@ -112,7 +118,10 @@ def _array(distribution: Any, attribute: str) -> Floats:
 
 
 def _parameters_as_hints(copy: Float64Copy) -> Places:
-    """Take every parameter and mean as a place to look. Many are no places, which does no harm."""
+    """Take every parameter and mean as a place to look for mass.
+
+    Many of them, such as a scale, say nothing about where the mass is. Those only cost a look.
+    """
     shape = tuple(copy.distribution.batch_shape)
     elements = math.prod(shape)
     means = [copy.optional(partial(_array, part, "mean")) for part in copy.parts]
@@ -129,39 +138,41 @@ def _between(integrand: Integrand, low: Any, high: Any, *, whole: bool) -> Integ
     return replace(integrand, low=low, high=high, whole=whole)
 
 
-def _guesses(original: Any, copy: Float64Copy) -> Iterator[Integrand]:
-    """Yield the ways in which `log_prob` may be meant, the declared one first."""
+def _as_declared(copy: Float64Copy) -> Integrand:
+    """Return `log_prob` on its declared support, or on all numbers if that cannot be read."""
     bounds = copy.optional(lambda: np.reshape(_bounds(copy.distribution), (2, -1)))
     if bounds is None or not (bounds[0] <= bounds[1]).all():
-        bounds = np.outer([-np.inf, np.inf], np.ones(math.prod(original.batch_shape)))
+        bounds = np.outer([-np.inf, np.inf], np.ones(math.prod(copy.distribution.batch_shape)))
     low, high = bounds
     whole = _seems_discrete(copy.distribution)
     hints = _parameters_as_hints(copy)
     declared = Integrand(_LogProb(copy), low, high, whole, normalised=True, hints=hints)
-    yield _between(declared, low, high, whole=whole)
+    return _between(declared, low, high, whole=whole)
 
-    draws = Float64Copy(original).pilot_draws(max(_PILOT_VALUES // low.size, 16))
+
+def _guesses(original: Any, declared: Integrand, draws: Floats | None) -> Iterator[Integrand]:
+    """Yield the other ways in which `log_prob` may be meant. `draws` has a column for each law."""
+    low, high, whole = declared.low, declared.high, declared.whole
     lowest, highest = np.inf, -np.inf
     if draws is not None:
-        draws = draws.reshape(len(draws), -1)
         lowest, highest = np.fmin.reduce(draws), np.fmax.reduce(draws)
-        declared = replace(declared, hints=hints.plus(_places(draws.T)))
         # Every large float is whole, so only small draws can show a discrete law.
         whole = np.array_equal(draws, np.floor(draws)) and (whole or bool(abs(draws).min() < 2**40))
-        yield _between(declared, low, high, whole=whole)
-    # Without draws outside the support, a wider range would only hide a forgotten factor of 2.
-    may_widen = draws is None or (lowest < low).any() or (highest > high).any()
+        if whole != declared.whole:
+            yield _between(declared, low, high, whole=whole)
+    # Without draws outside the support, a larger range would only hide a forgotten factor of 2.
+    may_extend = draws is None or (lowest < low).any() or (highest > high).any()
     for start, stop in (*_HALF_LINES, *_USUAL_RANGES, (-math.inf, math.inf)):
         is_narrower = (start >= low).all() and (stop <= high).all()
         is_same = np.all(start == low) and np.all(stop == high)
         holds_draws = np.all(lowest >= start) and np.all(highest <= stop)
-        if holds_draws and (is_narrower or may_widen) and not is_same:
+        if holds_draws and (is_narrower or may_extend) and not is_same:
             yield _between(declared, start, stop, whole=whole)
     if draws is None:
         yield _between(declared, np.maximum(low, 0), high, whole=not whole)
-    if len(copy.parts) > 1:
-        trusting_nothing = _LogProb(Float64Copy(original, trusts_supports=False))
-        yield _between(replace(declared, log_f=trusting_nothing), low, high, whole=whole)
+    trusting_nothing = Float64Copy(original, trusts_supports=False)
+    if len(trusting_nothing.parts) > 1:
+        yield _between(replace(declared, log_f=_LogProb(trusting_nothing)), low, high, whole=whole)
 
 
 def _fault(table: Table, copy: Float64Copy, name: str) -> ValueError | None:
@@ -186,12 +197,43 @@ def _fault(table: Table, copy: Float64Copy, name: str) -> ValueError | None:
         return ValueError(
             f"{name} is NaN or -inf wherever it was tried {where}.{raised} Check the parameters"
         )
-    error = NotNormalised if NotNormalised.is_plain(total[index]) else ValueError
-    return error(
+    return copy.error_for(total[index])(
         f"{name} states no law: its probabilities must {verb} to 1, but {where} they {verb} to "
-        f"{total[index]:.6g}. To judge its shape alone, pass it to "
-        f"wb.laws.{'Mass' if integrand.whole else 'Density'}"
+        f"{total[index]:.6g}. If that range is wrong, mend `support`. To judge its shape alone, "
+        f"pass it to wb.laws.{'Mass' if integrand.whole else 'Density'}"
     )
+
+
+class _Attempt(NamedTuple):
+    """An integral, if one could be taken, and the reason why it states no law, if there is one."""
+
+    table: Table | None
+    fault: ValueError | None
+
+    @classmethod
+    def of(cls, integrand: Integrand, copy: Float64Copy, name: str) -> Self:
+        try:
+            table = integrate(integrand)
+        except CannotIntegrate as refusal:
+            return cls(None, ValueError(f"{name} {refusal}"))
+        return cls(table, _fault(table, copy, name))
+
+    @property
+    def has_totals(self) -> bool:
+        """Whether every element has a positive, finite and accurate total, be it 1 or not."""
+        table = self.table
+        if table is None:
+            return False
+        return bool((np.isfinite(table.log_total) & (table.error <= MOST_ERROR)).all())
+
+
+def _law_of(table: Table, name: str, shape: tuple[int, ...]) -> SingleLaw | StatedElements:
+    return StatedElements(table, name, shape) if shape else SingleLaw(table, name)
+
+
+def _range_of(guess: Integrand) -> str:
+    numbers = "whole numbers" if guess.whole else "numbers"
+    return f"the {numbers} from {number(guess.low.min())} to {number(guess.high.max())}"
 
 
 def name_of(copy: Float64Copy) -> str:
@@ -219,17 +261,31 @@ def read_numbers(original: Any) -> SingleLaw | StatedElements:
             f"a batch of torch distributions may have from 1 to {MOST_ELEMENTS:,} elements, but "
             f"{copy.name} has shape {shape}; check a part of it"
         )
-    faults = []
-    for integrand in _guesses(original, copy):
-        try:
-            table = integrate(integrand)
-        except CannotIntegrate as refusal:
-            faults.append(ValueError(f"{name} {refusal}"))
+    declared = _as_declared(copy)
+    attempt = _Attempt.of(declared, copy, name)
+    draws = None
+    if attempt.fault is not None:
+        elements = math.prod(shape)
+        draws = Float64Copy(original).pilot_draws(max(_PILOT_VALUES // elements, 16))
+        if draws is not None:
+            draws = draws.reshape(-1, elements)
+            declared = replace(declared, hints=declared.hints.plus(_places(draws.T)))
+            attempt = _Attempt.of(declared, copy, name)
+    if attempt.fault is None:
+        assert attempt.table is not None
+        return _law_of(attempt.table, name, shape)
+
+    if attempt.has_totals and declared_support(copy.distribution) is not None:
+        raise attempt.fault
+    for guess in _guesses(original, declared, draws):
+        table, fault = _Attempt.of(guess, copy, name)
+        if table is None or fault is not None:
             continue
-        fault = _fault(table, copy, name)
-        if fault is None:
-            return StatedElements(table, name, shape) if shape else SingleLaw(table, name)
-        faults.append(fault)
-    # The second guess is the declared one again, helped by the draws, if there are any.
-    has_draws = Float64Copy(original).pilot_draws(1) is not None
-    raise faults[has_draws]
+        if attempt.has_totals:
+            raise ValueError(
+                f"{name} totals 1 on {_range_of(guess)}, but not on all numbers. Give {copy.name} "
+                "a `support`, to say which is meant"
+            )
+        name += f" (taken on {_range_of(guess)}, since `support` gives it no total)"
+        return _law_of(table, name, shape)
+    raise attempt.fault
