@@ -1,157 +1,176 @@
-"""The results as one page."""
+"""Write the results as one page of Markdown."""
 
 import importlib
-import operator
 import platform
+import pydoc
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 
 from workbench.validation.values.wording import probability
 
-from .samplers import Entry
-from .survey import IMPOSSIBLE, Confirmed, Result
+from .entry import HALF_FLOATS, LIBRARY_NAMES, Entry
+from .faults import ImpossibleValue, Result, WrongCount
+from .findings import LARGEST_ORDINARY, SMALLEST_ORDINARY, Finding, Instance, Section, findings_of
+from .sentences import in_band, sentence
+from .source import sampler_name
 
-NAMES = {"numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch", "jax": "JAX", "random": "random"}
-#: A limit counts as documented only while the function's docstring holds these words.
-DOCUMENTED = {("jax", "randint"): ("random.randint", "known to produce slightly biased values")}
-_SIXTEEN_BITS = "samplers in float16 and bfloat16"
-Group = list[tuple[Entry, Confirmed]]
-
-INTRODUCTION = """# The atlas
+_INTRODUCTION = """\
+# The atlas
 
 What [`check`](validator.md), [`audit`](audit.md) and [`sweep`](exact.md) find in the public
 samplers of other libraries, on an x86-64 CPU. `make atlas` measures all of this and rewrites the
-page, in about half an hour on two cores. The calls are listed in `tools/atlas/samplers.py`:
-ordinary parameters for each sampler in each float dtype, and some awkward ones.
+page, in about half an hour on two cores. The calls are listed in `tools/atlas/calls/`.
 
-A finding is listed only once its witness has been run and has shown the fault. The comment on a
-witness's last line is what it printed. "How often" is for one draw: the chance of an impossible
-value, or the probability that is misplaced. Impossible values rarer than 1e-12, and gaps below
-1e-6, count as clean.
-"""
+A fault is listed only once its *witness*, a few lines that use nothing of ours, has been run and
+has shown it. The comment on a witness's last line is what it printed. Impossible values rarer than
+1e-12, and CDFs that are off by less than 1e-6, count as clean."""
+_SECTIONS = {
+    Section.ORDINARY: (
+        "With ordinary parameters",
+        f"A call is *ordinary* if it is in float32 or float64, each of its numbers is 0 or from "
+        f"{SMALLEST_ORDINARY} to {LARGEST_ORDINARY:,} in size, and it is none of an audit's "
+        "[extreme cases](audit.md#outcomes).",
+    ),
+    Section.AWKWARD: (
+        "With awkward parameters",
+        "These calls are in float32 or float64 too, but are not ordinary. None was refused.",
+    ),
+    Section.DTYPE: (
+        "At the limits of a dtype",
+        "These calls are in a 16-bit dtype, or have a law that reaches beyond what their dtype "
+        "holds. Counts are judged against the law as rounded to the dtype, so rounding the right "
+        "values would not put them off.",
+    ),
+    Section.REFERENCE: (
+        "Where the law is at fault",
+        "Here the draws failed, but the fault lies in the CDF that they were judged against.",
+    ),
+}
+#: A fault counts as documented only while the sampler's docstring holds these words.
+_ADMISSIONS = {"jax.random.randint": "known to produce slightly biased values"}
+_WHY_LEFT_OUT = {
+    "unconfirmed": "Failed, but with no witness",
+    "wrong-reference": "Judged against a wrong CDF",
+    "inconclusive": "Inconclusive",
+    "not-offered": "Not offered in this dtype",
+    "too-slow": "Too slow",
+}
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    header = list(header)
+def _table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def _release(library: str) -> str:
+    """Name the library with its installed version, as in "PyTorch 2.13.0"."""
     if library == "random":
-        return f"Python {platform.python_version()}"
-    return f"{NAMES[library]} {importlib.import_module(library).__version__.partition('+')[0]}"
+        version = platform.python_version()
+    else:
+        version = importlib.import_module(library).__version__.partition("+")[0]
+    return f"{LIBRARY_NAMES[library]} {version}"
 
 
-def _limit(entry: Entry, found: Confirmed) -> str:
-    if found.code == "overflow":
-        return "The law reaches beyond what the dtype holds."
-    path, words = DOCUMENTED.get((entry.library, entry.name), ("", ""))
-    function = path and operator.attrgetter(path)(importlib.import_module(entry.library))
-    return "Its docstring says so." if path and words in " ".join(function.__doc__.split()) else ""
-
-
-def _groups(results: dict[Entry, Result]) -> dict[tuple[str, str, bool, str], Group]:
-    """One finding for a sampler, whatever its dtypes, and one for a library's coarse uniforms."""
-    groups = defaultdict(list)
-    for entry, result in results.items():
-        for found in result.found:
-            is_value = found.code in (*IMPOSSIBLE, "overflow")
-            is_coarse = entry.dtype.endswith("16") and not is_value and entry.name != "rand"
-            name = _SIXTEEN_BITS if is_coarse else f"`{entry.name}`"
-            groups[entry.library, name, is_value, _limit(entry, found)].append((entry, found))
-    for library, name, _, limit in [key for key in groups if key[2]]:
-        with_values = {entry for entry, _ in groups[library, name, True, limit]}
-        if {entry for entry, _ in groups[library, name, False, limit]} <= with_values:
-            del groups[library, name, False, limit]  # the same fault, seen from its side
-    return dict(sorted(groups.items(), key=lambda item: list(NAMES).index(item[0][0])))
-
-
-def _what(entry: Entry, found: Confirmed) -> str:
-    law = [f"for {entry.law.removeprefix('stats.')}"] * entry.law.startswith("stats.")
-    setting = " ".join(law + [f"in {entry.dtype}"] * (entry.dtype in entry.call))
-    return f"{setting}, {found.what}" if setting else found.what
-
-
-def _section(number: int, library: str, name: str, limit: str, group: Group) -> Iterator[str]:
-    yield f"### {number}. {_release(library)}, {name}"
-    entry, found = next((own for own in group if own[0].name == "normal"), group[0])
-    text = f"`{entry.name}`: {_what(entry, found)}"
-    yield f"{text}. How often: {probability(found.chance)}. {limit}".strip()
-    lines = found.witness.splitlines()
-    lines[-1] = f"{lines[-1].partition('  # ')[0]}  # {found.printed}"
-    yield "\n".join(["```py", *lines, "```"])
-    if name == _SIXTEEN_BITS:
-        cells: dict[str, dict[str, str]] = defaultdict(dict)
-        for entry, found in group:
-            cells[entry.name].setdefault(entry.dtype, f"{found.chance:.2g}")
-        dtypes = ("float16", "bfloat16")
-        rows = ([f"`{own}`", *(at.get(dtype, "") for dtype in dtypes)] for own, at in cells.items())
-        yield _table(["Sampler", *(f"misplaced in {dtype}" for dtype in dtypes)], rows)
-    elif others := {e.dtype: f for e, f in group if e.dtype != entry.dtype}:
-        yield f"Also in {' and '.join(f'{k}, {probability(f.chance)}' for k, f in others.items())}."
-
-
-def _counts(results: dict[Entry, Result]) -> str:
+def _table_of_counts(results: Mapping[Entry, Result]) -> str:
     rows = []
-    for library in NAMES:
+    for library in LIBRARY_NAMES:
         own = [result for entry, result in results.items() if entry.library == library]
-        tally = Counter(result.outcome for result in own)
-        every = sum(result.exhaustive for result in own)
-        rows.append(
-            [
-                _release(library),
-                len(own),
-                tally["clean"],
-                tally["faulty"],
-                tally["unconfirmed"],
-                tally["untried"],
-                every,
-            ]
+        outcomes = Counter(result.outcome for result in own)
+        judged = [outcomes["clean"], outcomes["faulty"], outcomes["unconfirmed"]]
+        exhaustive = sum(result.exhaustive for result in own)
+        if own:
+            rows.append([_release(library), len(own), *judged, len(own) - sum(judged), exhaustive])
+    outcome_names = ["Clean", "Faulty", "Unconfirmed", "Not judged"]
+    return _table(["Library", "Calls", *outcome_names, "Run on every input"], rows)
+
+
+def _remarks(instance: Instance) -> Iterator[str]:
+    """Yield what may be said in the library's defence."""
+    if isinstance(instance.fault, ImpossibleValue) and instance.fault.overflows:
+        yield "The law reaches beyond the largest number that the dtype holds."
+    if instance.sampler in _ADMISSIONS:
+        docstring = " ".join(pydoc.locate(instance.sampler).__doc__.split())
+        if _ADMISSIONS[instance.sampler] in docstring:
+            yield "Its docstring warns of this."
+
+
+def _misplaced(instance: Instance) -> str:
+    """Fill a cell of the table of 16-bit samplers."""
+    fault = instance.fault
+    if isinstance(fault, WrongCount) and fault.is_never_reached:
+        return f"{fault.chance:.2g}; none {in_band(fault.band)}"
+    return f"{fault.chance:.2g}"
+
+
+def _table_of_16_bits(finding: Finding) -> str:
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for instance in finding.instances:
+        cells[instance.sampler].setdefault(instance.entry.dtype, _misplaced(instance))
+    rows = (
+        [f"`{sampler}`", *(by_dtype.get(dtype, "") for dtype in HALF_FLOATS)]
+        for sampler, by_dtype in cells.items()
+    )
+    return _table(["Sampler", *HALF_FLOATS], rows)
+
+
+def _title(finding: Finding) -> str:
+    lead = finding.lead
+    samplers = "samplers in float16 and bfloat16" if lead.is_coarse else f"`{lead.sampler}`"
+    return f"{_release(lead.entry.library)}, {samplers}"
+
+
+def _paragraphs(number: int, finding: Finding) -> Iterator[str]:
+    lead, *others = finding.instances
+    yield f"### {number}. {_title(finding)}"
+    yield " ".join([sentence(*lead), *_remarks(lead)])
+    witness = lead.fault.witness
+    yield f"```py\n{witness.source}  # {witness.printed}\n```"
+    if lead.is_coarse:
+        yield (
+            "The table gives, for each such sampler, about how much probability one range of "
+            "values has too much or too little."
         )
-    header = [
-        "Library",
-        "Calls",
-        "Clean",
-        "Faulty",
-        "Unconfirmed",
-        "Not tried",
-        "Run on every input",
-    ]
-    return _table(header, rows)
+        yield _table_of_16_bits(finding)
+    elif others:
+        yield "\n".join(f"- {sentence(*other)}" for other in others)
 
 
-def _left_out(results: dict[Entry, Result]) -> Iterator[str]:
-    names: dict[str, dict[str, None]] = defaultdict(dict)
-    for entry, result in results.items():
-        if result.outcome in ("unconfirmed", "untried"):
-            why = (
-                result.reason
-                if result.outcome == "untried"
-                else "failed, but with no short witness"
-            )
-            dtype = f" in {entry.dtype}" * entry.dtype.endswith("16")
-            names[why][f"{NAMES[entry.library]}'s `{entry.name}`{dtype}"] = None
-    for why, own in names.items():
-        yield f"- **{why[0].upper()}{why[1:]}:** {', '.join(own)}."
-
-
-def page(results: dict[Entry, Result]) -> str:
-    groups = sorted(_groups(results).items(), key=lambda item: bool(item[0][3]))
-    faults = [group for group in groups if not group[0][3]]
-    overview = (
+def _overview(findings: list[Finding]) -> str:
+    rows = (
         [
             number,
-            _release(library),
-            name,
-            "tails are cut, and CDFs are off" if name == _SIXTEEN_BITS else _what(*group[0]),
-            "" if name == _SIXTEEN_BITS else probability(group[0][1].chance),
+            _release(finding.lead.entry.library),
+            sentence(*finding.lead),
+            probability(finding.lead.fault.chance),
         ]
-        for number, ((library, name, _, _), group) in enumerate(faults, start=1)
+        for number, finding in enumerate(findings, start=1)
     )
-    parts = [INTRODUCTION.rstrip(), _counts(results), "## Findings"]
-    parts.append(_table(["", "Library", "Sampler", "What is wrong", "How often"], overview))
-    for number, ((library, name, _, limit), group) in enumerate(groups, start=1):
-        parts += ["## Documented limits, and those of a dtype"] * (number == len(faults) + 1)
-        parts += _section(number, library, name, limit, group)
-    return "\n\n".join([*parts, "## Left out", "\n".join(_left_out(results))]) + "\n"
+    return _table(["", "Library", "What is wrong", "Chance"], rows)
+
+
+def _left_out(results: Mapping[Entry, Result]) -> Iterator[str]:
+    """Yield a line for each reason, with the samplers that it applies to."""
+    samplers: dict[str, list[str]] = defaultdict(list)
+    for entry, result in results.items():
+        name = f"`{sampler_name(entry.library, entry.call)}`"
+        if result.outcome in _WHY_LEFT_OUT:
+            in_dtype = f"{name} in {entry.dtype}" if entry.dtype in HALF_FLOATS else name
+            samplers[_WHY_LEFT_OUT[result.outcome]].append(in_dtype)
+        elif result.outcome == "refused":
+            samplers[f"Refused, since {result.message}"].append(name)
+    for reason, names in samplers.items():
+        yield f"- **{reason}:** {', '.join(dict.fromkeys(names))}."
+
+
+def page(results: Mapping[Entry, Result]) -> str:
+    findings = findings_of(results)
+    parts = [_INTRODUCTION, _table_of_counts(results), _overview(findings)]
+    numbered = enumerate(findings, start=1)
+    for section, own in groupby(numbered, key=lambda pair: pair[1].lead.section):
+        heading, explanation = _SECTIONS[section]
+        parts += [f"## {heading}", explanation]
+        for number, finding in own:
+            parts += _paragraphs(number, finding)
+    parts += ["## Left out", "\n".join(_left_out(results))]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,118 @@
+"""The first step for an entry: the validator gives its report."""
+
+import contextlib
+import importlib
+import signal
+import time
+import warnings
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+from unittest import mock
+
+import workbench as wb
+from workbench.validation.forcing import ForcingLibrary
+
+from .entry import Entry
+
+#: All times here are those of the processor, so that a busy machine gives the same page.
+_SECONDS_FOR_AN_ENTRY = 240
+_TRIAL_SIZE = 1000
+#: Where SciPy has no method for a family, it solves for each draw, and a million take too long.
+_SECONDS_FOR_SCIPYS_TRIAL = 0.02
+_AUDIT_DRAWS = 10_000_000
+
+
+class Judgement(NamedTuple):
+    report: wb.Report
+    #: Whether the sampler was run on every input that it has.
+    exhaustive: bool = False
+
+
+class NotJudged(NamedTuple):
+    """Why an entry has no report."""
+
+    reason: Literal["not-offered", "too-slow", "refused"]
+    #: For a law that the validator refuses, its error.
+    message: str = ""
+
+
+class _OutOfTime(BaseException):
+    """An entry has used up its time. This is no Exception, which would be blamed on the sampler."""
+
+
+def _raise_out_of_time(*_: object) -> None:
+    raise _OutOfTime
+
+
+def prepare(entry: Entry) -> None:
+    """Set up this process for the entry's calls."""
+    # Awkward parameters are meant to strain the sampler, which may warn of overflows.
+    warnings.simplefilter("ignore")
+    if entry.library == "jax":
+        importlib.import_module("jax").config.update("jax_enable_x64", entry.needs_jax_x64)
+
+
+@contextlib.contextmanager
+def _on_processor_time(seconds: float) -> Iterator[None]:
+    """Limit the block's processor time, and make the validator's own clock count that time too.
+
+    A sweep decides by its clock whether it can run every input, and whether a call has hung.
+    """
+    signal.signal(signal.SIGPROF, _raise_out_of_time)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        with mock.patch("time.monotonic", time.process_time):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _seconds_for_a_trial(entry: Entry) -> float:
+    """Time a small call. It is made twice, since the first may compile the sampler."""
+    draw = entry.function()
+    with ForcingLibrary(entry.rng_library).seeded(0) as next_rng:
+        draw(next_rng(), _TRIAL_SIZE)
+        start = time.process_time()
+        draw(next_rng(), _TRIAL_SIZE)
+        return time.process_time() - start
+
+
+def _sweep(entry: Entry) -> Judgement | NotJudged:
+    try:
+        seconds = _seconds_for_a_trial(entry)
+    except NotImplementedError:
+        return NotJudged("not-offered")
+    if entry.library == "scipy" and seconds > _SECONDS_FOR_SCIPYS_TRIAL:
+        return NotJudged("too-slow")
+    draw = entry.function()
+    law = entry.built_law()
+    report = wb.sweep(draw, law, rng_library=entry.rng_library)
+    exhaustive = report.notes[0].details["exhaustive"]
+    if exhaustive and report.passed:
+        # A table of every input says nothing of the independence between values.
+        report = wb.check(draw, law, rng_library=entry.rng_library)
+    return Judgement(report, exhaustive)
+
+
+def _audit(entry: Entry) -> Judgement:
+    report = wb.audit(
+        entry.built_kind(),
+        entry.function(),
+        draws=_AUDIT_DRAWS,
+        dtype=entry.dtype,
+        arrays=entry.library,
+        rng_library=entry.rng_library,
+    )
+    return Judgement(report)
+
+
+def judge(entry: Entry) -> Judgement | NotJudged:
+    """Audit the entry if it has a kind, and else sweep it."""
+    prepare(entry)
+    try:
+        with _on_processor_time(_SECONDS_FOR_AN_ENTRY):
+            return _audit(entry) if entry.kind else _sweep(entry)
+    except _OutOfTime:
+        return NotJudged("too-slow")
+    except (TypeError, ValueError) as error:
+        return NotJudged("refused", str(error))
