@@ -11,7 +11,7 @@ from scipy import stats
 
 import workbench as wb
 from tools.atlas.bands import Band, RecordedLaw
-from tools.atlas.calls import all_entries
+from tools.atlas.calls import all_entries, torch_distributions
 from tools.atlas.confirming import confirm
 from tools.atlas.entry import Entry
 from tools.atlas.faults import Constant, ImpossibleValue, Result, Setting, Witness, WrongCount
@@ -21,7 +21,7 @@ from tools.atlas.page import page
 from tools.atlas.sentences import sentence
 from tools.atlas.source import short_call
 
-from support import ROOT
+from support import ROOT, optional_library
 
 
 def checked(entry, n=200_000):
@@ -247,3 +247,10 @@ def test_no_witness_on_the_page_uses_our_package():
 def test_each_entry_is_listed_once():
     entries = all_entries()
     assert len(set(entries)) == len(entries)
+
+
+def test_a_class_of_torch_distributions_with_no_entry_is_noticed(monkeypatch):
+    optional_library("torch")
+    assert torch_distributions.classes_without_an_entry() == set()
+    monkeypatch.delitem(torch_distributions._FAMILIES, "Chi2")
+    assert torch_distributions.classes_without_an_entry() == {"Chi2"}

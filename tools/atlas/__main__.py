@@ -20,6 +20,7 @@ from workbench.plumbing.processes import Worker
 from workbench.plumbing.saving import write_whole
 
 from .calls import all_entries
+from .calls.torch_distributions import classes_without_an_entry
 from .confirming import confirm
 from .entry import Entry
 from .faults import Result
@@ -58,6 +59,8 @@ def _results(folder: Path, entries: list[Entry]) -> list[Result]:
 
 
 def main() -> None:
+    if missing := classes_without_an_entry():
+        sys.exit(f"calls/torch_distributions.py has no entry for {', '.join(sorted(missing))}.")
     entries = all_entries()
     starts = range(0, len(entries), _ENTRIES_FOR_A_WORKER)
     batches = [entries[start : start + _ENTRIES_FOR_A_WORKER] for start in starts]

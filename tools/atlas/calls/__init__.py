@@ -9,6 +9,7 @@ from .jax import jax_entries
 from .numpy import numpy_entries, scipy_entries
 from .python import python_entries
 from .torch import torch_entries
+from .torch_distributions import torch_distribution_entries
 
 
 def all_entries() -> list[Entry]:
@@ -16,6 +17,7 @@ def all_entries() -> list[Entry]:
         *numpy_entries(),
         *scipy_entries(),
         *torch_entries(),
+        *torch_distribution_entries(),
         *jax_entries(),
         *python_entries(),
     ]

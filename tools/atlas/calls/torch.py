@@ -6,16 +6,13 @@ They all draw from the global generator, which the validator seeds, so no call m
 from collections.abc import Iterator
 
 from ..entry import FULL_FLOATS, HALF_FLOATS, Entry
+from .torch_distributions import distribution
 
 _EMPTY = "torch.empty(size, dtype=dtype)"
 
 
 def _sample(name: str, **parameters: float) -> str:
-    """Write a draw from a class of `torch.distributions`, whose first parameter sets the dtype."""
-    (first, value), *others = parameters.items()
-    arguments = [f"{first}=torch.tensor({value}, dtype=dtype)"]
-    arguments += [f"{other}={value}" for other, value in others]
-    return f"torch.distributions.{name}({', '.join(arguments)}).sample([size])"
+    return f"{distribution(name, parameters)}.sample([size])"
 
 
 #: Each call is paired with its law.
