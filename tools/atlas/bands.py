@@ -80,6 +80,10 @@ class RecordedLaw:
             return values - 1
         return self.numbers(np.nextafter(values.astype(self._dtype), self._dtype.type(-np.inf)))
 
+    def with_ends_merged(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Move the values next to an end of the law to the one value that stands for them all."""
+        return values if self._is_whole else self._laws[0].recorded(values)
+
     def last_value(self, cut: float) -> float:
         """Return the highest value of the dtype that is at most `cut`."""
         if self._is_whole:
@@ -175,6 +179,7 @@ class BandSearch:
         """Yield arrays of bands: their low and high cuts, their shares, and each law's dues."""
         finite = self._sorted[np.isfinite(self._sorted)]
         quantiles = finite[(_QUANTILES * (finite.size - 1)).astype(int)]
+        quantiles = self._law.with_ends_merged(quantiles)
         cuts = np.unique([*quantiles, *self._law.value_before(quantiles)])
         shares, dues = self._at(cuts)
         endless = np.full(cuts.size, math.inf)

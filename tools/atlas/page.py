@@ -7,8 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
-from workbench.validation.values.wording import probability
-
 from .entry import HALF_FLOATS, LIBRARY_NAMES, Entry
 from .faults import ImpossibleValue, Result, WrongCount
 from .findings import LARGEST_ORDINARY, SMALLEST_ORDINARY, Finding, Instance, Section, findings_of
@@ -23,8 +21,10 @@ samplers of other libraries, on an x86-64 CPU. `make atlas` measures all of this
 page, in about half an hour on two cores. The calls are listed in `tools/atlas/calls/`.
 
 A fault is listed only once its *witness*, a few lines that use nothing of ours, has been run and
-has shown it. The comment on a witness's last line is what it printed. Impossible values rarer than
-1e-12, and CDFs that are off by less than 1e-6, count as clean."""
+has shown it. The comment on a witness's last line is what it printed. Where sound samplers
+[may differ](validator.md#rounding), the count that "should" occur is the one kindest to the
+sampler. Impossible values rarer than 1e-12, and CDFs that are off by less than 1e-6, count as
+clean."""
 _SECTIONS = {
     Section.ORDINARY: (
         "With ordinary parameters",
@@ -138,15 +138,10 @@ def _paragraphs(number: int, finding: Finding) -> Iterator[str]:
 
 def _overview(findings: list[Finding]) -> str:
     rows = (
-        [
-            number,
-            _release(finding.lead.entry.library),
-            sentence(*finding.lead),
-            probability(finding.lead.fault.chance),
-        ]
+        [number, _release(finding.lead.entry.library), sentence(*finding.lead)]
         for number, finding in enumerate(findings, start=1)
     )
-    return _table(["", "Library", "What is wrong", "Chance"], rows)
+    return _table(["", "Library", "What is wrong"], rows)
 
 
 def _left_out(results: Mapping[Entry, Result]) -> Iterator[str]:
