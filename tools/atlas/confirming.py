@@ -244,15 +244,16 @@ def _failures_of_audit(entry: Entry, report: wb.Report) -> Iterator[Failure]:
     """Yield the failures of cases that make many draws with one set of parameters."""
     kind = entry.built_kind()
     inputs = Inputs(entry.library, entry.dtype)
-    cases = {each.name: each for each in kind.edges(inputs)} if kind.edges else {}
-    cases |= {case.name: case for case in kind.plan(inputs)}
+    forced_only = {each.name: each for each in kind.edges(inputs)} if kind.edges else {}
     for row in report.failures:
-        case = cases.get(row.name.removeprefix(f"{EXTREME_WORDS}, "))
+        name = row.name.removeprefix(f"{EXTREME_WORDS}, ")
+        case = kind.case_named(name, inputs) or forced_only.get(name)
         if not (case and case.draw and case.draw.is_sized):
             continue
         setting = Setting(
             _call_of_case(entry, case.draw, inputs),
             is_extreme=getattr(case, "level", "") == "extreme",
+            window=row.details.get("region", {}),
         )
         largest_call = 10 ** int(math.log10(max(row.details.get("sizes", [_LARGEST_CALL]))))
         yield Failure(row, setting, case.draw.law, min(largest_call, _LARGEST_CALL))

@@ -19,7 +19,7 @@ _SECONDS_FOR_AN_ENTRY = 240
 _TRIAL_SIZE = 1000
 #: Where SciPy has no method for a family, it solves for each draw, and a million take too long.
 _SECONDS_FOR_SCIPYS_TRIAL = 0.02
-_AUDIT_DRAWS = 10_000_000
+_AUDIT_DRAWS = 40_000_000
 
 
 class Judgement(NamedTuple):
