@@ -16,7 +16,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from workbench.plumbing.processes import Worker
+from workbench.plumbing.processes import Worker, WorkerDied
 from workbench.plumbing.saving import write_whole
 
 from .calls import all_entries
@@ -24,38 +24,46 @@ from .calls.torch_distributions import classes_without_an_entry
 from .confirming import confirm
 from .entry import Entry
 from .faults import Result
-from .judging import judge
+from .judging import Judgement, NotJudged, judge, judge_draws_only
 from .page import page
 
 _WORKERS = 2
 #: JAX keeps all that it has compiled, so a worker is replaced after this many entries.
 _ENTRIES_FOR_A_WORKER = 12
-#: `judge` limits its own processor time. This limit ends the run if native code never returns.
-_SECONDS_TO_HANG = 3600
+#: `judge` limits its own processor time. This limit by the clock is only a last resort.
+_SECONDS_TO_WAIT = 3600
 
 
-def _kept_or_computed(
-    worker: Worker, folder: Path, step: Callable[..., Any], entry: Entry, *arguments: Any
-) -> Any:
-    """Return step(entry, *arguments), from the folder if it is there."""
-    file = folder / f"{hashlib.sha256(repr(entry).encode()).hexdigest()}.{step.__name__}"
+def _judged(worker: Worker, entry: Entry) -> Judgement | NotJudged:
+    try:
+        return worker.call(partial(judge, entry), _SECONDS_TO_WAIT)
+    except WorkerDied:
+        if entry.kind:
+            raise
+        return worker.call(partial(judge_draws_only, entry), _SECONDS_TO_WAIT)
+
+
+def _kept_or_computed(file: Path, compute: Callable[[], Any]) -> Any:
     if not file.exists():
-        answer = worker.call(partial(step, entry, *arguments), _SECONDS_TO_HANG)
-        write_whole(file, pickle.dumps(answer))
+        write_whole(file, pickle.dumps(compute()))
     return pickle.loads(file.read_bytes())
+
+
+def _result(worker: Worker, folder: Path, entry: Entry) -> Result:
+    name = hashlib.sha256(repr(entry).encode()).hexdigest()
+    judgement = _kept_or_computed(folder / f"{name}.judge", partial(_judged, worker, entry))
+    confirmed = partial(worker.call, partial(confirm, entry, judgement), _SECONDS_TO_WAIT)
+    result = _kept_or_computed(folder / f"{name}.confirm", confirmed)
+    print(result.outcome, entry.dtype, entry.call, flush=True)
+    return result
 
 
 def _results(folder: Path, entries: list[Entry]) -> list[Result]:
     worker = Worker()
-    results = []
     try:
-        for entry in entries:
-            judgement = _kept_or_computed(worker, folder, judge, entry)
-            results.append(_kept_or_computed(worker, folder, confirm, entry, judgement))
-            print(results[-1].outcome, entry.dtype, entry.call, flush=True)
+        return [_result(worker, folder, entry) for entry in entries]
     finally:
         worker.stop()
-    return results
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ the density gets a say before the sampler is blamed.
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -285,15 +286,15 @@ def confirm(entry: Entry, judgement: Judgement | NotJudged) -> Result:
     """Say how the entry ends, given the validator's report."""
     if isinstance(judgement, NotJudged):
         return Result(judgement.reason, message=judgement.message)
-    report, exhaustive = judgement
+    report = judgement.report
+    result = partial(Result, exhaustive=judgement.exhaustive, draws_only=judgement.draws_only)
     if not report.failures:
         # A sweep that can force no words is inconclusive, though its real draws have passed.
         passed_unforced = [note.code for note in report.notes[:1]] == ["cannot-force"]
-        outcome = "clean" if report.passed or passed_unforced else "inconclusive"
-        return Result(outcome, exhaustive=exhaustive)
+        return result("clean" if report.passed or passed_unforced else "inconclusive")
     prepare(entry)
     faults = tuple(_faults(entry, report))
     if not faults:
-        return Result("unconfirmed", exhaustive=exhaustive)
+        return result("unconfirmed")
     blames_law = all(isinstance(fault, WrongReference) for fault in faults)
-    return Result("wrong-reference" if blames_law else "faulty", faults, exhaustive)
+    return result("wrong-reference" if blames_law else "faulty", faults)

@@ -86,5 +86,7 @@ class Result(NamedTuple):
     faults: tuple[Fault, ...] = ()
     #: Whether the sampler was run on every input that it has.
     exhaustive: bool = False
+    #: Whether the sweep never returned, so that only real draws were judged.
+    draws_only: bool = False
     #: For a law that the validator refuses, its error.
     message: str = ""

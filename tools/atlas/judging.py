@@ -15,7 +15,8 @@ from workbench.validation.forcing import ForcingLibrary
 from .entry import Entry
 
 #: All times here are those of the processor, so that a busy machine gives the same page.
-_SECONDS_FOR_AN_ENTRY = 240
+_SECONDS_FOR_A_SWEEP = 180
+_SECONDS_FOR_AN_AUDIT = 900
 _TRIAL_SIZE = 1000
 #: Where SciPy has no method for a family, it solves for each draw, and a million take too long.
 _SECONDS_FOR_SCIPYS_TRIAL = 0.02
@@ -26,6 +27,8 @@ class Judgement(NamedTuple):
     report: wb.Report
     #: Whether the sampler was run on every input that it has.
     exhaustive: bool = False
+    #: Whether the sweep never returned, so that the report is on real draws alone.
+    draws_only: bool = False
 
 
 class NotJudged(NamedTuple):
@@ -34,14 +37,6 @@ class NotJudged(NamedTuple):
     reason: Literal["not-offered", "too-slow", "refused"]
     #: For a law that the validator refuses, its error.
     message: str = ""
-
-
-class _OutOfTime(BaseException):
-    """An entry has used up its time. This is no Exception, which would be blamed on the sampler."""
-
-
-def _raise_out_of_time(*_: object) -> None:
-    raise _OutOfTime
 
 
 def prepare(entry: Entry) -> None:
@@ -56,9 +51,9 @@ def prepare(entry: Entry) -> None:
 def _on_processor_time(seconds: float) -> Iterator[None]:
     """Limit the block's processor time, and make the validator's own clock count that time too.
 
-    A sweep decides by its clock whether it can run every input, and whether a call has hung.
+    A sweep decides by its clock whether it can run every input, and whether a call has hung. At
+    the limit the whole process ends, since nothing less stops a loop in native code.
     """
-    signal.signal(signal.SIGPROF, _raise_out_of_time)
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         with mock.patch("time.monotonic", time.process_time):
@@ -110,9 +105,14 @@ def judge(entry: Entry) -> Judgement | NotJudged:
     """Audit the entry if it has a kind, and else sweep it."""
     prepare(entry)
     try:
-        with _on_processor_time(_SECONDS_FOR_AN_ENTRY):
+        with _on_processor_time(_SECONDS_FOR_AN_AUDIT if entry.kind else _SECONDS_FOR_A_SWEEP):
             return _audit(entry) if entry.kind else _sweep(entry)
-    except _OutOfTime:
-        return NotJudged("too-slow")
     except (TypeError, ValueError) as error:
         return NotJudged("refused", str(error))
+
+
+def judge_draws_only(entry: Entry) -> Judgement:
+    """Check real draws, for a sampler that a forced word has sent into an endless loop."""
+    prepare(entry)
+    report = wb.check(entry.function(), entry.built_law(), rng_library=entry.rng_library)
+    return Judgement(report, draws_only=True)

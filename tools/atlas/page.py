@@ -152,6 +152,8 @@ def _left_out(results: Mapping[Entry, Result]) -> Iterator[str]:
         if result.outcome in _WHY_LEFT_OUT:
             in_dtype = f"{name} in {entry.dtype}" if entry.dtype in HALF_FLOATS else name
             samplers[_WHY_LEFT_OUT[result.outcome]].append(in_dtype)
+        elif result.draws_only:
+            samplers["Judged on real draws alone, since a sweep never returned"].append(name)
         elif result.outcome == "refused":
             samplers[f"Refused, since {result.message}"].append(name)
     for reason, names in samplers.items():
