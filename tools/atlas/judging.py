@@ -11,6 +11,7 @@ from unittest import mock
 
 import workbench as wb
 from workbench.validation.forcing import ForcingLibrary
+from workbench.validation.laws.reading import read_law
 
 from .entry import Entry
 
@@ -81,6 +82,10 @@ def _sweep(entry: Entry) -> Judgement | NotJudged:
         return NotJudged("too-slow")
     draw = entry.function()
     law = entry.built_law()
+    try:
+        read_law(law)
+    except (TypeError, ValueError) as error:
+        return NotJudged("refused", str(error))
     report = wb.sweep(draw, law, rng_library=entry.rng_library)
     exhaustive = report.notes[0].details["exhaustive"]
     if exhaustive and report.passed:
@@ -90,13 +95,15 @@ def _sweep(entry: Entry) -> Judgement | NotJudged:
 
 
 def _audit(entry: Entry) -> Judgement:
+    # A kind with no size makes a call for each draw, and millions of shuffles would take hours.
+    effort = {"draws": _AUDIT_DRAWS} if "size" in entry.argument_names() else {"seconds": None}
     report = wb.audit(
         entry.built_kind(),
         entry.function(),
-        draws=_AUDIT_DRAWS,
         dtype=entry.dtype,
         arrays=entry.library,
         rng_library=entry.rng_library,
+        **effort,
     )
     return Judgement(report)
 
@@ -104,11 +111,8 @@ def _audit(entry: Entry) -> Judgement:
 def judge(entry: Entry) -> Judgement | NotJudged:
     """Audit the entry if it has a kind, and else sweep it."""
     prepare(entry)
-    try:
-        with _on_processor_time(_SECONDS_FOR_AN_AUDIT if entry.kind else _SECONDS_FOR_A_SWEEP):
-            return _audit(entry) if entry.kind else _sweep(entry)
-    except (TypeError, ValueError) as error:
-        return NotJudged("refused", str(error))
+    with _on_processor_time(_SECONDS_FOR_AN_AUDIT if entry.kind else _SECONDS_FOR_A_SWEEP):
+        return _audit(entry) if entry.kind else _sweep(entry)
 
 
 def judge_draws_only(entry: Entry) -> Judgement:
