@@ -130,6 +130,15 @@ def test_rounded_and_counted_draws():
     assert wb.check(values, law, counts=counts).verdict == "fail"
 
 
+@pytest.mark.parametrize(("zeros", "verdict"), [(1, "pass"), (20, "fail")])
+def test_a_bound_without_density_is_allowed_as_often_as_scipys_law_allows_it(zeros, verdict):
+    """A float32 uniform is 0 once in 2**24 draws, and so is its tenth root."""
+    draws = np.random.default_rng(0).random(100_000, np.float32) ** 0.1
+    draws[:: draws.size // zeros] = 0
+    for law in (stats.powerlaw(10), Density(lambda x: 9 * np.log(x), 0, 1)):
+        assert wb.check(draws, law, ordered=False).verdict == verdict
+
+
 def test_a_value_in_a_hole_cannot_occur():
     holed = Density(lambda x: np.where(abs(x - 1) < 0.3, -INF, bell(x)), -INF, INF)
     z = seeded_normal(20_000, 0)

@@ -64,13 +64,19 @@ class Distribution:
         return np.asarray(np.exp(self.logpdf(k)))
 
     def has_mass_near(self, x: Floats, reach: Floats) -> NDArray[np.bool_]:
-        """Mark the points that have a positive density, or any mass within `reach`."""
+        """Mark the points that have a positive density, or any mass within `reach`.
+
+        A density's own bounds are marked too. A sound sampler gives one when its uniform is 0,
+        even if the density there is 0, as a Rayleigh's is.
+        """
         owner, points, shape = self._flat(x)
         table = self.table
         panel = table.panel_of(owner, points)
         # A panel with a small error has no hole that we know of, so the function is not asked.
         near = (table.panels.error[panel] < 1) & (table.masses[panel] > 0)
         near &= (points >= table.panels.start[panel]) & (points <= table.panels.stop[panel])
+        if not table.integrand.whole:
+            near |= (points == table.integrand.low[owner]) | (points == table.integrand.high[owner])
         rest = np.flatnonzero(~near)
         if rest.size:
             owner, points = owner[rest], points[rest]
