@@ -111,6 +111,13 @@ FAULTY = {
         "atom",
         lambda g: (with_atom(g.normal(size=FEW)).astype(BFLOAT16), stats.norm()),
     ),
+    "an atom among the repeats that a 23-bit uniform makes": (
+        "atom",
+        lambda g: (
+            np.where(g.random(2**21) > 2**-15, g.integers(2**23, size=2**21) / 2**23, 0.3),
+            stats.uniform(),
+        ),
+    ),
     "a 16-bit uniform": (
         "ties",
         lambda g: (special.ndtri((g.integers(0, 2**16, FEW) + 0.5) / 2**16), stats.norm()),
