@@ -46,6 +46,7 @@ _IN_FLOAT32 = {
     _sample("Beta", concentration1=0.01, concentration0=0.01): "stats.beta(0.01, 0.01)",
     _sample("Beta", concentration1=0.001, concentration0=0.001): "stats.beta(0.001, 0.001)",
     _sample("Kumaraswamy", concentration1=1, concentration0=2): "stats.beta(1, 2)",
+    _sample("Kumaraswamy", concentration1=1, concentration0=1000): "stats.beta(1, 1000)",
     _sample("NegativeBinomial", total_count=5, probs=0.7): "stats.nbinom(5, 0.3)",
     _sample("StudentT", df=0.25): "stats.t(0.25)",
     "torch.multinomial(torch.tensor([1.0] * 50_000 + [0.001] * 50_000), size, replacement=True)": (
