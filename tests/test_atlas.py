@@ -182,7 +182,7 @@ def test_a_short_cut_parts_the_same_values_as_the_long_one(dtype):
 
 def faulty(call, dtype="float32", *, is_extreme=False, overflows=False):
     setting = Setting(call, is_extreme=is_extreme)
-    fault = ImpossibleValue(setting, Witness("", ""), 0.5, np.inf, False, overflows)
+    fault = ImpossibleValue(setting, Witness("", ""), 0.5, np.inf, False, overflows=overflows)
     return Entry("numpy", dtype, call), Result("faulty", (fault,))
 
 

@@ -14,12 +14,14 @@ alarm, and no number has to be rounded afterwards, when rounding could make it u
 import decimal
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from workbench.plumbing.formats import FORMATS
 from workbench.validation.laws.reading import sound_laws
 from workbench.validation.values.grids import Recording
 
@@ -121,8 +123,8 @@ class RecordedLaw:
             chances.append((law.at_most(number) - law.below(number)).item())
         return max(chances)
 
-    def cdfs(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """Return each sound law's CDF at these values of the dtype, with a row for each law.
+    def _tails(self, values: NDArray[Any], *, upper: bool) -> NDArray[np.float64]:
+        """Return the chance of lying above these values, or else at or below, by each sound law.
 
         The validator counts all values next to an end of the law as one, since sound samplers
         differ there. A cut among those would blame such a difference, so it gets NaN.
@@ -130,17 +132,40 @@ class RecordedLaw:
         rows = []
         for law in self._laws:
             numbers = law.read(values)
-            cdf = law.at_most(numbers)
-            rows.append(np.where((law.recorded(numbers) == numbers) & (cdf < 1), cdf, np.nan))
+            above = law.above(numbers)
+            is_fair_cut = (law.recorded(numbers) == numbers) & (above > 0)
+            rows.append(np.where(is_fair_cut, above if upper else law.at_most(numbers), np.nan))
         return np.array(rows)
+
+    def cdfs(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Return the CDF at these values of the dtype, with a row for each sound law."""
+        return self._tails(values, upper=False)
 
     def due(self, band: Band, share: float) -> float:
         """Return the band's probability under the sound law that comes nearest to `share`."""
-        ends = [
-            self.cdfs(np.array([self.last_value(cut)]))[:, 0] if math.isfinite(cut) else cut > 0
-            for cut in band
-        ]
-        return float(_nearest(np.subtract(ends[1], ends[0], dtype=float), share))
+        cuts = np.array([self.last_value(cut) for cut in band if math.isfinite(cut)])
+        tails = self._tails(cuts, upper=math.isinf(band.high))
+        dues = tails[:, 0] if cuts.size == 1 else tails[:, 1] - tails[:, 0]
+        return float(_nearest(dues, share))
+
+    def far_tails(self, mass: float) -> Iterator[Band]:
+        """Yield each tail that has at most about this mass, unless the law ends before it."""
+        law = self._laws[0]
+        masses = np.array([mass])
+        for side, quantile in (("low", law.upper_quantile), ("high", law.lower_quantile)):
+            cut = quantile(masses).item()
+            if math.isfinite(cut):
+                bands = (Band(**{side: rounded}) for rounded in _roundings(cut))
+                fitting = (band for band in bands if 0 < self.due(band, 0) <= 2 * mass)
+                yield from islice(fitting, 1)
+
+    def mass_beyond_dtype(self) -> float:
+        """Return the chance of a value that is too large for a float dtype to hold."""
+        if self._is_whole:
+            return 0.0
+        law = self._laws[0]
+        largest = np.array([FORMATS[self._dtype.name].largest])
+        return (law.at_least(largest) + law.at_most(-largest)).item()
 
 
 def _nearest(dues: NDArray[np.float64], shares: Any) -> NDArray[np.float64]:

@@ -15,6 +15,7 @@ the density gets a say before the sampler is blamed.
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -48,6 +49,8 @@ _AGREEING_PVALUE = 1e-4
 _SURPRISE_WANTED = 50
 #: A band that trial draws found is worth a witness if their total surprise is at least this.
 _SURPRISE_TO_SUSPECT = 25
+#: A tail of this mass is all but impossible, even in the longest witness.
+_FAR_MASS = 1e-20
 _TRIAL_DRAWS = (10**6, 10**7)
 _WITNESS_DRAWS = (10**4, 10**5, 10**6, 10**7, 10**8)
 _LARGEST_CALL = 10**6
@@ -79,8 +82,15 @@ class _Confirmation:
 
     def fault(self) -> Fault | None:
         if self._row.code in _VALUE_CODES:
-            return self._forced_value() or self._drawn_value()
-        return self._constant() or self._exact_count() or self._searched_count()
+            fault = self._forced_value() or self._drawn_value()
+        else:
+            fault = (
+                self._constant()
+                or self._exact_count()
+                or self._searched_count()
+                or self._outliers()
+            )
+        return fault and replace(fault, overflows=self._law.mass_beyond_dtype() > fault.chance / 2)
 
     def _draws(self, seed: int, size: int) -> NDArray[Any]:
         """Make the draws that a witness's call with this seed would make."""
@@ -103,7 +113,6 @@ class _Confirmation:
             chance,
             value=value,
             is_upper_bound=self._row.code == AT_UPPER_BOUND,
-            overflows=self._row.details.get("overflows", False),
         )
 
     def _forced_value(self) -> ImpossibleValue | None:
@@ -162,11 +171,19 @@ class _Confirmation:
             share = search.share(band)
             if total * surprise(share, self._law.due(band, share)) < _SURPRISE_TO_SUSPECT:
                 continue
-            if fault := self._counted(band, share, is_exact=False):
+            if fault := self._counted(band, share):
                 return fault
         return None
 
-    def _counted(self, band: Band, share: float, *, is_exact: bool) -> WrongCount | None:
+    def _outliers(self) -> WrongCount | None:
+        """Count values so far out that one is proof enough. Trial draws may well have had none."""
+        if self._row.code != "tail-heavy":
+            return None
+        share = 2 / _WITNESS_DRAWS[-1]
+        counts = (self._counted(band, share) for band in self._law.far_tails(_FAR_MASS))
+        return next(filter(None, counts), None)
+
+    def _counted(self, band: Band, share: float, *, is_exact: bool = False) -> WrongCount | None:
         """Count a band in fresh draws, of which about `share` are foreseen to lie in it."""
         due = self._law.due(band, share)
         enough = [n for n in _WITNESS_DRAWS if n * surprise(share, due) >= _SURPRISE_WANTED]

@@ -31,14 +31,14 @@ class Fault:
     witness: Witness
     #: For one draw: the chance of the impossible value, or the probability that is misplaced.
     chance: float
+    #: Whether the fault is mostly due to a law that reaches beyond the dtype's largest number.
+    overflows: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class ImpossibleValue(Fault):
     value: float
     is_upper_bound: bool
-    #: Whether the value is an infinity that stands for a number too large for the dtype.
-    overflows: bool
 
 
 @dataclass(frozen=True)

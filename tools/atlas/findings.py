@@ -41,7 +41,7 @@ class Instance(NamedTuple):
     def section(self) -> Section:
         if isinstance(self.fault, WrongReference):
             return Section.REFERENCE
-        if self.entry.dtype in HALF_FLOATS or (self.is_value and self.fault.overflows):
+        if self.entry.dtype in HALF_FLOATS or self.fault.overflows:
             return Section.DTYPE
         is_usual = is_ordinary(self.entry.library, self.fault.setting)
         return Section.ORDINARY if is_usual else Section.AWKWARD

@@ -22,6 +22,9 @@ _TRIAL_SIZE = 1000
 #: Where SciPy has no method for a family, it solves for each draw, and a million take too long.
 _SECONDS_FOR_SCIPYS_TRIAL = 0.02
 _AUDIT_DRAWS = 40_000_000
+#: One draw of these kinds can take thousands of words, so they get a time in place of the draws.
+_COSTLY_KINDS = ("logits", "truncated-normal")
+_SECONDS_IF_COSTLY = 30
 
 
 class Judgement(NamedTuple):
@@ -94,16 +97,23 @@ def _sweep(entry: Entry) -> Judgement | NotJudged:
     return Judgement(report, exhaustive)
 
 
+def _effort(entry: Entry) -> dict[str, int | None]:
+    """Return the audit's option that says how hard it should look."""
+    if "size" not in entry.argument_names():
+        return {"seconds": None}  # Each draw takes a call, so millions would take hours.
+    if entry.kind in _COSTLY_KINDS:
+        return {"seconds": _SECONDS_IF_COSTLY}
+    return {"draws": _AUDIT_DRAWS}
+
+
 def _audit(entry: Entry) -> Judgement:
-    # A kind with no size makes a call for each draw, and millions of shuffles would take hours.
-    effort = {"draws": _AUDIT_DRAWS} if "size" in entry.argument_names() else {"seconds": None}
     report = wb.audit(
         entry.built_kind(),
         entry.function(),
         dtype=entry.dtype,
         arrays=entry.library,
         rng_library=entry.rng_library,
-        **effort,
+        **_effort(entry),
     )
     return Judgement(report)
 

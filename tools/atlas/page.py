@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
 from .entry import HALF_FLOATS, LIBRARY_NAMES, Entry
-from .faults import ImpossibleValue, Result, WrongCount
+from .faults import Result, WrongCount
 from .findings import LARGEST_ORDINARY, SMALLEST_ORDINARY, Finding, Instance, Section, findings_of
 from .sentences import in_band, sentence
 from .source import sampler_name
@@ -87,7 +87,7 @@ def _table_of_counts(results: Mapping[Entry, Result]) -> str:
 
 def _remarks(instance: Instance) -> Iterator[str]:
     """Yield what may be said in the library's defence."""
-    if isinstance(instance.fault, ImpossibleValue) and instance.fault.overflows:
+    if instance.fault.overflows:
         yield "The law reaches beyond the largest number that the dtype holds."
     if instance.sampler in _ADMISSIONS:
         docstring = " ".join(pydoc.locate(instance.sampler).__doc__.split())
