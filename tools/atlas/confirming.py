@@ -280,8 +280,13 @@ def _failures_of_audit(entry: Entry, report: wb.Report) -> Iterator[Failure]:
 def _failures(entry: Entry, report: wb.Report) -> Iterator[Failure]:
     if entry.kind:
         return _failures_of_audit(entry, report)
-    law = read_law(entry.built_law())
-    return (Failure(row, Setting(entry.call), law) for row in report.failures)
+    if entry.element:
+        call = f"{entry.call}[:, {entry.element.index}]"
+        law = read_law(evaluate(entry.element.law))
+    else:
+        call = entry.call
+        law = read_law(entry.built_law())
+    return (Failure(row, Setting(call), law) for row in report.failures)
 
 
 def _faults(entry: Entry, report: wb.Report) -> list[Fault]:

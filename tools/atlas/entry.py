@@ -48,6 +48,17 @@ def evaluate(expression: str) -> Any:
     return eval(expression, names)
 
 
+class Element(NamedTuple):
+    """One number of a vector or matrix, whose own law is known. A witness can count its values."""
+
+    #: Its index within one draw, as in "2, 0".
+    index: str
+    #: Source for its law.
+    law: str
+    #: What a sentence calls it.
+    name: str
+
+
 class Entry(NamedTuple):
     """A call with fixed parameters and its `law`, or a call whose parameters an audit chooses."""
 
@@ -59,6 +70,8 @@ class Entry(NamedTuple):
     law: str = ""
     #: The name of one of the audit's kinds, or source for a `wb.Kind`.
     kind: str = ""
+    #: If a draw is a vector or a matrix, the number in it by which a failure is to be confirmed.
+    element: Element | None = None
 
     @property
     def rng_library(self) -> str:

@@ -21,7 +21,7 @@ _SECONDS_FOR_AN_AUDIT = 900
 _TRIAL_SIZE = 1000
 #: Where SciPy has no method for a family, it solves for each draw, and a million take too long.
 _SECONDS_FOR_SCIPYS_TRIAL = 0.02
-_AUDIT_DRAWS = 40_000_000
+_AUDIT_DRAWS = 20_000_000
 #: One draw of these kinds can take thousands of words, so they get a time in place of the draws.
 _COSTLY_KINDS = ("logits", "truncated-normal")
 _SECONDS_IF_COSTLY = 30

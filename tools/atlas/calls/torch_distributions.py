@@ -8,7 +8,7 @@ import importlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..entry import FULL_FLOATS, Entry
+from ..entry import FULL_FLOATS, Element, Entry
 
 _MODULE = "torch.distributions"
 #: These classes have no `sample` of their own.
@@ -88,7 +88,7 @@ _OTHER_CLASSES = {
     "Categorical": f"probs={_PROBS}",
     "Dirichlet": f"concentration={_DEVIATIONS}",
     "Independent": f"{_NORMALS}, 1",
-    "LKJCholesky": f"dim=3, concentration={_tensor(2.0)}",
+    "LKJCholesky": f"dim=3, concentration={_tensor(1.0)}",
     "LogisticNormal": f"loc={_MEANS}, scale={_DEVIATIONS}",
     "LowRankMultivariateNormal": (
         f"loc={_MEANS}, cov_factor={_tensor([[1.0], [-0.5], [2.0]])}, cov_diag={_DEVIATIONS}"
@@ -104,6 +104,16 @@ _OTHER_CLASSES = {
     ),
     "Wishart": f"df={_tensor(5.0)}, covariance_matrix={_COVARIANCE}",
     "relaxed_categorical.ExpRelaxedCategorical": f"temperature={_tensor(2.0)}, probs={_PROBS}",
+}
+#: The numbers by which a wrong law of vectors or matrices is shown. In a Cholesky factor, the first
+#: column holds correlations. Under the LKJ law each of those is a beta on (-1, 1), whose two shapes
+#: are concentration - 1 + dim / 2.
+_ELEMENTS = {
+    "LKJCholesky": Element(
+        index="2, 0",
+        law="stats.beta(1.5, 1.5, loc=-1, scale=2)",
+        name="a correlation between the first and third variables",
+    ),
 }
 
 
@@ -144,13 +154,14 @@ def _audit_entry(name: str, parameters: Mapping[str, Parameter]) -> Entry:
 
 
 def torch_distribution_entries() -> Iterator[Entry]:
-    laws = [
-        distribution(name, {label: each.ordinary for label, each in parameters.items()})
+    laws = {
+        name: distribution(name, {label: each.ordinary for label, each in parameters.items()})
         for name, parameters in _FAMILIES.items()
-    ]
-    laws += [f"{_MODULE}.{name}({arguments})" for name, arguments in _OTHER_CLASSES.items()]
+    }
+    laws |= {name: f"{_MODULE}.{name}({arguments})" for name, arguments in _OTHER_CLASSES.items()}
     for dtype in FULL_FLOATS:
-        for law in laws:
-            yield Entry("torch", dtype, f"{law}.sample([size])", law=law)
+        for name, law in laws.items():
+            call = f"{law}.sample([size])"
+            yield Entry("torch", dtype, call, law=law, element=_ELEMENTS.get(name))
     for name, parameters in _FAMILIES.items():
         yield _audit_entry(name, parameters)
