@@ -14,7 +14,7 @@ from scipy import special, stats
 
 import workbench as wb
 from workbench.gallery import FAULTS
-from workbench.validation.auditing import runner
+from workbench.validation.auditing import effort
 from workbench.validation.calling import sampler
 
 import libraries
@@ -117,7 +117,7 @@ def test_the_gallery(name):
 @pytest.mark.parametrize("name", gallery_faults("hang"))
 def test_the_gallerys_hangs(name, monkeypatch):
     """The audit is whole, since alone the case would hang in the warm-up, which may take long."""
-    monkeypatch.setattr(runner, "patience", lambda seconds: 2)
+    monkeypatch.setattr(effort, "patience", lambda seconds: 2)
     report = audit_from_gallery(name)
     assert report.verdict == "fail"
     assert "To reproduce: " in text_of(report.failures)
