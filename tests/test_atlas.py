@@ -231,9 +231,9 @@ def test_a_sampler_that_only_waits_is_not_too_slow():
     """A busy machine makes a sampler wait, and must not change the page."""
     clock = time.monotonic
     call = "__import__('time').sleep(0.03 * (size == 1000)) or rng.random(size)"
-    assert judge(Entry("scipy", "float64", call, law="stats.norm(0, -1)")).reason == "refused"
+    assert judge(Entry("scipy", "float64", call, law="stats.uniform()")).report.passed
     working = "sum(range(10**7)) and rng.random(size)"
-    assert judge(Entry("scipy", "float64", working, law="stats.norm(0, -1)")) == NotJudged("too-slow")
+    assert judge(Entry("scipy", "float64", working, law="stats.uniform()")) == NotJudged("too-slow")
     assert time.monotonic is clock
 
 

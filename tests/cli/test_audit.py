@@ -104,8 +104,8 @@ def test_a_pipe_that_breaks_when_polled_is_a_crash_too(invoke, monkeypatch):
 
 def test_a_crash_of_the_audit_is_not_blamed_on_the_sampler(invoke, tmp_path):
     (tmp_path / "ours.py").write_text(
-        "from mine import sound\nfrom workbench.validation.auditing.runner import Outcomes\n"
-        "Outcomes.run = lambda *_: 1 / 0"
+        "from mine import sound\nfrom workbench.validation.auditing.looks import Examiner\n"
+        "Examiner.look = lambda *_: 1 / 0"
     )
     result = invoke("bernoulli", "ours.py:sound")
     assert result.exit_code == 4

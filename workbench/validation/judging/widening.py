@@ -23,7 +23,7 @@ from workbench.validation.reports.findings import Finding, note
 
 #: With more slack than this, only gross faults can fail, so nothing passes.
 _MOST_SLACK = 4.0
-#: Less slack than this changes no figure in a report.
+#: Less slack than this changes a p-value of 1e-6 by under a tenth, so it gets no note.
 _SLACK_WORTH_A_NOTE = 0.01
 _LEAST_PVALUE = 1e-308
 
