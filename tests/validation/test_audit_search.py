@@ -63,6 +63,16 @@ def test_the_binomial_has_an_input_in_every_window_of_its_mean(seed):
     assert gaps_in(means).max() < 1.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_every_window_has_an_input_at_which_the_other_parameter_hides_nothing(seed):
+    own = wb.Kind("beta", stats.beta, [(2.0, 3.0)], ranges=[(0.01, 100), (0.01, 100)])
+    for kind in (KINDS["beta"], own):
+        (space,) = kind.search_spaces(Inputs(dtype="float64"))
+        a, b = np.array(list(space.spread_cases(np.random.default_rng(seed))), float).T
+        assert gaps_in(a[b >= 0.5]).max() <= 1.5
+        assert gaps_in(b[a >= 0.5]).max() <= 1.5
+
+
 def test_a_failure_says_where_the_fault_begins_and_ends_and_its_witness_repeats_it():
     fn, kind = poisson_that_is_wrong(8, 12), POISSON
     (failure,) = wb.audit(kind, fn, draws=200_000, **SEEDED).failures
@@ -137,6 +147,67 @@ def test_a_refusal_fails_between_ordinary_values_and_is_a_note_beyond_them(low, 
     assert [row.code for row in report.failures + report.notes] in (["raised"], ["refused"])
 
 
+def test_a_sampler_that_refuses_all_of_a_stated_range_does_not_pass():
+    def only_the_listed_mean(rng, mean, size):
+        return rng.poisson({3.0: mean}[mean], size)
+
+    kind = wb.Kind("poisson", stats.poisson, [(3.0,)], ranges=[(10, 100)])
+    report = audit(kind, only_the_listed_mean)
+    assert (report.verdict, report.main_finding.code) == ("inconclusive", "not-searched")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_waiver_of_a_window_holds_for_any_seed_and_hides_nothing_beyond_it(seed):
+    def verdict(low, high):
+        fn = poisson_that_is_wrong(low, high)
+        return wb.audit(
+            POISSON, fn, accept="search: mean from 19 to 41", draws=200_000, **keyed
+        ).verdict
+
+    keyed = {"rng_library": "numpy", "seed": seed}
+    assert verdict(20, 40) == "pass"
+    assert verdict(20, 70) == verdict(5, 7.5) == "fail"
+
+
+def test_a_waiver_of_the_whole_search_says_that_the_search_stopped():
+    report = audit(POISSON, poisson_that_is_wrong(20, 40), accept="search")
+    assert report.passed
+    assert "left alone" in report["search"].message
+
+
+def test_a_searched_row_is_waived_without_its_batch():
+    fn = poisson_that_is_wrong(8, 12)
+    report = audit("poisson", fn, case="search: mean=9 (batch 2)", accept="search: mean=9")
+    assert [row.code for row in report.failures + report.notes] == ["accepted"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [
+        ("inference", "wrong-in-inference"),
+        ("gradient", "wrong-gradient"),
+        ("axis", "mask-shared"),
+    ],
+)
+@pytest.mark.slow
+def test_a_dropout_is_searched_in_inference_in_its_gradient_and_along_its_axes(fault, code):
+    rng = np.random.default_rng(0)
+
+    def dropout(x, rate, training):
+        wrong = fault if 0.13 <= rate < 0.2 else ""
+        if not training and wrong != "inference":
+            return x
+        shape = x.shape[1:] if wrong == "axis" and x.ndim > 1 else x.shape
+        kept = rng.random(shape) >= rate
+        slope = kept / (1 - rate or 1)
+        return x * slope, lambda grad: grad * (kept if wrong == "gradient" else slope)
+
+    (failure,) = wb.audit("dropout", dropout, draws=500_000).failures
+    assert failure.code == code
+    assert failure.details["region"]["rate"] == pytest.approx([0.13, 0.2], rel=0.1)
+    assert not wb.audit("dropout", dropout, draws=10_000, case="search: rate=0.15")
+
+
 def tried_by(kind, **options):
     """Give the parameters that an audit passes to a sampler which is sound by construction."""
     tried = set()
@@ -169,6 +240,22 @@ def test_inputs_that_have_no_law_are_passed_over():
     tried = tried_by(kind)
     assert len(tried) > 6
     assert all(low < high for low, high in tried)
+
+
+def test_ranges_that_hold_no_law_are_refused():
+    kind = wb.Kind("weibull", stats.weibull_min, [(1.5,)], ranges=[(-5, -1)])
+    with pytest.raises(ValueError, match="ranges must hold some input with a law"):
+        audit(kind, np.random.Generator.weibull)
+
+
+def test_a_search_that_the_dtype_rules_out_is_listed_as_skipped():
+    report = audit("exponential", np.random.Generator.exponential, dtype="float16")
+    assert "too coarse" in report["search"].message
+
+
+def test_no_input_is_tried_at_which_the_law_overflows_the_dtype():
+    kind = wb.Kind("lognormal", stats.lognorm, [(1.0,)], ranges=[(1, 40)])
+    assert 5 < max(tried_by(kind))[0] < 10
 
 
 def test_no_input_is_tried_at_which_a_sampler_s_last_bit_would_show():

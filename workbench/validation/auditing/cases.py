@@ -92,6 +92,9 @@ class Case(NamedTuple):
     #: Turns draws of rows into single numbers, each with their law. The search screens those in
     #: place of the rows, which is quicker.
     views: Callable[[NDArray[Any]], Iterable[tuple[NDArray[Any], Any]]] | None = None
+    #: The part of `run` that needs no statistics and that `draw` would not show, such as a check
+    #: of a gradient. The search runs it at every input.
+    exact_checks: Callable[["Trial"], None] | None = None
 
 
 def recording_of(inputs: Inputs, law: Any, data: NDArray[Any]) -> Recording:

@@ -19,6 +19,7 @@ _LARGEST_SHORTFALL = 100
 
 def least_effort(looks: list[Look]) -> int:
     """Give the least `draws=` at which every case is sure to get enough of them."""
+    # A case may be looked at twice: in the cheap pass, and then in full.
     return 2 * sum(look.needed for look in looks)
 
 

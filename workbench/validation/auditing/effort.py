@@ -3,7 +3,7 @@
 The user states the effort in one of three ways.
 
     seconds=10     a *timed* audit     It ends on time, and a slow sampler gets fewer draws.
-    draws=10**8    a *counted* audit   No clock is read, so the machine's load changes nothing.
+    draws=10**8    a *counted* audit   No deadline is set, so the machine's load changes nothing.
     seconds=None   the *fixed plan*    Each case gets what it asks for, unless that takes very long.
 
 In a timed audit, a look's share is a part of the time that is left to its stage. So the time that
@@ -51,7 +51,7 @@ _LEAST_EXTREME_PATIENCE = 3
 _EXPERIMENT_SIZE = SIZES[4]
 _EXPERIMENT_SCALE = 4096
 #: Work in proportion to that scale takes some hundreds of times as long, and a search through a
-#: table about twice as long. A line far from both is on the same side of a sampler in every run.
+#: table about twice as long. This is far from both, so noise in the timing changes nothing.
 _GROWING_RATIO = 12
 
 

@@ -24,7 +24,7 @@ from workbench.validation.auditing.cases import (
     sized_case,
     small_call_cases,
 )
-from workbench.validation.auditing.ranges import FIRST_BATCH, Point, Quantity, Range, Space
+from workbench.validation.auditing.ranges import FIRST_BATCH, NO_LAW, Point, Quantity, Range, Space
 from workbench.validation.auditing.stated_ranges import parameter_names, read_ranges
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.calling.sampler import (
@@ -47,6 +47,8 @@ _FIRST_DRAWS = 2_000_000
 _LATER_DRAWS = 200_000
 #: A row holds many values, so a law of rows gets a tenth of the draws, but at least this many.
 _LEAST_ROWS = 4
+#: No audit makes enough draws to meet an event of this chance.
+_NEGLIGIBLE_CHANCE = 1e-20
 
 
 def _round_parameter(given: Any, inputs: Inputs) -> tuple[Any, Any]:
@@ -88,6 +90,15 @@ def _hinges_on_rounding(law: Any, inputs: Inputs) -> bool:
     values = rounded.lower_quantile(np.linspace(0.05, 0.95, 7))
     below, above = rounded.below(values), rounded.above(values)
     return bool(((1 - below - above > 2 * HEAVY_FLOAT) & (below > 0) & (above > 0)).any())
+
+
+def _overflows(law: Any, inputs: Inputs) -> bool:
+    """Say whether a continuous law may give values too large for the dtype, as a lognormal may."""
+    if not is_continuous(law):
+        return False
+    exact = sound_laws(law, Recording(np.dtype(np.float64)))[0]
+    largest = np.array([inputs.format.largest])
+    return bool(exact.below(-largest)[0] + exact.above(largest)[0] > _NEGLIGIBLE_CHANCE)
 
 
 def _case_of_wrong_law(name: str, given: tuple[Any, ...], fault: NotNormalised) -> Case:
@@ -225,11 +236,15 @@ class Kind:
             parameters, law = self._parameters_and_law(given, inputs)
             if _hinges_on_rounding(law, inputs):
                 raise Skip("out-of-range", f"{inputs.name} is too coarse for this law.")
+            if _overflows(law, inputs):
+                raise Skip("out-of-range", f"{inputs.name} cannot hold this law's largest values.")
             return self._case(name, given, parameters, law, FIRST_BATCH)._replace(is_searched=True)
         except NotNormalised as fault:
             return _case_of_wrong_law(name, given, fault)
+        except Skip:
+            raise
         except Exception as error:  # The law is the user's, and may refuse parameters in any way.
-            raise Skip("no-law", f"{given} cannot be judged: {error}") from None
+            raise Skip(NO_LAW, f"{given} cannot be judged: {error}") from None
 
     def _space_of_ranges(self, inputs: Inputs) -> Space | None:
         """Make the space of the parameters that have ranges. The others keep their first values."""

@@ -40,14 +40,15 @@ class Look(NamedTuple):
     seconds: float
     #: The number of draws that the case needed, over the number that it got.
     shortfall: float
-    #: The draws that the case asked for, that would have been enough, and that it got.
+    #: The draws that the case asked for, that would have been enough, and that it got. `needed`
+    #: is 0 for a case whose calls are fixed, so that more effort cannot give it more draws.
     wanted: int
     needed: int
     made: int
 
     @property
     def draws(self) -> int:
-        """The draws of the largest check. A case's checks mostly look at the same draws."""
+        """The draws that were judged, which are those of the largest check: checks share them."""
         return max((draws for draws, _ in self.trial.checks), default=0)
 
     @property

@@ -10,13 +10,17 @@ input can stand on a mark of each of them at once. So we draw many candidates fr
 keep taking the one that stands on the most marks that are still open. That needs little more than
 one input for each mark of the longest range: about 75 for the binomial. The price is that a fault
 may be missed if it needs two parameters each to lie in a narrow window. Faults that need two
-parameters to be extreme together are common, so the corners are always tried.
+parameters to be extreme together are common, so the *corners*, where each parameter is at an end of
+its range, are tried too.
+
+Not every input on a mark shows much about it. A beta with b = 0.001 gives almost nothing but 1,
+whatever a is. So a range may say which of its values are *telling*, and each mark then gets an
+input at which all the other values are telling, if there is one.
 
 All marks are powers of one ratio, so that a product of two marks is a mark again. The ratio is
 drawn from the seed, and so another seed tries other inputs. The scheme is our own.
 """
 
-import contextlib
 import itertools
 import math
 import re
@@ -36,14 +40,17 @@ Point: TypeAlias = tuple[float, ...]
 
 #: The rows of the search have names such as "search: n=1000, p=0.0081".
 SEARCH = "search"
+#: The code of a `Skip` for parameters that state no law.
+NO_LAW = "no-law"
 #: The first batch at an input has this many draws, unless its draws are costly.
 FIRST_BATCH = 300_000
 #: The ratio between marks lies here. Rounding the marks must leave them under 1.5 apart.
 _RATIOS = (1.40, 1.45)
-#: Powers never reach 0, or a chance of 1. They stop this near, as a share of the range's reach.
+#: Powers never reach 0, or a chance of 1. They stop this near, as a share of the larger end.
 _NEAREST = 1e-4
 #: A mark has this many significant digits, so that it is easy to read and to type.
 _DIGITS = 3
+_NUMBER = r"(-?\d+\.?\d*(?:e[-+]?\d+)?)"
 _CANDIDATES = 20_000
 #: A candidate stands on a mark if its distance, as a share of the mark, is within this of the
 #: nearest candidate's. The nearest may be some way off, as whole numbers are from a mark of 1.4.
@@ -73,6 +80,8 @@ class Range:
     whole: bool = False
     #: The name as a finding writes it, in "for means from about 8 to 12".
     plural: str = ""
+    #: Between these two values, the draws say much about the other parameters.
+    telling: tuple[float, float] = (-math.inf, math.inf)
 
     @property
     def is_chance(self) -> bool:
@@ -94,16 +103,16 @@ class Range:
         >>> Range("p", 0.1, 0.9).ladder(2)
         [0.1, 0.125, 0.25, 0.5, 0.75, 0.875, 0.9]
         """
-        reach = max(abs(self.low), abs(self.high))
+        largest = max(abs(self.low), abs(self.high))
         if self.whole:
             least = 1.0
         elif self.low <= 0 <= self.high:
-            least = reach * _NEAREST
+            least = largest * _NEAREST
         else:
             least = min(abs(self.low), abs(self.high))
         nearest_to_one = (1 - self.high or _NEAREST) if self.is_chance else math.inf
         first = math.floor(math.log(min(least, nearest_to_one), ratio))
-        powers = ratio ** np.arange(first, math.log(reach, ratio) + 1)
+        powers = ratio ** np.arange(first, math.log(largest, ratio) + 1)
         positive = powers[powers >= least]
         if self.is_chance:
             near_one = 1 - powers[(powers >= nearest_to_one) & (powers < 0.5)]
@@ -150,11 +159,26 @@ class Space:
 
     def point_named(self, name: str) -> Point | None:
         """Read a point from a case's name. A last part in brackets only chooses the stream."""
-        values = (rf"{re.escape(each.name)}=(-?\d+\.?\d*(?:e[-+]?\d+)?)" for each in self.ranges)
+        values = (rf"{re.escape(each.name)}={_NUMBER}" for each in self.ranges)
         match = re.fullmatch(rf"{SEARCH}: {', '.join(values)}(?: \(.*\))?", name)
         if match is None:
             return None
         return tuple(int(x) if x.lstrip("-").isdecimal() else float(x) for x in match.groups())
+
+    def is_within(self, point: Point, text: str) -> bool:
+        """Say whether the point lies within bounds such as "search: n from 2 to 30, p from 0 to 1".
+
+        The text may name parameters and quantities. One that does not have this form holds nothing.
+        """
+        values = [*point, *self.quantities_at(np.array([point], float))[0]]
+        by_name = dict(zip((each.name for each in self.axes), values, strict=True))
+        for part in text.removeprefix(f"{SEARCH}: ").split(", "):
+            match = re.fullmatch(rf"(.+) from {_NUMBER} to {_NUMBER}", part)
+            if not (
+                match and float(match[2]) <= by_name.get(match[1], math.nan) <= float(match[3])
+            ):
+                return False
+        return True
 
     def case_at(self, point: Point, name: str = "") -> Case:
         """Build the case at this point. It is an extreme one if any of its values is."""
@@ -181,38 +205,64 @@ class Space:
                 is_allowed &= ~((values < quantity.range.low) | (values > quantity.range.high))
         return is_allowed
 
-    def spread_cases(self, rng: np.random.Generator, density: int = 1) -> dict[Point, Case]:
-        """Choose the inputs to try, and build their cases. A `density` of 2 doubles the marks."""
-        ratio = rng.uniform(*_RATIOS) ** (1 / density)
-        ladders = [each.ladder(ratio) for each in self.ranges]
-        corners: list[Point] = []
-        if len(ladders) <= _MOST_PARAMETERS_FOR_CORNERS:
-            corners = list(itertools.product(*((each.low, each.high) for each in self.ranges)))
-        picks = (rng.integers(len(ladder), size=_CANDIDATES).tolist() for ladder in ladders)
-        columns = (
-            [ladder[i] for i in picked] for ladder, picked in zip(ladders, picks, strict=True)
-        )
-        candidates = list(dict.fromkeys([*corners, *zip(*columns, strict=True)]))
-        candidates = list(itertools.compress(candidates, self.allows(np.array(candidates, float))))
-        if not candidates:
-            return {}
+    def _candidates(
+        self, corners: list[Point], ratio: float, rng: np.random.Generator
+    ) -> list[Point]:
+        """List the corners, and then random points of the grid, leaving out any not allowed."""
+        columns = []
+        for each in self.ranges:
+            # A narrow band of telling values may lie between two marks, so its ends are offered.
+            ends = (x for x in each.telling if each.low < x < each.high)
+            values = sorted({*each.ladder(ratio), *ends})
+            columns.append(
+                [values[i] for i in rng.integers(len(values), size=_CANDIDATES).tolist()]
+            )
+        points = list(dict.fromkeys([*corners, *zip(*columns, strict=True)]))
+        return list(itertools.compress(points, self.allows(np.array(points, float))))
 
-        values = np.array(candidates, float)
-        values = np.hstack([values, self.quantities_at(values)])
-        on_marks = np.vstack(
-            [
-                _on_marks(column, each.ladder(ratio), is_chance=each.is_chance)
-                for each, column in zip(self.axes, values.T, strict=True)
-            ]
-        )
+    def _table_of_marks(self, candidates: list[Point], ratio: float) -> NDArray[np.bool_]:
+        """Make a table with a row for each mark, which tells the candidates that stand on it.
+
+        A mark has a second row, for the candidates whose other values are telling, if not all are.
+        """
+        points = np.array(candidates, float)
+        columns = np.hstack([points, self.quantities_at(points)]).T
+        bands = np.array([each.telling for each in self.axes], float)
+        says_little = (columns < bands[:, :1]) | (columns > bands[:, 1:])
+        rows = []
+        for index, each in enumerate(self.axes):
+            rows.append(_on_marks(columns[index], each.ladder(ratio), is_chance=each.is_chance))
+            others_say_little = np.delete(says_little, index, axis=0).any(axis=0)
+            if others_say_little.any():
+                rows.append(rows[-1] & ~others_say_little)
+        return np.vstack(rows)
+
+    def spread_cases(self, rng: np.random.Generator, density: int = 1) -> dict[Point, Case]:
+        """Choose the inputs to try, and build their cases. A `density` of 2 doubles the marks.
+
+        Raises `Skip`, with one input's reason, if no input can be tried.
+        """
+        ratio = rng.uniform(*_RATIOS) ** (1 / density)
+        corners: list[Point] = []
+        if len(self.ranges) <= _MOST_PARAMETERS_FOR_CORNERS:
+            corners = list(itertools.product(*((each.low, each.high) for each in self.ranges)))
+        candidates = self._candidates(corners, ratio, rng)
+        if not candidates:
+            raise Skip(NO_LAW, "At every input, a quantity lies outside its range.")
         cases = {}
+        refusals = []
 
         def take(index: int) -> bool:
-            with contextlib.suppress(Skip):
+            try:
                 cases[candidates[index]] = self.case_at(candidates[index])
+            except Skip as reason:
+                refusals.append(reason)
             return candidates[index] in cases
 
+        on_marks = self._table_of_marks(candidates, ratio)
         _cover(on_marks, len(set(corners).intersection(candidates)), take)
+        if not cases:
+            raise next((each for each in refusals if each.code != NO_LAW), refusals[0])
         return cases
 
 

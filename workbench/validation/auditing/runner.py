@@ -7,9 +7,12 @@
 4. The other cases get their full look.
 5. The cases that look most suspicious get several times the draws, and again if they still do.
 
-So a case has up to four looks, each with its own share of alpha. All of them start from the
-beginning of the case's stream, which lets a witness repeat any of them from its sizes alone. The
-report shows a look that failed, or else the one with the most draws.
+So a case has one cheap look, one full look and up to two more, each with its own share of alpha.
+All of them start from the beginning of the case's stream, which lets a witness repeat any of them
+from its sizes alone. The report shows a look that failed, or else the one with the most draws.
+
+Below, a case's *scale* is what the cost of a draw may grow with, such as a binomial's n, and its
+*work* is draws × scale. `budget.py` explains how an `Allowance` limits them.
 """
 
 import contextlib
@@ -67,6 +70,7 @@ def _look_that_counts(earlier: Look, later: Look) -> Look:
         return later if later.row.code == SAME_FAULT else earlier
     if later.row.status == "note":
         return later
+    # A waived failure is not replaced by a pass either, or its waiver would seem needless.
     return later if later.made >= earlier.made and earlier.row.code != ACCEPTED else earlier
 
 

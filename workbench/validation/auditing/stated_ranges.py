@@ -57,13 +57,16 @@ def _stated_range(name: str, bounds: Any, ordinary: list[Any]) -> Range | None:
     if not all(map(_is_number, ordinary)):
         raise ValueError(f"only a number can be searched, so the range of {name} must be None")
     low, high = bounds
-    if max(abs(low), abs(high)) > _WIDEST_SPAN * max(low, -high) > 0:
+    smaller, larger = sorted([abs(low), abs(high)])
+    holds_zero = low <= 0 <= high
+    if not holds_zero and larger > _WIDEST_SPAN * smaller:
         raise ValueError(
             f"the ends of {name}'s range differ by over {_WIDEST_SPAN:g} times: {bounds!r}"
         )
     whole = all(isinstance(x, numbers.Integral) for x in ordinary) and low % 1 == high % 1 == 0
     convert = int if whole else float
-    return Range(name, convert(low), convert(high), (min(ordinary), max(ordinary)), whole=whole)
+    usual = convert(min(ordinary)), convert(max(ordinary))
+    return Range(name, convert(low), convert(high), usual, whole=whole, telling=usual)
 
 
 def read_ranges(

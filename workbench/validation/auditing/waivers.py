@@ -24,9 +24,9 @@ def _names_of(row_name: str) -> set[str]:
     """Give a row's name, and the names of the groups of rows that it belongs to.
 
     A group's name is followed by a colon or a comma, as in "search: mean=8.1" and "extreme words,
-    p 0.3". So "n 100" stands for "n 100, p 0.4" too.
+    p 0.3". So "n 100" stands for "n 100, p 0.4" too. A last part in brackets may be left out.
     """
-    ends = [match.start() for match in re.finditer("[:,] ", row_name)]
+    ends = [match.start() for match in re.finditer(r"[:,] | \(", row_name)]
     return {row_name, *(row_name[:end] for end in ends)}
 
 
@@ -44,7 +44,11 @@ def require_known(accepted: Iterable[str], case_names: list[str], groups: Collec
 
 def unless_accepted(row: Finding, accepted: Collection[str]) -> Finding:
     """Give the row, or a note in its place if it is a failure that the user has waived."""
-    entries = sorted((_names_of(row.name) | {row.code}).intersection(accepted))
+    return waived_by(row, sorted((_names_of(row.name) | {row.code}).intersection(accepted)))
+
+
+def waived_by(row: Finding, entries: list[str]) -> Finding:
+    """Turn a failure into a note, if any entries of `accept` apply to it."""
     if row.status != "fail" or not entries:
         return row
     return replace(
@@ -62,5 +66,5 @@ def unused_notes(rows: Iterable[Finding], accepted: Collection[str]) -> list[Fin
     """Note the entries that waived nothing, since their faults may have been mended."""
     used = {entry for row in rows if row.code == ACCEPTED for entry in row.details["entries"]}
     unused = ", ".join(repr(entry) for entry in accepted if entry not in used)
-    text = f"Nothing failed as {unused}, so accept= need not name that."
+    text = f"No failure was waived by {unused}. If its fault is mended, remove it from accept=."
     return [note("nothing-to-accept", text)] if unused else []

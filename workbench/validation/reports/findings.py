@@ -11,7 +11,14 @@ Status: TypeAlias = Literal["pass", "suspicious", "fail", "note", "skipped"]
 #: A row with a smaller p-value is pointed out to the reader, even though the row does not fail.
 SUSPICIOUS_BELOW = 0.01
 #: The codes of the notes that keep a report from passing.
-INCONCLUSIVE = ("too-few", "too-coarse", "dependent", "too-little-time", "cannot-force")
+INCONCLUSIVE = (
+    "too-few",
+    "too-coarse",
+    "dependent",
+    "too-little-time",
+    "cannot-force",
+    "not-searched",
+)
 #: The code of a note that would have been a failure, had the user not waived it.
 ACCEPTED = "accepted"
 #: The name of the finding in which a sweep compares a sampler's steps with its law.

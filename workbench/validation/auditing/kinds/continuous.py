@@ -199,13 +199,19 @@ EXPONENTIAL = Kind(
     probe=(1.0,),
 )
 
+#: A smaller shape spreads the draws over so many powers of ten that other faults hardly show.
+_TELLING_SHAPES = (0.5, math.inf)
+
 #: fn(shape, scale, size). Most samplers switch their method at shape 1.
 GAMMA = Kind(
     "gamma",
     lambda shape, scale: stats.gamma(shape, scale=scale),
     ordinary=[(2.5, 1.0), (0.5, 2.0), (1.0, 1.0), (30.0, 0.25)],
     extreme=[(2.0**-6, 1.0), (4096.0, 1.0), (2.0**20, 2.0**-10)],
-    ranges=[Range("shape", 0.001, 100_000.0, ordinary=(0.5, 30), plural="shapes"), _scale(1000.0)],
+    ranges=[
+        Range("shape", 0.001, 100_000.0, (0.5, 30), plural="shapes", telling=_TELLING_SHAPES),
+        _scale(1000.0),
+    ],
     arguments="shape, scale, size",
     mistakes={"scale taken for the rate": lambda shape, scale: stats.gamma(shape, scale=1 / scale)},
     cost=lambda shape, scale: max(shape, 1),
@@ -218,7 +224,7 @@ BETA = Kind(
     stats.beta,
     ordinary=[(2.0, 5.0), (0.5, 0.5), (1.0, 1.0), (0.25, 3.0), (30.0, 70.0)],
     extreme=[(2.0**-6, 2.0**-5), (4096.0, 8192.0), (1.0, 4096.0)],
-    ranges=[Range(name, 0.001, 10_000.0, ordinary=(0.25, 70)) for name in "ab"],
+    ranges=[Range(name, 0.001, 10_000.0, (0.25, 70), telling=_TELLING_SHAPES) for name in "ab"],
     arguments="a, b, size",
     mistakes={"a and b that are swapped": lambda a, b: stats.beta(b, a)},
     cost=lambda a, b: max(a + b, 1),

@@ -44,6 +44,8 @@ from workbench.validation.calling.sampler import (
 )
 
 #: float32 holds every whole number up to the last of these.
+#: With a smaller mean most counts are 0, and say little about n or p.
+_TELLING_MEANS = (1, np.inf)
 _TRIALS = Range("n", 1, 10**7, ordinary=(0, 10_000), whole=True)
 
 
@@ -157,10 +159,12 @@ BINOMIAL = Kind(
     # A sampler counts the rarer outcome, and chooses its method by that outcome's mean.
     quantities=[
         Quantity(
-            Range("mean", 0.05, 1e6, plural="means"), lambda n, p: np.where(p <= 0.5, n * p, np.nan)
+            Range("mean", 0.05, 1e6, plural="means", telling=_TELLING_MEANS),
+            lambda n, p: np.where(p <= 0.5, n * p, np.nan),
         ),
         Quantity(
-            Range("n (1 - p)", 0.5, 1000.0), lambda n, p: np.where(p > 0.5, n * (1 - p), np.nan)
+            Range("n (1 - p)", 0.5, 1000.0, telling=_TELLING_MEANS),
+            lambda n, p: np.where(p > 0.5, n * (1 - p), np.nan),
         ),
     ],
     arguments="n, p, size",

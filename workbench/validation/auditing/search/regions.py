@@ -254,32 +254,38 @@ class _Locator:
         return list(map(Window, self._space.ranges, edges[::2], edges[1::2]))
 
 
+def _agree(x: float, y: float) -> bool:
+    """Say whether two edges have the same sign, and nearly the same size."""
+    return x * y >= 0 and abs(x) <= _AGREEMENT * abs(y) and abs(y) <= _AGREEMENT * abs(x)
+
+
 def _window_of_quantity(quantity: Quantity, point: Point, windows: list[Window]) -> Window | None:
-    """Give the quantity's window, if the edges of two or more parameters agree on it."""
+    """Give the quantity's window, if the edges of two or more parameters agree on it.
+
+    In the module's example, the four edges n = 800, n = 1,200, p = 0.008 and p = 0.012 become the
+    means 8, 12, 8 and 12. Two lie below the starting mean of 10 and agree, and so do the two above.
+    """
     start = float(quantity.of(*np.array(point, float)))
-    reached = []
+    edges = []
     for index, window in enumerate(windows):
         for edge in (window.low, window.high):
             moved = np.array([*point[:index], edge.value, *point[index + 1 :]], float)
-            reached.append(Edge(float(quantity.of(*moved)), edge.is_found))
-    if any(edge.is_found and not abs(edge.value - start) > 0 for edge in reached):
-        return None  # This edge is one that the quantity does not explain.
+            edges.append(Edge(float(quantity.of(*moved)), edge.is_found))
+    below = [edge for edge in edges if edge.value < start]
+    above = [edge for edge in edges if edge.value > start]
+    if any(edge.is_found and edge not in below + above for edge in edges):
+        return None  # The fault ends where the quantity is unchanged, or does not apply.
 
-    sides = []
+    ends = []
     is_shared = False
-    for outwards in (-1, 1):
-        on_this_side = [edge for edge in reached if outwards * (edge.value - start) > 0]
-        found = [edge.value for edge in on_this_side if edge.is_found]
-        values = [edge.value for edge in on_this_side] or [start]
-        furthest = max(values, key=lambda x: outwards * x)
-        if any(
-            not 1 / _AGREEMENT * abs(x) <= furthest * np.sign(x) <= _AGREEMENT * abs(x)
-            for x in found
-        ):
+    for side, outermost in ((below, min), (above, max)):
+        found = [edge.value for edge in side if edge.is_found]
+        furthest = outermost((edge.value for edge in side), default=start)
+        if not all(_agree(x, furthest) for x in found):
             return None
         is_shared |= len(found) > 1
-        sides.append(Edge(float(np.mean(found)), True) if found else Edge(furthest, False))
-    return Window(quantity.range, *sides) if is_shared else None
+        ends.append(Edge(float(np.mean(found)), True) if found else Edge(furthest, False))
+    return Window(quantity.range, *ends) if is_shared else None
 
 
 def locate(examiner: Examiner, space: Space, point: Point, failed: Look) -> Region | None:

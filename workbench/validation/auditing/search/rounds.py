@@ -12,10 +12,12 @@ import numpy as np
 from workbench.validation.auditing.budget import Allowance
 from workbench.validation.auditing.cases import Case
 from workbench.validation.auditing.looks import SAME_FAULT, Examiner, Look
-from workbench.validation.auditing.ranges import SEARCH, Point, Space
+from workbench.validation.auditing.ranges import NO_LAW, SEARCH, Point, Space
 from workbench.validation.auditing.search.regions import Region, locate
 from workbench.validation.auditing.search.screening import MOST_WORK_IN_A_BATCH, screen
+from workbench.validation.auditing.waivers import waived_by
 from workbench.validation.battery.base import CONSISTENT
+from workbench.validation.calling.sampler import Skip
 from workbench.validation.reports.findings import ACCEPTED, Finding, note
 from workbench.validation.values.wording import number
 
@@ -68,26 +70,35 @@ class Search:
     spaces: Sequence[Space]
     #: The rows of the searched inputs that failed, were refused, or stayed suspicious.
     rows: list[Finding] = field(default_factory=list)
-    #: How many inputs have had a batch, and the draws of all batches.
+    #: How many inputs have had a batch, and the draws of all batches and confirmations.
     inputs_judged: int = 0
     draws: int = 0
     _inputs: list[_Input] = field(default_factory=list)
     _regions: list[Region] = field(default_factory=list)
     _first_batches: list[Look] = field(default_factory=list)
+    #: How many inputs were too slow or were skipped, and how many the sampler refused.
     _left_out: int = 0
+    _refused: int = 0
+    #: Why a space had no input to try, if one had none.
+    _obstacle: Skip | None = None
     _attempts_to_locate: int = 0
     _confirmations: int = 0
-    _unconfirmed: list[str] = field(default_factory=list)
+    _unconfirmed: list[_Input] = field(default_factory=list)
     _has_hung: bool = False
 
     def choose_inputs(self, density: int = 1) -> None:
-        """Spread inputs over the ranges."""
+        """Spread inputs over the ranges. Stated ranges that hold no law are a `ValueError`."""
         rng = np.random.default_rng(self.examiner.effort.sampler.seed_of(SEARCH))
-        inputs = [
-            _Input(space, point, case)
-            for space in self.spaces
-            for point, case in space.spread_cases(rng, density).items()
-        ]
+        inputs = []
+        for space in self.spaces:
+            try:
+                cases = space.spread_cases(rng, density)
+            except Skip as reason:
+                if reason.code == NO_LAW and self.examiner.request.kind.ranges:
+                    raise ValueError(f"ranges must hold some input with a law. {reason}") from None
+                self._obstacle = reason
+            else:
+                inputs += [_Input(space, point, case) for point, case in cases.items()]
         # The order is random, so that a round which runs out of time has still looked all over.
         self._inputs = [inputs[index] for index in rng.permutation(len(inputs))]
 
@@ -124,25 +135,35 @@ class Search:
                 return look._replace(row=self._with_region(look, space, point))
         return look
 
-    @property
-    def _is_waived(self) -> bool:
-        """Whether the search has failed, and the user has waived all that it may find."""
-        has_waived_row = any(row.code == ACCEPTED for row in self.rows)
-        return has_waived_row and SEARCH in self.examiner.request.accepted
+    def _waivers_of(self, each: _Input) -> list[str]:
+        """List the entries of `accept` that name the whole search, or bounds around this input."""
+        accepted = self.examiner.request.accepted
+        return [
+            text for text in accepted if text == SEARCH or each.space.is_within(each.point, text)
+        ]
+
+    def _is_waived(self, each: _Input) -> bool:
+        """Say whether a waiver holds this input, and has already met the fault that it is for."""
+        used = {
+            text for row in self.rows if row.code == ACCEPTED for text in row.details["entries"]
+        }
+        return bool(used and used.intersection(self._waivers_of(each)))
 
     def _is_open(self, each: _Input) -> bool:
         """Say whether an input may still show a fault that has not been reported."""
         if self._has_hung and each.case.level == "extreme":
             return False
-        if self._is_waived:
+        if self._is_waived(each):
             return False
         faults = sum(row.status == "fail" for row in self.rows)
         return faults < _MOST_FAULTS and not self._region_holding(each.space, each.point)
 
     def _report(self, look: Look, each: _Input) -> None:
         """Keep the row of a look that did not pass, if it tells the user something new."""
-        row = look.row
+        # A waived failure is not located, since its region might hide more than was waived.
+        row = waived_by(look.row, self._waivers_of(each))
         self._has_hung |= row.code == "hang"
+        self._refused += row.code in ("refused", SAME_FAULT) and each.batches == 1
         if row.status == "fail":
             self.rows.append(self._with_region(look, each.space, each.point))
         elif row.status == "skipped" and row.code != "hang":
@@ -190,12 +211,12 @@ class Search:
             look = again
             if look.row.status != "suspicious" or not has_grown:
                 break
-        is_cleared = look is not None and look.row.status == "pass"
-        if look and not is_cleared:
+        if look and look.row.status != "pass":
             self._report(look, each)
-        is_settled = look is not None and look.row.status != "suspicious"
-        if each.least_pvalue < _GROSS_BELOW and not is_settled:
-            self._unconfirmed.append(each.case.name)
+        # With no look, or only a suspicious one, the suspect is neither cleared nor convicted.
+        is_in_doubt = look is None or look.row.status == "suspicious"
+        if is_in_doubt and each.least_pvalue < _GROSS_BELOW:
+            self._unconfirmed.append(each)
 
     def run(self, effort_factor: float, time_share: float) -> None:
         """Search with this multiple of the usual draws, in this share of the time that is left."""
@@ -207,6 +228,7 @@ class Search:
         rounds = zip(_BATCH_FACTORS, _TIME_SHARES, strict=True)
         for index, (batch_factor, round_share) in enumerate(rounds, start=1):
             end = effort.end_of_stage(time_share * round_share)
+            # What this round leaves to the search is a share of what it leaves to the audit.
             time_share *= (1 - round_share) / (1 - time_share * round_share or 1)
             inputs = self._screen(inputs, batch_factor * effort_factor / density, end)
             inputs.sort(key=lambda each: -each.suspicion)
@@ -217,26 +239,56 @@ class Search:
             rest = [each for each in inputs if each.least_pvalue >= line and self._is_open(each)]
             inputs = rest[: math.ceil(len(rest) * _SHARE_KEPT)]
 
-    def summary(self) -> list[Finding]:
-        """Give the row that says what was searched, and a note if a suspect is still in doubt."""
-        findings = []
-        if self._unconfirmed and not self._is_waived:
-            text = (
-                f"The draws at {self._unconfirmed[0]!r} look wrong, but no effort was left to "
-                "confirm that. Run that input alone with case=, or give the audit more effort."
-            )
-            findings.append(note("too-little-time", text))
-        if not self.inputs_judged:
-            if self._left_out:
-                text = f"None of its {self._left_out} inputs could be tried."
-                findings.append(Finding(SEARCH, "skipped", text, code="no-time"))
-            return findings
+    def _why_nothing_was_judged(self) -> list[Finding]:
+        """Give the row or the note for a search that judged no input, if it had any to judge."""
+        codes = {row.code for row in self.rows}
+        if "refused" in codes and self.examiner.request.kind.ranges:
+            text = "It refused every input that the search tried, so its ranges were not judged."
+            return [note("not-searched", text)]
+        if self._left_out:
+            text = f"None of its {self._left_out} inputs could be tried."
+            return [Finding(SEARCH, "skipped", text, code="no-time")]
+        if self._obstacle and not self._inputs:
+            text = f"No input could be tried. {self._obstacle}"
+            return [Finding(SEARCH, "skipped", text, code=self._obstacle.code)]
+        return []
+
+    def _row_of_search(self) -> Finding:
+        """Make the row that says where the search looked, and how deeply."""
         ranges = "; ".join(
             f"{each.name} from {number(each.low)} to {number(each.high)}"
             for space in self.spaces
             for each in space.ranges
         )
         typical = int(np.median([look.made for look in self._first_batches]))
+        has_fault = any(row.status == "fail" or row.code == ACCEPTED for row in self.rows)
+        found = "no other fault" if self._regions or has_fault else "no fault"
+        text = (
+            f"It found {found} at {self.inputs_judged} inputs, with {ranges}. A typical input got "
+            f"{typical:,} draws, and those that looked worst got more."
+        )
+        if self._left_out:
+            text += f" {self._left_out} more inputs were too slow, or could not be tried."
+        if self._refused:
+            text += f" {self._refused} more were refused, or ended as an earlier one did."
+        if waived := sum(map(self._is_waived, self._inputs)):
+            text += (
+                f" After a waived failure, the {waived} inputs under its waiver were left alone."
+            )
+        details = {"inputs": self.inputs_judged, "left_out": self._left_out, "first_batch": typical}
+        return Finding(SEARCH, "pass", text, pvalue=1.0, details=details, code=CONSISTENT)
+
+    def summary(self) -> list[Finding]:
+        """Give the row that says what was searched, and notes on what is still in doubt."""
+        if not self.inputs_judged:
+            return self._why_nothing_was_judged()
+        notes = []
+        if doubts := [each for each in self._unconfirmed if not self._is_waived(each)]:
+            text = (
+                f"The draws at {doubts[0].case.name!r} look wrong, but no effort was left to "
+                "confirm that. Run that input alone with case=, or give the audit more effort."
+            )
+            notes.append(note("too-little-time", text))
         depth = sum(min(look.made / look.wanted, 1) for look in self._first_batches)
         depth /= self.inputs_judged + self._left_out
         if depth < _SHALLOW_BELOW and self.examiner.effort.seconds and not self._regions:
@@ -244,16 +296,5 @@ class Search:
                 f"There was time for only {depth:.0%} of the search's usual draws, so it could "
                 "have missed a slight fault. More seconds, or draws=, would take it deeper."
             )
-            findings.append(note("shallow-search", text))
-        found = "no other fault" if self._regions or self.rows else "no fault"
-        text = (
-            f"It found {found} at {self.inputs_judged} inputs, with {ranges}. A typical input got "
-            f"{typical:,} draws, and those that looked worst got more."
-        )
-        if self._left_out:
-            text += f" {self._left_out} more inputs were too slow, or could not be tried."
-        details = {"inputs": self.inputs_judged, "left_out": self._left_out, "first_batch": typical}
-        return [
-            *findings,
-            Finding(SEARCH, "pass", text, pvalue=1.0, details=details, code=CONSISTENT),
-        ]
+            notes.append(note("shallow-search", text))
+        return [*notes, self._row_of_search()]

@@ -4,8 +4,8 @@ The measure is the least p-value among the tests of distribution, which cost lit
 sort. So whatever those tests could show with many draws, a screening leans towards with fewer. The
 tests of order cost twenty times as much, and one correlation of neighbours stands in for them.
 
-The one thing that a screening does report is a value that cannot occur. That is proof, which needs
-no confirming, and it may be too rare to come again.
+All that a screening does report is proof, such as a wrong gradient or a value that cannot occur.
+That needs no confirming, and may be too rare to come again.
 """
 
 import math
@@ -19,6 +19,7 @@ from scipy import special
 from workbench.validation.auditing.budget import Allowance
 from workbench.validation.auditing.cases import LEAST_ALPHA, Case, Trial
 from workbench.validation.auditing.looks import Examiner, Look
+from workbench.validation.auditing.ranges import NO_LAW
 from workbench.validation.calling.sampler import Skip
 
 #: Where a draw costs more at a larger scale, a first batch keeps draws × scale within this.
@@ -77,21 +78,23 @@ def screen(
 
     def run(trial: Trial) -> None:
         nonlocal least_pvalue, impossible
+        if case.exact_checks:
+            case.exact_checks(trial)
         data = trial.budget.gather(partial(draw.call, trial.sampler), demand)
         views = list(case.views(data)) if case.views else [(data, draw.law)]
         try:
             reports = [trial.check(*view, LEAST_ALPHA, ordered=ordered) for view in views]
         except ValueError as error:
-            raise Skip("no-law", f"The law cannot be worked out here: {error}") from None
+            raise Skip(NO_LAW, f"The law cannot be worked out here: {error}") from None
         rows = [row for report in reports for row in report.findings]
         standing = [row for row in rows if row.code not in trial.accepted]
         pvalues = [row.pvalue for row in standing if row.pvalue is not None]
         least_pvalue = min(*(_neighbours_pvalue(values) for values, _ in views), *pvalues, 1.0)
-        # A test with no share of alpha fails only on proof, and its statistic counts the cases.
+        # A test with no share of alpha fails only on proof, and its statistic counts such values.
         proofs = [row for row in standing if row.status == "fail" and not row.threshold]
         if proofs:
             impossible = int(proofs[0].statistic or 1)
-            trial.judge(data, draw.law)
+            trial.judge(data, draw.law)  # This raises the failure, in the usual words.
 
     look = examiner.look(case._replace(run=run), allowance)
     return Screening(look, least_pvalue, impossible)

@@ -1,15 +1,27 @@
 """A dropout's noise as plain draws with a law: for forced words, and for a search over rates."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.auditing.cases import Case, case_of_draw
-from workbench.validation.auditing.kinds.dropout.call import WHOLE, flag_for, written_call
+from workbench.validation.auditing.cases import Case, Trial, case_of_draw
+from workbench.validation.auditing.kinds.dropout.call import (
+    WHOLE,
+    DropoutCall,
+    flag_for,
+    written_call,
+)
+from workbench.validation.auditing.kinds.dropout.gradients import require_gradient
+from workbench.validation.auditing.kinds.dropout.inference import check_inference_at
 from workbench.validation.auditing.kinds.dropout.masks import MaskVariant
-from workbench.validation.auditing.kinds.dropout.shared_masks import draw_groups, shape_for
+from workbench.validation.auditing.kinds.dropout.shared_masks import (
+    draw_groups,
+    shape_for,
+    shared_axes,
+)
 from workbench.validation.auditing.kinds.dropout.variant import Variant
 from workbench.validation.auditing.ranges import FIRST_BATCH, Point, Range, Space
 from workbench.validation.calling.sampler import (
@@ -17,6 +29,7 @@ from workbench.validation.calling.sampler import (
     ForcedOnlyInput,
     SamplerUnderTest,
     Skip,
+    WrongAnswer,
     received,
 )
 
@@ -24,6 +37,11 @@ from workbench.validation.calling.sampler import (
 _MOST_FORCED_DECISIONS = 4096
 #: With a noise shape, a call at any rate has no more than about this many decisions.
 _MOST_DECISIONS = 2**14
+#: The exact checks at a searched rate use this shape. At any rate, the chance is below 1e-40 that
+#: a sound mask which drops something and keeps something is the same along one of its axes.
+_CHECKED_SHAPE = (16, 18, 20)
+#: With a noise shape, they have about this many decisions.
+_CHECKED_DECISIONS = 256
 
 
 def noise_draw(variant: Variant, rate: float) -> Draw | None:
@@ -48,6 +66,24 @@ def noise_draw(variant: Variant, rate: float) -> Draw | None:
     return Draw(call, variant.law(rate))
 
 
+def _check_exactly(variant: Variant, rate: float, trial: Trial) -> None:
+    """Check at one rate what long vectors of noise cannot show: axes, gradient and inference."""
+    inputs = variant.inputs
+    shape = (
+        shape_for(inputs.noise_shape, _CHECKED_DECISIONS) if inputs.noise_shape else _CHECKED_SHAPE
+    )
+    call = DropoutCall(trial.sampler, variant.values(shape), rate, differentiated=True)
+    noise = variant.read(call)
+    # A mask that keeps everything is the same along every axis, and shows nothing.
+    if not inputs.noise_shape and noise.min() != noise.max() and shared_axes(variant, noise):
+        axis = min(shared_axes(variant, noise))
+        text = f"For x of shape {shape}, the {variant.noise_words} is shared along axis {axis}."
+        raise WrongAnswer("mask-shared", text, f"one {variant.unit_words} that serves a whole axis")
+    if call.has_gradient:
+        require_gradient(variant, call)
+    check_inference_at(variant, shape, rate, trial)
+
+
 def space_of_rates(variant: Variant) -> Space:
     """Give the rates that the search goes through. Rates 0 and 1 are listed cases of their own."""
     rates = Range("rate", 1e-4, 0.999, ordinary=(0, 0.9), plural="rates")
@@ -58,7 +94,14 @@ def space_of_rates(variant: Variant) -> Space:
             raise Skip("ambiguous", "Sound dropouts differ at this rate, in this dtype.")
         # With a noise shape, each draw costs a whole group of elements.
         draws = _MOST_DECISIONS if variant.inputs.noise_shape else FIRST_BATCH
-        return case_of_draw(name, draw, draws, about=f"With {variant.legend}: ")
+        of_noise = case_of_draw(name, draw, draws, about=f"With {variant.legend}: ")
+        check = partial(_check_exactly, variant, variant.inputs.exact(rate))
+
+        def run(trial: Trial) -> None:
+            check(trial)
+            of_noise.run(trial)
+
+        return of_noise._replace(run=run, exact_checks=check)
 
     def point_of(parameters: tuple[Any, ...]) -> Point | None:
         return parameters if parameters and 0 < parameters[0] < 1 else None

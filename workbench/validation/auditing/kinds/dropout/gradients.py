@@ -25,7 +25,7 @@ def incoming_gradient(call: DropoutCall) -> Floats:
     return mixed_values(call.y.shape, start=999)
 
 
-def _require_gradient(variant: Variant, call: DropoutCall, other_noise_cause: str = "") -> None:
+def require_gradient(variant: Variant, call: DropoutCall, other_noise_cause: str = "") -> None:
     """Raise unless the gradient is right. `other_noise_cause` is named if it shows other noise."""
     incoming = incoming_gradient(call)
     outgoing = call.backward(incoming)
@@ -51,7 +51,7 @@ def check_gradient(
 ) -> None:
     """Call the dropout once, on a view of an array of this shape, and check its gradient."""
     call = DropoutCall(trial.sampler, variant.values(shape), rate, view, differentiated=True)
-    _require_gradient(variant, call)
+    require_gradient(variant, call)
 
 
 def _check_under_checkpoint(variant: Variant, shape: tuple[int, ...], trial: Trial) -> None:
@@ -60,7 +60,7 @@ def _check_under_checkpoint(variant: Variant, shape: tuple[int, ...], trial: Tri
     check_gradient(variant, shape, 0.5, trial)
     for _ in range(_CHECKPOINTED_CALLS):
         call = DropoutCall(trial.sampler, variant.values(shape), 0.5, checkpointed=True)
-        _require_gradient(variant, call, cause)
+        require_gradient(variant, call, cause)
 
 
 def gradient_cases(variant: Variant, shape: tuple[int, ...]) -> Iterator[Case]:

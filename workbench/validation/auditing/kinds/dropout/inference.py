@@ -105,6 +105,15 @@ def _check_call(variant: Variant, call: DropoutCall) -> None:
         raise WrongAnswer("wrong-in-inference", text, cause)
 
 
+def check_inference_at(variant: Variant, shape: tuple[int, ...], rate: float, trial: Trial) -> None:
+    """Make one call in inference at this rate, if the dropout can be told to be off."""
+    if TRAINING in trial.sampler.keywords:
+        x = mixed_values(shape)
+        _check_call(
+            variant, DropoutCall(trial.sampler, x, rate, training=False, differentiated=True)
+        )
+
+
 def _check_inference(variant: Variant, shape: tuple[int, ...], view: View, trial: Trial) -> None:
     if TRAINING not in trial.sampler.keywords:
         text = "To have inference checked, give it a parameter `training`, which is then False."
