@@ -1,3 +1,4 @@
+import shlex
 import sys
 from multiprocessing.connection import Connection
 
@@ -128,6 +129,15 @@ def test_one_case_with_so_many_draws_and_its_failure_waived(invoke, tmp_path):
     assert "1 failure waived" in result.stdout
     assert [(row.name, row.code) for row in report.notes] == [("p 0.9", "accepted")]
     assert 15_000 < report.n < 25_000
+
+
+@pytest.mark.slow
+def test_a_failure_ends_with_the_option_that_runs_its_case_alone(invoke):
+    words = ["bernoulli", "mine.py:backwards", "--draws", "1e5"]
+    option = shlex.split(invoke(*words).stdout.partition("add: ")[2].splitlines()[0])
+    result = invoke(*words, *option)
+    assert result.exit_code == 1
+    assert " in 1 of " in result.stdout
 
 
 def test_an_unknown_case_is_bad_input(invoke):

@@ -157,7 +157,7 @@ def check_options(alpha: float, report: Path | None) -> None:
         report_path(report)
 
 
-def _shell_word(word: str) -> str:
+def shell_word(word: str) -> str:
     """Quote a word for a shell. Control characters are spelled out, so that they can be shown."""
     if word.isprintable():
         return shlex.quote(word)
@@ -179,11 +179,14 @@ def command_of(context: typer.Context) -> str:
         else:
             for each in value if parameter.multiple else [value]:
                 words += [parameter.opts[0], str(each)]
-    return " ".join(map(_shell_word, words))
+    return " ".join(map(shell_word, words))
 
 
-def finish(result: "Report", path: Path | None) -> NoReturn:
-    """Print a report, save it if there is a path, and exit with the status of its verdict."""
+def finish(result: "Report", path: Path | None, advice: str = "") -> NoReturn:
+    """Print a report, save it if there is a path, and exit with the status of its verdict.
+
+    Any `advice` is printed below the report on one unbroken line, so that it can be copied.
+    """
     from workbench.validation.reports.report import stamped
     from workbench.validation.reports.verdict import renderable
 
@@ -191,6 +194,8 @@ def finish(result: "Report", path: Path | None) -> NoReturn:
     console = Console()
     try:
         console.print(renderable(result, to_unfold="--report FILE.html"), crop=False)
+        if advice:
+            console.print(f"\n{advice}", markup=False, emoji=False, highlight=False, soft_wrap=True)
         if len(result.rows_in_view) > _FINDINGS_ON_A_SCREEN or not result.passed:
             console.print(f"\n{result.verdict.upper()}: {result.headline}", highlight=False)
     finally:  # The report is saved even if it cannot be printed.

@@ -14,6 +14,7 @@ from workbench.cli.common import (
     bad_input,
     check_options,
     finish,
+    shell_word,
     step_or_dtype,
 )
 from workbench.cli.supervisor import load, supervise
@@ -158,7 +159,11 @@ def audit(
         job = partial(_audit, kind, function, options)
         wait = patience(seconds or USUAL_SECONDS) if draws is None else _COUNTED_PATIENCE
         result = supervise(job, kind=kind, target=function, alpha=alpha, patience=wait)
-    finish(stamped(result, libraries=[arrays, rng_library]), report)
+    advice = ""
+    # Only a row that has recorded the sizes of its calls is a case that can be run alone.
+    if case is None and (failed := [row for row in result.failures if "sizes" in row.details]):
+        advice = f"To run the first failed case alone, add: --case {shell_word(failed[0].name)}"
+    finish(stamped(result, libraries=[arrays, rng_library]), report, advice)
 
 
 def _sweep(target: str, law: str, options: dict[str, Any]) -> "Report | ValueError":
