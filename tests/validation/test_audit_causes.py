@@ -203,7 +203,7 @@ CAUSES = [
 
 
 def first_failure(kind, fn, case, **options):
-    options |= {"rng_library": "numpy", "seed": 0, "seconds": None}
+    options |= {"rng_library": "numpy", "seed": 0, "draws": 300_000}
     return wb.audit(kind, fn, case=case, **options).failures[0]
 
 
@@ -236,7 +236,7 @@ def test_a_rival_is_given_no_cause(kind, case, fn):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_no_case_blames_an_identity_or_alpha_dropout_on_a_scale_or_strides(g, dtype):
     def causes(fn):
-        return {row.cause for row in wb.audit("dropout", fn, dtype=dtype, seconds=None).failures}
+        return {row.cause for row in wb.audit("dropout", fn, dtype=dtype, draws=300_000).failures}
 
     assert all("evaluation mode" in cause for cause in causes(lambda x, rate: x) - {""})
     assert causes(partial(alpha_dropout, g)) == {""}

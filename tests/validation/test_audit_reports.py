@@ -101,7 +101,7 @@ def report_on_nan_at_rate_1(*, has_gradient):
         y = x * kept / (1 - rate)
         return (y, lambda grad: grad * kept / (1 - rate)) if has_gradient else y
 
-    return wb.audit("dropout", dropout, seconds=None)
+    return wb.audit("dropout", dropout, draws=300_000)
 
 
 @pytest.mark.slow

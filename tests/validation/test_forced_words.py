@@ -349,9 +349,9 @@ def test_a_whole_audit_judges_the_draws_where_nothing_can_be_forced_and_else_lea
     def logged(rng, scale, size):
         return -scale * np.log(rng.integers(2**36, size=size) / 2**36)
 
-    report = wb.audit("exponential", reseeded, rng_library="numpy", seconds=None)
+    report = wb.audit("exponential", reseeded, rng_library="numpy", draws=100_000)
     assert (report.verdict, report["extreme words"].status) == ("pass", "skipped")
-    report = wb.audit("exponential", logged, rng_library="numpy", seconds=None)
+    report = wb.audit("exponential", logged, rng_library="numpy", draws=100_000)
     assert report.failures[0].chance == 2**-36
     assert report.failures[0].witness in str(report)
 

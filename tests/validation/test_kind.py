@@ -9,15 +9,9 @@ import workbench as wb
 POISSON = wb.Kind("poisson", stats.poisson, ordinary=[(0.1,), (2000.0,)], extreme=[(1e5,)])
 
 
-@pytest.fixture(autouse=True)
-def fewer_draws(monkeypatch):
-    """These faults are gross, so the first case needs no more draws than the later ones."""
-    monkeypatch.setattr("workbench.validation.auditing.kind._FIRST_DRAWS", 200_000)
-
-
 def test_a_fault_at_one_parameter_fails_that_case_alone():
     g = np.random.default_rng(0)
-    report = wb.audit(POISSON, lambda mean, size: g.poisson(min(mean, 1e4), size), seconds=None)
+    report = wb.audit(POISSON, lambda mean, size: g.poisson(min(mean, 1e4), size), draws=200_000)
     assert [finding.name for finding in report.failures] == ["poisson(100000.0)"]
 
 
@@ -30,7 +24,7 @@ def test_a_pass_needs_every_ordinary_parameter(most, verdict):
             raise NotImplementedError
         return g.poisson(mean, size)
 
-    assert wb.audit(POISSON, poisson, seconds=None).verdict == verdict
+    assert wb.audit(POISSON, poisson, draws=200_000).verdict == verdict
 
 
 def test_parameters_are_exact_in_the_dtype_and_a_law_may_have_rows():
@@ -42,7 +36,7 @@ def test_parameters_are_exact_in_the_dtype_and_a_law_may_have_rows():
         return g.multinomial(n, weights.astype(float) / weights.sum(dtype=float), size)
 
     kind = wb.Kind("counts", lambda n, w: stats.multinomial(n, w / w.sum()), [(3, [0.1, 0.7])])
-    wb.audit(kind, counts, dtype="float16", seconds=None).assert_passed()
+    wb.audit(kind, counts, dtype="float16", draws=200_000).assert_passed()
     assert received == {(int, np.dtype("float16"), float(np.float16(0.1)))}
 
 
@@ -69,11 +63,11 @@ def test_rounded_probabilities_are_normalised_for_the_law(dtype):
         return g.multinomial(n, probs.astype(float) / probs.astype(float).sum(), size)
 
     kind = wb.Kind("counts", stats.multinomial, [(10, [0.6, 0.4, 0.0])])
-    wb.audit(kind, counts, dtype=dtype, seconds=None).assert_passed()
+    wb.audit(kind, counts, dtype=dtype, draws=200_000).assert_passed()
 
 
 def test_a_parameter_that_the_dtype_cannot_hold_is_skipped():
     kind = wb.Kind("geometric", stats.geom, [(0.5,)], [(1e-9,)])
-    report = wb.audit(kind, np.random.default_rng(0).geometric, dtype="float16", seconds=None)
+    report = wb.audit(kind, np.random.default_rng(0).geometric, dtype="float16", draws=200_000)
     assert report.passed
     assert [finding.code for finding in report.skipped] == ["out-of-range"]

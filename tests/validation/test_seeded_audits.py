@@ -151,7 +151,7 @@ def test_our_own_shared_masks_pass(noise_shape):
     def dropout(rng, x, rate):
         return rng.dropout(x, rate, noise_shape=noise_shape)
 
-    options = {"rng_library": "workbench", "seconds": None}
+    options = {"rng_library": "workbench", "draws": 50_000}
     assert wb.audit("dropout", dropout, noise_shape=noise_shape, **options).passed
 
 

@@ -131,7 +131,7 @@ class Kind:
     >>> import numpy as np, workbench as wb
     >>> from scipy import stats
     >>> geometric = Kind("geometric", stats.geom, ordinary=[(0.5,), (0.01,)], extreme=[(1e-6,)])
-    >>> wb.audit(geometric, np.random.default_rng(0).geometric, seconds=None).verdict
+    >>> wb.audit(geometric, np.random.default_rng(0).geometric, draws=1_000_000).verdict
     'pass'
     """
 

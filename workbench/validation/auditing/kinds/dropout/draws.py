@@ -1,5 +1,6 @@
 """A dropout's noise as plain draws with a law: for forced words, and for a search over rates."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from workbench.validation.auditing.kinds.dropout.gradients import require_gradie
 from workbench.validation.auditing.kinds.dropout.inference import check_inference_at
 from workbench.validation.auditing.kinds.dropout.masks import MaskVariant
 from workbench.validation.auditing.kinds.dropout.shared_masks import (
+    NoiseShape,
     draw_groups,
     shape_for,
     shared_axes,
@@ -37,6 +39,8 @@ from workbench.validation.calling.sampler import (
 _MOST_FORCED_DECISIONS = 4096
 #: With a noise shape, a call at any rate has no more than about this many decisions.
 _MOST_DECISIONS = 2**14
+#: A first batch at a searched rate takes no more calls than this.
+_MOST_CALLS = 600
 #: The exact checks at a searched rate use this shape. At any rate, the chance is below 1e-40 that
 #: a sound mask which drops something and keeps something is the same along one of its axes.
 _CHECKED_SHAPE = (16, 18, 20)
@@ -66,6 +70,15 @@ def noise_draw(variant: Variant, rate: float) -> Draw | None:
     return Draw(call, variant.law(rate))
 
 
+def _draws_at_a_rate(noise_shape: NoiseShape | None) -> int:
+    """Give the size of the search's first batch."""
+    if not noise_shape:
+        return FIRST_BATCH
+    # Each draw costs a whole group of elements. With no free axis, a call gives only a few.
+    in_a_call = _MOST_DECISIONS if None in noise_shape else math.prod(filter(None, noise_shape))
+    return min(_MOST_DECISIONS, _MOST_CALLS * in_a_call)
+
+
 def _check_exactly(variant: Variant, rate: float, trial: Trial) -> None:
     """Check at one rate what long vectors of noise cannot show: axes, gradient and inference."""
     inputs = variant.inputs
@@ -92,8 +105,7 @@ def space_of_rates(variant: Variant) -> Space:
         draw = noise_draw(variant, rate) if 0 < variant.inputs.exact(rate) < 1 else None
         if draw is None:
             raise Skip("ambiguous", "Sound dropouts differ at this rate, in this dtype.")
-        # With a noise shape, each draw costs a whole group of elements.
-        draws = _MOST_DECISIONS if variant.inputs.noise_shape else FIRST_BATCH
+        draws = _draws_at_a_rate(variant.inputs.noise_shape)
         of_noise = case_of_draw(name, draw, draws, about=f"With {variant.legend}: ")
         check = partial(_check_exactly, variant, variant.inputs.exact(rate))
 
