@@ -203,7 +203,9 @@ CAUSES = [
 
 
 def first_failure(kind, fn, case, **options):
-    options |= {"rng_library": "numpy", "seed": 0, "draws": 300_000}
+    # A binomial's cases ask for millions of draws, which these gross faults do not need.
+    effort = {"draws": 300_000} if kind == "binomial" else {"seconds": None}
+    options |= {"rng_library": "numpy", "seed": 0, **effort}
     return wb.audit(kind, fn, case=case, **options).failures[0]
 
 
