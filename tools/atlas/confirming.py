@@ -218,7 +218,8 @@ class _Confirmation:
         The integral knows nothing of rounding, so it has a say only in float64.
         """
         has_density = isinstance(getattr(self._failure.law, "dist", None), stats.rv_continuous)
-        if not (has_density and self._entry.law and self._entry.dtype == "float64"):
+        is_entrys_own = self._entry.law and not self._entry.element
+        if not (has_density and is_entrys_own and self._entry.dtype == "float64"):
             return None
         lines = [*counting, *witnesses.two_expectations(self._entry, fault.band, fault.draws)]
         witness, (count, by_density, _) = witnesses.run(self._entry, lines)
