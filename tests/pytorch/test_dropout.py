@@ -220,7 +220,9 @@ def test_without_pytorch_the_import_says_what_to_install():
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_it_passes_our_audit(wt, dtype):
     options = {"arrays": "torch", "rng_library": "torch", "dtype": dtype, "seed": 0}
-    wb.audit("dropout", lambda _, x, p: wt.dropout(x, p), seconds=None, **options).assert_passed()
+    wb.audit(
+        "dropout", lambda _, x, p: wt.dropout(x, p), draws=3_000_000, **options
+    ).assert_passed()
 
 
 RANK = """

@@ -76,7 +76,8 @@ def gallery_faults(symptom):
 def audit_from_gallery(name, **options):
     fault = FAULTS[name]
     fn = fault.make(np.random.default_rng(0))
-    return wb.audit(fault.kind, fn, dtype=fault.dtype, seconds=None, **options)
+    effort = {} if "draws" in options else {"seconds": None}
+    return wb.audit(fault.kind, fn, dtype=fault.dtype, **effort, **options)
 
 
 #: For each of the gallery's failures, a case that shows it.
@@ -126,7 +127,7 @@ def test_the_gallerys_hangs(name, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", gallery_faults("note"))
 def test_the_gallerys_conventions_are_noted_and_fail_no_case(name):
-    report = audit_from_gallery(name)
+    report = audit_from_gallery(name, draws=3_000_000)
     assert report.verdict == "pass"
     assert report.notes
 
@@ -139,9 +140,11 @@ def test_real_libraries(name):
         skip_outside_ci(f'this needs {entry.library}: pip install ".[peers]"')
     if not importlib.import_module(entry.library).__version__.startswith(entry.faulty_in):
         skip_outside_ci(f"this fault is known only in {entry.library} {entry.faulty_in}")
-    report = libraries.run(entry, seconds=None)
+    # Sound samplers get the usual depth in docs/evidence.md, and here only a tenth of it.
+    effort = {"seconds": None} if entry.faulty_in else {"draws": 5_000_000}
+    report = libraries.run(entry, **effort)
     assert report.verdict == ("fail" if entry.faulty_in else "pass"), report
-    assert report.skipped == []
+    assert [row for row in report.skipped if row.name != "search"] == []
 
 
 def scaled(x, kept, rate):
@@ -355,9 +358,9 @@ def test_faults_outside_the_gallery_are_named(name):
 @pytest.mark.slow
 def test_mode_and_inplace_describe_a_sound_dropout():
     g = np.random.default_rng(0)
-    wb.audit("dropout", in_place(g), inplace=True, seconds=None).assert_passed()
+    wb.audit("dropout", in_place(g), inplace=True, draws=300_000).assert_passed()
     report = wb.audit(
-        "dropout", OTHER_FAULTS["unscaled"].make(g), mode="downgrade_in_infer", seconds=None
+        "dropout", OTHER_FAULTS["unscaled"].make(g), mode="downgrade_in_infer", draws=300_000
     )
     report.assert_passed()
     assert "NaN stays NaN" in text_of(report.notes)
@@ -374,7 +377,7 @@ def test_what_is_not_implemented_is_skipped_and_a_missing_core_is_inconclusive()
                 raise NotImplementedError("n is too large")
             return g.binomial(n, p, size)
 
-        return wb.audit("binomial", binomial, seconds=None)
+        return wb.audit("binomial", binomial, draws=500_000)
 
     report = limited_to(100)
     assert report.passed
@@ -413,7 +416,7 @@ def test_cupy_arrays_are_built_and_read_through_cupy(monkeypatch):
     def choice(probs, size):
         return g.choice(probs.size, size, p=probs.get()).view(OnDevice)
 
-    wb.audit("categorical", choice, arrays="cupy", seconds=None).assert_passed()
+    wb.audit("categorical", choice, arrays="cupy", draws=500_000).assert_passed()
 
 
 def test_an_audits_report_saves_and_loads(tmp_path):

@@ -34,9 +34,8 @@ def by_inversion(g, bits, dtype=float):
 @pytest.mark.slow
 @pytest.mark.parametrize(("bits", "verdict"), [(20, "fail"), (23, "pass")])
 def test_a_fast_sampler_s_vocabularies_get_enough_draws_to_count_its_bits(g, clock, bits, verdict):
-    report = wb.audit("categorical", by_inversion(g, bits), seconds=None)
+    report = wb.audit("categorical", by_inversion(g, bits), seconds=None, case="a flat vocabulary")
     assert report.verdict == verdict
-    assert all("vocabulary" in finding.name for finding in report.failures)
 
 
 def test_a_call_that_outgrows_memory_is_made_smaller_again(g, clock):

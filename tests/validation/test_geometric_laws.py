@@ -231,8 +231,8 @@ def test_a_kind_may_have_a_law_of_matrices(g):
         return lambda df, scale, size: stats.wishart.rvs(df - lost, scale, size, random_state=g)
 
     kind = wb.Kind("wishart", stats.wishart, [(12.5, np.eye(8).tolist())])
-    assert wb.audit(kind, sampler(0), seconds=None).verdict == "pass"
-    assert wb.audit(kind, sampler(1), seconds=None).verdict == "fail"
+    assert wb.audit(kind, sampler(0), draws=50_000).verdict == "pass"
+    assert wb.audit(kind, sampler(1), draws=50_000).verdict == "fail"
 
 
 def test_matrices_that_were_flattened_are_refused_with_advice():

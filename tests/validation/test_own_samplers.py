@@ -24,6 +24,6 @@ SAMPLERS = [
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "dtype", "sampler"), SAMPLERS)
 def test_our_sampler_passes(kind, dtype, sampler):
-    report = wb.audit(kind, sampler, dtype=dtype, rng_library="workbench", seed=0, seconds=None)
+    report = wb.audit(kind, sampler, dtype=dtype, rng_library="workbench", seed=0, draws=4_000_000)
     report.assert_passed()
     assert report["extreme words"].status == "pass"

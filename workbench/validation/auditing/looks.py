@@ -153,6 +153,7 @@ class Examiner:
             if trial.waived:
                 raise trial.waived
         except Departure as departure:
+            trial.has_departed = True
             return self._failed_row(
                 case,
                 trial,

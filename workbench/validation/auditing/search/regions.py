@@ -39,6 +39,8 @@ _STRIDE_GROWTH = 3
 #: large that the failed input is below the second, so that inputs like it are seldom missed.
 _SHOWS_BELOW = 1e-3
 _PLAIN_BELOW = 1e-10
+#: Above this p-value, a batch that shows the fault may only have been unlucky.
+_SURELY_BELOW = 1e-6
 #: Likewise, a batch at the failed input must hold this many impossible values, if it holds any.
 _PLAIN_COUNT = 10
 #: The first batch is this share of the search's first, and each later one so many times the last.
@@ -212,7 +214,11 @@ class _Locator:
 
     def _shows(self, index: int, value: float) -> bool | None:
         """Say whether the fault shows once this parameter has this value, or None if unknown."""
-        batch = self._screen((*self._point[:index], value, *self._point[index + 1 :]))
+        point = (*self._point[:index], value, *self._point[index + 1 :])
+        batch = self._screen(point)
+        # One wrong answer would misplace the edge for good, so a narrow one gets a second batch.
+        if batch and _SURELY_BELOW < batch.least_pvalue < _SHOWS_BELOW:
+            batch = self._screen(point)
         if batch is None:
             return None
         if batch.was_judged:

@@ -88,9 +88,9 @@ def draw_at_settings(inputs: Inputs, settings: FilterSettings, *, speculative: b
     tokens = SHORT_ROW
     while tokens <= (settings.top_k or 0):
         tokens *= _GROWTH
-    # Scaling by the temperature keeps the laws varied, however hot or cold it is.
-    scale = np.geomspace(settings.temperature or 1, 1, _CANDIDATES)[:, None]
-    rows = exact_rows(inputs, scale * random_rows(_CANDIDATES, tokens))
+    # Scaling by the temperature keeps the laws far from flat and from certain, where they would
+    # say little about it.
+    rows = exact_rows(inputs, (settings.temperature or 1) * random_rows(_CANDIDATES, tokens))
     laws = dict(
         (_firm_laws if inputs.reference is not None else _agreed_laws)(inputs, rows, settings)
     )
