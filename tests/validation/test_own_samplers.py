@@ -24,6 +24,8 @@ SAMPLERS = [
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "dtype", "sampler"), SAMPLERS)
 def test_our_sampler_passes(kind, dtype, sampler):
-    report = wb.audit(kind, sampler, dtype=dtype, rng_library="workbench", seed=0, draws=4_000_000)
+    # Each shuffle takes a call of its own.
+    draws = 40_000 if kind == "permutation" else 4_000_000
+    report = wb.audit(kind, sampler, dtype=dtype, rng_library="workbench", seed=0, draws=draws)
     report.assert_passed()
     assert report["extreme words"].status == "pass"
