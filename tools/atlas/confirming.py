@@ -272,7 +272,6 @@ def _failures_of_audit(entry: Entry, report: wb.Report) -> Iterator[Failure]:
         setting = Setting(
             _call_of_case(entry, case.draw, inputs),
             is_extreme=getattr(case, "level", "") == "extreme",
-            window=row.details.get("region", {}),
         )
         largest_call = 10 ** int(math.log10(max(row.details.get("sizes", [_LARGEST_CALL]))))
         yield Failure(row, setting, case.draw.law, min(largest_call, _LARGEST_CALL))

@@ -21,8 +21,6 @@ class Setting:
     call: str
     #: Whether an audit lists the parameters as extreme, so that a sampler may refuse them.
     is_extreme: bool = False
-    #: For each parameter that an audit searched, the lowest and highest value at which it fails.
-    window: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _INTRODUCTION = """\
 
 What [`check`](validator.md), [`audit`](audit.md) and [`sweep`](exact.md) find in the public
 samplers of other libraries, on an x86-64 CPU. `make atlas` measures all of this and rewrites the
-page, in about half an hour on two cores. The calls are listed in `tools/atlas/calls/`.
+page, in about 40 minutes on two cores. The calls are listed in `tools/atlas/calls/`.
 
 A fault is listed only once its *witness*, a few lines that use nothing of ours, has been run and
 has shown it. The comment on a witness's last line is what it printed. Where sound samplers
@@ -86,7 +86,9 @@ def _table_of_counts(results: Mapping[Entry, Result]) -> str:
 
 
 def _remarks(instance: Instance) -> Iterator[str]:
-    """Yield what may be said in the library's defence."""
+    """Yield what helps to read the sentence, and what may be said in the library's defence."""
+    if instance.entry.element:
+        yield f"That element is {instance.entry.element.name}."
     if instance.fault.overflows:
         yield "The law reaches beyond the largest number that the dtype holds."
     if instance.sampler in _ADMISSIONS:
@@ -132,8 +134,12 @@ def _paragraphs(number: int, finding: Finding) -> Iterator[str]:
             "values has too much or too little."
         )
         yield _table_of_16_bits(finding)
-    elif others:
-        yield "\n".join(f"- {sentence(*other)}" for other in others)
+        return
+    # Several entries may lead to one call, and so to one sentence.
+    further = dict.fromkeys(sentence(*other) for other in others)
+    further.pop(sentence(*lead), None)
+    if further:
+        yield "\n".join(f"- {each}" for each in further)
 
 
 def _overview(findings: list[Finding]) -> str:
