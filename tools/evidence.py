@@ -1,6 +1,6 @@
 """Measure the validator itself, and write the results to docs/evidence.md.
 
-It needs PyTorch and JAX, and takes about a quarter of an hour on two cores. To run only some
+It needs PyTorch and JAX, and takes about 45 minutes on two cores. To run only some
 planted faults, print what the validator gets wrong and write nothing, give a range of numbers:
 
     python tools/evidence.py --planted 0 200
@@ -33,7 +33,7 @@ libraries, contrasts, planted = map(importlib.import_module, ("libraries", "cont
 windows = importlib.import_module("planted.windows")
 
 #: The faults in windows. They begin past those that were studied to improve the search.
-WINDOWS = range(1000, 1120)
+WINDOWS = range(2000, 2100)
 RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 2000, 1_000_000, 100, 0.01
 LAW_RUNS, EXAMPLE_RUNS = 50, 5
 #: SciPy takes minutes to draw from these, or to compute their CDFs.

@@ -111,7 +111,7 @@ def audit(
     seconds: Annotated[
         float | None,
         typer.Option(
-            metavar="S", help="The time after warming up: by default 10, or more if busy."
+            metavar="S", help="The time after warming up: by default 10, and 10 to search."
         ),
     ] = None,
     draws: Annotated[

@@ -11,9 +11,11 @@ one look does not need goes to the later ones. Confirming a suspect and locating
 *overtime*, which stops the audit's clock for up to half of its seconds. A sound sampler seldom
 needs any.
 
-The default is a timed audit that allows for the machine's load. Judging the draws is pure
-computing, so if that takes three times as long as the processor spends on it, other programs have
-two thirds of the machine. The audit then takes three times as long, and goes as deep as ever.
+The default is a timed audit with no deadline, so it may do two things for the sake of depth. It
+gives the search as many seconds again, since an input that is left out leaves a window unseen. And
+it allows for the machine's load. Judging the draws is pure computing, so if that takes three times
+as long as the processor spends on it, other programs have two thirds of the machine. The audit then
+takes three times as long, and goes as deep as ever.
 
 A counted audit cannot time a call, but must know whether a binomial with n = 10**9 will take a
 nanosecond or a minute. One experiment settles that for the whole audit; see `measure_growth`.
@@ -22,7 +24,7 @@ nanosecond or a minute. One experiment settles that for the whole audit; see `me
 import contextlib
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from workbench.validation.auditing.budget import (
     SIZES,
@@ -37,12 +39,14 @@ from workbench.validation.calling.sampler import Draw, SamplerUnderTest, patienc
 
 #: On a busy machine, a default audit takes up to so many times as long.
 _MOST_STRETCH = 6
+#: In an audit with a deadline, the search has this share of the time that is left to it.
+_SEARCH_SHARE = 2 / 3
 #: A case draws for this share of its time. The rest is for judging the draws.
 _SHARE_FOR_DRAWING = 0.6
 #: In the fixed plan, these ends of a case keep a very slow sampler from taking hours.
 _FIXED_PLAN_SOFT_SECONDS = 20.0
 _FIXED_PLAN_HARD_SECONDS = 30.0
-#: The fixed plan's search ends after this long, and so does its overtime.
+#: Each round of the fixed plan's search ends after this long, and so does its overtime.
 _FIXED_PLAN_STAGE_SECONDS = 60.0
 #: A call on an extreme input gets this many seconds, even if the audit has fewer left.
 _LEAST_EXTREME_PATIENCE = 3
@@ -71,6 +75,8 @@ class Effort:
             self.budget = Budget(self.seconds, sampler)
         self._may_stretch = not request.has_deadline
         self._overtime_used = 0.0
+        #: The seconds that a default audit's search took, which are not counted against its cases.
+        self._searching_used = 0.0
         self._judging = Stopwatch()
 
     def allow_for(self, judging: Stopwatch) -> None:
@@ -89,18 +95,34 @@ class Effort:
 
     @property
     def _end(self) -> float:
-        return self._stretched_seconds + self._overtime_used
+        return self._stretched_seconds + self._overtime_used + self._searching_used
 
     @property
     def _untimed_stage_seconds(self) -> float:
         return math.inf if self.draws else _FIXED_PLAN_STAGE_SECONDS
 
-    def end_of_stage(self, share_of_rest: float) -> float:
-        """Give the time at which a stage ends that starts now, and has this share of the rest."""
-        now = self.sampler.elapsed()
-        if self.seconds is None:
-            return now + self._untimed_stage_seconds
-        return now + (self._end - now) * share_of_rest
+    @contextlib.contextmanager
+    def searching(self) -> Iterator[Callable[[float], float]]:
+        """Run the search in this block, which is given a function for the ends of its rounds.
+
+        That takes a round's share of the search's time that is left, and gives the round's end.
+        """
+        start = self.sampler.elapsed()
+        overtime_before = self._overtime_used
+        before_deadline = (self._end - start) * _SEARCH_SHARE
+
+        def used() -> float:
+            return self.sampler.elapsed() - start - (self._overtime_used - overtime_before)
+
+        def end_of_round(share: float) -> float:
+            if self.seconds is None:
+                return self.sampler.elapsed() + self._untimed_stage_seconds
+            granted = self._stretched_seconds if self._may_stretch else before_deadline
+            return self.sampler.elapsed() + (granted - used()) * share
+
+        yield end_of_round
+        if self._may_stretch:
+            self._searching_used = used()
 
     def is_past(self, end: float) -> bool:
         return self.sampler.elapsed() > end

@@ -49,9 +49,8 @@ from workbench.validation.values.wording import function_name
 _CHEAP_DRAWS_IF_TIMED = 25_000
 _CHEAP_DRAWS = 1000
 _CHEAP_WORK = 2**19
-#: The cheap pass and then the search each have this share of the effort that is left.
+#: The cheap pass has this share of the effort.
 _CHEAP_SHARE = 0.6
-_SEARCH_SHARE = 2 / 3
 #: So many of the suspicious cases get more looks, with these multiples of their draws.
 _MOST_SUSPICIOUS_CASES = 2
 _LAST_LOOK_FACTORS = (6, 36)
@@ -175,7 +174,8 @@ class _Stages:
         self._locate_failures()
         if searches:
             spare_time = max((effort.seconds or 0) / USUAL_SECONDS, 1)
-            self.search.run(factor * spare_time, _SEARCH_SHARE)
+            with effort.searching() as end_of_round:
+                self.search.run(factor * spare_time, end_of_round)
         self._look_again(others, full, later=[])
 
         for multiple in _LAST_LOOK_FACTORS:

@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,7 +25,7 @@ from workbench.validation.values.wording import number
 _BATCH_FACTORS = (1, 5 / 3, 10 / 3)
 _SHARE_KEPT = 1 / 3
 #: In a timed audit, each round has this share of the search's time that is left.
-_TIME_SHARES = (0.6, 0.6, 1.0)
+_TIME_SHARES = (0.7, 0.6, 1.0)
 #: An input is confirmed at once if a batch has a least p-value below the first of these. After the
 #: last round, it is enough that the last batch is below the second.
 _GROSS_BELOW = 1e-7
@@ -218,18 +218,15 @@ class Search:
         if is_in_doubt and each.least_pvalue < _GROSS_BELOW:
             self._unconfirmed.append(each)
 
-    def run(self, effort_factor: float, time_share: float) -> None:
-        """Search with this multiple of the usual draws, in this share of the time that is left."""
-        effort = self.examiner.effort
+    def run(self, effort_factor: float, end_of_round: Callable[[float], float]) -> None:
+        """Search with this multiple of the usual draws. See `Effort.searching` for the times."""
         density = math.ceil(effort_factor / _MOST_BATCH_FACTOR)
         if density > 1:
             self.choose_inputs(density)
         inputs = self._inputs
         rounds = zip(_BATCH_FACTORS, _TIME_SHARES, strict=True)
         for index, (batch_factor, round_share) in enumerate(rounds, start=1):
-            end = effort.end_of_stage(time_share * round_share)
-            # What this round leaves to the search is a share of what it leaves to the audit.
-            time_share *= (1 - round_share) / (1 - time_share * round_share or 1)
+            end = end_of_round(round_share)
             inputs = self._screen(inputs, batch_factor * effort_factor / density, end)
             inputs.sort(key=lambda each: -each.suspicion)
             line = _SUSPECT_BELOW if index == len(_BATCH_FACTORS) else _GROSS_BELOW
