@@ -64,6 +64,23 @@ def test_only_the_default_seconds_stretch_on_a_busy_machine(clock, monkeypatch, 
     assert clock.now < 42
 
 
+@pytest.mark.parametrize(("options", "most"), [({}, 21), ({"seconds": 10}, 11)])
+def test_only_a_default_audit_gives_its_search_seconds_of_its_own(clock, options, most):
+    """Either the cases or the search could use all ten seconds of this slow sampler."""
+    g = np.random.default_rng(0)
+    spent = {"listed": 0, "searched": 0}
+
+    def coin(p, size):
+        clock.now += 2e-5 * size
+        spent["listed" if p == 0.25 else "searched"] += 2e-5 * size
+        return g.random(size) < p
+
+    kind = wb.Kind("coin", stats.bernoulli, [(0.25,)], ranges=[(0.01, 0.2)])
+    wb.audit(kind, coin, **options).assert_passed()
+    assert clock.now < most
+    assert (spent["searched"] > 6.7) == (not options)
+
+
 @pytest.mark.parametrize("fault", [0, 0.05])
 def test_draws_give_the_same_report_under_any_load(clock, fault):
     kind = wb.Kind("coin", stats.bernoulli, [(0.25,)], ranges=[(0.01, 0.5)])
