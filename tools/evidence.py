@@ -33,7 +33,7 @@ libraries, contrasts, planted = map(importlib.import_module, ("libraries", "cont
 windows = importlib.import_module("planted.windows")
 
 #: The faults in windows. They begin past those that were studied to improve the search.
-WINDOWS = range(2000, 2100)
+WINDOWS = range(2000, 2120)
 RUNS, VECTORS, USUAL_RUNS, USUAL_ALPHA = 2000, 1_000_000, 100, 0.01
 LAW_RUNS, EXAMPLE_RUNS = 50, 5
 #: SciPy takes minutes to draw from these, or to compute their CDFs.
