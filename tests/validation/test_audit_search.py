@@ -114,6 +114,16 @@ def test_of_several_parameters_the_one_that_decides_is_named(axis):
     assert region == {axis: pytest.approx([low, 1.5 * low], rel=0.1)}
 
 
+def test_a_quantity_is_named_though_only_one_parameter_reaches_each_of_its_edges():
+    """At this corner n cannot rise and p cannot fall, so no two edges can agree."""
+
+    def binomial(rng, n, p, size):
+        return rng.binomial(n, p, size) + 0.5 * (8 <= n * p < 16)
+
+    report = audit("binomial", binomial, draws=10_000, case="search: n=10000000, p=1e-06")
+    assert report.failures[0].details["region"] == {"mean": pytest.approx([8, 16], rel=0.1)}
+
+
 def test_an_impossible_value_that_comes_only_once_fails():
     remaining = [-1]
 

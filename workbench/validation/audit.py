@@ -70,9 +70,9 @@ def audit(
     a fault begins and ends. A correct sampler fails with probability at most `alpha`.
 
     It takes about `seconds` at most after the first call, and up to half as long again to confirm
-    and locate a fault. By default the cases get 10 s and the search 10 s, or more on a busy
-    machine. `draws` sets the effort as a total of draws instead, and `seconds=None` runs a fixed
-    plan.
+    and locate a fault. By default the cases get 10 s, the search 10 s and a fault 20 s, or more on
+    a busy machine. `draws` sets the effort as a total of draws instead, and `seconds=None` runs a
+    fixed plan.
 
     `accept` lists cases or codes whose failures are only noted.
     `case` runs one case alone, in calls of these `sizes`, as a failure's `witness` does.

@@ -8,8 +8,7 @@ The user states the effort in one of three ways.
 
 In a timed audit, a look's share is a part of the time that is left to its stage. So the time that
 one look does not need goes to the later ones. Confirming a suspect and locating a fault are
-*overtime*, which stops the audit's clock for up to half of its seconds. A sound sampler seldom
-needs any.
+*overtime*, which stops the audit's clock for a limited time. A sound sampler seldom needs any.
 
 The default is a timed audit with no deadline, so it may do two things for the sake of depth. It
 gives the search as many seconds again, since an input that is left out leaves a window unseen. And
@@ -41,6 +40,9 @@ from workbench.validation.calling.sampler import Draw, SamplerUnderTest, patienc
 _MOST_STRETCH = 6
 #: In an audit with a deadline, the search has this share of the time that is left to it.
 _SEARCH_SHARE = 2 / 3
+#: Overtime may take these multiples of the audit's seconds.
+_OVERTIME_WITH_A_DEADLINE = 0.5
+_DEFAULT_OVERTIME = 2.0
 #: A case draws for this share of its time. The rest is for judging the draws.
 _SHARE_FOR_DRAWING = 0.6
 #: In the fixed plan, these ends of a case keep a very slow sampler from taking hours.
@@ -149,7 +151,8 @@ class Effort:
     def overtime(self) -> Iterator[float]:
         """Stop the audit's clock during the block, and give the time at which it must end."""
         start = self.sampler.elapsed()
-        most = self._stretched_seconds / 2 if self.seconds else self._untimed_stage_seconds
+        share = _DEFAULT_OVERTIME if self._may_stretch else _OVERTIME_WITH_A_DEADLINE
+        most = self._stretched_seconds * share if self.seconds else self._untimed_stage_seconds
         left = max(most - self._overtime_used, 0)
         try:
             yield start + left

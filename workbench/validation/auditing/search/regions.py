@@ -7,7 +7,8 @@ closes in on the place between.
 
 Several parameters may each have a window for one reason. At (n, p) = (1000, 0.01), a fault may show
 for n from 800 to 1,200, and for p from 0.008 to 0.012. Both mean that n p lies from 8 to 12, so
-that is what the finding says.
+that is what the finding says. If the edges are too few or too vague to agree, the fault is sought
+at a distant input with the same n p, such as (100, 0.1), which settles the matter.
 
 A fault that fades away has no true edge, and then the edge is where so many draws stop showing it.
 All this happens after a failure and never decides one, so it spends no alpha.
@@ -17,6 +18,7 @@ import bisect
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +50,15 @@ _FIRST_FACTOR = 1 / 8
 _BATCH_GROWTH = 2.5
 #: The edges of one fault get about so many draws at most.
 _MOST_DRAWS = 40_000_000
+#: They get this share of the time, which leaves some for a distant input.
+_SHARE_FOR_EDGES = 0.75
 #: Two parameters put an edge at the same value of a quantity if they agree within this factor.
 _AGREEMENT = 1.35
+#: A distant input is picked from so many random ones. It has the failed input's quantity to within
+#: this share, and has a parameter that is at least so many times beyond an edge.
+_CANDIDATES = 20_000
+_SAME_QUANTITY = 0.03
+_DISTANT = 2.0
 #: An input this much beyond an edge is taken to have the same fault, since edges are inexact.
 _MARGIN = 1.1
 
@@ -69,10 +78,11 @@ class Window(NamedTuple):
     low: Edge
     high: Edge
 
-    def holds(self, x: float) -> bool:
-        slack = _MARGIN - 1
-        is_too_low = self.low.is_found and x < self.low.value - slack * abs(self.low.value)
-        is_too_high = self.high.is_found and x > self.high.value + slack * abs(self.high.value)
+    def holds(self, x: float, margin: float = _MARGIN) -> bool:
+        """Say whether x lies in the window, once each edge has been moved out by this factor."""
+        low, high = self.low.value, self.high.value
+        is_too_low = self.low.is_found and x < min(low * margin, low / margin)
+        is_too_high = self.high.is_found and x > max(high * margin, high / margin)
         return not (is_too_low or is_too_high or math.isnan(x))
 
     @property
@@ -212,9 +222,8 @@ class _Locator:
             self._factor *= _BATCH_GROWTH
         return False
 
-    def _shows(self, index: int, value: float) -> bool | None:
-        """Say whether the fault shows once this parameter has this value, or None if unknown."""
-        point = (*self._point[:index], value, *self._point[index + 1 :])
+    def _shows(self, point: Point) -> bool | None:
+        """Say whether the fault shows at this point, or give None if that is unknown."""
         batch = self._screen(point)
         # One wrong answer would misplace the edge for good, so a narrow one gets a second batch.
         if batch and _SURELY_BELOW < batch.least_pvalue < _SHOWS_BELOW:
@@ -236,10 +245,23 @@ class _Locator:
         )
         below = ladder[: bisect.bisect_left(ladder, start)]
         above = ladder[bisect.bisect_right(ladder, start) :]
-        return [
-            _edge_search([start, *values], lambda x: self._shows(index, x))
-            for values in (below[::-1], above)
-        ]
+
+        def shows(x: float) -> bool | None:
+            return self._shows((*self._point[:index], x, *self._point[index + 1 :]))
+
+        return [_edge_search([start, *values], shows) for values in (below[::-1], above)]
+
+    def follows(self, quantity: Quantity, windows: list[Window]) -> bool:
+        """Say whether the fault also shows far outside the windows, at the same quantity."""
+        rng = np.random.default_rng(0)
+        ladders = (each.ladder(_RUNG_RATIO) for each in self._space.ranges)
+        columns = [rng.choice(ladder, _CANDIDATES) for ladder in ladders]
+        start = float(quantity.of(*np.array(self._point, float)))
+        is_same = abs(quantity.of(*columns) - start) < _SAME_QUANTITY * abs(start)
+        for point in zip(*(column[is_same].tolist() for column in columns), strict=True):
+            if not all(each.holds(x, _DISTANT) for each, x in zip(windows, point, strict=True)):
+                return bool(self._shows(point))
+        return False
 
     def windows(self) -> list[Window] | None:
         """Find each parameter's window. The edges take turns, since time may run out."""
@@ -250,9 +272,10 @@ class _Locator:
         ]
         edges = [Edge(x, is_found=False) for x in self._point for _ in range(2)]
         waiting = list(range(len(searches)))
-        while (
-            waiting and self._draws < _MOST_DRAWS and not self._examiner.effort.is_past(self._end)
-        ):
+        effort = self._examiner.effort
+        now = effort.sampler.elapsed()
+        end = now + (self._end - now) * _SHARE_FOR_EDGES
+        while waiting and self._draws < _MOST_DRAWS and not effort.is_past(end):
             turn = waiting.pop(0)
             if better := next(searches[turn], None):
                 edges[turn] = better
@@ -265,8 +288,10 @@ def _agree(x: float, y: float) -> bool:
     return x * y >= 0 and abs(x) <= _AGREEMENT * abs(y) and abs(y) <= _AGREEMENT * abs(x)
 
 
-def _window_of_quantity(quantity: Quantity, point: Point, windows: list[Window]) -> Window | None:
-    """Give the quantity's window, if the edges of two or more parameters agree on it.
+def _window_of_quantity(
+    quantity: Quantity, point: Point, windows: list[Window], follows: Callable[[], bool]
+) -> Window | None:
+    """Give the quantity's window, if two parameters' edges agree on it, or the fault `follows` it.
 
     In the module's example, the four edges n = 800, n = 1,200, p = 0.008 and p = 0.012 become the
     means 8, 12, 8 and 12. Two lie below the starting mean of 10 and agree, and so do the two above.
@@ -284,14 +309,14 @@ def _window_of_quantity(quantity: Quantity, point: Point, windows: list[Window])
 
     ends = []
     is_shared = False
+    do_agree = True
     for side, outermost in ((below, min), (above, max)):
         found = [edge.value for edge in side if edge.is_found]
         furthest = outermost((edge.value for edge in side), default=start)
-        if not all(_agree(x, furthest) for x in found):
-            return None
+        do_agree &= all(_agree(x, furthest) for x in found)
         is_shared |= len(found) > 1
         ends.append(Edge(float(np.mean(found)), True) if found else Edge(furthest, False))
-    return Window(quantity.range, *ends) if is_shared else None
+    return Window(quantity.range, *ends) if (is_shared and do_agree) or follows() else None
 
 
 def locate(examiner: Examiner, space: Space, point: Point, failed: Look) -> Region | None:
@@ -299,10 +324,12 @@ def locate(examiner: Examiner, space: Space, point: Point, failed: Look) -> Regi
     if failed.row.code == "hang":  # Each batch that showed it would take as long as the audit.
         return None
     with examiner.effort.overtime() as end:
-        windows = _Locator(examiner, space, point, failed, end).windows()
-    if windows is None or all(each.low == each.high and not each.is_bounded for each in windows):
-        return None
-    for quantity in space.quantities:
-        if window := _window_of_quantity(quantity, point, windows):
-            return Region(space, [window], quantity)
+        locator = _Locator(examiner, space, point, failed, end)
+        windows = locator.windows()
+        if windows is None or all(w.low == w.high and not w.is_bounded for w in windows):
+            return None
+        for quantity in space.quantities:
+            follows = partial(locator.follows, quantity, windows)
+            if window := _window_of_quantity(quantity, point, windows, follows):
+                return Region(space, [window], quantity)
     return Region(space, windows)
