@@ -59,6 +59,8 @@ _AGREEMENT = 1.35
 _CANDIDATES = 20_000
 _SAME_QUANTITY = 0.03
 _DISTANT = 2.0
+#: The fault may be too faint to show at one of them, so up to this many are tried.
+_MOST_DISTANT_INPUTS = 3
 #: An input this much beyond an edge is taken to have the same fault, since edges are inexact.
 _MARGIN = 1.1
 
@@ -258,10 +260,12 @@ class _Locator:
         columns = [rng.choice(ladder, _CANDIDATES) for ladder in ladders]
         start = float(quantity.of(*np.array(self._point, float)))
         is_same = abs(quantity.of(*columns) - start) < _SAME_QUANTITY * abs(start)
-        for point in zip(*(column[is_same].tolist() for column in columns), strict=True):
-            if not all(each.holds(x, _DISTANT) for each, x in zip(windows, point, strict=True)):
-                return bool(self._shows(point))
-        return False
+        distant = [
+            point
+            for point in zip(*(column[is_same].tolist() for column in columns), strict=True)
+            if not all(each.holds(x, _DISTANT) for each, x in zip(windows, point, strict=True))
+        ]
+        return any(map(self._shows, distant[:_MOST_DISTANT_INPUTS]))
 
     def windows(self) -> list[Window] | None:
         """Find each parameter's window. The edges take turns, since time may run out."""
