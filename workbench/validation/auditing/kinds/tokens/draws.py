@@ -90,7 +90,11 @@ def draw_at_settings(inputs: Inputs, settings: FilterSettings, *, speculative: b
         tokens *= _GROWTH
     # Scaling by the temperature keeps the laws far from flat and from certain, where they would
     # say little about it.
-    rows = exact_rows(inputs, (settings.temperature or 1) * random_rows(_CANDIDATES, tokens))
+    temperature = settings.temperature or 1
+    # Beside a filter, conventions may agree on no such row, so less scaled ones are offered too.
+    has_filter = any((settings.top_k, settings.top_p, settings.min_p))
+    scale = np.geomspace(temperature, 1 if has_filter else temperature, _CANDIDATES)[:, None]
+    rows = exact_rows(inputs, scale * random_rows(_CANDIDATES, tokens))
     laws = dict(
         (_firm_laws if inputs.reference is not None else _agreed_laws)(inputs, rows, settings)
     )
