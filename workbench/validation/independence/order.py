@@ -1,0 +1,85 @@
+"""A quick look at whether a stream is in random order, or has an order of its own.
+
+The problem. Two independent streams that both rise, or both have a high rate in the same columns,
+are correlated. The bets on a link are fair only if one stream is in random order, so we must notice
+when neither is. This look is a heuristic, and its result is no p-value.
+
+The idea. Whatever pattern makes two independent streams agree also makes each agree with itself. So
+we sum the products of a stream's scores at every lag, and look at these sums in three ways: one by
+one, as a Markov chain shows; added over all short lags, as a trend shows; and added over the
+multiples of a period, as columns with their own rates show. Adding them up makes this look keener
+than the bet on a link, so that a pattern which could fool the bet is seen here first.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.validation.independence.lags import sums_at_every_lag, surprise
+from workbench.validation.independence.stream import Stream
+
+#: A stream is taken to have an order of its own if a sum stands out by more nats than this.
+_DOUBTFUL_NATS = 2.5
+#: Chance almost never makes a sum stand out by this much.
+_CERTAIN_NATS = 9
+_MOST_MULTIPLES = 64
+
+
+class Order(NamedTuple):
+    """The clearest sign that a stream depends on itself."""
+
+    #: By how many nats the sign stands out, after paying for the search.
+    excess: float = -math.inf
+    #: The period whose multiples stand out most.
+    period: int = 1
+
+    @property
+    def is_random(self) -> bool:
+        return self.excess <= _DOUBTFUL_NATS
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the stream has an order of its own beyond all doubt."""
+        return self.excess > _CERTAIN_NATS
+
+
+def _signs(stream: Stream, score: int) -> Iterator[Order]:
+    n = stream.n
+    # Index k is for lag k + 1. In a shuffle, each product has a mean of -1 / (n - 1).
+    terms = np.arange(n - 1, 0, -1, dtype=np.float32)
+    sums = sums_at_every_lag(stream, stream, (score, score))[n:] + terms / (n - 1)
+    term_size = stream.score_size(score) ** 2
+    costs = np.log(np.arange(1, n, dtype=np.float32) * math.log(n)) * 1.1
+
+    period_sums, period_terms = sums.copy(), terms.copy()
+    for multiple in range(2, min(_MOST_MULTIPLES, n - 1) + 1):
+        at_multiples = slice(multiple - 1, None, multiple)
+        period_sums[: (n - 1) // multiple] += sums[at_multiples]
+        period_terms[: (n - 1) // multiple] += terms[at_multiples]
+    # A sum over many lags is skewed as a chi-square is, with one degree for each column.
+    periods = np.arange(1, n, dtype=np.float32)
+    skew = 6 * np.minimum(n / periods, _MOST_MULTIPLES) / 2
+    of_periods = period_sums**2 / (2 * period_terms + abs(period_sums) * (term_size + skew) / 3)
+    of_periods -= costs
+    period = int(of_periods.argmax()) + 1
+    yield Order(float(of_periods.max()), period)
+    yield Order(float((surprise(sums, terms, term_size) - costs).max()), period)
+
+    widths = 2 ** np.arange(1, max(n // 4, 2).bit_length())
+    widths = widths[widths < n]
+    if widths.size:
+        totals = np.cumsum(sums, dtype=np.float64)[widths - 1]
+        nats = surprise(totals, widths * (n - widths / 2), term_size + 4 * widths)
+        yield Order(float(nats.max()) - math.log(widths.size), period)
+
+
+def order_of(stream: Stream) -> Order:
+    """Return the clearest sign of order in the stream's levels or magnitudes."""
+
+    def clearest() -> Order:
+        signs = (sign for score in range(len(stream.scores)) for sign in _signs(stream, score))
+        return max(signs, default=Order())
+
+    return stream.kept("order", None, clearest) if stream.varies else Order()
