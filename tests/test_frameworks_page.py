@@ -139,6 +139,13 @@ def test_numpy_choice(g):
         g.choice(a, p=[p, p, p])
 
 
+@pytest.mark.parametrize("arguments", [(5.0,), (0, 2, 3, bool)])
+def test_types_that_only_numpys_integers_takes(g, arguments):
+    g.integers(*arguments)
+    with pytest.raises(TypeError, match="integer"):
+        reference().integers(*arguments)
+
+
 def test_numpy_multinomial(g):
     ours = reference().multinomial(7, np.eye(3), draws=5)
     assert_same_bits(np.moveaxis(ours, 1, 0), g.multinomial(7, np.eye(3), size=(5, 3)))

@@ -2,7 +2,8 @@
 
 Each sampler is one method, whose docstring says what it draws. The overloads above a method only
 tell type checkers when its result is a scalar, and a reader can skip them. samplers/ checks the
-arguments, and backends/numpy/ shows how each value is computed.
+arguments, and backends/numpy/ shows how each value is computed. The methods that only give NumPy's
+name to a sampler, and `as_numpy`, are in samplers/numpy_spellings.py.
 """
 
 # ArrayLike includes scalars, so the overloads that give a scalar overlap the rest, as NumPy's do.
@@ -22,14 +23,14 @@ from workbench.plumbing.eager import eager
 from workbench.samplers import counts
 from workbench.samplers.arguments import Size, integer, show
 from workbench.samplers.dropout import NoiseShape
-from workbench.samplers.fast_path import CallRouter
 from workbench.samplers.mask import Mask
+from workbench.samplers.numpy_spellings import NumpySpellings, Whole
 from workbench.samplers.shard import Shard
+from workbench.samplers.signposts import Signposts
 
 STATE_FORMAT = "workbench.generator"
 STATE_VERSION = 1
 
-Whole: TypeAlias = int | np.integer[Any]
 Scalar: TypeAlias = float | np.floating[Any] | Whole
 
 
@@ -59,7 +60,7 @@ def read_position(state: Any) -> tuple[int, int]:
     return _unsigned_64("seed", state.get("seed")), _unsigned_64("calls", state.get("calls"))
 
 
-class Generator(CallRouter):
+class Generator(NumpySpellings, Signposts):
     """A source of random arrays that gives the same bits on every backend.
 
     A value depends only on the seed, the number of the call and the element's index in C order.
@@ -265,44 +266,51 @@ class Generator(CallRouter):
         return self._draw_truncated_normal(loc, scale, low, high, size, dtype, out, shard)
 
     @overload
-    def integers(self, low: Whole, high: Whole, size: None = None) -> np.int64: ...
-    @overload
-    def integers(self, low: Whole, high: Whole, *, dtype: DTypeLike) -> np.integer[Any]: ...
+    def integers(
+        self, low: Whole, high: Whole | None = None, size: None = None, *, endpoint: bool = False
+    ) -> np.int64: ...
     @overload
     def integers(
-        self, low: ArrayLike, high: ArrayLike, size: Size | None = None, *,
-        dtype: DTypeLike | None = None, out: Array | None = None, shard: Shard | None = None,
+        self, low: Whole, high: Whole | None = None, *, dtype: DTypeLike, endpoint: bool = False
+    ) -> np.integer[Any]: ...
+    @overload
+    def integers(
+        self, low: ArrayLike, high: ArrayLike | None = None, size: Size | None = None,
+        dtype: DTypeLike | None = None, endpoint: bool = False, *, out: Array | None = None,
+        shard: Shard | None = None,
     ) -> NDArray[np.integer[Any]]: ...  # fmt: skip
     @eager
     def integers(
         self,
         low: ArrayLike,
-        high: ArrayLike,
+        high: ArrayLike | None = None,
         size: Size | None = None,
-        *,
         dtype: DTypeLike | None = None,
+        endpoint: bool = False,
+        *,
         out: Array | None = None,
         shard: Shard | None = None,
     ) -> np.integer[Any] | Array:
         """Draw integers from `low` to `high` - 1, each exactly as likely, on any range up to 2**64.
 
-        They have `dtype`, else that of `out`, else int64. The dtype changes no value.
+        As in NumPy, a lone bound is `high`, with 0 for `low`, and `endpoint=True` includes `high`.
+        The values have `dtype`, else that of `out`, else int64. The dtype changes no value.
 
         >>> Generator(0).integers(1, 7, 5)
         array([6, 4, 3, 1, 2])
         """
-        return self._draw_integers(low, high, size, dtype, out, shard)
+        return self._draw_integers(low, high, size, dtype, endpoint, out, shard)
 
     @eager
-    def permutation(self, n: ArrayLike) -> Array:
+    def permutation(self, n: ArrayLike, axis: int = 0) -> Array:
         """Shuffle 0 to n - 1 as int64, with every order exactly as likely. n is at most 2**32.
 
-        Given an array, return a copy of it that is shuffled along its first axis.
+        Given an array, return a copy of it that is shuffled along `axis`.
 
         >>> Generator(0).permutation(["a", "b", "c", "d"]).tolist()
         ['a', 'd', 'c', 'b']
         """
-        return self._draw_permutation(n)
+        return self._draw_permutation(n, axis)
 
     @overload
     def bernoulli(self, p: Scalar, size: None = None) -> np.bool_: ...
@@ -342,17 +350,27 @@ class Generator(CallRouter):
 
     @eager
     def multinomial(
-        self, n: ArrayLike, probs: ArrayLike, draws: Size = (), *, dtype: DTypeLike = np.int64
+        self,
+        n: ArrayLike,
+        probs: ArrayLike | None = None,
+        draws: Size = (),
+        *,
+        dtype: DTypeLike = np.int64,
+        pvals: ArrayLike | None = None,
+        size: Size | None = None,
     ) -> Array:
         """Draw how `n` trials fall into K classes, as counts of shape batch + draws + (K,).
 
         `probs` has shape batch + (K,), and its rows sum to 1. `n`, at most 2**40, broadcasts with
-        the batch.
+        the batch. NumPy's keywords work too: `pvals` is `probs`, and `size`, in place of `draws`,
+        gives the shape size + (K,), to which the batch must broadcast.
 
         >>> Generator(0).multinomial([10, 1000], [0.5, 0.25, 0.25]).sum(axis=-1).tolist()
         [10, 1000]
         """
-        return self._draw_multinomial(n, probs, draws, dtype)
+        if (probs is None) is (pvals is None):
+            raise TypeError("pass the probabilities once, as probs or as NumPy's pvals")
+        return self._draw_multinomial(n, pvals if probs is None else probs, draws, dtype, size)
 
     @overload
     def categorical(

@@ -12,4 +12,5 @@ Nothing is refused after step 1. So a refused call takes no call number, and lea
 
 Start with elementwise.py, which is these steps for most samplers, and continuous.py, which uses it.
 fast_path.py joins the samplers to the `Generator`, and has a shorter way for small calls.
+numpy_spellings.py and signposts.py give the `Generator` its answers to NumPy's names.
 """

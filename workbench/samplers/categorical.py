@@ -58,19 +58,19 @@ class Distributions(NamedTuple):
         return int(self.rows.values.shape[1])
 
 
-def float_array(form: Form, value: ArrayLike, device: Device) -> Array:
+def float_array(name: str, value: ArrayLike, device: Device) -> Array:
     """Read parameters as a float array with a last axis of classes. Others become float64."""
-    array = device.adopt(form, value)
+    array = device.adopt(name, value)
     if not array.ndim or not array.shape[-1]:
         if array.dtype.kind in "OUS":
-            raise TypeError(f"{form} must be an array of real numbers, but is {show(value)}")
+            raise TypeError(f"{name} must be an array of real numbers, but is {show(value)}")
         raise ValueError(
-            f"{form} must have a last axis of one or more classes, but has shape {array.shape}"
+            f"{name} must have a last axis of one or more classes, but has shape {array.shape}"
         )
     if format_of(array.dtype):
         return array
     if array.dtype != bool:
-        array = real(form, value, device)
+        array = real(name, value, device)
     return device.converted(array, np.dtype(np.float64))
 
 
@@ -103,7 +103,7 @@ def _sum_tolerance(dtype: np.dtype[Any]) -> float:
 
 @np.errstate(all="ignore")
 def _check_rows(
-    form: Form, values: Array, summary: Summary, dtype: np.dtype[Any], advice: str
+    form: Form, name: str, values: Array, summary: Summary, dtype: np.dtype[Any], advice: str
 ) -> None:
     """Refuse the first bad entry or row. `advice` says what to do if probs do not sum to 1."""
     maxima, minima, sums = summary
@@ -114,12 +114,13 @@ def _check_rows(
         refuse_row(maxima > -np.inf, batch, "logits need a finite entry, but {row} is all -inf")
     else:
         if not ((maxima < np.inf).all() and minima.min(initial=0) >= 0):
-            rule = f"{form} must be finite and not negative"
-            require((values >= 0) & (values < np.inf), rule, **{form: values})
-        refuse_row(maxima > 0, batch, f"{form} need a positive entry, but {{row}} is all zero")
+            rule = f"{name} must be finite and not negative"
+            require((values >= 0) & (values < np.inf), rule, **{name: values})
+        need = "need" if name == form else "needs"  # The forms' names are plurals.
+        refuse_row(maxima > 0, batch, f"{name} {need} a positive entry, but {{row}} is all zero")
     if form == "probs":
         digits = 10 if dtype.itemsize == 8 else 6
-        message = f"probs must sum to 1, but {{row}} sums to {{found:.{digits}g}}; {advice}"
+        message = f"{name} must sum to 1, but {{row}} sums to {{found:.{digits}g}}; {advice}"
         refuse_row(abs(sums - 1) <= _sum_tolerance(dtype), batch, message, sums)
 
 
@@ -132,9 +133,15 @@ def _screens(form: Form, summary: Summary, dtype: np.dtype[Any]) -> Iterator[Scr
     yield Screen("rows", arrays, (least_maximum, _sum_tolerance(dtype)))
 
 
-def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str) -> Distributions:
-    """Read parameters of one form as a contiguous matrix, and summarise its rows."""
-    array = float_array(form, value, device)
+def read_distributions(
+    form: Form, value: ArrayLike, device: Device, advice: str, name: str | None = None
+) -> Distributions:
+    """Read parameters of one form as a contiguous matrix, and summarise its rows.
+
+    Errors call the argument `name`, or else by its form.
+    """
+    called = name or form
+    array = float_array(called, value, device)
     batch = array.shape[:-1]
     classes = array.shape[-1]
     dtype = array.dtype
@@ -147,7 +154,7 @@ def read_distributions(form: Form, value: ArrayLike, device: Device, advice: str
     # message would then quote a float32 with too many digits.
     def check() -> None:
         maxima, minima, sums = map(device.download, summary)
-        _check_rows(form, device.download(values), (maxima, minima, sums), dtype, advice)
+        _check_rows(form, called, device.download(values), (maxima, minima, sums), dtype, advice)
 
     rule = Rule(check, (), _screens(form, summary, dtype))
     rows = Rows(form, matrix, summary[0], *with_by_product[3:])
@@ -166,14 +173,17 @@ def read_one_of(
     return read_distributions(*given.popitem(), device, "pass weights= to have it normalised")
 
 
-def _enough_classes(given: Distributions, count: int, device: Device) -> Rule:
-    """Return the rule that each row has `count` classes or more that can be drawn."""
+def enough_classes(given: Distributions, count: int, device: Device, entries: str) -> Rule:
+    """Return the rule that each row has `count` classes or more that can be drawn.
+
+    `entries` is what the error calls a row's entries.
+    """
     form, values = given.rows[:2]
     impossible, possible = (-math.inf, "finite") if form == "logits" else (0.0, "positive")
 
     def check() -> None:
         found = np.count_nonzero(device.download(values) > impossible, axis=1)
-        message = f"{count} draws without replacement need {count} {possible} {form}"
+        message = f"{count} draws without replacement need {count} {possible} {entries}"
         refuse_row(found >= count, given.batch, message + ", but {row} has {found}", found)
 
     return Rule(check, (), [Screen("enough", (values,), (given.classes, count, impossible))])
@@ -202,8 +212,10 @@ def categorical(
         )
     flat_shape = (math.prod(given.batch), math.prod(draws_shape))
     shape = given.batch + draws_shape
-    more_rules = () if replace else (_enough_classes(given, flat_shape[1], backend.device),)
-    backend.device.enforce(given.rule, *more_rules)
+    rules = [given.rule]
+    if not replace:
+        rules.append(enough_classes(given, flat_shape[1], backend.device, given.rows.form))
+    backend.device.enforce(*rules)
     samples = backend.empty(shape, dtype)
     logs = backend.empty(shape, given.dtype) if with_logs else None
     if replace:

@@ -20,7 +20,13 @@ from workbench.samplers.arguments import (
 )
 from workbench.samplers.categorical import read_distributions
 from workbench.samplers.elementwise import Elementwise
-from workbench.samplers.outputs import dtype_argument, require_room, unwrapped, whole_number_limit
+from workbench.samplers.outputs import (
+    dtype_argument,
+    require_room,
+    result_shape,
+    unwrapped,
+    whole_number_limit,
+)
 
 #: Beyond this, float64 no longer keeps a binomial's acceptance test within 1e-8 of exact.
 MAX_TRIALS = 2**40
@@ -77,8 +83,12 @@ def multinomial(
     probs: ArrayLike,
     draws: Size,
     dtype: DTypeLike | None,
+    size: Size | None,
 ) -> Array:
-    """Make a call of `Generator.multinomial`, whose result has the shape batch + draws + (K,)."""
+    """Make a call of `Generator.multinomial`, whose result has the shape batch + draws + (K,).
+
+    Given NumPy's `size` in place of `draws`, the result has the shape size + (K,).
+    """
     device = backend.device
     dtype = _count_dtype(dtype)
     trials = real("n", n, device)
@@ -91,6 +101,11 @@ def multinomial(
             f"n of shape {shape_of(trials)} does not broadcast with the rows of probs, "
             f"of shape {given.batch}"
         ) from None
+    shape = (*batch, *draws_shape)
+    if size is not None:
+        if draws_shape:
+            raise TypeError("pass draws or NumPy's size, but not both")
+        shape = result_shape(size, {"the batch of n and probs": batch}, None, None)
     device.enforce(_trials_rule(dtype, trials), given.rule)
 
     # The kernel gets n, and the number of each row of probs, as arrays that broadcast to
@@ -99,7 +114,7 @@ def multinomial(
     row = np.arange(math.prod(given.batch)).reshape(given.batch + over_draws)
     if type(trials) is not float:
         trials = trials.reshape(trials.shape + over_draws)  # Adding axes makes a view, not a copy.
-    result = backend.empty((*batch, *draws_shape, given.classes), dtype)
+    result = backend.empty((*shape, given.classes), dtype)
     backend.multinomial(next_stream(), trials, row, given.rows, result)
     device.hand_back((n, probs))
     return result

@@ -29,8 +29,8 @@ from numpy import empty
 
 from workbench.backends.host import fork_safe_lock
 from workbench.backends.protocol import Array, Backend, Prepared, Stream
-from workbench.samplers import categorical, continuous, counts, dropout, integers
-from workbench.samplers.arguments import SMALL, small_array
+from workbench.samplers import categorical, continuous, counts, dropout, integers, items
+from workbench.samplers.arguments import SMALL, flag, small_array
 from workbench.samplers.mask import Mask, Settings
 from workbench.samplers.outputs import dtype_argument
 
@@ -41,6 +41,7 @@ _PROBS, _WEIGHTS, _LOGITS = range(3)
 #: From this many draws on, a multinomial's rows are drawn together, a class at a time.
 _MANY_DRAWS = 16
 _UPSCALE = "upscale_in_train"
+_FIRST_AXIS = 0
 _NO_MASK = np.empty(0, np.uint8)
 
 #: One lock guards every generator's count, so that threads never take the same call number.
@@ -167,24 +168,27 @@ class CallRouter:
         )
 
     def _draw_integers(
-        self, low: Any, high: Any, size: Any, dtype: Any, out: Any, shard: Any
+        self, low: Any, high: Any, size: Any, dtype: Any, endpoint: Any, out: Any, shard: Any
     ) -> Array:
+        if high is None:
+            low, high = 0, low
+        if endpoint is not False:
+            endpoint = flag("endpoint", endpoint)
         if out is None and shard is None and type(low) is type(high) is int:
             key = ("integers", "int64" if dtype is None else dtype)
-            result = self._small(key, size, (low, high))
+            result = self._small(key, size, (low, high + 1 if endpoint else high))
             if result is not None:
                 return result
         given = {"low": low, "high": high}
-        return integers.INTEGERS.draw(
-            self._backend, self._next_stream, given, size, dtype, out, shard
-        )
+        sampler = integers.INTEGERS_WITH_ENDPOINT if endpoint else integers.INTEGERS
+        return sampler.draw(self._backend, self._next_stream, given, size, dtype, out, shard)
 
-    def _draw_permutation(self, n: Any) -> Array:
-        if type(n) is int:
+    def _draw_permutation(self, n: Any, axis: Any) -> Array:
+        if type(n) is int and axis is _FIRST_AXIS:
             result = self._small(("permutation", "int64"), n, ())
             if result is not None:
                 return result
-        return integers.permutation(self._backend, self._next_stream, n)
+        return items.permutation(self._backend, self._next_stream, n, axis)
 
     def _draw_bernoulli(self, p: Any, size: Any) -> Array:
         result = self._small(("bernoulli", "bool", type(p)), size, (p,))
@@ -199,8 +203,8 @@ class CallRouter:
                 return result
         return counts.BINOMIAL.draw(self._backend, self._next_stream, {"n": n, "p": p}, size, dtype)
 
-    def _draw_multinomial(self, n: Any, probs: Any, draws: Any, dtype: Any) -> Array:
-        row = small_array(probs) if dtype is np.int64 else None
+    def _draw_multinomial(self, n: Any, probs: Any, draws: Any, dtype: Any, size: Any) -> Array:
+        row = small_array(probs) if dtype is np.int64 and size is None else None
         if row is not None and row.ndim == 1:
             are_many = type(draws) is int and draws >= _MANY_DRAWS
             key = ("multinomial:many" if are_many else "multinomial", "int64", row.dtype, type(n))
@@ -208,7 +212,7 @@ class CallRouter:
             result = self._small(key, shape, (row.ravel(), n))
             if result is not None:
                 return result
-        return counts.multinomial(self._backend, self._next_stream, n, probs, draws, dtype)
+        return counts.multinomial(self._backend, self._next_stream, n, probs, draws, dtype, size)
 
     def _draw_categorical(
         self,

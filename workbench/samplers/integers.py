@@ -1,18 +1,17 @@
-"""Which arguments `integers` and `permutation` accept."""
+"""Which arguments `integers` accepts."""
 
 import numbers
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.backends.protocol import Array, Backend, Device, Parameter
-from workbench.samplers.arguments import NextStream, integer, require, show
+from workbench.backends.protocol import Array, Device, Parameter
+from workbench.samplers.arguments import integer, require, show
 from workbench.samplers.elementwise import Elementwise
 from workbench.samplers.outputs import dtype_argument
 
-#: Kernels keep an item's number in 32 bits.
-MAX_ITEMS = 2**32
 _INT64 = np.dtype(np.int64)
 
 
@@ -48,11 +47,12 @@ def _wrapped(bound: Parameter) -> Array:
 
 
 def _low_and_span(
-    device: Device, dtype: np.dtype[Any], low: Parameter, high: Parameter
+    device: Device, dtype: np.dtype[Any], low: Parameter, high: Parameter, *, endpoint: bool = False
 ) -> tuple[Parameter, ...]:
-    """Refuse bad bounds, and return `low` and high - low as kernels take them: modulo 2**64.
+    """Refuse bad bounds, and return `low` and the span as kernels take them: modulo 2**64.
 
-    In that arithmetic one kernel serves signed and unsigned dtypes, and a span of 2**64 becomes 0.
+    The span is high - low, or one more with `endpoint`. In that arithmetic one kernel serves signed
+    and unsigned dtypes, and a span of 2**64 becomes 0.
     """
     for name, bound in (("low", low), ("high", high)):
         if type(bound) is float:
@@ -60,35 +60,22 @@ def _low_and_span(
     values_of_dtype = 1 << (8 * dtype.itemsize)
     least = -(values_of_dtype // 2) if dtype.kind == "i" else 0
     end = least + values_of_dtype
-    if type(low) is int and type(high) is int and least <= low < high <= end:
-        return np.uint64(low % 2**64), np.uint64((high - low) % 2**64)
-    require(low < high, "low must be less than high", low=low, high=high)
+    extra = int(endpoint)
+    if type(low) is int and type(high) is int and least <= low < high + extra <= end:
+        return np.uint64(low % 2**64), np.uint64((high + extra - low) % 2**64)
+    # An array's own dtype may not hold high + 1, so that is formed only modulo 2**64.
+    if endpoint:
+        require(low <= high, "low must be at most high", low=low, high=high)
+    else:
+        require(low < high, "low must be less than high", low=low, high=high)
     require(low >= least, f"low must be at least {least} for dtype {dtype}", low=low)
-    require(high <= end, f"high must be at most {end} for dtype {dtype}", high=high)
-    return _wrapped(low)[()], np.subtract(_wrapped(high), _wrapped(low))
+    most = end - extra
+    require(high <= most, f"high must be at most {most} for dtype {dtype}", high=high)
+    difference = np.subtract(_wrapped(high), _wrapped(low))
+    return _wrapped(low)[()], np.add(difference, np.uint64(extra))
 
 
 INTEGERS = Elementwise("integers", _integer_dtype, _low_and_span, _bound)
-
-
-def permutation(backend: Backend, next_stream: NextStream, n: Any) -> Array:
-    """Shuffle the numbers below `n`, or if `n` is an array, a copy of it along its first axis."""
-    device = backend.device
-    items = None
-    if not isinstance(n, int):
-        items = device.adopt("n", n)
-        if not items.ndim:
-            if items.dtype.kind not in "iu":
-                raise TypeError(f"n must be an integer, or an array to shuffle, but is {show(n)}")
-            n = int(device.download(items))
-            items = None
-    count = integer("n", n) if items is None else items.shape[0]
-    if not 0 <= count <= MAX_ITEMS:
-        raise ValueError(f"n must be from 0 to 2**32, but is {show(count)}")
-    order = backend.empty((count,), _INT64)
-    result = order if items is None else backend.empty(items.shape, items.dtype)
-    backend.permutation(next_stream(), order)
-    if items is not None:
-        device.take(items, order, result)
-        device.hand_back((n,))
-    return result
+INTEGERS_WITH_ENDPOINT = Elementwise(
+    "integers", _integer_dtype, partial(_low_and_span, endpoint=True), _bound
+)
