@@ -259,7 +259,7 @@ def choice(
     replace: Any,
     p: Any,
     axis: Any,
-) -> Any:
+) -> int | Array:
     """Make a call of `Generator.choice`. In the result's shape, `size` takes the axis's place."""
     count, items = _number_or_items("a", a, backend.device, "choose from")
     whole = (count,) if items is None else tuple(items.shape)

@@ -26,8 +26,6 @@ from workbench.samplers.fast_path import CallRouter
 Whole: TypeAlias = int | np.integer[Any]
 #: NumPy makes an array of any sequence, even of objects that `ArrayLike` does not cover.
 Items: TypeAlias = ArrayLike | Sequence[Any]
-#: One item of an array may be a number, a row or any object, and no type checker can tell which.
-Item: TypeAlias = Array | Any
 
 
 class NumpySpellings(CallRouter):
@@ -99,15 +97,16 @@ class NumpySpellings(CallRouter):
         axis: int = 0, shuffle: bool = True,
     ) -> NDArray[np.int64]: ...  # fmt: skip
     @overload
-    def choice(
-        self, a: Items, size: Size, replace: bool = True, p: ArrayLike | None = None,
-        axis: int = 0, shuffle: bool = True,
-    ) -> Array: ...  # fmt: skip
+    def choice(self, a: Sequence[str], *, p: ArrayLike | None = None) -> np.str_: ...
+    @overload
+    def choice(self, a: Sequence[int], *, p: ArrayLike | None = None) -> np.int64: ...
+    @overload
+    def choice(self, a: Sequence[float], *, p: ArrayLike | None = None) -> np.float64: ...
     @overload
     def choice(
         self, a: Items, size: Size | None = None, replace: bool = True, p: ArrayLike | None = None,
         axis: int = 0, shuffle: bool = True,
-    ) -> Item: ...  # fmt: skip
+    ) -> Array: ...  # fmt: skip
     @eager
     def choice(
         self,
@@ -117,7 +116,7 @@ class NumpySpellings(CallRouter):
         p: ArrayLike | None = None,
         axis: int = 0,
         shuffle: bool = True,
-    ) -> Item:
+    ) -> int | np.generic | Array:
         """Pick items of the array `a` along `axis`, or if `a` is an integer, numbers below it.
 
         With n items and k picks, the picks are numbered by one call of another sampler:
