@@ -1,0 +1,91 @@
+"""`audit_loader` with spawned workers, and in a real job of two ranks."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("torch")]
+
+ROOT = Path(__file__).parents[2]
+PRELUDE = """
+import json, sys
+import numpy as np, torch
+from torch.utils.data import DataLoader, DistributedSampler, get_worker_info
+import workbench as wb
+
+class Data:
+    def __init__(self):
+        self.copied, self.seeded = np.random.default_rng(0), np.random.default_rng(0)
+    def __len__(self):
+        return 40
+    def __getitem__(self, index):
+        return index + torch.rand(1) + self.copied.random() + self.seeded.random()
+
+def seed_one(worker):
+    info = get_worker_info()
+    info.dataset.seeded = np.random.default_rng(info.seed)
+
+def seed_both(worker):
+    info = get_worker_info()
+    info.dataset.seeded, info.dataset.copied = np.random.default_rng(info.seed).spawn(2)
+
+def show(loader):
+    report = wb.audit_loader(loader, samples=16)
+    print(json.dumps([report.verdict, {row.code: row.cause for row in report.failures}]))
+"""
+SPAWNED = """
+if __name__ == "__main__":
+    show(DataLoader(
+        Data(), 4, num_workers=2, worker_init_fn=seed_one, persistent_workers=True,
+        multiprocessing_context="spawn",
+    ))
+"""
+RANK = """
+rank = int(sys.argv[1])
+torch.distributed.init_process_group("gloo", sys.argv[2], rank=rank, world_size=2)
+for seed, shuffle_seed in [(rank, 0), (0, 0), (rank, rank)]:
+    torch.manual_seed(seed)
+    sampler = DistributedSampler(Data(), seed=shuffle_seed)
+    show(DataLoader(Data(), 4, sampler=sampler, num_workers=1, worker_init_fn=seed_both))
+torch.distributed.destroy_process_group()
+"""
+
+
+def outputs_of(tmp_path, program, *argument_lists):
+    """Run the program once for each list of arguments, all at once, and read what each prints."""
+    script = tmp_path / "train.py"
+    script.write_text(PRELUDE + program)
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": loopback}
+    children = [
+        subprocess.Popen([sys.executable, script, *each], stdout=subprocess.PIPE, env=environment)
+        for each in argument_lists
+    ]
+    try:
+        outputs = [child.communicate(timeout=300)[0].decode() for child in children]
+    finally:
+        for child in children:
+            child.kill()
+    assert [child.returncode for child in children] == [0] * len(children)
+    return [[json.loads(x) for x in text.splitlines() if x.startswith('["')] for text in outputs]
+
+
+def test_spawned_workers_are_judged(tmp_path):
+    assert outputs_of(tmp_path, SPAWNED, []) == [
+        [["fail", {"workers-share-noise": "dataset.copied"}]]
+    ]
+
+
+def test_real_ranks_are_compared(tmp_path):
+    store = (tmp_path / "store").as_uri()
+    first, second = outputs_of(tmp_path, RANK, ["0", store], ["1", store])
+    assert first == second
+    assert [(verdict, list(failures)) for verdict, failures in first] == [
+        ("pass", []),
+        ("fail", ["ranks-share-noise"]),
+        ("fail", ["shards-overlap"]),
+    ]

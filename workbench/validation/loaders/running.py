@@ -1,0 +1,303 @@
+"""Taking each rank's loader through a few epochs, as training would, and recording what it does.
+
+The user's loader is never iterated, so its persistent workers are not disturbed. We build another
+with the same settings, whose dataset is a `Probe`. Each pass over the epochs starts from the state
+in which the loader was given to us, and ends by restoring that state.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.validation.loaders import sampling
+from workbench.validation.loaders.keeping import held_by, kept
+from workbench.validation.loaders.probes import (
+    LoaderRaised,
+    Plan,
+    Probe,
+    length_of,
+    start_worker,
+    users_code,
+)
+from workbench.validation.loaders.sampling import Order, SamplerFacts
+from workbench.validation.loaders.watching import cpu_globals, reseed
+from workbench.validation.pipelines.ranks import gathered
+from workbench.validation.pipelines.state import Snapshot, held_generators
+
+EPOCHS = 3
+#: A small dataset's order is cheap to read, and one epoch may hide a fault by chance.
+_EPOCHS_OF_SMALL_ORDER = 8
+_SMALL = 2000
+#: A worker does about this many batches' work for one reply, so it gets that much longer.
+_PATIENCE = 1000
+
+EachEpoch = Callable[[Any, int], Any]
+
+
+class Settings(NamedTuple):
+    """The options of an audit that say how to run a loader."""
+
+    samples: int
+    each_epoch: EachEpoch | None
+    ranks: int
+
+
+@dataclass
+class RankRun:
+    """All that was seen of one rank."""
+
+    workers: int
+    is_persistent: bool
+    is_iterable: bool
+    #: The name of the loader's class, if that has its own `__iter__`.
+    own_iteration: str = ""
+    #: The classes whose `set_epoch` we called, for want of `each_epoch`.
+    given_epochs: list[str] = field(default_factory=list)
+    #: For each epoch, a `Repeats` or a `Stream` from each worker.
+    records: list[list[Any]] = field(default_factory=list)
+    why_no_records: str = ""
+    orders: list[Order] = field(default_factory=list)
+    why_no_orders: str = ""
+    sampler: SamplerFacts | None = None
+    #: The number of different samples that each worker was asked for.
+    samples: int = 0
+    raised: LoaderRaised | None = None
+
+
+def is_loader(thing: Any) -> bool:
+    from torch.utils.data import DataLoader
+
+    return isinstance(thing, DataLoader)
+
+
+def _is_iterable(loader: Any) -> bool:
+    from torch.utils.data import IterableDataset
+
+    return isinstance(loader.dataset, IterableDataset)
+
+
+def _epoch_takers(loader: Any) -> list[Any]:
+    """Return the samplers, datasets and transforms of a loader that have a `set_epoch` method."""
+    parts = held_by(sampling.source_of_requests(loader), loader.dataset, loader.collate_fn)
+    return [part for part in parts if callable(getattr(type(part), "set_epoch", None))]
+
+
+@contextmanager
+def _epochs(loader: Any, settings: Settings, count: int) -> Iterator[Iterator[Any]]:
+    """Give an iterator over the loader as it stands at the start of each epoch."""
+
+    def loaders(rebuilt: ExitStack) -> Iterator[Any]:
+        takers = [] if settings.each_epoch else _epoch_takers(loader)
+        for epoch in range(count):
+            with users_code():
+                for taker in takers:
+                    taker.set_epoch(epoch)
+                result = settings.each_epoch(loader, epoch) if settings.each_epoch else None
+            if is_loader(result) and result is not loader:
+                rebuilt.enter_context(kept(result))
+            yield result if is_loader(result) else loader
+
+    with kept(loader, *held_generators(settings.each_epoch).values()), ExitStack() as rebuilt:
+        yield loaders(rebuilt)
+
+
+def _unchanged(record: Any) -> Any:
+    return record
+
+
+class _Workers:
+    """Real worker processes, which are started, seeded and kept as the user's loader would."""
+
+    def __init__(self, loader: Any) -> None:
+        from torch.utils.data import DataLoader
+
+        self.original = loader
+        self._plans: list[Plan] = []
+        self._iterator: Any = None
+        self._loader = DataLoader(
+            Probe(loader),
+            batch_size=None,
+            sampler=self._plans,
+            collate_fn=_unchanged,
+            worker_init_fn=start_worker,
+            num_workers=loader.num_workers,
+            generator=loader.generator,
+            multiprocessing_context=loader.multiprocessing_context,
+            persistent_workers=loader.persistent_workers,
+            timeout=loader.timeout * _PATIENCE,
+        )
+
+    def carry_out(self, plan: Plan) -> list[Any]:
+        """Run one epoch. PyTorch deals the plans out in turn, so each worker gets one."""
+        others = [plan._replace(reads_contents=False)] * (self._loader.num_workers - 1)
+        self._plans[:] = [plan, *others]
+        with ExitStack() as blame:
+            if self._loader.num_workers:  # The user's code may kill a worker, or not pickle.
+                blame.enter_context(users_code())
+            self._iterator = iter(self._loader)
+            records = list(self._iterator)
+        for record in records:
+            if isinstance(record, LoaderRaised):
+                raise record
+        return records
+
+    def stop(self) -> None:
+        if self._iterator is not None and self._loader.num_workers:
+            self._iterator._shutdown_workers()
+
+
+def _records(loader: Any, settings: Settings, plan: Plan, *, reads_order: bool) -> list[list[Any]]:
+    """Have every worker carry out the plan in each epoch."""
+    records = []
+    workers = None
+    with _epochs(loader, settings, EPOCHS) as loaders, ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        # The user has already been told if the loader has more workers than the machine has cores.
+        warnings.filterwarnings("ignore", category=UserWarning, module="torch.utils.data")
+        for epoch, current in enumerate(loaders):
+            if not (workers and workers.original is current and current.persistent_workers):
+                workers = _Workers(current)
+                stack.callback(workers.stop)
+            # The sampler may seed or advance a generator that the noise depends on. It starts
+            # after any workers do, but before the first item is made.
+            if reads_order and not current.num_workers:
+                sampling.first_requests(current, 1)
+            reads_contents = settings.ranks > 1 and epoch == EPOCHS - 1
+            records.append(workers.carry_out(plan._replace(reads_contents=reads_contents)))
+            if reads_order and current.num_workers:
+                sampling.first_requests(current, 1)
+    return records
+
+
+def _own_requests(loader: Any, settings: Settings) -> list[Any]:
+    if sampling.why_unreadable(loader):
+        return []
+    with _epochs(loader, settings, 1) as loaders:
+        return sampling.first_requests(next(loaders), settings.samples)
+
+
+def choose_requests(loader: Any, settings: Settings) -> list[list[Any]]:
+    """Return the lists of requests to try in turn. The first rank chooses them for all ranks.
+
+    A `collate_fn` may need full batches, or samples that belong together. So the sampler's own
+    batches come after our small ones, and only if those raise too is the loader at fault.
+    """
+    if _is_iterable(loader):
+        return []
+    try:
+        own = _own_requests(loader, settings)
+    except LoaderRaised:  # `run_rank` meets the same error, and reports it.
+        return []
+    spread = sampling.spread_requests(loader, own, settings.samples)
+    enough = list(islice(cycle(own), max(len(own), 8)))
+    return [requests for requests in (spread, enough) if requests]
+
+
+def _run_keyed(run: RankRun, loader: Any, settings: Settings, choices: list[list[Any]]) -> None:
+    run.why_no_orders = sampling.why_unreadable(loader)
+    own = _own_requests(loader, settings)
+    run.sampler = sampling.facts_of(loader, own)
+    if not run.why_no_orders:
+        is_small = (length_of(loader.dataset) or np.inf) <= _SMALL
+        with _epochs(loader, settings, _EPOCHS_OF_SMALL_ORDER if is_small else EPOCHS) as loaders:
+            run.orders = list(map(sampling.read_order, loaders))
+    # Another rank's keys may mean nothing here, so this rank's own are the last resort.
+    attempts = [sampling.within_dataset(loader, requests) for requests in choices]
+    attempts += [own] if own and settings.ranks > 1 else []
+    if not attempts or length_of(loader.dataset) == 0:
+        run.why_no_records = "The loader gives no sample to ask for."
+        return
+    for requests in attempts:
+        try:
+            plan = Plan(requests, settings.samples)
+            run.records = _records(loader, settings, plan, reads_order=bool(own))
+        except LoaderRaised:
+            if requests is attempts[-1]:
+                raise
+        else:
+            keys = (key for request in requests for key in sampling.keys_in(loader, request))
+            run.samples = len(set(map(repr, keys)))
+            return
+
+
+def _run_iterable(run: RankRun, loader: Any, settings: Settings) -> None:
+    from torch.utils.data import IterDataPipe
+
+    if isinstance(loader.dataset, IterDataPipe):
+        run.why_no_records = "PyTorch seeds and shards a DataPipe by rules that the audit lacks."
+    elif not loader.num_workers and any(map(sampling.is_one_shot, held_by(loader.dataset))):
+        run.why_no_records = (
+            "The dataset holds an iterator or an open file, which reading would use up. Open it "
+            "in __iter__ instead."
+        )
+    else:
+        run.records = _records(loader, settings, Plan([], settings.samples), reads_order=False)
+
+
+def run_rank(loader: Any, settings: Settings, choices: list[list[Any]]) -> RankRun:
+    """Record one rank's orders and noise. An error in the user's code is recorded too."""
+    from torch.utils.data import DataLoader
+
+    run = RankRun(loader.num_workers, loader.persistent_workers, _is_iterable(loader))
+    if type(loader).__iter__ is not DataLoader.__iter__:
+        run.own_iteration = type(loader).__name__
+    if settings.each_epoch is None:
+        run.given_epochs = sorted({type(taker).__name__ for taker in _epoch_takers(loader)})
+    try:
+        if run.is_iterable:
+            _run_iterable(run, loader, settings)
+        else:
+            _run_keyed(run, loader, settings, choices)
+    except LoaderRaised as error:
+        run.raised = LoaderRaised(*error.args)
+    return run
+
+
+def _built(build: Callable[[int, int], Any], rank: int, ranks: int) -> Any:
+    loader = build(rank, ranks)
+    if not is_loader(loader):
+        raise TypeError(
+            f"loader(rank, ranks) must return a DataLoader, but returned a {type(loader).__name__}"
+        )
+    return loader
+
+
+def run_real_ranks(loader: Any, settings: Settings, rank: int) -> list[RankRun]:
+    """Run this process's loader, and collect the other ranks' runs if there are any."""
+    with ExitStack() as stack:
+
+        def prepare() -> list[list[Any]]:
+            nonlocal loader
+            if not is_loader(loader):
+                stack.enter_context(Snapshot(*held_generators(loader).values()))
+                loader = _built(loader, rank, settings.ranks)
+            return choose_requests(loader, settings)
+
+        choices = gathered(prepare)[0]
+        return gathered(lambda: run_rank(loader, settings, choices))
+
+
+def run_simulated_ranks(build: Callable[[int, int], Any], settings: Settings) -> list[RankRun]:
+    """Build and run each rank's loader in turn, as a new process of its own would.
+
+    A new process has global generators that the system has seeded, so each rank gets different
+    ones, which `build` may then seed as it likes. Any generator that `build` finds ready made is
+    the same for every rank, as it would be if each process ran the same lines to make it.
+    """
+    runs = []
+    choices: list[list[Any]] = []
+    for rank in range(settings.ranks):
+        with Snapshot(*held_generators(build).values()):
+            generators = cpu_globals().values()
+            seeds = np.random.SeedSequence(rank).generate_state(len(generators)).tolist()
+            for generator, seed in zip(generators, seeds, strict=True):
+                reseed(generator, seed)
+            loader = _built(build, rank, settings.ranks)
+            choices = choices or choose_requests(loader, settings)
+            runs.append(run_rank(loader, settings, choices))
+    return runs
