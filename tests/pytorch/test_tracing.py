@@ -136,11 +136,6 @@ def test_a_symbolic_trace_refuses_to_freeze_the_dropout_of_a_constant(torch, wt,
         torch.fx.symbolic_trace(eager.train(training))
 
 
-def test_scripting_is_refused_with_advice(torch, wt):
-    with pytest.raises(TypeError, match=r"use torch\.compile"):
-        torch.jit.script(torch.nn.Sequential(wt.Dropout()))
-
-
 PLAIN_CALLS = {
     "x": lambda x: reference().dropout(x),
     "loc": lambda x: reference().normal(x),
@@ -157,7 +152,7 @@ def test_the_plain_library_refuses_a_tensor_that_is_being_traced(torch, model, t
         RECORDERS[tracer](torch, eager, torch.ones(9))
 
 
-@pytest.mark.parametrize("tracer", ["jit.trace", "make_fx", "make_fx, before dispatch"])
+@pytest.mark.parametrize("tracer", ["make_fx", "make_fx, before dispatch"])
 def test_an_operator_s_kernel_is_outside_the_trace(torch, wt, tracer, monkeypatch):
     """On a card, the kernel adopts tensors as the plain library does, and must not be refused."""
     from workbench.backends.host import is_recording

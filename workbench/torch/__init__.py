@@ -1,4 +1,4 @@
-"""Dropout for PyTorch, in place of `torch.nn.Dropout` and `torch.nn.functional.dropout`."""
+"""The dropout family for PyTorch, in place of the layers and functions of `torch.nn`."""
 
 import importlib.util
 
@@ -8,6 +8,37 @@ if importlib.util.find_spec("torch") is None:
         name="torch",
     )
 
+from workbench.torch.family import (
+    AlphaDropout,
+    Dropout1d,
+    Dropout2d,
+    Dropout3d,
+    DropPath,
+    FeatureAlphaDropout,
+    alpha_dropout,
+    drop_path,
+    dropout1d,
+    dropout2d,
+    dropout3d,
+    feature_alpha_dropout,
+)
 from workbench.torch.functional import Dropout, dropout
+from workbench.torch.replace import replace_dropout
 
-__all__ = ["Dropout", "dropout"]
+__all__ = [
+    "AlphaDropout",
+    "DropPath",
+    "Dropout",
+    "Dropout1d",
+    "Dropout2d",
+    "Dropout3d",
+    "FeatureAlphaDropout",
+    "alpha_dropout",
+    "drop_path",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "feature_alpha_dropout",
+    "replace_dropout",
+]

@@ -1,10 +1,12 @@
 """The dropout function and layer that users call.
 
-`torch.compile` traces this file, so it only reads and checks arguments.
+`torch.compile` traces this file, so it only reads and checks arguments. TorchScript compiles parts
+of it too. It skips whatever `torch.jit.is_scripting()` rules out, but it has no keyword-only
+arguments with defaults, which is why `seed` and `shard` are ordinary ones in those parts.
 """
 
 import numbers
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -14,29 +16,50 @@ from workbench.samplers.arguments import show
 from workbench.samplers.dropout import NoiseShape, read_noise_shape
 from workbench.samplers.outputs import FLOAT_NAMES
 from workbench.samplers.shard import Shard, read_shard
-from workbench.torch import autograd, symbolic
+from workbench.torch import autograd, portable, symbolic
 from workbench.torch.kernels import encode_noise, encode_shard
 
 _FLOATS = tuple(getattr(torch, name) for name in FORMATS)
 
+Seed: TypeAlias = int | Tensor | None
+if TYPE_CHECKING:
+    OptionalShard: TypeAlias = Shard | None
+else:
+    # TorchScript cannot compile that class, so a scripted call takes no shard.
+    OptionalShard = type(None)
 
-def _chance(p: Any) -> float:
-    if type(p) is not float and not isinstance(p, numbers.Real | Tensor):
+
+def _check_number(p: Any) -> None:
+    if not isinstance(p, numbers.Real | Tensor):
         raise TypeError(f"p must be a number, but is {show(p)}")
-    if not 0 <= (chance := float(p)) <= 1:
+
+
+def read_rate(p: float) -> float:
+    """Check the chance of dropping, which may be any kind of number."""
+    if not isinstance(p, float):  # TorchScript knows that it is one, and skips this.
+        _check_number(p)
+    chance = float(p)
+    if not (chance >= 0 and chance <= 1):
         raise ValueError(f"p must be between 0 and 1, but is {p}")
     return chance
 
 
-def _check_input(x: Any) -> None:
+def check_input(x: Any) -> None:
+    """Refuse what we cannot drop, and say what to do instead."""
     if not isinstance(x, Tensor):
         raise TypeError(f"x must be a tensor, but is {show(x)}; for arrays, use wb.Dropout")
     if x.dtype not in _FLOATS:
-        raise TypeError(f"x must have dtype {FLOAT_NAMES}, but has dtype {x.dtype}")
-    if x.is_nested or x.layout != torch.strided:
-        raise TypeError("x must be a dense tensor, but is nested or sparse")
-    if not (x.is_cpu or x.is_cuda or x.is_meta):
-        raise TypeError(f"x must be on a CPU or an NVIDIA GPU, but is on {x.device}")
+        way_round = "convert it first, for example with x.float()"
+        if x.is_quantized:
+            way_round = "call eval() on a quantized model, or pass x.dequantize()"
+        elif x.is_complex():
+            way_round = "multiply x by the dropout of torch.ones_like(x.real)"
+        raise TypeError(f"x must have dtype {FLOAT_NAMES}, but has dtype {x.dtype}; {way_round}")
+    if x.layout != torch.strided and not x.is_nested:
+        raise TypeError(
+            f"x must be a dense tensor, but has layout {x.layout}; "
+            "pass x.to_dense(), or drop the values() of a sparse tensor"
+        )
 
 
 def _seed(seed: Any, shard: Shard | None) -> Tensor | int | None:
@@ -55,6 +78,23 @@ def _seed(seed: Any, shard: Shard | None) -> Tensor | int | None:
     if not 0 <= (number := int(seed)) < 2**64:
         raise ValueError(f"seed must be from 0 to 2**64 - 1, but is {seed}")
     return number
+
+
+def drop(
+    x: Tensor,
+    p: float,
+    noise: list[int] | None,
+    inplace: bool,
+    seed: Seed,
+    shard: OptionalShard,
+    scaled: bool = True,
+) -> Tensor:
+    """Check the arguments that the whole family has in common, and apply our mask to `x`."""
+    if torch.jit.is_scripting():
+        return portable.scripted_dropout(x, seed, p, noise, inplace, scaled)
+    check_input(x)
+    place = None if shard is None else encode_shard(read_shard(shard))
+    return autograd.dropout(x, _seed(seed, shard), p, noise, place, inplace, scaled)
 
 
 def dropout(
@@ -79,19 +119,61 @@ def dropout(
     >>> dropout(torch.ones(4), seed=0)
     tensor([0., 2., 2., 2.])
     """
-    options = {"noise_shape": noise_shape, "seed": seed, "shard": shard}
     if tracer := symbolic.tracer_of(x, p, training, seed):
+        options = {"noise_shape": noise_shape, "seed": seed, "shard": shard}
         return symbolic.record_function(tracer, dropout, (x, p, training, inplace), options)
-    p = _chance(p)
+    p = read_rate(p)
     if not training or p == 0:
         return x
-    _check_input(x)
     noise = None if noise_shape is None else encode_noise(read_noise_shape(noise_shape))
-    place = None if shard is None else encode_shard(read_shard(shard))
-    return autograd.dropout(x, _seed(seed, shard), p, noise, place, inplace)
+    return drop(x, p, noise, inplace, seed, shard)
 
 
-class Dropout(torch.nn.Dropout):  # type: ignore[misc]
+def _scriptable_dropout(
+    x: Tensor,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    noise_shape: list[int | None] | None = None,
+    seed: Seed = None,
+    shard: OptionalShard = None,
+) -> Tensor:
+    """Do as `dropout` does, with a signature that TorchScript can compile."""
+    p = read_rate(p)
+    if not training or p == 0:
+        return x
+    if noise_shape is None:
+        return drop(x, p, None, inplace, seed, shard)
+    noise = [-1 if length is None else length for length in noise_shape]
+    return drop(x, p, noise, inplace, seed, shard)
+
+
+# TorchScript asks a function this before compiling it, and compiles the answer in its place.
+dropout.__prepare_scriptable__ = lambda: _scriptable_dropout  # type: ignore[attr-defined]
+
+
+class Layer(torch.nn.Module):  # type: ignore[misc]
+    """The call that all our layers share. Each one says in `_drop` which function it stands for."""
+
+    def forward(self, input: Tensor, seed: Seed = None, shard: OptionalShard = None) -> Tensor:
+        """Drop `input` if the layer is training. `seed` and `shard` are as for `dropout`."""
+        p, training = self.p, self.training
+        if torch.jit.is_scripting():
+            return self._drop(input, float(p), training, seed, shard)
+        tracer = symbolic.tracer_of(input, seed)
+        if tracer is not None:
+            if tracer.root is not self:
+                return symbolic.record_layer(tracer, self, input, {"seed": seed, "shard": shard})
+            training = symbolic.training_flag(tracer)
+        return self._drop(input, p, training, seed, shard)
+
+    def _drop(
+        self, x: Tensor, p: float, training: bool, seed: Seed, shard: OptionalShard
+    ) -> Tensor:
+        raise NotImplementedError
+
+
+class Dropout(Layer, torch.nn.Dropout):  # type: ignore[misc]
     """A layer that calls `dropout`. It is a `torch.nn.Dropout`, and like that holds no state.
 
     >>> Dropout(0.1, noise_shape=(None, None, 1, 1))
@@ -101,26 +183,14 @@ class Dropout(torch.nn.Dropout):  # type: ignore[misc]
     def __init__(
         self, p: float = 0.5, inplace: bool = False, *, noise_shape: NoiseShape = None
     ) -> None:
-        super().__init__(_chance(p), inplace)
+        super().__init__(read_rate(p), inplace)
         self.noise_shape = read_noise_shape(noise_shape)
 
-    def forward(
-        self, x: Tensor, *, seed: int | Tensor | None = None, shard: Shard | None = None
+    def _drop(
+        self, x: Tensor, p: float, training: bool, seed: Seed, shard: OptionalShard
     ) -> Tensor:
-        training = self.training
-        if tracer := symbolic.tracer_of(x, seed):
-            if tracer.root is not self:
-                return symbolic.record_layer(tracer, self, x, {"seed": seed, "shard": shard})
-            training = symbolic.training_flag(tracer)
         noise = self.noise_shape
-        return dropout(x, self.p, training, self.inplace, noise_shape=noise, seed=seed, shard=shard)
-
-    def __prepare_scriptable__(self) -> NoReturn:
-        """Refuse `torch.jit.script`, which calls this first. Its error would not say what to do."""
-        raise TypeError(
-            "torch.jit.script cannot compile workbench.torch.Dropout; "
-            "use torch.compile, torch.export or torch.jit.trace"
-        )
+        return dropout(x, p, training, self.inplace, noise_shape=noise, seed=seed, shard=shard)
 
     def extra_repr(self) -> str:
         noise = "" if self.noise_shape is None else f", noise_shape={self.noise_shape}"

@@ -31,7 +31,7 @@ Ints: TypeAlias = Sequence[int] | None
 _ANY_LENGTH = -1
 
 
-def encode_noise(noise_shape: Noise) -> Ints:
+def encode_noise(noise_shape: Noise) -> list[int] | None:
     return None if noise_shape is None else [_ANY_LENGTH if n is None else n for n in noise_shape]
 
 

@@ -35,12 +35,21 @@ def _apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
     return kernels.apply_mask(x, mask.contiguous(), p, noise)
 
 
+def _draw_seeds(blank: Tensor) -> Tensor:
+    """Draw a seed for each element of `blank`. It has one, or under `vmap` one for each member."""
+    seed = kernels.draw_seed()
+    if not blank.dim():
+        return seed
+    steps = [i * _SEED_STEP % 2**63 for i in range(blank.numel())]
+    return seed + blank.new_tensor(steps).view(blank.shape)
+
+
 # The compiler merges equal calls on equal arguments, which would give two layers one seed. It never
 # merges two empty tensors, so each call takes one. The tag makes the compiler restore the generator
 # when it recomputes the call.
 draw_seed = _define(
     "draw_seed(Tensor blank) -> Tensor",
-    lambda blank: kernels.draw_seed(),
+    _draw_seeds,
     torch.empty_like,
     torch.Tag.nondeterministic_seeded,
 )
@@ -72,8 +81,15 @@ def save_mask(ctx: Any, mask: Tensor, p: float, noise: Ints) -> None:
     ctx.p, ctx.noise = p, noise
 
 
-def gradient(ctx: Any, grad: Tensor | None) -> Tensor | None:
-    return None if grad is None else apply_mask(grad, *ctx.saved_tensors, ctx.p, ctx.noise)
+def gradient(ctx: Any, grad: Tensor | None, apply: Callable[..., Tensor] = apply_mask) -> Any:
+    """Apply the mask that `save_mask` saved, by the operator or by a stand-in for it."""
+    if grad is None:
+        return None
+    if grad.layout == torch.strided:
+        return apply(grad, *ctx.saved_tensors, ctx.p, ctx.noise)
+    # A sparse gradient, as from an embedding, stays sparse, which SparseAdam needs.
+    ones = torch.ones(grad.shape, dtype=grad.dtype, device=grad.device)
+    return grad * apply(ones, *ctx.saved_tensors, ctx.p, ctx.noise)
 
 
 torch.library.register_autograd(
@@ -116,5 +132,10 @@ def _batch_apply_mask(info: Any, axes: Any, x: Tensor, mask: Tensor, *rest: Any)
     return torch.stack([apply_mask(*pair, *rest) for pair in _members(info, axes, x, mask)]), 0
 
 
+def _batch_draw_seed(info: Any, axes: Any, blank: Tensor) -> Any:
+    return draw_seed(blank.movedim(axes[0], 0).contiguous()), 0
+
+
+torch.library.register_vmap(draw_seed, _batch_draw_seed, lib=_library)
 torch.library.register_vmap(dropout, _batch_dropout, lib=_library)
 torch.library.register_vmap(apply_mask, _batch_apply_mask, lib=_library)

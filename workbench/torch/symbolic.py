@@ -52,6 +52,16 @@ def record_function(
     return tracer.create_proxy("call_function", function, arguments, _for_graph(tracer, options))
 
 
+def recorded(
+    function: Callable[..., Any], arguments: tuple[Any, ...], seed: Any, shard: Any
+) -> Any:
+    """Record a call if it is being traced, and return its proxy. None means that it should run."""
+    tracer = tracer_of(*arguments, seed)
+    if tracer is None:
+        return None
+    return record_function(tracer, function, arguments, {"seed": seed, "shard": shard})
+
+
 def record_layer(tracer: Any, layer: Any, x: Any, options: dict[str, Any]) -> Any:
     """Add a call of `layer` to the graph. The traced model keeps the layer, and so its mode."""
     path = tracer.path_of_module(layer)
