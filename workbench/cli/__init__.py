@@ -12,7 +12,7 @@ import typer
 
 import workbench
 from workbench.cli.common import with_crash_status
-from workbench.cli.files import check, compare
+from workbench.cli.files import check, compare, independent
 from workbench.cli.health import bench, doctor, validate
 from workbench.cli.samplers import audit, sweep
 from workbench.cli.teaching import LAB_SETTINGS, assign, grade, lab
@@ -28,7 +28,7 @@ app = typer.Typer(
 app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(
     with_crash_status(lab)
 )
-for command in (assign, grade, check, compare, audit, sweep, validate, bench, doctor):
+for command in (assign, grade, check, compare, independent, audit, sweep, validate, bench, doctor):
     app.command()(with_crash_status(command))
 
 

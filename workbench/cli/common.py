@@ -171,7 +171,8 @@ def command_of(context: typer.Context) -> str:
         value = context.params.get(str(parameter.name))
         if parameter.param_type_name == "argument":
             # A file whose name starts with a dash would be read as an option.
-            words.append(f"./{value}" if str(value).startswith("-") else str(value))
+            for each in value if isinstance(value, list | tuple) else [value]:
+                words.append(f"./{each}" if str(each).startswith("-") else str(each))
         elif parameter.name == "report" or value is None or value == parameter.default:
             continue
         elif isinstance(value, bool):

@@ -1,4 +1,4 @@
-"""`workbench check` and `workbench compare`, which judge the values in files."""
+"""`workbench check`, `compare` and `independent`, which judge the values in files."""
 
 from collections import Counter
 from dataclasses import replace
@@ -35,6 +35,10 @@ if TYPE_CHECKING:
     from workbench.validation.reports.report import Report
 
 _FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
+_LabelOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
+]
 
 
 def _with_command(result: "Report", context: typer.Context) -> "Report":
@@ -141,10 +145,7 @@ def compare(
     context: typer.Context,
     a: _FileArgument,
     b: _FileArgument,
-    label: Annotated[
-        list[str] | None,
-        typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
-    ] = None,
+    label: _LabelOption = None,
     column: ColumnOption = None,
     counts: CountsOption = None,
     decimal: DecimalOption = None,
@@ -198,3 +199,81 @@ def compare(
     ]
     result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
     finish(_with_command(result, context), report)
+
+
+def _stream_names(files: list[Path]) -> list[str]:
+    """Name each file as briefly as tells it from the others: by name, by path, or by place too."""
+    from workbench.cli.reading.request import shown_name
+
+    names = [shown_name(file.name) for file in files]
+    if len(set(names)) < len(names):
+        names = [shown_name(str(file)) for file in files]
+    if len(set(names)) < len(names):
+        names = [f"{name} (file {place})" for place, name in enumerate(names, start=1)]
+    return names
+
+
+def independent(
+    context: typer.Context,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE FILE...", help="Two or more .npy, .npz, CSV or text files."),
+    ],
+    label: _LabelOption = None,
+    column: ColumnOption = None,
+    decimal: DecimalOption = None,
+    thousands: ThousandsOption = None,
+    header: HeaderOption = None,
+    encoding: EncodingOption = "UTF-8",
+    rounding: Annotated[
+        str | None,
+        typer.Option(metavar="DTYPE", help="The dtype of arrays saved without one: bfloat16."),
+    ] = None,
+    alpha: AlphaOption = 1e-6,
+    report: ReportOption = None,
+) -> None:
+    """Test whether files hold independent streams, as the masks that each rank saved should.
+
+    Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
+    """
+    import workbench as wb
+    from workbench.cli.reading.files import judge_streams_unless_headers_decide, read_file
+    from workbench.cli.reading.request import FileRequest, listed, quoted
+    from workbench.validation.independence.reading import require_sizes
+    from workbench.validation.reports.findings import note
+
+    with bad_input():
+        check_options(alpha, report)
+        if len(files) < 2:
+            raise ValueError("independent needs two files or more, with one stream in each")
+        if rounding is not None and rounding not in FORMATS:
+            raise ValueError(
+                f"--rounding must be one of {listed(list(FORMATS))}, but is {quoted(rounding)}"
+            )
+        for file in files:
+            refuse_overwriting(file, report)
+        request = FileRequest(
+            columns=tuple(column or ()),
+            decimal=decimal,
+            thousands=thousands,
+            header=header,
+            encoding=encoding,
+            labels=frozenset(label or ()),
+            float_format=FORMATS.get(rounding or ""),
+        )
+        # The limits are checked before each file is read, so that the rest need not be.
+        sizes = dict.fromkeys(_stream_names(files), 0)
+        streams = {}
+        for name, file in zip(sizes, files, strict=True):
+            require_sizes(sizes)
+            streams[name] = read_file(file, request)
+            sizes[name] = streams[name].values.size
+        result = judge_streams_unless_headers_decide(streams, partial(wb.independent, alpha=alpha))
+
+    # Files that one program wrote get the same remarks, which are given once.
+    names_of_remark: dict[str, list[str]] = {}
+    for name, data in streams.items():
+        if data.notes:
+            names_of_remark.setdefault(" ".join(data.notes), []).append(name)
+    notes = [note("file", f"In {listed(names)}: {text}") for text, names in names_of_remark.items()]
+    finish(_with_command(replace(result, notes=notes + result.notes), context), report)

@@ -17,7 +17,7 @@ import struct
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
@@ -162,6 +162,8 @@ def read_npz(path: Path, request: FileRequest) -> FileData:
 
 _READERS = {".npy": read_npy, ".npz": read_npz}
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+#: Loading one of these may run code that it holds, and needs the library that wrote it.
+_PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle")
 _ARCHIVE = re.compile(r"\.(zip|7z|zst|tar|tgz|(tar|npy|npz)\.(gz|bz2|xz))$")
 
 
@@ -172,6 +174,11 @@ def read_file(path: Path, request: FileRequest) -> FileData:
     try:
         if suffix in _WORKBOOKS:
             raise ValueError("a workbook cannot be read; save its sheet as CSV in UTF-8")
+        if suffix in _PICKLES:
+            raise ValueError(
+                "a file from torch.save or pickle is never loaded, since it could run code; save "
+                "the values with numpy.save('values.npy', tensor.cpu().numpy())"
+            )
         if _ARCHIVE.search(path.name.lower()):
             raise ValueError("unpack it first; only text is read from .gz, .bz2 or .xz")
         if suffix in _READERS:
@@ -216,4 +223,28 @@ def judge_unless_header_decides(data: FileData, judge: Callable[..., Report]) ->
         raise
     if report.verdict == "fail":
         _refuse_if_first_row_decides(data, judge, "the values fail")
+    return report
+
+
+def judge_streams_unless_headers_decide(
+    files: Mapping[str, FileData], judge: Callable[[dict[str, NDArray[Any]]], Report]
+) -> Report:
+    """Return `judge(arrays)`, unless the files fail only for sharing what may be a header."""
+    report = judge({name: _in_rows(data.values, data) for name, data in files.items()})
+    in_doubt = {
+        name: data.possible_header
+        for name, data in files.items()
+        if data.possible_header and len(data.values) > data.possible_header.length
+    }
+    if report.verdict != "fail" or not in_doubt:
+        return report
+    starts = {name: header.length for name, header in in_doubt.items()}
+    rests = {name: _in_rows(x.values[starts.get(name, 0) :], x) for name, x in files.items()}
+    if judge(rests).verdict == "pass":
+        name, header = next(iter(in_doubt.items()))
+        raise ValueError(
+            f"the files fail, but only because of their first rows, as in {name} {header.place}. "
+            "Pass --header if those name the columns, as pandas' 0,1,2 does, or --no-header if "
+            "they are data"
+        )
     return report

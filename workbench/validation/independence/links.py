@@ -181,7 +181,9 @@ def _clearest(leads: list[Lead], a: Stream, b: Stream) -> Lead:
         weight = plainness.get(lead.form, 1) * (1.3 if is_whole else 1)
         return lead.winnings.pvalue == 0, weight * lead.winnings.strength
 
-    return max(leads, key=merit)
+    best = max(leads, key=merit)
+    whole = ("copy", best.lag, *overlap(a, b, best.lag))
+    return next((x for x in leads if (x.form, x.lag, x.start, x.stop) == whole), best)
 
 
 def _element(name: str, start: int, step: int = 1) -> str:

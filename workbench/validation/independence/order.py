@@ -8,7 +8,8 @@ The idea. Whatever pattern makes two independent streams agree also makes each a
 we sum the products of a stream's scores at every lag, and look at these sums in three ways: one by
 one, as a Markov chain shows; added over all short lags, as a trend shows; and added over the
 multiples of a period, as columns with their own rates show. Adding them up makes this look keener
-than the bet on a link, so that a pattern which could fool the bet is seen here first.
+than the bet on a link, so that a pattern which could fool the bet is seen here first. A slope from
+the first value to the last is sought too, since it shows in as few as ten values.
 """
 
 import math
@@ -45,6 +46,12 @@ class Order(NamedTuple):
         return self.excess > _CERTAIN_NATS
 
 
+def _closeness(correlation: float) -> float:
+    """Return how many times more surprising a close correlation is than `surprise` makes it."""
+    square = min(max(correlation**2, 1e-6), 0.99)
+    return -math.log1p(-square) / square
+
+
 def _signs(stream: Stream, score: int) -> Iterator[Order]:
     n = stream.n
     # Index k is for lag k + 1. In a shuffle, each product has a mean of -1 / (n - 1).
@@ -65,7 +72,13 @@ def _signs(stream: Stream, score: int) -> Iterator[Order]:
     of_periods -= costs
     period = int(of_periods.argmax()) + 1
     yield Order(float(of_periods.max()), period)
-    yield Order(float((surprise(sums, terms, term_size) - costs).max()), period)
+    of_lags = surprise(sums, terms, term_size)
+    of_lags[:1] *= _closeness(float(sums[0]) / (n - 1))
+    yield Order(float((of_lags - costs).max()), period)
+
+    slope = float(stream.scored(score) @ np.linspace(-1, 1, n)) * math.sqrt(3 * (n - 1) / (n + 1))
+    of_slope = surprise(slope, n, stream.score_size(score)) * _closeness(slope / n)
+    yield Order(of_slope - 2, period)
 
     widths = 2 ** np.arange(1, max(n // 4, 2).bit_length())
     widths = widths[widths < n]
