@@ -112,8 +112,8 @@ def test_the_global_generators_pass(torch, audit):
     assert report["noise"].details["generators"] == ["np.random", "random", "torch"]
 
 
-def test_a_loader_with_no_randomness_passes(audit):
-    report = audit(Data(lambda _, index: (image(index), index)))
+def test_a_loader_with_no_randomness_passes(torch, audit):
+    report = audit(torch.utils.data.TensorDataset(torch.randn(40, 3), torch.arange(40)))
     assert report.passed
     assert report["no-noise"].status == "note"
 
@@ -377,7 +377,9 @@ def test_ranks_that_are_seeded_alike_fail(torch, load, workers):
 
     assert codes(audit_with(lambda _: torch.manual_seed(0))) == {RANKS}
     assert audit_with(torch.manual_seed).passed
-    assert audit_with(lambda _: None).passed
+    unseeded = audit_with(lambda _: None)
+    assert unseeded.passed
+    assert unseeded["ranks-unseeded"].status == "note"
 
 
 def test_a_seed_of_worker_plus_rank_fails(torch, load):

@@ -164,7 +164,7 @@ def test_samples_that_no_rank_gets_are_noted(data, audit_ranks):
         size=51,
         drop_last=True,
     )
-    assert [note.code for note in report.notes] == ["no-noise"]
+    assert "samples-left-out" not in [note.code for note in report.notes]
 
 
 @pytest.mark.parametrize("kind", ["weights", "replacement", "few", "own"])
@@ -243,13 +243,17 @@ def stream(data):
     )
 
 
-def buffered(items, rng):
+def buffered(items, rng, size=8):
     buffer = []
     for item in items:
         buffer.append(item)
-        if len(buffer) > 8:
+        if len(buffer) > size:
             yield buffer.pop(rng.randrange(len(buffer)))
     yield from buffer
+
+
+def with_id(index):
+    return index, np.random.default_rng().random()
 
 
 def shuffled(seed):
@@ -266,6 +270,8 @@ STREAMS = {
     "noisy and whole": (lambda *_: (i + random.random() for i in range(60)), {OVERLAP}),
     "held noise": (lambda it, w, n: (i + it.rng.random() for i in range(w, 60, n)), SHARED),
     "held flips": (lambda it, w, n: ((i, it.rng.random() < 0.1) for i in range(w, 200, n)), SHARED),
+    "ids beside unseeded noise": (lambda _, w, n: map(with_id, range(w, 60, n)), set()),
+    "ids, whole": (lambda *_: map(with_id, range(60)), {OVERLAP}),
     "all fresh": (lambda *_: iter(random.random, None), set()),
     "all held": (lambda it, *_: iter(it.rng.random, None), SHARED),
     "shuffled by epoch": (lambda it, w, n: shuffled(it.epoch)[w::n], set()),
@@ -278,6 +284,18 @@ STREAMS = {
     "a buffer by epoch": (
         lambda it, w, n: buffered(range(w, 60, n), random.Random(it.epoch)),
         set(),
+    ),
+    "a small buffer, endless": (
+        lambda it, w, n: buffered(itertools.count(w, n), random.Random(it.epoch)),
+        set(),
+    ),
+    "a large buffer, endless": (
+        lambda it, w, n: buffered(itertools.count(w, n), random.Random(it.epoch), 500),
+        set(),
+    ),
+    "held flips, endless": (
+        lambda it, w, n: ((i, it.rng.random() < 0.5) for i in itertools.count(w, n)),
+        SHARED,
     ),
     "a held buffer": (lambda it, w, n: buffered(range(w, 60, n), it.rng), {REPEATS}),
 }

@@ -17,7 +17,7 @@ from workbench.validation.loaders.running import RankRun
 from workbench.validation.loaders.shards import judge_shards
 from workbench.validation.loaders.shuffles import judge_shuffle
 from workbench.validation.pipelines.ranks import world
-from workbench.validation.reports.findings import Finding
+from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.report import Report, build_report, stamped
 from workbench.validation.values.arguments import whole_number
 
@@ -67,6 +67,12 @@ def _rows_on_limits(runs: list[RankRun]) -> Iterator[Finding]:
             "other ranks",
             f"This loader is one of {first.sampler.replicas}. To compare them, pass a function "
             "loader(rank, ranks) with ranks=, or audit on every rank of the running job.",
+        )
+    if len(runs) > 1 and first.has_our_seeds:
+        yield note(
+            "ranks-unseeded",
+            "The function does not seed PyTorch, so each rank was given a different seed, as a new "
+            "process is. If your script seeds its ranks, move those lines into the function.",
         )
     if first.own_iteration:
         yield rows.in_doubt(

@@ -7,6 +7,7 @@ also keeps some of their order, so that a trend or a correlation can be seen.
 """
 
 import hashlib
+import math
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
@@ -39,17 +40,23 @@ def digest_of(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) >> 1
 
 
+def _weighted_sum(flat: NDArray[Any]) -> float:
+    """Add up the elements that share a weight first, which is far quicker for an image."""
+    whole, rest = np.split(flat, [flat.size - flat.size % _WEIGHTS.size])
+    total = (rest * _WEIGHTS[: rest.size]).sum()
+    if whole.size:
+        total += (whole.reshape(-1, _WEIGHTS.size).sum(axis=0, dtype=float) * _WEIGHTS).sum()
+    return float(total)
+
+
 def _field_of_array(array: NDArray[Any]) -> Field:
     flat = array.ravel()
-    if flat.dtype.kind == "c":
-        flat = flat.real + flat.imag
-    weights = (
-        _WEIGHTS[: flat.size] if flat.size <= _WEIGHTS.size else np.resize(_WEIGHTS, flat.size)
-    )
     with np.errstate(all="ignore"):
-        terms = flat * weights
-        number = terms.sum(where=np.isfinite(terms))
-    return Field(float(number), digest_of(repr(array.shape).encode() + array.tobytes()))
+        reals = flat.real + flat.imag if flat.dtype.kind == "c" else flat
+        number = _weighted_sum(reals)
+        if not math.isfinite(number):  # A NaN or an infinity would hide the other elements.
+            number = _weighted_sum(np.nan_to_num(reals, posinf=0, neginf=0))
+    return Field(number, digest_of(repr(array.shape).encode() + flat.tobytes()))
 
 
 def _field_of_text(text: bytes) -> Field:
@@ -108,7 +115,7 @@ def _fields(name: str, value: Any, depth: int) -> Iterator[tuple[str, Field]]:
         if array.dtype.kind in "biufc":
             yield name, _field_of_array(array)
             return
-        parts = _parts_of(array.ravel().tolist()) if isinstance(value, np.ndarray) else None
+        parts = _parts_of(array.ravel().tolist()) if array.ndim else None
     if parts is None and not callable(value):
         parts = _attributes_of(value) or None
     if parts is None or depth == _DEEPEST:

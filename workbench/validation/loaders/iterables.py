@@ -8,7 +8,9 @@ shuffle, and must if they then deal the shuffled items out. If pinning changes o
 items, the generators shuffle. If it changes their values, the generators make noise.
 """
 
+import operator
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import combinations
 
 from workbench.validation.loaders import noise, rows, shards, shuffles
@@ -34,19 +36,43 @@ _LIMITS = (
 )
 
 
+def _is_buffered(stream: Stream) -> bool:
+    """Whether a stream that was cut short behaves as if its generators ran a shuffle buffer.
+
+    Noise leaves each item in its place, whether it changes the item or not. A buffer moves items
+    about. A very large buffer may give two readings with no item in common, but when it is pinned
+    it passes its source on in order, and so gives the same items whatever the pin.
+    """
+    plain, pinned, otherwise = stream.items[1:], stream.pinned, stream.pinned_otherwise[1:]
+    if in_common := set(plain) & set(pinned):
+        return 2 * sum(map(operator.eq, plain, pinned)) < len(in_common)
+    return 2 * len(set(otherwise) & set(pinned)) > len(otherwise)
+
+
 def _has_noise(streams: Streams) -> bool:
     """Whether pinning the generators changes which items come, and not only their order."""
-    if not any(stream.traces for stream in streams.values()):
-        return False
+    drawing = [stream for stream in streams.values() if stream.traces]
+    if not drawing or _is_resampled(streams):
+        return bool(drawing)
+    if not all(stream.has_ended for stream in streams.values()):
+        return not all(map(_is_buffered, drawing))
     plain = {item for stream in streams.values() for item in stream.items}
-    pinned = {item for stream in streams.values() for item in stream.second_reading}
-    return plain != pinned or _is_resampled(streams)
+    return plain != {item for stream in streams.values() for item in stream.second_reading}
 
 
 def _rows_on_noise(streams: Streams, runs: list[RankRun], *, has_noise: bool) -> Iterator[Finding]:
     shared = pairs_sharing_states({source: each.collate_traces for source, each in streams.items()})
+    of_items = pairs_sharing_states({source: each.traces for source, each in streams.items()})
     if has_noise:
-        shared |= pairs_sharing_states({source: each.traces for source, each in streams.items()})
+        shared |= of_items
+    elif of_items and not all(stream.has_ended for stream in streams.values()):
+        pair = min(of_items, key=rows.simplest_first)
+        yield rows.not_tried(
+            "noise: buffer",
+            f"{rows.pair_in_words(*pair)} share {noise.generators_in_words(of_items[pair])}, which "
+            "shuffles the items. That is harmless unless it makes noise too, which only the whole "
+            "stream could show. Raise samples=, or audit a shorter stream.",
+        )
     for kind in noise.relations_among(runs):
         yield noise.failure_by_states(kind, shared) or noise.nothing_shared(kind)
 
@@ -74,9 +100,9 @@ def _row_on_shuffle(streams: Streams, *, has_noise: bool) -> Finding:
                 shuffles.NAME,
                 "shuffle-repeats",
                 f"{rows.pair_in_words(a, b)} give the same items in the same order, since {who} "
-                "is in the same state for both. Put the epoch into its seed. What __iter__ "
-                "changes in a worker is lost when that worker ends, and set_epoch does not reach "
-                "a persistent one.",
+                "is in the same state for both, whether it shuffles or makes noise. Put the epoch "
+                "into its seed. What __iter__ changes in a worker is lost when that worker ends, "
+                "and set_epoch does not reach a persistent one.",
                 cause=who,
                 details={"rank": a.rank, "epochs": [a.epoch, b.epoch]},
             )
@@ -85,7 +111,7 @@ def _row_on_shuffle(streams: Streams, *, has_noise: bool) -> Finding:
 
 def _samples(stream: Stream, *, pinned: bool) -> list[int]:
     """Return a stream's samples. One that has not ended may have come round to them again."""
-    items = stream.pinned if pinned else stream.items
+    items = stream.second_reading if pinned else stream.items
     different = list(dict.fromkeys(items))
     return items if stream.has_ended or len(different) < _LEAST_DIFFERENT else different
 
@@ -106,26 +132,47 @@ def _is_resampled(streams: Streams) -> bool:
     )
 
 
-def _items_recur(streams: Streams) -> bool:
-    """Whether the pinned items of the first epoch come again, as samples free of noise would."""
-    first = {x for source, each in streams.items() if not source.epoch for x in each.pinned}
-    later = {x for source, each in streams.items() if source.epoch for x in each.pinned}
+def _recurs(values: Mapping[Source, list[int]]) -> bool:
+    """Whether the first epoch's values come again later, as samples that are free of noise do."""
+    first = {value for source in values if not source.epoch for value in values[source]}
+    later = {value for source in values if source.epoch for value in values[source]}
     return 2 * len(first & later) >= len(first)
 
 
-def _row_on_shards(streams: Streams, kind: str, *, has_noise: bool) -> Finding:
+def _items_recur(streams: Streams) -> bool:
+    return _recurs({source: stream.pinned for source, stream in streams.items()})
+
+
+def _without_lasting_noise(streams: Streams) -> Streams:
+    """Leave out the fields whose noise pinning did not stop, if others remain, such as an id."""
+    if _items_recur(streams) or _is_resampled(streams):
+        return streams
+    steady = [
+        name
+        for name in dict.fromkeys(name for stream in streams.values() for name in stream.columns)
+        if _recurs({source: stream.columns.get(name, []) for source, stream in streams.items()})
+    ]
+
+    def reduced(stream: Stream) -> Stream:
+        columns = [stream.columns[name] for name in steady if name in stream.columns]
+        return replace(stream, second_reading=list(map(hash, zip(*columns, strict=True))))
+
+    return {source: reduced(stream) for source, stream in streams.items()} if steady else streams
+
+
+def _row_on_shards(streams: Streams, kind: str) -> Finding:
     name = f"{shards.NAME}: {kind}"
     if _is_resampled(streams):
         return rows.passed(name, f"Each item is a fresh draw, so {kind} have no shards to keep to.")
     can_tell = False
     for group in _groups_of_shards(streams, kind):
-        for pinned in (False, True) if has_noise else (False,):
+        for pinned in (False, True):
             # Copies among one rank's workers are the other row's concern.
             parts = [[_samples(each, pinned=pinned) for each in shard] for shard in group.values()]
             within = sum(len(part) - len(set(part)) for shard in parts for part in shard)
             overlap = Overlap.of([list(set().union(*shard)) for shard in parts])
             overlap = overlap._replace(within=within)
-            can_tell |= overlap.can_tell_samples_apart and pinned == has_noise
+            can_tell |= overlap.can_tell_samples_apart and pinned
             is_whole = overlap.between >= overlap.distinct > 1
             if overlap.can_tell_samples_apart and (is_whole or overlap.exceeds_padding(len(parts))):
                 first, second = (list(group)[place] for place in overlap.pair)
@@ -143,7 +190,13 @@ def _row_on_shards(streams: Streams, kind: str, *, has_noise: bool) -> Finding:
             name,
             "samples-unknown",
             f"The items are too alike, or too noisy, to show whether two {kind} yield the same "
-            "sample. Audit the dataset without its noise, and with a sample's id in each item.",
+            "sample. Add a sample's id to each item, or audit the dataset without its noise.",
+        )
+    if not _items_recur(streams):
+        return rows.not_tried(
+            name,
+            f"No two {kind} were seen to yield the same sample, but too small a part of a changing "
+            "stream was read to rule it out. Raise samples=, or audit a shorter stream.",
         )
     extent = "" if have_ended else ", as far as their streams were read"
     return rows.passed(name, f"No two {kind} yield the same sample{extent}.")
@@ -160,6 +213,6 @@ def judge_iterable(runs: list[RankRun]) -> Iterator[Finding]:
     yield _row_on_shuffle(streams, has_noise=has_noise)
     for kind in noise.relations_among(runs):
         if kind in _FIXES:
-            yield _row_on_shards(streams, kind, has_noise=has_noise)
+            yield _row_on_shards(_without_lasting_noise(streams), kind)
     yield from noise.rows_on_unreadable({x for each in streams.values() for x in each.unreadable})
     yield note("iterable-dataset", _LIMITS)

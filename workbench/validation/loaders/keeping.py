@@ -8,8 +8,6 @@ arrays first, up to a limit.
 
 import ctypes
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from multiprocessing.sharedctypes import SynchronizedBase
 from typing import Any
 
@@ -39,20 +37,24 @@ def _memory_of(thing: Any) -> NDArray[Any] | None:
     return thing if isinstance(thing, np.ndarray) and thing.flags.writeable else None
 
 
-@contextmanager
-def kept(*objects: Any) -> Iterator[None]:
-    """Restore the objects and the global generators when the block ends."""
-    memories = [each for each in map(_memory_of, held_by(*objects)) if each is not None]
-    copies = []
-    room = MOST_BYTES
-    for memory in sorted(memories, key=lambda each: each.nbytes):
-        room -= memory.nbytes
-        if room >= 0:
-            copies.append((memory, memory.copy()))
-    try:
-        with Snapshot(*objects, tensors=False):
-            yield
-    finally:
-        for memory, saved in copies:
+class Keeper:
+    """The state of some objects and of the global generators, which each `with` restores."""
+
+    def __init__(self, *objects: Any) -> None:
+        self._snapshot = Snapshot(*objects, tensors=False)
+        memories = [each for each in map(_memory_of, held_by(*objects)) if each is not None]
+        self._copies = []
+        room = MOST_BYTES
+        for memory in sorted(memories, key=lambda each: each.nbytes):
+            room -= memory.nbytes
+            if room >= 0:
+                self._copies.append((memory, memory.copy()))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._snapshot.restore()
+        for memory, saved in self._copies:
             if memory.tobytes() != saved.tobytes():  # Writing to a mapped file would touch it.
                 memory[...] = saved

@@ -99,8 +99,12 @@ class Stream:
     #: The states of the generators that were drawn from before the first item, and never after.
     opening: dict[str, int]
     items: list[int]
+    #: The digests of the same items, field by field.
+    columns: dict[str, list[int]]
     #: The digests from a second reading, in which all noise is pinned after the first item.
     second_reading: list[int]
+    #: For a stream that has not ended, a few digests with the noise pinned to another state.
+    pinned_otherwise: list[int]
     has_ended: bool
     unreadable: list[str]
 
@@ -131,6 +135,12 @@ def _ranks_by_field(rows: list[list[Fields]]) -> dict[str, NDArray[np.int8]]:
         if any(len(set(row)) > 1 for row in values):
             ranks[name] = np.array(list(map(_centred_ranks, values)), np.int8)
     return ranks
+
+
+def _columns(items: list[Fields]) -> dict[str, list[int]]:
+    """Return each field's digest in every item."""
+    names = dict.fromkeys(name for item in items for name in item)
+    return {name: [item.get(name, UNREADABLE).digest for item in items] for name in names}
 
 
 def _unreadable(fields: Fields) -> list[str]:
@@ -269,13 +279,9 @@ class Probe:
             again = [pinned(index) for index in indices[:samples]]
         except LoaderRaised:  # The dataset need not accept keys that its sampler never gives.
             return None
-        columns = {
-            name: [item.get(name, UNREADABLE).digest for item in items + again]
-            for name in dict.fromkeys(name for item in items for name in item)
-        }
         return {
             name: column[: len(items)]
-            for name, column in columns.items()
+            for name, column in _columns(items + again).items()
             if column[: len(again)] == column[len(items) :]
         }
 
@@ -296,27 +302,31 @@ class Probe:
 
     def _read(self, plan: Plan) -> Stream:
         most = plan.samples * READ_PER_SAMPLE
+        start = Snapshot(self, tensors=False)
         watch = self._watch()
         item, next_item, drawn = self._open(watch)
         opening = states_of(drawn)
-        unreadable = [] if item is _END else _unreadable(fields_of(item))
-        digests: list[int] = []
+        items: list[Fields] = []
         to_collate = []
-        while item is not _END and len(digests) < most:
-            digests.append(whole_digest(fields_of(item)))
-            if len(digests) <= max(_MOST_COLLATED, self.batch_size or 1):
+        while item is not _END and len(items) < most:
+            items.append(fields_of(item))
+            if len(items) <= max(_MOST_COLLATED, self.batch_size or 1):
                 to_collate.append(item)
             item = next_item()
             watch.step()
+        digests = list(map(whole_digest, items))
         traces = watch.traces()
+        is_cut_short = bool(traces) and item is not _END
         return Stream(
             traces=traces,
             collate_traces=self._collate(to_collate),
             opening={name: state for name, state in opening.items() if name not in traces},
             items=digests,
-            second_reading=self._read_pinned(most) if traces else digests,
+            columns=_columns(items),
+            second_reading=self._read_pinned(start, most, seed=0) if traces else digests,
+            pinned_otherwise=self._read_pinned(start, plan.samples, seed=1) if is_cut_short else [],
             has_ended=item is _END,
-            unreadable=unreadable,
+            unreadable=_unreadable(items[0]) if items else [],
         )
 
     def _collate(self, items: list[Any]) -> dict[str, Trace]:
@@ -328,13 +338,15 @@ class Probe:
             watch.step()
         return watch.traces()
 
-    def _read_pinned(self, most: int) -> list[int]:
-        watch = self._watch()
-        item, next_item, _ = self._open(watch)
+    def _read_pinned(self, start: Snapshot, most: int, seed: int) -> list[int]:
+        """Read the same epoch again, and then go back to where the first reading ended."""
         digests: list[int] = []
-        with Snapshot(*watch.generators.values()):  # The next epoch must not start from the pin.
+        with Snapshot(self, tensors=False):
+            start.restore()
+            watch = self._watch()
+            item, next_item, _ = self._open(watch)
             while item is not _END and len(digests) < most:
                 digests.append(whole_digest(fields_of(item)))
-                watch.pin()
+                watch.pin(seed)
                 item = next_item()
         return digests

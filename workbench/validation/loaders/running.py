@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.validation.loaders import sampling
-from workbench.validation.loaders.keeping import held_by, kept
+from workbench.validation.loaders.keeping import Keeper, held_by
 from workbench.validation.loaders.probes import (
     LoaderRaised,
     Plan,
@@ -67,6 +67,8 @@ class RankRun:
     #: The number of different samples that each worker was asked for.
     samples: int = 0
     raised: LoaderRaised | None = None
+    #: Whether this is a simulated rank that kept the PyTorch seed that we gave it.
+    has_our_seeds: bool = False
 
 
 def is_loader(thing: Any) -> bool:
@@ -75,35 +77,47 @@ def is_loader(thing: Any) -> bool:
     return isinstance(thing, DataLoader)
 
 
-def _is_iterable(loader: Any) -> bool:
-    from torch.utils.data import IterableDataset
+class Rank:
+    """One rank's loader, with the state to which each pass over its epochs comes back."""
 
-    return isinstance(loader.dataset, IterableDataset)
+    def __init__(self, loader: Any, settings: Settings) -> None:
+        from torch.utils.data import IterableDataset
 
+        self.loader = loader
+        self.settings = settings
+        self.is_iterable = isinstance(loader.dataset, IterableDataset)
+        self.sampler_parts = sampling.parts_of_sampler(loader)
+        self.why_no_orders = sampling.why_unreadable(loader, self.sampler_parts)
+        parts = [*self.sampler_parts, *held_by(loader.dataset, loader.collate_fn)]
+        takers = [part for part in parts if callable(getattr(type(part), "set_epoch", None))]
+        #: The samplers, datasets and transforms that we tell the epoch, unless the user does.
+        self.epoch_takers = [] if settings.each_epoch else takers
+        self._keeper = Keeper(loader, *held_generators(settings.each_epoch).values())
 
-def _epoch_takers(loader: Any) -> list[Any]:
-    """Return the samplers, datasets and transforms of a loader that have a `set_epoch` method."""
-    parts = held_by(sampling.source_of_requests(loader), loader.dataset, loader.collate_fn)
-    return [part for part in parts if callable(getattr(type(part), "set_epoch", None))]
+    @contextmanager
+    def epochs(self, count: int) -> Iterator[Iterator[Any]]:
+        """Give an iterator over the loader as it stands at the start of each epoch."""
+        each_epoch = self.settings.each_epoch
 
+        def loaders(rebuilt: ExitStack) -> Iterator[Any]:
+            for epoch in range(count):
+                with users_code():
+                    for taker in self.epoch_takers:
+                        taker.set_epoch(epoch)
+                    result = each_epoch(self.loader, epoch) if each_epoch else None
+                if is_loader(result) and result is not self.loader:
+                    rebuilt.enter_context(Keeper(result))
+                yield result if is_loader(result) else self.loader
 
-@contextmanager
-def _epochs(loader: Any, settings: Settings, count: int) -> Iterator[Iterator[Any]]:
-    """Give an iterator over the loader as it stands at the start of each epoch."""
+        with self._keeper, ExitStack() as rebuilt:
+            yield loaders(rebuilt)
 
-    def loaders(rebuilt: ExitStack) -> Iterator[Any]:
-        takers = [] if settings.each_epoch else _epoch_takers(loader)
-        for epoch in range(count):
-            with users_code():
-                for taker in takers:
-                    taker.set_epoch(epoch)
-                result = settings.each_epoch(loader, epoch) if settings.each_epoch else None
-            if is_loader(result) and result is not loader:
-                rebuilt.enter_context(kept(result))
-            yield result if is_loader(result) else loader
-
-    with kept(loader, *held_generators(settings.each_epoch).values()), ExitStack() as rebuilt:
-        yield loaders(rebuilt)
+    def own_requests(self) -> list[Any]:
+        """Return the first requests that this rank's sampler gives, if it may be read."""
+        if self.why_no_orders:
+            return []
+        with self.epochs(1) as loaders:
+            return sampling.first_requests(next(loaders), self.settings.samples)
 
 
 def _unchanged(record: Any) -> Any:
@@ -151,11 +165,11 @@ class _Workers:
             self._iterator._shutdown_workers()
 
 
-def _records(loader: Any, settings: Settings, plan: Plan, *, reads_order: bool) -> list[list[Any]]:
+def _records(rank: Rank, plan: Plan, *, reads_order: bool) -> list[list[Any]]:
     """Have every worker carry out the plan in each epoch."""
     records = []
     workers = None
-    with _epochs(loader, settings, EPOCHS) as loaders, ExitStack() as stack:
+    with rank.epochs(EPOCHS) as loaders, ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         # The user has already been told if the loader has more workers than the machine has cores.
         warnings.filterwarnings("ignore", category=UserWarning, module="torch.utils.data")
@@ -167,44 +181,38 @@ def _records(loader: Any, settings: Settings, plan: Plan, *, reads_order: bool) 
             # after any workers do, but before the first item is made.
             if reads_order and not current.num_workers:
                 sampling.first_requests(current, 1)
-            reads_contents = settings.ranks > 1 and epoch == EPOCHS - 1
+            reads_contents = rank.settings.ranks > 1 and epoch == EPOCHS - 1
             records.append(workers.carry_out(plan._replace(reads_contents=reads_contents)))
             if reads_order and current.num_workers:
                 sampling.first_requests(current, 1)
     return records
 
 
-def _own_requests(loader: Any, settings: Settings) -> list[Any]:
-    if sampling.why_unreadable(loader):
-        return []
-    with _epochs(loader, settings, 1) as loaders:
-        return sampling.first_requests(next(loaders), settings.samples)
-
-
-def choose_requests(loader: Any, settings: Settings) -> list[list[Any]]:
+def choose_requests(rank: Rank) -> list[list[Any]]:
     """Return the lists of requests to try in turn. The first rank chooses them for all ranks.
 
     A `collate_fn` may need full batches, or samples that belong together. So the sampler's own
     batches come after our small ones, and only if those raise too is the loader at fault.
     """
-    if _is_iterable(loader):
+    if rank.is_iterable:
         return []
     try:
-        own = _own_requests(loader, settings)
+        own = rank.own_requests()
     except LoaderRaised:  # `run_rank` meets the same error, and reports it.
         return []
-    spread = sampling.spread_requests(loader, own, settings.samples)
+    spread = sampling.spread_requests(rank.loader, own, rank.settings.samples)
     enough = list(islice(cycle(own), max(len(own), 8)))
     return [requests for requests in (spread, enough) if requests]
 
 
-def _run_keyed(run: RankRun, loader: Any, settings: Settings, choices: list[list[Any]]) -> None:
-    run.why_no_orders = sampling.why_unreadable(loader)
-    own = _own_requests(loader, settings)
-    run.sampler = sampling.facts_of(loader, own)
+def _run_keyed(run: RankRun, rank: Rank, choices: list[list[Any]]) -> None:
+    loader, settings = rank.loader, rank.settings
+    run.why_no_orders = rank.why_no_orders
+    own = rank.own_requests()
+    run.sampler = sampling.facts_of(loader, rank.sampler_parts, own)
     if not run.why_no_orders:
         is_small = (length_of(loader.dataset) or np.inf) <= _SMALL
-        with _epochs(loader, settings, _EPOCHS_OF_SMALL_ORDER if is_small else EPOCHS) as loaders:
+        with rank.epochs(_EPOCHS_OF_SMALL_ORDER if is_small else EPOCHS) as loaders:
             run.orders = list(map(sampling.read_order, loaders))
     # Another rank's keys may mean nothing here, so this rank's own are the last resort.
     attempts = [sampling.within_dataset(loader, requests) for requests in choices]
@@ -215,7 +223,7 @@ def _run_keyed(run: RankRun, loader: Any, settings: Settings, choices: list[list
     for requests in attempts:
         try:
             plan = Plan(requests, settings.samples)
-            run.records = _records(loader, settings, plan, reads_order=bool(own))
+            run.records = _records(rank, plan, reads_order=bool(own))
         except LoaderRaised:
             if requests is attempts[-1]:
                 raise
@@ -225,9 +233,10 @@ def _run_keyed(run: RankRun, loader: Any, settings: Settings, choices: list[list
             return
 
 
-def _run_iterable(run: RankRun, loader: Any, settings: Settings) -> None:
+def _run_iterable(run: RankRun, rank: Rank) -> None:
     from torch.utils.data import IterDataPipe
 
+    loader, settings = rank.loader, rank.settings
     if isinstance(loader.dataset, IterDataPipe):
         run.why_no_records = "PyTorch seeds and shards a DataPipe by rules that the audit lacks."
     elif not loader.num_workers and any(map(sampling.is_one_shot, held_by(loader.dataset))):
@@ -236,23 +245,23 @@ def _run_iterable(run: RankRun, loader: Any, settings: Settings) -> None:
             "in __iter__ instead."
         )
     else:
-        run.records = _records(loader, settings, Plan([], settings.samples), reads_order=False)
+        run.records = _records(rank, Plan([], settings.samples), reads_order=False)
 
 
-def run_rank(loader: Any, settings: Settings, choices: list[list[Any]]) -> RankRun:
+def run_rank(rank: Rank, choices: list[list[Any]]) -> RankRun:
     """Record one rank's orders and noise. An error in the user's code is recorded too."""
     from torch.utils.data import DataLoader
 
-    run = RankRun(loader.num_workers, loader.persistent_workers, _is_iterable(loader))
+    loader = rank.loader
+    run = RankRun(loader.num_workers, loader.persistent_workers, rank.is_iterable)
     if type(loader).__iter__ is not DataLoader.__iter__:
         run.own_iteration = type(loader).__name__
-    if settings.each_epoch is None:
-        run.given_epochs = sorted({type(taker).__name__ for taker in _epoch_takers(loader)})
+    run.given_epochs = sorted({type(taker).__name__ for taker in rank.epoch_takers})
     try:
         if run.is_iterable:
-            _run_iterable(run, loader, settings)
+            _run_iterable(run, rank)
         else:
-            _run_keyed(run, loader, settings, choices)
+            _run_keyed(run, rank, choices)
     except LoaderRaised as error:
         run.raised = LoaderRaised(*error.args)
     return run
@@ -267,19 +276,18 @@ def _built(build: Callable[[int, int], Any], rank: int, ranks: int) -> Any:
     return loader
 
 
-def run_real_ranks(loader: Any, settings: Settings, rank: int) -> list[RankRun]:
+def run_real_ranks(loader: Any, settings: Settings, number: int) -> list[RankRun]:
     """Run this process's loader, and collect the other ranks' runs if there are any."""
-    with ExitStack() as stack:
+    here: list[Rank] = []
 
-        def prepare() -> list[list[Any]]:
-            nonlocal loader
-            if not is_loader(loader):
-                stack.enter_context(Snapshot(*held_generators(loader).values()))
-                loader = _built(loader, rank, settings.ranks)
-            return choose_requests(loader, settings)
+    def prepare() -> list[list[Any]]:
+        built = loader if is_loader(loader) else _built(loader, number, settings.ranks)
+        here.append(Rank(built, settings))
+        return choose_requests(here[0])
 
+    with Snapshot(*([] if is_loader(loader) else held_generators(loader).values())):
         choices = gathered(prepare)[0]
-        return gathered(lambda: run_rank(loader, settings, choices))
+        return gathered(lambda: run_rank(here[0], choices))
 
 
 def run_simulated_ranks(build: Callable[[int, int], Any], settings: Settings) -> list[RankRun]:
@@ -291,13 +299,15 @@ def run_simulated_ranks(build: Callable[[int, int], Any], settings: Settings) ->
     """
     runs = []
     choices: list[list[Any]] = []
-    for rank in range(settings.ranks):
+    for number in range(settings.ranks):
         with Snapshot(*held_generators(build).values()):
             generators = cpu_globals().values()
-            seeds = np.random.SeedSequence(rank).generate_state(len(generators)).tolist()
+            seeds = np.random.SeedSequence(number).generate_state(len(generators)).tolist()
             for generator, seed in zip(generators, seeds, strict=True):
                 reseed(generator, seed)
-            loader = _built(build, rank, settings.ranks)
-            choices = choices or choose_requests(loader, settings)
-            runs.append(run_rank(loader, settings, choices))
+            rank = Rank(_built(build, number, settings.ranks), settings)
+            choices = choices or choose_requests(rank)
+            runs.append(run_rank(rank, choices))
+            is_unseeded = cpu_globals()["torch"].initial_seed() in seeds
+            runs[-1].has_our_seeds = is_unseeded and rank.loader.generator is None
     return runs

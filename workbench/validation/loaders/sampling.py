@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from workbench.validation.loaders.items import fields_of, whole_digest
 from workbench.validation.loaders.keeping import held_by
 from workbench.validation.loaders.probes import length_of, unwrapped, users_code
-from workbench.validation.loaders.watching import Watch, has_drawn, states_of
-from workbench.validation.pipelines.state import held_generators
+from workbench.validation.loaders.watching import Watch, cpu_globals, has_drawn, states_of
+from workbench.validation.pipelines.state import is_generator
 
 MOST_KEYS = 200_000
 #: PyTorch's samplers list every index before they give one, which past this takes gigabytes.
@@ -54,7 +54,7 @@ def source_of_requests(loader: Any) -> Any:
     return loader.sampler if loader.batch_sampler is None else loader.batch_sampler
 
 
-def _parts_of_sampler(loader: Any) -> list[Any]:
+def parts_of_sampler(loader: Any) -> list[Any]:
     """Return the sampler and what it holds, apart from the dataset."""
     of_dataset = set(map(id, held_by(loader.dataset)))
     return [part for part in held_by(source_of_requests(loader)) if id(part) not in of_dataset]
@@ -66,11 +66,10 @@ def is_one_shot(thing: Any) -> bool:
     return isinstance(thing, Iterator) and is_built_in
 
 
-def why_unreadable(loader: Any) -> str:
+def why_unreadable(loader: Any, parts: list[Any]) -> str:
     """Say why the sampler's order must not be read, or return "" if it may be."""
     from torch.utils.data import DistributedSampler, RandomSampler
 
-    parts = _parts_of_sampler(loader)
     if any(map(is_one_shot, parts)):
         return (
             "The sampler is or holds an iterator, which reading would use up. Give the loader an "
@@ -149,8 +148,8 @@ def first_requests(loader: Any, samples: int) -> list[Any]:
     return requests
 
 
-def facts_of(loader: Any, requests: list[Any]) -> SamplerFacts:
-    """Describe the sampler, given its first requests, or none if it cannot be read."""
+def facts_of(loader: Any, parts: list[Any], requests: list[Any]) -> SamplerFacts:
+    """Describe the sampler, given its parts, and its first requests if it can be read."""
     from torch.utils.data import RandomSampler, WeightedRandomSampler
 
     def draws(part: Any) -> bool:
@@ -159,10 +158,10 @@ def facts_of(loader: Any, requests: list[Any]) -> SamplerFacts:
         says_so = getattr(part, "__dict__", {}).get("replacement") is True
         return says_so or isinstance(part, WeightedRandomSampler)
 
-    parts = _parts_of_sampler(loader)
     keys = keys_in(loader, requests[0]) if requests else [0]
     replicas = (getattr(part, "__dict__", {}).get("num_replicas") for part in parts)
-    generators = set(map(id, held_generators(source_of_requests(loader)).values()))
+    global_ones = set(map(id, cpu_globals().values()))
+    own = [part for part in parts if is_generator(part) and id(part) not in global_ones]
     given = (loader.sampler, loader.batch_sampler)
     return SamplerFacts(
         has_indices=all(map(_is_index, keys)),
@@ -171,7 +170,7 @@ def facts_of(loader: Any, requests: list[Any]) -> SamplerFacts:
         dataset_size=length_of(unwrapped(loader.dataset)[0]),
         declares_draws=any(map(draws, parts)),
         is_plain_list=any(isinstance(x, list | tuple) or hasattr(x, "tolist") for x in given),
-        holds_used_generator=any(id(part) in generators and has_drawn(part) for part in parts),
+        holds_used_generator=any(map(has_drawn, own)),
         replicas=next((count for count in replicas if isinstance(count, int)), None),
     )
 

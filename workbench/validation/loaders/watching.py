@@ -15,12 +15,14 @@ list, but each shows itself when its `manual_seed` is called.
 """
 
 import copy
+import cProfile
 import gc
 import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -42,6 +44,8 @@ Words = NDArray[np.uint64]
 LOOKAHEAD = 2048
 #: This many words in a row identify a place in a stream.
 HEAD = 4
+#: Every watched generator is read after every item, so only the nearest ones are watched.
+MOST_HELD = 64
 #: The profile function slows the code greatly, so it gives up after this many calls and returns.
 _MOST_EVENTS = 20_000
 #: Code that borrows a global generator gives it back in a function with one of these names.
@@ -80,9 +84,16 @@ def _draw_words(generator: Any, count: int) -> Words:
     return np.arange(count, dtype=np.uint64) + np.uint64(first)
 
 
+def _copy(generator: Any) -> Any:
+    """A `Random` holds only a tuple, and copying that deeply would be slow."""
+    return (
+        copy.copy(generator) if isinstance(generator, random.Random) else copy.deepcopy(generator)
+    )
+
+
 def _upcoming(generator: Any, count: int) -> Words:
     """Return the generator's next words, and leave it where it is."""
-    return _draw_words(copy.deepcopy(generator), count)
+    return _draw_words(_copy(generator), count)
 
 
 def reseed(generator: Any, seed: int) -> None:
@@ -146,7 +157,8 @@ def place_in(words: Words, head: Words) -> int | None:
 @contextmanager
 def _at_every_call(look: Callable[[str, Any], None]) -> Iterator[None]:
     """Call `look` at each call and return, with the function's name and, for a C method, `self`."""
-    earlier, was_collecting = sys.getprofile(), gc.isenabled()
+    earlier: object = sys.getprofile()
+    was_collecting = gc.isenabled()
     events = 0
 
     def profile(frame: FrameType, event: str, function: Any) -> None:
@@ -165,7 +177,9 @@ def _at_every_call(look: Callable[[str, Any], None]) -> Iterator[None]:
     try:
         yield
     finally:
-        sys.setprofile(earlier)
+        sys.setprofile(earlier if callable(earlier) else None)
+        if isinstance(earlier, cProfile.Profile):  # It cannot be put back like a function.
+            earlier.enable()
         if was_collecting:
             gc.enable()
 
@@ -206,7 +220,7 @@ class Watch:
 
     def look_for_more(self) -> None:
         """Watch what the objects hold now, since a dataset may make a generator on first use."""
-        self.add(held_generators(*self._objects))
+        self.add(dict(islice(held_generators(*self._objects).items(), MOST_HELD)))
 
     def moved(self) -> dict[str, int]:
         """Return the state of each generator that has moved since this was last called."""
@@ -240,10 +254,10 @@ class Watch:
             _draw_words(generator, 1)
         self.moved()
 
-    def pin(self) -> None:
+    def pin(self, seed: int = 0) -> None:
         """Give every generator one fixed state, so that the next item gets one fixed noise."""
         for generator in self.generators.values():
-            reseed(generator, 0)
+            reseed(generator, seed)
 
     def drawn_during(self, work: Callable[[], Result]) -> tuple[Result, dict[str, Any]]:
         """Run `work`, and return its result and the generators that it drew from, by name.
@@ -255,20 +269,19 @@ class Watch:
         watched = set(map(id, self.generators.values()))
         made: dict[int, Any] = {}
         borrowed: dict[str, Any] = {}
-        is_kind: dict[type, bool] = {}
+        kinds = _kinds_to_catch()
 
         def look(function_name: str, owner: Any) -> None:
-            for thing in (owner, *gc.get_objects(0)):
-                sort = type(thing)
-                if sort not in is_kind:
-                    is_kind[sort] = _stands_for_a_generator(thing)
-                if is_kind[sort] and id(thing) not in watched:
-                    made[id(thing)] = thing
-            gc.collect(0)
+            # The list may hold a tuple that is still being built, which breaks if anything else
+            # refers to it when it grows. So the list must be gone by the time that we return.
+            new = [thing for thing in gc.get_objects(0) if issubclass(type(thing), kinds)]
+            new += [owner] if issubclass(type(owner), kinds) else []
+            made.update({id(thing): thing for thing in new if id(thing) not in watched})
             if function_name in _GIVING_BACK:
                 for name, generator in cpu_globals().items():
                     if name not in borrowed and _state(generator) != self._states[name]:
-                        borrowed[name] = copy.deepcopy(generator)
+                        borrowed[name] = _copy(generator)
+            gc.collect(0)  # This empties the list of new objects, our own copies included.
 
         with _at_every_call(look):
             result = work()
@@ -276,18 +289,15 @@ class Watch:
         for number, thing in enumerate(made.values(), start=1):
             is_bits = isinstance(thing, np.random.BitGenerator)
             generator = np.random.Generator(thing) if is_bits else thing
-            if _is_on_cpu(generator):
+            if is_generator(generator) and _is_on_cpu(generator):
                 drawn[f"new {_library_of(generator)} generator {number}"] = generator
         return result, {name: each for name, each in drawn.items() if has_drawn(each)}
 
 
-def _stands_for_a_generator(thing: Any) -> bool:
+def _kinds_to_catch() -> tuple[type, ...]:
     """NumPy runs Python code only while it seeds a bit generator, so that is what we can catch."""
-    if issubclass(type(thing), np.random.Generator | np.random.RandomState):
-        return False
-    # A weak reference's proxy may raise when it is asked for its class.
-    is_proxy = type(thing).__module__ == "weakref"
-    return not is_proxy and (isinstance(thing, np.random.BitGenerator) or is_generator(thing))
+    modules = filter(None, map(sys.modules.get, ("torch", "workbench.generator")))
+    return random.Random, np.random.BitGenerator, *(module.Generator for module in modules)
 
 
 def states_of(generators: dict[str, Any]) -> dict[str, int]:
