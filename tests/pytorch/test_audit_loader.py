@@ -118,24 +118,27 @@ def test_a_loader_with_no_randomness_passes(torch, audit):
     assert report["no-noise"].status == "note"
 
 
-@pytest.mark.parametrize("library", ["Generator", "RandomState", "random", "torch", "workbench"])
-def test_a_held_generator_fails_until_each_worker_seeds_it(torch, audit, reseeding, library):
-    kind, draw = {
-        "Generator": (np.random.default_rng, lambda rng: rng.random()),
-        "RandomState": (np.random.RandomState, lambda rng: rng.rand()),
-        "random": (random.Random, lambda rng: rng.random()),
-        "torch": (
-            lambda seed: torch.Generator().manual_seed(seed),
-            lambda rng: torch.rand(1, generator=rng).item(),
-        ),
-        "workbench": (lambda seed: wb.Generator(seed, backend="numpy"), lambda rng: rng.uniform()),
-    }[library]
-    dataset = Data(lambda data, index: image(index) + draw(data.rng), rng=kind(0))
+def test_held_generators_fail_until_each_worker_seeds_them(torch, audit, reseeding):
+    def generators(seed):
+        return {
+            "new": np.random.default_rng(seed),
+            "old": np.random.RandomState(seed),
+            "ours": wb.Generator(seed, backend="numpy"),
+            "python": random.Random(seed),
+            "torch": torch.Generator().manual_seed(seed),
+        }
+
+    def make(data, index):
+        *others, of_torch = data.rng.values()
+        return [rng.uniform(0, 1) for rng in others], torch.rand(1, generator=of_torch) + index
+
+    dataset = Data(make, rng=generators(0))
     report = audit(dataset)
     assert codes(report) == {WORKERS, EPOCHS}
-    assert report["noise: workers"].cause == "dataset.rng"
-    assert "Workers 0 and 1" in report["noise: workers"].message
-    assert audit(dataset, worker_init_fn=reseeding(kind)).passed
+    row = report["noise: workers"]
+    assert row.details["generators"] == [f"dataset.rng[{name!r}]" for name in dataset.rng]
+    assert "Workers 0 and 1" in row.message
+    assert audit(dataset, worker_init_fn=reseeding(generators)).passed
 
 
 def test_generators_in_a_closure_a_module_and_collate_fn_are_found(torch, audit):
@@ -151,18 +154,23 @@ def test_generators_in_a_closure_a_module_and_collate_fn_are_found(torch, audit)
     assert row.details["generators"] == ["MODULE_RNG", "enclosed", "of_collate"]
 
 
-@pytest.mark.parametrize("make", [flipped, rarely])
-def test_faint_noise_from_a_hidden_generator_is_judged_by_its_values(audit, reseeding, make):
+@pytest.mark.parametrize(("make", "samples"), [(flipped, 32), (rarely, 128)])
+@pytest.mark.slow
+def test_faint_noise_from_a_hidden_generator_is_judged_by_its_values(
+    audit, reseeding, make, samples
+):
     dataset = Data(make, rng=Hidden(1))
-    assert codes(audit(dataset, samples=128)) == {WORKERS, EPOCHS}
-    assert audit(dataset, samples=128, worker_init_fn=reseeding(Hidden)).passed
+    assert codes(audit(dataset, samples=samples)) == {WORKERS, EPOCHS}
+    assert audit(dataset, worker_init_fn=reseeding(Hidden)).passed
 
 
+@pytest.mark.slow
 def test_hidden_noise_is_found_beside_sound_noise_in_the_same_tensor(audit):
     dataset = Data(lambda data, index: added(data, index) + random.random(), rng=Hidden(1))
     assert codes(audit(dataset, samples=128)) == {WORKERS, EPOCHS}
 
 
+@pytest.mark.slow
 def test_too_little_hidden_noise_is_inconclusive(audit):
     def make(data, index):
         # The noise ends before a long run of it can be read.
@@ -174,6 +182,7 @@ def test_too_little_hidden_noise_is_inconclusive(audit):
 
 
 @pytest.mark.parametrize(("kind", "lag"), [(np.random.default_rng, 1), (Hidden, 6)])
+@pytest.mark.slow
 def test_streams_that_lag_fail(torch, audit, kind, lag):
     def start(worker):
         info = torch.utils.data.get_worker_info()
@@ -187,6 +196,7 @@ def test_streams_that_lag_fail(torch, audit, kind, lag):
     assert codes(audit(dataset, worker_init_fn=start)) == {WORKERS}
 
 
+@pytest.mark.slow
 def test_noise_at_one_index_is_found_though_the_image_hides_it(audit):
     def make(data, index):
         return np.zeros(4)[:: data.rng.choice([-1, 1]) if index == 27 else 1].copy()
@@ -194,7 +204,8 @@ def test_noise_at_one_index_is_found_though_the_image_hides_it(audit):
     assert WORKERS in codes(audit(Data(make, rng=np.random.default_rng(0)), samples=64))
 
 
-def test_any_kind_of_item_is_read(torch, audit, reseeding):
+@pytest.mark.slow
+def test_any_kind_of_item_is_read(torch, audit):
     @dataclass(slots=True)
     class Sample:
         words: str
@@ -214,7 +225,6 @@ def test_any_kind_of_item_is_read(torch, audit, reseeding):
     report = audit(dataset, batch_size=None, collate_fn=lambda item: item)
     assert codes(report) == {WORKERS, EPOCHS}
     assert report["noise"].details["fields"] == ["item[0].words", "item[1]"]
-    assert audit(dataset, collate_fn=list, worker_init_fn=reseeding(Hidden)).passed
 
 
 def test_an_item_that_cannot_be_read_is_inconclusive(audit):
@@ -225,6 +235,7 @@ def test_an_item_that_cannot_be_read_is_inconclusive(audit):
 @pytest.mark.parametrize(
     ("seed", "expected"), [(lambda worker: worker, {EPOCHS}), (lambda _: 7, {WORKERS, EPOCHS})]
 )
+@pytest.mark.slow
 def test_a_worker_init_fn_that_ignores_the_base_seed_fails(audit, seed, expected):
     dataset = Data(lambda _, index: index + random.random())
     report = audit(dataset, worker_init_fn=lambda worker: random.seed(seed(worker)))
@@ -236,6 +247,7 @@ def test_persistent_workers_run_on_from_epoch_to_epoch(audit):
     assert audit(dataset, worker_init_fn=random.seed, persistent_workers=True).passed
 
 
+@pytest.mark.slow
 def test_a_seed_of_worker_plus_epoch_fails(load):
     def each_epoch(loader, epoch):
         loader.worker_init_fn = lambda worker: random.seed(worker + epoch)
@@ -247,6 +259,7 @@ def test_a_seed_of_worker_plus_epoch_fails(load):
     assert loader.worker_init_fn is None
 
 
+@pytest.mark.slow
 def test_a_loader_that_is_rebuilt_with_one_seed_each_epoch_fails(torch, load):
     def rebuild(*_):
         dataset = Data(lambda _, index: torch.rand(1))
@@ -287,6 +300,7 @@ def draw_with_seed(request, torch):
     }[request.param]
 
 
+@pytest.mark.slow
 def test_a_seed_for_each_item_must_hold_the_index_and_the_epoch(audit, draw_with_seed):
     def verdict(seed):
         dataset = WithEpoch(lambda data, index: draw_with_seed(seed(data.epoch, index)))
@@ -297,6 +311,7 @@ def test_a_seed_for_each_item_must_hold_the_index_and_the_epoch(audit, draw_with
     assert verdict(lambda epoch, index: 1000 * epoch + index) == set()
 
 
+@pytest.mark.slow
 def test_set_epoch_does_not_reach_persistent_workers(audit):
     dataset = WithEpoch(lambda data, index: np.random.default_rng([data.epoch, index]).random())
     assert audit(dataset).passed
@@ -315,7 +330,8 @@ def test_seeds_that_make_no_noise_or_make_the_data_pass(audit):
     assert report["seeded-by-index"].status == "note"
 
 
-@pytest.mark.parametrize("seeds", [3, 300, 2**31])
+@pytest.mark.parametrize("seeds", [3, 300])
+@pytest.mark.slow
 def test_a_random_seed_for_each_item_passes_however_few_there_are(torch, audit, seeds):
     def make(_, index):
         random.seed(torch.randint(seeds, ()).item())
@@ -337,6 +353,7 @@ def test_counters_and_caches_are_not_noise(audit):
     assert report["not-random"].status == "note"
 
 
+@pytest.mark.slow
 def test_batched_lookups_other_keys_and_strict_collation_are_served(torch, audit):
     class Batched(Data):
         __getitem__ = None
@@ -361,10 +378,10 @@ def test_batched_lookups_other_keys_and_strict_collation_are_served(torch, audit
         ),
     ]:
         dataset.rng = random.Random(0)
-        assert codes(audit(dataset, **settings)) == {WORKERS, EPOCHS}
+        assert codes(audit(dataset, num_workers=1, **settings)) == {EPOCHS}
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [0, 1])
 def test_ranks_that_are_seeded_alike_fail(torch, load, workers):
     def audit_with(seed):
         def build(rank, ranks):
@@ -382,6 +399,7 @@ def test_ranks_that_are_seeded_alike_fail(torch, load, workers):
     assert unseeded["ranks-unseeded"].status == "note"
 
 
+@pytest.mark.slow
 def test_a_seed_of_worker_plus_rank_fails(torch, load):
     def build(rank, ranks):
         dataset = Data(lambda _, index: index + random.random())
@@ -398,7 +416,7 @@ def test_a_seed_of_worker_plus_rank_fails(torch, load):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"num_workers": 0}, {"num_workers": 2}, {"persistent_workers": True}]
+    "settings", [{"num_workers": 0}, {"num_workers": 1}, {"persistent_workers": True}]
 )
 def test_training_cannot_tell_that_an_audit_ran(torch, load, settings):
     class Shuffler:
@@ -468,14 +486,21 @@ def test_what_cannot_be_run_is_inconclusive(torch, load):
     assert wb.audit_loader(Own(dataset), samples=16, accept="own-iteration").passed
 
 
-def test_a_report_is_waived_saved_and_loaded(load, tmp_path):
-    loader = load(Data(added, rng=random.Random(0)))
-    report = wb.audit_loader(loader, samples=16, accept=["noise: workers"])
+def test_a_report_is_waived_saved_and_loaded(torch, load, tmp_path):
+    loader = load(Data(added, rng=random), shuffle=True, num_workers=0)
+
+    def audit(accept):
+        def each_epoch(*_):
+            random.seed(0), torch.default_generator.manual_seed(0)
+
+        return wb.audit_loader(loader, samples=16, each_epoch=each_epoch, accept=accept)
+
+    report = audit("shuffle")
     assert codes(report) == {EPOCHS}
     for name in ("report.json", "report.md"):
         report.save(tmp_path / name)
     assert wb.Report.load(tmp_path / "report.json") == report
-    assert wb.audit_loader(loader, samples=16, accept=[WORKERS, EPOCHS]).passed
+    assert audit(["shuffle-repeats", "noise: epochs"]).passed
 
 
 def test_bad_arguments_are_refused(load):

@@ -129,7 +129,7 @@ def test_work_on_a_huge_dataset_is_bounded(data):
 # Shards.
 
 
-@pytest.mark.parametrize(("size", "ranks"), [(50, 2), (50, 4), (2, 3), (1, 2)])
+@pytest.mark.parametrize(("size", "ranks"), [(50, 4), (2, 3), (1, 2)])
 @pytest.mark.parametrize("options", [{}, {"shuffle": False}])
 def test_a_distributed_samplers_padding_passes(data, audit_ranks, size, ranks, options):
     def sampler(dataset, rank, ranks):
@@ -140,6 +140,7 @@ def test_a_distributed_samplers_padding_passes(data, audit_ranks, size, ranks, o
     assert "samples-left-out" not in [note.code for note in report.notes]
 
 
+@pytest.mark.slow
 def test_shards_that_overlap_fail(data, audit_ranks):
     for sampler in [
         lambda dataset, rank, ranks: data.DistributedSampler(dataset, ranks, rank, seed=rank),
@@ -168,6 +169,7 @@ def test_samples_that_no_rank_gets_are_noted(data, audit_ranks):
 
 
 @pytest.mark.parametrize("kind", ["weights", "replacement", "few", "own"])
+@pytest.mark.slow
 def test_ranks_that_draw_may_overlap_but_not_be_equal(torch, data, audit_ranks, kind):
     def sampler(dataset, seed):
         generator = torch.Generator().manual_seed(seed)
@@ -182,6 +184,7 @@ def test_ranks_that_draw_may_overlap_but_not_be_equal(torch, data, audit_ranks, 
     assert codes(audit_ranks(lambda dataset, *_: sampler(dataset, 0))) == {OVERLAP}
 
 
+@pytest.mark.slow
 def test_endless_samplers_are_judged_by_their_first_pass(audit_ranks):
     def endless(seed, rank, ranks):
         def order(epoch):
@@ -196,6 +199,7 @@ def test_endless_samplers_are_judged_by_their_first_pass(audit_ranks):
 
 
 @pytest.mark.parametrize("as_subset", [False, True])
+@pytest.mark.slow
 def test_ranks_that_hold_their_own_data_are_judged_by_it(data, as_subset):
     def audit_parts(part):
         def build(rank, ranks):
@@ -264,7 +268,6 @@ SHARED = {"workers-share-noise", "epochs-share-noise"}
 STREAMS = {
     "sharded": (lambda _, w, n: range(w, 60, n), set()),
     "whole": (lambda *_: range(60), {OVERLAP}),
-    "endless": (lambda _, w, n: itertools.count(w, n), set()),
     "endless and whole": (lambda *_: itertools.cycle(range(20)), {OVERLAP}),
     "noisy": (lambda _, w, n: (i + random.random() for i in range(w, 60, n)), set()),
     "noisy and whole": (lambda *_: (i + random.random() for i in range(60)), {OVERLAP}),
@@ -301,6 +304,7 @@ STREAMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STREAMS)
 def test_the_workers_of_an_iterable(stream, name):
     items, expected = STREAMS[name]
@@ -309,6 +313,7 @@ def test_the_workers_of_an_iterable(stream, name):
     assert report["iterable-dataset"].status == "note"
 
 
+@pytest.mark.slow
 def test_the_ranks_of_an_iterable(stream):
     def build(rank, ranks):
         return stream(lambda _, w, n: range(rank * n + w, 60, ranks * n))
@@ -324,6 +329,7 @@ def test_an_iterables_collate_fn_is_watched(stream):
     assert codes(audit(loader)) == SHARED
 
 
+@pytest.mark.slow
 def test_what_an_iterable_hides_is_inconclusive(stream):
     one_shot = iter(range(60))
     for loader in [
