@@ -18,7 +18,7 @@ def wt(torch):
     return importlib.import_module("workbench.torch")
 
 
-#: Each layer of the family: its class, its options, an input's shape, and the axes that it decides on.
+#: Each layer of the family: its class and options, an input's shape, and the axes it decides on.
 FAMILY = {
     "Dropout": ("Dropout", {}, (6, 7, 5), 3),
     "Dropout1d": ("Dropout1d", {}, (6, 7, 5), 2),

@@ -74,10 +74,13 @@ class Keyword(nn.Module):
 class Masks(nn.Module):
     def forward(self, x): return x * torch.empty_like(x).bernoulli_(0.9)
 
+class OnOurs(wt.Dropout):
+    def forward(self, x): return super().forward(x) + 1
+
 class Clean(nn.Module):
     def __init__(self):
         super().__init__()
-        self.dropout = nn.Dropout(0.1)
+        self.dropout, self.ours = nn.Dropout(0.1), OnOurs()
     def forward(self, x): return wt.dropout(self.dropout(F.relu(x)))
 
 class Depth(nn.Module):
@@ -204,7 +207,10 @@ def test_stochastic_depth_is_replaced_only_if_it_behaves_as_ours(torch, wt, user
     state = torch.get_rng_state()
     result = wt.replace_dropout(model.eval())
     assert (names(result.changed), names(result.unreached)) == (["Depth"], unlike)
-    assert repr(model["Depth"]) == repr(wt.DropPath(p, scaled))
+    for layer in (model["Depth"], pickle.loads(pickle.dumps(model["Depth"]))):
+        assert repr(layer) == repr(wt.DropPath(p, scaled))
+        assert isinstance(layer, wt.DropPath)
+        assert isinstance(layer, users.Depth)
     assert torch.equal(torch.get_rng_state(), state)
     assert not any(each.training for each in model.modules())
 
@@ -220,4 +226,4 @@ def test_transformers_models_lose_all_but_their_attention_s_dropout(torch, wt, n
     result = wt.replace_dropout(model)
     assert [entry.kind.endswith("Attention") for entry in result.unreached] == [True, True]
     assert torch.nn.Dropout not in map(type, model.modules())
-    assert (wt.DropPath in map(type, model.modules())) == (name == "Swin")
+    assert any(isinstance(each, wt.DropPath) for each in model.modules()) == (name == "Swin")

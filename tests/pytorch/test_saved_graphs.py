@@ -65,6 +65,15 @@ def test_an_exported_layer_draws_the_eager_masks_at_any_batch_size(torch, member
     torch.testing.assert_close(runs(torch, program, x), runs(torch, member.layer, x))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_scripted_layer_takes_a_nested_tensor(torch, wt):
+    x = torch.nested.nested_tensor([torch.ones(99), torch.ones(50)])
+    scripted = torch.jit.script(wt.Dropout())
+    assert torch.cat(scripted(x).unbind()).unique().tolist() == [0, 2]
+    with pytest.raises(torch.jit.Error, match="to_padded_tensor"):
+        scripted(x, seed=1)
+
+
 def test_a_trace_never_shares_a_mask_along_an_axis_that_it_did_not_see(torch, wt):
     plain = torch.jit.trace(wt.Dropout(), torch.ones(50), check_trace=False)
     assert len(plain(torch.ones(50, 50)).unique(dim=0)) == 50

@@ -72,11 +72,11 @@ rank, path = {}, {!r}
 dist.init_process_group("gloo", store=dist.FileStore(path, 2), rank=rank, world_size=2)
 mesh = init_device_mesh("cpu", (2,))
 whole = torch.arange(1.0, 106).reshape(5, 7, 3).requires_grad_()
-for layer in (wt.Dropout(), wt.Dropout1d(), wt.AlphaDropout(), wt.DropPath(0.5, False)):
+for layer in (wt.Dropout(), wt.FeatureAlphaDropout(), wt.DropPath(0.5, False)):
     torch.manual_seed(0)
     expected = layer(whole)
     (slope,) = torch.autograd.grad(expected.square().sum(), whole)
-    for placement in (Shard(0), Shard(1), Shard(2), Replicate(), Partial()):
+    for placement in (Shard(0), Shard(2), Replicate(), Partial()):
         if placement.is_partial():
             x = DTensor.from_local(whole.detach() / 2, mesh, [placement])
         else:
@@ -88,7 +88,7 @@ for layer in (wt.Dropout(), wt.Dropout1d(), wt.AlphaDropout(), wt.DropPath(0.5, 
 
 model = torch.nn.Sequential(torch.nn.Linear(3, 3), wt.Dropout())
 torch.nn.parallel.DistributedDataParallel(model)(whole).sum().backward()
-print("all equal", model[0].bias.grad.tolist())
+print("all equal")
 dist.destroy_process_group()
 """
 

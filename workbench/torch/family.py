@@ -37,10 +37,11 @@ def _warn(message: str) -> None:
         warnings.warn(message, stacklevel=3)
 
 
-def _first_axes(x: Tensor, count: int) -> list[int]:
+def _first_axes(x: Tensor, count: int, p: float) -> list[int]:
     """Return the encoded noise shape with a decision for each index of the first `count` axes."""
     rank = _rank(x)
-    if rank < count:
+    # With nothing to decide, PyTorch takes any number of axes.
+    if rank < count and p < 1 and x.numel() > 0:
         raise RuntimeError(
             f"this dropout decides along the first {count} axes of x, but x has {rank}; "
             "add an axis with x.unsqueeze(0), or use the plain dropout"
@@ -60,7 +61,7 @@ def _drop_channels(
     p = read_rate(p)
     if not training or p == 0:
         return x
-    return drop(x, p, _first_axes(x, 2 if is_batched else 1), inplace, seed, shard)
+    return drop(x, p, _first_axes(x, 2 if is_batched else 1, p), inplace, seed, shard)
 
 
 def _drop_to_saturation(
@@ -194,7 +195,7 @@ def feature_alpha_dropout(
     p = read_rate(p)
     if not training or p == 0:
         return x
-    return _drop_to_saturation(x, p, _first_axes(x, 2), inplace, seed, shard)
+    return _drop_to_saturation(x, p, _first_axes(x, 2, p), inplace, seed, shard)
 
 
 def drop_path(
@@ -218,7 +219,7 @@ def drop_path(
     p = read_rate(p)
     if not training or p == 0:
         return x
-    return drop(x, p, _first_axes(x, 1), False, seed, shard, scale_by_keep)
+    return drop(x, p, _first_axes(x, 1, p), False, seed, shard, scale_by_keep)
 
 
 class Dropout1d(Layer, torch.nn.Dropout1d):  # type: ignore[misc]

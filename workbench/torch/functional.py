@@ -62,15 +62,13 @@ def check_input(x: Any) -> None:
         )
 
 
-def _seed(seed: Any, shard: Shard | None) -> Tensor | int | None:
-    """Check the seed. It stays None if the call is to draw one."""
+def _seed(seed: Any) -> Tensor | int:
+    """Check the seed of a call that has a seed or a shard."""
     if seed is None:
-        if shard is not None:
-            raise ValueError(
-                "shard needs seed, since the ranks' own generators drift apart; "
-                "pass the same one on every rank, and a new one for each layer and step"
-            )
-        return None
+        raise ValueError(
+            "shard needs seed, since the ranks' own generators drift apart; "
+            "pass the same one on every rank, and a new one for each layer and step"
+        )
     if isinstance(seed, Tensor) and seed.dtype == torch.int64 and seed.numel() == 1:
         return seed.reshape(()).cpu()
     if not isinstance(seed, numbers.Integral) or isinstance(seed, bool):
@@ -93,8 +91,10 @@ def drop(
     if torch.jit.is_scripting():
         return portable.scripted_dropout(x, seed, p, noise, inplace, scaled)
     check_input(x)
+    if seed is None and shard is None:
+        return autograd.dropout(x, None, p, noise, None, inplace, scaled)
     place = None if shard is None else encode_shard(read_shard(shard))
-    return autograd.dropout(x, _seed(seed, shard), p, noise, place, inplace, scaled)
+    return autograd.dropout(x, _seed(seed), p, noise, place, inplace, scaled)
 
 
 def dropout(

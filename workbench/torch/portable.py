@@ -22,6 +22,7 @@ def draw_seed() -> Tensor:
     highest = 0x7FFFFFFFFFFFFFFF
     lowest = -highest - 1
     # `randint` adds its lower end to 64 random bits, which flips the top one. We flip it back.
+    # If an ONNX export stops here, give it the Python model, not a scripted or traced one.
     return torch.randint(lowest, highest, [], dtype=torch.int64, device="cpu") ^ lowest
 
 
@@ -129,10 +130,17 @@ def scripted_dropout(
     """Stand for `autograd.dropout` in TorchScript, where none of our Python checks can run."""
     if not x.is_floating_point():
         raise TypeError("x must have a float dtype; convert it first, for example with x.float()")
+    if x.is_nested:
+        # TorchScript cannot take a nested tensor apart, so only PyTorch's own mask can serve.
+        if seed is not None or noise is not None:
+            raise TypeError("a seed or a shared axis needs a dense x; call x.to_padded_tensor(0)")
+        return torch.dropout_(x, p, True) if inplace else torch.dropout(x, p, True)
     check_fit(x, noise, None)
     if seed is None:
         key = draw_seed()
     elif isinstance(seed, int):
+        if seed < 0:
+            raise ValueError(f"seed must not be negative, but is {seed}")
         key = torch.tensor(seed)
     else:
         if seed.dtype != torch.int64 or seed.numel() != 1:

@@ -131,7 +131,9 @@ def _read(callee: Any, uses: Uses, depth: int, seen: dict[Any, int], owner: Any 
             _read(_look_up(chain, scope, uses), uses, depth - 1, seen)
     if "super" in callee.__code__.co_names and owner is not None:
         for parent in type(owner).__mro__:
-            _read(vars(parent).get(callee.__name__), uses, depth, seen, owner)
+            if inherited := vars(parent).get(callee.__name__):
+                uses.objects.append(inherited)
+                _read(inherited, uses, depth, seen, owner)
     return None
 
 

@@ -63,25 +63,28 @@ def _section(title: str, entries: tuple[Entry, ...]) -> list[str]:
 
 
 @functools.cache
-def _blend(subclass: type, ours: type) -> type:
-    """Return a class with all that a user's subclass defines, and our `forward` beneath it."""
+def _blend(first: type, second: type) -> type:
+    """Return a class that is both a user's and ours. Where they differ, `first` prevails.
+
+    So the user's own methods, and any `isinstance` that finds the layer, keep working.
+    """
 
     def reduce(self: Any, protocol: int) -> Any:
         # Pickle finds a class by its name, and this one has none of its own.
-        return _blank_blend, (subclass, ours), self.__getstate__()
+        return _blank_blend, (first, second), self.__getstate__()
 
-    return type(subclass.__name__, (subclass, ours), {"__reduce_ex__": reduce})
+    return type(first.__name__, (first, second), {"__reduce_ex__": reduce})
 
 
-def _blank_blend(subclass: type, ours: type) -> Any:
+def _blank_blend(first: type, second: type) -> Any:
     """Make an empty layer for pickle to fill. Saved models name this function, so it stays here."""
-    return object.__new__(_blend(subclass, ours))
+    return object.__new__(_blend(first, second))
 
 
 def _why_it_must_stay(module: nn.Module, base: type[nn.Module]) -> str | None:
     """Say why changing the class of this layer, which is a `base`, would be wrong or useless."""
     if type(module).forward is not base.forward:
-        return f"it has a forward of its own; derive it from workbench.torch.{base.__name__}"
+        return f"it has a forward of its own; rebuild it on workbench.torch.{base.__name__}"
     if "forward" in vars(module):
         return "something has wrapped its forward; call replace_dropout before that happens"
     if clashes := [name for name in ("noise_shape", "_drop") if hasattr(module, name)]:
@@ -108,7 +111,7 @@ def _visit(module: nn.Module) -> tuple[str | None, str | None]:
         return (None, obstacle) if obstacle else (_convert(module, base), None)
     if settings := stochastic_depth.recognise(module):
         vars(module).pop("drop_prob", None)  # Our layer has this as another name for `p`.
-        module.__class__ = family.DropPath
+        module.__class__ = _blend(family.DropPath, type(module))
         module.p, module.scale_by_keep = settings
         return "now a workbench.torch.DropPath, since it behaved as one in trials", None
     return None, unreached.dropout_in(module)
