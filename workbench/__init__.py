@@ -1,7 +1,8 @@
 """Random samplers and dropout with the same bits on every backend, and a validator for any sampler.
 
 To draw values, start from `Generator`. To judge values against a law, call `check`; to judge one
-sample against another, `compare`; and to have a sampler's inputs chosen for you, `audit`.
+sample against another, `compare`; and to have a sampler's inputs chosen for you, `audit`. For a
+training run there are `independent`, `audit_model` and `audit_loader`.
 docs/development.md gives an order in which to read the code.
 """
 
@@ -20,10 +21,13 @@ from workbench.tokens import sample_tokens, token_probs
 if TYPE_CHECKING:
     from workbench import laws
     from workbench.validation.audit import audit
+    from workbench.validation.audit_loader import audit_loader
+    from workbench.validation.audit_model import audit_model
     from workbench.validation.auditing.kind import Kind
     from workbench.validation.check import check
     from workbench.validation.compare import compare
     from workbench.validation.forcing import forced
+    from workbench.validation.independent import independent
     from workbench.validation.judging.notes import draws_needed
     from workbench.validation.reports.findings import Finding
     from workbench.validation.reports.report import Report
@@ -40,11 +44,14 @@ __all__ = [
     "Report",
     "Shard",
     "audit",
+    "audit_loader",
+    "audit_model",
     "categorical_grad",
     "check",
     "compare",
     "draws_needed",
     "forced",
+    "independent",
     "laws",
     "sample_tokens",
     "sweep",
@@ -56,10 +63,13 @@ __all__ = [
 # imported on first use, from the module that is given here.
 _ON_FIRST_USE = {
     "audit": "workbench.validation.audit",
+    "audit_loader": "workbench.validation.audit_loader",
+    "audit_model": "workbench.validation.audit_model",
     "check": "workbench.validation.check",
     "compare": "workbench.validation.compare",
     "draws_needed": "workbench.validation.judging.notes",
     "forced": "workbench.validation.forcing",
+    "independent": "workbench.validation.independent",
     "sweep": "workbench.validation.sweep",
     "Finding": "workbench.validation.reports.findings",
     "Kind": "workbench.validation.auditing.kind",

@@ -82,6 +82,9 @@ def _entries() -> Iterator[str]:
             value = inspect.unwrap(getattr(module, name))
             if inspect.isclass(value) or inspect.isfunction(value):
                 node = _in_file(inspect.getfile(value))[value.__name__]
+                if value is wb.Generator:  # Its base holds NumPy's spellings, and `as_numpy`.
+                    base = value.__bases__[0]
+                    node.body += _in_file(inspect.getfile(base))[base.__name__].body
                 yield from _entry(f"{prefix}.{name}", node, 3)
     yield "## `workbench.torch`"
     for_pytorch = _in_file(Path(wb.__file__).parent / "torch" / "functional.py")

@@ -22,6 +22,7 @@ import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Self
@@ -94,6 +95,18 @@ def global_generators() -> dict[str, Any]:
         for card, generator in enumerate(torch.cuda.default_generators):
             generators[f"torch on cuda:{card}"] = generator
     return generators
+
+
+@contextmanager
+def keeping_torch_generators() -> Iterator[None]:
+    """Put PyTorch's global generators back afterwards, as checkpointing does, and no others."""
+    generators = [g for g in global_generators().values() if _is_from_torch(g, "Generator")]
+    states = [generator.get_state() for generator in generators]
+    try:
+        yield
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
 
 
 # Following references.

@@ -92,16 +92,22 @@ def listing(items: Iterable[str]) -> str:
     return ", ".join(first)
 
 
-def _place_of(function: FunctionType) -> str:
-    """Say where a function was written, with no folder that is peculiar to this machine or run."""
-    line = function.__code__.co_firstlineno
-    path = Path(function.__code__.co_filename)
+def place_in_source(file: str, line: int, *, is_in_cell: bool) -> str:
+    """Name a line of source, with no folder that is peculiar to this machine or run."""
+    path = Path(file)
     if not path.is_file():  # IPython makes up a temporary file's name for each cell.
-        is_in_cell = "get_ipython" in function.__globals__
         return f"line {line} of its cell" if is_in_cell else f"line {line}"
     path = path.resolve()
-    shown = path.relative_to(Path.cwd()).as_posix() if Path.cwd() in path.parents else path.name
+    is_nearby = Path.cwd() in path.parents and "site-packages" not in path.parts
+    shown = path.relative_to(Path.cwd()).as_posix() if is_nearby else path.name
     return f"{shown if shown.isprintable() else ascii(shown)}:{line}"
+
+
+def place_of(function: FunctionType) -> str:
+    """Say where a function was written."""
+    code = function.__code__
+    is_in_cell = "get_ipython" in function.__globals__
+    return place_in_source(code.co_filename, code.co_firstlineno, is_in_cell=is_in_cell)
 
 
 def function_name(function: Any) -> str:
@@ -122,7 +128,7 @@ def function_name(function: Any) -> str:
     if name == "<lambda>":
         # A decorator such as jax.jit copies the name, and keeps the lambda as `__wrapped__`.
         written = inspect.unwrap(getattr(function, "__func__", function))
-        return f"lambda at {_place_of(written)}" if inspect.isfunction(written) else "lambda"
+        return f"lambda at {place_of(written)}" if inspect.isfunction(written) else "lambda"
     owner = getattr(function, "__self__", None)
     if owner is not None and not inspect.ismodule(owner):
         return f"{(owner if inspect.isclass(owner) else type(owner)).__name__}.{name}"

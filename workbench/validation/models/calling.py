@@ -1,0 +1,186 @@
+"""A model with its inputs: running it in either mode, and stepping in around its modules."""
+
+import functools
+import inspect
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.utils._pytree import tree_map_only
+
+from workbench.validation.pipelines.state import Snapshot
+from workbench.validation.values.wording import place_in_source, place_of
+
+#: A function that runs in place of a module's `forward`. It gets the module's name, the real
+#: `forward`, and the call's positional and keyword arguments.
+Around: TypeAlias = Callable[[str, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+
+#: The name of the outermost module, to which PyTorch gives an empty one.
+WHOLE_MODEL = "(model)"
+_DEEPEST_NESTING = 5
+
+_OUR_FOLDER = Path(__file__).parents[2]
+_LIBRARY_FOLDERS = (Path(torch.__file__).parent, _OUR_FOLDER)
+
+
+def tensors_in(thing: Any, depth: int = 0) -> Iterator[Tensor]:
+    """Yield the tensors in a model's arguments or results, however those are packed."""
+    if isinstance(thing, Tensor):
+        yield thing
+    elif depth < _DEEPEST_NESTING and not isinstance(thing, Module | type):
+        if isinstance(thing, Mapping):
+            parts = list(thing.values())
+        elif isinstance(thing, list | tuple):
+            parts = list(thing)
+        else:
+            parts = [] if inspect.ismodule(thing) else list(getattr(thing, "__dict__", {}).values())
+        for part in parts:
+            yield from tensors_in(part, depth + 1)
+
+
+@functools.cache
+def _is_users_file(file: str) -> bool:
+    """Whether code in this file belongs to the model, and not to PyTorch, Python or us."""
+    path = Path(file)
+    is_pythons = path.is_relative_to(sysconfig.get_path("stdlib")) or file.startswith("<frozen")
+    if is_pythons and not {"site-packages", "dist-packages"}.intersection(path.parts):
+        return False
+    return not any(path.is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+
+
+_place_in_source = functools.cache(place_in_source)
+
+
+def definition_line(module: Module) -> str:
+    """Say where a module's `forward` is defined."""
+    forward = inspect.unwrap(inspect.getattr_static(type(module), "forward"))
+    return place_of(forward) if inspect.isfunction(forward) else "compiled code"
+
+
+def current_line(module: Module) -> str:
+    """Name the line of the model's own code that is running, inside or around this module.
+
+    A model that is put together from PyTorch's layers has no code of its own, so it gets the line
+    at which the module's `forward` is defined.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.runner":
+        if _is_users_file(file := frame.f_code.co_filename):
+            is_in_cell = "get_ipython" in frame.f_globals
+            return _place_in_source(file, frame.f_lineno, is_in_cell=is_in_cell)
+        frame = frame.f_back
+    return definition_line(module)
+
+
+def _takes_training_flag(model: Module) -> bool:
+    """Whether the mode is an argument of the call, as in Keras, whose layers define `call`."""
+    methods = [getattr(type(model), name, None) for name in ("forward", "call")]
+    return any(
+        "training" in inspect.signature(method).parameters
+        for method in methods
+        if inspect.isfunction(method)
+    )
+
+
+def _require_ready(model: Any) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(
+            f"model must be a torch.nn.Module, but is a {type(model).__name__}; "
+            "to judge one dropout function, call wb.audit('dropout', fn)"
+        )
+    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
+        if torch.nn.parameter.is_lazy(tensor):
+            raise ValueError(f"{name} has no shape yet; run the model once, and then audit it")
+        if tensor.is_meta:
+            raise ValueError(f"{name} is on the meta device, so the model cannot run")
+
+
+class ModelCall:
+    """The user's model and inputs, with a record of their state before the audit.
+
+    If it `is_in_lockstep`, other ranks are being audited too. The model may wait for them inside
+    a step, so the number of steps must not depend on what this rank has found.
+    """
+
+    def __init__(
+        self,
+        model: Module,
+        inputs: tuple[Any, ...],
+        keywords: dict[str, Any],
+        *,
+        is_in_lockstep: bool,
+    ) -> None:
+        _require_ready(model)
+        self.is_in_lockstep = is_in_lockstep
+        self.model = model
+        self.inputs = inputs
+        self.keywords = keywords
+        self.modules = {name or WHOLE_MODEL: module for name, module in model.named_modules()}
+        self.before = Snapshot(model, inputs, keywords)
+        self._came_in_eval = not model.training
+        # The wrapper of data parallelism adds no noise, and would wait for the other ranks.
+        is_wrapped = isinstance(model, torch.nn.parallel.DistributedDataParallel)
+        self._inner = model.module if is_wrapped else model
+
+    def start(self, *, training: bool) -> None:
+        """Put the model back as it came, but for its generators, and then into this mode."""
+        self.before.restore_contents()
+        if training:
+            self.model.train()
+        elif not self._came_in_eval:
+            # A model that came in eval is judged as it is. Calling `eval` again would hide a layer
+            # that was added, or switched back to training, after the user's own call.
+            self.model.eval()
+        self._training = training
+
+    def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the inputs for one step. Tensors are copied, since a model may write to them."""
+        keywords = dict(self.keywords)
+        if "training" in keywords or (len(self.inputs) < 2 and _takes_training_flag(self._inner)):
+            keywords["training"] = self._training
+        inputs, keywords = tree_map_only(Tensor, Tensor.clone, (self.inputs, keywords))
+        return inputs, keywords
+
+    def run(self, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Run one step."""
+        try:
+            return self._inner(*inputs, **keywords)
+        except Exception as error:
+            mode = "training" if self._training else "eval"
+            error.add_note(f"The audit was calling model(*inputs, **keywords) in {mode} mode.")
+            raise
+
+    @contextmanager
+    def stepping_in(self, around: Around) -> Iterator[None]:
+        """Have `around` called in place of each module's `forward`.
+
+        PyTorch's hooks would miss a module whose `forward` is called directly.
+        """
+
+        def replacement(name: str, forward: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(forward)
+            def step_in(*arguments: Any, **keywords: Any) -> Any:
+                return around(name, forward, arguments, keywords)
+
+            return step_in
+
+        own_forwards = {}
+        for name, module in self.modules.items():
+            if hasattr(module, "forward"):  # A scripted container has none.
+                own_forwards[name] = vars(module).get("forward")
+                vars(module)["forward"] = replacement(name, module.forward)
+        try:
+            yield
+        finally:
+            for name, own in own_forwards.items():
+                attributes = vars(self.modules[name])
+                attributes.pop("forward", None)
+                if own is not None:
+                    attributes["forward"] = own

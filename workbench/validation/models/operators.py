@@ -1,0 +1,312 @@
+"""Seeing each random operator that a model runs, and following its noise to the data.
+
+PyTorch breaks every call down into *operators*, such as `bernoulli_` and `mul`, and a *dispatch
+mode* is called in place of each. Operators that may draw carry a tag. The tag is not enough, since
+attention has it even with no dropout, so we also require that the generator's state has changed.
+
+A draw is seldom the mask itself. In `x * (torch.rand_like(x) > p)` it is a uniform, and only the
+product shows which elements are dropped. So we give the memory of each tensor an *origin*:
+
+    data       it depends on the inputs or the weights
+    constant   it was made from nothing, as by `torch.ones`
+    a draw     it depends on that draw, and on no data
+
+An operator's results take their origin from its arguments. Where a draw meets data in an
+elementwise operator, the noise is being *applied*, and we can read off the mask.
+
+Memory that has no origin came from outside: from NumPy during this step, or from before the step.
+It may be noise or a constant, such as a table of positions. We follow it in the same way, and
+`sources.py` decides later.
+"""
+
+import math
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from workbench.validation.models.calling import tensors_in
+from workbench.validation.models.draws import (
+    SAMPLE_SIZE,
+    Draw,
+    Place,
+    constant_axes,
+    fingerprint_of,
+    sample_of,
+    without_copies,
+)
+from workbench.validation.pipelines.state import generator_state, global_generators
+
+Origin: TypeAlias = Draw | Literal["data", "constant"]
+
+#: The operators by which noise is applied. An in-place one has an underscore after its name.
+_APPLYING = ("mul", "div", "add", "sub", "where", "masked_fill")
+#: Calling an operator under a dispatch mode takes as long as reading about this many elements.
+_WORK_OF_A_CALL = 100_000
+
+
+def _name(operator: Any) -> str:
+    return str(operator.overloadpacket.__name__)
+
+
+def _memory(tensor: Tensor) -> Any:
+    """Return the memory behind a tensor, which its views share, or None if it is not dense."""
+    is_dense = tensor.layout == torch.strided and not tensor.is_nested
+    return tensor.untyped_storage() if is_dense else None
+
+
+def _generator_of(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Return the generator that a random operator will use."""
+    for argument in (*arguments, *keywords.values()):
+        if isinstance(argument, torch.Generator):
+            return argument
+    first = next(tensors_in(arguments), None)
+    device = torch.device(keywords.get("device") or ("cpu" if first is None else first.device))
+    if device.type == "cpu":
+        return torch.default_generator
+    if device.type != "cuda":
+        raise ValueError(f"a model on {device.type} cannot be audited; move it to the CPU")
+    torch.cuda.init()
+    card = torch.cuda.current_device() if device.index is None else device.index
+    return torch.cuda.default_generators[card]
+
+
+def _parameters_of(operator: Any, arguments: tuple[Any, ...]) -> Iterable[Tensor]:
+    """Return the tensors that decide a random operator's law, and not merely its shape."""
+    first_gives_shape = _name(operator).endswith(("_", "_like")) or operator._overloadname == "p"
+    return tensors_in(arguments[1:] if first_gives_shape else arguments)
+
+
+def _claim_to_be_noise(draw: Draw) -> tuple[int, int]:
+    """Rank the draws that a tensor depends on. A stored tensor is most likely a constant."""
+    return ("kept", "imported", "operator").index(draw.sighting), draw.step
+
+
+class OutermostFunction(TorchFunctionMode):  # type: ignore[misc]
+    """Remembers which of PyTorch's functions the model itself called, such as `dropout`."""
+
+    name = ""
+    tensor_count = 0
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        # PyTorch turns this mode off during the call, so inner functions do not come here.
+        self.name = getattr(function, "__name__", "")
+        self.tensor_count = sum(isinstance(argument, Tensor) for argument in arguments)
+        try:
+            return function(*arguments, **keywords or {})
+        finally:
+            self.name = ""
+            self.tensor_count = 0
+
+
+class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
+    """Adds to `draws` each random operator, and each tensor from outside that is applied.
+
+    `module` gives the name of the module that is running, and `place` adds the line of source.
+    """
+
+    def __init__(
+        self, draws: list[Draw], module: Callable[[], str], place: Callable[[], Place]
+    ) -> None:
+        super().__init__()
+        self.function = OutermostFunction()
+        self.step = 0
+        #: This is set while the audit runs operators of its own.
+        self.is_paused = False
+        #: The elements that operators have read, which measures the cost without a clock.
+        self.work = 0
+        #: For each module, the numbers by which its own code has multiplied a tensor.
+        self.factors: dict[str, set[float]] = defaultdict(set)
+        self._draws = draws
+        self._module = module
+        self._place = place
+        self._last_applied: dict[int, tuple[Draw, int]] = {}
+        self._our_last_seed: int | None = None
+        self._origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
+
+    def mark(self, tensors: Iterable[Tensor], origin: Origin) -> None:
+        for tensor in tensors:
+            if (memory := _memory(tensor)) is not None:
+                self._origins[memory] = origin
+
+    def _origin(self, tensor: Tensor) -> Origin:
+        memory = _memory(tensor)
+        if memory is None:
+            return "data"
+        if memory not in self._origins:
+            # Its place will be where it is applied.
+            self._origins[memory] = Draw(Place("", ""), self.step, "kept", "a stored tensor")
+        return self._origins[memory]
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        keywords = keywords or {}
+        if any(sort is not Tensor for sort in types):
+            return NotImplemented  # A subclass turns the call into plain ones, which come back.
+        name = _name(operator)
+        if self.is_paused:
+            return operator(*arguments, **keywords)
+        # Our dropout takes its seed in one operator, and is a pure function of it in the next.
+        is_ours = operator.namespace == "workbench"
+        if is_ours and name == "draw_seed":
+            seed = operator(*arguments, **keywords)
+            self._our_last_seed = int(seed)
+            return seed
+        if torch.Tag.nondeterministic_seeded in operator.tags:
+            return self._run_random(operator, arguments, keywords)
+        if name.rstrip("_") in _APPLYING:
+            self._see_factor(name.rstrip("_"), arguments)
+            self._see_application(name.rstrip("_"), arguments)
+        result = operator(*arguments, **keywords)
+        if is_ours and name == "dropout":
+            self._see_our_dropout(result[1], *arguments)
+        self._pass_on_origin(operator, list(tensors_in((arguments, keywords))), result)
+        return result
+
+    def _pass_on_origin(self, operator: Any, given: list[Tensor], result: Any) -> None:
+        name = _name(operator)
+        self.work += _WORK_OF_A_CALL
+        if name == "lift_fresh":  # This is how a NumPy array or a list becomes a tensor.
+            self.mark(given, Draw(self._place(), self.step, "imported", "an array"))
+        if operator.is_view:
+            return
+        self.work += sum(tensor.numel() for tensor in given)
+        if name.endswith("_like") or name.startswith("new_"):  # These read only the shape.
+            given = []
+        elif name == "copy_" and given[0].nbytes == given[0].untyped_storage().nbytes():
+            given = given[1:]
+        origins = [self._origin(tensor) for tensor in given]
+        draws = [origin for origin in origins if isinstance(origin, Draw)]
+        if "data" in origins or not draws:
+            self.mark(tensors_in(result), "data" if "data" in origins else "constant")
+        else:
+            self.mark(tensors_in(result), max(draws, key=_claim_to_be_noise))
+
+    def _new_draw(self, state: bytes, maker: str) -> Draw:
+        draw = Draw(self._place(), self.step, "operator", maker, fingerprint_of(state))
+        self._draws.append(draw)
+        return draw
+
+    def _run_random(self, operator: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        generator = _generator_of(arguments, keywords)
+        state = generator_state(generator)
+        parameters = [self._origin(tensor) for tensor in _parameters_of(operator, arguments)]
+        result = operator(*arguments, **keywords)
+        if generator_state(generator) == state:
+            self._pass_on_origin(operator, list(tensors_in(arguments)), result)
+            return result
+        draw = self._new_draw(state, self.function.name or _name(operator))
+        draw.is_fused = self.function.tensor_count > 2
+        draw.is_global = any(generator is each for each in global_generators().values())
+        if generator is torch.default_generator:
+            draw.global_seed = generator.initial_seed()
+        results = list(tensors_in(result))
+        if _name(operator) == "native_dropout":
+            self._see_mask(draw, ~results[1])
+            draw.sample = sample_of(results[1])
+        elif len(results) == 1 and "data" not in parameters:
+            draw.sample = sample_of(results[0])
+        is_pure_noise = "data" not in parameters
+        self.mark(results, draw if is_pure_noise else "data")
+        return result
+
+    def _see_our_dropout(
+        self, bits: Tensor, x: Tensor, seed: Tensor, p: float, noise_shape: Any, shard: Any
+    ) -> None:
+        # Ranks that hold different parts of one array rightly have the same seed.
+        draw = self._new_draw(repr((int(seed), shard)).encode(), "workbench dropout")
+        draw.is_global = int(seed) == self._our_last_seed
+        lengths = zip(reversed(noise_shape or x.shape), reversed(x.shape), strict=False)
+        draw.decisions = math.prod(1 if given == 1 else length for given, length in lengths)
+        kept = np.unpackbits(bits.cpu().numpy(), count=draw.decisions, bitorder="little")
+        draw.dropped = draw.decisions - int(kept.sum())
+        draw.sample = kept[:SAMPLE_SIZE].astype(np.float32)
+        draw.mask = draw.sample == 0
+        draw.applied_in = self._module()
+        draw.has_effect = draw.dropped > 0
+
+    # Following the noise to the data.
+
+    def _see_factor(self, name: str, arguments: Any) -> None:
+        """Note a product or a quotient with a single number, which may be a dropout's scale."""
+        if name not in ("mul", "div"):
+            return
+        for position, operand in enumerate(arguments[:2]):
+            is_single = isinstance(operand, Tensor) and operand.numel() == 1
+            number = operand.item() if is_single else operand
+            if isinstance(number, int | float) and number:
+                is_divisor = name == "div" and position == 1
+                self.factors[self._module()].add(1 / number if is_divisor else number)
+
+    def _see_mask(self, draw: Draw, dropped: Tensor, *, drops_to_zero: bool = True) -> None:
+        draw.decisions = dropped.numel()
+        draw.dropped = int(dropped.sum())
+        draw.mask = sample_of(dropped).astype(bool)
+        draw.drops_to_zero = drops_to_zero
+        draw.applied_in = self._module()
+        draw.has_effect = draw.dropped > 0
+
+    def _see_application(self, name: str, arguments: Any) -> None:
+        """If this operator applies noise to data, note that on the noise's draw."""
+        origins = [self._origin(a) if isinstance(a, Tensor) else "constant" for a in arguments]
+        if "data" not in origins:
+            return
+        for position, origin in enumerate(origins):
+            if not isinstance(origin, Draw) or (draw := self._draw_to_apply(origin)) is None:
+                continue
+            noise = arguments[position].detach()
+            if draw.sighting == "operator":
+                expanded = tuple(axis for axis, step in enumerate(noise.stride()) if step == 0)
+                noise = without_copies(noise, expanded)
+            else:
+                noise = without_copies(noise, constant_axes(noise))
+                draw.sample = sample_of(noise)
+            if name == "masked_fill" and position == 1:
+                self._see_mask(draw, noise, drops_to_zero=_is_zero(arguments[2]))
+            elif name == "where" and position == 0 and origins[1:].count("data") == 1:
+                keeps_where_true = origins[1] == "data"
+                filling = arguments[2 if keeps_where_true else 1]
+                dropped = ~noise if keeps_where_true else noise
+                self._see_mask(draw, dropped, drops_to_zero=_is_zero(filling))
+            elif name == "mul" and (factor := _factor_of_mask(noise)) is not None:
+                self._see_mask(draw, noise == 0)
+                self.factors[self._module()].add(factor)
+            else:
+                draw.applied_in = self._module()
+                draw.has_effect = bool((noise != noise.reshape(-1)[:1]).any())
+
+    def _draw_to_apply(self, origin: Draw) -> Draw | None:
+        """Return the record for an application of this noise, or None if this step has one."""
+        if self._last_applied.get(id(origin), (None, None))[1] == self.step:
+            return None
+        # The draw is kept beside its id, so that no later draw can be given that id.
+        self._last_applied[id(origin)] = (origin, self.step)
+        if origin.sighting == "operator" and origin.step == self.step:
+            return origin
+        # Either the model has kept the noise of an earlier step, or the tensor is from outside.
+        place = origin.place if origin.sighting != "kept" else self._place()
+        draw = replace(origin, step=self.step, place=place)
+        self._draws.append(draw)
+        return draw
+
+
+def _is_zero(filling: Any) -> bool:
+    return not torch.as_tensor(filling).any()
+
+
+def _factor_of_mask(noise: Tensor) -> float | None:
+    """Return c if each value is 0 or c, as in a mask, and None for any other noise."""
+    if noise.is_complex() or not noise.numel():
+        return None
+    largest = noise.max()
+    return float(largest) if bool(((noise == 0) | (noise == largest)).all()) else None

@@ -1,0 +1,280 @@
+"""The checks that each module drops at the rate that it states, and scales to match.
+
+A dropout *layer* is judged by its probe (see `probing.py`). Its count of drops must fit a binomial
+law with the stated chance p. Its outputs must have the mean that it gives in eval, so either it
+divides by 1 - p in training, or it multiplies by 1 - p in eval. Alpha dropout must instead keep the
+mean and the variance of a standard input, and Gaussian dropout must multiply by a normal of mean 1.
+
+A larger module may state a rate, and apply a mask somewhere *inline*, among its other work. Its
+rate is counted where the mask meets the data. Its scale is harder to see, so we only require that
+the right factor is among those by which the module's own code multiplies.
+"""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from torch.nn import Module
+
+from workbench.validation.battery.exact import binomial_pvalues
+from workbench.validation.independence.links import is_in_random_order
+from workbench.validation.models.draws import SAMPLE_SIZE, Place, is_within
+from workbench.validation.models.faults import Fault, Outcome
+from workbench.validation.models.layers import (
+    Layer,
+    StatedRate,
+    is_chance,
+    is_named_as_dropout,
+    stated_rate,
+)
+from workbench.validation.models.probing import Factors, Mask
+from workbench.validation.models.sources import Source
+from workbench.validation.models.survey import Survey
+from workbench.validation.reports.findings import Finding
+
+#: A rate is wrong only if it is also this many standard errors away, as the spread between calls
+#: measures them. The binomial law would understate that spread if decisions were slightly tied.
+_STANDARD_ERRORS = 6
+#: Factors that a module's code uses are compared to within this, since it may compute in 16 bits.
+_INLINE_TOLERANCE = 0.008
+#: A measured rate fits some other number of the module's if its p-value for that is above this.
+_FITS_ABOVE = 1e-9
+#: The functions that draw normals have one of these in their names.
+_NORMAL_MAKERS = ("randn", "normal")
+
+
+class Claim(NamedTuple):
+    """A module that states a rate, with its own sources of randomness."""
+
+    name: str
+    module: Module
+    rate: StatedRate
+    sources: list[Source]
+    #: If its mask repeats, later calls add no evidence, so only the first is counted.
+    is_repeating: bool
+
+    @property
+    def scales_by_library(self) -> bool:
+        """Whether its masks come from a dropout function, which scales for the rate it is given."""
+        makers = [draw.maker for each in self.sources for draw in each.draws if draw.decisions]
+        return bool(makers) and all("dropout" in maker for maker in makers)
+
+    @property
+    def wanted_scale(self) -> float:
+        """The factor for kept elements. A layer that drops paths may be told not to scale."""
+        return 1 / (1 - self.rate.chance) if getattr(self.module, "scale_by_keep", True) else 1.0
+
+
+class Measurement(NamedTuple):
+    """What a module did. Each text ends a sentence that begins "The module has p=0.1, but"."""
+
+    place: Place
+    rate_pvalue: float
+    rate_text: str
+    #: This is empty if the scale is right.
+    scale_text: str = ""
+
+
+def _rate_pvalue(dropped: int, decisions: int, chance: float) -> float:
+    return float(binomial_pvalues(np.array(dropped), decisions, np.array(chance)))
+
+
+def _rate_text(dropped: int, decisions: int) -> str:
+    return f"drops {dropped / decisions:.2%} of {decisions:,}"
+
+
+def _is_rate_for_other_use(survey: Survey, claim: Claim, dropped: int, decisions: int) -> bool:
+    """Whether a module that is not called a dropout may state its rate for something else.
+
+    That may be a child layer, or a coin that the module tosses. Or the mask may have its rate from
+    another of the module's numbers, or its configuration's. 1 - p is no excuse, since taking the
+    chance of a drop for that of keeping is the commonest mistake.
+    """
+    p = claim.rate.chance
+    if is_named_as_dropout(claim.module) or _rate_pvalue(dropped, decisions, p) > _FITS_ABOVE:
+        return False
+    children = [
+        stated_rate(module)
+        for name, module in survey.call.modules.items()
+        if name != claim.name and is_within(name, claim.name)
+    ]
+    draws = [draw for source in claim.sources for draw in source.draws]
+    config = getattr(getattr(claim.module, "config", None), "__dict__", {})
+    numbers = filter(is_chance, (*vars(claim.module).values(), *config.values()))
+    return (
+        any(child and child.chance == p for child in children)
+        or any(draw.sighting == "operator" and not draw.applied_in for draw in draws)
+        or any(
+            _rate_pvalue(dropped, decisions, float(other)) > _FITS_ABOVE
+            for other in numbers
+            if not math.isclose(other, 1 - p)
+        )
+    )
+
+
+# Layers.
+
+
+def _alpha_fault(mask: Mask, scale: float, shift: float, p: float, tolerance: float) -> str:
+    """Alpha dropout must take an input of mean 0 and variance 1 to an output with the same."""
+    mean = (1 - p) * shift + p * mask.dropped_value
+    variance = (1 - p) * (scale**2 + shift**2) + p * mask.dropped_value**2 - mean**2
+    if max(abs(mean), abs(variance - 1)) <= 4 * tolerance:
+        return ""
+    return f"gives a standard input a mean of {mean:.3g} and a variance of {variance:.4g}"
+
+
+def _scale_fault(survey: Survey, claim: Claim, mask: Mask) -> str:
+    """Say what is wrong with a layer's scale, or return "" if nothing is."""
+    p = claim.rate.chance
+    tolerance = survey.layers[claim.name].example.tolerance
+    if mask.scale is None or mask.shift is None or p == 1:
+        return ""
+    has_shift = abs(mask.shift) > tolerance * abs(mask.scale)
+    if has_shift and mask.dropped_value:
+        return _alpha_fault(mask, mask.scale, mask.shift, p, tolerance)
+    # Otherwise the layer does more than dropout, or it puts a token in place of what it drops.
+    if has_shift or mask.dropped_value:
+        return ""
+    eval_scale = 1.0
+    in_eval = survey.layers_in_eval.get(claim.name)
+    if in_eval and in_eval.mask and in_eval.mask.scale and not in_eval.mask.drops_some:
+        eval_scale = in_eval.mask.scale
+    is_usual = any(math.isclose(eval_scale, each, rel_tol=tolerance) for each in (1, 1 - p))
+    if is_named_as_dropout(claim.module) and not is_usual:
+        return f"multiplies by {eval_scale:.4g} in eval"
+    wanted = eval_scale * claim.wanted_scale
+    if math.isclose(mask.scale, wanted, rel_tol=tolerance):
+        return ""
+    return f"multiplies what it keeps by {mask.scale:.4g}, and not by {wanted:.4g}"
+
+
+def _measure_layer(survey: Survey, claim: Claim, layer: Layer, mask: Mask) -> Measurement | None:
+    is_frozen = mask.dropped.shape[1] > 1 and (mask.dropped == mask.dropped[0]).all()
+    calls = mask.dropped[:1] if claim.is_repeating or is_frozen else mask.dropped
+    dropped = int(calls.sum())
+    if _is_rate_for_other_use(survey, claim, dropped, calls.size):
+        return None
+    pvalue = _rate_pvalue(dropped, calls.size, claim.rate.chance)
+    fractions = calls.mean(axis=1)
+    standard_error = fractions.std() / math.sqrt(len(calls))
+    if abs(fractions.mean() - claim.rate.chance) < _STANDARD_ERRORS * standard_error:
+        pvalue = 1.0
+    rate_text = _rate_text(dropped, calls.size)
+    return Measurement(layer.example.place, pvalue, rate_text, _scale_fault(survey, claim, mask))
+
+
+def _is_gaussian(claim: Claim) -> bool:
+    makers = [maker for source in claim.sources for maker in source.makers]
+    draws_normals = any(word in maker for maker in makers for word in _NORMAL_MAKERS)
+    is_named_so = "gauss" in type(claim.module).__name__.lower()
+    # A layer with weights may learn its variance.
+    is_plain = is_named_as_dropout(claim.module) and not list(claim.module.parameters())
+    return is_plain and (draws_normals or is_named_so) and 0 < claim.rate.chance < 1
+
+
+def _measure_gaussian(claim: Claim, layer: Layer, factors: Factors) -> Measurement:
+    """Judge normal factors. Libraries take p for the rate, the variance or the deviation."""
+    # Rounding to the dtype changes the moments a little, which too many values would show.
+    values = (factors.values[:1] if claim.is_repeating else factors.values).ravel()
+    values = values[: int(layer.example.tolerance**-2)]
+    p = claim.rate.chance
+    variances = np.array([p / (1 - p), p, p * p])
+    mean_tails = stats.norm.sf(abs(values.mean() - 1) * np.sqrt(values.size / variances))
+    law = stats.chi2(max(values.size - 1, 1), scale=variances / values.size)
+    variance_tails = np.minimum(law.cdf(values.var()), law.sf(values.var()))
+    # There are two tests with two tails each, and the layer need fit only one of the variances.
+    pvalue = min(4 * float(np.minimum(mean_tails, variance_tails).max()), 1.0)
+    text = (
+        f"its factors have a mean of {values.mean():.4g} and a variance of {values.var():.4g}, "
+        f"and not 1 and {variances[0]:.4g}"
+    )
+    return Measurement(layer.example.place, pvalue, text)
+
+
+# Masks that are applied inline.
+
+
+def _has_independent_decisions(source: Source) -> bool:
+    masks = [draw.mask for draw in source.draws if draw.mask is not None]
+    return bool(masks) and is_in_random_order(np.concatenate(masks)[: 4 * SAMPLE_SIZE])
+
+
+def _inline_scale_fault(survey: Survey, claim: Claim, source: Source) -> str:
+    p = claim.rate.chance
+    zeroing = [draw.applied_in or claim.name for draw in source.draws if draw.drops_to_zero]
+    if claim.scales_by_library or p in (0, 1) or not zeroing or claim.wanted_scale == 1:
+        return ""
+    for watcher, wanted in ((survey.training, claim.wanted_scale), (survey.evaluation, 1 - p)):
+        used = watcher.operators.factors[claim.name] | watcher.operators.factors[zeroing[0]]
+        if any(math.isclose(factor, wanted, rel_tol=_INLINE_TOLERANCE) for factor in used):
+            return ""
+    return f"never divides by {1 - p:.4g}"
+
+
+def _measure_inline(survey: Survey, claim: Claim) -> Measurement | None:
+    """Judge a module by the one of its masks that fits its rate best, if it has any."""
+    sources = claim.sources
+    if claim.is_repeating:
+        sources = [Source(source.place, source.draws[:1]) for source in sources]
+    masks = [each for each in sources if each.decisions and _has_independent_decisions(each)]
+    if not masks:
+        return None
+    best = min(masks, key=lambda source: abs(source.dropped / source.decisions - claim.rate.chance))
+    if _is_rate_for_other_use(survey, claim, best.dropped, best.decisions):
+        return None
+    return Measurement(
+        best.place,
+        _rate_pvalue(best.dropped, best.decisions, claim.rate.chance),
+        _rate_text(best.dropped, best.decisions),
+        _inline_scale_fault(survey, claim, best),
+    )
+
+
+# All modules.
+
+
+def _measure(survey: Survey, claim: Claim) -> Measurement | None:
+    layer = survey.layers.get(claim.name)
+    if layer and layer.mask and (layer.mask.drops_some or is_named_as_dropout(claim.module)):
+        return _measure_layer(survey, claim, layer, layer.mask)
+    if layer and isinstance(layer.behaviour, Factors) and _is_gaussian(claim):
+        return _measure_gaussian(claim, layer, layer.behaviour)
+    return _measure_inline(survey, claim)
+
+
+def check_rates(
+    survey: Survey, sources: list[Source], repeating: Collection[str], threshold: float
+) -> list[Outcome]:
+    """Return the outcomes for rates and for scales. The masks of `repeating` modules repeat."""
+    measured = []
+    skipped = []
+    for name, module in survey.call.modules.items():
+        if name not in survey.training.modules_run or (rate := stated_rate(module)) is None:
+            continue
+        own = [source for source in sources if source.place.module == name]
+        if measurement := _measure(survey, Claim(name, module, rate, own, name in repeating)):
+            measured.append((name, f"{measurement.place} has {rate.text}, but", measurement))
+        elif own and is_named_as_dropout(module):
+            text = f"Its noise is no mask of independent decisions, so {rate.text} was not checked."
+            skipped.append(Finding(f"rate: {name}", "skipped", text))
+    rates = Outcome(
+        "rate",
+        passed=f"Each module that states a rate drops at that rate ({len(measured)} measured).",
+        advice="Check that p is passed on, and is not taken for the chance of keeping.",
+        threshold=threshold,
+        remarks=skipped,
+    )
+    scales = Outcome(
+        "scale",
+        passed="Each of those modules scales its output to match its rate.",
+        advice="The next layer then sees other values on average in training than in eval.",
+    )
+    for name, opening, each in measured:
+        pvalue = min(each.rate_pvalue * len(measured), 1.0)
+        rates.faults.append(Fault("wrong-rate", (name,), f"{opening} {each.rate_text}.", pvalue))
+        if each.scale_text:
+            scales.faults.append(Fault("wrong-scale", (name,), f"{opening} {each.scale_text}."))
+    return [rates, scales]
