@@ -40,5 +40,5 @@ def independent(a: Any, b: Any = None, *more: Any, alpha: float = 1e-6) -> Repor
     if len(given) == 2:
         arguments = [Argument(a, "a", "the first stream"), Argument(b, "b", "the second")]
     else:
-        arguments = [Argument(given if more else a, "streams", "the streams")]
+        arguments = [Argument(given if more else a, "streams", "all of them")]
     return with_call(report, independent, arguments, {"alpha": alpha})

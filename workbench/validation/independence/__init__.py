@@ -16,6 +16,7 @@ stream is in random order, so each bet is played both ways round, and the worse 
     copies.py      a stretch of one stream that comes again in the other
     tables.py      links of any form, where both streams start together
     slipping.py    a lag that changes, as when one sampler rejects a try and the other does not
+    counting.py    counts that use up the same words at different speeds
     links.py       runs those searches on one pair, and shares out the p-value among them
     order.py       whether a stream is in random order
     residuals.py   takes a stream's own order out of it

@@ -29,6 +29,7 @@ from workbench.validation.values import wording
 #: More streams than this are reported in groups.
 _MOST_STREAMS_IN_PAIRS = 5
 _MOST_LINKS_DESCRIBED = 3
+_CAUSE = "a shared seed"
 #: A normal lies this many standard deviations below its mean once in a hundred times.
 _ONE_IN_A_HUNDRED = 2.33
 #: This is about what a bet on lag 0 pays for its search, its start and its strategy.
@@ -72,15 +73,16 @@ def _row(
 ) -> Finding:
     """Make a row. Its `text` and `code` describe a link, and are dropped if the row passes."""
     status = status_of(pvalue, threshold)
+    messages = {"pass": "No link was found.", "fail": f"{text} This is typical of {_CAUSE}."}
     return Finding(
         name,
         status,
-        "No link was found." if status == "pass" else text,
+        messages.get(status, f"This may be chance: {text}"),
         pvalue=pvalue,
         details=details,
         aspect="independence",
         code=CONSISTENT if status == "pass" else code,
-        cause="a seed or a generator's state that the streams share" if status == "fail" else "",
+        cause=_CAUSE if status == "fail" else "",
         threshold=threshold,
     )
 
@@ -104,6 +106,10 @@ def _row_of_group(members: list[str], failures: list[PairResult], threshold: flo
         text += f" The finding's details give {counted(more, 'more link')}."
     codes = {result.link.code for result in failures}
     code = next(x for x in (links.CORRELATED, links.SHIFTED, links.EQUAL) if x in codes)
+    places = {(result.link.details["start"], result.link.details["stop"]) for result in failures}
+    if codes == {links.EQUAL} and len(places) == 1:
+        start, stop = places.pop()
+        text = f"These {len(members)} streams are equal at positions {start:,} to {stop - 1:,}."
     pairs = [{"streams": list(x.names), "code": x.link.code} | x.link.details for x in failures]
     pvalue = min(result.link.pvalue for result in failures)
     return _row(_names(members), text, code, pvalue, threshold, streams=members, pairs=pairs)
@@ -155,7 +161,7 @@ def _notes_on_reading(
 
 
 def _is_too_thin(party: Party, threshold: float) -> bool:
-    """Whether the stream, or what was left of it without its own order, could equal another unseen."""
+    """Whether a twin of the stream would pass, or a twin of its residuals."""
     streams = [party.stream, *([party.used_residuals.stream] if party.used_residuals else [])]
     return any(links.pvalue_if_equal(stream) > threshold for stream in streams)
 
@@ -200,8 +206,8 @@ def _note_on_reach(parties: list[Party], threshold: float) -> Finding:
     least = least_correlation(min(x.n for x in streams), sizes[-1] * sizes[-2], threshold)
     if least < 0.9:
         seen = (
-            "Equal streams would have failed, as would streams that are shifted, or that have a "
-            f"correlation of about {least:.2g} or more in their rank scores."
+            "Equal streams would have failed, as would a shifted copy with a long enough overlap, "
+            f"or a correlation of about {least:.2g} or more between the streams' rank scores."
         )
     else:
         seen = "Equal streams would have failed, but with so little data other links may go unseen."

@@ -36,6 +36,7 @@ _SHARE_OF_LAG_ZERO = 0.4
 _SHARING_RATES = np.array([0.01, 0.04, 0.15, 0.5, 0.9, 0.999])[:, None, None]
 #: Overlaps up to this length are searched directly.
 _END_LENGTH = 96
+_BLOCK = 256
 #: Lag 0 is searched for a linked stretch in about this many parts.
 _PARTS = 128
 
@@ -77,8 +78,8 @@ def close_link(clue: Stream, outcome: Stream, blur: float, *, opposed: bool = Fa
 
 def _transform_length(least: int) -> int:
     """Round up to a quick length. There are few, so streams of like lengths share transforms."""
-    step = 1 << max(least.bit_length() - 3, 0)
-    return -(-least // step) * step
+    step = 1 << max(least.bit_length() - 5, 0)
+    return int(fft.next_fast_len(-(-least // step) * step, real=True))
 
 
 def _spectrum(stream: Stream, score: int, length: int) -> NDArray[Any]:
@@ -103,26 +104,26 @@ def surprise(sums: Any, terms: Any, term_size: float) -> Any:
     return sums**2 / (2 * terms + abs(sums) * (term_size / 3))
 
 
-def _terms_and_costs(n_a: int, n_b: int) -> tuple[Scores, Scores]:
-    """For each lag, return the length of the overlap, and the nats that the lag's share costs."""
-    lags = np.arange(1 - n_b, n_a, dtype=np.int32)
-    terms = np.minimum(n_b, n_a - lags) - np.maximum(0, -lags)
-    return terms.astype(np.float32), -np.log(share_of_lag(lags, n_a, n_b), dtype=np.float32)
+def _places_worth_weighing(sums: Scores, place_of_lag_zero: int) -> NDArray[np.intp]:
+    """Return the place of the largest sum in each block of lags, and all near lag 0 or an end.
+
+    Only there do neighbouring lags differ much in their overlaps or their shares.
+    """
+    blocks = abs(sums[: sums.size // _BLOCK * _BLOCK]).reshape(-1, _BLOCK)
+    largest = blocks.argmax(axis=1) + _BLOCK * np.arange(len(blocks))
+    near = np.arange(-_BLOCK, _BLOCK)
+    return np.concatenate([largest, near, place_of_lag_zero + near]) % sums.size
 
 
 def _worst_lag(a: Stream, b: Stream, scores: tuple[int, int]) -> tuple[float, int]:
     """Return the nats by which the most surprising lag exceeds its cost, and that lag."""
-    tables = _short_tables if a.n + b.n <= 2**21 else _terms_and_costs
-    terms, costs = tables(a.n, b.n)
+    sums = sums_at_every_lag(a, b, scores)
+    places = _places_worth_weighing(sums, b.n - 1)
+    lags = places + 1 - b.n
+    terms = np.minimum(b.n, a.n - lags) - np.maximum(0, -lags)
     term_size = a.score_size(scores[0]) * b.score_size(scores[1])
-    excess = surprise(sums_at_every_lag(a, b, scores), terms, term_size)
-    excess -= costs
-    worst = int(excess.argmax())
-    return float(excess[worst]), worst + 1 - b.n
-
-
-#: The tables for long streams are not kept, since they would hold much memory after the call.
-_short_tables = lru_cache(maxsize=4)(_terms_and_costs)
+    excess = surprise(sums[places], terms, term_size) + np.log(share_of_lag(lags, a.n, b.n))
+    return float(excess.max()), int(lags[excess.argmax()])
 
 
 @lru_cache(maxsize=4)

@@ -8,7 +8,8 @@ So the least of their p-values is valid as it stands, if either stream is in ran
     0.08  a magnitude correlated with a magnitude or a level
     0.05  correlated remainders of whole numbers
     0.12  a link of any form from a common start (`tables.py`)
-    0.05  a lag that slips (`slipping.py`)
+    0.04  a lag that slips (`slipping.py`)
+    0.01  counts that were counted off the same words (`counting.py`)
 """
 
 import math
@@ -19,14 +20,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.data.arrangement import LEVEL, MAGNITUDE
-from workbench.validation.independence import copies, lags, slipping, tables
+from workbench.validation.independence import copies, counting, lags, slipping, tables
 from workbench.validation.independence.order import order_of
 from workbench.validation.independence.stream import Lead, Stream, overlap
 
 EQUAL, SHIFTED, CORRELATED = "equal", "shifted", "correlated"
 
 _SHARE_OF_COPIES = 0.4
-SHARE_OF_LEVELS = 0.3
+_SHARE_OF_LEVELS = 0.3
 _SHARE_OF_MAGNITUDES = {
     (MAGNITUDE, MAGNITUDE): 0.05,
     (LEVEL, MAGNITUDE): 0.015,
@@ -34,7 +35,8 @@ _SHARE_OF_MAGNITUDES = {
 }
 _SHARE_OF_REMAINDERS = 0.05
 _SHARE_OF_TABLES = 0.12
-_SHARE_OF_SLIPPING = 0.05
+_SHARE_OF_SLIPPING = 0.04
+_SHARE_OF_COUNTING = 0.01
 
 #: The searches for rarer links read about this many values of a stream, over all the pairs.
 _VALUES_FOR_RARER_LINKS = 2**20
@@ -42,6 +44,7 @@ _LEAST_HEAD = 2**10
 _MOST_TABLE_PAIRS = 2**16
 #: The search for copies looks up about this many windows at most, over all the pairs.
 _MOST_WINDOWS = 2**25
+_MOST_THOROUGH_PAIRS = 120
 _SMALL_MODULI = (2, 3, 5)
 #: Uniforms are whole numbers over one of these powers of two, in float32 and in float64.
 _UNIFORM_SCALES = (2.0**24, 2.0**53)
@@ -70,6 +73,8 @@ class Effort(NamedTuple):
     thinning: int = 1
     #: A bet is played only if its search promises so many nats.
     least_nats: float = 0.0
+    #: Whether the rarer links are sought even between streams whose laws look alike.
+    is_thorough: bool = True
 
     @classmethod
     def for_pairs(cls, pairs: int, mean_length: float) -> "Effort":
@@ -78,6 +83,7 @@ class Effort(NamedTuple):
             head=max(_VALUES_FOR_RARER_LINKS // pairs, _LEAST_HEAD),
             thinning=math.ceil(pairs * mean_length / _MOST_WINDOWS),
             least_nats=math.log(pairs) / 2,
+            is_thorough=pairs <= _MOST_THOROUGH_PAIRS,
         )
 
 
@@ -140,7 +146,10 @@ def _rarer_leads(a: Stream, b: Stream, effort: Effort) -> Iterator[Lead]:
     share = _SHARE_OF_REMAINDERS / (len(_SMALL_MODULI) + 1)
     for modulus, of_a, of_b in _remainders(a_head, b_head):
         for lead in _correlations(of_a, of_b, (LEVEL, LEVEL), share, effort):
-            yield lead._replace(form="remainders", more={"modulus": modulus})
+            # Remainders can have an order of their own, even where the values show none.
+            if order_of(of_a).is_random or order_of(of_b).is_random:
+                yield lead._replace(form="remainders", more={"modulus": modulus})
+    yield from counting.leads(a_head, b_head, _SHARE_OF_COUNTING)
     pairs = min(effort.head, _MOST_TABLE_PAIRS)
     a_head, b_head = a.head(pairs * tables.MOST_STEP), b.head(pairs * tables.MOST_STEP)
     yield from tables.leads(a_head, b_head, pairs, _SHARE_OF_TABLES, effort.least_nats)
@@ -155,11 +164,23 @@ def copies_between(a: Stream, b: Stream, effort: Effort, also_at: set[int]) -> l
     return [copies.bet_on_a_copy(a, b, lag, _SHARE_OF_COPIES) for lag in sorted(suspects)]
 
 
+def _look_alike(a: Stream, b: Stream) -> bool:
+    """Whether the first values could well follow one law, by Kolmogorov and Smirnov's distance.
+
+    One sampler with one seed makes copies. The rarer links take two samplers, or two parameters.
+    """
+    of_a, of_b = (np.sort(each.values[:_LEAST_HEAD]) for each in (a, b))
+    points = np.append(of_a[::16], of_b[::16])
+    gaps = of_a.searchsorted(points) / of_a.size - of_b.searchsorted(points) / of_b.size
+    return bool(abs(gaps).max() < 2 * math.sqrt(1 / of_a.size + 1 / of_b.size))
+
+
 def _leads(a: Stream, b: Stream, effort: Effort) -> list[Lead]:
     """Run the searches. The later ones are left out once a p-value has underflowed to 0."""
-    found = list(_correlations(a, b, (LEVEL, LEVEL), SHARE_OF_LEVELS, effort))
+    found = list(_correlations(a, b, (LEVEL, LEVEL), _SHARE_OF_LEVELS, effort))
     found += copies_between(a, b, effort, also_at={lead.lag for lead in found})
-    if all(lead.winnings.pvalue > 0 for lead in found):
+    is_settled = any(lead.winnings.pvalue == 0 for lead in found)
+    if not is_settled and (effort.is_thorough or not _look_alike(a, b)):
         found += _rarer_leads(a, b, effort)
         found += slipping.leads(a, b, _SHARE_OF_SLIPPING)
     return [lead for lead in found if lead.winnings.pvalue < 1]
@@ -182,8 +203,9 @@ def _clearest(leads: list[Lead], a: Stream, b: Stream) -> Lead:
         return lead.winnings.pvalue == 0, weight * lead.winnings.strength
 
     best = max(leads, key=merit)
-    whole = ("copy", best.lag, *overlap(a, b, best.lag))
-    return next((x for x in leads if (x.form, x.lag, x.start, x.stop) == whole), best)
+    least_length = 0.8 * (best.stop - best.start)
+    at_its_lag = (lead for lead in leads if lead.form == "copy" and lead.lag == best.lag)
+    return next((lead for lead in at_its_lag if lead.stop - lead.start >= least_length), best)
 
 
 def _element(name: str, start: int, step: int = 1) -> str:
@@ -217,6 +239,8 @@ def _describe(lead: Lead, names: tuple[str, str], *, is_whole: bool) -> str:
     more = lead.more or {}
     if lead.form == "slipping":
         return f"{a} and {b} follow each other from the start, at a lag that keeps changing."
+    if lead.form == "counting":
+        return f"{a} and {b} are counts that were counted off the same random words."
     if lead.form == "table":
         a_start, a_step, b_start, b_step = more["alignment"]
         pair = f"{_element(a, a_start, a_step)} and {_element(b, b_start, b_step)}"
@@ -270,7 +294,7 @@ def pvalue_if_equal(stream: Stream) -> float:
 
 
 def equal_streams_pvalue(a: NDArray[Any]) -> float:
-    """Return the p-value of a stream against its twin. If even that passes, the data is too thin."""
+    """Return the p-value of a stream against its twin. If that would pass, the data is too thin."""
     return pvalue_if_equal(Stream(a))
 
 

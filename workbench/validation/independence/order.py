@@ -26,6 +26,8 @@ _DOUBTFUL_NATS = 2.5
 #: Chance almost never makes a sum stand out by this much.
 _CERTAIN_NATS = 9
 _MOST_MULTIPLES = 64
+#: The length of an array's rows is a likely period, which needs no search and so costs little.
+_NATS_FOR_A_ROW_LENGTH = 1
 
 
 class Order(NamedTuple):
@@ -52,7 +54,7 @@ def _closeness(correlation: float) -> float:
     return -math.log1p(-square) / square
 
 
-def _signs(stream: Stream, score: int) -> Iterator[Order]:
+def _signs(stream: Stream, score: int, row_lengths: list[int]) -> Iterator[Order]:
     n = stream.n
     # Index k is for lag k + 1. In a shuffle, each product has a mean of -1 / (n - 1).
     terms = np.arange(n - 1, 0, -1, dtype=np.float32)
@@ -69,7 +71,9 @@ def _signs(stream: Stream, score: int) -> Iterator[Order]:
     periods = np.arange(1, n, dtype=np.float32)
     skew = 6 * np.minimum(n / periods, _MOST_MULTIPLES) / 2
     of_periods = period_sums**2 / (2 * period_terms + abs(period_sums) * (term_size + skew) / 3)
-    of_periods -= costs
+    period_costs = costs.copy()
+    period_costs[[length - 1 for length in row_lengths]] = _NATS_FOR_A_ROW_LENGTH
+    of_periods -= period_costs
     period = int(of_periods.argmax()) + 1
     yield Order(float(of_periods.max()), period)
     of_lags = surprise(sums, terms, term_size)
@@ -88,11 +92,13 @@ def _signs(stream: Stream, score: int) -> Iterator[Order]:
         yield Order(float(nats.max()) - math.log(widths.size), period)
 
 
-def order_of(stream: Stream) -> Order:
-    """Return the clearest sign of order in the stream's levels or magnitudes."""
+def order_of(stream: Stream, shape: tuple[int, ...] = ()) -> Order:
+    """Return the clearest sign of order in a stream, whose values may have come in this shape."""
+    row_lengths = [math.prod(shape[axis:]) for axis in range(1, len(shape))]
+    row_lengths = [length for length in row_lengths if length < stream.n]
 
     def clearest() -> Order:
-        signs = (sign for score in range(len(stream.scores)) for sign in _signs(stream, score))
-        return max(signs, default=Order())
+        scores = range(len(stream.scores))
+        return max(sign for score in scores for sign in _signs(stream, score, row_lengths))
 
-    return stream.kept("order", None, clearest) if stream.varies else Order()
+    return stream.kept("order", tuple(row_lengths), clearest) if stream.varies else Order()

@@ -3,9 +3,10 @@
 If either stream is in random order, the p-value of `links.py` stands. If both have an order of
 their own, that p-value may be small for independent streams, and only these count as evidence:
 
-1. A link between their residuals (see `residuals.py`).
+1. A link between their residuals (see `residuals.py`). Some order may be left in those, so only
+   half of the link's nats are believed.
 2. A long exact copy. Two sticky chains agree for long stretches by chance, so a copy's length is
-   measured by what a compressor needs for it, after the compressor has seen the values around it.
+   measured by what a compressor needs for those parts of it that are new to the stream.
 3. Where one stream's order is so faint that it may be chance, a link that is far too strong for
    such an order to explain.
 
@@ -13,7 +14,6 @@ A link that is none of these, and that the residuals cannot explain away, leaves
 doubt*. It then neither fails nor passes.
 """
 
-import lzma
 import math
 import zlib
 from dataclasses import dataclass
@@ -27,13 +27,17 @@ from workbench.validation.independence.copies import mixed
 from workbench.validation.independence.links import NO_LINK, Effort, Link
 from workbench.validation.independence.order import Order, order_of
 from workbench.validation.independence.residuals import ResidualFinder, Residuals, Shape
-from workbench.validation.independence.stream import Lead, Stream
+from workbench.validation.independence.stream import Stream
 
 #: A faint order is taken to explain at most this many nats of a link.
 _NATS_OF_A_FAINT_ORDER = 30
 #: A compressor is a poor model of a stream, so only one bit of each of its bytes is believed.
 _NATS_OF_A_BYTE = math.log(2)
 _MOST_COMPRESSED = 2**17
+_PIECES = 16
+#: Streams whose ranks have so high a correlation are never passed on their residuals alone.
+_ALIKE = 0.999
+_LEAST_PIECE = 64
 
 
 @dataclass
@@ -47,9 +51,9 @@ class Party:
     #: The residuals, if some pair has needed them and they were found.
     used_residuals: Residuals | None = None
 
-    @property
+    @cached_property
     def order(self) -> Order:
-        return order_of(self.stream)
+        return order_of(self.stream, self.shape)
 
     @cached_property
     def residuals(self) -> Residuals | None:
@@ -58,7 +62,7 @@ class Party:
 
 
 class PairResult(NamedTuple):
-    """The link between two streams that counts, and any link that can be neither proved nor denied."""
+    """The link that counts, and any other that could be neither shown nor ruled out."""
 
     names: tuple[str, str]
     link: Link
@@ -66,42 +70,43 @@ class PairResult(NamedTuple):
 
 
 def _new_bytes(stream: Stream, start: int, stop: int) -> int:
-    """Measure how many bytes a stretch adds to the compressed values around it.
+    """Measure a stretch in compressed bytes, leaving out the pieces that also occur around it.
 
-    Each value is one byte of its hash. A walk compresses only as steps, so those are tried too.
+    Each value is one byte of its hash. A walk compresses only as steps, so for a part of a stream
+    those are tried too.
     """
     stop = min(stop, start + _MOST_COMPRESSED)
     first = max(start - _MOST_COMPRESSED, 0)
     near = slice(first, stop + _MOST_COMPRESSED)
     steps = np.diff(stream.ranks[near], prepend=0).astype(np.uint64)
+    length = max((stop - start) // _PIECES, _LEAST_PIECE)
     sizes = []
-    for words in (stream.bits[near], steps):
+    for words in [stream.bits[near]] if stop - start == stream.n else [stream.bits[near], steps]:
         text = mixed(words).astype(np.uint8).tobytes()
         stretch = text[start - first : stop - first]
         around = text[: start - first] + text[stop - first :]
-        with_it, without = (len(lzma.compress(x, preset=1)) for x in (around + stretch, around))
-        sizes.append(with_it - without)
+        pieces = (stretch[at : at + length] for at in range(0, len(stretch), length))
+        new = b"".join(piece for piece in pieces if piece not in around)
+        sizes.append(len(zlib.compress(new)) - len(zlib.compress(b"")))
     return min(sizes)
 
 
-def _pvalue_of_long_copy(lead: Lead, a: Stream, b: Stream) -> float:
-    """Weaken a copy's p-value to what its compressed length bears out."""
-    places = math.log(a.n * b.n)
-    # Compressing the stretch alone is far quicker, and rules out most chance copies.
-    stretch = mixed(b.bits[lead.start : lead.stop][:_MOST_COMPRESSED]).astype(np.uint8)
-    if len(zlib.compress(stretch.tobytes())) * _NATS_OF_A_BYTE < places + 10:
-        return 1.0
-    nats = _new_bytes(b, lead.start, lead.stop) * _NATS_OF_A_BYTE - places
-    return max(lead.winnings.pvalue, math.exp(-max(nats, 0)))
+def _long_copy(a: Party, b: Party, effort: Effort, threshold: float) -> tuple[Link, bool]:
+    """Return the best copy, with only the p-value that its compressed length bears out.
 
-
-def _long_copy(a: Party, b: Party, effort: Effort) -> Link:
-    leads = links.copies_between(a.stream, b.stream, effort, also_at=set())
+    Also say whether the streams are the same, or in the same order of size, for most of the way.
+    """
+    of_a, of_b = a.stream, b.stream
+    shorter = min(of_a.n, of_b.n)
+    is_alike = abs(np.corrcoef(of_a.ranks[:shorter], of_b.ranks[:shorter])[0, 1]) > _ALIKE
+    leads = links.copies_between(of_a, of_b, effort, also_at=set())
     lead = max(leads, key=lambda each: each.winnings.strength, default=None)
-    if lead is None or lead.winnings.pvalue >= 1:
-        return NO_LINK
-    pvalue = _pvalue_of_long_copy(lead, a.stream, b.stream)
-    return links.link_of(lead, pvalue, a.stream, b.stream, (a.name, b.name))
+    if lead is None or lead.winnings.pvalue > threshold:
+        return NO_LINK, is_alike
+    nats = _new_bytes(of_b, lead.start, lead.stop) * _NATS_OF_A_BYTE - math.log(of_a.n * of_b.n)
+    pvalue = max(lead.winnings.pvalue, math.exp(-max(nats, 0)))
+    link = links.link_of(lead, pvalue, of_a, of_b, (a.name, b.name))
+    return link, is_alike or 2 * (lead.stop - lead.start) > shorter
 
 
 def _residuals_if_ordered(party: Party, *, needs_certainty: bool) -> Residuals | None:
@@ -130,26 +135,26 @@ def _first_to_fail(candidates: list[Link], threshold: float) -> Link:
     return chosen._replace(pvalue=min(pvalues))
 
 
-def _are_equal(a: Stream, b: Stream) -> bool:
-    shorter = min(a.n, b.n)
-    return np.array_equal(a.bits[:shorter], b.bits[:shorter])
-
-
 def _judge_ordered(a: Party, b: Party, effort: Effort, threshold: float) -> PairResult:
     """Judge two streams that both seem to have an order of their own."""
     names = (a.name, b.name)
-    copy = _long_copy(a, b, effort)
+    copy, is_alike = _long_copy(a, b, effort, threshold)
     if 3 * copy.pvalue <= threshold:
         return PairResult(names, copy._replace(pvalue=3 * copy.pvalue))
     of_residuals = _link_of_residuals(a, b, effort, needs_certainty=False)
     is_faint = not (a.order.is_certain and b.order.is_certain)
-    is_explained = of_residuals is not None and not is_faint and not _are_equal(a.stream, b.stream)
+    is_explained = bool(a.residuals and b.residuals) and not (is_faint or is_alike)
     plain = NO_LINK if is_explained else links.strongest_link(a.stream, b.stream, names, effort)
-    too_strong = NO_LINK
-    if is_faint:
-        too_strong = plain._replace(pvalue=plain.pvalue * math.exp(_NATS_OF_A_FAINT_ORDER))
-    link = _first_to_fail([too_strong, of_residuals or NO_LINK, copy], threshold)
-    return PairResult(names, link, plain if plain.pvalue <= threshold < link.pvalue else None)
+    of_residuals = of_residuals or NO_LINK
+    allowance = math.exp(_NATS_OF_A_FAINT_ORDER)
+    evidence = [
+        plain._replace(pvalue=plain.pvalue * allowance) if is_faint else NO_LINK,
+        of_residuals._replace(pvalue=math.sqrt(of_residuals.pvalue)),
+        copy,
+    ]
+    link = _first_to_fail(evidence, threshold)
+    doubts = (each for each in (of_residuals, plain) if each.pvalue <= threshold < link.pvalue)
+    return PairResult(names, link, next(doubts, None))
 
 
 def judge_pair(a: Party, b: Party, effort: Effort, threshold: float) -> PairResult:

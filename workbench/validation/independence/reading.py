@@ -20,7 +20,7 @@ from workbench.validation.values.arguments import is_numeric, numbers_or_labels,
 MOST_STREAMS = 256
 MOST_VALUES_IN_A_STREAM = 2**24
 MOST_VALUES = 2**26
-#: Each pair costs a transform of both its streams, so each value counts once for every other stream.
+#: Each pair costs a transform of both streams, so each value counts once for every other stream.
 MOST_PAIRED_VALUES = 2**31
 
 
@@ -134,6 +134,8 @@ def _array(name: str, given: Any) -> NDArray[Any]:
         return _joined(name, given)
     if isinstance(given, list | tuple) and given and isinstance(given[0], str):
         return numbers_or_labels(name, np.array(given, object))
+    if hasattr(given, "is_floating_point") and given.is_floating_point() and given.itemsize == 1:
+        given = given.float()  # PyTorch cannot hand its 8-bit floats to NumPy.
     array = to_numpy(name, given)
     if array.dtype.kind == "c":
         return np.stack([array.real, array.imag], axis=-1)

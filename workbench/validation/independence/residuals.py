@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 
 from workbench.validation.data.arrangement import LEVEL, ways_to_slice
 from workbench.validation.independence.copies import mixed
-from workbench.validation.independence.order import order_of
+from workbench.validation.independence.order import Order, order_of
 from workbench.validation.independence.stream import Stream
 from workbench.validation.values.sample import Floats
 
@@ -37,8 +37,8 @@ Shape: TypeAlias = tuple[int, ...]
 _MOST_REMEDIES_IN_A_ROW = 3
 #: One call may try remedies on this many values in all. After that it only reuses what has worked.
 _VALUES_TO_TRY = 2**25
-_PREDICTORS = 4
-_MOST_FITTED = 2**16
+_MOST_PREDICTORS = 24
+_MOST_FITTED = 2**15
 _MOST_PREDICTED_COLUMNS = 64
 _LEAST_VALUES = 8
 #: This keeps the fresh uniforms apart from any stream that a user is likely to have seeded.
@@ -52,6 +52,10 @@ class Residuals(NamedTuple):
     shape: Shape
     #: The names of the remedies, in the order in which they were applied.
     remedies: tuple[str, ...] = ()
+
+    @property
+    def order(self) -> Order:
+        return order_of(self.stream, self.shape)
 
 
 #: A remedy returns the new values, or None where it does not apply.
@@ -125,7 +129,7 @@ def _finite_values(stream: Stream) -> Floats:
 
 
 def _at_full_length(late: NDArray[Any], given: Residuals, rng: np.random.Generator) -> NDArray[Any]:
-    """Fill in for the first values, which have no residuals, so that the others keep their places."""
+    """Fill in for the first values, which have no residuals, so that the rest keep their places."""
     return np.append(rng.choice(late, given.stream.n - late.size), late).reshape(given.shape)
 
 
@@ -140,7 +144,7 @@ def _prediction_errors(given: Residuals, rng: np.random.Generator) -> NDArray[An
     if given.stream.counts.size < _LEAST_VALUES:
         return None
     values = _finite_values(given.stream)
-    predictors = _PREDICTORS if values.size > 64 else 1
+    predictors = min(values.size // 64 + 1, _MOST_PREDICTORS)
     windows = sliding_window_view(values - values.mean(), predictors + 1)
     fitted = windows[:: windows.shape[0] // _MOST_FITTED + 1]
     weights = np.linalg.lstsq(fitted[:, :-1], fitted[:, -1], rcond=None)[0]
@@ -176,8 +180,9 @@ def _within(strata: NDArray[Any], given: Residuals, rng: np.random.Generator) ->
     shuffled = rng.permutation(n)
     keys = strata.astype(np.int64) * n + given.stream.ranks
     by_size = shuffled[np.argsort(keys[shuffled], kind="stable")]
+    fresh = rng.random(n)
     uniforms = np.empty(n)
-    uniforms[by_size] = np.sort(strata + rng.random(n)) - strata[by_size]
+    uniforms[by_size] = fresh[np.argsort(strata + fresh)]
     return uniforms.reshape(given.shape)
 
 
@@ -194,7 +199,7 @@ def _by_slice(
 
 
 def _by_period(given: Residuals, rng: np.random.Generator) -> NDArray[Any] | None:
-    period = order_of(given.stream).period
+    period = given.order.period
     if not 1 < period <= given.stream.n // 2:
         return None
     return _within(np.arange(given.stream.n) % period, given, rng)
@@ -227,7 +232,7 @@ def _remedies(shape: Shape) -> Iterator[tuple[str, _Remedy]]:
 
 
 class ResidualFinder:
-    """Finds the residuals of one call's streams. Streams tend to be alike, so it reuses remedies."""
+    """Finds the residuals of one call's streams. They tend to be alike, so it reuses remedies."""
 
     def __init__(self) -> None:
         self._rng = np.random.default_rng(_SEED)
@@ -247,7 +252,7 @@ class ResidualFinder:
             result: Residuals | None = given
             for name in names:
                 result = result and self._applied(name, result)
-            if result and order_of(result.stream).is_random:
+            if result and result.order.is_random:
                 return result
         return None
 
@@ -260,9 +265,9 @@ class ResidualFinder:
             if name in given.remedies or not (result := self._applied(name, given)):
                 continue
             self._values_left -= result.stream.n
-            if order_of(result.stream).is_random:
+            if result.order.is_random:
                 return result
-            best = min(best or result, result, key=lambda each: order_of(each.stream).excess)
+            best = min(best or result, result, key=lambda each: each.order.excess)
         return best
 
     def residuals(self, stream: Stream, shape: Shape) -> Residuals | None:
@@ -274,7 +279,7 @@ class ResidualFinder:
             result = self._best_next(given)
             if result is None:
                 break
-            if order_of(result.stream).is_random:
+            if result.order.is_random:
                 self._worked = [result.remedies, *self._worked[:2]]
                 return result
             given = result

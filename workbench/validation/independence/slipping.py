@@ -11,6 +11,9 @@ stand at the same clue will act alike from then on, so they can pool their wealt
 wealth at each clue, then carries all the paths along: this is the forward algorithm of hidden
 Markov models. A sum of fair games is fair, so 1 over the highest total is a p-value.
 
+Where a value takes several words, a slip may leave the streams out of phase until the next slip.
+So one strategy also has paths that are *lost* for a while: they move on, but stake nothing.
+
 Only the first values are played, and play stops as soon as the gamblers are broke or rich.
 """
 
@@ -20,17 +23,23 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import special
 
 from workbench.validation.battery.betting import Winnings
 from workbench.validation.independence.lags import close_link
 from workbench.validation.independence.stream import Lead, Stream, worse
+from workbench.validation.values.sample import Floats
 
 _MOST_TURNS = 1024
 #: Paths that end further on in the clues than this many times the turns are given up.
 _MOST_CLUES_A_TURN = 4
-_BROKE_NATS = -9
+_BROKE_NATS = -8
 _RICH_NATS = 300
-_TURNS_AT_ONCE = 32
+#: Gamblers who win fewer nats a turn than this would not get rich in time, and give up too.
+_LEAST_GAIN = 0.04
+#: Values that say less than this, as a mask's do, cannot pay for the uncertainty about the path.
+_LEAST_ENTROPY = 0.9
 
 
 class _Strategy(NamedTuple):
@@ -40,11 +49,32 @@ class _Strategy(NamedTuple):
     #: The chance that an outcome has no clue, and also the chance that the path skips clues.
     slip: float
     opposed: bool = False
+    #: The chance at each turn that a path loses the link, and that a lost path finds it again.
+    loss: float = 0.0
 
 
-_STRATEGIES = (_Strategy(0.15, 0.25), _Strategy(0.3, 0.06), _Strategy(0.2, 0.15, opposed=True))
+_STRATEGIES = (
+    _Strategy(blur=0.15, slip=0.25),
+    _Strategy(blur=0.3, slip=0.06),
+    _Strategy(blur=0.25, slip=0.03, loss=0.06),
+    _Strategy(blur=0.2, slip=0.15, opposed=True),
+)
 #: A path that skips does so by 1, 2, 3 or 4 clues, with these chances.
 _SKIPS = np.array([0.55, 0.25, 0.12, 0.08])
+
+
+def _moved(
+    wealth: Floats, moves: Floats, stay: float, gains: Floats, clues: NDArray[np.intp]
+) -> Floats:
+    """Play one turn. A path passes over k clues with the chance `moves[k]`, and bets on the next.
+
+    With the chance `stay` it uses no clue, and keeps its wealth.
+    """
+    at_clue = np.convolve(wealth, moves)[: clues.size]
+    after = np.zeros(at_clue.size + 1)
+    after[1:] = at_clue * gains[clues[: at_clue.size]]
+    after[: wealth.size] += stay * wealth
+    return after
 
 
 def _play(clue: Stream, outcome: Stream, strategy: _Strategy, share: float) -> Winnings:
@@ -54,22 +84,25 @@ def _play(clue: Stream, outcome: Stream, strategy: _Strategy, share: float) -> W
     clues = clue.cells[: _MOST_CLUES_A_TURN * outcomes.size].astype(np.intp)
     moves = np.append(1 - 2 * strategy.slip, strategy.slip * _SKIPS)
     urn = outcome.counts.astype(np.float64)
-    # wealth[j] is the part of the total that is held by paths whose next unused clue is j.
-    wealth = np.ones(1)
+    # linked[j] is the part of the wealth that is held by paths whose next unused clue is j.
+    linked = np.ones(1)
+    lost = np.zeros(1)
     nats = 0.0
     peak = 0.0
     for turn, drawn in enumerate(outcomes.tolist()):
-        gains = weights[:, drawn] / (weights @ urn)
-        at_clue = np.convolve(wealth, moves)[: clues.size]
-        after = np.zeros(at_clue.size + 1)
-        after[1:] = at_clue * gains[clues[: at_clue.size]] * (outcome.n - turn)
-        after[: wealth.size] += strategy.slip * wealth
-        total = after.sum()
-        wealth = after / total
+        gains = weights[:, drawn] / (weights @ urn) * (outcome.n - turn)
+        if strategy.loss:
+            finding_it = strategy.loss * (lost - linked)
+            linked = linked + finding_it
+            lost = _moved(lost - finding_it, moves, strategy.slip, np.ones(gains.size), clues)
+        linked = _moved(linked, moves, strategy.slip, gains, clues)
+        total = linked.sum() + lost.sum()
+        linked /= total
+        lost /= total
         urn[drawn] -= 1
         nats += math.log(total)
         peak = max(peak, nats)
-        if not _BROKE_NATS < nats < _RICH_NATS:
+        if not _BROKE_NATS + _LEAST_GAIN * turn < nats < _RICH_NATS:
             break
     won = peak + math.log(share)
     return Winnings.of_wealth(won, strength=won)
@@ -77,6 +110,8 @@ def _play(clue: Stream, outcome: Stream, strategy: _Strategy, share: float) -> W
 
 def leads(a: Stream, b: Stream, share: float) -> Iterator[Lead]:
     """Bet on each strategy, with each stream in turn as the urn."""
+    if min(special.entr(each.shares).sum() for each in (a, b)) < _LEAST_ENTROPY:
+        return
     share /= len(_STRATEGIES)
     for strategy in _STRATEGIES:
         winnings = worse(_play(a, b, strategy, share), partial(_play, b, a, strategy, share))

@@ -138,7 +138,7 @@ class Lead(NamedTuple):
     """What one search found: the winnings of its bet, and a description of the link."""
 
     winnings: Winnings
-    #: The kind of link: "copy", "level", "magnitude", "remainders", "table" or "slipping".
+    #: This is "copy", "level", "magnitude", "remainders", "table", "slipping" or "counting".
     form: str
     #: The link ties b[i] to a[i + lag].
     lag: int = 0

@@ -28,7 +28,8 @@ from workbench.validation.values.sample import Counts, Floats
 _MOST_CLASSES = 32
 #: Each table is also tried with its classes joined in fours, which needs fewer values.
 _JOINED = 4
-_MOST_WORDS = 4
+#: A sampler is supposed to take at most this many words for a value.
+MOST_STEP = 4
 
 
 class Alignment(NamedTuple):
@@ -41,8 +42,8 @@ class Alignment(NamedTuple):
 
 
 def _alignments() -> list[Alignment]:
-    """List lag 0 first, then its neighbours, and then each value out of every two, three or four."""
-    strides = [(start, step) for step in range(2, _MOST_WORDS + 1) for start in range(step)]
+    """List lag 0, its neighbours, and then each value out of every two, three or four."""
+    strides = [(start, step) for step in range(2, MOST_STEP + 1) for start in range(step)]
     return [
         Alignment(),
         Alignment(a_start=1),
@@ -55,7 +56,6 @@ def _alignments() -> list[Alignment]:
 _ALIGNMENTS = _alignments()
 #: Lag 0 has half of the share, and each alignment splits its part between two sizes of table.
 _SHARES = np.array([0.5] + [0.5 / (len(_ALIGNMENTS) - 1)] * (len(_ALIGNMENTS) - 1)) / 2
-MOST_STEP = _MOST_WORDS
 
 
 def _classes(stream: Stream) -> Codes:
@@ -83,7 +83,7 @@ def _tables(a: Stream, b: Stream, most_pairs: int) -> Counts:
 def _rough_nats(tables: Counts) -> Floats:
     """Estimate how surprising each table is, from Pearson's statistic."""
     rows, columns = tables.sum(axis=2), tables.sum(axis=1)
-    weighted = np.einsum("tij,ti,tj->t", tables**2.0, 1 / rows.clip(1), 1 / columns.clip(1))
+    weighted = (1 / rows.clip(1)[:, None] @ tables**2 @ (1 / columns.clip(1)[..., None])).ravel()
     freedom = (((rows > 0).sum(axis=1) - 1) * ((columns > 0).sum(axis=1) - 1)).clip(1)
     pearson = (rows.sum(axis=1) * (weighted - 1)).clip(freedom)
     # This is Chernoff's exponent for a chi-square, which unlike its tail never underflows.
