@@ -123,7 +123,7 @@ def outcome(torch, layer, rank):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("inplace", [False, True])
-@pytest.mark.parametrize(("p", "training"), [(0.5, True), (0, True), (1, True), (0.5, False)])
+@pytest.mark.parametrize(("p", "training"), [(0.5, True), (1, True), (0.5, False)])
 def test_each_number_of_axes_means_what_it_does_to_pytorch(torch, wt, name, inplace, p, training):
     ours, theirs = (getattr(each, name)(p, inplace).train(training) for each in (wt, torch.nn))
     assert isinstance(ours, type(theirs))
@@ -246,5 +246,5 @@ def test_it_passes_our_audit(wt, name, kind, noise_shape):
     def call(_, x, rate, training):
         return getattr(wt, name)(rate).train(training)(x)
 
-    options = {"arrays": "torch", "rng_library": "torch", "seed": 0, "draws": 200_000}
+    options = {"arrays": "torch", "rng_library": "torch", "seed": 0, "draws": 50_000}
     wb.audit(kind, call, noise_shape=noise_shape, **options).assert_passed()

@@ -71,6 +71,11 @@ class Fused(nn.Module):
 class Keyword(nn.Module):
     def forward(self, x, kernel): return kernel(x, dropout_p=0.1)
 
+class InAList(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.drops = [nn.Dropout(0.1)]
+
 class Masks(nn.Module):
     def forward(self, x): return x * torch.empty_like(x).bernoulli_(0.9)
 
@@ -151,6 +156,7 @@ def test_a_subclass_with_no_forward_of_its_own_keeps_its_methods(torch, wt, user
     assert wt.replace_dropout(layer).changed
     for twin in (copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)), layer):
         assert isinstance(twin, users.Scheduled)
+        assert wt.replace_dropout(twin) == wt.replace_dropout(torch.nn.ReLU())
         twin.halve()
         assert torch.equal(twin(x, seed=1), wt.dropout(x, 0.25, seed=1))
     assert torch.equal(torch.jit.script(layer)(x, seed=1), layer(x, seed=1))
@@ -170,6 +176,7 @@ def test_a_subclass_with_no_forward_of_its_own_keeps_its_methods(torch, wt, user
         ("Attends", "scaled_dot_product_attention"),
         ("Fused", "self.drop.p"),
         ("Keyword", "dropout_p="),
+        ("InAList", "self.drops"),
         ("Masks", "its own noise"),
     ],
 )

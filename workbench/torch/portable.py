@@ -48,7 +48,7 @@ def _is_shared(x: Tensor, noise: list[int] | None, axis: int) -> bool:
     """Whether one decision serves a whole axis. A noise shape lines up with the last axes."""
     if noise is None:
         return False
-    missing = x.dim() - len(noise)
+    missing: int = x.dim() - len(noise)
     return axis < missing or noise[axis - missing] == 1
 
 

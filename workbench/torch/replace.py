@@ -95,7 +95,8 @@ def _why_it_must_stay(module: nn.Module, base: type[nn.Module]) -> str | None:
 def _convert(module: nn.Module, base: type) -> str:
     """Make one of PyTorch's layers ours, and say what it has become."""
     ours = _OURS[base]
-    module.__class__ = ours if type(module) is base else _blend(type(module), ours)
+    theirs: type = type(module)
+    module.__class__ = ours if theirs is base else _blend(theirs, ours)
     if ours is Dropout:
         module.noise_shape = None
     return f"now a workbench.torch.{ours.__name__}"
@@ -111,7 +112,8 @@ def _visit(module: nn.Module) -> tuple[str | None, str | None]:
         return (None, obstacle) if obstacle else (_convert(module, base), None)
     if settings := stochastic_depth.recognise(module):
         vars(module).pop("drop_prob", None)  # Our layer has this as another name for `p`.
-        module.__class__ = _blend(family.DropPath, type(module))
+        theirs: type = type(module)
+        module.__class__ = _blend(family.DropPath, theirs)
         module.p, module.scale_by_keep = settings
         return "now a workbench.torch.DropPath, since it behaved as one in trials", None
     return None, unreached.dropout_in(module)

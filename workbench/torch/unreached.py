@@ -1,7 +1,7 @@
 """Finding the dropout in a module that is not a layer of its own, and so cannot be replaced.
 
-It hides in four places: in a compiled graph, inside one of PyTorch's fused operators, in a call
-that a `forward` makes, and in a layer that someone wrote from scratch. Each finding is a sentence
+It hides in a compiled graph, inside one of PyTorch's fused operators, in a call that a `forward`
+makes, in a plain list, or in a layer that someone wrote from scratch. Each finding is a sentence
 for the user.
 """
 
@@ -85,6 +85,21 @@ def _is_dropout_layer(module: nn.Module) -> bool:
     return any(_NAMED_AS_DROPOUT.search(each.__name__) for each in type(module).__mro__)
 
 
+def _unregistered(module: nn.Module) -> list[str]:
+    """Find dropout layers in a plain list or dictionary, where PyTorch does not look for them."""
+    findings = []
+    for name, value in vars(module).items():
+        if name != "_modules" and isinstance(value, list | tuple | dict):
+            members = value.values() if isinstance(value, dict) else value
+            layers = {each for each in members if isinstance(each, nn.Module)}
+            if layers and any(map(_is_dropout_layer, layers.difference(module.modules()))):
+                findings.append(
+                    f"self.{name} holds a dropout layer that is not registered, so eval() misses "
+                    "it too; use nn.ModuleList or nn.ModuleDict"
+                )
+    return findings
+
+
 def _is_home_made(module: nn.Module, uses: Uses) -> bool:
     """Whether the module seems to draw a mask of its own."""
     if uses.names & _BERNOULLI:
@@ -100,7 +115,7 @@ def dropout_in(module: nn.Module) -> str | None:
     if isinstance(module, torch.jit.ScriptModule):
         return _in_graph(module)
     uses = uses_of(module)
-    findings = _in_forward(uses)
+    findings = _in_forward(uses) + _unregistered(module)
     if built_in := _built_in(module):
         findings.insert(0, built_in)
     if not findings and _is_home_made(module, uses):
