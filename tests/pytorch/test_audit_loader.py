@@ -118,6 +118,7 @@ def test_a_loader_with_no_randomness_passes(torch, audit):
     assert report["no-noise"].status == "note"
 
 
+@pytest.mark.slow
 def test_held_generators_fail_until_each_worker_seeds_them(torch, audit, reseeding):
     def generators(seed):
         return {
@@ -382,6 +383,7 @@ def test_batched_lookups_other_keys_and_strict_collation_are_served(torch, audit
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.slow
 def test_ranks_that_are_seeded_alike_fail(torch, load, workers):
     def audit_with(seed):
         def build(rank, ranks):
@@ -511,7 +513,8 @@ def test_bad_arguments_are_refused(load):
         (lambda rank, ranks: loader, {}, ValueError, "needs ranks="),
         (lambda rank, ranks: loader, {"ranks": 0}, ValueError, "ranks must"),
         (lambda rank, ranks: None, {"ranks": 2}, TypeError, "must return a DataLoader"),
-        (loader, {"each_epoch": 3}, TypeError, "each_epoch must"),
+        (loader, {"each_epoch": 3}, TypeError, "each_epoch"),
+        (loader, {"each_epoch": lambda epoch: None}, TypeError, "each_epoch"),
         (loader, {"samples": 1}, ValueError, "samples must"),
         (loader, {"alpha": 2}, ValueError, "alpha"),
     ]:

@@ -213,10 +213,33 @@ def test_ranks_that_hold_their_own_data_are_judged_by_it(data, as_subset):
     assert audit_parts(lambda rank: range(51)) == {OVERLAP}
 
 
+def test_ranks_with_their_own_data_need_the_rank_in_each_items_seed(data):
+    class Seeded(Noisy):
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+        def __getitem__(self, index):
+            return self.values[index], np.random.default_rng(
+                [self.seed, self.epoch, index]
+            ).random()
+
+    def audit_with(seed, part):
+        def build(rank, ranks):
+            dataset = Seeded(part(rank))
+            dataset.seed = seed(rank)
+            return data.DataLoader(dataset, 4)
+
+        return codes(audit(build, ranks=2))
+
+    assert audit_with(lambda rank: rank, lambda rank: range(rank, 40, 2)) == set()
+    assert audit_with(lambda rank: 0, lambda rank: range(rank, 40, 2)) == {"ranks-share-noise"}
+    assert audit_with(lambda rank: rank, lambda rank: range(40)) == {OVERLAP}
+
+
 def test_noise_that_hides_what_ranks_hold_is_inconclusive(data):
     class Unseeded(Noisy):
         def __getitem__(self, index):
-            return self.values[index] + np.random.default_rng().random()
+            return self.values[index] + np.random.default_rng().random(), index % 2
 
     report = audit(lambda *_: data.DataLoader(Unseeded(range(20)), 4), ranks=2)
     assert (report.verdict, report.main_finding.code) == ("inconclusive", "samples-unknown")

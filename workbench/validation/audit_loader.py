@@ -19,7 +19,7 @@ from workbench.validation.loaders.shuffles import judge_shuffle
 from workbench.validation.pipelines.ranks import world
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.report import Report, build_report, stamped
-from workbench.validation.values.arguments import whole_number
+from workbench.validation.values.arguments import require_call, whole_number
 
 MOST_RANKS = 64
 #: Three rows on noise and one on shards can fail by chance. The others fail only on proof.
@@ -37,6 +37,8 @@ def _run(loader: Any, ranks: Any, samples: int, each_epoch: Any) -> list[RankRun
             "loader must be a torch DataLoader, or a function loader(rank, ranks) that builds one, "
             f"but is a {type(loader).__name__}; for a dataset, pass DataLoader(dataset, ...)"
         )
+    if not is_loader:
+        require_call(loader, "loader", "rank, ranks", rng=False)
     if ranks is not None:
         ranks = whole_number("ranks", ranks, 1, max(MOST_RANKS, real_ranks))
     if ranks is None and not is_loader and real_ranks == 1:
@@ -156,6 +158,8 @@ def audit_loader(
     waivers.require_known(accepted, list(_ROW_GROUPS), _ROW_GROUPS)
     if not (each_epoch is None or callable(each_epoch)):
         raise TypeError(f"each_epoch must be a function of (loader, epoch), but is {each_epoch!r}")
+    if each_epoch is not None:
+        require_call(each_epoch, "each_epoch", "loader, epoch", rng=False)
 
     runs = _run(loader, ranks, samples, each_epoch)
     judged = [_unless_accepted(row, accepted) for row in _judge(runs, alpha)]

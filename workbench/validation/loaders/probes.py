@@ -86,7 +86,7 @@ class Repeats:
     #: One digest of all the items in the last round.
     digest: int
     unreadable: list[str]
-    #: For each field that pinned noise makes steady, its digest at each of the indices read.
+    #: Each field's digest at each index read, or no digests if pinning left it noisy.
     contents: dict[str, list[int]] | None = None
 
 
@@ -275,14 +275,14 @@ class Probe:
             return fields_of(item)
 
         try:
-            items = [pinned(index) for index in (*indices[:half], *indices[half:][-half:])]
-            again = [pinned(index) for index in indices[:samples]]
+            with Snapshot(*watch.generators.values()):  # Later epochs must not start from the pin.
+                items = [pinned(index) for index in (*indices[:half], *indices[half:][-half:])]
+                again = [pinned(index) for index in indices[:samples]]
         except LoaderRaised:  # The dataset need not accept keys that its sampler never gives.
             return None
         return {
-            name: column[: len(items)]
+            name: column[: len(items)] if column[: len(again)] == column[len(items) :] else []
             for name, column in _columns(items + again).items()
-            if column[: len(again)] == column[len(items) :]
         }
 
     # An IterableDataset.

@@ -181,7 +181,7 @@ def _records(rank: Rank, plan: Plan, *, reads_order: bool) -> list[list[Any]]:
             # after any workers do, but before the first item is made.
             if reads_order and not current.num_workers:
                 sampling.first_requests(current, 1)
-            reads_contents = rank.settings.ranks > 1 and epoch == EPOCHS - 1
+            reads_contents = rank.settings.ranks > 1 and epoch in (0, EPOCHS - 1)
             records.append(workers.carry_out(plan._replace(reads_contents=reads_contents)))
             if reads_order and current.num_workers:
                 sampling.first_requests(current, 1)

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from workbench.plumbing.printing import counted
 from workbench.validation.independence.links import equal_streams_pvalue
 from workbench.validation.loaders import rows
+from workbench.validation.loaders.noise import generators_in_words
 from workbench.validation.loaders.running import RankRun
 from workbench.validation.loaders.sampling import Order, SamplerFacts
 from workbench.validation.loaders.shuffles import is_same_draw, looks_shuffled
@@ -79,11 +80,19 @@ def _contents(run: RankRun) -> dict[str, list[int]]:
     return (run.records[-1][0].contents or {}) if run.records else {}
 
 
+def _is_seeded_noise(field: str, runs: list[RankRun]) -> bool:
+    """Whether a field changes with the epoch. If none does, any of them may hold the noise."""
+    first, last = (runs[0].records[epoch][0].contents or {} for epoch in (0, -1))
+    return first == last or first.get(field) != last[field]
+
+
 def _samples_by_content(runs: list[RankRun]) -> list[list[Hashable]] | None:
     """Return, for each rank, a value for each sample read, if any field tells samples apart."""
     contents = list(map(_contents, runs))
-    steady = [name for name in contents[0] if all(name in each for each in contents)]
+    steady = [name for name in contents[0] if all(each.get(name) for each in contents)]
     telling = [name for name in steady if any(len(set(each[name])) > 1 for each in contents)]
+    if _has_seeds_by_rank(runs):  # Pinning misses that noise, so its fields are left out.
+        steady = telling = [name for name in telling if not _is_seeded_noise(name, runs)]
     if not (names := telling or steady):
         return None
     return [list(zip(*(each[name] for name in names), strict=True)) for each in contents]
@@ -93,6 +102,12 @@ def _has_seeds_by_rank(runs: list[RankRun]) -> bool:
     """Whether items' own generators differ by rank, so that equal samples would look different."""
     seeds = [run.records[-1][0].reseeded for run in runs if run.records]
     return any(each != seeds[0] for each in seeds)
+
+
+def _are_telling(samples: list[Hashable], runs: list[RankRun]) -> bool:
+    """Whether equal values mean equal samples: they are the whole items, or else mostly unique."""
+    are_whole = all(_contents(runs[0]).values()) and not _has_seeds_by_rank(runs)
+    return are_whole or Overlap.of([samples]).can_tell_samples_apart
 
 
 def _row_by_content(samples: list[list[Hashable]]) -> Finding:
@@ -111,6 +126,19 @@ def _row_by_content(samples: list[list[Hashable]]) -> Finding:
             details={"ranks": list(overlap.pair), "repeated": overlap.between},
         )
     return rows.passed(NAME, f"Each rank holds its own data, in the {read:,} samples read.")
+
+
+def _rows_on_local_indices(runs: list[RankRun]) -> Iterator[Finding]:
+    """Fail items' own seeds that are equal on all ranks, whose indices name different samples."""
+    if not _has_seeds_by_rank(runs) and (names := runs[0].records[-1][0].reseeded):
+        who = generators_in_words(names)
+        yield rows.failed(
+            "noise: ranks' seeds",
+            "ranks-share-noise",
+            "Ranks 0 and 1 hold different samples, but give each index the same random numbers "
+            f"from {who}. Put the rank into each item's seed.",
+            cause=who,
+        )
 
 
 # Ranks that hold the same data.
@@ -246,15 +274,15 @@ def judge_shards(runs: list[RankRun], threshold: float) -> Iterator[Finding]:
         return
     sizes = {run.sampler.dataset_size for run in runs if run.sampler}
     samples = _samples_by_content(runs) if facts.has_indices else None
-    is_comparable = samples is not None and not _has_seeds_by_rank(runs)
-    if samples and is_comparable and any(each != samples[0] for each in samples):
+    if samples and any(each != samples[0] for each in samples):
         yield _row_by_content(samples)
+        yield from _rows_on_local_indices(runs)
         return
     by_index = list(_rows_by_index(runs, facts, threshold))
     # A sampler that takes only a part of its dataset expects the other ranks to hold the same one.
     first = runs[0].orders[0]
     takes_part = not first.has_ended or 4 * len(first.keys) <= 3 * (facts.dataset_size or 0)
-    is_same_data = not facts.has_indices or (samples and all(x == samples[0] for x in samples))
+    is_same_data = not facts.has_indices or (samples and _are_telling(samples[0], runs))
     if by_index[0].status != "fail" or (len(sizes) == 1 and (is_same_data or takes_part)):
         yield from by_index
     else:
