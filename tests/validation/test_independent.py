@@ -184,6 +184,7 @@ ORDERED = {
     "rates of columns": lambda u: u.reshape(-1, 40) < RATES,
     "rates of columns, ravelled": lambda u: (u.reshape(-1, 40) < RATES).ravel(),
     "repeated mask": lambda u: np.tile(u[:1000] < 0.5, 4),
+    "a little padding": lambda u: (u < 0.5) | (np.arange(u.size) >= 3940),
     "padded": lambda u: np.where(np.arange(u.size) < 3000, u, np.nan),
 }
 

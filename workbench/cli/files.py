@@ -215,10 +215,8 @@ def _stream_names(files: list[Path]) -> list[str]:
 
 def independent(
     context: typer.Context,
-    files: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE FILE...", help="Two or more .npy, .npz, CSV or text files."),
-    ],
+    # Typer's help would show a list's Python type, so the docstring describes the files instead.
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", hidden=True)],
     label: _LabelOption = None,
     column: ColumnOption = None,
     decimal: DecimalOption = None,
@@ -233,6 +231,8 @@ def independent(
     report: ReportOption = None,
 ) -> None:
     """Test whether files hold independent streams, as the masks that each rank saved should.
+
+    Give two or more .npy, .npz, CSV or text files, with one stream in each.
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
     """

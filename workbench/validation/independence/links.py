@@ -12,6 +12,7 @@ So the least of their p-values is valid as it stands, if either stream is in ran
     0.01  counts that were counted off the same words (`counting.py`)
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -46,6 +47,7 @@ _MOST_TABLE_PAIRS = 2**16
 _MOST_WINDOWS = 2**25
 _MOST_THOROUGH_PAIRS = 120
 _SMALL_MODULI = (2, 3, 5)
+_MOST_UNSEEN_ENDS = 8
 #: Uniforms are whole numbers over one of these powers of two, in float32 and in float64.
 _UNIFORM_SCALES = (2.0**24, 2.0**53)
 
@@ -105,23 +107,30 @@ def _whole_numbers(stream: Stream) -> NDArray[Any] | None:
     return None
 
 
+def _possible_ranges(whole: NDArray[Any]) -> range:
+    """List the likely lengths of the range that these were drawn from, whose ends may not occur."""
+    seen = int(whole.max()) - int(whole.min()) + 1
+    return range(seen, seen + min(10 * seen // whole.size, _MOST_UNSEEN_ENDS) + 1)
+
+
 def _remainders(a: Stream, b: Stream) -> Iterator[tuple[int, Stream, Stream]]:
     """Yield a few moduli, each with the remainders that the streams' whole numbers leave.
 
     `word % 10` and `word % 1000` are all but uncorrelated, yet they leave the same remainders by
-    any number that divides both ranges. A short sample may not reach the ends of its range, so
-    small primes are tried as well.
+    any number that divides both ranges. A short sample does not show its range, so small primes are
+    tried as well.
     """
     of_a = a.kept("whole numbers", None, lambda: _whole_numbers(a))
     of_b = b.kept("whole numbers", None, lambda: _whole_numbers(b))
     if of_a is None or of_b is None:
         return
-    ranges = [int(whole.max()) - int(whole.min()) + 1 for whole in (of_a, of_b)]
-    common = math.gcd(*ranges)
+    of_each = [_possible_ranges(whole) for whole in (of_a, of_b)]
+    ranges = [possible.start for possible in of_each]
+    common = max(math.gcd(*pair) for pair in itertools.product(*of_each))
     moduli = {*_SMALL_MODULI, common} if 1 < common < 2**31 else set(_SMALL_MODULI)
     for modulus in sorted(moduli):
         # Where neither range is longer than the modulus, the remainders are the values again.
-        if modulus < max(ranges) and modulus <= min(ranges):
+        if modulus < max(ranges) and modulus < min(possible.stop for possible in of_each):
             name = ("remainders", modulus if modulus in _SMALL_MODULI else "common")
             yield (
                 modulus,

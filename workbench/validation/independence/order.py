@@ -9,7 +9,8 @@ we sum the products of a stream's scores at every lag, and look at these sums in
 one, as a Markov chain shows; added over all short lags, as a trend shows; and added over the
 multiples of a period, as columns with their own rates show. Adding them up makes this look keener
 than the bet on a link, so that a pattern which could fool the bet is seen here first. A slope from
-the first value to the last is sought too, since it shows in as few as ten values.
+the first value to the last is sought too, since it shows in as few as ten values. So is a long
+run of one value, such as padding: it is lost in the sums, but in two streams it looks like a copy.
 """
 
 import math
@@ -20,6 +21,7 @@ import numpy as np
 
 from workbench.validation.independence.lags import sums_at_every_lag, surprise
 from workbench.validation.independence.stream import Stream
+from workbench.validation.values.sample import Counts, Floats
 
 #: A stream is taken to have an order of its own if a sum stands out by more nats than this.
 _DOUBTFUL_NATS = 2.5
@@ -28,6 +30,7 @@ _CERTAIN_NATS = 9
 _MOST_MULTIPLES = 64
 #: The length of an array's rows is a likely period, which needs no search and so costs little.
 _NATS_FOR_A_ROW_LENGTH = 1
+_NATS_FOR_RUNS = 3
 
 
 class Order(NamedTuple):
@@ -92,6 +95,14 @@ def _signs(stream: Stream, score: int, row_lengths: list[int]) -> Iterator[Order
         yield Order(float(nats.max()) - math.log(widths.size), period)
 
 
+def runs_of(stream: Stream) -> tuple[Counts, Floats]:
+    """Return the length of each run of equal values, and the nats by which it stands out."""
+    starts = np.flatnonzero(np.diff(stream.ranks, prepend=-1))
+    lengths = np.diff(starts, append=stream.n)
+    nats_of_a_value = np.log(stream.n / stream.rank_counts[stream.ranks[starts]])
+    return lengths, (lengths - 1) * nats_of_a_value - math.log(stream.n) - _NATS_FOR_RUNS
+
+
 def order_of(stream: Stream, shape: tuple[int, ...] = ()) -> Order:
     """Return the clearest sign of order in a stream, whose values may have come in this shape."""
     row_lengths = [math.prod(shape[axis:]) for axis in range(1, len(shape))]
@@ -99,6 +110,7 @@ def order_of(stream: Stream, shape: tuple[int, ...] = ()) -> Order:
 
     def clearest() -> Order:
         scores = range(len(stream.scores))
-        return max(sign for score in scores for sign in _signs(stream, score, row_lengths))
+        sign = max(sign for score in scores for sign in _signs(stream, score, row_lengths))
+        return sign._replace(excess=max(sign.excess, float(runs_of(stream)[1].max())))
 
     return stream.kept("order", tuple(row_lengths), clearest) if stream.varies else Order()

@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 
 from workbench.validation.data.arrangement import LEVEL, ways_to_slice
 from workbench.validation.independence.copies import mixed
-from workbench.validation.independence.order import Order, order_of
+from workbench.validation.independence.order import Order, order_of, runs_of
 from workbench.validation.independence.stream import Stream
 from workbench.validation.values.sample import Floats
 
@@ -41,6 +41,8 @@ _MOST_PREDICTORS = 24
 _MOST_FITTED = 2**15
 _MOST_PREDICTED_COLUMNS = 64
 _LEAST_VALUES = 8
+#: Where long runs fill more of a stream than this, they are its noise, and not padding.
+_MOST_PADDING = 0.25
 #: This keeps the fresh uniforms apart from any stream that a user is likely to have seeded.
 _SEED = 0x7E51D0A15
 
@@ -118,6 +120,17 @@ def _without_repeated_rows(given: Residuals, _: np.random.Generator) -> NDArray[
     # Short rows repeat by chance, and dropping those would only put the streams out of step.
     is_by_design = firsts.size < len(rows) and rows.shape[1] * given.stream.counts.size >= 128
     return rows[firsts].reshape(-1, *given.shape[1:]) if is_by_design else None
+
+
+def _without_padding(given: Residuals, rng: np.random.Generator) -> NDArray[Any] | None:
+    """Fill runs that are too long for chance with other values. The rest keep their places."""
+    lengths, excess = runs_of(given.stream)
+    is_padding = np.repeat(excess > 0, lengths)
+    if not 0 < is_padding.mean() < _MOST_PADDING:
+        return None
+    values = given.stream.values.copy()
+    values[is_padding] = rng.choice(values[~is_padding], is_padding.sum())
+    return values.reshape(given.shape)
 
 
 def _finite_values(stream: Stream) -> Floats:
@@ -216,6 +229,7 @@ def _remedies(shape: Shape) -> Iterator[tuple[str, _Remedy]]:
     """Yield each remedy with the name of what it takes out, starting with those that lose least."""
     yield "exact repeats", _without_repeats
     yield "repeated rows", _without_repeated_rows
+    yield "long runs of one value", _without_padding
     yield "the value before", _differences
     yield "a prediction from the values before", _prediction_errors
     yield "the links among the columns", _uncorrelated_columns
