@@ -20,7 +20,7 @@ class Validator:
         self.alpha = alpha
         self._calls = 0
 
-    def _asserted(self, entry: str, *arguments: Any, **options: Any) -> "Report":
+    def _asserted(self, entry: str, /, *arguments: Any, **options: Any) -> "Report":
         __tracebackhide__ = True
         import workbench
 
@@ -60,3 +60,18 @@ class Validator:
         """
         __tracebackhide__ = True
         return self._asserted("audit", kind, fn, **{"seconds": None} | options)
+
+    def independent(self, *streams: Any, **options: Any) -> "Report":
+        """Assert that `workbench.independent` passes."""
+        __tracebackhide__ = True
+        return self._asserted("independent", *streams, **options)
+
+    def audit_model(self, model: Any, /, *inputs: Any, **options: Any) -> "Report":
+        """Assert that `workbench.audit_model` passes."""
+        __tracebackhide__ = True
+        return self._asserted("audit_model", model, *inputs, **options)
+
+    def audit_loader(self, loader: Any, **options: Any) -> "Report":
+        """Assert that `workbench.audit_loader` passes."""
+        __tracebackhide__ = True
+        return self._asserted("audit_loader", loader, **options)

@@ -275,7 +275,7 @@ FAULTY = {
         "second",
     ),
     "ours, left on": (lambda: Net(block(lambda m, x: wt.dropout(x, 0.1))), [EVAL], "first"),
-    "a layer in a plain list": (lambda: Net(Unregistered()), [EVAL], "first"),
+    "a layer in a plain list": (lambda: Net(Unregistered()), [EVAL], "first.hidden[0]"),
     "a layer added after eval": (switched_back, [EVAL], "second"),
     "faint noise in eval": (
         lambda: Net(block(lambda m, x: x + 1e-9 * torch.randn_like(x))),

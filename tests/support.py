@@ -123,6 +123,28 @@ def seed_global_generators():
         torch.default_generator.manual_seed(0)
 
 
+def outputs_of(tmp_path, program, *argument_lists):
+    """Run the program once for each list of arguments, all at once, as the ranks of a job are.
+
+    Returns for each run the JSON lists that it printed.
+    """
+    script = tmp_path / "train.py"
+    script.write_text(program)
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": loopback}
+    children = [
+        subprocess.Popen([sys.executable, script, *each], stdout=subprocess.PIPE, env=environment)
+        for each in argument_lists
+    ]
+    try:
+        outputs = [child.communicate(timeout=300)[0].decode() for child in children]
+    finally:
+        for child in children:
+            child.kill()
+    assert [child.returncode for child in children] == [0] * len(children)
+    return [[json.loads(x) for x in text.splitlines() if x.startswith('["')] for text in outputs]
+
+
 def optional_library(name):
     if not importlib.util.find_spec(name):
         skip_outside_ci(f"{name} is not installed")

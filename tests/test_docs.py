@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import io
+import multiprocessing
 import re
 import shutil
 
@@ -58,8 +59,18 @@ def test_examples_run_and_keep_their_word(page, tmp_path, monkeypatch):
 def test_the_examples_with_pytorch():
     optional_library("torch")
     examples = blocks(ROOT / "docs" / "pytorch.md", "python torch")
-    assert len(examples) == 3
+    assert len(examples) == 4
     run("\n".join(examples))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["training.md", "audit-model.md", "audit-loader.md"])
+def test_the_audits_of_a_training_run_keep_their_word(name):
+    optional_library("torch")
+    if multiprocessing.get_start_method() != "fork":
+        skip_outside_ci("only forked workers can use the classes that an example defines")
+    source = "\n".join(blocks(ROOT / "docs" / name, "python torch"))
+    assert run(source) == len(re.findall(r"#.*\b(PASS|FAIL|INCONCLUSIVE)\b", source)) > 1
 
 
 def test_the_example_of_a_torch_distribution():

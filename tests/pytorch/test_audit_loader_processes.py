@@ -1,16 +1,11 @@
 """`audit_loader` with spawned workers, and in a real job of two ranks."""
 
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
+
+from support import outputs_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("torch")]
 
-ROOT = Path(__file__).parents[2]
 PRELUDE = """
 import json, sys
 import numpy as np, torch
@@ -55,34 +50,15 @@ torch.distributed.destroy_process_group()
 """
 
 
-def outputs_of(tmp_path, program, *argument_lists):
-    """Run the program once for each list of arguments, all at once, and read what each prints."""
-    script = tmp_path / "train.py"
-    script.write_text(PRELUDE + program)
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": loopback}
-    children = [
-        subprocess.Popen([sys.executable, script, *each], stdout=subprocess.PIPE, env=environment)
-        for each in argument_lists
-    ]
-    try:
-        outputs = [child.communicate(timeout=300)[0].decode() for child in children]
-    finally:
-        for child in children:
-            child.kill()
-    assert [child.returncode for child in children] == [0] * len(children)
-    return [[json.loads(x) for x in text.splitlines() if x.startswith('["')] for text in outputs]
-
-
 def test_spawned_workers_are_judged(tmp_path):
-    assert outputs_of(tmp_path, SPAWNED, []) == [
+    assert outputs_of(tmp_path, PRELUDE + SPAWNED, []) == [
         [["fail", {"workers-share-noise": "dataset.copied"}]]
     ]
 
 
 def test_real_ranks_are_compared(tmp_path):
     store = (tmp_path / "store").as_uri()
-    first, second = outputs_of(tmp_path, RANK, ["0", store], ["1", store])
+    first, second = outputs_of(tmp_path, PRELUDE + RANK, ["0", store], ["1", store])
     assert first == second
     assert [(verdict, list(failures)) for verdict, failures in first] == [
         ("pass", []),

@@ -205,6 +205,18 @@ def test_vmap_gives_the_randomness_that_was_asked_for(torch, member, is_batched)
         masks("error", "error")
 
 
+def test_nested_vmaps_give_each_member_its_own_mask_from_one_seed(torch, wt):
+    def call(x):
+        return wt.dropout(x, seed=3)
+
+    once = torch.vmap(call, randomness="different")
+    masks = torch.vmap(once, randomness="different")(torch.ones(3, 3, 64))
+    assert len(masks.flatten(0, 1).unique(dim=0)) == 9
+    # A single vmap steps the seed by this much from one member to the next.
+    second = wt.dropout(torch.ones(64), seed=3 + 0x2545F4914F6CDD1D)
+    assert torch.equal(once(torch.ones(2, 64))[1], second)
+
+
 def test_a_symbolic_trace_follows_train_and_eval(torch, member):
     for model in (member.layer, torch.nn.Sequential(member.layer)):
         traced = torch.fx.symbolic_trace(model.eval())

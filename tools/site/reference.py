@@ -87,9 +87,13 @@ def _entries() -> Iterator[str]:
                     node.body += _in_file(inspect.getfile(base))[base.__name__].body
                 yield from _entry(f"{prefix}.{name}", node, 3)
     yield "## `workbench.torch`"
-    for_pytorch = _in_file(Path(wb.__file__).parent / "torch" / "functional.py")
-    for name in ("Dropout", "dropout"):
-        yield from _entry(f"workbench.torch.{name}", for_pytorch[name], 3)
+    folder = Path(wb.__file__).parent / "torch"
+    # The package's own imports say which file holds each public name.
+    for node in ast.parse((folder / "__init__.py").read_bytes()).body:
+        if isinstance(node, ast.ImportFrom) and node.module:
+            in_file = _in_file(folder / f"{node.module.rpartition('.')[2]}.py")
+            for name in (alias.name for alias in node.names):
+                yield from _entry(f"workbench.torch.{name}", in_file[name], 3)
 
 
 def reference_page() -> str:

@@ -117,10 +117,21 @@ def _members(info: Any, axes: Sequence[int | None], *tensors: Tensor) -> list[An
     ]
 
 
+def _seed_step() -> int:
+    """Return the step between the seeds of this `vmap`'s members.
+
+    Each `vmap` that encloses this one adds steps of its own. Were they equal, member (0, 1) would
+    get the seed of member (1, 0), so each depth takes another power of the step.
+    """
+    functorch = torch._C._functorch
+    transforms = [level.key() for level in functorch.get_interpreter_stack()]
+    return pow(_SEED_STEP, transforms.count(functorch.TransformType.Vmap), 2**63)
+
+
 def _batch_dropout(info: Any, axes: Any, x: Tensor, seed: Tensor, *rest: Any) -> Any:
     if info.randomness == "error" and axes[1] is None:
         raise RuntimeError("vmap over dropout needs randomness='different' or randomness='same'")
-    step = _SEED_STEP if info.randomness == "different" and axes[1] is None else 0
+    step = _seed_step() if info.randomness == "different" and axes[1] is None else 0
     results = [
         dropout(member, member_seed + i * step % 2**63, *rest)
         for i, (member, member_seed) in enumerate(_members(info, axes, x, seed))

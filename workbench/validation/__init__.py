@@ -3,26 +3,36 @@
 The validator imports no sampler and shares no arithmetic with them, so that a mistake in a sampler
 cannot be repeated in its judge.
 
-There are four ways in, each with a module of its name:
+Each way in has a module of its name. Four of them judge a sampler:
 
     check     values, or a function that draws them, against a known law
     compare   two samples against each other, with no law
     audit     a sampler of a known kind, on inputs that the validator chooses
     sweep     a sampler on every random input that it can get, which gives its exact law
 
+Three judge how a program uses its samplers:
+
+    independent    streams of values, for any link between them
+    audit_model    a PyTorch model, for noise in eval and for masks that repeat or are shared
+    audit_loader   a PyTorch loader, for workers, epochs and ranks that share their randomness
+
 They are built from these folders. A folder imports only from those below it.
 
-    auditing/    the kinds of sampler, the cases tried on each, and the sharing of time
-    comparing/   the tests of two samples
-    exact/       what can be proved by choosing a sampler's random words
-    calling/     calling someone else's function: its inputs, exceptions and hangs
-    judging/     the pipeline of `check`, from an array or a stream to a report
-    reports/     findings and the verdict; a report as text, HTML, charts and JSON
-    battery/     the statistical tests, and the bounds behind their p-values
-    data/        reading a stream in chunks, and summaries of chunks that add up
-    laws/        the laws of single numbers and, in structured/, of whole rows
-    forcing/     each library's generator, made to return words that we choose
-    values/      reading, rounding and writing numbers
+    models/        watching a network's operators and modules, and the checks on what is seen
+    loaders/       running a loader's workers, and the checks on what they fetch
+    pipelines/     keeping a user's objects as they were, and hearing from other ranks
+    independence/  the searches for a link between two streams
+    auditing/      the kinds of sampler, the cases tried on each, and the sharing of time
+    comparing/     the tests of two samples
+    exact/         what can be proved by choosing a sampler's random words
+    calling/       calling someone else's function: its inputs, exceptions and hangs
+    judging/       the pipeline of `check`, from an array or a stream to a report
+    reports/       findings and the verdict; a report as text, HTML, charts and JSON
+    battery/       the statistical tests, and the bounds behind their p-values
+    data/          reading a stream in chunks, and summaries of chunks that add up
+    laws/          the laws of single numbers and, in structured/, of whole rows
+    forcing/       each library's generator, made to return words that we choose
+    values/        reading, rounding and writing numbers
 
 One rule holds throughout. The user names `alpha`, the most that a correct sampler's chance of
 failing may be. Each test gets a share of alpha, and the shares sum to at most 1. A test fails only

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.pipelines.state import Snapshot, _reachable
+from workbench.validation.pipelines.state import Snapshot, reachable
 
 MOST_BYTES = 2**29
 
 
 def held_by(*objects: Any) -> list[Any]:
     """Return the objects and all that they hold, at any depth."""
-    return [thing for _, thing in _reachable(objects)]
+    return [thing for _, thing in reachable(objects)]
 
 
 def _memory_of(thing: Any) -> NDArray[Any] | None:

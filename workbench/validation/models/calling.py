@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import Module
 from torch.utils._pytree import tree_map_only
 
-from workbench.validation.pipelines.state import Snapshot
+from workbench.validation.pipelines.state import Snapshot, held_modules
 from workbench.validation.values.wording import place_in_source, place_of
 
 #: A function that runs in place of a module's `forward`. It gets the module's name, the real
@@ -89,12 +89,14 @@ def _takes_training_flag(model: Module) -> bool:
     )
 
 
-def _require_ready(model: Any) -> None:
+def _require_ready(model: Any, given: list[Tensor]) -> None:
     if not isinstance(model, Module):
         raise TypeError(
             f"model must be a torch.nn.Module, but is a {type(model).__name__}; "
             "to judge one dropout function, call wb.audit('dropout', fn)"
         )
+    if given and not any(tensor.numel() for tensor in given):
+        raise ValueError("the inputs are empty, so no noise would show; pass a batch of data")
     for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
         if torch.nn.parameter.is_lazy(tensor):
             raise ValueError(f"{name} has no shape yet; run the model once, and then audit it")
@@ -117,12 +119,17 @@ class ModelCall:
         *,
         is_in_lockstep: bool,
     ) -> None:
-        _require_ready(model)
+        _require_ready(model, list(tensors_in((inputs, keywords))))
         self.is_in_lockstep = is_in_lockstep
         self.model = model
         self.inputs = inputs
         self.keywords = keywords
         self.modules = {name or WHOLE_MODEL: module for name, module in model.named_modules()}
+        # PyTorch does not know of a layer in a plain list, which is also where Keras keeps them.
+        registered = set(map(id, self.modules.values()))
+        for path, module in held_modules(model).items():
+            if id(module) not in registered:
+                self.modules.setdefault(path, module)
         self.before = Snapshot(model, inputs, keywords)
         self._came_in_eval = not model.training
         # The wrapper of data parallelism adds no noise, and would wait for the other ranks.
@@ -132,13 +139,19 @@ class ModelCall:
     def start(self, *, training: bool) -> None:
         """Put the model back as it came, but for its generators, and then into this mode."""
         self.before.restore_contents()
-        if training:
-            self.model.train()
-        elif not self._came_in_eval:
-            # A model that came in eval is judged as it is. Calling `eval` again would hide a layer
-            # that was added, or switched back to training, after the user's own call.
-            self.model.eval()
         self._training = training
+        try:
+            if training:
+                self.model.train()
+            elif not self._came_in_eval:
+                # A model that came in eval is judged as it is. Calling `eval` again would hide a
+                # layer that was added, or switched back to training, after the user's own call.
+                self.model.eval()
+        except NotImplementedError as error:
+            raise TypeError(
+                "the model cannot switch between training and eval, as an exported one cannot; "
+                "audit the model that it was made from"
+            ) from error
 
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Return the inputs for one step. Tensors are copied, since a model may write to them."""

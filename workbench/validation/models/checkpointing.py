@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
-from torch.utils.checkpoint import CheckpointError, checkpoint
+from torch.utils.checkpoint import CheckpointError, checkpoint, set_checkpoint_early_stop
 
 from workbench.validation.models.calling import ModelCall, tensors_in
 from workbench.validation.models.draws import Place
@@ -94,7 +94,8 @@ def _gradients(call: ModelCall, *, checkpointed: bool) -> Gradients | None:
         return call.run(*tree_map_only(Tensor, Tensor.clone, arguments))
 
     watcher = Watcher(call, {})
-    with watcher.watching():
+    # Checkpointing would stop its second pass early by an exception, which TorchScript cannot pass.
+    with watcher.watching(), set_checkpoint_early_stop(False):
         result = checkpoint(step, use_reentrant=False) if checkpointed else step()
     outputs = [output for output in tensors_in(result) if output.requires_grad]
     if not (outputs and leaves):
@@ -119,7 +120,7 @@ def _count_changed(plain: list[Tensor], again: list[Tensor]) -> int:
 
 
 def check_checkpointing(survey: Survey, sources: list[Source]) -> Outcome:
-    """Compare the gradients. Noise that the seed does not repeat may be rare, and gets more tries."""
+    """Compare the gradients. Noise that the seed does not repeat gets several tries."""
     call = survey.call
     outcome = Outcome(
         "checkpointing",

@@ -59,8 +59,8 @@ def check_eval(survey: Survey, sources: list[Source]) -> Outcome:
         outcome.remarks.append(note("unused-draws", text, details={"modules": unused}))
     if stateful := sorted(departures.stateful - noisy):
         text = (
-            f"In eval, the output of {module_list(stateful)} changes from step to step. It follows the "
-            "module's buffers or attributes, and not chance."
+            f"In eval, the output of {module_list(stateful)} changes from step to step. It follows "
+            "the module's buffers or attributes, and not chance."
         )
         outcome.remarks.append(note("keeps-state", text, details={"modules": stateful}))
     return outcome

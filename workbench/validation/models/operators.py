@@ -31,6 +31,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from workbench.validation.models.calling import tensors_in
 from workbench.validation.models.draws import (
@@ -100,7 +101,7 @@ class OutermostFunction(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         # PyTorch turns this mode off during the call, so inner functions do not come here.
         self.name = getattr(function, "__name__", "")
-        self.tensor_count = sum(isinstance(argument, Tensor) for argument in arguments)
+        self.tensor_count = sum(isinstance(leaf, Tensor) for leaf in tree_leaves(arguments))
         try:
             return function(*arguments, **keywords or {})
         finally:
@@ -151,7 +152,7 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         keywords = keywords or {}
-        if any(sort is not Tensor for sort in types):
+        if any(sort.__torch_dispatch__ is not Tensor.__torch_dispatch__ for sort in types):
             return NotImplemented  # A subclass turns the call into plain ones, which come back.
         name = _name(operator)
         if self.is_paused:
@@ -206,6 +207,7 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             self._pass_on_origin(operator, list(tensors_in(arguments)), result)
             return result
         draw = self._new_draw(state, self.function.name or _name(operator))
+        # A dropout function takes one tensor, and a sampler may take two parameters.
         draw.is_fused = self.function.tensor_count > 2
         draw.is_global = any(generator is each for each in global_generators().values())
         if generator is torch.default_generator:

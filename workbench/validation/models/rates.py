@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+from torch.jit import ScriptModule
 from torch.nn import Module
 
 from workbench.validation.battery.exact import binomial_pvalues
@@ -170,8 +171,9 @@ def _is_gaussian(claim: Claim) -> bool:
     makers = [maker for source in claim.sources for maker in source.makers]
     draws_normals = any(word in maker for maker in makers for word in _NORMAL_MAKERS)
     is_named_so = "gauss" in type(claim.module).__name__.lower()
-    # A layer with weights may learn its variance.
-    is_plain = is_named_as_dropout(claim.module) and not list(claim.module.parameters())
+    # A layer that has weights may have learnt another variance.
+    learns = any(weight.requires_grad for weight in claim.module.parameters())
+    is_plain = is_named_as_dropout(claim.module) and not learns
     return is_plain and (draws_normals or is_named_so) and 0 < claim.rate.chance < 1
 
 
@@ -252,9 +254,12 @@ def check_rates(
     measured = []
     skipped = []
     for name, module in survey.call.modules.items():
+        own = [source for source in sources if source.place.module == name]
+        if own and isinstance(module, ScriptModule):
+            text = "The layers inside a scripted module cannot be seen; audit it before scripting."
+            skipped.append(Finding(f"rate: {name}", "skipped", text))
         if name not in survey.training.modules_run or (rate := stated_rate(module)) is None:
             continue
-        own = [source for source in sources if source.place.module == name]
         if measurement := _measure(survey, Claim(name, module, rate, own, name in repeating)):
             measured.append((name, f"{measurement.place} has {rate.text}, but", measurement))
         elif own and is_named_as_dropout(module):

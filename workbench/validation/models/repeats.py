@@ -247,8 +247,8 @@ def _too_few(all_series: list[Series], candidates: int, threshold: float) -> lis
         if not series.has_fingerprints and _pvalue(bits, candidates) > threshold:
             thin.append(series.place.module)
     text = (
-        f"The noise of {module_list(thin)} has too few values to compare with any other. Pass a larger "
-        "batch, or more steps=."
+        f"The noise of {module_list(thin)} has too few values to compare with any other. Pass a "
+        "larger batch, or more steps=."
     )
     return [note("too-few", text, details={"modules": thin})] if thin else []
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from workbench.plumbing.printing import counted
 from workbench.validation.independence.links import is_in_random_order
-from workbench.validation.models.calling import definition_line
+from workbench.validation.models.calling import WHOLE_MODEL, definition_line
 from workbench.validation.models.draws import Draw, Place, is_within
 from workbench.validation.models.faults import module_list
 from workbench.validation.models.layers import is_named_as_dropout, stated_rate
@@ -125,11 +125,11 @@ def _line(entry: dict[str, Any]) -> str:
 def _idle_layers(survey: Survey) -> list[str]:
     """Return the dropout layers with a rate above 0 that did not run in any step of training."""
     idle = []
-    for name, module in survey.call.modules.items():
+    for name, module in survey.call.model.named_modules():
         rate = stated_rate(module)
         is_layer = is_named_as_dropout(module) and next(module.children(), None) is None
         is_off = rate is not None and rate.chance == 0
-        if is_layer and not is_off and name not in survey.training.modules_run:
+        if is_layer and not is_off and (name or WHOLE_MODEL) not in survey.training.modules_run:
             idle.append(name)
     return idle
 

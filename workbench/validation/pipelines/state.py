@@ -170,7 +170,7 @@ def _parts(path: str, thing: Any) -> Iterator[tuple[str, Any]]:
         yield path, type(thing)
 
 
-def _reachable(objects: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+def reachable(objects: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
     """Yield each thing that the objects hold, once, with the shortest path to it."""
     waiting = deque(("", each) for each in objects)
     seen: dict[int, Any] = {}
@@ -184,11 +184,17 @@ def _reachable(objects: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
             waiting += _parts(path, thing)
 
 
+def held_modules(model: Any) -> dict[str, Any]:
+    """Return by path the PyTorch modules that a model holds, even in a plain list or a closure."""
+    module = sys.modules["torch"].nn.Module
+    return {path: thing for path, thing in reachable((model,)) if isinstance(thing, module)}
+
+
 def held_generators(*objects: Any) -> dict[str, Any]:
     """Return the generators that the objects hold or use, by path. The global ones are left out."""
     global_ids = set(map(id, global_generators().values()))
     found: dict[str, Any] = {}
-    for path, thing in _reachable(objects):
+    for path, thing in reachable(objects):
         if is_generator(thing) and id(thing) not in global_ids:
             found[f"{path} ({len(found)})" if path in found else path] = thing
     return found
@@ -267,7 +273,7 @@ class Snapshot:
         self._generators = list(map(_generator_restorer, global_generators().values()))
         self._contents: list[Callable[[], None]] = []
         self._weights: list[Callable[[], None]] = []
-        for _, thing in _reachable(objects):
+        for _, thing in reachable(objects):
             if is_generator(thing):
                 self._generators.append(_generator_restorer(thing))
             elif _is_from_torch(thing, "Tensor"):
