@@ -14,6 +14,7 @@ may stop where the copy ends. It pays for its lag and for its start.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def mixed(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Hash each word, so that every bit of it bears on every bit of the result."""
     words = (words ^ (words >> 32)) * np.uint64(0x9E3779B97F4A7C15)
     words = (words ^ (words >> 29)) * np.uint64(0xBF58476D1CE4E5B9)
-    return words ^ (words >> 32)
+    return np.asarray(words ^ (words >> 32), np.uint64)
 
 
 def _nats_of_a_run(stream: Stream) -> float:
@@ -72,9 +73,7 @@ def _windows(stream: Stream, width: int, thinning: int) -> _Windows:
 
 def suspect_lags(a: Stream, b: Stream, thinning: int) -> set[int]:
     """Return the few lags at which the streams have most windows in common."""
-    nats = min(
-        each.kept("nats of a run", None, lambda s=each: _nats_of_a_run(s)) for each in (a, b)
-    )
+    nats = min(each.kept("nats of a run", None, partial(_nats_of_a_run, each)) for each in (a, b))
     least_width = (math.log(a.n * b.n) + _SPARE_NATS) / nats
     width = min(1 << math.ceil(math.log2(least_width)), _WIDEST_WINDOW)
     of_a = a.kept(("windows", width), thinning, lambda: _windows(a, width, thinning))

@@ -83,7 +83,10 @@ def _transform_length(least: int) -> int:
 
 
 def _spectrum(stream: Stream, score: int, length: int) -> NDArray[Any]:
-    return stream.kept(("spectrum", score), length, lambda: fft.rfft(stream.scored(score), length))
+    spectrum = stream.kept(
+        ("spectrum", score), length, lambda: fft.rfft(stream.scored(score), length)
+    )
+    return np.asarray(spectrum)
 
 
 def sums_at_every_lag(a: Stream, b: Stream, scores: tuple[int, int]) -> Scores:
@@ -95,7 +98,7 @@ def sums_at_every_lag(a: Stream, b: Stream, scores: tuple[int, int]) -> Scores:
     return np.concatenate([sums[length - b.n + 1 :], sums[: a.n]])
 
 
-def surprise(sums: Any, terms: Any, term_size: float) -> Any:
+def surprise(sums: Any, terms: Any, term_size: Any) -> Any:
     """Estimate in nats how surprising sums of so many terms of variance 1 are.
 
     This is the exponent in Bernstein's inequality. Allowing for the size of a term keeps one

@@ -15,6 +15,7 @@ So the least of their p-values is valid as it stands, if either stream is in ran
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,9 +135,13 @@ def _remainders(a: Stream, b: Stream) -> Iterator[tuple[int, Stream, Stream]]:
             name = ("remainders", modulus if modulus in _SMALL_MODULI else "common")
             yield (
                 modulus,
-                a.kept(name, modulus, lambda m=modulus: Stream(of_a % m)),
-                b.kept(name, modulus, lambda m=modulus: Stream(of_b % m)),
+                a.kept(name, modulus, partial(_remainder_stream, of_a, modulus)),
+                b.kept(name, modulus, partial(_remainder_stream, of_b, modulus)),
             )
+
+
+def _remainder_stream(integers: NDArray[Any], modulus: int) -> Stream:
+    return Stream(integers % modulus)
 
 
 def _correlations(

@@ -14,9 +14,10 @@ table that is worth it, and the p-value pays for all the tables.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from workbench.validation.battery.betting import Winnings
@@ -61,6 +62,7 @@ _SHARES = np.array([0.5] + [0.5 / (len(_ALIGNMENTS) - 1)] * (len(_ALIGNMENTS) - 
 def _classes(stream: Stream) -> Codes:
     """Sort the values by rank into 32 classes. Of only a few values, each has its own class."""
     ranks = stream.rank_counts.size
+    class_of_rank: NDArray[Any]
     if ranks <= _MOST_CLASSES:
         class_of_rank = np.arange(ranks) * _MOST_CLASSES // ranks
     else:
@@ -94,8 +96,7 @@ def leads(a: Stream, b: Stream, most_pairs: int, share: float, least_nats: float
     """Test the most surprising fine table and coarse table, if they promise `least_nats`."""
     fine = _tables(a, b, most_pairs)
     size = _MOST_CLASSES // _JOINED
-    coarse = fine.reshape(-1, size, _JOINED, _MOST_CLASSES).sum(axis=2)
-    coarse = sum(coarse[:, :, start::_JOINED] for start in range(_JOINED))
+    coarse = fine.reshape(-1, size, _JOINED, size, _JOINED).sum(axis=(2, 4))
     for tables in (coarse, fine):
         excess = _rough_nats(tables) + np.log(_SHARES * share)
         worst = int(excess.argmax())

@@ -30,7 +30,7 @@ def _memory_of(thing: Any) -> NDArray[Any] | None:
     if isinstance(thing, SynchronizedBase):
         thing = thing.get_obj()
     if isinstance(thing, ctypes.Array | ctypes._SimpleCData):
-        return np.frombuffer(thing, np.uint8)
+        return np.frombuffer(memoryview(thing), np.uint8)
     if type(thing) is torch.Tensor and thing.is_cpu and thing.layout == torch.strided:
         as_bytes = torch.empty(0, dtype=torch.uint8, device="cpu").set_(thing.untyped_storage())
         return np.asarray(as_bytes.numpy())

@@ -57,14 +57,14 @@ def pair_in_words(a: Source, b: Source) -> str:
     return f"{first} and {second}".capitalize()
 
 
-def passed(name: str, message: str, **fields: Any) -> Finding:
+def passed(name: str, message: str, pvalue: float = 1.0, **fields: Any) -> Finding:
     """A row that found nothing. Unless it says otherwise, it rests on no statistics."""
-    return Finding(name, "pass", message, code=CONSISTENT, **{"pvalue": 1.0} | fields)
+    return Finding(name, "pass", message, code=CONSISTENT, pvalue=pvalue, **fields)
 
 
-def failed(name: str, code: str, message: str, **fields: Any) -> Finding:
+def failed(name: str, code: str, message: str, pvalue: float = 0.0, **fields: Any) -> Finding:
     """A row that fails. Unless it says otherwise, it fails on proof and not by chance."""
-    return Finding(name, "fail", message, code=code, **{"pvalue": 0.0} | fields)
+    return Finding(name, "fail", message, code=code, pvalue=pvalue, **fields)
 
 
 def not_tried(name: str, message: str) -> Finding:

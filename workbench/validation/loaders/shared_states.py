@@ -70,7 +70,7 @@ def _groups_by_words(traces: Traces) -> set[Group]:
 
 def pairs_sharing_states(traces: Traces) -> dict[Pair, set[str]]:
     """Return pairs that share a stream, each with the names of the generators that give it."""
-    shared = defaultdict(set)
+    shared: dict[Pair, set[str]] = defaultdict(set)
     for group in _groups_by_steps(traces) | _groups_by_words(traces):
         names = dict(sorted(group, key=lambda member: member[1]))
         for a, b in neighbours(names):

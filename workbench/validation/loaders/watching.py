@@ -112,7 +112,7 @@ def reseed(generator: Any, seed: int) -> None:
 def has_drawn(generator: Any) -> bool:
     """Whether a generator has moved since it was seeded."""
     if isinstance(generator, random.Random):
-        return generator.getstate()[1][-1] != _TWISTER_START
+        return bool(generator.getstate()[1][-1] != _TWISTER_START)
     if isinstance(generator, np.random.RandomState):
         state: Any = generator.get_state(legacy=False)
         return bool(state["state"].get("pos") != _TWISTER_START)

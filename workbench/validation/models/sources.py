@@ -62,7 +62,7 @@ def _is_noise(survey: Survey, draws: list[Draw], random_modules: set[str]) -> bo
     if first.sighting == "kept" and not first.decisions:
         return False
     values = np.nan_to_num(np.concatenate(samples) if changes else samples[0])
-    return values.size >= _FEWEST_VALUES and np.ptp(values) > 0 and is_in_random_order(values)
+    return values.size >= _FEWEST_VALUES and bool(np.ptp(values)) and is_in_random_order(values)
 
 
 def find_sources(survey: Survey) -> list[Source]:
