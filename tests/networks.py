@@ -148,6 +148,47 @@ def locked(m, x):
     return x
 
 
+def zoneout(m, x):
+    keep_old = torch.empty_like(x).bernoulli_(m.p) if m.training else m.p
+    return keep_old * x + (1 - keep_old) * x.tanh()
+
+
+def overwritten(chosen):
+    def function(m, x):
+        x = x.clone()
+        x[chosen(m, x)] = 0
+        return x / (1 - m.p)
+
+    return function
+
+
+def fixed_seed():
+    return torch.Generator().manual_seed(0)
+
+
+def in_training(function):
+    return lambda m, x: function(m, x) if m.training else x
+
+
+def after_dropout(function):
+    """A block that applies a sound dropout at its own rate, and then `function`."""
+    return block(lambda m, x: function(m, F.dropout(x, m.dropout, m.training)), dropout=0.1)
+
+
+def with_mask_for_sequence(m, x):
+    """A recurrent layer whose dropout keeps one mask until it is told that a sequence begins."""
+    m.layer.mask = None
+    state = torch.zeros_like(x)
+    for _ in range(3):
+        state = (x + m.layer(state)).tanh()
+    return state
+
+
+def routed(m, x):
+    is_chosen = (x[:, 0] + torch.randn(len(x))) > 2
+    return torch.cat([m.expert(x[is_chosen]), x[~is_chosen]]) if is_chosen.any() else x
+
+
 class Unregistered(nn.Module):
     def __init__(self):
         super().__init__()
@@ -253,6 +294,22 @@ SOUND = {
         nn.BatchNorm1d(WIDTH), nn.utils.parametrizations.spectral_norm(nn.Linear(WIDTH, WIDTH))
     ),
     "state in eval": lambda: Net(Custom(lambda m, x: x + counted(m), always=True, calls=0)),
+    "zoneout": lambda: Net(Custom(zoneout, always=True, p=0.1)),
+    "a mask for each sequence": lambda: Net(
+        Custom(with_mask_for_sequence, layer=CustomDropout(cached_mask, p=0.3, mask=None))
+    ),
+    "a second rate in the code": lambda: Net(
+        after_dropout(lambda m, x: F.dropout(x, 0.5, m.training))
+    ),
+    "half of its rate": lambda: Net(
+        after_dropout(lambda m, x: F.dropout(x, m.dropout / 2, m.training))
+    ),
+    "a half in both modes": lambda: Net(
+        block(lambda m, x: F.dropout(x, m.p, m.training) * 0.5, p=0.5)
+    ),
+    "samples that are overwritten": lambda: Net(
+        block(in_training(overwritten(lambda m, x: torch.rand(len(x)) < m.p)), p=0.1)
+    ),
     "RReLU": lambda: Net(nn.RReLU()),
     "LSTM": lambda: Net(Recurrent()),
     "a transformer layer": lambda: Net(nn.TransformerEncoderLayer(WIDTH, 4, 32)),
@@ -301,6 +358,39 @@ FAULTY = {
         lambda: Net(nn.Dropout(), block(lambda m, x: x * int.from_bytes(os.urandom(2)))),
         [EVAL, CHECKPOINT],
         "second",
+    ),
+    "a fixed mask that overwrites": (
+        lambda: Net(
+            block(
+                overwritten(lambda m, x: torch.rand(x.shape, generator=fixed_seed()) < m.p), p=0.2
+            )
+        ),
+        [EVAL, STEPS],
+        "first",
+    ),
+    "fixed indices that overwrite": (
+        lambda: Net(
+            block(overwritten(lambda m, x: torch.randperm(8, generator=fixed_seed())[:2]), p=0.25)
+        ),
+        [EVAL, STEPS],
+        "first",
+    ),
+    "a rare skip in eval": (
+        lambda: Net(block(lambda m, x: -x if torch.rand(()) < 0.02 else x)),
+        [EVAL],
+        "first",
+    ),
+    "noise beside a masked logit": (
+        lambda: nn.Sequential(
+            Net(), Custom(lambda m, x: F.pad(torch.normal(x, 1.0), (0, 1), value=-1e9), always=True)
+        ),
+        [EVAL],
+        "1",
+    ),
+    "a noisy router": (
+        lambda: Net(Custom(routed, always=True, expert=nn.Dropout())),
+        [EVAL],
+        "first",
     ),
     "seeded in forward": (lambda: Net(CustomDropout(reseeding, p=0.2)), [STEPS], "first"),
     "NumPy seeded in forward": (lambda: Net(Custom(reseeding_numpy)), [STEPS], "first"),
@@ -367,6 +457,43 @@ FAULTY = {
     "p is not passed on": (
         lambda: Net(block(lambda m, x: F.dropout(x, training=m.training), p=0.1)),
         [RATE],
+        "first",
+    ),
+    "p is not passed to the second mask": (
+        lambda: Net(after_dropout(lambda m, x: F.dropout(x, training=m.training))),
+        [RATE],
+        "first",
+    ),
+    "the second mask is inverted": (
+        lambda: Net(after_dropout(lambda m, x: F.dropout(x, 1 - m.dropout, m.training))),
+        [RATE],
+        "first",
+    ),
+    "the wrong elements are overwritten": (
+        lambda: Net(block(in_training(overwritten(lambda m, x: torch.rand_like(x) > m.p)), p=0.1)),
+        [RATE],
+        "first",
+    ),
+    "scaled twice": (
+        lambda: Net(after_dropout(in_training(lambda m, x: x / (1 - m.dropout)))),
+        [SCALE],
+        "first",
+    ),
+    "scaled in both modes": (
+        lambda: Net(after_dropout(lambda m, x: x if m.training else x * (1 - m.dropout))),
+        [SCALE],
+        "first",
+    ),
+    "the second mask is not scaled": (
+        lambda: Net(after_dropout(in_training(lambda m, x: x * (torch.rand_like(x) > m.dropout)))),
+        [SCALE],
+        "first",
+    ),
+    "randn for rand": (
+        lambda: Net(
+            Custom(lambda m, x: x * (0.9 + torch.randn(len(x), 1)).floor() / 0.9, drop_prob=0.1)
+        ),
+        [SCALE],
         "first",
     ),
     "dropout is off": (

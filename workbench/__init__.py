@@ -6,6 +6,7 @@ training run there are `independent`, `audit_model` and `audit_loader`.
 docs/development.md gives an order in which to read the code.
 """
 
+import random as _random
 from typing import TYPE_CHECKING, Any
 
 from workbench.backends import to_host
@@ -77,12 +78,21 @@ _ON_FIRST_USE = {
 }
 
 
+def _imported(module: str) -> Any:
+    """Import a module in the middle of a user's program, which may have seeded `random` by now."""
+    state = _random.getstate()
+    try:
+        return _import_whole(module)
+    finally:
+        _random.setstate(state)  # Some libraries draw from it as they are imported.
+
+
 def __getattr__(name: str) -> Any:
     if name in ("laws", "torch"):
-        return _import_whole(f"workbench.{name}")
+        return _imported(f"workbench.{name}")
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
-    return getattr(_import_whole(_ON_FIRST_USE[name]), name)
+    return getattr(_imported(_ON_FIRST_USE[name]), name)
 
 
 def __dir__() -> list[str]:

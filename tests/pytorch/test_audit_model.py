@@ -46,6 +46,8 @@ def test_a_fault_fails_its_rows_and_names_its_module(x, name):
     report = wb.audit_model(build(), x)
     assert failing_rows(report) == set(rows), report
     assert module in report[rows[0]].details["modules"]
+    if rows[0] != "layers":  # Only there is a second module to blame.
+        assert report[rows[0]].details["modules"] == [module]
     assert f"{module} (" in report[rows[0]].message
 
 
@@ -185,6 +187,33 @@ def test_keywords_reach_the_model_and_the_mode_is_set(torch, x):
     assert report["sources"].details["sources"][0]["rate"] == pytest.approx(0.3, abs=0.05)
 
 
+@pytest.mark.parametrize("given", [(), (True,), (False,)])
+def test_a_training_flag_after_other_inputs_is_set(torch, x, given):
+    class Flagged(torch.nn.Module):
+        def forward(self, x, other, training=False):
+            assert self.forward.__func__.__name__ == "forward"  # Some libraries look at this.
+            return torch.nn.functional.dropout(x + other, 0.3, training)
+
+    report = wb.audit_model(Flagged(), x, x, *given)
+    assert report.passed
+    assert len(report["sources"].details["sources"]) == 1
+
+
+def test_a_rare_coin_of_pythons_is_steered(x):
+    model = networks.Net(networks.block(lambda m, x: -x if random.random() > 0.98 else x))
+    assert "eval" in failing_rows(wb.audit_model(model, x, steps=4))
+
+
+def test_no_gradient_flows_back_to_what_made_the_inputs(torch, x):
+    encoder = torch.nn.Linear(16, 16)
+    features = encoder(x).tanh()
+    model = networks.checkpointing(networks.Net(torch.nn.Dropout()), use_reentrant=True)
+    wb.audit_model(model, features).assert_passed()
+    assert encoder.weight.grad is None
+    features.sum().backward()
+    assert encoder.weight.grad is not None
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("wrap", ["script", "compile", "DataParallel", "bfloat16", "no_grad"])
 def test_a_wrapped_model_gets_the_same_verdicts(torch, x, wrap):
@@ -269,6 +298,17 @@ def test_sound_transformers_pass(torch, wt, name, ours):
     assert all(source["rate"] == pytest.approx(0.1, abs=0.02) for source in sources)
     assert sum(source["made_by"] == ["workbench dropout"] for source in sources) == 7 * ours
     assert len(report["fused"].details["modules"]) == 3
+
+
+@pytest.mark.slow
+def test_a_first_audit_leaves_pythons_generator_alone(torch):
+    """The imports that it sets off would draw from that."""
+    code = (
+        "import random, torch, workbench as wb; random.seed(0)\n"
+        "wb.audit_model(torch.nn.Dropout(), torch.ones(9))\n"
+        "print(random.random() == random.Random(0).random())"
+    )
+    assert run_python(code).split() == ["True"]
 
 
 KERAS = """

@@ -288,3 +288,20 @@ def test_many_streams_are_reported_in_groups(tmp_path):
     report.save(tmp_path / "report.json")
     assert wb.Report.load(tmp_path / "report.json") == report
     assert report.plot().get_title(loc="left")
+
+
+def crops_and_flips(rng, rows):
+    return np.column_stack([rng.integers(32, size=(rows, 2)), rng.random(rows) < 0.5])
+
+
+def columns_alike_in_level_and_size(rng, rows):
+    two_humps = rng.choice([-0.6, 0.6], rows) + rng.normal(0, 0.02, rows)
+    return np.column_stack([rng.normal(size=rows), two_humps, rng.uniform(-1, 1, rows)])
+
+
+@pytest.mark.parametrize("table", [crops_and_flips, columns_alike_in_level_and_size])
+@pytest.mark.parametrize("rows", [300, 2000])
+def test_tables_whose_columns_have_laws_of_their_own(table, rows):
+    tables = [table(np.random.default_rng(seed), rows) for seed in range(4)]
+    wb.independent(tables).assert_passed()
+    assert wb.independent(tables[0], tables[0][7:]).verdict == "fail"

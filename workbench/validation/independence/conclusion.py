@@ -19,7 +19,7 @@ from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.data.arrangement import LEVEL
 from workbench.validation.independence import links
 from workbench.validation.independence.links import Effort
-from workbench.validation.independence.pairs import PairResult, Party, judge_pair
+from workbench.validation.independence.pairs import NamedStream, PairResult, judge_pair
 from workbench.validation.independence.residuals import ResidualFinder, without_constant_axes
 from workbench.validation.independence.stream import Stream
 from workbench.validation.reports.findings import Finding, note, status_of
@@ -48,15 +48,15 @@ def _names(names: Iterable[str]) -> str:
 
 
 def _judge_pairs(
-    parties: list[Party], threshold: float
+    all_streams: list[NamedStream], threshold: float
 ) -> tuple[list[PairResult], dict[str, frozenset[str]]]:
     """Return the result of each pair that was judged, and each stream's group."""
-    mean_length = sum(party.stream.n for party in parties) / len(parties)
-    effort = Effort.for_pairs(math.comb(len(parties), 2), mean_length)
-    groups = {party.name: frozenset([party.name]) for party in parties}
+    mean_length = sum(named.stream.n for named in all_streams) / len(all_streams)
+    effort = Effort.for_pairs(math.comb(len(all_streams), 2), mean_length)
+    groups = {named.name: frozenset([named.name]) for named in all_streams}
     results = []
-    for a, b in combinations(parties, 2):
-        if len(parties) > _MOST_STREAMS_IN_PAIRS and b.name in groups[a.name]:
+    for a, b in combinations(all_streams, 2):
+        if len(all_streams) > _MOST_STREAMS_IN_PAIRS and b.name in groups[a.name]:
             continue
         results.append(judge_pair(a, b, effort, threshold))
         if results[-1].link.pvalue <= threshold:
@@ -134,7 +134,7 @@ def _grouped_rows(
 
 
 def _notes_on_reading(
-    parties: list[Party], constant_axes: Mapping[str, list[int]]
+    all_streams: list[NamedStream], constant_axes: Mapping[str, list[int]]
 ) -> Iterator[Finding]:
     """Say what was done to the streams before they were compared."""
     for axes in dict.fromkeys(tuple(axes) for axes in constant_axes.values() if axes):
@@ -142,14 +142,14 @@ def _notes_on_reading(
         where = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
         text = f"The values of {names} only repeat along {where}, so one slice was judged."
         yield note("repeats", f"{text} Lags and positions count within that slice.")
-    if with_nan := [party.name for party in parties if np.isnan(party.stream.values).any()]:
+    if with_nan := [named.name for named in all_streams if np.isnan(named.stream.values).any()]:
         yield note(
             "nan", f"NaN was taken as one more value, above all others, in {_names(with_nan)}."
         )
     by_remedies: dict[tuple[str, ...], list[str]] = {}
-    for party in parties:
-        if party.used_residuals:
-            by_remedies.setdefault(party.used_residuals.remedies, []).append(party.name)
+    for named in all_streams:
+        if named.used_residuals:
+            by_remedies.setdefault(named.used_residuals.remedies, []).append(named.name)
     if by_remedies:
         parts = [f"{_names(taken)} from {_names(names)}" for taken, names in by_remedies.items()]
         text = (
@@ -160,15 +160,17 @@ def _notes_on_reading(
         yield note("own-order", text)
 
 
-def _is_too_thin(party: Party, threshold: float) -> bool:
+def _is_too_thin(named: NamedStream, threshold: float) -> bool:
     """Whether a twin of the stream would pass, or a twin of its residuals."""
-    streams = [party.stream, *([party.used_residuals.stream] if party.used_residuals else [])]
+    streams = [named.stream, *([named.used_residuals.stream] if named.used_residuals else [])]
     return any(links.pvalue_if_equal(stream) > threshold for stream in streams)
 
 
-def _doubts(parties: list[Party], results: list[PairResult], threshold: float) -> Iterator[Finding]:
+def _doubts(
+    all_streams: list[NamedStream], results: list[PairResult], threshold: float
+) -> Iterator[Finding]:
     """Yield the notes that keep a report from passing."""
-    if thin := [party.name for party in parties if _is_too_thin(party, threshold)]:
+    if thin := [named.name for named in all_streams if _is_too_thin(named, threshold)]:
         text = (
             f"The values of {_names(thin)} are too few, or vary too little, for even an equal "
             "stream to fail. Pass more values."
@@ -199,9 +201,9 @@ def least_correlation(n: int, term_size: float, threshold: float) -> float:
     return (math.sqrt(2 * nats) + _ONE_IN_A_HUNDRED) / math.sqrt(n) + nats * term_size / (2 * n)
 
 
-def _note_on_reach(parties: list[Party], threshold: float) -> Finding:
+def _note_on_reach(all_streams: list[NamedStream], threshold: float) -> Finding:
     """Say what a pass could have seen, in the pair that has least to go by."""
-    streams = [x.used_residuals.stream if x.used_residuals else x.stream for x in parties]
+    streams = [x.used_residuals.stream if x.used_residuals else x.stream for x in all_streams]
     sizes = sorted(stream.score_size(LEVEL) for stream in streams)
     least = least_correlation(min(x.n for x in streams), sizes[-1] * sizes[-2], threshold)
     if least < 0.9:
@@ -227,23 +229,23 @@ def _describe_data(arrays: Mapping[str, NDArray[Any]]) -> str:
 def judge_streams(arrays: Mapping[str, NDArray[Any]], alpha: float) -> Report:
     """Judge every pair of these arrays of numbers, under one alpha."""
     finder = ResidualFinder()
-    parties = []
+    all_streams = []
     constant_axes = {}
     for name, array in arrays.items():
         values, axes = without_constant_axes(array)
-        parties.append(Party(name, Stream(values), values.squeeze().shape, finder))
+        all_streams.append(NamedStream(name, Stream(values), values.squeeze().shape, finder))
         constant_axes[name] = axes if values.size > 1 else []
-    threshold = alpha / math.comb(len(parties), 2)
-    results, groups = _judge_pairs(parties, threshold)
-    if len(parties) > _MOST_STREAMS_IN_PAIRS:
+    threshold = alpha / math.comb(len(all_streams), 2)
+    results, groups = _judge_pairs(all_streams, threshold)
+    if len(all_streams) > _MOST_STREAMS_IN_PAIRS:
         rows = list(_grouped_rows(results, groups, threshold))
     else:
         rows = [_row_of_pair(result, threshold) for result in results]
 
-    doubts = list(_doubts(parties, results, threshold))
-    notes = [*doubts, *_notes_on_reading(parties, constant_axes)]
+    doubts = list(_doubts(all_streams, results, threshold))
+    notes = [*doubts, *_notes_on_reading(all_streams, constant_axes)]
     if not doubts and all(row.status != "fail" for row in rows):
-        notes.append(_note_on_reach(parties, threshold))
+        notes.append(_note_on_reach(all_streams, threshold))
     return build_report(
         sorted(rows, key=lambda row: row.status != "fail"),
         subject=_describe_data(arrays),

@@ -318,3 +318,8 @@ def is_in_random_order(a: NDArray[Any]) -> bool:
     This is a heuristic. It is keen, and so says no to a few streams in a hundred that are sound.
     """
     return order_of(Stream(a)).is_random
+
+
+def has_clear_order(a: NDArray[Any]) -> bool:
+    """Say whether the stream depends on itself beyond doubt, as a sound one almost never does."""
+    return order_of(Stream(a)).is_certain

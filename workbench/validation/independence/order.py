@@ -11,6 +11,7 @@ multiples of a period, as columns with their own rates show. Adding them up make
 than the bet on a link, so that a pattern which could fool the bet is seen here first. A slope from
 the first value to the last is sought too, since it shows in as few as ten values. So is a long
 run of one value, such as padding: it is lost in the sums, but in two streams it looks like a copy.
+In a table, we also compare the laws of the columns.
 """
 
 import math
@@ -18,6 +19,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from workbench.validation.independence.lags import sums_at_every_lag, surprise
 from workbench.validation.independence.stream import Stream
@@ -31,6 +33,7 @@ _MOST_MULTIPLES = 64
 #: The length of an array's rows is a likely period, which needs no search and so costs little.
 _NATS_FOR_A_ROW_LENGTH = 1
 _NATS_FOR_RUNS = 3
+_NATS_FOR_COLUMNS = 3
 
 
 class Order(NamedTuple):
@@ -103,6 +106,21 @@ def runs_of(stream: Stream) -> tuple[Counts, Floats]:
     return lengths, (lengths - 1) * nats_of_a_value - math.log(stream.n) - _NATS_FOR_RUNS
 
 
+def _sign_of_columns(stream: Stream, width: int) -> Order:
+    """Compare the columns' whole laws, which may differ although their levels and sizes agree."""
+    cells = stream.counts.size
+    places = np.arange(stream.n) % width * cells + stream.cells
+    table = np.bincount(places, minlength=width * cells).reshape(width, cells)
+    expected = np.outer(table.sum(axis=1), stream.shares)
+    # Pearson's statistic is far from a chi-square in cells that expect only a few values.
+    is_full = expected.min(axis=0) >= 5
+    if not is_full.any():
+        return Order()
+    pearson = ((table - expected) ** 2 / expected)[:, is_full].sum()
+    nats = -stats.chi2.logsf(pearson, (width - 1) * is_full.sum())
+    return Order(min(float(nats), 1e6) - _NATS_FOR_COLUMNS, width)
+
+
 def order_of(stream: Stream, shape: tuple[int, ...] = ()) -> Order:
     """Return the clearest sign of order in a stream, whose values may have come in this shape."""
     row_lengths = [math.prod(shape[axis:]) for axis in range(1, len(shape))]
@@ -111,6 +129,8 @@ def order_of(stream: Stream, shape: tuple[int, ...] = ()) -> Order:
     def clearest() -> Order:
         scores = range(len(stream.scores))
         sign = max(sign for score in scores for sign in _signs(stream, score, row_lengths))
+        widths = [length for length in row_lengths if 1 < length <= stream.n // 10]
+        sign = max([sign, *(_sign_of_columns(stream, width) for width in widths)])
         return sign._replace(excess=max(sign.excess, float(runs_of(stream)[1].max())))
 
     return stream.kept("order", tuple(row_lengths), clearest) if stream.varies else Order()

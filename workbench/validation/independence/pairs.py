@@ -3,8 +3,8 @@
 If either stream is in random order, the p-value of `links.py` stands. If both have an order of
 their own, that p-value may be small for independent streams, and only these count as evidence:
 
-1. A link between their residuals (see `residuals.py`). Some order may be left in those, so only
-   half of the link's nats are believed.
+1. A link between their residuals (see `residuals.py`). Some order may be left in those, so to
+   be safe we take the square root of the link's p-value.
 2. A long exact copy. Two sticky chains agree for long stretches by chance, so a copy's length is
    measured by what a compressor needs for those parts of it that are new to the stream.
 3. Where one stream's order is so faint that it may be chance, a link that is far too strong for
@@ -31,7 +31,7 @@ from workbench.validation.independence.stream import Stream
 
 #: A faint order is taken to explain at most this many nats of a link.
 _NATS_OF_A_FAINT_ORDER = 30
-#: A compressor is a poor model of a stream, so only one bit of each of its bytes is believed.
+#: A compressor is a poor model of a stream, so each of its bytes counts as only one bit.
 _NATS_OF_A_BYTE = math.log(2)
 _MOST_COMPRESSED = 2**17
 _PIECES = 16
@@ -41,7 +41,7 @@ _LEAST_PIECE = 64
 
 
 @dataclass
-class Party:
+class NamedStream:
     """One of the streams that are being judged."""
 
     name: str
@@ -91,7 +91,9 @@ def _new_bytes(stream: Stream, start: int, stop: int) -> int:
     return min(sizes)
 
 
-def _long_copy(a: Party, b: Party, effort: Effort, threshold: float) -> tuple[Link, bool]:
+def _long_copy(
+    a: NamedStream, b: NamedStream, effort: Effort, threshold: float
+) -> tuple[Link, bool]:
     """Return the best copy, with only the p-value that its compressed length bears out.
 
     Also say whether the streams are the same, or in the same order of size, for most of the way.
@@ -109,17 +111,19 @@ def _long_copy(a: Party, b: Party, effort: Effort, threshold: float) -> tuple[Li
     return link, is_alike or 2 * (lead.stop - lead.start) > shorter
 
 
-def _residuals_if_ordered(party: Party, *, needs_certainty: bool) -> Residuals | None:
-    is_ordered = party.order.is_certain if needs_certainty else not party.order.is_random
-    return party.residuals if is_ordered else None
+def _residuals_if_ordered(named: NamedStream, *, needs_certainty: bool) -> Residuals | None:
+    is_ordered = named.order.is_certain if needs_certainty else not named.order.is_random
+    return named.residuals if is_ordered else None
 
 
-def _link_of_residuals(a: Party, b: Party, effort: Effort, *, needs_certainty: bool) -> Link | None:
+def _link_of_residuals(
+    a: NamedStream, b: NamedStream, effort: Effort, *, needs_certainty: bool
+) -> Link | None:
     """Link the residuals of whichever streams have an order, or return None if there are none."""
     found = [_residuals_if_ordered(each, needs_certainty=needs_certainty) for each in (a, b)]
     if not any(found):
         return None
-    of_a, of_b = (x.stream if x else party.stream for x, party in zip(found, (a, b), strict=True))
+    of_a, of_b = (x.stream if x else named.stream for x, named in zip(found, (a, b), strict=True))
     link = links.strongest_link(of_a, of_b, (a.name, b.name), effort)
     if not link.code:
         return link
@@ -135,7 +139,7 @@ def _first_to_fail(candidates: list[Link], threshold: float) -> Link:
     return chosen._replace(pvalue=min(pvalues))
 
 
-def _judge_ordered(a: Party, b: Party, effort: Effort, threshold: float) -> PairResult:
+def _judge_ordered(a: NamedStream, b: NamedStream, effort: Effort, threshold: float) -> PairResult:
     """Judge two streams that both seem to have an order of their own."""
     names = (a.name, b.name)
     copy, is_alike = _long_copy(a, b, effort, threshold)
@@ -157,7 +161,7 @@ def _judge_ordered(a: Party, b: Party, effort: Effort, threshold: float) -> Pair
     return PairResult(names, link, next(doubts, None))
 
 
-def judge_pair(a: Party, b: Party, effort: Effort, threshold: float) -> PairResult:
+def judge_pair(a: NamedStream, b: NamedStream, effort: Effort, threshold: float) -> PairResult:
     """Find the link between two streams. The pair fails if its p-value is `threshold` or less."""
     names = (a.name, b.name)
     if not (a.order.is_random or b.order.is_random):

@@ -174,14 +174,19 @@ def _row_differences(given: Residuals, rng: np.random.Generator) -> NDArray[Any]
     return _at_full_length((rows[1:] - weights * rows[:-1]).ravel(), given, rng)
 
 
-def _uncorrelated_columns(given: Residuals, _: np.random.Generator) -> NDArray[Any] | None:
-    """Subtract from each column its prediction from the columns before it, and scale it."""
+def _uncorrelated_columns(given: Residuals, rng: np.random.Generator) -> NDArray[Any] | None:
+    """Subtract from each column its prediction from the columns before it."""
     width = given.shape[-1]
     if not 1 < width <= min(_MOST_PREDICTED_COLUMNS, given.stream.n // width // _LEAST_VALUES):
         return None
     rows = _finite_values(given.stream).reshape(-1, width)
+    # Where values tie, the prediction alone would break the ties, and so copy the other columns.
+    if any(2 * np.unique(column).size < len(rows) for column in rows.T):
+        return None
     columns, triangle = np.linalg.qr(rows - rows.mean(axis=0))
-    return np.asarray(columns * np.sign(triangle.diagonal())).reshape(given.shape)
+    errors = Residuals(Stream(columns * np.sign(triangle.diagonal())), given.shape)
+    # The columns now have one mean and variance, but their laws may still differ in shape.
+    return _by_slice((len(given.shape) - 1,), errors, rng)
 
 
 # Remedies by strata, which also lose whatever tells one stratum from another.

@@ -14,7 +14,9 @@ draws. A *step* is one forward pass. Start reading at `runner.py`.
 
     calling.py        the model with its inputs, and stepping in around each module's `forward`
     draws.py          the record of one draw
+    applying.py       the mask that some noise becomes when it meets the data
     watching.py       the draws of some steps, from all of the above
+    steering.py       making a coin fall in its rarest way
     layers.py         which modules are dropout layers, and the rates that they state
     survey.py         all that is observed of a model, before anything is judged
     sources.py        which draws are noise, and the list of their sources

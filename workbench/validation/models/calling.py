@@ -2,12 +2,13 @@
 
 import functools
 import inspect
+import math
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any, TypeAlias
 
 import torch
@@ -64,29 +65,51 @@ def definition_line(module: Module) -> str:
     return place_of(forward) if inspect.isfunction(forward) else "compiled code"
 
 
+def _running_frame() -> FrameType | None:
+    """Return the innermost call of the model's own code, if it has any."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.runner":
+        if _is_users_file(frame.f_code.co_filename):
+            return frame
+        frame = frame.f_back
+    return None
+
+
 def current_line(module: Module) -> str:
     """Name the line of the model's own code that is running, inside or around this module.
 
     A model that is put together from PyTorch's layers has no code of its own, so it gets the line
     at which the module's `forward` is defined.
     """
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.runner":
-        if _is_users_file(file := frame.f_code.co_filename):
-            is_in_cell = "get_ipython" in frame.f_globals
-            return _place_in_source(file, frame.f_lineno, is_in_cell=is_in_cell)
-        frame = frame.f_back
-    return definition_line(module)
+    if (frame := _running_frame()) is None:
+        return definition_line(module)
+    is_in_cell = "get_ipython" in frame.f_globals
+    return _place_in_source(frame.f_code.co_filename, frame.f_lineno, is_in_cell=is_in_cell)
 
 
-def _takes_training_flag(model: Module) -> bool:
-    """Whether the mode is an argument of the call, as in Keras, whose layers define `call`."""
-    methods = [getattr(type(model), name, None) for name in ("forward", "call")]
-    return any(
-        "training" in inspect.signature(method).parameters
-        for method in methods
-        if inspect.isfunction(method)
-    )
+def numbers_in_running_code() -> tuple[float, ...]:
+    """Return the floats that are written in the model's own function that is running."""
+    frame = _running_frame()
+    return tuple(each for each in frame.f_code.co_consts if type(each) is float) if frame else ()
+
+
+def _position_of_training_flag(model: Module) -> float | None:
+    """Return the place among the arguments of one called `training`, or None if there is none.
+
+    It is infinite for an argument that can only be passed by name. A Keras layer has its arguments
+    on `call`.
+    """
+    for method in (getattr(type(model), name, None) for name in ("forward", "call")):
+        parameters = inspect.signature(method).parameters if inspect.isfunction(method) else {}
+        if "training" in parameters:
+            is_by_name = parameters["training"].kind is inspect.Parameter.KEYWORD_ONLY
+            return math.inf if is_by_name else list(parameters).index("training") - 1
+    return None
+
+
+def _fresh_copy(tensor: Tensor) -> Tensor:
+    """Copy an input, cut off from whatever made it, so that no gradient can flow back there."""
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad).clone()
 
 
 def _require_ready(model: Any, given: list[Tensor]) -> None:
@@ -155,11 +178,13 @@ class ModelCall:
 
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Return the inputs for one step. Tensors are copied, since a model may write to them."""
-        keywords = dict(self.keywords)
-        if "training" in keywords or (len(self.inputs) < 2 and _takes_training_flag(self._inner)):
+        inputs, keywords = tree_map_only(Tensor, _fresh_copy, (list(self.inputs), self.keywords))
+        position = _position_of_training_flag(self._inner)
+        if position is not None and position < len(inputs):
+            inputs[int(position)] = self._training
+        elif position is not None or "training" in keywords:
             keywords["training"] = self._training
-        inputs, keywords = tree_map_only(Tensor, Tensor.clone, (self.inputs, keywords))
-        return inputs, keywords
+        return tuple(inputs), keywords
 
     def run(self, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """Run one step."""
@@ -177,18 +202,21 @@ class ModelCall:
         PyTorch's hooks would miss a module whose `forward` is called directly.
         """
 
-        def replacement(name: str, forward: Callable[..., Any]) -> Callable[..., Any]:
-            @functools.wraps(forward)
-            def step_in(*arguments: Any, **keywords: Any) -> Any:
+        def replacement(name: str, module: Module) -> MethodType:
+            forward = module.forward
+
+            # Libraries look at a module's `forward`, and expect a method with its real signature.
+            @functools.wraps(getattr(forward, "__func__", Module.forward))
+            def step_in(_: Module, /, *arguments: Any, **keywords: Any) -> Any:
                 return around(name, forward, arguments, keywords)
 
-            return step_in
+            return MethodType(step_in, module)
 
         own_forwards = {}
         for name, module in self.modules.items():
             if hasattr(module, "forward"):  # A scripted container has none.
                 own_forwards[name] = vars(module).get("forward")
-                vars(module)["forward"] = replacement(name, module.forward)
+                vars(module)["forward"] = replacement(name, module)
         try:
             yield
         finally:

@@ -15,9 +15,9 @@ from workbench.validation.models.calling import WHOLE_MODEL
 #:   "operator"   a random operator of PyTorch's ran, or our dropout did
 #:   "generator"  a generator of another library, such as NumPy's, changed its state
 #:   "imported"   a tensor that came from outside PyTorch during the step was applied to the data
-#:   "kept"       a tensor that was made before the step was applied to the data
+#:   "stored"     a tensor that was made before the step was applied to the data
 #:   "layer"      a dropout layer ran, and its mask was read from its output
-Sighting: TypeAlias = Literal["operator", "generator", "imported", "kept", "layer"]
+Sighting: TypeAlias = Literal["operator", "generator", "imported", "stored", "layer"]
 
 #: This many values are kept of each draw, to compare it with the others.
 SAMPLE_SIZE = 4096
@@ -54,7 +54,8 @@ class Draw:
     global_seed: int | None = None
     #: The first values of the noise, with NaN for each that could not be seen.
     sample: NDArray[np.float32] | None = field(default=None, repr=False)
-    #: If the noise is a mask, the number of its decisions and of those that drop.
+    #: If the noise is a mask, the number of its *decisions*, each of which drops or keeps one
+    #: element or one shared group, and the number of those that drop.
     decisions: int = 0
     dropped: int = 0
     #: The first of those decisions, with True for a drop, and whether a drop gives a zero.
@@ -63,6 +64,8 @@ class Draw:
     #: The module in which the noise was first applied to the data, and whether that changed it.
     applied_in: str | None = None
     has_effect: bool = False
+    #: The floats that are written in the function that made the draw. One may be its rate.
+    numbers_in_code: tuple[float, ...] = ()
     #: Whether the draw is a part of a larger operator, such as attention.
     is_fused: bool = False
 

@@ -7,6 +7,7 @@ that differ, since a model may keep state from step to step. A module fails if a
   outputs are then the same each time.
 - It drops elements of a probe, which finds a rate so low that no step happened to show it.
 - Its outputs differ for equal inputs, and a replay puts that down to noise (see `replaying.py`).
+  If it draws to no effect, its coins are also steered to their extremes (see `steering.py`).
 """
 
 from workbench.validation.models.calling import definition_line
@@ -15,12 +16,13 @@ from workbench.validation.models.faults import Fault, Outcome, module_list
 from workbench.validation.models.probing import Mask
 from workbench.validation.models.replaying import find_departures
 from workbench.validation.models.sources import Source
+from workbench.validation.models.steering import steered
 from workbench.validation.models.survey import Survey
 from workbench.validation.reports.findings import note
 
 
 def check_eval(survey: Survey, sources: list[Source]) -> Outcome:
-    draws = [d for d in survey.evaluation.draws if d.sighting not in ("imported", "kept")]
+    draws = [d for d in survey.evaluation.draws if d.sighting not in ("imported", "stored")]
     places = {source.place.module: source.place for source in sources}
     places |= {draw.place.module: draw.place for draw in reversed(draws)}
     known = set(places)
@@ -32,8 +34,14 @@ def check_eval(survey: Survey, sources: list[Source]) -> Outcome:
         for name, layer in survey.layers_in_eval.items()
         if isinstance(layer.behaviour, Mask) and layer.behaviour.drops_some and name in known
     }
+    has_coins = bool(drawing - noisy) or survey.call.is_in_lockstep
     departures = find_departures(
-        survey.call, training=False, replays=survey.replays, suspects=known, known_noisy=drawing
+        survey.call,
+        training=False,
+        replays=survey.replays,
+        suspects=known,
+        known_noisy=drawing,
+        steerings=[steered(min), steered(max)] if has_coins else [],
     )
     noisy |= dropping | departures.noisy
 
@@ -52,10 +60,7 @@ def check_eval(survey: Survey, sources: list[Source]) -> Outcome:
         ],
     )
     if unused := sorted(m for m in drawing if not any(is_within(inner, m) for inner in noisy)):
-        text = (
-            f"In eval, {module_list(unused)} draws random values, but they changed nothing in "
-            f"{2 * survey.replays + 1} steps."
-        )
+        text = f"In eval, {module_list(unused)} draws random values, to no effect that was seen."
         outcome.remarks.append(note("unused-draws", text, details={"modules": unused}))
     if stateful := sorted(departures.stateful - noisy):
         text = (

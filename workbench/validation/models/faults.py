@@ -19,7 +19,8 @@ class Fault(NamedTuple):
     modules: tuple[str, ...]
     #: A sentence that names the modules.
     text: str
-    #: This has paid for all that the check examined. It is 0 where the fault is proved.
+    #: This is already multiplied by the number of things that the check examined, so it can be
+    #: compared with the check's threshold. It is 0 where the fault is proved.
     pvalue: float = 0.0
 
 

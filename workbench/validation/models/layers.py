@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch.nn import Module
 
-from workbench.validation.independence.links import is_in_random_order
+from workbench.validation.independence.links import has_clear_order
 from workbench.validation.models.probing import Example, Factors, Mask, probe
 
 #: The names under which modules keep their rate: `p`, `rate`, `dropout`, `drop_prob`, `p_drop`,
@@ -25,10 +25,19 @@ _FEW_DECISIONS = 256
 
 
 class StatedRate(NamedTuple):
-    """The chance of a drop that a module states, and the attribute as a user would write it."""
+    """The attribute in which a module states its rate, and the value that it has."""
 
-    chance: float
-    text: str
+    attribute: str
+    value: float
+
+    @property
+    def chance(self) -> float:
+        """The chance of a drop. Some modules state the chance of keeping instead."""
+        return 1 - self.value if "keep" in self.attribute else self.value
+
+    @property
+    def text(self) -> str:
+        return f"{self.attribute}={self.value:.4g}"
 
 
 def is_chance(value: object) -> bool:
@@ -47,9 +56,7 @@ def stated_rate(module: Module) -> StatedRate | None:
     if not stated:
         return None
     name = min(stated, key=lambda name: (name != "p", "drop" not in name))
-    return StatedRate(
-        1 - stated[name] if "keep" in name else stated[name], f"{name}={stated[name]:.4g}"
-    )
+    return StatedRate(name, stated[name])
 
 
 def is_named_as_dropout(module: Module) -> bool:
@@ -84,5 +91,5 @@ def probed(module: Module, example: Example, *, training: bool) -> Layer:
     if isinstance(behaviour, Mask):
         # The call with the most drops is the one in which patches would show best.
         fullest = behaviour.dropped[behaviour.dropped.sum(axis=1).argmax()]
-        mask = behaviour if is_in_random_order(fullest) else None
+        mask = None if has_clear_order(fullest) else behaviour
     return Layer(module, example, behaviour, mask)

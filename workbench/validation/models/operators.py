@@ -12,7 +12,7 @@ product shows which elements are dropped. So we give the memory of each tensor a
     a draw     it depends on that draw, and on no data
 
 An operator's results take their origin from its arguments. Where a draw meets data in an
-elementwise operator, the noise is being *applied*, and we can read off the mask.
+operator such as `mul`, the noise is being *applied*, and `applying.py` reads off the mask.
 
 Memory that has no origin came from outside: from NumPy during this step, or from before the step.
 It may be noise or a constant, such as a table of positions. We follow it in the same way, and
@@ -33,22 +33,19 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from workbench.validation.models.calling import tensors_in
+from workbench.validation.models import applying
+from workbench.validation.models.calling import numbers_in_running_code, tensors_in
 from workbench.validation.models.draws import (
     SAMPLE_SIZE,
     Draw,
     Place,
-    constant_axes,
     fingerprint_of,
     sample_of,
-    without_copies,
 )
 from workbench.validation.pipelines.state import generator_state, global_generators
 
 Origin: TypeAlias = Draw | Literal["data", "constant"]
 
-#: The operators by which noise is applied. An in-place one has an underscore after its name.
-_APPLYING = ("mul", "div", "add", "sub", "where", "masked_fill")
 #: Calling an operator under a dispatch mode takes as long as reading about this many elements.
 _WORK_OF_A_CALL = 100_000
 
@@ -87,7 +84,7 @@ def _parameters_of(operator: Any, arguments: tuple[Any, ...]) -> Iterable[Tensor
 
 def _claim_to_be_noise(draw: Draw) -> tuple[int, int]:
     """Rank the draws that a tensor depends on. A stored tensor is most likely a constant."""
-    return ("kept", "imported", "operator").index(draw.sighting), draw.step
+    return ("stored", "imported", "operator").index(draw.sighting), draw.step
 
 
 class OutermostFunction(TorchFunctionMode):  # type: ignore[misc]
@@ -127,10 +124,11 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
         self.work = 0
         #: For each module, the numbers by which its own code has multiplied a tensor.
         self.factors: dict[str, set[float]] = defaultdict(set)
+        self.uses_16_bits = False
         self._draws = draws
         self._module = module
         self._place = place
-        self._last_applied: dict[int, tuple[Draw, int]] = {}
+        self._latest_use: dict[int, tuple[Draw, Draw]] = {}
         self._our_last_seed: int | None = None
         self._origins: weakref.WeakKeyDictionary[Any, Origin] = weakref.WeakKeyDictionary()
 
@@ -145,7 +143,7 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             return "data"
         if memory not in self._origins:
             # Its place will be where it is applied.
-            self._origins[memory] = Draw(Place("", ""), self.step, "kept", "a stored tensor")
+            self._origins[memory] = Draw(Place("", ""), self.step, "stored", "a stored tensor")
         return self._origins[memory]
 
     def __torch_dispatch__(
@@ -165,9 +163,13 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             return seed
         if torch.Tag.nondeterministic_seeded in operator.tags:
             return self._run_random(operator, arguments, keywords)
-        if name.rstrip("_") in _APPLYING:
-            self._see_factor(name.rstrip("_"), arguments)
-            self._see_application(name.rstrip("_"), arguments)
+        action = name.strip("_").removesuffix("_impl")
+        if action in ("mul", "div"):
+            self._see_factor(action, arguments)
+        if action in applying.ELEMENTWISE:
+            self._see_elementwise(action, arguments)
+        elif action in applying.OVERWRITING:
+            self._see_overwriting(operator, arguments, keywords)
         result = operator(*arguments, **keywords)
         if is_ours and name == "dropout":
             self._see_our_dropout(result[1], *arguments)
@@ -195,6 +197,7 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
 
     def _new_draw(self, state: bytes, maker: str) -> Draw:
         draw = Draw(self._place(), self.step, "operator", maker, fingerprint_of(state))
+        draw.numbers_in_code = numbers_in_running_code()
         self._draws.append(draw)
         return draw
 
@@ -214,7 +217,8 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             draw.global_seed = generator.initial_seed()
         results = list(tensors_in(result))
         if _name(operator) == "native_dropout":
-            self._see_mask(draw, ~results[1])
+            applying.record_mask(draw, ~results[1])
+            draw.applied_in = self._module()
             draw.sample = sample_of(results[1])
         elif len(results) == 1 and "data" not in parameters:
             draw.sample = sample_of(results[0])
@@ -239,76 +243,52 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
 
     # Following the noise to the data.
 
+    def _add_factor(self, factor: float) -> None:
+        # The factors inside a dropout function are no part of the module's own code.
+        if "dropout" not in self.function.name:
+            self.factors[self._module()].add(factor)
+
     def _see_factor(self, name: str, arguments: Any) -> None:
         """Note a product or a quotient with a single number, which may be a dropout's scale."""
-        if name not in ("mul", "div"):
-            return
         for position, operand in enumerate(arguments[:2]):
+            if isinstance(operand, Tensor):
+                self.uses_16_bits |= operand.is_floating_point() and operand.element_size() <= 2
             is_single = isinstance(operand, Tensor) and operand.numel() == 1
             number = operand.item() if is_single else operand
             if isinstance(number, int | float) and number:
-                is_divisor = name == "div" and position == 1
-                self.factors[self._module()].add(1 / number if is_divisor else number)
+                self._add_factor(1 / number if name == "div" and position == 1 else number)
 
-    def _see_mask(self, draw: Draw, dropped: Tensor, *, drops_to_zero: bool = True) -> None:
-        draw.decisions = dropped.numel()
-        draw.dropped = int(dropped.sum())
-        draw.mask = sample_of(dropped).astype(bool)
-        draw.drops_to_zero = drops_to_zero
-        draw.applied_in = self._module()
-        draw.has_effect = draw.dropped > 0
-
-    def _see_application(self, name: str, arguments: Any) -> None:
-        """If this operator applies noise to data, note that on the noise's draw."""
+    def _see_elementwise(self, name: str, arguments: Any) -> None:
         origins = [self._origin(a) if isinstance(a, Tensor) else "constant" for a in arguments]
-        if "data" not in origins:
-            return
+        is_data = [origin == "data" for origin in origins]
         for position, origin in enumerate(origins):
-            if not isinstance(origin, Draw) or (draw := self._draw_to_apply(origin)) is None:
-                continue
-            noise = arguments[position].detach()
-            if draw.sighting == "operator":
-                expanded = tuple(axis for axis, step in enumerate(noise.stride()) if step == 0)
-                noise = without_copies(noise, expanded)
-            else:
-                noise = without_copies(noise, constant_axes(noise))
-                draw.sample = sample_of(noise)
-            if name == "masked_fill" and position == 1:
-                self._see_mask(draw, noise, drops_to_zero=_is_zero(arguments[2]))
-            elif name == "where" and position == 0 and origins[1:].count("data") == 1:
-                keeps_where_true = origins[1] == "data"
-                filling = arguments[2 if keeps_where_true else 1]
-                dropped = ~noise if keeps_where_true else noise
-                self._see_mask(draw, dropped, drops_to_zero=_is_zero(filling))
-            elif name == "mul" and (factor := _factor_of_mask(noise)) is not None:
-                self._see_mask(draw, noise == 0)
-                self.factors[self._module()].add(factor)
-            else:
-                draw.applied_in = self._module()
-                draw.has_effect = bool((noise != noise.reshape(-1)[:1]).any())
+            if isinstance(origin, Draw) and any(is_data):
+                draw = self._draw_in_this_step(origin)
+                effect = applying.elementwise_effect(name, arguments, position, is_data, draw)
+                applying.record(draw, effect, self._module())
+                if effect.scale:
+                    self._add_factor(effect.scale)
 
-    def _draw_to_apply(self, origin: Draw) -> Draw | None:
-        """Return the record for an application of this noise, or None if this step has one."""
-        if self._last_applied.get(id(origin), (None, None))[1] == self.step:
-            return None
-        # The draw is kept beside its id, so that no later draw can be given that id.
-        self._last_applied[id(origin)] = (origin, self.step)
+    def _see_overwriting(self, operator: Any, arguments: Any, keywords: dict[str, Any]) -> None:
+        """Note an operator that writes a constant into the data, at places that noise chooses."""
+        target, *others = tensors_in(arguments)
+        origins = [self._origin(tensor) for tensor in others]
+        if self._origin(target) != "data" or "data" in origins or not target.is_floating_point():
+            return
+        if origins and isinstance(indices := origins[0], Draw):
+            effect = applying.overwriting_effect(operator, arguments, keywords)
+            applying.record(self._draw_in_this_step(indices), effect, self._module())
+
+    def _draw_in_this_step(self, origin: Draw) -> Draw:
+        """Return the record that stands for this noise in the present step."""
         if origin.sighting == "operator" and origin.step == self.step:
             return origin
-        # Either the model has kept the noise of an earlier step, or the tensor is from outside.
-        place = origin.place if origin.sighting != "kept" else self._place()
-        draw = replace(origin, step=self.step, place=place)
-        self._draws.append(draw)
-        return draw
-
-
-def _is_zero(filling: Any) -> bool:
-    return not torch.as_tensor(filling).any()
-
-
-def _factor_of_mask(noise: Tensor) -> float | None:
-    """Return c if each value is 0 or c, as in a mask, and None for any other noise."""
-    if noise.is_complex() or not noise.numel():
-        return None
-    largest = noise.max()
-    return float(largest) if bool(((noise == 0) | (noise == largest)).all()) else None
+        # Either the model has stored the noise of an earlier step, or the tensor is from outside.
+        _, latest = self._latest_use.get(id(origin), (None, None))
+        if latest is None or latest.step != self.step:
+            place = self._place() if origin.sighting == "stored" else origin.place
+            latest = replace(origin, step=self.step, place=place)
+            self._draws.append(latest)
+            # The origin is held beside its id, so that no later draw can be given that id.
+            self._latest_use[id(origin)] = (origin, latest)
+        return latest

@@ -6,8 +6,9 @@ divides by 1 - p in training, or it multiplies by 1 - p in eval. Alpha dropout m
 mean and the variance of a standard input, and Gaussian dropout must multiply by a normal of mean 1.
 
 A larger module may state a rate, and apply a mask somewhere *inline*, among its other work. Its
-rate is counted where the mask meets the data. Its scale is harder to see, so we only require that
-the right factor is among those by which the module's own code multiplies.
+rate is counted where each mask meets the data. Its scale is harder to see, so we look at all the
+numbers by which the module's own code multiplies: 1 / (1 - p) in training, or 1 - p in eval, must
+be among them, and not both.
 """
 
 import math
@@ -20,7 +21,8 @@ from torch.jit import ScriptModule
 from torch.nn import Module
 
 from workbench.validation.battery.exact import binomial_pvalues
-from workbench.validation.independence.links import is_in_random_order
+from workbench.validation.independence.links import has_clear_order
+from workbench.validation.models.calling import tensors_in
 from workbench.validation.models.draws import SAMPLE_SIZE, Place, is_within
 from workbench.validation.models.faults import Fault, Outcome
 from workbench.validation.models.layers import (
@@ -33,13 +35,19 @@ from workbench.validation.models.layers import (
 from workbench.validation.models.probing import Factors, Mask
 from workbench.validation.models.sources import Source
 from workbench.validation.models.survey import Survey
+from workbench.validation.models.watching import Watcher
 from workbench.validation.reports.findings import Finding
 
 #: A rate is wrong only if it is also this many standard errors away, as the spread between calls
 #: measures them. The binomial law would understate that spread if decisions were slightly tied.
 _STANDARD_ERRORS = 6
-#: Factors that a module's code uses are compared to within this, since it may compute in 16 bits.
-_INLINE_TOLERANCE = 0.008
+#: The factors that a module's code uses are compared to within this.
+_TOLERANCE = 1e-5
+_TOLERANCE_IN_16_BITS = 0.008
+#: PyTorch's dropout functions have this rate if they are given none.
+_DEFAULT_RATE = 0.5
+#: Other noise must keep the mean of its input to within this fraction, and a few standard errors.
+_MEAN_TOLERANCE = 0.1
 #: A measured rate fits some other number of the module's if its p-value for that is above this.
 _FITS_ABOVE = 1e-9
 #: The functions that draw normals have one of these in their names.
@@ -55,12 +63,6 @@ class Claim(NamedTuple):
     sources: list[Source]
     #: If its mask repeats, later calls add no evidence, so only the first is counted.
     is_repeating: bool
-
-    @property
-    def scales_by_library(self) -> bool:
-        """Whether its masks come from a dropout function, which scales for the rate it is given."""
-        makers = [draw.maker for each in self.sources for draw in each.draws if draw.decisions]
-        return bool(makers) and all("dropout" in maker for maker in makers)
 
     @property
     def wanted_scale(self) -> float:
@@ -86,33 +88,43 @@ def _rate_text(dropped: int, decisions: int) -> str:
     return f"drops {dropped / decisions:.2%} of {decisions:,}"
 
 
-def _is_rate_for_other_use(survey: Survey, claim: Claim, dropped: int, decisions: int) -> bool:
-    """Whether a module that is not called a dropout may state its rate for something else.
+def _fits(dropped: int, decisions: int, chance: float) -> bool:
+    return _rate_pvalue(dropped, decisions, chance) > _FITS_ABOVE
 
-    That may be a child layer, or a coin that the module tosses. Or the mask may have its rate from
-    another of the module's numbers, or its configuration's. 1 - p is no excuse, since taking the
-    chance of a drop for that of keeping is the commonest mistake.
-    """
+
+def _has_other_use(survey: Survey, claim: Claim) -> bool:
+    """Whether a module uses its rate for a child layer, for another mask, or for a coin."""
     p = claim.rate.chance
-    if is_named_as_dropout(claim.module) or _rate_pvalue(dropped, decisions, p) > _FITS_ABOVE:
-        return False
     children = [
         stated_rate(module)
         for name, module in survey.call.modules.items()
         if name != claim.name and is_within(name, claim.name)
     ]
     draws = [draw for source in claim.sources for draw in source.draws]
-    config = getattr(getattr(claim.module, "config", None), "__dict__", {})
-    numbers = filter(is_chance, (*vars(claim.module).values(), *config.values()))
     return (
         any(child and child.chance == p for child in children)
+        or any(each.decisions and _fits(each.dropped, each.decisions, p) for each in claim.sources)
         or any(draw.sighting == "operator" and not draw.applied_in for draw in draws)
-        or any(
-            _rate_pvalue(dropped, decisions, float(other)) > _FITS_ABOVE
-            for other in numbers
-            if not math.isclose(other, 1 - p)
-        )
     )
+
+
+def _is_meant_to_differ(survey: Survey, claim: Claim, dropped: int, decisions: int) -> bool:
+    """Whether a mask that does not fit the rate of a larger module may be right all the same.
+
+    It may have its rate from another number of the module's, of its configuration's or of its
+    code's. Or the stated rate may be in use elsewhere. But that does not excuse the two common
+    mistakes, which are to drop with the chance 1 - p, and to leave PyTorch's default in place.
+    """
+    p = claim.rate.chance
+    if is_named_as_dropout(claim.module) or _fits(dropped, decisions, p):
+        return False
+    config = getattr(getattr(claim.module, "config", None), "__dict__", {})
+    in_code = {n for each in claim.sources for draw in each.draws for n in draw.numbers_in_code}
+    numbers = filter(is_chance, (*vars(claim.module).values(), *config.values(), *in_code))
+    if any(_fits(dropped, decisions, float(n)) for n in numbers if not math.isclose(n, 1 - p)):
+        return True
+    is_common_mistake = any(_fits(dropped, decisions, each) for each in (1 - p, _DEFAULT_RATE))
+    return not is_common_mistake and _has_other_use(survey, claim)
 
 
 # Layers.
@@ -127,6 +139,13 @@ def _alpha_fault(mask: Mask, scale: float, shift: float, p: float, tolerance: fl
     return f"gives a standard input a mean of {mean:.3g} and a variance of {variance:.4g}"
 
 
+def _scale_in_eval(survey: Survey, claim: Claim) -> float | None:
+    """Return the factor by which a layer multiplies in eval, or None if it does more than that."""
+    if (layer := survey.layers_in_eval.get(claim.name)) is None:  # The model skips it in eval.
+        return 1.0
+    return layer.mask.scale if layer.mask and not layer.mask.drops_some else None
+
+
 def _scale_fault(survey: Survey, claim: Claim, mask: Mask) -> str:
     """Say what is wrong with a layer's scale, or return "" if nothing is."""
     p = claim.rate.chance
@@ -139,10 +158,7 @@ def _scale_fault(survey: Survey, claim: Claim, mask: Mask) -> str:
     # Otherwise the layer does more than dropout, or it puts a token in place of what it drops.
     if has_shift or mask.dropped_value:
         return ""
-    eval_scale = 1.0
-    in_eval = survey.layers_in_eval.get(claim.name)
-    if in_eval and in_eval.mask and in_eval.mask.scale and not in_eval.mask.drops_some:
-        eval_scale = in_eval.mask.scale
+    eval_scale = _scale_in_eval(survey, claim) or 1.0
     is_usual = any(math.isclose(eval_scale, each, rel_tol=tolerance) for each in (1, 1 - p))
     if is_named_as_dropout(claim.module) and not is_usual:
         return f"multiplies by {eval_scale:.4g} in eval"
@@ -156,7 +172,7 @@ def _measure_layer(survey: Survey, claim: Claim, layer: Layer, mask: Mask) -> Me
     is_frozen = mask.dropped.shape[1] > 1 and (mask.dropped == mask.dropped[0]).all()
     calls = mask.dropped[:1] if claim.is_repeating or is_frozen else mask.dropped
     dropped = int(calls.sum())
-    if _is_rate_for_other_use(survey, claim, dropped, calls.size):
+    if _is_meant_to_differ(survey, claim, dropped, calls.size):
         return None
     pvalue = _rate_pvalue(dropped, calls.size, claim.rate.chance)
     fractions = calls.mean(axis=1)
@@ -167,14 +183,30 @@ def _measure_layer(survey: Survey, claim: Claim, layer: Layer, mask: Mask) -> Me
     return Measurement(layer.example.place, pvalue, rate_text, _scale_fault(survey, claim, mask))
 
 
+def _is_plain_dropout(claim: Claim, layer: Layer) -> bool:
+    """Whether a layer is called a dropout, and has no weights or other inputs to work with."""
+    others = tensors_in((layer.example.arguments, layer.example.keywords))
+    learns = any(weight.requires_grad for weight in claim.module.parameters())
+    is_alone = not (learns or list(others) or list(claim.module.children()))
+    is_named_so = is_named_as_dropout(claim.module) or "drop" in claim.rate.attribute
+    return is_named_so and is_alone and 0 < claim.rate.chance < 1
+
+
+def _mean_fault(survey: Survey, claim: Claim, factors: Factors) -> str:
+    """Whatever its noise, a dropout layer must give on average what it gives in eval."""
+    if (wanted := _scale_in_eval(survey, claim)) is None:
+        return ""
+    means = factors.values.mean(axis=1)
+    allowed = _MEAN_TOLERANCE * wanted + _STANDARD_ERRORS * means.std() / math.sqrt(len(means))
+    if abs(means.mean() - wanted) <= allowed:
+        return ""
+    return f"multiplies by {means.mean():.3g} on average, and by {wanted:.3g} in eval"
+
+
 def _is_gaussian(claim: Claim) -> bool:
     makers = [maker for source in claim.sources for maker in source.makers]
     draws_normals = any(word in maker for maker in makers for word in _NORMAL_MAKERS)
-    is_named_so = "gauss" in type(claim.module).__name__.lower()
-    # A layer that has weights may have learnt another variance.
-    learns = any(weight.requires_grad for weight in claim.module.parameters())
-    is_plain = is_named_as_dropout(claim.module) and not learns
-    return is_plain and (draws_normals or is_named_so) and 0 < claim.rate.chance < 1
+    return draws_normals or "gauss" in type(claim.module).__name__.lower()
 
 
 def _measure_gaussian(claim: Claim, layer: Layer, factors: Factors) -> Measurement:
@@ -201,37 +233,63 @@ def _measure_gaussian(claim: Claim, layer: Layer, factors: Factors) -> Measureme
 
 def _has_independent_decisions(source: Source) -> bool:
     masks = [draw.mask for draw in source.draws if draw.mask is not None]
-    return bool(masks) and is_in_random_order(np.concatenate(masks)[: 4 * SAMPLE_SIZE])
+    return bool(masks) and not has_clear_order(np.concatenate(masks)[: 4 * SAMPLE_SIZE])
 
 
-def _inline_scale_fault(survey: Survey, claim: Claim, source: Source) -> str:
+def _has_patches(source: Source) -> bool:
+    return source.decisions > 0 and not _has_independent_decisions(source)
+
+
+def _inline_scale_fault(survey: Survey, claim: Claim, masks: list[Source]) -> str:
+    """Say what is wrong with the scale of a module's masks, or return "" if nothing is."""
     p = claim.rate.chance
-    zeroing = [draw.applied_in or claim.name for draw in source.draws if draw.drops_to_zero]
-    if claim.scales_by_library or p in (0, 1) or not zeroing or claim.wanted_scale == 1:
+    zeroing = [draw for source in masks for draw in source.draws if draw.drops_to_zero]
+    by_library = [d for source in masks for d in source.draws if "dropout" in d.maker]
+    by_hand = [draw for draw in zeroing if "dropout" not in draw.maker]
+    if p in (0, 1) or claim.wanted_scale == 1:
         return ""
-    for watcher, wanted in ((survey.training, claim.wanted_scale), (survey.evaluation, 1 - p)):
-        used = watcher.operators.factors[claim.name] | watcher.operators.factors[zeroing[0]]
-        if any(math.isclose(factor, wanted, rel_tol=_INLINE_TOLERANCE) for factor in used):
-            return ""
-    return f"never divides by {1 - p:.4g}"
+    modules = {claim.name, *(draw.applied_in for draw in by_hand if draw.applied_in)}
+    tolerance = _TOLERANCE_IN_16_BITS if survey.training.operators.uses_16_bits else _TOLERANCE
+
+    def uses(watcher: Watcher, wanted: float) -> bool:
+        factors = (factor for name in modules for factor in watcher.operators.factors[name])
+        return any(math.isclose(factor, wanted, rel_tol=tolerance) for factor in factors)
+
+    divides = uses(survey.training, 1 / (1 - p))
+    multiplies = uses(survey.evaluation, 1 - p)
+    if by_hand and not (divides or multiplies):
+        return f"never divides by {1 - p:.4g}"
+    # A factor that both modes use, such as 0.5, has nothing to do with dropout.
+    divides = divides and not uses(survey.evaluation, 1 / (1 - p))
+    multiplies = multiplies and not uses(survey.training, 1 - p)
+    if multiplies and (divides or (by_library and not by_hand)):
+        return f"scales in training, and multiplies by {1 - p:.4g} in eval as well"
+    if divides and by_library and not by_hand:
+        return f"divides by {1 - p:.4g}, which the dropout function has already done"
+    return ""
 
 
 def _measure_inline(survey: Survey, claim: Claim) -> Measurement | None:
-    """Judge a module by the one of its masks that fits its rate best, if it has any."""
+    """Judge a module by the worst of the masks that should have its rate, if it has any."""
     sources = claim.sources
     if claim.is_repeating:
         sources = [Source(source.place, source.draws[:1]) for source in sources]
-    masks = [each for each in sources if each.decisions and _has_independent_decisions(each)]
+    masks = [
+        source
+        for source in sources
+        if source.decisions
+        and _has_independent_decisions(source)
+        and not _is_meant_to_differ(survey, claim, source.dropped, source.decisions)
+    ]
     if not masks:
         return None
-    best = min(masks, key=lambda source: abs(source.dropped / source.decisions - claim.rate.chance))
-    if _is_rate_for_other_use(survey, claim, best.dropped, best.decisions):
-        return None
+    pvalues = [_rate_pvalue(each.dropped, each.decisions, claim.rate.chance) for each in masks]
+    worst = masks[int(np.argmin(pvalues))]
     return Measurement(
-        best.place,
-        _rate_pvalue(best.dropped, best.decisions, claim.rate.chance),
-        _rate_text(best.dropped, best.decisions),
-        _inline_scale_fault(survey, claim, best),
+        worst.place,
+        min(min(pvalues) * len(masks), 1.0),
+        _rate_text(worst.dropped, worst.decisions),
+        _inline_scale_fault(survey, claim, masks),
     )
 
 
@@ -242,8 +300,11 @@ def _measure(survey: Survey, claim: Claim) -> Measurement | None:
     layer = survey.layers.get(claim.name)
     if layer and layer.mask and (layer.mask.drops_some or is_named_as_dropout(claim.module)):
         return _measure_layer(survey, claim, layer, layer.mask)
-    if layer and isinstance(layer.behaviour, Factors) and _is_gaussian(claim):
-        return _measure_gaussian(claim, layer, layer.behaviour)
+    if layer and isinstance(layer.behaviour, Factors) and _is_plain_dropout(claim, layer):
+        if fault := _mean_fault(survey, claim, layer.behaviour):
+            return Measurement(layer.example.place, 1.0, "", fault)
+        if _is_gaussian(claim):
+            return _measure_gaussian(claim, layer, layer.behaviour)
     return _measure_inline(survey, claim)
 
 
@@ -262,7 +323,7 @@ def check_rates(
             continue
         if measurement := _measure(survey, Claim(name, module, rate, own, name in repeating)):
             measured.append((name, f"{measurement.place} has {rate.text}, but", measurement))
-        elif own and is_named_as_dropout(module):
+        elif own and (is_named_as_dropout(module) or any(map(_has_patches, own))):
             text = f"Its noise is no mask of independent decisions, so {rate.text} was not checked."
             skipped.append(Finding(f"rate: {name}", "skipped", text))
     rates = Outcome(

@@ -3,7 +3,7 @@
 By fingerprints. Most draws come with a hash of their generator's state. Two draws from one state
 use the same random words, whatever their shapes and rates, so this needs no statistics, and it
 works for a mask of a single bit. A model that picks a small seed at random for each call will meet
-the same state now and then, so a source fails only if a good part of its draws do.
+the same state now and then, so a source fails only if at least an eighth of its draws do.
 
 By values. Other draws show only their noise. The first values of one source's draws, step by step,
 form a *series*.
@@ -110,7 +110,8 @@ def noise_of(survey: Survey, sources: list[Source]) -> Noise:
     )
 
 
-def _is_a_good_part(count: int, total: int) -> bool:
+def _is_systematic(count: int, total: int) -> bool:
+    """Whether so many of a source's draws have met another's fingerprint that it is no accident."""
     return count >= max(2, _PART_OF_DRAWS * total)
 
 
@@ -186,7 +187,7 @@ def check_steps(survey: Survey, noise: Noise, threshold: float) -> Outcome:
             if last_step.get(fingerprint, step) != step:
                 gaps.append(step - last_step[fingerprint])
             last_step[fingerprint] = step
-        if _is_a_good_part(len({*draws}) - len(last_step), len({*draws})):
+        if _is_systematic(len({*draws}) - len(last_step), len({*draws})):
             add(place, min(gaps), 0.0)
     # Half of the check's share goes to these candidates, and half to the shifted masks.
     candidates = 2 * len(noise.series) * _LONGEST_PERIOD * (survey.steps + 1)
@@ -239,7 +240,7 @@ def _moving_together(all_series: list[Series]) -> Iterator[tuple[int, int, int]]
 
 
 def _too_few(all_series: list[Series], candidates: int, threshold: float) -> list[Finding]:
-    """Return a note that keeps a pass back, if even a copy of some series would not have failed."""
+    """Return a note that makes the report inconclusive, if a series could not fail as a copy."""
     thin = []
     for series in all_series:
         moves = _moves([series], 0)[0]
@@ -271,7 +272,7 @@ def check_layers(noise: Noise, repeating: Collection[str], threshold: float) -> 
             earlier = first_use.setdefault(fingerprint, place)
             if earlier != place or times > 1:
                 partners[earlier] += 1
-        if _is_a_good_part(partners.total(), len({*draws})):
+        if _is_systematic(partners.total(), len({*draws})):
             add(partners.most_common(1)[0][0], place, 0.0)
     candidates = len(_OFFSETS) * len(noise.series) ** 2
     proved = {name for fault in faults for name in fault.modules}
@@ -313,7 +314,7 @@ def check_ranks(noises: list[Noise], threshold: float) -> Outcome:
                     add(place, other, rank, 0.0)
         for place, draws in noise.fingerprints.items():
             others = [first_rank.setdefault(fingerprint, rank) for _, fingerprint in draws]
-            if _is_a_good_part(sum(other != rank for other in others), len(draws)):
+            if _is_systematic(sum(other != rank for other in others), len(draws)):
                 add(place, min(others), rank, 0.0)
         for series in noise.series:
             series_at[series.place].append((rank, series))
@@ -325,9 +326,9 @@ def check_ranks(noises: list[Noise], threshold: float) -> Outcome:
     outcome = Outcome(
         "ranks",
         passed=f"The {len(noises)} ranks use different random numbers.",
-        advice="Once the weights are made, give each rank a seed of its own, as with "
-        "torch.manual_seed(seed + rank). Ranks that hold copies of one activation, as in tensor "
-        "parallelism, must agree: pass accept='ranks' for those.",
+        advice="Once the weights are made, seed each generator that the model uses differently on "
+        "each rank, as with torch.manual_seed(seed + rank). Ranks that hold copies of one "
+        "activation, as in tensor parallelism, must agree: pass accept='ranks' for those.",
         faults=_one_for_each(faults),
         threshold=threshold,
     )

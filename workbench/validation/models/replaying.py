@@ -17,8 +17,8 @@ values a, b and c, the changes b - a and c - b have a correlation of -1/2.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,8 @@ def differ(a: Tensor, b: Tensor, relative: float | None = None) -> bool:
     """Whether two tensors differ by more than a sum does when it is added in another order.
 
     Threads and GPUs do change that order between runs. `relative` is the largest difference that
-    is allowed, as a fraction of the largest value.
+    is allowed, as a fraction of the element's size plus the median size. The largest size would not
+    do, since one masked logit of -1e9 would then hide everything.
     """
     if a.shape != b.shape or a.dtype != b.dtype:
         return True
@@ -52,8 +53,9 @@ def differ(a: Tensor, b: Tensor, relative: float | None = None) -> bool:
         return True
     if relative is None:
         relative = torch.finfo(a.dtype).eps * (2 if a.element_size() <= 2 else 32)
-    largest = float(a.abs().nan_to_num(0, 0).max())
-    return not a.allclose(b, rtol=0, atol=relative * largest, equal_nan=True)
+    sizes = a.abs().nan_to_num(0, 0)
+    typical = float(sizes[sizes > 0].median()) if sizes.any() else 0.0
+    return not a.allclose(b, rtol=relative, atol=relative * typical, equal_nan=True)
 
 
 def _values_in(thing: Any) -> list[Tensor]:
@@ -118,6 +120,8 @@ class Recording:
             return forward(*arguments, **keywords)
         self._calls[name] += 1
         number = self._calls[name]
+        if not (self._is_first or self._is_lost or (name, number, "input") in self._recorded):
+            return self._run_unrecorded(forward, arguments, keywords)
         arguments, keywords = self._aligned((name, number, "input"), (arguments, keywords))
         self._running.append(name)
         try:
@@ -128,6 +132,16 @@ class Recording:
         finally:
             self._running.pop()
 
+    def _run_unrecorded(
+        self, forward: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        """Make a call that the first step did not make. That is the caller's doing alone."""
+        self._blamed.add(self._running[-1])
+        self._is_lost = True
+        result = forward(*arguments, **keywords)
+        self._is_lost = False
+        return result
+
     def _aligned(self, key: tuple[str, int, str], thing: Any) -> Any:
         """Return these arguments or results as they were recorded, and blame any difference."""
         values = _values_in(thing)
@@ -136,10 +150,7 @@ class Recording:
             return thing
         if self._is_lost:
             return thing
-        recorded = self._recorded.get(key)
-        if recorded is None:  # The caller has taken a branch that it did not take before.
-            self._blamed.add(self._running[-1])
-            return thing
+        recorded = self._recorded.get(key, [])
         if [value.shape for value in values] != [value.shape for value in recorded]:
             # Nothing can be put back, so all later differences may stem from this one.
             self._blamed.add(self._running[-1])
@@ -167,12 +178,18 @@ class Departures(NamedTuple):
 
 
 def find_departures(
-    call: ModelCall, *, training: bool, replays: int, suspects: set[str], known_noisy: set[str]
+    call: ModelCall,
+    *,
+    training: bool,
+    replays: int,
+    suspects: set[str],
+    known_noisy: set[str],
+    steerings: Sequence[AbstractContextManager[Any]] = (),
 ) -> Departures:
     """Replay a step so many times. A departure of a module in `known_noisy` is taken for noise.
 
     In training, each step starts from one state of PyTorch's global generators, so that only other
-    noise departs.
+    noise departs. Each of `steerings` gets one more replay, which runs inside it.
     """
     around_step = keeping_torch_generators if training else nullcontext
 
@@ -190,6 +207,9 @@ def find_departures(
 
     recording, departing = replayed(restarting=False)
     noisy = {name for name in departing if name in known_noisy or recording.jumps_about(name)}
+    for steering in steerings:
+        with steering:
+            noisy |= recording.replay() & known_noisy
     del recording  # It holds the activations of a whole step.
     if departing - noisy or call.is_in_lockstep:
         noisy |= replayed(restarting=True)[1]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from workbench.plumbing.printing import counted
-from workbench.validation.independence.links import is_in_random_order
+from workbench.validation.independence.links import has_clear_order
 from workbench.validation.models.calling import WHOLE_MODEL, definition_line
 from workbench.validation.models.draws import Draw, Place, is_within
 from workbench.validation.models.faults import module_list
@@ -59,10 +59,10 @@ def _is_noise(survey: Survey, draws: list[Draw], random_modules: set[str]) -> bo
         return True
     if any(draw.place == first.place for draw in survey.evaluation.draws):
         return False
-    if first.sighting == "kept" and not first.decisions:
+    if first.sighting == "stored" and not first.decisions:
         return False
     values = np.nan_to_num(np.concatenate(samples) if changes else samples[0])
-    return values.size >= _FEWEST_VALUES and bool(np.ptp(values)) and is_in_random_order(values)
+    return values.size >= _FEWEST_VALUES and bool(np.ptp(values)) and not has_clear_order(values)
 
 
 def find_sources(survey: Survey) -> list[Source]:
@@ -75,7 +75,7 @@ def find_sources(survey: Survey) -> list[Source]:
         groups[draw.place, draw.sighting].append(draw)
     by_place: dict[Place, list[Draw]] = defaultdict(list)
     for (place, sighting), group in groups.items():
-        is_from_outside = sighting in ("imported", "kept")
+        is_from_outside = sighting in ("imported", "stored")
         if not is_from_outside or (
             place.module not in read_from_output and _is_noise(survey, group, random_modules)
         ):
