@@ -112,7 +112,8 @@ def test_a_samplers_own_shuffle(data, order, expected):
 def test_a_scrambled_order_that_never_changes(data):
     rng = np.random.default_rng(0)
     order = rng.permutation(200).tolist()
-    assert audit(data.DataLoader(range(200), 4, sampler=order)).passed
+    assert audit(data.DataLoader(range(200), 4, sampler=order)).verdict == "inconclusive"
+    assert audit(data.DataLoader(range(200), 4, sampler=sorted(order[:50]))).passed
     sampler = Sampler(lambda _: order)
     loader = data.DataLoader(range(200), 4, sampler=sampler)
     assert audit(loader).verdict == "inconclusive"
@@ -287,6 +288,23 @@ def shuffled(seed):
     return random.Random(seed).sample(range(60), 60)
 
 
+def with_noise(items):
+    return (item + random.random() for item in items)
+
+
+def text(indices):
+    return (f"line {index}" if index % 3 else "" for index in indices)
+
+
+def rows_of(files):
+    return (1000 * file + row for file in files for row in range(1000))
+
+
+def mixed(files):
+    return random.sample(files, len(files))
+
+
+TRANSFORMS = {"jitter": random.Random(0).random}
 SHARED = {"workers-share-noise", "epochs-share-noise"}
 STREAMS = {
     "sharded": (lambda _, w, n: range(w, 60, n), set()),
@@ -324,6 +342,31 @@ STREAMS = {
         SHARED,
     ),
     "a held buffer": (lambda it, w, n: buffered(range(w, 60, n), it.rng), {REPEATS}),
+    "a buffer by epoch, with noise": (
+        lambda it, w, n: with_noise(buffered(range(w, 60, n), random.Random(it.epoch))),
+        set(),
+    ),
+    "a buffer by epoch, with noise, endless": (
+        lambda it, w, n: with_noise(buffered(itertools.count(w, n), random.Random(it.epoch))),
+        set(),
+    ),
+    "a held buffer, with noise": (
+        lambda it, w, n: with_noise(buffered(range(w, 60, n), it.rng)),
+        {REPEATS},
+    ),
+    "a sound buffer, with held noise": (
+        lambda it, w, n: (i + it.rng.random() for i in buffered(range(w, 60, n), random)),
+        SHARED,
+    ),
+    "noise from a global": (
+        lambda _, w, n: (i + TRANSFORMS["jitter"]() for i in range(w, 60, n)),
+        SHARED,
+    ),
+    "text": (lambda _, w, n: text(range(w, 90, n)), set()),
+    "text, endless": (lambda _, w, n: text(itertools.count(w, n)), set()),
+    "text, whole": (lambda *_: text(range(90)), {OVERLAP}),
+    "files split, then shuffled": (lambda _, w, n: rows_of(mixed(range(w, 16, n))), set()),
+    "files shuffled, then split": (lambda _, w, n: rows_of(mixed(range(16))[w::n]), {OVERLAP}),
 }
 
 
@@ -344,6 +387,30 @@ def test_the_ranks_of_an_iterable(stream):
     assert audit(build, ranks=2).passed
     report = audit(lambda rank, ranks: build(0, 1), ranks=2)
     assert [row.name for row in report.failures] == ["shards: ranks"]
+
+
+@pytest.mark.slow
+def test_an_iterable_that_caches_its_noise_fails(stream):
+    def items(dataset, *_):
+        cache = vars(dataset).setdefault("cache", [])
+        for index in range(60):
+            if index == len(cache):
+                cache.append(index + random.random())
+            yield cache[index]
+
+    assert codes(audit(stream(items, num_workers=0))) == {"noise-cached"}
+
+
+@pytest.mark.slow
+def test_a_split_or_a_shared_shuffle_that_cannot_be_judged_is_inconclusive(stream):
+    def own_order(_, worker, workers):
+        return rows_of(np.random.default_rng().permutation(100_000)[worker::workers])
+
+    def hidden(dataset, worker, workers):
+        return map(with_id, buffered(range(worker, 60, workers), random.Random(dataset.epoch)))
+
+    assert audit(stream(own_order)).main_finding.code == "split-unknown"
+    assert audit(stream(hidden)).main_finding.code == "shuffle-or-noise"
 
 
 def test_an_iterables_collate_fn_is_watched(stream):

@@ -60,9 +60,9 @@ def _rows_on_limits(runs: list[RankRun]) -> Iterator[Finding]:
     if first.given_epochs:
         yield rows.not_tried(
             "set_epoch",
-            f"The audit called set_epoch on {' and '.join(first.given_epochs)}. It cannot see "
-            "whether your training loop does, and if not, every epoch is the same. To test that, "
-            "pass your loop's code as each_epoch=lambda loader, epoch: ...",
+            f"The audit called set_epoch on {' and '.join(first.given_epochs)} before each epoch. "
+            "Your training loop must do so too, or every epoch is the same. To test your loop, "
+            "pass its code as each_epoch=lambda loader, epoch: ...",
         )
     if len(runs) == 1 and first.sampler and (first.sampler.replicas or 1) > 1:
         yield rows.not_tried(
@@ -75,6 +75,13 @@ def _rows_on_limits(runs: list[RankRun]) -> Iterator[Finding]:
             "ranks-unseeded",
             "The function does not seed PyTorch, so each rank was given a different seed, as a new "
             "process is. If your script seeds its ranks, move those lines into the function.",
+        )
+    if first.not_copied:
+        yield note(
+            "not-restored",
+            f"{counted(len(first.not_copied), 'array')}, such as {first.not_copied[-1]}, did not "
+            "fit in the audit's copy of the dataset. If reading a sample changes the stored data "
+            "in place, that change has not been undone.",
         )
     if first.own_iteration:
         yield rows.in_doubt(
@@ -114,7 +121,7 @@ def _judge(runs: list[RankRun], alpha: float) -> Iterator[Finding]:
 
 
 def _unless_accepted(row: Finding, accepted: tuple[str, ...]) -> Finding:
-    """Waive a failure, or a doubt that the user has settled. A doubt is waived by its code only."""
+    """Waive a row that `accept` lists. An inconclusive row must be listed by its code."""
     if not rows.is_doubt(row):
         return waivers.unless_accepted(row, accepted)
     if row.code in accepted and row.code != "nothing-read":

@@ -5,8 +5,7 @@ The audit has two halves. The first runs the user's code and brings back plain r
 - `running.py` takes one rank through a few epochs, with real worker processes;
 - `probes.py` is what each worker does there;
 - `sampling.py` reads the order that the sampler gives;
-- `watching.py` sees which generators are drawn from, and `items.py` reduces an item to numbers;
-- `keeping.py` puts the user's objects back afterwards.
+- `watching.py` sees which generators are drawn from, and `items.py` reduces an item to numbers.
 
 The second judges the records of all ranks together:
 

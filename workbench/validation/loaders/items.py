@@ -41,7 +41,7 @@ def digest_of(data: bytes) -> int:
 
 
 def _weighted_sum(flat: NDArray[Any]) -> float:
-    """Add up the elements that share a weight first, which is far quicker for an image."""
+    """Return the weighted sum. It is far quicker to add up the elements of each weight first."""
     whole, rest = np.split(flat, [flat.size - flat.size % _WEIGHTS.size])
     total = (rest * _WEIGHTS[: rest.size]).sum()
     if whole.size:
@@ -60,7 +60,7 @@ def _field_of_array(array: NDArray[Any]) -> Field:
 
 
 def _field_of_text(text: bytes) -> Field:
-    """The number is the length alone. Texts of one length are put in order by their last digits."""
+    """Number a text by its length, and then by its last digits, so that "call 8" < "call 9"."""
     digits = bytes(byte for byte in text[-200:] if byte in b"0123456789")[-9:]
     return Field(len(text) + int(digits or b"0") / 1e9, digest_of(text))
 
@@ -78,7 +78,7 @@ def _as_array(value: Any) -> NDArray[Any] | None:
 
 
 def _parts_of(value: Any) -> list[tuple[str, Any]] | None:
-    """Return a container's items or an object's attributes, each with what its name gains."""
+    """Return a container's items, each with the subscript that selects it, such as "[0]"."""
     if isinstance(value, Mapping):
         return [(f"[{key!r}]", part) for key, part in value.items()]
     if getattr(value, "is_nested", False) is True:

@@ -3,7 +3,7 @@
 There are three kinds of evidence. Generators' traces prove that a stream is shared, and name the
 generator. The items' values show sharing whatever its source. And a generator that is seeded anew
 for each item has no stream to share, so there we ask what its seed depends on: it must change with
-the sample, and with the epoch.
+the sample, and with the epoch. Noise that is drawn once and cached is reported here too.
 """
 
 from collections import defaultdict
@@ -28,19 +28,22 @@ _GLOBALS = {
 _MOST_PAIRS_LISTED = 20
 
 _FIX_OF_COPIES = (
-    "Each worker starts each epoch with a copy of what the main process holds. In worker_init_fn, "
-    "seed it from get_worker_info().seed, and from nothing that two workers or epochs have alike."
+    "PyTorch seeds only the global generators of a new worker, and not one that you make. Seed it "
+    "in each worker from get_worker_info().seed, which differs by worker and by epoch. A constant "
+    "or the worker's id is not enough."
 )
 _FIX_OF_WORKERS = (
-    "PyTorch seeds each worker differently in each epoch, so something undoes that: look for a "
-    "seed that is a constant, the worker's id, or a sum such as seed + worker + epoch, and for "
-    "seeding at the start of each epoch. In worker_init_fn, use get_worker_info().seed."
+    "PyTorch gives this generator a new seed in each worker and epoch, so your code must be "
+    "seeding it again. In worker_init_fn, seed from get_worker_info().seed, and not from a "
+    "constant, the worker's id or a sum such as worker + epoch. In the training loop, do not set "
+    "the same seed before each epoch."
 )
 _FIX_OF_MAIN_PROCESS = "Seed it once, before the first epoch, and not again."
 _FIX_OF_RANKS = (
     "Ranks that are seeded alike give their workers equal seeds. Give the loader "
     "generator=torch.Generator().manual_seed(seed + rank), and in worker_init_fn seed from "
-    "get_worker_info().seed: a sum such as seed + rank + worker is equal for two workers."
+    "get_worker_info().seed. Do not use rank + worker, which is 1 both for worker 1 of rank 0 and "
+    "for worker 0 of rank 1."
 )
 _FIX_OF_RANKS_WITHOUT_WORKERS = "Give it a different seed on each rank, such as seed + rank."
 
@@ -128,7 +131,7 @@ def _row_by_values(kind: str, closest: Likeness | None, threshold: float) -> Fin
             _row_name(kind),
             "too-little-noise",
             f"{who} put the same noise into {closest.field}, but so little that it may be chance. "
-            "Raise samples=.",
+            "Pass a larger value for samples.",
         )
     return nothing_shared(kind, threshold, closest.pvalue)
 
@@ -143,7 +146,7 @@ def _is_one_state(states: tuple[int | None, ...]) -> bool:
 
 
 def _pairs_with_one_seed(records: Mapping[Source, Repeats]) -> dict[Pair, set[str]]:
-    """Find sources that give all their samples one and the same seed."""
+    """Find pairs of sources that use one constant seed for every sample, the same in both."""
     holders = defaultdict(list)
     for source, record in records.items():
         for name, states in record.reseeded.items():
@@ -162,6 +165,18 @@ _FIX_OF_SEEDS = (
 )
 
 
+def _seeds_that_miss_the_epoch(run: RankRun) -> set[str]:
+    """Name items' generators whose seeds follow the epoch in new workers, but not in kept ones."""
+    if not run.without_persistence:
+        return set()
+
+    def unchanged(epochs: list[list[Repeats]]) -> set[str]:
+        first, later = epochs[0][0].reseeded, epochs[1][0].reseeded
+        return {name for name, _ in first.items() & later.items()}
+
+    return unchanged(run.records) - unchanged(run.without_persistence)
+
+
 def _rows_on_seeds(records: Mapping[Source, Repeats], runs: list[RankRun]) -> Iterator[Finding]:
     """Judge what the seed of each item's own generator depends on."""
     name_of_row = "noise: seeds"
@@ -175,6 +190,19 @@ def _rows_on_seeds(records: Mapping[Source, Repeats], runs: list[RankRun]) -> It
         who = generators_in_words(constant)
         message = f"Every sample gets the same random numbers from {who}. {_FIX_OF_SEEDS}"
         yield rows.failed(name_of_row, "samples-share-noise", message, cause=who)
+        return
+
+    if stale := set().union(*map(_seeds_that_miss_the_epoch, runs)):
+        who = generators_in_words(stale)
+        yield rows.failed(
+            name_of_row,
+            "noise-fixed-by-index",
+            f"Every epoch gives a sample the same random numbers from {who}, though with "
+            "persistent_workers=False they change. A persistent worker keeps the dataset and the "
+            "seed that it started with, so set_epoch does not reach it. Keep the epoch in a "
+            "multiprocessing.Value and put that into each item's seed, or turn persistence off.",
+            cause=who,
+        )
         return
 
     repeats = []
@@ -196,11 +224,14 @@ def _rows_on_seeds(records: Mapping[Source, Repeats], runs: list[RankRun]) -> It
     found = f"{rows.pair_in_words(*pair)} give a sample the same random numbers from {who}."
     if not are_items_equal:
         # Synthetic data is often made in this way, and then has fresh noise added to it.
-        advice = "Other noise does change, so they are taken to make the data. If they augment it:"
-        yield note("seeded-by-index", f"{found} {advice} {_FIX_OF_SEEDS}", cause=who)
+        advice = (
+            "Other noise in the items does change, so the audit assumes that this generator makes "
+            "synthetic data. If it augments the data, put the epoch into its seed."
+        )
+        yield note("seeded-by-index", f"{found} {advice}", cause=who)
         return
     if runs[pair[0].rank].is_persistent:
-        advice = "A persistent worker keeps its own dataset, so put the epoch in shared memory."
+        advice = "Persistent workers see the epoch only if it is in a multiprocessing.Value."
     else:
         advice = "If your loop tells the dataset the epoch, pass that code as each_epoch=."
     yield rows.failed(
@@ -211,6 +242,43 @@ def _rows_on_seeds(records: Mapping[Source, Repeats], runs: list[RankRun]) -> It
         cause=who,
         details=_details([pair]),
     )
+
+
+# Noise that is drawn once and then cached.
+
+
+def failure_of_cache(names: Collection[str]) -> Finding:
+    who = generators_in_words(names)
+    return rows.failed(
+        "noise: cache",
+        "noise-cached",
+        f"A sample draws from {who} only when it is first read, and is then the same in every "
+        "epoch. Cache the sample before it is augmented, and augment it on every read. If the "
+        "noise is meant to be fixed, pass accept='noise-cached'.",
+        cause=who,
+    )
+
+
+def _rows_on_caches(records: Mapping[Source, Repeats]) -> Iterator[Finding]:
+    """Report draws that the first epoch makes for each sample, and that the second does not."""
+    cached = []
+    for source, first in records.items():
+        later = records.get(source._replace(epoch=1))
+        if not source.epoch and later and first.first_access and not later.first_access:
+            cached.append((first.digest == later.digest, first.first_access))
+    if not cached:
+        return
+    are_items_equal, names = max(cached, key=lambda each: each[0])
+    if are_items_equal:
+        yield failure_of_cache(names)
+    else:
+        yield rows.in_doubt(
+            "noise: cache",
+            "partly-cached",
+            f"A sample draws more from {generators_in_words(names)} when it is first read than in "
+            "later epochs, so part of its noise seems to be cached. If that part is augmentation, "
+            "apply it after the cache. If it makes the data, pass accept='partly-cached'.",
+        )
 
 
 def records_by_source(runs: list[RankRun]) -> dict[Source, Any]:
@@ -262,5 +330,6 @@ def judge_noise(runs: list[RankRun], threshold: float) -> Iterator[Finding]:
             or _row_by_values(kind, values.closest(kind), threshold)
         )
     yield from _rows_on_seeds(records, runs)
+    yield from _rows_on_caches(records)
     yield from rows_on_unreadable({name for each in records.values() for name in each.unreadable})
     yield from _remarks(records, values)

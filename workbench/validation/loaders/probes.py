@@ -14,7 +14,8 @@ no batches. An `IterableDataset` takes no requests, so there the probe reads the
 
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -26,8 +27,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.loaders.items import UNREADABLE, Field, fields_of, whole_digest
-from workbench.validation.loaders.watching import Trace, Watch, states_of
-from workbench.validation.pipelines.state import Snapshot
+from workbench.validation.loaders.watching import Trace, Watch, reseed, states_of
+from workbench.validation.pipelines.state import FIRST_ITEMS, Snapshot
 
 #: Each request is repeated this often, after one round that lets caches fill.
 ROUNDS = 6
@@ -35,9 +36,15 @@ ROUNDS = 6
 RUN = 96
 #: For this many requests, we look for generators that are seeded anew for each item.
 _CLOSELY_WATCHED = 12
-#: For each of `samples`, this many items of an iterable, or of a rank's own dataset, are read.
+#: We read `samples` times this many items of an iterable, or of a dataset that is one rank's own.
 READ_PER_SAMPLE = 8
 _MOST_COLLATED = 256
+#: This many items in a row identify the place at which a stream starts.
+_START_ITEMS = 8
+#: Other seeds are tried until a stream has started this often at a place where it started before.
+ENOUGH_RETURNS = 16
+#: This is room for arrays of indices that a stream shuffles in place.
+_MOST_BYTES_FOR_A_READING = 2**24
 _END = object()
 
 Fields = dict[str, Field]
@@ -68,6 +75,8 @@ class Plan(NamedTuple):
     samples: int
     #: Whether to find out what the dataset holds, since another rank's may hold something else.
     reads_contents: bool = False
+    #: Whether to find out where a long stream starts with other seeds.
+    tries_seeds: bool = False
 
 
 @dataclass
@@ -83,11 +92,27 @@ class Repeats:
     run: dict[str, NDArray[np.int8]]
     #: For each generator that is seeded anew for each item, its state after each distinct request.
     reseeded: dict[str, tuple[int | None, ...]]
+    #: The generators that are drawn from when a sample is first asked for, and less or not later.
+    first_access: set[str]
     #: One digest of all the items in the last round.
     digest: int
     unreadable: list[str]
-    #: Each field's digest at each index read, or no digests if pinning left it noisy.
+    #: Each field's digest at each index read. The list is empty if pinning left the field noisy.
     contents: dict[str, list[int]] | None = None
+
+
+class Effect(NamedTuple):
+    """Readings of a stream in which all generators but one are pinned, to show what that one does.
+
+    They leave out any field that changes although everything is pinned.
+    """
+
+    free: list[int]
+    pinned: list[int]
+    #: For a stream that has not ended, a few digests with this generator pinned to another state.
+    pinned_otherwise: list[int]
+    #: Whether a field had to be left out.
+    is_partial: bool
 
 
 @dataclass
@@ -103,8 +128,12 @@ class Stream:
     columns: dict[str, list[int]]
     #: The digests from a second reading, in which all noise is pinned after the first item.
     second_reading: list[int]
-    #: For a stream that has not ended, a few digests with the noise pinned to another state.
-    pinned_otherwise: list[int]
+    #: What each generator in `traces` does to the items.
+    effects: dict[str, Effect]
+    #: The states after the first item, of all generators that were drawn from up to then.
+    first_states: dict[str, int]
+    #: For those of them that we can seed, the first few items with each of many other seeds.
+    starts: dict[str, list[tuple[int, ...]]]
     has_ended: bool
     unreadable: list[str]
 
@@ -141,6 +170,11 @@ def _columns(items: list[Fields]) -> dict[str, list[int]]:
     """Return each field's digest in every item."""
     names = dict.fromkeys(name for item in items for name in item)
     return {name: [item.get(name, UNREADABLE).digest for item in items] for name in names}
+
+
+def _digests(items: list[Fields], leaving_out: set[str]) -> list[int]:
+    kept = ({name: item[name] for name in item if name not in leaving_out} for item in items)
+    return list(map(whole_digest, kept))
 
 
 def _unreadable(fields: Fields) -> list[str]:
@@ -221,7 +255,8 @@ class Probe:
             watch.step()
             return fields
 
-        for request in plan.requests:
+        first_access = self._drawn_at_first_access(watch, plan.requests[:_CLOSELY_WATCHED])
+        for request in plan.requests[_CLOSELY_WATCHED:]:
             traced(request)
         watch.look_for_more()
         rounds = [list(map(traced, plan.requests)) for _ in range(ROUNDS)]
@@ -236,10 +271,44 @@ class Probe:
             ranks=_ranks_by_field(by_request),
             run={name: rows[0] for name, rows in _ranks_by_field([run]).items()},
             reseeded=self._reseeded(watch, plan.requests),
+            first_access=first_access,
             digest=hash(tuple(map(whole_digest, rounds[-1]))),
             unreadable=_unreadable(rounds[-1][0]),
             contents=self._contents(watch, plan.samples) if plan.reads_contents else None,
         )
+
+    def _drawn_at_first_access(self, watch: Watch, requests: list[Any]) -> set[str]:
+        """Make each request for the first time, and find the generators whose draws are cached.
+
+        We wind the generators back and make the request again. Without a cache, it draws the same
+        numbers as before, and so leaves the generators in the same states.
+        """
+        met: dict[int, Any] = {}
+
+        def outcome(request: Any) -> set[tuple[str, int]]:
+            _, drawn = watch.drawn_during(partial(self._fetch, request))
+            watched = {name: drawn[name] for name in drawn if name in watch.generators}
+            # A new generator may get a new seed each time, so only its being made is compared.
+            new = {name for name in drawn.keys() - watched.keys() if id(drawn[name]) not in met}
+            met.update({id(generator): generator for generator in drawn.values()})
+            return {*states_of(watched).items(), *((name, 0) for name in new)}
+
+        def drawn_only_once(request: Any) -> set[str]:
+            before = Snapshot(*watch.generators.values())
+            if not (first := outcome(request)):
+                return set()
+            with Snapshot(*watch.generators.values()):
+                before.restore()
+                return {name for name, _ in first - outcome(request)}
+
+        counts: Counter[str] = Counter()
+        for request in requests:
+            counts.update(drawn_only_once(request))
+            watch.step()
+        # One such request may only have set the dataset up. And if a request that has been made
+        # before still draws differently each time, the cause is no cache.
+        names = {name for name, count in counts.items() if count > 1}
+        return names.difference(*map(drawn_only_once, requests if names else []))
 
     def _reseeded(self, watch: Watch, requests: list[Any]) -> dict[str, tuple[int | None, ...]]:
         """Find the generators that a request leaves in the same state each time that it is made."""
@@ -298,12 +367,14 @@ class Probe:
         first, drawn = watch.drawn_during(next_item)
         watch.look_for_more()
         watch.add(drawn)
+        watch.moved()  # The traces begin after the first item.
         return first, next_item, drawn
 
     def _read(self, plan: Plan) -> Stream:
         most = plan.samples * READ_PER_SAMPLE
-        start = Snapshot(self, tensors=False)
+        start = self._snapshot()
         watch = self._watch()
+        seedable = dict(watch.generators)
         item, next_item, drawn = self._open(watch)
         opening = states_of(drawn)
         items: list[Fields] = []
@@ -316,16 +387,27 @@ class Probe:
             watch.step()
         digests = list(map(whole_digest, items))
         traces = watch.traces()
-        is_cut_short = bool(traces) and item is not _END
+        has_ended = item is _END
+        collate_traces = self._collate(to_collate)
+        with self._snapshot():  # The next epoch must go on from where the first reading ended.
+            pinned = self._read_pinned(start, most) if traces else items
+            effects = self._effects(start, plan, list(traces), items, pinned, has_ended=has_ended)
+            starts = {
+                name: self._starts(start, seedable[name], plan.samples, opening[name])
+                for name in opening
+                if name in seedable and plan.tries_seeds and not has_ended
+            }
         return Stream(
             traces=traces,
-            collate_traces=self._collate(to_collate),
+            collate_traces=collate_traces,
             opening={name: state for name, state in opening.items() if name not in traces},
             items=digests,
             columns=_columns(items),
-            second_reading=self._read_pinned(start, most, seed=0) if traces else digests,
-            pinned_otherwise=self._read_pinned(start, plan.samples, seed=1) if is_cut_short else [],
-            has_ended=item is _END,
+            second_reading=list(map(whole_digest, pinned)),
+            effects=effects,
+            first_states=opening,
+            starts=starts,
+            has_ended=has_ended,
             unreadable=_unreadable(items[0]) if items else [],
         )
 
@@ -338,15 +420,66 @@ class Probe:
             watch.step()
         return watch.traces()
 
-    def _read_pinned(self, start: Snapshot, most: int, seed: int) -> list[int]:
-        """Read the same epoch again, and then go back to where the first reading ended."""
-        digests: list[int] = []
-        with Snapshot(self, tensors=False):
+    def _snapshot(self) -> Snapshot:
+        """Keep what a reading depends on. The audit has its own full copy of the user's objects."""
+        return Snapshot(self, most_bytes=_MOST_BYTES_FOR_A_READING, most_items=FIRST_ITEMS)
+
+    def _read_pinned(
+        self, start: Snapshot, most: int, seeds: Mapping[str, int | None] = {}
+    ) -> list[Fields]:
+        """Read the same epoch again, with the generators pinned before every item but the first."""
+        start.restore()
+        return self._pinned_items(most, seeds)
+
+    def _pinned_items(self, most: int, seeds: Mapping[str, int | None]) -> list[Fields]:
+        items: list[Fields] = []
+        watch = self._watch()
+        item, next_item, _ = self._open(watch)
+        while item is not _END and len(items) < most:
+            items.append(fields_of(item))
+            watch.pin(seeds)
+            item = next_item()
+        return items
+
+    def _effects(
+        self,
+        start: Snapshot,
+        plan: Plan,
+        names: list[str],
+        plain: list[Fields],
+        pinned: list[Fields],
+        *,
+        has_ended: bool,
+    ) -> dict[str, Effect]:
+        """Free one generator at a time, since one may shuffle while another makes noise."""
+        if not names:
+            return {}
+        again = _columns(self._read_pinned(start, plan.samples))
+        earlier = _columns(pinned[: plan.samples])
+        unsteady = {field for field in earlier if earlier[field] != again.get(field)}
+        effects = {}
+        for name in names:
+            is_alone = len(names) == 1
+            free = plain if is_alone else self._read_pinned(start, len(plain), {name: None})
+            otherwise = [] if has_ended else self._read_pinned(start, plan.samples, {name: 1})
+            effects[name] = Effect(
+                free=_digests(free, unsteady),
+                pinned=_digests(pinned, unsteady),
+                pinned_otherwise=_digests(otherwise, unsteady),
+                is_partial=bool(unsteady),
+            )
+        return effects
+
+    def _starts(
+        self, start: Snapshot, generator: Any, most: int, state: int
+    ) -> list[tuple[int, ...]]:
+        """Open the stream with up to `most` other seeds for one generator, and read its start."""
+        starts: list[tuple[int, ...]] = []
+        for seed in np.random.SeedSequence(state).generate_state(most).tolist():
             start.restore()
-            watch = self._watch()
-            item, next_item, _ = self._open(watch)
-            while item is not _END and len(digests) < most:
-                digests.append(whole_digest(fields_of(item)))
-                watch.pin(seed)
-                item = next_item()
-        return digests
+            reseed(generator, seed)
+            _, *items = self._pinned_items(1 + _START_ITEMS, {}) or [{}]
+            starts.append(tuple(map(whole_digest, items)))
+            if len(starts) - len(set(starts)) >= ENOUGH_RETURNS:
+                break
+        return starts

@@ -1,4 +1,4 @@
-"""The rows of a loader's report, and the words for who is who."""
+"""The rows of a loader's report, and how they name a worker, an epoch or a rank."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -29,14 +29,17 @@ def relation(a: Source, b: Source) -> str:
 
 
 def neighbours(group: Iterable[Source]) -> Iterator[Pair]:
-    """Yield enough pairs from a group to show each relation in it, without listing every pair."""
+    """Yield a few pairs from a group, since a large one has too many to list.
+
+    If the group has two workers of one epoch, two epochs or two ranks, so does one of the pairs.
+    """
     members = set(group)
     for order in ((0, 1, 2), (0, 2, 1), (1, 2, 0)):
         yield from pairwise(sorted(members, key=lambda each: [each[i] or 0 for i in order]))
 
 
 def simplest_first(pair: Pair) -> tuple[int, list[int]]:
-    """A key that sorts first the pairs whose members differ in the fewest ways."""
+    """Return a sort key that puts first the pairs whose members differ in the fewest ways."""
     a, b = pair
     return sum(x != y for x, y in zip(a, b, strict=True)), [x or 0 for x in (*a, *b)]
 
@@ -58,22 +61,22 @@ def pair_in_words(a: Source, b: Source) -> str:
 
 
 def passed(name: str, message: str, pvalue: float = 1.0, **fields: Any) -> Finding:
-    """A row that found nothing. Unless it says otherwise, it rests on no statistics."""
+    """Make a row that passes. A check that uses no statistics leaves the p-value at 1."""
     return Finding(name, "pass", message, code=CONSISTENT, pvalue=pvalue, **fields)
 
 
 def failed(name: str, code: str, message: str, pvalue: float = 0.0, **fields: Any) -> Finding:
-    """A row that fails. Unless it says otherwise, it fails on proof and not by chance."""
+    """Make a row that fails. A check that has proof leaves the p-value at 0."""
     return Finding(name, "fail", message, code=code, pvalue=pvalue, **fields)
 
 
 def not_tried(name: str, message: str) -> Finding:
-    """A skipped row, which leaves the verdict to the other rows."""
+    """Make a skipped row, which leaves the verdict to the other rows."""
     return Finding(name, "skipped", message, code=NOT_TRIED)
 
 
 def in_doubt(name: str, code: str, message: str) -> Finding:
-    """A skipped row that keeps the report from passing, since there may be a fault."""
+    """Make a skipped row that keeps the report from passing, since there may be a fault."""
     return Finding(name, "skipped", message, code=code)
 
 

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.validation.loaders import sampling
-from workbench.validation.loaders.keeping import Keeper, held_by
 from workbench.validation.loaders.probes import (
     LoaderRaised,
     Plan,
@@ -27,13 +26,13 @@ from workbench.validation.loaders.probes import (
 from workbench.validation.loaders.sampling import Order, SamplerFacts
 from workbench.validation.loaders.watching import cpu_globals, reseed
 from workbench.validation.pipelines.ranks import gathered
-from workbench.validation.pipelines.state import Snapshot, held_generators
+from workbench.validation.pipelines.state import MOST_BYTES, Snapshot, held_by, held_generators
 
 EPOCHS = 3
-#: A small dataset's order is cheap to read, and one epoch may hide a fault by chance.
+#: Small shards may miss each other by chance. Their order is cheap, so we read more epochs of it.
 _EPOCHS_OF_SMALL_ORDER = 8
 _SMALL = 2000
-#: A worker does about this many batches' work for one reply, so it gets that much longer.
+#: A worker does about this many batches' work for one reply, so we multiply the timeout by it.
 _PATIENCE = 1000
 
 EachEpoch = Callable[[Any, int], Any]
@@ -61,6 +60,10 @@ class RankRun:
     #: For each epoch, a `Repeats` or a `Stream` from each worker.
     records: list[list[Any]] = field(default_factory=list)
     why_no_records: str = ""
+    #: For persistent workers that seed each item: the records of new workers in each epoch.
+    without_persistence: list[list[Any]] = field(default_factory=list)
+    #: The paths of the arrays that were too large to copy, if the dataset ran in this process.
+    not_copied: list[str] = field(default_factory=list)
     orders: list[Order] = field(default_factory=list)
     why_no_orders: str = ""
     sampler: SamplerFacts | None = None
@@ -92,7 +95,8 @@ class Rank:
         takers = [part for part in parts if callable(getattr(type(part), "set_epoch", None))]
         #: The samplers, datasets and transforms that we tell the epoch, unless the user does.
         self.epoch_takers = [] if settings.each_epoch else takers
-        self._keeper = Keeper(loader, *held_generators(settings.each_epoch).values())
+        of_loop = held_generators(settings.each_epoch).values()
+        self.start = Snapshot(loader, *of_loop, most_bytes=MOST_BYTES)
 
     @contextmanager
     def epochs(self, count: int) -> Iterator[Iterator[Any]]:
@@ -106,10 +110,10 @@ class Rank:
                         taker.set_epoch(epoch)
                     result = each_epoch(self.loader, epoch) if each_epoch else None
                 if is_loader(result) and result is not self.loader:
-                    rebuilt.enter_context(Keeper(result))
+                    rebuilt.enter_context(Snapshot(result, most_bytes=MOST_BYTES))
                 yield result if is_loader(result) else self.loader
 
-        with self._keeper, ExitStack() as rebuilt:
+        with self.start, ExitStack() as rebuilt:
             yield loaders(rebuilt)
 
     def own_requests(self) -> list[Any]:
@@ -127,7 +131,7 @@ def _unchanged(record: Any) -> Any:
 class _Workers:
     """Real worker processes, which are started, seeded and kept as the user's loader would."""
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: Any, *, may_persist: bool) -> None:
         from torch.utils.data import DataLoader
 
         self.original = loader
@@ -142,7 +146,7 @@ class _Workers:
             num_workers=loader.num_workers,
             generator=loader.generator,
             multiprocessing_context=loader.multiprocessing_context,
-            persistent_workers=loader.persistent_workers,
+            persistent_workers=loader.persistent_workers and may_persist,
             timeout=loader.timeout * _PATIENCE,
         )
 
@@ -165,7 +169,9 @@ class _Workers:
             self._iterator._shutdown_workers()
 
 
-def _records(rank: Rank, plan: Plan, *, reads_order: bool) -> list[list[Any]]:
+def _records(
+    rank: Rank, plan: Plan, *, reads_order: bool, may_persist: bool = True
+) -> list[list[Any]]:
     """Have every worker carry out the plan in each epoch."""
     records = []
     workers = None
@@ -174,15 +180,18 @@ def _records(rank: Rank, plan: Plan, *, reads_order: bool) -> list[list[Any]]:
         # The user has already been told if the loader has more workers than the machine has cores.
         warnings.filterwarnings("ignore", category=UserWarning, module="torch.utils.data")
         for epoch, current in enumerate(loaders):
-            if not (workers and workers.original is current and current.persistent_workers):
-                workers = _Workers(current)
+            persists = may_persist and current.persistent_workers
+            if not (workers and workers.original is current and persists):
+                workers = _Workers(current, may_persist=may_persist)
                 stack.callback(workers.stop)
             # The sampler may seed or advance a generator that the noise depends on. It starts
             # after any workers do, but before the first item is made.
             if reads_order and not current.num_workers:
                 sampling.first_requests(current, 1)
             reads_contents = rank.settings.ranks > 1 and epoch in (0, EPOCHS - 1)
-            records.append(workers.carry_out(plan._replace(reads_contents=reads_contents)))
+            has_peers = rank.settings.ranks > 1 or current.num_workers > 1
+            this = plan._replace(reads_contents=reads_contents, tries_seeds=has_peers and not epoch)
+            records.append(workers.carry_out(this))
             if reads_order and current.num_workers:
                 sampling.first_requests(current, 1)
     return records
@@ -214,7 +223,7 @@ def _run_keyed(run: RankRun, rank: Rank, choices: list[list[Any]]) -> None:
         is_small = (length_of(loader.dataset) or np.inf) <= _SMALL
         with rank.epochs(_EPOCHS_OF_SMALL_ORDER if is_small else EPOCHS) as loaders:
             run.orders = list(map(sampling.read_order, loaders))
-    # Another rank's keys may mean nothing here, so this rank's own are the last resort.
+    # The first rank chose the keys. This rank's dataset may lack them, so we end with its own keys.
     attempts = [sampling.within_dataset(loader, requests) for requests in choices]
     attempts += [own] if own and settings.ranks > 1 else []
     if not attempts or length_of(loader.dataset) == 0:
@@ -230,6 +239,10 @@ def _run_keyed(run: RankRun, rank: Rank, choices: list[list[Any]]) -> None:
         else:
             keys = (key for request in requests for key in sampling.keys_in(loader, request))
             run.samples = len(set(map(repr, keys)))
+            if run.is_persistent and any(record.reseeded for record in run.records[-1]):
+                run.without_persistence = _records(
+                    rank, plan, reads_order=bool(own), may_persist=False
+                )
             return
 
 
@@ -256,6 +269,7 @@ def run_rank(rank: Rank, choices: list[list[Any]]) -> RankRun:
     run = RankRun(loader.num_workers, loader.persistent_workers, rank.is_iterable)
     if type(loader).__iter__ is not DataLoader.__iter__:
         run.own_iteration = type(loader).__name__
+    run.not_copied = [] if loader.num_workers else rank.start.not_copied
     run.given_epochs = sorted({type(taker).__name__ for taker in rank.epoch_takers})
     try:
         if run.is_iterable:

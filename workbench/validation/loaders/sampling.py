@@ -3,18 +3,17 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.validation.loaders.items import fields_of, whole_digest
-from workbench.validation.loaders.keeping import held_by
+from workbench.validation.loaders.items import digest_of, fields_of, whole_digest
 from workbench.validation.loaders.probes import length_of, unwrapped, users_code
 from workbench.validation.loaders.watching import Watch, cpu_globals, has_drawn, states_of
-from workbench.validation.pipelines.state import is_generator
+from workbench.validation.pipelines.state import held_by, is_generator
 
 MOST_KEYS = 200_000
 #: PyTorch's samplers list every index before they give one, which past this takes gigabytes.
@@ -42,9 +41,11 @@ class SamplerFacts:
     drops_last: bool
     #: The length of the dataset inside any `Subset`s, if it has one.
     dataset_size: int | None
+    #: The length of the dataset that the loader was given, and a digest of its `Subset`s' indices.
+    outer_size: int | None
+    subset_digest: int
     #: Whether it declares that it draws a random sample, rather than dealing the dataset out.
     declares_draws: bool
-    is_plain_list: bool
     holds_used_generator: bool
     #: The number of ranks that it was built for, if it says.
     replicas: int | None
@@ -110,22 +111,20 @@ def read_order(loader: Any) -> Order:
     source = source_of_requests(loader)
     watch = Watch(SimpleNamespace(sampler=source))
     size = length_of(loader.dataset)
-    # A sampler with no length may never end, and a few passes over the dataset tell as much.
+    # A sampler with no length may never end, so we stop it after a few passes over the dataset.
     may_be_endless = size is not None and length_of(source) is None
     most = min(MOST_KEYS, 4 * (size or 0) + 1000) if may_be_endless else MOST_KEYS
 
-    def start() -> Iterator[Any]:
-        requests = iter(source)
-        return chain(list(islice(requests, 1)), requests)
-
     keys: list[Any] = []
-    with users_code():
-        requests, drawn = watch.drawn_during(start)
-        for request in islice(requests, most + 1):
-            keys += keys_in(loader, request)
+
+    def read() -> None:
+        for request in islice(source, most + 1):
+            keys.extend(keys_in(loader, request))
             if len(keys) > most:
                 break
-    drawn |= {name: watch.generators[name] for name in watch.moved()}
+
+    with users_code():
+        _, drawn = watch.drawn_during(read)
     numbers = samples = _as_numbers(keys[:most])
     if keys and _is_index(keys[0]):
         with users_code():
@@ -148,6 +147,15 @@ def first_requests(loader: Any, samples: int) -> list[Any]:
     return requests
 
 
+def _subset_digest(dataset: Any) -> int:
+    index_lists = unwrapped(dataset)[1]
+    texts = (
+        repr(indices).encode() if isinstance(indices, range) else np.asarray(indices).tobytes()
+        for indices in index_lists
+    )
+    return digest_of(b"|".join(texts))
+
+
 def facts_of(loader: Any, parts: list[Any], requests: list[Any]) -> SamplerFacts:
     """Describe the sampler, given its parts, and its first requests if it can be read."""
     from torch.utils.data import RandomSampler, WeightedRandomSampler
@@ -162,14 +170,14 @@ def facts_of(loader: Any, parts: list[Any], requests: list[Any]) -> SamplerFacts
     replicas = (getattr(part, "__dict__", {}).get("num_replicas") for part in parts)
     global_ones = set(map(id, cpu_globals().values()))
     own = [part for part in parts if is_generator(part) and id(part) not in global_ones]
-    given = (loader.sampler, loader.batch_sampler)
     return SamplerFacts(
         has_indices=all(map(_is_index, keys)),
         batch_size=len(keys),
         drops_last=bool(getattr(source_of_requests(loader), "drop_last", False)),
         dataset_size=length_of(unwrapped(loader.dataset)[0]),
+        outer_size=length_of(loader.dataset),
+        subset_digest=_subset_digest(loader.dataset),
         declares_draws=any(map(draws, parts)),
-        is_plain_list=any(isinstance(x, list | tuple) or hasattr(x, "tolist") for x in given),
         holds_used_generator=any(map(has_drawn, own)),
         replicas=next((count for count in replicas if isinstance(count, int)), None),
     )
@@ -194,7 +202,7 @@ def spread_requests(loader: Any, own: list[Any], samples: int) -> list[Any]:
 
 
 def within_dataset(loader: Any, request: Any) -> Any:
-    """Wrap another rank's indices round, since this rank's dataset may be a little shorter."""
+    """Reduce another rank's indices modulo the length of this dataset, which may be shorter."""
     size = length_of(loader.dataset)
     if isinstance(request, list):
         return [within_dataset(loader, key) for key in request]

@@ -11,7 +11,9 @@ noise. If those contents differ, we compare the contents and not the indices.
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +30,8 @@ from workbench.validation.reports.findings import Finding, note
 
 NAME = "shards"
 OVERLAP = "shards-overlap"
+#: Fewer different values than this may be labels, and not samples.
+LEAST_DIFFERENT = 8
 Shard = NDArray[np.int64]
 
 
@@ -66,11 +70,29 @@ class Overlap(NamedTuple):
         return self.distinct > 1 and 10 * self.within <= self.distinct + self.between
 
     def exceeds_padding(self, shards: int) -> bool:
-        """Judge values that stand for samples. The data may have true duplicates of its own.
+        """Whether the shards have more values in common than padding and true duplicates explain.
 
-        Those fall in another shard up to twice as often as in their own, for each other shard.
+        The data may hold the same value twice. The copies within shards show how often it does,
+        and for each of them we allow four copies between shards, times the number of shards.
         """
         return self.between >= shards + 4 * shards * self.within
+
+
+def commonplace(readings: Sequence[Sequence[Hashable]]) -> set[Hashable]:
+    """Return values such as blank lines, which many samples have and which so identify none.
+
+    They come over twice as often in one reading as its typical value does. They are reported only
+    if enough other values are left to judge by.
+
+    >>> commonplace([["", "", "", *"abcdefgh"], ["", *"ijk"]])
+    {''}
+    """
+    common: set[Hashable] = set()
+    for counts in map(Counter, filter(None, readings)):
+        typical = median_low(counts.values())
+        common |= {value for value, count in counts.items() if count > 2 * typical}
+    others = {value for reading in readings for value in reading} - common
+    return common if len(others) >= LEAST_DIFFERENT else set()
 
 
 # Ranks that hold different data.
@@ -81,7 +103,7 @@ def _contents(run: RankRun) -> dict[str, list[int]]:
 
 
 def _is_seeded_noise(field: str, runs: list[RankRun]) -> bool:
-    """Whether a field changes with the epoch. If none does, any of them may hold the noise."""
+    """Whether a field may hold seeded noise: it changes with the epoch, or no field does."""
     first, last = (runs[0].records[epoch][0].contents or {} for epoch in (0, -1))
     return first == last or first.get(field) != last[field]
 
@@ -91,7 +113,7 @@ def _samples_by_content(runs: list[RankRun]) -> list[list[Hashable]] | None:
     contents = list(map(_contents, runs))
     steady = [name for name in contents[0] if all(each.get(name) for each in contents)]
     telling = [name for name in steady if any(len(set(each[name])) > 1 for each in contents)]
-    if _has_seeds_by_rank(runs):  # Pinning misses that noise, so its fields are left out.
+    if _has_seeds_by_rank(runs):  # Pinning cannot stop that noise, so we skip its fields.
         steady = telling = [name for name in telling if not _is_seeded_noise(name, runs)]
     if not (names := telling or steady):
         return None
@@ -99,7 +121,7 @@ def _samples_by_content(runs: list[RankRun]) -> list[list[Hashable]] | None:
 
 
 def _has_seeds_by_rank(runs: list[RankRun]) -> bool:
-    """Whether items' own generators differ by rank, so that equal samples would look different."""
+    """Whether each item's seed depends on the rank, so that equal samples would look different."""
     seeds = [run.records[-1][0].reseeded for run in runs if run.records]
     return any(each != seeds[0] for each in seeds)
 
@@ -111,11 +133,16 @@ def _are_telling(samples: list[Hashable], runs: list[RankRun]) -> bool:
 
 
 def _row_by_content(samples: list[list[Hashable]]) -> Finding:
-    overlap = Overlap.of(samples)
+    common = commonplace(samples)
+    overlap = Overlap.of([[each for each in shard if each not in common] for shard in samples])
     read = sum(map(len, samples))
     if not overlap.can_tell_samples_apart:
-        message = "The ranks hold different data, but its items are too alike to be told apart."
-        return rows.not_tried(NAME, message)
+        return rows.in_doubt(
+            NAME,
+            "samples-unknown",
+            "The ranks hold different data, but so many items are equal that they do not show "
+            "whether two ranks hold the same sample. Add a sample's id to its item.",
+        )
     if overlap.exceeds_padding(len(samples)):
         return rows.failed(
             NAME,
@@ -129,7 +156,7 @@ def _row_by_content(samples: list[list[Hashable]]) -> Finding:
 
 
 def _rows_on_local_indices(runs: list[RankRun]) -> Iterator[Finding]:
-    """Fail items' own seeds that are equal on all ranks, whose indices name different samples."""
+    """Fail ranks that hold different data, but seed the item at each index in the same way."""
     if not _has_seeds_by_rank(runs) and (names := runs[0].records[-1][0].reseeded):
         who = generators_in_words(names)
         yield rows.failed(
@@ -144,23 +171,40 @@ def _rows_on_local_indices(runs: list[RankRun]) -> Iterator[Finding]:
 # Ranks that hold the same data.
 
 
-def _shards_of(orders: Sequence[Order], size: int | None) -> list[Shard]:
+def _shards_of(orders: Sequence[Order], size: int | None, *, by_key: bool) -> list[Shard]:
     """Return each rank's samples in one epoch. An endless sampler's epoch is one pass over all."""
     one_pass = max(size // len(orders), 1) if size else None
-    return [order.samples if order.has_ended else order.samples[:one_pass] for order in orders]
+    shards = [order.keys if by_key else order.samples for order in orders]
+    return [
+        shard if order.has_ended else shard[:one_pass]
+        for order, shard in zip(orders, shards, strict=True)
+    ]
+
+
+def _has_repeats(shard: Shard, facts: SamplerFacts) -> bool:
+    """Whether a rank gets a value twice, apart from its last batch, where padding may do that."""
+    body = shard[: -max(facts.batch_size, 1)]
+    return len(np.unique(body)) < len(body)
+
+
+def _is_fixed_list(epochs: list[list[Shard]]) -> bool:
+    """Whether each rank gets the same keys in every epoch, in whatever order."""
+    return len(np.unique(epochs[0][0])) >= LEAST_DIFFERENT and all(
+        np.array_equal(np.sort(first), np.sort(later))
+        for shards in epochs[1:]
+        for first, later in zip(epochs[0], shards, strict=True)
+    )
 
 
 def _is_drawn(epochs: list[list[Shard]], facts: SamplerFacts, *, have_ended: bool) -> bool:
-    """Whether the ranks each draw a sample, and make no claim to deal the dataset out."""
+    """Whether the samplers' keys are a random sample for each rank, and not a dataset dealt out."""
     if facts.declares_draws:
         return True
-    # Padding may repeat a rank's own samples too, but only in its last batch.
-    bodies = [shard[: -max(facts.batch_size, 1)] for shards in epochs for shard in shards]
-    if any(len(np.unique(body)) < len(body) for body in bodies):
-        return True
+    if any(_has_repeats(shard, facts) for shards in epochs for shard in shards):
+        return not _is_fixed_list(epochs)
     if facts.replicas or not have_ended:
         return False
-    is_sparse = 2 * sum(map(len, epochs[0])) < (facts.dataset_size or 0)
+    is_sparse = 2 * sum(map(len, epochs[0])) < (facts.outer_size or 0)
     # A sampler that deals out only a part of the dataset meets the same samples in every epoch.
     everything = np.concatenate([shard for shards in epochs for shard in shards])
     return is_sparse and len(np.unique(everything)) > sum(map(len, epochs[0]))
@@ -211,10 +255,27 @@ def _is_padding(shards: list[Shard], overlap: Overlap, facts: SamplerFacts) -> b
     return copies < ranks or (fills_batches and covers_all and copies < overlap.distinct)
 
 
-def _failure_of_overlap(epoch: int, shards: list[Shard], overlap: Overlap) -> Finding:
+def _row_on_overlap(
+    epoch: int, shards: list[Shard], overlap: Overlap, facts: SamplerFacts, *, is_one_subset: bool
+) -> Finding:
     first, second = overlap.pair
     common = len(np.intersect1d(shards[first], shards[second]))
-    if common == overlap.distinct:
+    is_oversampled = any(_has_repeats(shard, facts) for shard in shards)
+    if is_oversampled and common < overlap.distinct and not overlap.exceeds_padding(len(shards)):
+        return rows.in_doubt(
+            NAME,
+            "samples-unknown",
+            f"Ranks {first} and {second} have {common:,} samples in common, but each rank also "
+            "lists some samples twice, so the copies may be meant. To have that judged, give all "
+            "ranks one Subset with the repeated indices, and split it with a DistributedSampler.",
+        )
+    if common < overlap.distinct and not is_one_subset:
+        fix = (
+            "The ranks hold different Subsets of one dataset, as when random_split runs with a "
+            "different seed on each. Split with one seed for all ranks, as in "
+            "random_split(..., generator=torch.Generator().manual_seed(0))."
+        )
+    elif common == overlap.distinct:
         fix = "Nothing shards the data: use a DistributedSampler, with this rank's number."
     else:
         fix = (
@@ -247,15 +308,20 @@ def _notes_on_coverage(
 
 def _rows_by_index(runs: list[RankRun], facts: SamplerFacts, threshold: float) -> Iterator[Finding]:
     by_epoch = list(zip(*(run.orders for run in runs), strict=False))
-    epochs = [_shards_of(orders, facts.dataset_size) for orders in by_epoch]
     have_ended = all(order.has_ended for orders in by_epoch for order in orders)
-    if _is_drawn(epochs, facts, have_ended=have_ended):
+    keys = [_shards_of(orders, facts.outer_size, by_key=True) for orders in by_epoch]
+    epochs = [_shards_of(orders, facts.outer_size, by_key=False) for orders in by_epoch]
+    is_one_subset = len({run.sampler.subset_digest for run in runs if run.sampler}) == 1
+    if is_one_subset:  # It may list a sample twice on purpose, so each of its places counts as one.
+        epochs = keys
+        facts = replace(facts, dataset_size=facts.outer_size)
+    if _is_drawn(keys, facts, have_ended=have_ended):
         yield _row_on_draws(runs, threshold)
         return
     for epoch, shards in enumerate(epochs):
         overlap = Overlap.of([shard.tolist() for shard in shards])
         if not _is_padding(shards, overlap, facts):
-            yield _failure_of_overlap(epoch, shards, overlap)
+            yield _row_on_overlap(epoch, shards, overlap, facts, is_one_subset=is_one_subset)
             return
     padding = (
         f", but for {counted(overlap.between, 'sample')} of padding" if overlap.between else ""

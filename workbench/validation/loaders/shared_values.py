@@ -3,15 +3,18 @@
 The problem. Noise may come from a generator that we cannot watch, such as one inside a compiled
 library. Then the items are all that we have, and they differ mostly because their data does.
 
-The idea. Each worker repeats each request for six rounds, and ranks the six results. The ranks owe
-nothing to the data. If two workers' noise is independent, then each order of one worker's six ranks
-is equally likely, whatever the other's are. So we multiply their ranks round by round and add up
-over all requests. The law of that sum is the convolution of one small law for each request, which
-we get by trying all 720 orders. The p-value is thus exact, for a flip or a rare event too. A lag
-would put the rounds out of step, so a long run of one request is searched for links as well.
+The idea. Each worker repeats each request for six rounds, and ranks the six results. Here a *rank*
+is a result's place when the six are sorted, and not a process of a distributed job. All six have
+the same data, so their ranks depend on the noise alone. If two workers' noise is independent, then
+each order of one worker's six ranks is equally likely, whatever the other's are. So we multiply
+their ranks round by round and add up over all requests. The law of that sum is the convolution of
+one small law for each request, which we get by trying all 720 orders. The p-value is thus exact,
+for a flip or a rare event too. A lag would put the rounds out of step, so a long run of one request
+is searched for links as well.
 
-A counter also varies, and does so alike in every worker, but it is not noise. It gives itself away
-within one worker, where it makes one request's ranks resemble another's. Such fields are left out.
+A counter also varies, and does so alike in every worker, but it is not noise. We know it by looking
+within one worker: a counter ranks the six rounds of every request in much the same way, and noise
+does not. Such fields are left out.
 """
 
 from collections.abc import Iterator, Mapping
@@ -151,7 +154,7 @@ class ValueEvidence:
             yield Likeness(link.pvalue * len(looks), (a, b), name)
 
     def closest(self, kind: str) -> Likeness | None:
-        """Return the pair in this relation that is most alike. Its p-value pays for the search."""
+        """Return the most alike pair in this relation, with a p-value that allows for all pairs."""
         found = [*self._by_rounds(kind), *self._by_runs(kind)]
         if not found:
             return None

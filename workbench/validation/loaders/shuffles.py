@@ -21,7 +21,9 @@ from workbench.validation.loaders.sampling import Order
 from workbench.validation.reports.findings import Finding
 
 NAME = "shuffle"
-#: An order that is shorter than this does not look like anything.
+_FIX_OF_DISTRIBUTED = "Call sampler.set_epoch(epoch) before each epoch, with that epoch's number."
+_FIX_OF_SEED = "Seed the generator only once, before training, or put the epoch into its seed."
+#: An order that is shorter than this is too short to look either shuffled or regular.
 _LEAST_KEYS = 8
 
 
@@ -43,6 +45,33 @@ def looks_shuffled(keys: NDArray[np.int64]) -> bool:
     return True
 
 
+def is_scrambled(keys: NDArray[np.int64]) -> bool:
+    """Whether an order looks shuffled key by key, or block by block.
+
+    A block is a run of even steps, or else a climb. We keep the first key of each, and look again.
+
+    >>> blocks = np.arange(60).reshape(6, 10)
+    >>> is_scrambled(blocks[[3, 0, 5, 1, 4, 2]].ravel()), is_scrambled(blocks.T.ravel())
+    (True, False)
+    """
+    while len(keys) >= _LEAST_KEYS:
+        if looks_shuffled(keys):
+            return True
+        steps = np.diff(keys)
+        values, counts = np.unique(steps, return_counts=True)
+        rises = steps > 0
+        if 2 * counts.max() > len(steps):
+            is_within_block = steps == values[counts.argmax()]
+        elif not 0.2 < rises.mean() < 0.8:
+            is_within_block = rises == (rises.mean() > 0.5)
+        else:
+            return False
+        keys = keys[np.r_[True, ~is_within_block]]
+        if len(keys) < _LEAST_KEYS:  # A rule may turn back once, as padding does.
+            return bool(min((np.diff(keys) > 0).sum(), (np.diff(keys) < 0).sum()) > 1)
+    return False
+
+
 def is_same_draw(a: Order, b: Order) -> bool:
     """Whether two orders are equal because they were made from the same random numbers."""
     has_choice = len(a.keys) > 0 and (a.keys != a.keys[0]).any()
@@ -53,12 +82,13 @@ def _failure_if_repeated(rank: int, run: RankRun, place: str) -> Finding | None:
     for (first, a), (second, b) in combinations(enumerate(run.orders), 2):
         if is_same_draw(a, b):
             who = generators_in_words(a.states)
+            is_distributed = run.sampler is not None and run.sampler.replicas
+            fix = _FIX_OF_DISTRIBUTED if is_distributed else _FIX_OF_SEED
             return rows.failed(
                 NAME,
                 "shuffle-repeats",
-                f"Epochs {first} and {second}{place} have the same shuffle, since {who} is in the "
-                "same state for both. Seed it once and let it run on, or put the epoch into its "
-                "seed. A DistributedSampler needs sampler.set_epoch(epoch) before each epoch.",
+                f"Epochs {first} and {second}{place} have the same shuffle, since both draw the "
+                f"same random numbers from {who}. {fix}",
                 cause=who,
                 details={"rank": rank, "epochs": [first, second]},
             )
@@ -71,14 +101,16 @@ def _row_if_fixed(run: RankRun, place: str) -> Finding | None:
     facts = run.sampler
     if facts is None or not all(np.array_equal(first.keys, other.keys) for other in others):
         return None
-    if not (facts.has_indices and looks_shuffled(first.keys)) or facts.is_plain_list:
-        return rows.passed(NAME, "The order is fixed, so there is no shuffle to repeat.")
+    if not (facts.has_indices and is_scrambled(first.keys)):
+        return rows.passed(
+            NAME, "The order follows a fixed rule, so there is no shuffle to repeat."
+        )
     found = f"Every epoch{place} has the same scrambled order."
     fix = "shuffle in the sampler's __iter__, so that each epoch gets a new order."
     if facts.holds_used_generator:
         message = f"{found} The sampler drew it once, when it was made: {fix}"
         return rows.failed(NAME, "shuffle-repeats", message)
-    advice = f"If it is sorted on purpose, pass accept='fixed-order'. If it was shuffled, {fix}"
+    advice = f"If that is meant, as for a test set, pass accept='fixed-order'. Otherwise, {fix}"
     return rows.in_doubt(NAME, "fixed-order", f"{found} {advice}")
 
 

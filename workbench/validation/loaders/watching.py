@@ -9,9 +9,15 @@ drawing the same numbers.
 
 A generator may also be made for one item and then dropped, as in `default_rng(index).normal()`.
 Nothing holds it, so `Watch.drawn_during` has to catch it while the code runs. Python calls a
-profile function at every call and return. Ours looks for generators among the objects that were
-made since it last looked, which the garbage collector lists. PyTorch's generators are not in that
-list, but each shows itself when its `manual_seed` is called.
+profile function at every call, and ours catches each kind of generator where it shows itself:
+
+- a `random.Random`, a `torch.Generator` or one of ours is the `self` of a method that is called;
+- NumPy's methods are compiled and do not show. But each new bit generator asks whether its seed is
+  an `ISeedSequence`, which runs Python code. We then find it in the garbage collector's list of
+  new objects.
+
+A `torch.Generator` that is never seeded is caught when it is passed to a PyTorch function.
+Any other call costs only a comparison or two, so code of any length is watched to its end.
 """
 
 import copy
@@ -19,7 +25,7 @@ import cProfile
 import gc
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -27,6 +33,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import NDArray
 
 from workbench.validation.loaders.items import digest_of
@@ -46,27 +53,25 @@ LOOKAHEAD = 2048
 HEAD = 4
 #: Every watched generator is read after every item, so only the nearest ones are watched.
 MOST_HELD = 64
-#: The profile function slows the code greatly, so it gives up after this many calls and returns.
-_MOST_EVENTS = 20_000
 #: Code that borrows a global generator gives it back in a function with one of these names.
 _GIVING_BACK = ("__exit__", "set_state", "setstate")
 #: A Mersenne Twister that has just been seeded is at this position in its table.
 _TWISTER_START = 624
 
 
-# What we do to a generator of each library.
+# Drawing from, copying and seeding a generator of any library.
 
 
 def _library_of(generator: Any) -> str:
     if isinstance(generator, random.Random):
-        return "random"
+        return "Python"
     if isinstance(generator, np.random.Generator | np.random.RandomState):
         return "NumPy"
     return "PyTorch" if hasattr(generator, "manual_seed") else "workbench"
 
 
 def _draw_words(generator: Any, count: int) -> Words:
-    """Draw in the smallest steps that the generator takes."""
+    """Draw raw random words, which are the smallest steps that a generator takes."""
     if isinstance(generator, np.random.Generator):
         return np.asarray(generator.bit_generator.random_raw(count), np.uint64)
     if isinstance(generator, np.random.RandomState):
@@ -85,7 +90,7 @@ def _draw_words(generator: Any, count: int) -> Words:
 
 
 def _copy(generator: Any) -> Any:
-    """A `Random` holds only a tuple, and copying that deeply would be slow."""
+    """Copy a generator. A `Random` holds only a tuple, which would be slow to copy deeply."""
     return (
         copy.copy(generator) if isinstance(generator, random.Random) else copy.deepcopy(generator)
     )
@@ -133,7 +138,7 @@ def _state(generator: Any) -> int:
 
 
 def _is_on_cpu(generator: Any) -> bool:
-    """A forked worker may not touch a GPU, so generators there are left alone."""
+    """Whether a generator is on the CPU. The others are left alone, as a forked worker must."""
     return _library_of(generator) != "PyTorch" or generator.device.type == "cpu"
 
 
@@ -154,22 +159,57 @@ def place_in(words: Words, head: Words) -> int | None:
     )
 
 
+def _new_bit_generators() -> list[Any]:
+    """Return NumPy's bit generators among the objects that were made since the last call."""
+    # The collector's list may hold a tuple that is still being built, which breaks if anything else
+    # refers to it when it grows. So that list must be gone by the time that we return.
+    new = [each for each in gc.get_objects(0) if issubclass(type(each), np.random.BitGenerator)]
+    gc.collect(0)  # This empties the list of new objects.
+    return new
+
+
+def _catching_torch_generators(made: dict[int, Any]) -> Any:
+    """Return a context that puts each generator that a PyTorch function is given into `made`."""
+    from torch.overrides import TorchFunctionMode
+
+    class Catcher(TorchFunctionMode):
+        def __torch_function__(
+            self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            kwargs = kwargs or {}
+            if is_generator(generator := kwargs.get("generator")):
+                made[id(generator)] = generator
+            return function(*args, **kwargs)
+
+    return Catcher()
+
+
 @contextmanager
-def _at_every_call(look: Callable[[str, Any], None]) -> Iterator[None]:
-    """Call `look` at each call and return, with the function's name and, for a C method, `self`."""
+def _catching_generators(made: dict[int, Any], giving_back: Callable[[], None]) -> Iterator[None]:
+    """Put the generators that show themselves into `made`, by id.
+
+    `giving_back` is called before each function that may give a borrowed global generator back.
+    """
     earlier: object = sys.getprofile()
     was_collecting = gc.isenabled()
-    events = 0
+    compiled_kinds = (random.Random, sys.modules["torch"].Generator)
+    our_globals = getattr(sys.modules.get("workbench.generator"), "__dict__", None)
 
     def profile(frame: FrameType, event: str, function: Any) -> None:
-        nonlocal events
-        events += 1
-        if events > _MOST_EVENTS:
-            sys.setprofile(None)
-        elif event == "c_call":
-            look(getattr(function, "__name__", ""), getattr(function, "__self__", None))
+        if event == "c_call":
+            name, owner = function.__name__, function.__self__
+            if issubclass(type(owner), compiled_kinds):
+                made[id(owner)] = owner
+        elif event == "call":
+            name = frame.f_code.co_name
+            if name == "__instancecheck__" and frame.f_locals.get("cls") is ISeedSequence:
+                made.update({id(bits): bits for bits in _new_bit_generators()})
+            elif frame.f_globals is our_globals and is_generator(frame.f_locals.get("self")):
+                made[id(frame.f_locals["self"])] = frame.f_locals["self"]
         else:
-            look(frame.f_code.co_name, None)
+            return
+        if name in _GIVING_BACK:
+            giving_back()
 
     gc.disable()  # A collection that we did not ask for would empty the list of new objects.
     gc.collect(0)
@@ -186,12 +226,12 @@ def _at_every_call(look: Callable[[str, Any], None]) -> Iterator[None]:
 
 @dataclass
 class Trace:
-    """The way that one generator went, in one worker and one epoch."""
+    """The states that one generator went through, in one worker and one epoch."""
 
     #: For each item at which it moved, the item's number and a digest of the state after it.
     steps: list[tuple[int, int]] = field(default_factory=list)
-    #: The first words that it gave, and `HEAD` - 1 more. They are known only if it was seen to
-    #: run on from where it started, and not to be seeded anew.
+    #: The first raw random words that it gave, and the next `HEAD` - 1, so that a stream which
+    #: starts at the last of them can be recognised. It is None if the generator was seeded anew.
     words: Words | None = None
 
 
@@ -249,15 +289,19 @@ class Watch:
         return self._traces
 
     def nudge(self) -> None:
-        """Move every generator on. One that the code seeds anew will forget this."""
+        """Advance every generator, so that only one that is seeded anew can repeat a state."""
         for generator in self.generators.values():
             _draw_words(generator, 1)
         self.moved()
 
-    def pin(self, seed: int = 0) -> None:
-        """Give every generator one fixed state, so that the next item gets one fixed noise."""
-        for generator in self.generators.values():
-            reseed(generator, seed)
+    def pin(self, seeds: Mapping[str, int | None] = {}) -> None:
+        """Give every generator one fixed state, so that the next item gets one fixed noise.
+
+        The seed is 0, unless `seeds` has another for that generator, or None to leave it free.
+        """
+        for name, generator in self.generators.items():
+            if (seed := seeds.get(name, 0)) is not None:
+                reseed(generator, seed)
 
     def drawn_during(self, work: Callable[[], Result]) -> tuple[Result, dict[str, Any]]:
         """Run `work`, and return its result and the generators that it drew from, by name.
@@ -265,39 +309,30 @@ class Watch:
         They include those that it made. For one that it borrowed and then put back as it was, they
         include a copy from just before that.
         """
-        self.moved()
-        watched = set(map(id, self.generators.values()))
+        before = states_of(self.generators)
         made: dict[int, Any] = {}
         borrowed: dict[str, Any] = {}
-        kinds = _kinds_to_catch()
 
-        def look(function_name: str, owner: Any) -> None:
-            # The list may hold a tuple that is still being built, which breaks if anything else
-            # refers to it when it grows. So the list must be gone by the time that we return.
-            new = [thing for thing in gc.get_objects(0) if issubclass(type(thing), kinds)]
-            new += [owner] if issubclass(type(owner), kinds) else []
-            made.update({id(thing): thing for thing in new if id(thing) not in watched})
-            if function_name in _GIVING_BACK:
-                for name, generator in cpu_globals().items():
-                    if name not in borrowed and _state(generator) != self._states[name]:
-                        borrowed[name] = _copy(generator)
-            gc.collect(0)  # This empties the list of new objects, our own copies included.
+        def giving_back() -> None:
+            for name, generator in cpu_globals().items():
+                if name not in borrowed and _state(generator) != before[name]:
+                    borrowed[name] = _copy(generator)
+                    gc.collect(0)  # Our own copy must not be taken for a new generator.
 
-        with _at_every_call(look):
+        with _catching_torch_generators(made), _catching_generators(made, giving_back):
             result = work()
-        drawn = borrowed | {name: self.generators[name] for name in self.moved()}
+        after = states_of(self.generators)
+        drawn = borrowed | {
+            name: self.generators[name] for name in before if after[name] != before[name]
+        }
+        for generator in self.generators.values():
+            made.pop(id(generator), None)
         for number, thing in enumerate(made.values(), start=1):
             is_bits = isinstance(thing, np.random.BitGenerator)
             generator = np.random.Generator(thing) if is_bits else thing
             if is_generator(generator) and _is_on_cpu(generator):
                 drawn[f"new {_library_of(generator)} generator {number}"] = generator
         return result, {name: each for name, each in drawn.items() if has_drawn(each)}
-
-
-def _kinds_to_catch() -> tuple[type, ...]:
-    """NumPy runs Python code only while it seeds a bit generator, so that is what we can catch."""
-    modules = filter(None, map(sys.modules.get, ("torch", "workbench.generator")))
-    return random.Random, np.random.BitGenerator, *(module.Generator for module in modules)
 
 
 def states_of(generators: dict[str, Any]) -> dict[str, int]:

@@ -7,31 +7,49 @@ original.
 
 The idea. We follow references from the user's objects: through containers, attributes, partials,
 bound methods and closures. For each thing that we reach we note what it holds, and later write that
-back in place if it has changed. The methods of a class may also use a generator that is a global
-variable, so we look at the globals that their code names. Of those we take only the generators,
-since the rest belong to the whole program. We do not look inside the standard library's own
-objects, such as queues and loggers, which other threads may be using.
+back in place if it has changed. A method may also use a global variable, such as a transform that
+is made at the top of a script, so we follow the globals that the user's own code reads. From the
+globals of an installed library we take only generators, since the rest belong to the whole program.
+We do not look inside the standard library's own objects, such as queues and loggers, which other
+threads may be using.
 """
 
 import copy
+import ctypes
+import dis
 import functools
 import gc
+import math
 import operator
 import pickle
 import random
 import sys
+import sysconfig
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from multiprocessing.sharedctypes import SynchronizedBase
+from pathlib import Path
+from types import (
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, Self
 
 import numpy as np
 
-#: Only the first items of a container are looked into, since a dataset may list millions.
-_MOST_ITEMS = 2000
-_MOST_OBJECTS = 500_000
+#: A quick search looks into this many items of each container, since a dataset may list millions.
+FIRST_ITEMS = 2000
+#: A NumPy array that is larger than this is never copied, since it may be a mapped file.
+MOST_BYTES = 2**29
+#: In a library's global object, a generator is sought this many attributes or items deep.
+_DEPTH_IN_A_LIBRARY = 4
+_EMPTY_SLOT = object()
 _PLAIN_VALUES = (str, bytes, int, float, complex, np.generic, type(None), ModuleType)
 
 
@@ -51,6 +69,8 @@ def _is_ours(thing: Any) -> bool:
 
 def is_generator(thing: Any) -> bool:
     """Whether this is a random generator, of any library, whose state can be read."""
+    if type(thing) in (tuple, list, dict):  # A dataset may hold millions, so this comes first.
+        return False
     if isinstance(thing, random.Random):
         return not isinstance(thing, random.SystemRandom)
     is_numpys = isinstance(thing, np.random.Generator | np.random.RandomState)
@@ -112,6 +132,7 @@ def keeping_torch_generators() -> Iterator[None]:
 # Following references.
 
 
+@functools.cache
 def _is_standard(sort: type) -> bool:
     return str(sort.__module__).partition(".")[0] in sys.stdlib_module_names
 
@@ -126,62 +147,171 @@ def _attributes(thing: Any) -> dict[str, Any] | None:
     return attributes if isinstance(attributes, dict) else None
 
 
-def _generators_named_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """Yield the generators that a function has as globals, or as methods of them, or defaults."""
-    named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
-    for name, value in named.items():
-        owner = getattr(value, "__self__", None) if isinstance(value, MethodType) else value
-        if is_generator(owner):
-            yield name, owner
-        elif isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
+@functools.cache
+def _slots(sort: type) -> list[MemberDescriptorType]:
+    """Return the slots in which a class keeps attributes that are not in a dict."""
+    bases = [base for base in sort.__mro__ if "__slots__" in vars(base) and not _is_standard(base)]
+    values = (value for base in bases for value in vars(base).values())
+    return [value for value in values if isinstance(value, MemberDescriptorType)]
+
+
+def _in_slot(thing: Any, slot: MemberDescriptorType) -> Any:
+    try:
+        return slot.__get__(thing)
+    except AttributeError:
+        return _EMPTY_SLOT
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    """Whether a source file belongs to Python, to an installed package or to the workbench."""
+    path = Path(file)
+    homes = sysconfig.get_path("stdlib"), Path(__file__).parents[2]
+    is_package = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_package or any(map(path.is_relative_to, homes))
+
+
+def _is_users(namespace: dict[str, Any]) -> bool:
+    """Whether these are the globals of the user's own code. A notebook's have no file."""
+    if file := namespace.get("__file__"):
+        return not _is_installed(file)
+    return namespace.get("__spec__") is None
+
+
+def _is_users_class(sort: type) -> bool:
+    module = sys.modules.get(sort.__module__)
+    return not _is_standard(sort) and (module is None or _is_users(vars(module)))
+
+
+def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
+    """Yield a function's code, and that of the lambdas and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner_code(constant)
+
+
+@functools.lru_cache(maxsize=4096)
+def _globals_read_by(code: CodeType) -> list[str]:
+    """`co_names` would not do here, since it takes `self.model` for the global `model`."""
+    steps = (step for each in _with_inner_code(code) for step in dis.get_instructions(each))
+    return list(dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL"))
+
+
+def _names_in(code: CodeType) -> list[str]:
+    return list(dict.fromkeys(name for each in _with_inner_code(code) for name in each.co_names))
+
+
+def _generators_within(path: str, thing: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """Yield the generators in a library's global, and nothing else that it holds."""
+    owner = thing.__self__ if isinstance(thing, MethodType) else thing
+    if is_generator(owner):
+        yield path, owner
+    elif depth and not issubclass(type(owner), _PLAIN_VALUES):
+        if type(owner) in (list, tuple):
+            parts = {f"[{place}]": item for place, item in enumerate(owner[:16])}
+        else:
+            attributes = islice((_attributes(owner) or {}).items(), 64)
+            parts = {f".{name}": value for name, value in attributes}
+        for step, part in parts.items():
+            yield from _generators_within(path + step, part, depth - 1)
+
+
+def _used_by_user(path: str, value: Any, names: list[str]) -> Iterator[tuple[str, Any]]:
+    """Yield a global of the user's code. From a module, yield the attributes that it names."""
+    if isinstance(value, ModuleType):
+        for name in names if _is_users(vars(value)) else ():
+            others = [other for other in names if other != name]
+            yield from _used_by_user(f"{path}.{name}", vars(value).get(name), others)
+    elif not isinstance(value, type) or _is_users_class(value):
+        yield path, value
+
+
+def _used_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """Yield what a function uses besides its arguments and its closure: globals and defaults."""
+    namespace, code = function.__globals__, function.__code__
+    names = _names_in(code)
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    of_default = f"a default of {function.__name__}"
+    if _is_users(namespace):
+        for name in _globals_read_by(code):
+            yield from _used_by_user(name, namespace.get(name), names)
+        yield from ((of_default, default) for default in defaults)
+        return
+    for name in filter(namespace.__contains__, names):
+        value = namespace[name]
+        if isinstance(value, FunctionType) and value.__globals__ is namespace:
             yield name, value  # A helper from the same file may be the one that draws.
-    for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
-        if is_generator(default):
-            yield f"a default of {function.__name__}", default
+        else:
+            yield from _generators_within(name, value, _DEPTH_IN_A_LIBRARY)
+    yield from ((of_default, default) for default in defaults if is_generator(default))
 
 
-def _parts(path: str, thing: Any) -> Iterator[tuple[str, Any]]:
+def _items(path: str, container: Any, most: int | None) -> Iterator[tuple[str, Any]]:
+    """Yield a container's items, but for numbers and text, of which it may have millions."""
+    is_dict = isinstance(container, dict)
+    # PyTorch keeps a module's children in a dict, but users reach them as attributes.
+    has_children = is_dict and path.endswith("_modules")
+    for key, item in islice(dict.items(container) if is_dict else enumerate(container), most):
+        if not isinstance(item, _PLAIN_VALUES):
+            name = f"{path.removesuffix('_modules')}{key}" if has_children else f"{path}[{key!r}]"
+            yield name, item
+
+
+def _parts(path: str, thing: Any, most_items: int | None) -> Iterator[tuple[str, Any]]:
     """Yield what this thing refers to, each with the path by which a user would name it."""
-    if isinstance(thing, dict):
-        for key, value in islice(dict.items(thing), _MOST_ITEMS):
-            # PyTorch keeps a module's children in a dict, but users reach them as attributes.
-            is_child = path.endswith("_modules")
-            yield (
-                (f"{path.removesuffix('_modules')}{key}" if is_child else f"{path}[{key!r}]"),
-                value,
-            )
-    elif isinstance(thing, list | tuple | deque):
-        yield from ((f"{path}[{i}]", item) for i, item in enumerate(islice(thing, _MOST_ITEMS)))
+    if isinstance(thing, dict | list | tuple | deque):
+        yield from _items(path, thing, most_items)
+    elif isinstance(thing, np.ndarray) and thing.dtype == object:
+        yield from _items(path, thing.flat, most_items)
     elif isinstance(thing, functools.partial):
         yield from ((path, part) for part in (thing.func, thing.args, thing.keywords))
     elif isinstance(thing, FunctionType):
-        yield from _generators_named_by(thing)
+        yield from _used_by(thing)
         for name, cell in zip(thing.__code__.co_freevars, thing.__closure__ or (), strict=True):
             yield from ((name, value) for value in gc.get_referents(cell))
     elif isinstance(thing, type):
+        is_users = _is_users_class(thing)
         for name, value in vars(thing).items():
-            if isinstance(value, FunctionType) or is_generator(value):
+            is_shared_state = is_users and not name.startswith("__")
+            if is_shared_state or isinstance(value, FunctionType) or is_generator(value):
                 yield f"{thing.__name__}.{name}", value
         yield from ((path, base) for base in thing.__bases__ if not _is_standard(base))
-    elif callable(thing) and _is_standard(type(thing)):  # This may be a bound method.
-        yield from ((path, getattr(thing, name, None)) for name in ("__self__", "__func__"))
-    if (attributes := _attributes(thing)) is not None:
-        yield from ((f"{path}.{name}".lstrip("."), value) for name, value in attributes.items())
+    elif isinstance(thing, property | classmethod) or (
+        callable(thing) and _is_standard(type(thing))
+    ):  # This may be a bound method, or a wrapper of a function.
+        inner = ("__self__", "__func__", "__wrapped__", "fget")
+        yield from ((path, getattr(thing, name, None)) for name in inner)
+    attributes = _attributes(thing)
+    slots = _slots(type(thing))
+    if attributes is not None or slots:
+        held = (attributes or {}) | {slot.__name__: _in_slot(thing, slot) for slot in slots}
+        yield from ((f"{path}.{name}".lstrip("."), value) for name, value in held.items())
         yield path, type(thing)
 
 
-def reachable(objects: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    """Yield each thing that the objects hold, once, with the shortest path to it."""
+def reachable(
+    objects: tuple[Any, ...], most_items: int | None = FIRST_ITEMS
+) -> Iterator[tuple[str, Any]]:
+    """Yield each thing that the objects hold, once, with the shortest path to it.
+
+    Only the first `most_items` of each container are looked into, or all of them for None.
+    """
     waiting = deque(("", each) for each in objects)
     seen: dict[int, Any] = {}
-    while waiting and len(seen) < _MOST_OBJECTS:
+    while waiting:
         path, thing = waiting.popleft()
         if id(thing) in seen or isinstance(thing, _PLAIN_VALUES):
             continue
         seen[id(thing)] = thing
         yield path, thing
         if not (is_generator(thing) or _is_from_torch(thing, "Tensor")):
-            waiting += _parts(path, thing)
+            waiting += _parts(path, thing, most_items)
+
+
+def held_by(*objects: Any) -> list[Any]:
+    """Return the objects and all that they hold, at any depth."""
+    return [thing for _, thing in reachable(objects)]
 
 
 def held_modules(model: Any) -> dict[str, Any]:
@@ -231,19 +361,55 @@ def _contents_restorer(container: Any) -> Callable[[], None]:
     return restore
 
 
+def _slot_restorer(thing: Any, slot: MemberDescriptorType) -> Callable[[], None]:
+    saved = _in_slot(thing, slot)
+
+    def restore() -> None:
+        if _in_slot(thing, slot) is saved:
+            return
+        if saved is _EMPTY_SLOT:
+            slot.__delete__(thing)
+        else:
+            slot.__set__(thing, saved)
+
+    return restore
+
+
+def _writable_array(thing: Any) -> Any:
+    """Return a NumPy view of an array or of a value in shared memory, or None for anything else."""
+    if isinstance(thing, SynchronizedBase):
+        thing = thing.get_obj()
+    if isinstance(thing, ctypes.Array | ctypes._SimpleCData):
+        return np.frombuffer(memoryview(thing), np.uint8)
+    return np.asarray(thing) if isinstance(thing, np.ndarray) and thing.flags.writeable else None
+
+
+def _array_restorer(array: Any) -> Callable[[], None]:
+    saved = array.copy()
+
+    def restore() -> None:
+        if array.tobytes() != saved.tobytes():  # Writing to a mapped file would touch it.
+            array[...] = saved
+
+    return restore
+
+
 def _tensor_restorer(tensor: Any) -> Callable[[], None]:
     """Return a function that gives a tensor its present values again. The copy is on the CPU."""
     memory = tensor.detach()
-    saved = memory.to("cpu", copy=True)
+    # An expanded tensor shows one value many times, and PyTorch refuses to write to all of them.
+    steps = memory.stride()
+    once = memory[tuple(slice(None if step else 1) for step in steps)] if 0 in steps else memory
+    saved = once.to("cpu", copy=True)
 
     def restore() -> None:
         if not tensor.is_set_to(memory):  # The model has assigned to `tensor.data`.
             tensor.data = memory
         # Writing would invalidate a graph that waits for its backward pass, so we write only if
         # we must. A NaN never equals itself, so a tensor that holds one gets the slower test.
-        now = memory.cpu()
+        now = once.cpu()
         if not (now.equal(saved) or now.allclose(saved, rtol=0, atol=0, equal_nan=True)):
-            memory.copy_(saved)
+            once.copy_(saved)
 
     return restore
 
@@ -260,7 +426,9 @@ def _is_plain_tensor(thing: Any) -> bool:
 class Snapshot:
     """The state of the global generators and of some objects, which `restore` brings back.
 
-    With `tensors=False`, the values inside tensors are not copied, as suits a dataset.
+    The values inside tensors and NumPy arrays are copied too, unless `tensors` is False. The
+    smallest are copied first, up to `most_bytes` in all, and `not_copied` has the paths of the
+    rest. With `most_items`, only that many items of each container are looked into.
 
     >>> holder = SimpleNamespace(rng=np.random.default_rng(0), seen=[])
     >>> with Snapshot(holder):
@@ -269,22 +437,50 @@ class Snapshot:
     ([], True)
     """
 
-    def __init__(self, *objects: Any, tensors: bool = True) -> None:
+    def __init__(
+        self,
+        *objects: Any,
+        tensors: bool = True,
+        most_bytes: float = math.inf,
+        most_items: int | None = None,
+    ) -> None:
         self._generators = list(map(_generator_restorer, global_generators().values()))
         self._contents: list[Callable[[], None]] = []
         self._weights: list[Callable[[], None]] = []
-        for _, thing in reachable(objects):
+        self.not_copied: list[str] = []
+        arrays = []
+        for path, thing in reachable(objects, most_items):
+            if type(thing) is tuple:
+                continue
             if is_generator(thing):
                 self._generators.append(_generator_restorer(thing))
             elif _is_from_torch(thing, "Tensor"):
                 if tensors and _is_plain_tensor(thing):
-                    group = self._weights if thing.requires_grad else self._contents
-                    group.append(_tensor_restorer(thing))
+                    arrays.append((path, thing))
+            elif tensors and (array := _writable_array(thing)) is not None:
+                arrays.append((path, array))
             else:
-                if isinstance(thing, dict | list | set | deque):
-                    self._contents.append(_contents_restorer(thing))
-                if (attributes := _attributes(thing)) is not None:
-                    self._contents.append(_contents_restorer(attributes))
+                self._keep_contents(thing)
+        self._keep_values(arrays, most_bytes)
+
+    def _keep_contents(self, thing: Any) -> None:
+        if isinstance(thing, dict | list | set | deque):
+            self._contents.append(_contents_restorer(thing))
+        if (attributes := _attributes(thing)) is not None:
+            self._contents.append(_contents_restorer(attributes))
+        self._contents += (_slot_restorer(thing, slot) for slot in _slots(type(thing)))
+
+    def _keep_values(self, arrays: list[tuple[str, Any]], room: float) -> None:
+        for path, array in sorted(arrays, key=lambda each: each[1].nbytes):
+            is_numpys = isinstance(array, np.ndarray)
+            room -= array.nbytes
+            if room < 0 or (is_numpys and array.nbytes > MOST_BYTES):
+                self.not_copied.append(path)
+            elif is_numpys:
+                self._contents.append(_array_restorer(array))
+            else:
+                group = self._weights if array.requires_grad else self._contents
+                group.append(_tensor_restorer(array))
 
     def restore_generators(self) -> None:
         """Bring back the states of the generators alone."""
@@ -292,7 +488,7 @@ class Snapshot:
             restore()
 
     def restore_contents(self) -> None:
-        """Bring back attributes, containers and buffers, but no generator or trainable weight."""
+        """Bring back attributes, containers, arrays and buffers, but no generator or weight."""
         for restore in self._contents:
             restore()
 
