@@ -294,7 +294,8 @@ class Generator(NumpySpellings, Signposts):
         """Draw integers from `low` to `high` - 1, each exactly as likely, on any range up to 2**64.
 
         As in NumPy, a lone bound is `high`, with 0 for `low`, and `endpoint=True` includes `high`.
-        The values have `dtype`, else that of `out`, else int64. The dtype changes no value.
+        The values have `dtype`, else that of `out`, else int64. The dtype changes no value, and may
+        be bool. A bound may be a whole float, such as 1e3.
 
         >>> Generator(0).integers(1, 7, 5)
         array([6, 4, 3, 1, 2])

@@ -113,9 +113,9 @@ BAD_VALUES = {
 }
 
 BAD_TYPES = {
-    "high must be an integer, but is 6.0": lambda r, o: r.integers(0, 6.0),
+    "high must be an integer, but is 6.5": lambda r, o: r.integers(0, 6.5),
     "low must be an integer or an array of them": lambda r, o: r.integers([0, 0.5], 6),
-    "dtype must be an integer type, but is float32": lambda r, o: r.integers(0, 6, out=o),
+    "an integer type or bool, but is float32": lambda r, o: r.integers(0, 6, out=o),
     "n must be an integer, or an array to shuffle, but is 2.5": lambda r, o: r.permutation(2.5),
     "n must be an integer, but is True": lambda r, o: r.permutation(True),
     "x must have dtype float16, bfloat16, float32 or float64, but has dtype int32": lambda r, o: (

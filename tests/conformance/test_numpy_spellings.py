@@ -159,6 +159,11 @@ REFUSALS = {
     "standard_normal(3, np.int32)": (TypeError, "dtype must be float16"),
     "integers(0)": (ValueError, "low is 0 and high is 0"),
     "integers(2.5)": (TypeError, "high must be an integer"),
+    "integers(np.inf)": (TypeError, "high must be an integer, but is inf"),
+    "integers(np.array([2, np.nan]))": (TypeError, "high must be an integer or an array of them"),
+    "integers(1e19)": (ValueError, "but high is 10000000000000000000"),
+    "integers(3, dtype=bool)": (ValueError, "high must be at most 2 for dtype bool"),
+    "integers(-1, 1, dtype=bool)": (ValueError, "low must be at least 0 for dtype bool"),
     "integers(3, 2, endpoint=True)": (ValueError, "low must be at most high"),
     "integers(256, dtype='u1', endpoint=True)": (ValueError, "high must be at most 255"),
     "integers(2**63, endpoint=True)": (ValueError, "but high is 9223372036854775808"),
@@ -210,3 +215,30 @@ def test_a_refused_call_names_the_cause_and_changes_nothing(rng, call):
         eval(f"rng.{call}")
     assert rng.state["calls"] == 0
     assert x.tolist() == list(range(9))
+
+
+@pytest.mark.parametrize("size", [None, 50, (3, 5000)])
+def test_integers_as_booleans_are_the_same_zeros_and_ones(lib, size):
+    expected = reference(3).integers(2, size=size).astype(bool)
+    assert_same_bits(lib.generator(3).integers(2, size=size, dtype=bool), expected)
+    assert_same_bits(lib.generator(3).integers(0, 1, size, bool, endpoint=True), expected)
+
+
+@pytest.mark.parametrize(
+    ("floats", "whole"),
+    [
+        ((1e3,), (1000,)),
+        ((np.float32(-5), np.float64(2**62)), (-5, 2**62)),
+        ((-2.0, np.array([1e3, 7.0])), (-2, [1000, 7])),
+        (([1.0, 2**60 + 1], 2.0**63), ([1, 2**60 + 1], 2**63)),
+    ],
+)
+def test_a_whole_float_is_a_bound_like_its_integer(lib, floats, whole):
+    expected = reference(3).integers(*whole, size=(20, 2))
+    assert_same_bits(lib.generator(3).integers(*floats, size=(20, 2)), expected)
+
+
+def test_integers_fill_a_boolean_out(lib):
+    out = np.zeros(50, bool)
+    lib.generator(3).integers(2, out=out)
+    assert_same_bits(out, reference(3).integers(2, size=50).astype(bool))

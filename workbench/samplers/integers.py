@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.backends.protocol import Array, Device, Parameter
-from workbench.samplers.arguments import integer, require, show
+from workbench.samplers.arguments import require, show
 from workbench.samplers.elementwise import Elementwise
 from workbench.samplers.outputs import dtype_argument
 
@@ -16,12 +16,27 @@ _INT64 = np.dtype(np.int64)
 
 
 def _integer_dtype(dtype: DTypeLike | None, out: Array | None) -> np.dtype[Any]:
-    """Return `dtype`, else that of `out`, else int64, and refuse any that is no integer type."""
+    """Return `dtype`, else that of `out`, else int64, and refuse all but integers and bool."""
     default = _INT64 if out is None else out.dtype
     result = default if dtype is None else dtype_argument(dtype)
-    if result.kind not in "iu" or not result.isnative:
-        raise TypeError(f"dtype must be an integer type, but is {result}")
+    if result.kind not in "iub" or not result.isnative:
+        raise TypeError(f"dtype must be an integer type or bool, but is {result}")
     return result
+
+
+def _is_whole(number: Any) -> bool:
+    if isinstance(number, float | np.floating):
+        return bool(number.is_integer())
+    return isinstance(number, numbers.Integral)
+
+
+def _exact(name: str, bound: Parameter) -> Parameter:
+    """Turn a whole float, such as 1e3, into an int. NumPy truncates 2.5, but we refuse it."""
+    if type(bound) is not float:
+        return bound
+    if not bound.is_integer():
+        raise TypeError(f"{name} must be an integer, but is {show(bound)}")
+    return int(bound)
 
 
 def _bound(name: str, value: Any, device: Device) -> Parameter:
@@ -32,10 +47,9 @@ def _bound(name: str, value: Any, device: Device) -> Parameter:
     # NumPy turns a list such as [-1, 2**63] into floats, since no integer dtype holds it.
     if array.dtype.kind == "f" and isinstance(value, list | tuple):
         array = np.array(value, object)
-    are_integers = array.dtype == object and all(
-        isinstance(x, numbers.Integral) for x in array.flat
-    )
-    if array.dtype.kind not in "iu" and not are_integers:
+    if array.dtype.kind in "fO" and all(map(_is_whole, array.flat)):
+        array = np.array([int(each) for each in array.flat], object).reshape(array.shape)
+    elif array.dtype.kind not in "iu":
         raise TypeError(f"{name} must be an integer or an array of them, but is {show(value)}")
     return array if array.ndim else int(array)
 
@@ -54,10 +68,8 @@ def _low_and_span(
     The span is high - low, or one more with `endpoint`. In that arithmetic one kernel serves signed
     and unsigned dtypes, and a span of 2**64 becomes 0.
     """
-    for name, bound in (("low", low), ("high", high)):
-        if type(bound) is float:
-            integer(name, bound)  # This raises the error. A float does not pass through `_bound`.
-    values_of_dtype = 1 << (8 * dtype.itemsize)
+    low, high = _exact("low", low), _exact("high", high)  # A Python float skips `_bound`.
+    values_of_dtype = 2 if dtype.kind == "b" else 1 << (8 * dtype.itemsize)
     least = -(values_of_dtype // 2) if dtype.kind == "i" else 0
     end = least + values_of_dtype
     extra = int(endpoint)

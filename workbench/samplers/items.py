@@ -9,7 +9,7 @@ is small beside n, we run just the first k steps of Fisher and Yates's shuffle. 
 with a *target*, which is drawn evenly from the places i to n - 1, and picks what arrives at place
 i. The list of n numbers is never made: a place holds its own number until a swap changes that, so
 it is enough to remember the swaps. Each sequence of targets gives a different sequence of picks,
-so all of those are exactly as likely.
+so every sequence of picks is exactly as likely.
 """
 
 import math
@@ -35,7 +35,10 @@ _INT64 = np.dtype(np.int64)
 
 
 def _number_or_items(name: str, value: Any, device: Device, use: str) -> tuple[int, Array | None]:
-    """Read an integer as (that integer, None), and an array as (0, that array)."""
+    """Read an integer as (that integer, None), and an array as (0, that array).
+
+    `use` is the verb with which an error says what the array is for, such as "shuffle".
+    """
     if isinstance(value, int):
         return integer(name, value), None
     items = device.adopt(name, value)
@@ -128,7 +131,7 @@ def _shuffle_on_gpu(backend: Backend, next_stream: NextStream, x: Any, axis: Any
 
 
 def _shuffle_on_host(backend: Backend, next_stream: NextStream, x: Any, axis: Any) -> None:
-    if is_tensor(x) and x.is_conj():  # We would be given a copy, and the shuffle would be lost.
+    if is_tensor(x) and x.is_conj():  # NumPy sees only a copy, so the shuffle would be lost.
         raise ValueError("x is a conjugated view, so shuffle x.conj(), which shares its memory")
     parts = [x]
     if isinstance(x, np.ma.MaskedArray):  # Each entry of the mask must follow its value.
@@ -146,8 +149,8 @@ def _shuffle_on_host(backend: Backend, next_stream: NextStream, x: Any, axis: An
 def _is_view_of(sequence: Any, first: Any) -> bool:
     """Return whether a sequence's `first` item is an array that is made afresh at each reading.
 
-    A sequence that wraps a matrix gives its rows so. They are then views of its own memory, and
-    writing one item would overwrite another that is still to be moved.
+    A sequence that wraps a matrix makes a new view of a row each time. Those views share the
+    matrix's memory, so writing one item would overwrite another that is still to be moved.
     """
     is_array = host.holds(first) or on_gpu(first) or isinstance(first, np.void | memoryview)
     return is_array and sequence[0] is not first
@@ -204,7 +207,7 @@ def _distinct_picks(backend: Backend, next_stream: NextStream, count: int, picks
 
 
 def _integers(backend: Any, next_stream: NextStream, low: Any, span: Any, out: Array) -> None:
-    """Run the kernel of `integers`, which `Backend` leaves unlisted, as it is element-wise."""
+    """Run the kernel of `integers`. The type `Backend` does not declare element-wise kernels."""
     backend.integers(next_stream(), low, span, out)
 
 
@@ -239,7 +242,7 @@ def _weighted_picks(
 
 
 def _check_counts(count: int, picks: int, replace: bool) -> None:
-    """Refuse to make so many picks from `count` items, if that cannot be done."""
+    """Refuse a `count` of items that is out of range, or that is too few for the `picks`."""
     if not 0 <= count <= 2**63:
         raise ValueError(f"a must be from 0 to 2**63, but is {show(count)}")
     if picks and not count:
@@ -260,7 +263,7 @@ def choice(
     p: Any,
     axis: Any,
 ) -> int | Array:
-    """Make a call of `Generator.choice`. In the result's shape, `size` takes the axis's place."""
+    """Make a call of `Generator.choice`. The result has the axes of `size` in place of `axis`."""
     count, items = _number_or_items("a", a, backend.device, "choose from")
     whole = (count,) if items is None else tuple(items.shape)
     axis = _read_axis(axis, len(whole))

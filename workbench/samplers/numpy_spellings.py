@@ -36,9 +36,9 @@ class NumpySpellings(CallRouter):
         """Return a real `numpy.random.Generator`, for SciPy, pandas and NumPy's other laws.
 
         This takes one call, whose first four words seed a PCG64DXSM. So the result has a stream of
-        its own, which is new at each call and the same on every backend. Those bits never change.
-        But NumPy's code turns them into values, and a release of NumPy may change how. It draws on
-        the host, in sequence, and takes no shard.
+        its own, which is new at each call and the same on every backend. That stream's bits never
+        change. But NumPy's code turns them into values, and a release of NumPy may change how. The
+        result draws on the host, in sequence, and takes no shard.
 
         >>> from workbench import Generator
         >>> Generator(0).as_numpy().poisson(3, size=4).shape

@@ -33,6 +33,7 @@ _OUR_SPELLINGS = {
 
 
 def _advice(name: str) -> str:
+    """Say what to write in place of one of NumPy's names."""
     if name in _OUR_SPELLINGS:
         return (
             f"write {_OUR_SPELLINGS[name]}. For a real numpy.random.Generator, call rng.as_numpy()"
@@ -62,7 +63,7 @@ def _without_signposts(holder: Any, names: Iterable[str]) -> list[str]:
 
 
 class _SignpostedClass(abc.ABCMeta):
-    """Keeps signposts out of a class's `dir`. As an ABCMeta, it mixes with abstract classes."""
+    """Keeps signposts out of a class's `dir`. It is an ABCMeta, so a subclass may be an ABC."""
 
     def __dir__(cls) -> list[str]:
         return _without_signposts(cls, super().__dir__())
@@ -75,8 +76,8 @@ class Signposts(metaclass=_SignpostedClass):
         return _without_signposts(self, super().__dir__())
 
     def __str__(self) -> str:
-        # SciPy and `default_rng` refuse our generator without asking it anything. But their errors
-        # quote it, so this is the one place from which to show the way.
+        # SciPy and `default_rng` refuse our generator by its type, so no signpost is read. But
+        # their errors quote this text, which lets us name `as_numpy` there.
         return f"{self!r} (for a numpy.random.Generator, call its as_numpy())"
 
 
