@@ -260,3 +260,39 @@ def test_it_passes_our_audit(wt, name, kind, noise_shape):
 
     options = {"arrays": "torch", "rng_library": "torch", "seed": 0, "draws": 50_000}
     wb.audit(kind, call, noise_shape=noise_shape, **options).assert_passed()
+
+
+def test_a_layer_takes_its_tensor_as_x_or_as_input(torch, member):
+    expected = member.layer(member.x, seed=1)
+    for layer in (member.layer, torch.jit.script(member.layer)):
+        assert torch.equal(layer(x=member.x, seed=1), expected)
+        assert torch.equal(layer(input=member.x, seed=1), expected)
+    with pytest.raises(TypeError, match="pass only one"):
+        member.layer(member.x, input=member.x)
+    with pytest.raises(TypeError, match="x must be a tensor"):
+        member.layer()
+
+
+@pytest.mark.parametrize("name", ["dropout", *FUNCTIONS.values()])
+def test_a_function_takes_its_tensor_as_x_or_as_input(torch, wt, name):
+    function, options = getattr(wt, name), {"p": 0.5, "training": True, "seed": 1}
+    x = torch.randn((5,) * (3 if name == "dropout1d" else 4))
+    assert torch.equal(function(x=x, **options), function(x, **options))
+    assert torch.equal(function(input=x, **options), function(x, **options))
+
+
+def test_both_names_work_in_compiled_scripted_and_symbolic_code(torch, wt, compiled):
+    class Both(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = wt.Dropout()
+
+        def forward(self, x):
+            by_layer = self.layer(x=x, seed=1) + self.layer(input=x, seed=2)
+            return by_layer + wt.dropout(x=x, seed=3) + wt.dropout(input=x, seed=4)
+
+    x = torch.ones(99)
+    expected = sum(wt.dropout(x, seed=seed) for seed in (1, 2, 3, 4))
+    assert torch.equal(compiled(Both(), backend="eager", fullgraph=True)(x), expected)
+    assert torch.equal(torch.jit.script(Both())(x), expected)
+    assert torch.equal(torch.fx.symbolic_trace(Both())(x), expected)

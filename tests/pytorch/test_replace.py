@@ -79,6 +79,25 @@ class InAList(nn.Module):
 class Masks(nn.Module):
     def forward(self, x): return x * torch.empty_like(x).bernoulli_(0.9)
 
+class Compares(nn.Module):
+    def forward(self, x): return x * (torch.rand_like(x) > 0.1)
+
+class Fills(nn.Module):
+    def forward(self, x): return F.dropout(x) * x.new_empty(x.shape).normal_(1, 0.1)
+
+class Gumbel(nn.Module):
+    def forward(self, x): return F.gumbel_softmax(x)
+
+class Samples(nn.Module):
+    def forward(self, x): return torch.distributions.Beta(x, x).rsample()
+
+class HoldsALaw(nn.Module):
+    law = torch.distributions.Bernoulli(0.9)
+    def forward(self, x): return x * self.law.sample(x.shape)
+
+class Leaky(nn.RReLU):
+    pass
+
 class OnOurs(wt.Dropout):
     def forward(self, x): return super().forward(x) + 1
 
@@ -97,6 +116,9 @@ class Depth(nn.Module):
         if not self.training: return x
         kept = x.new_empty(self.shape(x)).bernoulli_(1 - self.drop_prob)
         return x * kept / (1 - self.drop_prob if self.scale_by_keep else 1)
+
+class DepthOfStates(Depth):
+    def forward(self, states): return super().forward(states)
 
 class WholeBatch(Depth):
     def shape(self, x): return [1]
@@ -178,6 +200,12 @@ def test_a_subclass_with_no_forward_of_its_own_keeps_its_methods(torch, wt, user
         ("Keyword", "dropout_p="),
         ("InAList", "self.drops"),
         ("Masks", "its own noise"),
+        ("Compares", "rand_like()"),
+        ("Fills", "normal_()"),
+        ("Gumbel", "exponential_()"),
+        ("Samples", "rsample()"),
+        ("HoldsALaw", "bernoulli()"),
+        ("Leaky", "rrelu"),
     ],
 )
 def test_dropout_in_a_forward_is_listed(torch, wt, users, name, reason):
@@ -222,6 +250,27 @@ def test_stochastic_depth_is_replaced_only_if_it_behaves_as_ours(torch, wt, user
     assert not any(each.training for each in model.modules())
 
 
+@pytest.mark.parametrize(("name", "keyword"), [("Depth", "x"), ("DepthOfStates", "states")])
+def test_replaced_stochastic_depth_keeps_its_keyword(torch, wt, users, compiled, name, keyword):
+    layer, x = getattr(users, name)(0.5), torch.ones(99, 2)
+    assert wt.replace_dropout(layer).changed
+    expected = wt.drop_path(x, 0.5, seed=1)
+    assert torch.equal(pickle.loads(pickle.dumps(layer))(**{keyword: x}, seed=1), expected)
+    call = compiled(lambda x: layer(**{keyword: x}, seed=1), backend="eager", fullgraph=True)
+    assert torch.equal(call(x), expected)
+    assert torch.equal(torch.jit.script(layer)(x, seed=1), expected)
+    assert torch.fx.symbolic_trace(torch.nn.Sequential(layer))(x).unique().tolist() == [0, 2]
+
+
+def test_of_pytorch_s_other_layers_only_the_random_ones_are_listed(torch, wt, users):
+    nn = torch.nn
+    plain = [nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Embedding(2, 2), nn.CrossEntropyLoss()]
+    plain += [nn.Transformer(4, 2, 1, 1, 4, dropout=0.0, batch_first=True), nn.LazyConv2d(2, 2)]
+    noisy = {"pool": nn.FractionalMaxPool2d(2, 2), "scripted": torch.jit.script(users.Compares())}
+    result = wt.replace_dropout(nn.ModuleDict(noisy | {"plain": nn.ModuleList(plain)}))
+    assert names(result.unreached) == list(noisy)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["Bert", "GPT2", "ViT", "Llama", "Swin"])
 def test_transformers_models_lose_all_but_their_attention_s_dropout(torch, wt, name):
@@ -232,5 +281,6 @@ def test_transformers_models_lose_all_but_their_attention_s_dropout(torch, wt, n
     model = getattr(transformers, f"{name}Model")(getattr(transformers, f"{name}Config")(**sizes))
     result = wt.replace_dropout(model)
     assert [entry.kind.endswith("Attention") for entry in result.unreached] == [True, True]
+    assert not any("its own noise" in entry.reason for entry in result.unreached)
     assert torch.nn.Dropout not in map(type, model.modules())
     assert any(isinstance(each, wt.DropPath) for each in model.modules()) == (name == "Swin")

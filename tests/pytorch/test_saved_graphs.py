@@ -78,8 +78,26 @@ def test_a_trace_never_shares_a_mask_along_an_axis_that_it_did_not_see(torch, wt
     plain = torch.jit.trace(wt.Dropout(), torch.ones(50), check_trace=False)
     assert len(plain(torch.ones(50, 50)).unique(dim=0)) == 50
     by_sample = torch.jit.trace(wt.DropPath(0.5), torch.ones(5, 5), check_trace=False)
-    with pytest.raises(RuntimeError, match="number of dimensions"):
+    with pytest.raises(torch.jit.Error, match="traced with 2 axes, but x has 3; trace it again"):
         by_sample(torch.ones(5, 5, 5))
+
+
+@pytest.mark.parametrize("way", ["script", "trace", pytest.param("export", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("name", "dtype"), [("Dropout", "float32"), ("AlphaDropout", "bfloat16")])
+def test_a_graph_takes_a_sparse_gradient(torch, wt, way, name, dtype):
+    layer, weight = getattr(wt, name)(0.3), torch.randn(10, 6, dtype=getattr(torch, dtype))
+    graph = {
+        "script": lambda: torch.jit.script(layer),
+        "trace": lambda: torch.jit.trace(layer, weight, check_trace=False),
+        "export": lambda: torch.export.export(layer, (weight,)).module(),
+    }[way]()
+
+    def embedding(drop, sparse):
+        rows = torch.tensor([1, 3, 8])
+        return lambda weight: torch.nn.functional.embedding(rows, drop(weight), sparse=sparse)
+
+    expected = runs(torch, embedding(layer, sparse=False), weight)
+    torch.testing.assert_close(runs(torch, embedding(graph, sparse=True), weight), expected)
 
 
 @pytest.mark.slow

@@ -25,6 +25,21 @@ def test_a_sparse_gradient_stays_sparse_and_equals_the_dense_one(torch, wt, name
     torch.testing.assert_close(gradient(True).to_dense(), gradient(False))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_16_bit_alpha_dropout_keeps_a_gradient_sparse(torch, wt, dtype):
+    weight = torch.randn(10, 6, dtype=getattr(torch, dtype), requires_grad=True)
+
+    def gradient(sparse):
+        dropped = wt.alpha_dropout(weight, 0.3, training=True, seed=1)
+        rows = torch.nn.functional.embedding(torch.tensor([1, 3, 8]), dropped, sparse=sparse)
+        return torch.autograd.grad(rows.sum(), weight)[0]
+
+    assert gradient(True).is_sparse
+    torch.testing.assert_close(gradient(True).to_dense(), gradient(False))
+    _, tangent = torch.func.jvp(wt.AlphaDropout(0.3), (weight,), (weight,))
+    assert tangent.dtype == weight.dtype
+
+
 @pytest.mark.parametrize("layout", ["strided", "jagged"])
 def test_a_nested_tensor_is_dropped_as_its_joined_members_are(torch, wt, layout):
     whole = torch.randn(9, 4, requires_grad=True)
@@ -61,6 +76,21 @@ def test_a_quantized_model_runs_in_eval_and_is_told_so(torch, wt):
     torch.testing.assert_close(converted(x), x, rtol=0, atol=0.01)
     with pytest.raises(TypeError, match=r"call eval\(\)"):
         converted.train()(x)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_fx_quantization_gives_the_values_that_it_does_with_pytorch_s_layer(torch, wt):
+    from torch.ao.quantization import get_default_qconfig_mapping, quantize_fx
+
+    first, last, x = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8), torch.randn(64, 8)
+
+    def quantized(layer):
+        model = torch.nn.Sequential(first, layer, last).eval()
+        observed = quantize_fx.prepare_fx(model, get_default_qconfig_mapping(), (x,))
+        observed(x)
+        return quantize_fx.convert_fx(observed)(x)
+
+    assert torch.equal(quantized(wt.Dropout()), quantized(torch.nn.Dropout()))
 
 
 RANK = """

@@ -118,7 +118,7 @@ def _recorded_seed(seed: Tensor | int | None) -> Tensor:
 
 
 def _bars_autograd_functions() -> bool:
-    """Whether `torch.func` is at work in a form that takes no gradient formula of ours."""
+    """Whether `torch.func` is compiled or functionalizing. It then refuses an autograd function."""
     if not torch._C._are_functorch_transforms_active():
         return False
     if torch.compiler.is_compiling():
@@ -183,6 +183,7 @@ def _portable_kept(
 def _drop_composite(
     x: Tensor, seed: Tensor | int | None, p: float, noise: Ints, place: Ints, scaled: bool
 ) -> Tensor:
+    """Drop a nested tensor or a `DTensor`, by dropping the dense tensor inside it."""
     if x.is_nested:
         if noise is not None or place is not None:
             raise TypeError(
@@ -207,7 +208,7 @@ def dropout(
     inplace: bool,
     scaled: bool = True,
 ) -> Tensor:
-    """Drop elements of `x` by the route that suits it. Unless `scaled`, the rest are unchanged."""
+    """Drop elements of `x` by the route that suits it. If `scaled`, divide the rest by 1 - p."""
     if scaled and _is_plain(x):
         if inplace:
             _check_writable(x)
@@ -217,6 +218,8 @@ def dropout(
         y = _drop_composite(x, seed, p, noise, place, scaled)
     elif _needs_portable(x):
         y = portable.apply_kept(x, _portable_kept(x, seed, p, noise, place), p if scaled else 0.0)
+        if not torch.onnx.is_in_onnx_export():  # An ONNX graph has no backward pass.
+            y = portable.with_dense_gradient(y)
     else:
         try:
             y = _drop_by_operators(x, _recorded_seed(seed), p, noise, place, scaled)

@@ -36,7 +36,7 @@ def drop_nested(x: Tensor, drop: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def is_distributed(x: Tensor) -> bool:
-    """Whether `x` is a `DTensor`. Importing that class would take a second, so we do not."""
+    """Whether `x` is a `DTensor`. We ask its attributes, since the class is slow to import."""
     return hasattr(x, "placements") and hasattr(x, "device_mesh")
 
 

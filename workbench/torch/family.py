@@ -1,6 +1,6 @@
 """The rest of the dropout family: channel dropout, alpha dropout and stochastic depth.
 
-Each is the plain dropout of `functional.py` in disguise, so each saves one bit for a decision.
+Each is built on the plain dropout of `functional.py`, so each saves one bit for a decision.
 
 - *Channel dropout* makes one decision for a whole channel, since neighbouring pixels are so alike
   that dropping single ones hides nothing. That is a noise shape of (samples, channels, 1, ...).
@@ -12,6 +12,7 @@ Each is the plain dropout of `functional.py` in disguise, so each saves one bit 
   1 - p cancels dropout's own division.
 
 The defaults, and the meaning of each number of axes, are PyTorch's. TorchScript compiles this file.
+Each function first offers its call to `symbolic.py`, which records it if `torch.fx` is tracing.
 """
 
 import math
@@ -21,10 +22,19 @@ import torch
 from torch import Tensor
 
 from workbench.torch import symbolic
-from workbench.torch.functional import Layer, OptionalShard, Seed, check_input, drop, read_rate
+from workbench.torch.functional import (
+    Layer,
+    OptionalShard,
+    Seed,
+    check_input,
+    drop,
+    given_tensor,
+    read_rate,
+)
 
 
 def _rank(x: Tensor) -> int:
+    """Return the number of axes of `x`, or refuse it if it is no tensor."""
     if not isinstance(x, Tensor):
         check_input(x)
     return int(x.dim())
@@ -40,7 +50,7 @@ def _warn(message: str) -> None:
 def _first_axes(x: Tensor, count: int, p: float) -> list[int]:
     """Return the encoded noise shape with a decision for each index of the first `count` axes."""
     rank = _rank(x)
-    # With nothing to decide, PyTorch takes any number of axes.
+    # PyTorch takes any number of axes if p is 1 or x is empty, since it then draws no mask.
     if rank < count and p < 1 and x.numel() > 0:
         raise RuntimeError(
             f"this dropout decides along the first {count} axes of x, but x has {rank}; "
@@ -64,6 +74,16 @@ def _drop_channels(
     return drop(x, p, _first_axes(x, 2 if is_batched else 1, p), inplace, seed, shard)
 
 
+def _converted(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Do as `x.to(dtype)`, but let a sparse gradient through, which that method refuses."""
+    if x.dtype == dtype or x.is_nested:
+        return x.to(dtype)
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript must skip the next line.)
+        if torch.autograd.forward_ad._current_level >= 0:
+            return x.to(dtype)  # In forward differentiation, `add_` would not convert the tangent.
+    return torch.zeros_like(x, dtype=dtype).add_(x)
+
+
 def _drop_to_saturation(
     x: Tensor, p: float, noise: list[int] | None, inplace: bool, seed: Seed, shard: OptionalShard
 ) -> Tensor:
@@ -74,19 +94,20 @@ def _drop_to_saturation(
     saturation = -1.7580993408473766
     factor = math.sqrt((1 - p) / (1 + p * saturation**2))  # This is a (1 - p).
     # A 16-bit float is computed in float32, and rounded once.
-    wide = x if x.dtype == torch.float64 else x.float()
+    wide = x if x.dtype == torch.float64 else _converted(x, torch.float32)
     dropped = drop((wide - saturation) * factor, p, noise, False, seed, shard)
-    y = (dropped + factor * saturation).to(x.dtype)
+    y = _converted(dropped + factor * saturation, x.dtype)
     return x.copy_(y) if inplace else y
 
 
 def dropout1d(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.5,
     training: bool = True,
     inplace: bool = False,
     seed: Seed = None,
     shard: OptionalShard = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Drop whole channels of signals, of shape (N, C, L) or (C, L).
 
@@ -94,6 +115,7 @@ def dropout1d(
     tensor([[0., 0., 0.],
             [2., 2., 2.]])
     """
+    x = given_tensor(x, input)
     if not torch.jit.is_scripting():
         proxy = symbolic.recorded(dropout1d, (x, p, training, inplace), seed, shard)
         if proxy is not None:
@@ -105,17 +127,19 @@ def dropout1d(
 
 
 def dropout2d(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.5,
     training: bool = True,
     inplace: bool = False,
     seed: Seed = None,
     shard: OptionalShard = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Drop whole channels of images, of shape (N, C, H, W).
 
     As in PyTorch, any other shape gets a warning, and its first two axes are still read as (N, C).
     """
+    x = given_tensor(x, input)
     if not torch.jit.is_scripting():
         proxy = symbolic.recorded(dropout2d, (x, p, training, inplace), seed, shard)
         if proxy is not None:
@@ -130,17 +154,19 @@ def dropout2d(
 
 
 def dropout3d(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.5,
     training: bool = True,
     inplace: bool = False,
     seed: Seed = None,
     shard: OptionalShard = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Drop whole channels of volumes, of shape (N, C, D, H, W) or (C, D, H, W).
 
     As in PyTorch, any other shape gets a warning, and its first axis is read as C.
     """
+    x = given_tensor(x, input)
     if not torch.jit.is_scripting():
         proxy = symbolic.recorded(dropout3d, (x, p, training, inplace), seed, shard)
         if proxy is not None:
@@ -155,12 +181,13 @@ def dropout3d(
 
 
 def alpha_dropout(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.5,
     training: bool = False,
     inplace: bool = False,
     seed: Seed = None,
     shard: OptionalShard = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Drop elements to SELU's saturation value, and restore a mean of 0 and a variance of 1.
 
@@ -169,6 +196,7 @@ def alpha_dropout(
     >>> alpha_dropout(torch.zeros(4), training=True, seed=0)
     tensor([-0.7792,  0.7792,  0.7792,  0.7792])
     """
+    x = given_tensor(x, input)
     if not torch.jit.is_scripting():
         proxy = symbolic.recorded(alpha_dropout, (x, p, training, inplace), seed, shard)
         if proxy is not None:
@@ -180,14 +208,16 @@ def alpha_dropout(
 
 
 def feature_alpha_dropout(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.5,
     training: bool = False,
     inplace: bool = False,
     seed: Seed = None,
     shard: OptionalShard = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Do as `alpha_dropout`, with one decision for each channel of the shape (N, C, ...)."""
+    x = given_tensor(x, input)
     if not torch.jit.is_scripting():
         proxy = symbolic.recorded(feature_alpha_dropout, (x, p, training, inplace), seed, shard)
         if proxy is not None:
@@ -199,12 +229,13 @@ def feature_alpha_dropout(
 
 
 def drop_path(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.0,
     training: bool = True,
     scale_by_keep: bool = True,
     seed: Seed = None,
     shard: OptionalShard = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Drop whole samples along the first axis. With `scale_by_keep`, divide the rest by 1 - p.
 
@@ -212,6 +243,7 @@ def drop_path(
     tensor([[0., 0., 0.],
             [1., 1., 1.]])
     """
+    x = given_tensor(x, input)
     if not torch.jit.is_scripting():
         proxy = symbolic.recorded(drop_path, (x, p, training, scale_by_keep), seed, shard)
         if proxy is not None:
@@ -290,7 +322,7 @@ class DropPath(Layer):
 
     @property
     def drop_prob(self) -> float:
-        """This is `p`."""
+        """This is timm's name for `p`."""
         return self.p
 
     @drop_prob.setter

@@ -2,7 +2,7 @@
 
 `torch.compile` traces this file, so it only reads and checks arguments. TorchScript compiles parts
 of it too. It skips whatever `torch.jit.is_scripting()` rules out, but it has no keyword-only
-arguments with defaults, which is why `seed` and `shard` are ordinary ones in those parts.
+arguments with defaults, which is why `seed`, `shard` and `input` are ordinary ones in those parts.
 """
 
 import numbers
@@ -42,6 +42,17 @@ def read_rate(p: float) -> float:
     if not (chance >= 0 and chance <= 1):
         raise ValueError(f"p must be between 0 and 1, but is {p}")
     return chance
+
+
+def given_tensor(x: Tensor | None, input: Tensor | None) -> Tensor:
+    """Return the tensor of a call, which may name it `x`, as timm does, or `input`, as PyTorch."""
+    if input is None:
+        if x is None:
+            raise TypeError("x must be a tensor, but is None or was left out")
+        return x
+    if x is not None:
+        raise TypeError("x and input are two names for one tensor; pass only one")
+    return input
 
 
 def check_input(x: Any) -> None:
@@ -98,7 +109,7 @@ def drop(
 
 
 def dropout(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.5,
     training: bool = True,
     inplace: bool = False,
@@ -106,6 +117,7 @@ def dropout(
     noise_shape: NoiseShape = None,
     seed: int | Tensor | None = None,
     shard: Shard | None = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Set each element of `x` to +0 with probability `p`, and divide the rest by 1 - p.
 
@@ -115,10 +127,12 @@ def dropout(
     The result is that of `wb.Generator(seed).dropout`, on any device. Without a `seed`, each call
     draws one from PyTorch's CPU generator, so `torch.manual_seed` and checkpointing repeat it.
     With `shard`, `x` is one rank's part, `noise_shape` is global, and all must pass one `seed`.
+    `input` is PyTorch's name for `x`, and the whole family takes either.
 
     >>> dropout(torch.ones(4), seed=0)
     tensor([0., 2., 2., 2.])
     """
+    x = given_tensor(x, input)
     if tracer := symbolic.tracer_of(x, p, training, seed):
         options = {"noise_shape": noise_shape, "seed": seed, "shard": shard}
         return symbolic.record_function(tracer, dropout, (x, p, training, inplace), options)
@@ -130,15 +144,17 @@ def dropout(
 
 
 def _scriptable_dropout(
-    x: Tensor,
+    x: Tensor | None = None,
     p: float = 0.5,
     training: bool = True,
     inplace: bool = False,
     noise_shape: list[int | None] | None = None,
     seed: Seed = None,
     shard: OptionalShard = None,
+    input: Tensor | None = None,
 ) -> Tensor:
     """Do as `dropout` does, with a signature that TorchScript can compile."""
+    x = given_tensor(x, input)
     p = read_rate(p)
     if not training or p == 0:
         return x
@@ -155,17 +171,26 @@ dropout.__prepare_scriptable__ = lambda: _scriptable_dropout  # type: ignore[att
 class Layer(torch.nn.Module):  # type: ignore[misc]
     """The call that all our layers share. Each one says in `_drop` which function it stands for."""
 
-    def forward(self, input: Tensor, seed: Seed = None, shard: OptionalShard = None) -> Tensor:
-        """Drop `input` if the layer is training. `seed` and `shard` are as for `dropout`."""
+    def forward(
+        self,
+        x: Tensor | None = None,
+        seed: Seed = None,
+        shard: OptionalShard = None,
+        input: Tensor | None = None,
+    ) -> Tensor:
+        """Drop `x` if the layer is training. The arguments are as for `dropout`."""
         p, training = self.p, self.training
         if torch.jit.is_scripting():
-            return self._drop(input, float(p), training, seed, shard)
-        tracer = symbolic.tracer_of(input, seed)
-        if tracer is not None:
-            if tracer.root is not self:
-                return symbolic.record_layer(tracer, self, input, {"seed": seed, "shard": shard})
-            training = symbolic.training_flag(tracer)
-        return self._drop(input, p, training, seed, shard)
+            return self._drop(given_tensor(x, input), float(p), training, seed, shard)
+        tracer = symbolic.tracer_of(x, input, seed)
+        if tracer is None:
+            return self._drop(given_tensor(x, input), p, training, seed, shard)
+        if tracer.root is not self:
+            options = {"seed": seed, "shard": shard}
+            return symbolic.record_layer(tracer, self, given_tensor(x, input), options)
+        # The layer is traced alone, so only a run of the graph shows which arguments are given.
+        x = symbolic.record_function(tracer, given_tensor, (x, input), {})
+        return self._drop(x, p, symbolic.training_flag(tracer), seed, shard)
 
     def _drop(
         self, x: Tensor, p: float, training: bool, seed: Seed, shard: OptionalShard

@@ -16,8 +16,8 @@ from workbench.torch import kernels
 from workbench.torch.kernels import Ints
 
 _library = torch.library.Library("workbench", "DEF")
-#: The members of a `vmap` batch get seeds this far apart. It is odd, so that none repeats, and far
-#: from the steps that users put between their own seeds.
+#: The members of a `vmap` batch get seeds this far apart. The step is odd, so that no seed repeats,
+#: and is far from the steps that users put between their own seeds.
 _SEED_STEP = 0x2545F4914F6CDD1D
 
 
@@ -36,7 +36,7 @@ def _apply_mask(x: Tensor, mask: Tensor, p: float, noise: Ints) -> Tensor:
 
 
 def _draw_seeds(blank: Tensor) -> Tensor:
-    """Draw a seed for each element of `blank`. It has one, or under `vmap` one for each member."""
+    """Draw a seed for each element of `blank`. It is a scalar, unless `vmap` has batched it."""
     seed = kernels.draw_seed()
     if not blank.dim():
         return seed

@@ -27,7 +27,7 @@ def draw_seed() -> Tensor:
 
 
 def _philox(blocks: Tensor, seed: Tensor) -> Tensor:
-    """Return the four words of each numbered block of a seed's first call, along a new axis."""
+    """Return Philox's four words for each block number, along a new axis, with call number 0."""
     low = 0xFFFFFFFF
     c0, c1 = blocks & low, blocks >> 32
     c2, c3 = torch.zeros_like(blocks), torch.zeros_like(blocks)
@@ -71,13 +71,23 @@ def check_fit(x: Tensor, noise: list[int] | None, place: list[int] | None) -> No
             raise ValueError(f"noise_shape does not broadcast to x's shape {whole}")
 
 
+@torch.jit.script_if_tracing  # type: ignore[untyped-decorator]
+def _with_traced_rank(x: Tensor, rank: int) -> Tensor:
+    """Return `x` if it has `rank` axes. A trace forgets an `if`, unless it is in scripted code."""
+    if x.dim() != rank:
+        raise RuntimeError(
+            f"this dropout was traced with {rank} axes, but x has {x.dim()}; "
+            "trace it again with such an input, or use torch.jit.script"
+        )
+    return x
+
+
 def _indices(x: Tensor, noise: list[int] | None, place: list[int] | None) -> Tensor:
     """Number each decision in C order. A shard's decisions get their numbers in the whole."""
     if noise is None and place is None:
         return torch.arange(x.numel(), device=x.device).view_as(x)
     if torch.jit.is_tracing():
-        # A trace unrolls the loop below. This makes it fail on any other number of axes.
-        x = x.permute(list(range(x.dim())))
+        x = _with_traced_rank(x, x.dim())  # A trace unrolls the loop below.
     indices = torch.zeros([], dtype=torch.int64, device=x.device)
     for axis in range(x.dim()):
         indices = indices.unsqueeze(-1)
@@ -97,7 +107,7 @@ def draw_kept(
     """Return our mask as booleans, in a shape that broadcasts to that of `x`."""
     indices = _indices(x, noise, place)
     if place is None:
-        # The spare block keeps this count above 1, a length that `torch.export` would fix for good.
+        # One spare block keeps the count above 1. `torch.export` treats a length of 1 as constant.
         blocks = torch.arange(indices.numel() // 4 + 2, device=x.device)
         words = _philox(blocks, seed).flatten().index_select(0, indices.reshape(-1))
     else:
@@ -107,7 +117,7 @@ def draw_kept(
 
 
 def draw_kept_by_runtime(x: Tensor, p: float, noise: list[int] | None) -> Tensor:
-    """Return a mask from the generator of whatever runs the graph. This one is not ours."""
+    """Return a mask that is drawn by whatever runs the graph, and so differs from our mask."""
     shape = [1 if _is_shared(x, noise, axis) else x.size(axis) for axis in range(x.dim())]
     return torch.rand(shape, dtype=torch.float32, device=x.device) >= p
 
@@ -119,6 +129,16 @@ def apply_kept(x: Tensor, kept: Tensor, p: float) -> Tensor:
     return torch.where(laid_out_as_x, x / divisor, 0.0)
 
 
+def with_dense_gradient(y: Tensor) -> Tensor:
+    """Return the values of `y`, in such a way that a sparse gradient reaches `y` as a dense one.
+
+    The `where` in `apply_kept` cannot take a sparse gradient, such as an embedding sends back. So
+    we subtract the sum of no elements of `y`, which is 0. The gradient of that sum is a dense
+    tensor of zeros. Autograd adds it to the sparse gradient, and the total is dense.
+    """
+    return y - y.unsqueeze(0)[:0].sum()
+
+
 def scripted_dropout(
     x: Tensor,
     seed: Tensor | int | None,
@@ -127,7 +147,7 @@ def scripted_dropout(
     inplace: bool,
     scaled: bool,
 ) -> Tensor:
-    """Stand for `autograd.dropout` in TorchScript, where none of our Python checks can run."""
+    """Do the work of `autograd.dropout` in TorchScript, with the checks that it can compile."""
     if not x.is_floating_point():
         raise TypeError("x must have a float dtype; convert it first, for example with x.float()")
     if x.is_nested:
@@ -147,4 +167,5 @@ def scripted_dropout(
             raise TypeError("seed must be an integer, or an int64 tensor of one")
         key = seed.reshape([]).cpu()
     y = apply_kept(x, draw_kept(x, key, p, noise, None), p if scaled else 0.0)
+    y = with_dense_gradient(y)
     return x.copy_(y) if inplace else y

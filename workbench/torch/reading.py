@@ -23,10 +23,10 @@ from typing import Any, TypeAlias
 from torch import nn
 
 Chain: TypeAlias = tuple[str, ...]
-#: We follow calls this deep. Beyond it lie the insides of libraries, not the model's own choices.
+#: We read a `forward` and three levels of calls. Deeper code is a library's, not the model's.
 _DEPTH = 4
-#: Reading stops at the functions of these packages, whose names say enough.
-_NOT_READ = {"torch", "workbench", "numpy", *sys.stdlib_module_names}
+#: We never read the functions of these packages, and read PyTorch's only if we are asked to.
+_NOT_READ = {"workbench", "numpy", *sys.stdlib_module_names}
 _LOADS_A_NAME = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST")
 
 
@@ -34,6 +34,8 @@ _LOADS_A_NAME = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST
 class Uses:
     """What a `forward`, and the functions that it calls, mention."""
 
+    #: This says whether PyTorch's own Python functions are read too.
+    includes_pytorch: bool = False
     #: These are the functions and other objects at which its chains end.
     objects: list[Any] = field(default_factory=list)
     #: Each of these is a module, the chain that reaches it, and an attribute that is read from it.
@@ -109,7 +111,10 @@ def _scope(function: FunctionType, owner: Any) -> dict[str, Any]:
 
 
 def _read(callee: Any, uses: Uses, depth: int, seen: dict[Any, int], owner: Any = None) -> None:
-    """Add to `uses` what `callee` mentions, if it is Python code of the model's own."""
+    """Add to `uses` what `callee` mentions, if it is Python code, following `depth` calls.
+
+    `seen` holds the depth to which each function has been read. `owner` is a method's `self`.
+    """
     if isinstance(callee, functools.partial):
         uses.objects.append(callee.func)
         return _read(callee.func, uses, depth, seen, owner)
@@ -119,7 +124,8 @@ def _read(callee: Any, uses: Uses, depth: int, seen: dict[Any, int], owner: Any 
         return None
     seen[callee] = depth
     _read(getattr(callee, "__wrapped__", None), uses, depth, seen, owner)
-    if callee.__globals__.get("__name__", "").partition(".")[0] in _NOT_READ:
+    package = callee.__globals__.get("__name__", "").partition(".")[0]
+    if package in _NOT_READ or (package == "torch" and not uses.includes_pytorch):
         return None
     for code in _with_inner_functions(callee.__code__):
         scope = _scope(callee, owner) | _local_imports(code)
@@ -149,13 +155,13 @@ def _look_up(chain: Chain, scope: dict[str, Any], uses: Uses) -> Any:
     return found
 
 
-def uses_of(module: nn.Module) -> Uses:
+def uses_of(module: nn.Module, *, includes_pytorch: bool = False) -> Uses:
     """Read the module's `forward` and what that calls, but not the `forward` of any child."""
-    uses = Uses()
+    uses = Uses(includes_pytorch)
     seen: dict[Any, int] = {}
     forward = _attribute(module, "forward")
     uses.objects.append(forward)
     _read(forward, uses, _DEPTH, seen)
-    # A wrapper that was put on the instance usually calls the class's own in the end.
+    # A wrapper that was put on the instance usually ends by calling the class's `forward`.
     _read(inspect.getattr_static(type(module), "forward"), uses, _DEPTH, seen, module)
     return uses

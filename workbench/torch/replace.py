@@ -8,7 +8,9 @@ Dropout that is not a layer cannot be changed in that way. `unreached.py` finds 
 """
 
 import functools
+import inspect
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,10 +72,25 @@ def _blend(first: type, second: type) -> type:
     """
 
     def reduce(self: Any, protocol: int) -> Any:
-        # Pickle finds a class by its name, and this one has none of its own.
+        # Pickle finds a class by importing its name, and no module holds the blended class.
         return _blank_blend, (first, second), self.__getstate__()
 
-    return type(first.__name__, (first, second), {"__reduce_ex__": reduce})
+    methods: dict[str, Any] = {"__reduce_ex__": reduce}
+    if first is family.DropPath:
+        methods["__call__"] = _call_with_keyword_of(second)
+    return type(first.__name__, (first, second), methods)
+
+
+def _call_with_keyword_of(theirs: Any) -> Callable[..., Any]:
+    """Return a `__call__` that takes the tensor under the name that their `forward` gave it."""
+    keyword = list(inspect.signature(theirs.forward).parameters)[-1]
+
+    def call(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        if keyword in keywords:
+            arguments = (keywords.pop(keyword), *arguments)
+        return theirs.__call__(self, *arguments, **keywords)
+
+    return call
 
 
 def _blank_blend(first: type, second: type) -> Any:

@@ -1,10 +1,12 @@
 """Finding the dropout in a module that is not a layer of its own, and so cannot be replaced.
 
 It hides in a compiled graph, inside one of PyTorch's fused operators, in a call that a `forward`
-makes, in a plain list, or in a layer that someone wrote from scratch. Each finding is a sentence
-for the user.
+makes, in a plain list, or in a mask that someone wrote from scratch. Such a mask can be made from
+any random numbers, so we list every draw. PyTorch tags each operator that draws, and we ask for
+that tag by the operator's name. Each finding is a sentence for the user.
 """
 
+import functools
 import re
 from typing import Any
 
@@ -20,7 +22,16 @@ _DROPS_INSIDE = re.compile(
 )
 #: A class of such a name is meant as a dropout, however it is written.
 _NAMED_AS_DROPOUT = re.compile(r"drop_?(out|path|block|connect)|stochastic_?depth", re.IGNORECASE)
-_BERNOULLI = {"bernoulli", "bernoulli_", "Bernoulli"}
+
+
+@functools.cache
+def _draws(name: str) -> bool:
+    """Whether PyTorch has a random operator of this name, other than those that do dropout."""
+    operator: Any = getattr(torch.ops.aten, name, None)
+    if not hasattr(operator, "overloads") or _DROPS.search(name) or _DROPS_INSIDE.search(name):
+        return False
+    overloads = (getattr(operator, overload) for overload in operator.overloads())
+    return any(torch.Tag.nondeterministic_seeded in overload.tags for overload in overloads)
 
 
 def _in_graph(module: Any) -> str | None:
@@ -30,12 +41,13 @@ def _in_graph(module: Any) -> str | None:
     operators = set(re.findall(r"aten::(\w+)", str(module.inlined_graph)))
     if any(_DROPS.search(name) or _DROPS_INSIDE.search(name) for name in operators):
         return "its dropout is compiled in; call replace_dropout before scripting or tracing"
-    if operators & _BERNOULLI:
-        return "it draws a mask in compiled code; call replace_dropout before scripting or tracing"
+    if draws := sorted(filter(_draws, operators)):
+        return f"its compiled code draws random numbers with {' and '.join(draws)}()"
     return None
 
 
 def _built_in(module: nn.Module) -> str | None:
+    """Find the dropout that one of PyTorch's own layers does inside a fused operator."""
     if isinstance(module, nn.MultiheadAttention) and module.dropout:
         way_round = "only attention that is written out step by step can use ours"
     elif isinstance(module, nn.RNNBase) and module.dropout and module.num_layers > 1:
@@ -58,6 +70,7 @@ def _pytorch_functions(uses: Uses) -> list[str]:
 
 
 def _in_forward(uses: Uses) -> list[str]:
+    """Find the calls by which a `forward` can have PyTorch do dropout."""
     functions = _pytorch_functions(uses)
     findings = []
     if called := [name for name in functions if _DROPS.search(name.lower())]:
@@ -100,10 +113,24 @@ def _unregistered(module: nn.Module) -> list[str]:
     return findings
 
 
+def _random_calls(module: nn.Module) -> list[str]:
+    """Name the calls by which a `forward` can draw random numbers from PyTorch."""
+    # A function such as `gumbel_softmax` is no operator, but its code calls one.
+    uses = uses_of(module, includes_pytorch=True)
+    methods = [name for name in uses.names if hasattr(torch.Tensor, name)]
+    calls = set(filter(_draws, _pytorch_functions(uses) + methods))
+    # A distribution that the `forward` makes does not exist yet, so we cannot read its methods.
+    if any(map(_is_distribution_class, uses.objects)):
+        calls |= uses.names & {"sample", "rsample"}
+    return sorted(calls)
+
+
+def _is_distribution_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, torch.distributions.Distribution)
+
+
 def _is_home_made(module: nn.Module, uses: Uses) -> bool:
-    """Whether the module seems to draw a mask of its own."""
-    if uses.names & _BERNOULLI:
-        return True
+    """Whether the module is named as a dropout, but leaves the work to no child and not to us."""
     calls_ours = any(
         (getattr(each, "__module__", None) or "").startswith("workbench.") for each in uses.objects
     )
@@ -118,6 +145,11 @@ def dropout_in(module: nn.Module) -> str | None:
     findings = _in_forward(uses) + _unregistered(module)
     if built_in := _built_in(module):
         findings.insert(0, built_in)
+    if calls := _random_calls(module):
+        findings.append(
+            f"it makes its own noise with {' and '.join(calls)}(); if that is a dropout mask, "
+            "use a layer of ours in its place"
+        )
     if not findings and _is_home_made(module, uses):
         findings = [
             "it makes its own noise, and we cannot be sure that a layer of ours is the same"
