@@ -209,6 +209,12 @@ def test_fresh_noise_on_top_of_a_cache(data):
     assert audit_with(random.random).main_finding.code == "partly-cached"
 
 
+def test_a_cache_is_found_though_few_samples_are_augmented(data):
+    noisy = cached(random.random)
+    dataset = Data(lambda it, index: noisy(it, index) if index % 50 == 7 else 0.0, 128, cache={})
+    assert codes(wb.audit_loader(data.DataLoader(dataset))) == {"noise-cached"}
+
+
 def test_augmentation_behind_functools_cache_fails(data):
     make = functools.cache(lambda _, index: index + random.random())
     assert codes(audit(data.DataLoader(Data(make), 4))) == {"noise-cached"}

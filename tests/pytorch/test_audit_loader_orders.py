@@ -404,13 +404,33 @@ def test_an_iterable_that_caches_its_noise_fails(stream):
 @pytest.mark.slow
 def test_a_split_or_a_shared_shuffle_that_cannot_be_judged_is_inconclusive(stream):
     def own_order(_, worker, workers):
-        return rows_of(np.random.default_rng().permutation(100_000)[worker::workers])
+        return rows_of(
+            np.random.RandomState(random.getrandbits(32)).permutation(100_000)[worker::workers]
+        )
 
     def hidden(dataset, worker, workers):
         return map(with_id, buffered(range(worker, 60, workers), random.Random(dataset.epoch)))
 
     assert audit(stream(own_order)).main_finding.code == "split-unknown"
     assert audit(stream(hidden)).main_finding.code == "shuffle-or-noise"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["Python", "NumPy", "PyTorch"])
+def test_files_that_a_new_generator_shuffles_must_be_split_first(torch, stream, library):
+    def order(count):
+        seed = torch.utils.data.get_worker_info().seed
+        if library == "Python":
+            return np.array(random.Random(seed).sample(range(count), count))
+        if library == "NumPy":
+            return np.random.default_rng(seed).permutation(count)
+        return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).numpy()
+
+    def verdict(files):
+        return codes(wb.audit_loader(stream(lambda _, w, n: rows_of(files(w, n))), samples=32))
+
+    assert verdict(lambda w, n: order(16)[w::n]) == {OVERLAP}
+    assert verdict(lambda w, n: order(8) * n + w) == set()
 
 
 def test_an_iterables_collate_fn_is_watched(stream):

@@ -3,9 +3,10 @@
 The audit has two halves. The first runs the user's code and brings back plain records:
 
 - `running.py` takes one rank through a few epochs, with real worker processes;
-- `probes.py` is what each worker does there;
+- `probes.py` is what each worker does there, and `streams.py` the same for an `IterableDataset`;
 - `sampling.py` reads the order that the sampler gives;
-- `watching.py` sees which generators are drawn from, and `items.py` reduces an item to numbers.
+- `watching.py` sees which generators are drawn from, and `catching.py` those that are soon dropped;
+- `items.py` reduces an item to numbers.
 
 The second judges the records of all ranks together:
 

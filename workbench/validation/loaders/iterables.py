@@ -19,11 +19,11 @@ from dataclasses import replace
 from itertools import combinations
 
 from workbench.validation.loaders import noise, rows, shards, shuffles
-from workbench.validation.loaders.probes import ENOUGH_RETURNS, Effect, Stream
 from workbench.validation.loaders.rows import RANKS, WORKERS, Source
 from workbench.validation.loaders.running import RankRun
 from workbench.validation.loaders.shards import LEAST_DIFFERENT, Overlap, commonplace
 from workbench.validation.loaders.shared_states import pairs_sharing_states
+from workbench.validation.loaders.streams import ENOUGH_RETURNS, Effect, Stream
 from workbench.validation.reports.findings import Finding, note
 
 Streams = Mapping[Source, Stream]
@@ -235,8 +235,36 @@ def _failure_of_starts(streams: Streams, kind: str) -> Finding | None:
     return None
 
 
+def _keep_to_their_parts(streams: Streams, kind: str) -> bool:
+    """Whether the shards often meet their own samples of other epochs, and never each other's."""
+    common = commonplace([stream.pinned for stream in streams.values()])
+    first_met: dict[int, Source] = {}
+    returns = 0
+    for source, stream in streams.items():
+        was_known = False
+        for item in (item for item in stream.pinned if item not in common):
+            earlier = first_met.setdefault(item, source)
+            if earlier.rank != source.rank or (kind == WORKERS and earlier.worker != source.worker):
+                return False
+            is_known = earlier.epoch != source.epoch
+            returns += is_known and not was_known  # The rows of one file count as one return.
+            was_known = is_known
+    return returns >= 2 * ENOUGH_RETURNS
+
+
+def _starts_move(streams: Streams) -> bool:
+    """Whether a worker's stream starts at different places in different epochs."""
+    return any(
+        stream.pinned[:LEAST_DIFFERENT] != first.pinned[:LEAST_DIFFERENT]
+        for source, stream in streams.items()
+        if (first := streams.get(source._replace(epoch=0)))
+    )
+
+
 def _may_choose_parts(streams: Streams, kind: str) -> set[str]:
     """Name the generators with seeds of their own that were not seen to keep the shards apart."""
+    if not _starts_move(streams) or _keep_to_their_parts(streams, kind):
+        return set()
     group = next(_groups_of_shards(streams, kind))
     names = set()
     for name in _seeded_apart(group):
@@ -283,7 +311,7 @@ def _row_on_shards(streams: Streams, kind: str) -> Finding:
             f"The items are too alike, or too noisy, to show whether two {kind} yield the same "
             "sample. Add a sample's id to each item, or audit the dataset without its noise.",
         )
-    if not _items_recur(streams) and (names := _may_choose_parts(streams, kind)):
+    if not have_ended and (names := _may_choose_parts(streams, kind)):
         return rows.in_doubt(
             name,
             "split-unknown",

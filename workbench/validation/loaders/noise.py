@@ -18,6 +18,7 @@ from workbench.validation.loaders.rows import EPOCHS, RANKS, WORKERS, Pair, Sour
 from workbench.validation.loaders.running import RankRun
 from workbench.validation.loaders.shared_states import pairs_sharing_states
 from workbench.validation.loaders.shared_values import Likeness, ValueEvidence
+from workbench.validation.loaders.watching import NEW
 from workbench.validation.reports.findings import Finding, note
 
 _GLOBALS = {
@@ -55,7 +56,7 @@ def generators_in_words(names: Collection[str]) -> str:
     "dataset.rng and a new NumPy generator and PyTorch's global generator"
     """
     words = (
-        f"a {name.rpartition(' ')[0]}" if name.startswith("new ") else _GLOBALS.get(name, name)
+        f"a {name.rpartition(' ')[0]}" if name.startswith(NEW) else _GLOBALS.get(name, name)
         for name in sorted(names)
     )
     return " and ".join(list(dict.fromkeys(words))[:3])
@@ -265,7 +266,8 @@ def _rows_on_caches(records: Mapping[Source, Repeats]) -> Iterator[Finding]:
     for source, first in records.items():
         later = records.get(source._replace(epoch=1))
         if not source.epoch and later and first.first_access and not later.first_access:
-            cached.append((first.digest == later.digest, first.first_access))
+            is_frozen = first.is_constant and first.digest == later.digest
+            cached.append((is_frozen, first.first_access))
     if not cached:
         return
     are_items_equal, names = max(cached, key=lambda each: each[0])

@@ -24,6 +24,7 @@ from workbench.validation.loaders.probes import (
     users_code,
 )
 from workbench.validation.loaders.sampling import Order, SamplerFacts
+from workbench.validation.loaders.streams import StreamProbe
 from workbench.validation.loaders.watching import cpu_globals, reseed
 from workbench.validation.pipelines.ranks import gathered
 from workbench.validation.pipelines.state import MOST_BYTES, Snapshot, held_by, held_generators
@@ -132,13 +133,13 @@ class _Workers:
     """Real worker processes, which are started, seeded and kept as the user's loader would."""
 
     def __init__(self, loader: Any, *, may_persist: bool) -> None:
-        from torch.utils.data import DataLoader
+        from torch.utils.data import DataLoader, IterableDataset
 
         self.original = loader
         self._plans: list[Plan] = []
         self._iterator: Any = None
         self._loader = DataLoader(
-            Probe(loader),
+            StreamProbe(loader) if isinstance(loader.dataset, IterableDataset) else Probe(loader),
             batch_size=None,
             sampler=self._plans,
             collate_fn=_unchanged,

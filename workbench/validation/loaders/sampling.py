@@ -1,5 +1,6 @@
 """Reading the order in which a loader's sampler gives its keys, and choosing what to ask for."""
 
+import io
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -63,6 +64,8 @@ def parts_of_sampler(loader: Any) -> list[Any]:
 
 def is_one_shot(thing: Any) -> bool:
     """Whether this is an iterator, such as a generator or a file, that we could not rewind."""
+    if isinstance(thing, io.IOBase):
+        return not thing.closed and thing.readable()
     is_built_in = not hasattr(thing, "__dict__") or hasattr(thing, "fileno")
     return isinstance(thing, Iterator) and is_built_in
 

@@ -8,34 +8,22 @@ item it notes the state of every one that has moved. Two workers that reach the 
 drawing the same numbers.
 
 A generator may also be made for one item and then dropped, as in `default_rng(index).normal()`.
-Nothing holds it, so `Watch.drawn_during` has to catch it while the code runs. Python calls a
-profile function at every call, and ours catches each kind of generator where it shows itself:
-
-- a `random.Random`, a `torch.Generator` or one of ours is the `self` of a method that is called;
-- NumPy's methods are compiled and do not show. But each new bit generator asks whether its seed is
-  an `ISeedSequence`, which runs Python code. We then find it in the garbage collector's list of
-  new objects.
-
-A `torch.Generator` that is never seeded is caught when it is passed to a PyTorch function.
-Any other call costs only a comparison or two, so code of any length is watched to its end.
+Nothing holds it, so `Watch.drawn_during` has `catching.py` catch it while the code runs.
 """
 
 import copy
-import cProfile
 import gc
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import NDArray
 
+from workbench.validation.loaders.catching import Catch
 from workbench.validation.loaders.items import digest_of
 from workbench.validation.pipelines.state import (
     generator_state,
@@ -53,8 +41,8 @@ LOOKAHEAD = 2048
 HEAD = 4
 #: Every watched generator is read after every item, so only the nearest ones are watched.
 MOST_HELD = 64
-#: Code that borrows a global generator gives it back in a function with one of these names.
-_GIVING_BACK = ("__exit__", "set_state", "setstate")
+#: The name of a generator that the code makes as it runs begins with this, and ends with a number.
+NEW = "new "
 #: A Mersenne Twister that has just been seeded is at this position in its table.
 _TWISTER_START = 624
 
@@ -159,71 +147,6 @@ def place_in(words: Words, head: Words) -> int | None:
     )
 
 
-def _new_bit_generators() -> list[Any]:
-    """Return NumPy's bit generators among the objects that were made since the last call."""
-    # The collector's list may hold a tuple that is still being built, which breaks if anything else
-    # refers to it when it grows. So that list must be gone by the time that we return.
-    new = [each for each in gc.get_objects(0) if issubclass(type(each), np.random.BitGenerator)]
-    gc.collect(0)  # This empties the list of new objects.
-    return new
-
-
-def _catching_torch_generators(made: dict[int, Any]) -> Any:
-    """Return a context that puts each generator that a PyTorch function is given into `made`."""
-    from torch.overrides import TorchFunctionMode
-
-    class Catcher(TorchFunctionMode):
-        def __torch_function__(
-            self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            kwargs = kwargs or {}
-            if is_generator(generator := kwargs.get("generator")):
-                made[id(generator)] = generator
-            return function(*args, **kwargs)
-
-    return Catcher()
-
-
-@contextmanager
-def _catching_generators(made: dict[int, Any], giving_back: Callable[[], None]) -> Iterator[None]:
-    """Put the generators that show themselves into `made`, by id.
-
-    `giving_back` is called before each function that may give a borrowed global generator back.
-    """
-    earlier: object = sys.getprofile()
-    was_collecting = gc.isenabled()
-    compiled_kinds = (random.Random, sys.modules["torch"].Generator)
-    our_globals = getattr(sys.modules.get("workbench.generator"), "__dict__", None)
-
-    def profile(frame: FrameType, event: str, function: Any) -> None:
-        if event == "c_call":
-            name, owner = function.__name__, function.__self__
-            if issubclass(type(owner), compiled_kinds):
-                made[id(owner)] = owner
-        elif event == "call":
-            name = frame.f_code.co_name
-            if name == "__instancecheck__" and frame.f_locals.get("cls") is ISeedSequence:
-                made.update({id(bits): bits for bits in _new_bit_generators()})
-            elif frame.f_globals is our_globals and is_generator(frame.f_locals.get("self")):
-                made[id(frame.f_locals["self"])] = frame.f_locals["self"]
-        else:
-            return
-        if name in _GIVING_BACK:
-            giving_back()
-
-    gc.disable()  # A collection that we did not ask for would empty the list of new objects.
-    gc.collect(0)
-    sys.setprofile(profile)
-    try:
-        yield
-    finally:
-        sys.setprofile(earlier if callable(earlier) else None)
-        if isinstance(earlier, cProfile.Profile):  # It cannot be put back like a function.
-            earlier.enable()
-        if was_collecting:
-            gc.enable()
-
-
 @dataclass
 class Trace:
     """The states that one generator went through, in one worker and one epoch."""
@@ -303,14 +226,16 @@ class Watch:
             if (seed := seeds.get(name, 0)) is not None:
                 reseed(generator, seed)
 
-    def drawn_during(self, work: Callable[[], Result]) -> tuple[Result, dict[str, Any]]:
+    def drawn_during(
+        self, work: Callable[[], Result], new_seeds: Mapping[str, int] = {}
+    ) -> tuple[Result, dict[str, Any]]:
         """Run `work`, and return its result and the generators that it drew from, by name.
 
         They include those that it made. For one that it borrowed and then put back as it was, they
-        include a copy from just before that.
+        include a copy from just before that. A generator that it makes, and whose name is in
+        `new_seeds`, is given that seed in place of its own, if that can be done.
         """
         before = states_of(self.generators)
-        made: dict[int, Any] = {}
         borrowed: dict[str, Any] = {}
 
         def giving_back() -> None:
@@ -319,19 +244,19 @@ class Watch:
                     borrowed[name] = _copy(generator)
                     gc.collect(0)  # Our own copy must not be taken for a new generator.
 
-        with _catching_torch_generators(made), _catching_generators(made, giving_back):
+        seeds = {int(name.split()[-1]): seed for name, seed in new_seeds.items()}
+        catch = Catch(self.generators.values(), giving_back, seeds)
+        with catch.active():
             result = work()
         after = states_of(self.generators)
         drawn = borrowed | {
             name: self.generators[name] for name in before if after[name] != before[name]
         }
-        for generator in self.generators.values():
-            made.pop(id(generator), None)
-        for number, thing in enumerate(made.values(), start=1):
+        for number, thing in enumerate(catch.made, start=1):
             is_bits = isinstance(thing, np.random.BitGenerator)
             generator = np.random.Generator(thing) if is_bits else thing
             if is_generator(generator) and _is_on_cpu(generator):
-                drawn[f"new {_library_of(generator)} generator {number}"] = generator
+                drawn[f"{NEW}{_library_of(generator)} generator {number}"] = generator
         return result, {name: each for name, each in drawn.items() if has_drawn(each)}
 
 

@@ -132,7 +132,6 @@ def keeping_torch_generators() -> Iterator[None]:
 # Following references.
 
 
-@functools.cache
 def _is_standard(sort: type) -> bool:
     return str(sort.__module__).partition(".")[0] in sys.stdlib_module_names
 
@@ -147,9 +146,10 @@ def _attributes(thing: Any) -> dict[str, Any] | None:
     return attributes if isinstance(attributes, dict) else None
 
 
-@functools.cache
 def _slots(sort: type) -> list[MemberDescriptorType]:
     """Return the slots in which a class keeps attributes that are not in a dict."""
+    if not hasattr(sort, "__slots__"):
+        return []
     bases = [base for base in sort.__mro__ if "__slots__" in vars(base) and not _is_standard(base)]
     values = (value for base in bases for value in vars(base).values())
     return [value for value in values if isinstance(value, MemberDescriptorType)]
@@ -166,7 +166,7 @@ def _in_slot(thing: Any, slot: MemberDescriptorType) -> Any:
 def _is_installed(file: str) -> bool:
     """Whether a source file belongs to Python, to an installed package or to the workbench."""
     path = Path(file)
-    homes = sysconfig.get_path("stdlib"), Path(__file__).parents[2]
+    homes = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2]
     is_package = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return is_package or any(map(path.is_relative_to, homes))
 
@@ -204,7 +204,7 @@ def _names_in(code: CodeType) -> list[str]:
 
 def _generators_within(path: str, thing: Any, depth: int) -> Iterator[tuple[str, Any]]:
     """Yield the generators in a library's global, and nothing else that it holds."""
-    owner = thing.__self__ if isinstance(thing, MethodType) else thing
+    owner: Any = thing.__self__ if isinstance(thing, MethodType) else thing
     if is_generator(owner):
         yield path, owner
     elif depth and not issubclass(type(owner), _PLAIN_VALUES):
