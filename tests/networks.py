@@ -184,6 +184,36 @@ def with_mask_for_sequence(m, x):
     return state
 
 
+def exact_count(m, x):
+    count = int(WIDTH * m.p)
+    x = x.clone()
+    x[:, torch.randperm(WIDTH)[:count]] = 0
+    return x * m.scale(count)
+
+
+def skipping(is_skipped):
+    """Stochastic depth by a branch: one coin decides whether the layer runs."""
+
+    def function(m, x):
+        return x if is_skipped(torch.rand(()), m.drop_prob) else x + m.layer(x)
+
+    return Custom(function, drop_prob=0.2, layer=nn.Linear(WIDTH, WIDTH))
+
+
+def word_dropout(m, x):
+    ids = (x.abs() * 10).long().clamp(max=9)
+    if m.training:
+        ids = ids.masked_fill(torch.rand(ids.shape) < m.dropout, 0)
+    return m.table(ids)
+
+
+def sometimes_masking_a_band(m, x):
+    if torch.rand(()) < m.p:
+        x = x.clone()
+        x[:, int(torch.randint(WIDTH - 8, ())) :][:, :8] = 0
+    return x
+
+
 def routed(m, x):
     is_chosen = (x[:, 0] + torch.randn(len(x))) > 2
     return torch.cat([m.expert(x[is_chosen]), x[~is_chosen]]) if is_chosen.any() else x
@@ -309,6 +339,20 @@ SOUND = {
     ),
     "samples that are overwritten": lambda: Net(
         block(in_training(overwritten(lambda m, x: torch.rand(len(x)) < m.p)), p=0.1)
+    ),
+    "an exact count": lambda: Net(
+        CustomDropout(exact_count, p=0.1, scale=lambda count: WIDTH / (WIDTH - count))
+    ),
+    "a layer that is skipped": lambda: Net(skipping(lambda u, p: u < p)),
+    "word dropout": lambda: Custom(
+        word_dropout, always=True, dropout=0.1, table=nn.Embedding(10, 4)
+    ),
+    "a masked band": lambda: Net(Custom(sometimes_masking_a_band, p=0.5)),
+    "a mask ratio beside a rate": lambda: Net(
+        block(
+            in_training(lambda m, x: x * (torch.rand_like(x) > m.config["mask_ratio"])),
+            config={"hidden_dropout": 0.1, "mask_ratio": 0.9},
+        )
     ),
     "RReLU": lambda: Net(nn.RReLU()),
     "LSTM": lambda: Net(Recurrent()),
@@ -496,9 +540,42 @@ FAULTY = {
         [SCALE],
         "first",
     ),
+    "the rate is a buffer": (
+        lambda: Net(
+            with_buffer(
+                Custom(lambda m, x: masked(x, torch.rand_like(x) < m.p, m.p)),
+                "p",
+                torch.tensor(0.2),
+            )
+        ),
+        [RATE],
+        "first",
+    ),
+    "the rate is in the configuration": (
+        lambda: Net(
+            block(
+                lambda m, x: F.dropout(x, 1 - m.config["hidden_dropout"], m.training),
+                config={"hidden_dropout": 0.1, "attention_dropout": 0.3},
+            )
+        ),
+        [RATE],
+        "first",
+    ),
+    "the rate has a longer name": (
+        lambda: Net(
+            block(in_training(lambda m, x: x * (torch.rand_like(x) > m.attn_pdrop)), attn_pdrop=0.1)
+        ),
+        [SCALE],
+        "first",
+    ),
+    "an exact count, not scaled": (
+        lambda: Net(CustomDropout(exact_count, p=0.2, scale=lambda count: 1)),
+        [SCALE],
+        "first",
+    ),
     "dropout is off": (
         lambda: Net(CustomDropout(lambda m, x: F.dropout(x, m.p, training=False), p=0.3)),
-        [RATE, SCALE],
+        [RATE],
         "first",
     ),
     "the wrong Gaussian": (lambda: Net(gaussian(0.7)), [RATE], "first"),

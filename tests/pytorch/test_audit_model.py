@@ -199,6 +199,12 @@ def test_a_training_flag_after_other_inputs_is_set(torch, x, given):
     assert len(report["sources"].details["sources"]) == 1
 
 
+def test_a_reversed_coin_of_stochastic_depth_fails(x):
+    report = wb.audit_model(networks.Net(networks.skipping(lambda u, p: u > p)), x, steps=128)
+    assert failing_rows(report) == {"rate"}
+    assert "skips its layers" in report["rate"].message
+
+
 def test_a_rare_coin_of_pythons_is_steered(x):
     model = networks.Net(networks.block(lambda m, x: -x if random.random() > 0.98 else x))
     assert "eval" in failing_rows(wb.audit_model(model, x, steps=4))

@@ -140,6 +140,8 @@ def check_checkpointing(survey: Survey, sources: list[Source]) -> Outcome:
             return outcome
         for place in plain.redrawing:
             text = f"The model checkpoints {place}, which then draws other noise than it did."
+            if place.module not in survey.unrepeated:
+                text += " Look for preserve_rng_state=False."
             outcome.faults.append(Fault("gradients-change", (place.module,), text))
         before_step.restore_generators()
         try:

@@ -1,10 +1,13 @@
 """Which of a model's modules are dropout layers, the rates that they state, and their probes."""
 
+import math
 import numbers
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from torch import Tensor
 from torch.nn import Module
 
 from workbench.validation.independence.links import has_clear_order
@@ -12,10 +15,10 @@ from workbench.validation.models.probing import Example, Factors, Mask, probe
 
 #: The names under which modules keep their rate: `p`, `rate`, `dropout`, `drop_prob`, `p_drop`,
 #: `keep_prob` and their like. A name with any further word, such as `attention_dropout`, may
-#: belong to some other part of the model.
+#: belong to some other part of the model, so it is only a *possible* rate.
 _CHANCE = "(p|prob|probability|rate|ratio)"
 _ACTION = "(drop|dropout|drop_?path|keep)"
-_RATE_NAME = re.compile(f"_?(p|prob|rate|{_ACTION}(_?{_CHANCE})?|{_CHANCE}_{_ACTION})")
+_RATE_NAME = re.compile(f"_?(p|prob|rate|{_ACTION}(_?{_CHANCE})?|{_CHANCE}_?{_ACTION})")
 
 #: A probe makes the first number of calls with each input, or the second if each call makes fewer
 #: decisions than `_FEW_DECISIONS`.
@@ -40,23 +43,55 @@ class StatedRate(NamedTuple):
         return f"{self.attribute}={self.value:.4g}"
 
 
-def is_chance(value: object) -> bool:
-    return (
-        isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 <= float(value) <= 1
-    )
+def _chances(attributes: Mapping[str, Any]) -> dict[str, float]:
+    """Return those attributes that are numbers from 0 to 1. A tensor of one fixed value counts."""
+    chances = {}
+    for name, value in attributes.items():
+        is_fixed_tensor = type(value) is Tensor and value.numel() == 1 and not value.requires_grad
+        number = value.item() if is_fixed_tensor else value
+        if isinstance(number, numbers.Real) and not isinstance(number, bool):
+            chances[name] = float(number)
+    return {name: number for name, number in chances.items() if 0 <= number <= 1}
+
+
+def _own_chances(module: Module) -> dict[str, float]:
+    return _chances(vars(module) | dict(module.named_buffers(recurse=False)))
+
+
+def chances_in_reach(module: Module) -> dict[str, float]:
+    """Return by name each number from 0 to 1 that a module or its `config` holds."""
+    config = vars(module).get("config")
+    in_config = _chances(config if isinstance(config, dict) else getattr(config, "__dict__", {}))
+    return _own_chances(module) | {f"config.{name}": value for name, value in in_config.items()}
 
 
 def stated_rate(module: Module) -> StatedRate | None:
     """Return the module's own rate. If it has several, `p` is preferred, and then a drop's."""
-    stated = {
-        name: float(value)
-        for name, value in vars(module).items()
-        if _RATE_NAME.fullmatch(name) and is_chance(value)
-    }
-    if not stated:
+    chances = _own_chances(module)
+    names = [name for name in chances if _RATE_NAME.fullmatch(name)]
+    if not names and is_named_as_dropout(module):
+        names = [name for name in chances if "drop" in name]
+    if not names:
         return None
-    name = min(stated, key=lambda name: (name != "p", "drop" not in name))
-    return StatedRate(name, stated[name])
+    name = min(names, key=lambda name: (name != "p", "drop" not in name))
+    return StatedRate(name, chances[name])
+
+
+def possible_rates(module: Module) -> list[StatedRate]:
+    """Return the numbers in a module's reach that have "drop" in their names, one for each value.
+
+    A value is left out if it, or 1 minus it, is there under some other name too, such as
+    `mask_ratio`. A mask with that rate need be no dropout at all.
+    """
+    chances = chances_in_reach(module)
+    others = [value for name, value in chances.items() if "drop" not in name]
+    rates = {value: StatedRate(name, value) for name, value in chances.items() if "drop" in name}
+    return [
+        rate
+        for value, rate in rates.items()
+        if 0 < value < 1
+        and not any(math.isclose(other, each) for other in others for each in (value, 1 - value))
+    ]
 
 
 def is_named_as_dropout(module: Module) -> bool:

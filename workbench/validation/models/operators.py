@@ -265,6 +265,9 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             if isinstance(origin, Draw) and any(is_data):
                 draw = self._draw_in_this_step(origin)
                 effect = applying.elementwise_effect(name, arguments, position, is_data, draw)
+                # A token's id that is set to zero is no value that a scale could make up for.
+                if not arguments[is_data.index(True)].is_floating_point():
+                    effect = effect._replace(drops_to_zero=False)
                 applying.record(draw, effect, self._module())
                 if effect.scale:
                     self._add_factor(effect.scale)

@@ -2,7 +2,7 @@
 
 Inside a model, a layer's input hides much: an element that is already zero shows no decision, and a
 layer that drops whole samples makes only a few decisions in a step. So we call the layer many
-times, on a large input whose elements are all 1, and then on one whose elements are all 2.
+times, on a large input whose elements are all 1, and then on one whose elements are all 3.
 
 A layer that applies a mask then gives just two values for each input. The value that does not
 depend on the input is that of a dropped element. The other two lie on a line,
@@ -25,8 +25,10 @@ from torch.utils._pytree import tree_map_only
 
 from workbench.validation.models.draws import Place, constant_axes, without_copies
 
-#: A probe has about this many elements, and each axis after the first has at most this length.
+#: A probe has about this many elements. If one sample has more than the second number, each of its
+#: axes is cut to the third.
 _ELEMENTS = 2**14
+_SMALL_SAMPLE = 2**10
 _LONGEST_AXIS = 8
 #: If the input cannot be made small, the calls are cut to this many elements in all.
 _MOST_ELEMENTS = 2**23
@@ -98,7 +100,9 @@ class Factors:
 def _probe_shape(module: Module, example: Example) -> tuple[int, ...]:
     """Choose a shape that the module takes. Its first axis is long, for masks of whole samples."""
     shape = example.shape
-    for inner in (tuple(min(length, _LONGEST_AXIS) for length in shape[1:]), shape[1:]):
+    shortened = tuple(min(length, _LONGEST_AXIS) for length in shape[1:])
+    # A layer may depend on its width, so a small input keeps all but its first axis.
+    for inner in (shape[1:] if math.prod(shape[1:]) <= _SMALL_SAMPLE else shortened, shape[1:]):
         candidate = (max(_ELEMENTS // max(math.prod(inner), 1), 2), *inner)
         try:
             if shape and example.run(module, example.filled(candidate, 1)).shape == candidate:
@@ -122,28 +126,28 @@ def _two_values(outputs: Tensor, tolerance: float) -> tuple[float, float] | None
     return (float(low), float(high)) if bool(is_either.all()) else None
 
 
-def _as_mask(for_one: Tensor, for_two: Tensor, tolerance: float) -> Mask | None:
-    """Read the outputs for the inputs 1 and 2 as a mask, if they are one."""
+def _as_mask(for_one: Tensor, for_three: Tensor, tolerance: float) -> Mask | None:
+    """Read the outputs for the inputs 1 and 3 as a mask, if they are one."""
     values_for_one = _two_values(for_one, tolerance)
-    values_for_two = _two_values(for_two, tolerance)
-    if values_for_one is None or values_for_two is None:
+    values_for_three = _two_values(for_three, tolerance)
+    if values_for_one is None or values_for_three is None:
         return None
 
     def is_same(a: float, b: float) -> bool:
         return math.isclose(a, b, rel_tol=tolerance)
 
-    common = [a for a in values_for_one if any(is_same(a, b) for b in values_for_two)]
+    common = [a for a in values_for_one if any(is_same(a, b) for b in values_for_three)]
     # With no common value, either nothing was dropped, or a rare drop came with one input only.
-    drops_nothing = is_same(*values_for_one) and is_same(*values_for_two)
-    if not (common or drops_nothing or 0 in (*values_for_one, *values_for_two)):
+    drops_nothing = is_same(*values_for_one) and is_same(*values_for_three)
+    if not (common or drops_nothing or 0 in (*values_for_one, *values_for_three)):
         return None
     dropped_value = common[0] if common else 0.0
     kept_one = [value for value in values_for_one if not is_same(value, dropped_value)]
-    kept_two = [value for value in values_for_two if not is_same(value, dropped_value)]
-    scale = kept_two[0] - kept_one[0] if kept_one and kept_two else None
+    kept_three = [value for value in values_for_three if not is_same(value, dropped_value)]
+    scale = (kept_three[0] - kept_one[0]) / 2 if kept_one and kept_three else None
     shift = None if scale is None else kept_one[0] - scale
 
-    outputs = torch.cat([for_one, for_two])
+    outputs = torch.cat([for_one, for_three])
     dropped = outputs.isclose(torch.tensor(dropped_value, dtype=torch.float64), rtol=tolerance)
     axes = tuple(axis for axis in constant_axes(dropped) if axis)  # Axis 0 counts the calls.
     decisions = without_copies(dropped, axes).reshape(len(dropped), -1).numpy()
@@ -157,11 +161,11 @@ def probe(module: Module, example: Example, calls: int) -> Mask | Factors | None
     shape = _probe_shape(module, example)
     try:
         for_one = _outputs(module, example, example.filled(shape, 1), calls)
-        for_two = _outputs(module, example, example.filled(shape, 2), calls)
+        for_three = _outputs(module, example, example.filled(shape, 3), calls)
     except Exception:  # It may need state that only its place in the model gives it.
         return None
-    if mask := _as_mask(for_one, for_two, example.tolerance):
+    if mask := _as_mask(for_one, for_three, example.tolerance):
         return mask
-    factors = torch.cat([for_one, for_two / 2])
+    factors = torch.cat([for_one, for_three / 3])
     axes = tuple(axis for axis in constant_axes(factors) if axis)
     return Factors(without_copies(factors, axes).reshape(len(factors), -1).numpy())

@@ -28,8 +28,9 @@ from workbench.validation.models.faults import Fault, Outcome
 from workbench.validation.models.layers import (
     Layer,
     StatedRate,
-    is_chance,
+    chances_in_reach,
     is_named_as_dropout,
+    possible_rates,
     stated_rate,
 )
 from workbench.validation.models.probing import Factors, Mask
@@ -118,10 +119,9 @@ def _is_meant_to_differ(survey: Survey, claim: Claim, dropped: int, decisions: i
     p = claim.rate.chance
     if is_named_as_dropout(claim.module) or _fits(dropped, decisions, p):
         return False
-    config = getattr(getattr(claim.module, "config", None), "__dict__", {})
     in_code = {n for each in claim.sources for draw in each.draws for n in draw.numbers_in_code}
-    numbers = filter(is_chance, (*vars(claim.module).values(), *config.values(), *in_code))
-    if any(_fits(dropped, decisions, float(n)) for n in numbers if not math.isclose(n, 1 - p)):
+    numbers = {*chances_in_reach(claim.module).values(), *(n for n in in_code if 0 <= n <= 1)}
+    if any(_fits(dropped, decisions, n) for n in numbers if not math.isclose(n, 1 - p)):
         return True
     is_common_mistake = any(_fits(dropped, decisions, each) for each in (1 - p, _DEFAULT_RATE))
     return not is_common_mistake and _has_other_use(survey, claim)
@@ -174,13 +174,20 @@ def _measure_layer(survey: Survey, claim: Claim, layer: Layer, mask: Mask) -> Me
     dropped = int(calls.sum())
     if _is_meant_to_differ(survey, claim, dropped, calls.size):
         return None
-    pvalue = _rate_pvalue(dropped, calls.size, claim.rate.chance)
+    p = claim.rate.chance
+    pvalue = _rate_pvalue(dropped, calls.size, p)
     fractions = calls.mean(axis=1)
     standard_error = fractions.std() / math.sqrt(len(calls))
-    if abs(fractions.mean() - claim.rate.chance) < _STANDARD_ERRORS * standard_error:
+    # Some layers drop an exact count in each call, which can only be p n rounded.
+    is_exact_count = len(calls) > 1 and calls.shape[1] > 1 and dropped > 0 and not np.ptp(fractions)
+    rounding = 1 / calls.shape[1] if is_exact_count else 0
+    if abs(fractions.mean() - p) < _STANDARD_ERRORS * standard_error + rounding:
         pvalue = 1.0
-    rate_text = _rate_text(dropped, calls.size)
-    return Measurement(layer.example.place, pvalue, rate_text, _scale_fault(survey, claim, mask))
+    # A scale that suits the rate which the layer really has is no second fault.
+    has_other_rate = is_exact_count or pvalue < _FITS_ABOVE
+    is_suited = has_other_rate and _fits(dropped, calls.size, 1 - 1 / max(mask.scale or 1, 1))
+    scale_text = "" if is_suited else _scale_fault(survey, claim, mask)
+    return Measurement(layer.example.place, pvalue, _rate_text(dropped, calls.size), scale_text)
 
 
 def _is_plain_dropout(claim: Claim, layer: Layer) -> bool:
@@ -293,6 +300,23 @@ def _measure_inline(survey: Survey, claim: Claim) -> Measurement | None:
     )
 
 
+def _measure_skips(survey: Survey, claim: Claim) -> Measurement | None:
+    """Judge a module that tosses one coin in each call, and then runs its layers or skips them."""
+    calls = survey.training.calls[claim.name]
+    skips = calls - survey.training.calls_that_ran_a_child[claim.name]
+    coins = [draw for source in claim.sources for draw in source.draws if not draw.applied_in]
+    is_plain_coin = len(claim.sources) == 1 and len(coins) == calls and not claim.is_repeating
+    has_children = next(claim.module.children(), None) is not None
+    if not (
+        "drop" in claim.rate.attribute and is_plain_coin and has_children and 0 < skips < calls
+    ):
+        return None
+    pvalue = _rate_pvalue(skips, calls, claim.rate.chance)
+    return Measurement(
+        claim.sources[0].place, pvalue, f"skips its layers in {skips} calls of {calls}"
+    )
+
+
 # All modules.
 
 
@@ -305,13 +329,29 @@ def _measure(survey: Survey, claim: Claim) -> Measurement | None:
             return Measurement(layer.example.place, 1.0, "", fault)
         if _is_gaussian(claim):
             return _measure_gaussian(claim, layer, layer.behaviour)
-    return _measure_inline(survey, claim)
+    return _measure_inline(survey, claim) or _measure_skips(survey, claim)
+
+
+def _claims(name: str, module: Module, own: list[Source], is_repeating: bool) -> list[Claim]:
+    """Return the module's stated rate, or else each possible rate that one of its masks follows."""
+    if rate := stated_rate(module):
+        return [Claim(name, module, rate, own, is_repeating)]
+    return [
+        Claim(name, module, rate, own, is_repeating)
+        for rate in possible_rates(module)
+        if any(
+            source.decisions and _fits(source.dropped, source.decisions, chance)
+            for source in own
+            for chance in (rate.chance, 1 - rate.chance)
+        )
+    ]
 
 
 def check_rates(
     survey: Survey, sources: list[Source], repeating: Collection[str], threshold: float
 ) -> list[Outcome]:
     """Return the outcomes for rates and for scales. The masks of `repeating` modules repeat."""
+    calls = survey.training.calls
     measured = []
     skipped = []
     for name, module in survey.call.modules.items():
@@ -319,13 +359,17 @@ def check_rates(
         if own and isinstance(module, ScriptModule):
             text = "The layers inside a scripted module cannot be seen; audit it before scripting."
             skipped.append(Finding(f"rate: {name}", "skipped", text))
-        if name not in survey.training.modules_run or (rate := stated_rate(module)) is None:
-            continue
-        if measurement := _measure(survey, Claim(name, module, rate, own, name in repeating)):
-            measured.append((name, f"{measurement.place} has {rate.text}, but", measurement))
-        elif own and (is_named_as_dropout(module) or any(map(_has_patches, own))):
-            text = f"Its noise is no mask of independent decisions, so {rate.text} was not checked."
-            skipped.append(Finding(f"rate: {name}", "skipped", text))
+        for claim in _claims(name, module, own, name in repeating) if calls[name] else ():
+            rate = claim.rate
+            if measurement := _measure(survey, claim):
+                measured.append((name, f"{measurement.place} has {rate.text}, but", measurement))
+            elif own and (
+                is_named_as_dropout(module)
+                or "drop" in rate.attribute
+                or any(map(_has_patches, own))
+            ):
+                text = f"No plain mask was found for {rate.text}, so that was not checked."
+                skipped.append(Finding(f"rate: {name}", "skipped", text))
     rates = Outcome(
         "rate",
         passed=f"Each module that states a rate drops at that rate ({len(measured)} measured).",
@@ -336,7 +380,8 @@ def check_rates(
     scales = Outcome(
         "scale",
         passed="Each of those modules scales its output to match its rate.",
-        advice="The next layer then sees other values on average in training than in eval.",
+        advice="The next layer then sees other values on average in training than in eval. If that "
+        "is meant, as where a zero stands for a missing input, pass accept='scale'.",
     )
     for name, opening, each in measured:
         pvalue = min(each.rate_pvalue * len(measured), 1.0)

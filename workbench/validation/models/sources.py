@@ -81,14 +81,15 @@ def find_sources(survey: Survey) -> list[Source]:
         ):
             by_place[place] += group
 
-    # A generator's draws are known only by their module. If its noise was seen on some line of that
-    # module, then the two are one source.
-    lines = {
-        place.module: place for place, group in by_place.items() if group[0].fingerprint is None
-    }
-    for place, group in list(by_place.items()):
-        if group[0].sighting == "generator" and lines.get(place.module, place) != place:
-            by_place[lines[place.module]] += by_place.pop(place)
+    # A generator's draws, and masks that are read from an output, are known only by their module.
+    # Where the module has another source, they belong to that.
+    for sighting in ("generator", "layer"):
+        for place in [place for place, group in by_place.items() if group[0].sighting == sighting]:
+            others = [
+                other for other in by_place if other.module == place.module and other != place
+            ]
+            if others:
+                by_place[others[-1]] += by_place.pop(place)
 
     sources = [Source(place, group) for place, group in by_place.items()]
     unseen = set(survey.unrepeated) - {place.module for place in by_place}
@@ -129,7 +130,7 @@ def _idle_layers(survey: Survey) -> list[str]:
         rate = stated_rate(module)
         is_layer = is_named_as_dropout(module) and next(module.children(), None) is None
         is_off = rate is not None and rate.chance == 0
-        if is_layer and not is_off and (name or WHOLE_MODEL) not in survey.training.modules_run:
+        if is_layer and not is_off and (name or WHOLE_MODEL) not in survey.training.calls:
             idle.append(name)
     return idle
 
@@ -139,7 +140,7 @@ def _unused_rates(survey: Survey, sources: list[Source]) -> list[str]:
     return [
         name
         for name, module in survey.call.modules.items()
-        if name in survey.training.modules_run
+        if name in survey.training.calls
         and not is_named_as_dropout(module)
         and (rate := stated_rate(module))
         and 0 < rate.chance < 1

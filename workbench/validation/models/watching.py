@@ -10,6 +10,7 @@ where a module is entered or left.
 """
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -59,14 +60,17 @@ class Watcher:
         layers: Mapping[str, tuple[int, ...]] | None = None,
     ) -> None:
         self.draws: list[Draw] = []
-        #: The modules that have run, and a call of each one that keeps its input's shape.
-        self.modules_run: set[str] = set()
+        #: How often each module was called, and how many of those calls ran another module.
+        self.calls = Counter[str]()
+        self.calls_that_ran_a_child = Counter[str]()
+        #: One call of each module whose output has the shape of its input.
         self.examples: dict[str, Example] = {}
         self._call = call
         self._generators = generators
         self._layers = layers or {}
         self._states: dict[str, bytes] = {}
         self._running = [WHOLE_MODEL]
+        self._calls_begun = 0
         self.operators = OperatorWatcher(self.draws, lambda: self._running[-1], self._place)
         self.operators.mark(call.model.parameters(), "data")
 
@@ -122,7 +126,9 @@ class Watcher:
     ) -> Any:
         self._see_generators()
         self._running.append(name)
-        self.modules_run.add(name)
+        self.calls[name] += 1
+        self._calls_begun += 1
+        calls_before = self._calls_begun
         x = next(iter((*arguments, *keywords.values())), None)
         is_dense = isinstance(x, Tensor) and x.layout == torch.strided and not x.is_nested
         x = x if is_dense and x.is_floating_point() else None  # type: ignore[union-attr]
@@ -132,6 +138,7 @@ class Watcher:
             with self._unwatched():
                 is_visible = x > 0 if x is not None and name in self._layers else None
             y = forward(*arguments, **keywords)
+            self.calls_that_ran_a_child[name] += self._calls_begun > calls_before
             self._see_generators()
             if x is not None and isinstance(y, Tensor) and not y.is_nested and y.shape == x.shape:
                 with self._unwatched():
