@@ -569,7 +569,7 @@ FAULTY = {
         "first",
     ),
     "an exact count, not scaled": (
-        lambda: Net(CustomDropout(exact_count, p=0.2, scale=lambda count: 1)),
+        lambda: Net(Custom(exact_count, p=0.2, scale=lambda count: 1)),
         [SCALE],
         "first",
     ),

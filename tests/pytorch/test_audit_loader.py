@@ -10,7 +10,7 @@ import pytest
 
 import workbench as wb
 from workbench.validation.loaders.shared_values import pvalue_of_ranks
-from workbench.validation.pipelines.state import generator_state, global_generators
+from workbench.validation.pipelines.generators import generator_state, global_generators
 
 WORKERS, EPOCHS, RANKS = "workers-share-noise", "epochs-share-noise", "ranks-share-noise"
 MODULE_RNG = np.random.default_rng(0)

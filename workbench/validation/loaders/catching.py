@@ -30,7 +30,7 @@ from typing import Any
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
 
-from workbench.validation.pipelines.state import is_generator
+from workbench.validation.pipelines.generators import is_generator
 
 #: Code that borrows a global generator gives it back in a function with one of these names.
 _GIVING_BACK = ("__exit__", "set_state", "setstate")

@@ -27,7 +27,8 @@ from workbench.validation.loaders.sampling import Order, SamplerFacts
 from workbench.validation.loaders.streams import StreamProbe
 from workbench.validation.loaders.watching import cpu_globals, reseed
 from workbench.validation.pipelines.ranks import gathered
-from workbench.validation.pipelines.state import MOST_BYTES, Snapshot, held_by, held_generators
+from workbench.validation.pipelines.references import held_by, held_generators
+from workbench.validation.pipelines.state import MOST_BYTES, Snapshot
 
 EPOCHS = 3
 #: Small shards may miss each other by chance. Their order is cheap, so we read more epochs of it.

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from workbench.validation.loaders.items import digest_of, fields_of, whole_digest
 from workbench.validation.loaders.probes import length_of, unwrapped, users_code
 from workbench.validation.loaders.watching import Watch, cpu_globals, has_drawn, states_of
-from workbench.validation.pipelines.state import held_by, is_generator
+from workbench.validation.pipelines.generators import is_generator
+from workbench.validation.pipelines.references import held_by
 
 MOST_KEYS = 200_000
 #: PyTorch's samplers list every index before they give one, which past this takes gigabytes.

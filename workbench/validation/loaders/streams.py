@@ -24,7 +24,8 @@ from workbench.validation.loaders.probes import (
     users_code,
 )
 from workbench.validation.loaders.watching import NEW, Trace, Watch, reseed, states_of
-from workbench.validation.pipelines.state import FIRST_ITEMS, Snapshot
+from workbench.validation.pipelines.references import FIRST_ITEMS
+from workbench.validation.pipelines.state import Snapshot
 
 _MOST_COLLATED = 256
 #: This many items in a row identify the place at which a stream starts.

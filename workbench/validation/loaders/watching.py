@@ -25,12 +25,12 @@ from numpy.typing import NDArray
 
 from workbench.validation.loaders.catching import Catch
 from workbench.validation.loaders.items import digest_of
-from workbench.validation.pipelines.state import (
+from workbench.validation.pipelines.generators import (
     generator_state,
     global_generators,
-    held_generators,
     is_generator,
 )
+from workbench.validation.pipelines.references import held_generators
 
 Result = TypeVar("Result")
 Words = NDArray[np.uint64]

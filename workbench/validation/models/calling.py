@@ -16,7 +16,8 @@ from torch import Tensor
 from torch.nn import Module
 from torch.utils._pytree import tree_map_only
 
-from workbench.validation.pipelines.state import Snapshot, held_modules
+from workbench.validation.pipelines.references import held_modules
+from workbench.validation.pipelines.state import Snapshot
 from workbench.validation.values.wording import place_in_source, place_of
 
 #: A function that runs in place of a module's `forward`. It gets the module's name, the real

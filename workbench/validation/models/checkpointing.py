@@ -28,7 +28,7 @@ from workbench.validation.models.watching import Watcher
 from workbench.validation.pipelines.state import Snapshot
 from workbench.validation.reports.findings import note
 
-#: Gradients are equal if they differ by less than this part of the largest. Sums in 16 bits may
+#: Gradients are equal if they differ by less than this fraction. Sums in 16 bits may
 #: differ by the second figure when their order changes.
 _TOLERANCE = 1e-4
 _TOLERANCE_IN_16_BITS = 0.05

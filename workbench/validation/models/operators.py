@@ -42,7 +42,7 @@ from workbench.validation.models.draws import (
     fingerprint_of,
     sample_of,
 )
-from workbench.validation.pipelines.state import generator_state, global_generators
+from workbench.validation.pipelines.generators import generator_state, global_generators
 
 Origin: TypeAlias = Draw | Literal["data", "constant"]
 

@@ -172,8 +172,6 @@ def _measure_layer(survey: Survey, claim: Claim, layer: Layer, mask: Mask) -> Me
     is_frozen = mask.dropped.shape[1] > 1 and (mask.dropped == mask.dropped[0]).all()
     calls = mask.dropped[:1] if claim.is_repeating or is_frozen else mask.dropped
     dropped = int(calls.sum())
-    if _is_meant_to_differ(survey, claim, dropped, calls.size):
-        return None
     p = claim.rate.chance
     pvalue = _rate_pvalue(dropped, calls.size, p)
     fractions = calls.mean(axis=1)
@@ -183,6 +181,8 @@ def _measure_layer(survey: Survey, claim: Claim, layer: Layer, mask: Mask) -> Me
     rounding = 1 / calls.shape[1] if is_exact_count else 0
     if abs(fractions.mean() - p) < _STANDARD_ERRORS * standard_error + rounding:
         pvalue = 1.0
+    elif _is_meant_to_differ(survey, claim, dropped, calls.size):
+        return None
     # A scale that suits the rate which the layer really has is no second fault.
     has_other_rate = is_exact_count or pvalue < _FITS_ABOVE
     is_suited = has_other_rate and _fits(dropped, calls.size, 1 - 1 / max(mask.scale or 1, 1))
@@ -301,20 +301,17 @@ def _measure_inline(survey: Survey, claim: Claim) -> Measurement | None:
 
 
 def _measure_skips(survey: Survey, claim: Claim) -> Measurement | None:
-    """Judge a module that tosses one coin in each call, and then runs its layers or skips them."""
-    calls = survey.training.calls[claim.name]
-    skips = calls - survey.training.calls_that_ran_a_child[claim.name]
+    """Judge a module that tosses one coin in each call, and then runs some layers or skips them."""
+    layers_run = survey.training.inner_calls[claim.name]
+    calls = len(layers_run)
     coins = [draw for source in claim.sources for draw in source.draws if not draw.applied_in]
-    is_plain_coin = len(claim.sources) == 1 and len(coins) == calls and not claim.is_repeating
-    has_children = next(claim.module.children(), None) is not None
-    if not (
-        "drop" in claim.rate.attribute and is_plain_coin and has_children and 0 < skips < calls
-    ):
+    has_one_coin = len(claim.sources) == 1 and len(coins) == calls and not claim.is_repeating
+    if not ("drop" in claim.rate.attribute and has_one_coin and len(set(layers_run)) == 2):
         return None
+    skips = layers_run.count(min(layers_run))
     pvalue = _rate_pvalue(skips, calls, claim.rate.chance)
-    return Measurement(
-        claim.sources[0].place, pvalue, f"skips its layers in {skips} calls of {calls}"
-    )
+    text = f"skips its layers in {skips} calls of {calls}"
+    return Measurement(claim.sources[0].place, pvalue, text)
 
 
 # All modules.

@@ -29,7 +29,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from workbench.validation.models.calling import WHOLE_MODEL, ModelCall, tensors_in
 from workbench.validation.models.draws import sample_of
-from workbench.validation.pipelines.state import keeping_torch_generators
+from workbench.validation.pipelines.generators import keeping_torch_generators
 
 #: A module jumps about if its successive changes have a correlation below this.
 _JUMPING_BELOW = -0.25

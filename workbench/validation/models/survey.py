@@ -16,7 +16,7 @@ from workbench.validation.models.draws import Draw, Place, is_within
 from workbench.validation.models.layers import Layer, may_be_dropout, probed
 from workbench.validation.models.replaying import find_departures
 from workbench.validation.models.watching import Watcher, other_generators
-from workbench.validation.pipelines.state import keeping_torch_generators
+from workbench.validation.pipelines.generators import keeping_torch_generators
 
 #: The steps of training may read about this many elements in all.
 _WORK = 2 * 10**9

@@ -10,7 +10,7 @@ where a module is entered or left.
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -29,11 +29,8 @@ from workbench.validation.models.calling import (
 from workbench.validation.models.draws import Draw, Place, fingerprint_of, sample_of
 from workbench.validation.models.operators import OperatorWatcher
 from workbench.validation.models.probing import Example
-from workbench.validation.pipelines.state import (
-    generator_state,
-    global_generators,
-    held_generators,
-)
+from workbench.validation.pipelines.generators import generator_state, global_generators
+from workbench.validation.pipelines.references import held_generators
 
 
 def other_generators(call: ModelCall) -> dict[str, Any]:
@@ -60,9 +57,10 @@ class Watcher:
         layers: Mapping[str, tuple[int, ...]] | None = None,
     ) -> None:
         self.draws: list[Draw] = []
-        #: How often each module was called, and how many of those calls ran another module.
+        #: How often each module was called.
         self.calls = Counter[str]()
-        self.calls_that_ran_a_child = Counter[str]()
+        #: For each module, the number of other modules that it called in each of its calls.
+        self.inner_calls: dict[str, list[int]] = defaultdict(list)
         #: One call of each module whose output has the shape of its input.
         self.examples: dict[str, Example] = {}
         self._call = call
@@ -70,7 +68,7 @@ class Watcher:
         self._layers = layers or {}
         self._states: dict[str, bytes] = {}
         self._running = [WHOLE_MODEL]
-        self._calls_begun = 0
+        self._inner_calls_so_far = [0]
         self.operators = OperatorWatcher(self.draws, lambda: self._running[-1], self._place)
         self.operators.mark(call.model.parameters(), "data")
 
@@ -127,8 +125,8 @@ class Watcher:
         self._see_generators()
         self._running.append(name)
         self.calls[name] += 1
-        self._calls_begun += 1
-        calls_before = self._calls_begun
+        self._inner_calls_so_far[-1] += 1
+        self._inner_calls_so_far.append(0)
         x = next(iter((*arguments, *keywords.values())), None)
         is_dense = isinstance(x, Tensor) and x.layout == torch.strided and not x.is_nested
         x = x if is_dense and x.is_floating_point() else None  # type: ignore[union-attr]
@@ -138,7 +136,6 @@ class Watcher:
             with self._unwatched():
                 is_visible = x > 0 if x is not None and name in self._layers else None
             y = forward(*arguments, **keywords)
-            self.calls_that_ran_a_child[name] += self._calls_begun > calls_before
             self._see_generators()
             if x is not None and isinstance(y, Tensor) and not y.is_nested and y.shape == x.shape:
                 with self._unwatched():
@@ -149,6 +146,7 @@ class Watcher:
             return y
         finally:
             self._running.pop()
+            self.inner_calls[name].append(self._inner_calls_so_far.pop())
 
     def _see_mask(self, y: Tensor, is_visible: Tensor, shared_axes: tuple[int, ...]) -> None:
         """Record the mask of a layer from its output, with one value for each decision."""
