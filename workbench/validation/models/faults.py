@@ -79,14 +79,18 @@ def rows_of(outcome: Outcome, accepted: Collection[str]) -> list[Finding]:
     waived = [fault for fault, entries in waivers.items() if entries]
     failures = [fault for fault, entries in waivers.items() if not entries]
     pvalue = min((fault.pvalue for fault in outcome.faults if fault not in waived), default=1.0)
+    status = status_of(pvalue, outcome.threshold or 0)
     if failures:
         message = f"{_describe(failures)} {outcome.advice}"
+    elif status == "suspicious":
+        nearest = next(fault for fault in outcome.faults if fault.pvalue == pvalue)
+        message = f"This may be chance, which more steps= would settle: {nearest.text}"
     else:
         message = "Nothing else was found, apart from what is waived." if waived else outcome.passed
     rows = [
         Finding(
             outcome.name,
-            status_of(pvalue, outcome.threshold or 0),
+            status,
             message,
             pvalue=pvalue,
             threshold=outcome.threshold,

@@ -39,7 +39,7 @@ from workbench.validation.reports.findings import Finding, note
 #: A source fails by its fingerprints if at least two of its draws do, and this part of them.
 _PART_OF_DRAWS = 1 / 8
 #: A series keeps whole samples of its first steps, and this many values of each later one.
-_WHOLE_STEPS = 10
+_WHOLE_STEPS = 32
 _LATER_VALUES = 64
 #: A source that draws many times in a step has a series for each of its first draws.
 _MOST_SERIES = 4
