@@ -15,6 +15,9 @@ from emulator.process import DeviceProcess, build
 from mirror import DeviceLibrary
 from support import Library, seed_global_generators, skip_outside_ci
 
+# This helper needs PyTorch as it is imported, and has no examples for doctest to collect.
+collect_ignore = ["networks.py"]
+
 # Optional, so that a machine with a card needs little else to run the gpu tests.
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings

@@ -140,10 +140,12 @@ def test_numpy_choice(g):
 
 
 @pytest.mark.parametrize("arguments", [(5.0,), (0, 2, 3, bool)])
-def test_types_that_only_numpys_integers_takes(g, arguments):
-    g.integers(*arguments)
+def test_integers_takes_whole_floats_and_bool_but_no_fraction(g, arguments):
+    ours, theirs = reference().integers(*arguments), g.integers(*arguments)
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    g.integers(5.5)
     with pytest.raises(TypeError, match="integer"):
-        reference().integers(*arguments)
+        reference().integers(5.5)
 
 
 def test_numpy_multinomial(g):

@@ -12,7 +12,7 @@ import pytest
 import workbench as wb
 from tests.pytorch.test_audit_loader import Data, WithEpoch, codes
 from tests.pytorch.test_audit_loader_orders import Sampler, audit
-from workbench.validation.pipelines import state
+from workbench.validation.pipelines import generators, references, state
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -102,7 +102,7 @@ def test_every_item_of_a_long_list_is_restored(torch, data):
         row.value += 1
         return index
 
-    size = state.FIRST_ITEMS + 100
+    size = references.FIRST_ITEMS + 100
     rows = [(torch.zeros(1), np.zeros(1), {"reads": 0}, Row(0)) for _ in range(size)]
     assert audit(data.DataLoader(Data(make, size, rows=rows), 4)).passed
     assert not any(a or b or record["reads"] or row.value for a, b, record, row in rows)
@@ -146,18 +146,18 @@ def test_generators_inside_globals_are_found_and_restored(data):
         values = [step(index) for step in PIPELINES["train"]]
         return *(TRANSFORM(x) for x in values), Config.jitter(index), settings.transform(index)
 
-    held = state.held_generators(make)
+    held = references.held_generators(make)
     names = "TRANSFORM", "PIPELINES['train'][0]", "Config.jitter", "settings.transform"
     assert set(held) == {f"{name}.rng" for name in names}
-    before = list(map(state.generator_state, held.values()))
+    before = list(map(generators.generator_state, held.values()))
     assert audit(data.DataLoader(Data(make), 4)).passed
-    assert list(map(state.generator_state, held.values())) == before
+    assert list(map(generators.generator_state, held.values())) == before
 
 
 def test_only_generators_are_taken_from_an_installed_packages_globals():
     package = {"__file__": "/lib/site-packages/a.py", "JITTER": Jitter(), "REGISTRY": []}
     function = types.FunctionType((lambda: (JITTER, REGISTRY)).__code__, package)  # noqa: F821
-    assert state.held_by(function) == [function, package["JITTER"].rng]
+    assert references.held_by(function) == [function, package["JITTER"].rng]
 
 
 # Orders that never change.

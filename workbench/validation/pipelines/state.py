@@ -158,6 +158,7 @@ class Snapshot:
     smallest are copied first, up to `most_bytes` in all, and `not_copied` has the paths of the
     rest. With `most_items`, only that many items of each container are looked into.
 
+    >>> from types import SimpleNamespace
     >>> holder = SimpleNamespace(rng=np.random.default_rng(0), seen=[])
     >>> with Snapshot(holder):
     ...     holder.seen.append(holder.rng.random())
