@@ -7,6 +7,7 @@ docs/development.md gives an order in which to read the code.
 """
 
 import random as _random
+import sys as _sys
 from typing import TYPE_CHECKING, Any
 
 from workbench.backends import to_host
@@ -80,6 +81,8 @@ _ON_FIRST_USE = {
 
 def _imported(module: str) -> Any:
     """Import a module in the middle of a user's program, which may have seeded `random` by now."""
+    if module in _sys.modules:
+        return _import_whole(module)
     state = _random.getstate()
     try:
         return _import_whole(module)

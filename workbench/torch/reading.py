@@ -15,12 +15,13 @@ import dis
 import functools
 import inspect
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 from torch import nn
+
+from workbench.plumbing.bytecode import with_inner_code
 
 Chain: TypeAlias = tuple[str, ...]
 #: We read a `forward` and three levels of calls. Deeper code is a library's, not the model's.
@@ -44,13 +45,6 @@ class Uses:
     names: set[str] = field(default_factory=set)
     #: These are the keywords of its calls.
     keywords: set[str] = field(default_factory=set)
-
-
-def _with_inner_functions(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_inner_functions(constant)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -127,7 +121,7 @@ def _read(callee: Any, uses: Uses, depth: int, seen: dict[Any, int], owner: Any 
     package = callee.__globals__.get("__name__", "").partition(".")[0]
     if package in _NOT_READ or (package == "torch" and not uses.includes_pytorch):
         return None
-    for code in _with_inner_functions(callee.__code__):
+    for code in with_inner_code(callee.__code__):
         scope = _scope(callee, owner) | _local_imports(code)
         uses.names.update(code.co_names)
         for constant in code.co_consts:  # A call's keywords are stored as a tuple of strings.

@@ -348,7 +348,6 @@ def check_rates(
     survey: Survey, sources: list[Source], repeating: Collection[str], threshold: float
 ) -> list[Outcome]:
     """Return the outcomes for rates and for scales. The masks of `repeating` modules repeat."""
-    calls = survey.training.calls
     measured = []
     skipped = []
     for name, module in survey.call.modules.items():
@@ -356,7 +355,9 @@ def check_rates(
         if own and isinstance(module, ScriptModule):
             text = "The layers inside a scripted module cannot be seen; audit it before scripting."
             skipped.append(Finding(f"rate: {name}", "skipped", text))
-        for claim in _claims(name, module, own, name in repeating) if calls[name] else ():
+        if not survey.training.has_run(name):
+            continue
+        for claim in _claims(name, module, own, name in repeating):
             rate = claim.rate
             if measurement := _measure(survey, claim):
                 measured.append((name, f"{measurement.place} has {rate.text}, but", measurement))

@@ -130,7 +130,7 @@ def _idle_layers(survey: Survey) -> list[str]:
         rate = stated_rate(module)
         is_layer = is_named_as_dropout(module) and next(module.children(), None) is None
         is_off = rate is not None and rate.chance == 0
-        if is_layer and not is_off and (name or WHOLE_MODEL) not in survey.training.calls:
+        if is_layer and not is_off and not survey.training.has_run(name or WHOLE_MODEL):
             idle.append(name)
     return idle
 
@@ -140,7 +140,7 @@ def _unused_rates(survey: Survey, sources: list[Source]) -> list[str]:
     return [
         name
         for name, module in survey.call.modules.items()
-        if name in survey.training.calls
+        if survey.training.has_run(name)
         and not is_named_as_dropout(module)
         and (rate := stated_rate(module))
         and 0 < rate.chance < 1

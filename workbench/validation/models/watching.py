@@ -10,7 +10,7 @@ where a module is entered or left.
 """
 
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -57,9 +57,7 @@ class Watcher:
         layers: Mapping[str, tuple[int, ...]] | None = None,
     ) -> None:
         self.draws: list[Draw] = []
-        #: How often each module was called.
-        self.calls = Counter[str]()
-        #: For each module, the number of other modules that it called in each of its calls.
+        #: For each module that has run, the number of others that it called in each of its calls.
         self.inner_calls: dict[str, list[int]] = defaultdict(list)
         #: One call of each module whose output has the shape of its input.
         self.examples: dict[str, Example] = {}
@@ -71,6 +69,9 @@ class Watcher:
         self._inner_calls_so_far = [0]
         self.operators = OperatorWatcher(self.draws, lambda: self._running[-1], self._place)
         self.operators.mark(call.model.parameters(), "data")
+
+    def has_run(self, name: str) -> bool:
+        return name in self.inner_calls
 
     def _place(self) -> Place:
         name = self._running[-1]
@@ -124,7 +125,6 @@ class Watcher:
     ) -> Any:
         self._see_generators()
         self._running.append(name)
-        self.calls[name] += 1
         self._inner_calls_so_far[-1] += 1
         self._inner_calls_so_far.append(0)
         x = next(iter((*arguments, *keywords.values())), None)

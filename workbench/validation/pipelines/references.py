@@ -28,6 +28,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.plumbing.bytecode import with_inner_code
 from workbench.validation.pipelines.generators import global_generators, is_from_torch, is_generator
 
 #: A quick search looks into this many items of each container, since a dataset may list millions.
@@ -87,23 +88,15 @@ def _is_users_class(sort: type) -> bool:
     return not is_standard(sort) and (module is None or _is_users(vars(module)))
 
 
-def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
-    """Yield a function's code, and that of the lambdas and comprehensions inside it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_inner_code(constant)
-
-
 @functools.lru_cache(maxsize=4096)
 def _globals_read_by(code: CodeType) -> list[str]:
     """`co_names` would not do here, since it takes `self.model` for the global `model`."""
-    steps = (step for each in _with_inner_code(code) for step in dis.get_instructions(each))
+    steps = (step for each in with_inner_code(code) for step in dis.get_instructions(each))
     return list(dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL"))
 
 
 def _names_in(code: CodeType) -> list[str]:
-    return list(dict.fromkeys(name for each in _with_inner_code(code) for name in each.co_names))
+    return list(dict.fromkeys(name for each in with_inner_code(code) for name in each.co_names))
 
 
 def _generators_within(path: str, thing: Any, depth: int) -> Iterator[tuple[str, Any]]:

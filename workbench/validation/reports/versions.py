@@ -22,6 +22,8 @@ from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from workbench.plumbing.bytecode import with_inner_code
+
 #: Every verdict rests on these.
 _ALWAYS_NAMED = ("workbench", "numpy", "scipy")
 #: These limits keep the search to milliseconds, however much a sampler refers to.
@@ -64,15 +66,13 @@ def _package_of(thing: Any) -> str:
 @functools.lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> dict[str, frozenset[str]]:
     """The globals, imports and attributes that some code names, in its inner functions too."""
-    instructions = list(dis.get_instructions(code))
-    names = {
+    codes = list(with_inner_code(code))
+    instructions = [each for inner in codes for each in dis.get_instructions(inner)]
+    return {
         "globals": frozenset(each.argval for each in instructions if each.opname == "LOAD_GLOBAL"),
         "imports": frozenset(each.argval for each in instructions if each.opname == "IMPORT_NAME"),
-        "attributes": frozenset(code.co_names),
+        "attributes": frozenset(name for inner in codes for name in inner.co_names),
     }
-    for inner in filter(inspect.iscode, code.co_consts):
-        names = {sort: found | _names_in(inner)[sort] for sort, found in names.items()}
-    return names
 
 
 def _used_by(function: FunctionType) -> Iterator[Any]:
