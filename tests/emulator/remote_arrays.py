@@ -33,7 +33,7 @@ class Remote(NDArrayOperatorsMixin):
         return on_card(function, *arguments, **keywords)
 
     def __getattr__(self, name):
-        if name not in ("all", "astype", "copy", "sum"):
+        if name not in ("all", "astype", "copy", "max", "prod", "sum"):
             raise AttributeError(name)
         return lambda *arguments, **keywords: on_card(
             getattr(self.values, name), *arguments, **keywords
@@ -47,6 +47,9 @@ class Remote(NDArrayOperatorsMixin):
 
     def __bool__(self):
         return bool(self.values)
+
+    def __float__(self):
+        return float(self.values)
 
 
 class RemoteCupy:

@@ -1,16 +1,21 @@
 """What is timed, and what is kept from winning. No test here depends on a speed."""
 
 import itertools
+import math
 import sys
 import types
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
+from scipy import stats
 
+import workbench as wb
 from workbench import timing
-from workbench.timing import clock, contenders, plan
+from workbench.catalogue.work import Prepared
+from workbench.timing import clock, contenders, plan, verify
 from workbench.timing.contenders import Contender
 from workbench.timing.verify import fault_of, fault_on_card
 
@@ -166,6 +171,36 @@ def test_a_wrong_output_is_found(name, judge, remote):
     work, build = WRONG[name]
     job = timing.WORKS[work].job(10**6)
     assert judge(timing.WORKS[work], job, build(job))
+
+
+def test_a_token_that_is_nearly_certain_may_be_drawn_by_every_call(monkeypatch):
+    monkeypatch.setattr(verify, "_PATIENCE_SECONDS", 0)  # So there are 128 calls.
+    work = timing.WORKS["top-p-peaked"]
+    job = work.job(2000)
+    assert work.greatest_chance(job) ** 128 > 0.01
+    assert fault_of(work, job, lambda: job.x.argmax(axis=1), np.asarray) is None
+
+
+@pytest.mark.parametrize("size", [10, 1000, 10**6])
+@pytest.mark.parametrize("name", ["uniform-float32", "dropout-half-zeros", "categorical-logits"])
+def test_a_call_that_is_stuck_is_found_at_any_size(name, size, monkeypatch):
+    monkeypatch.setattr(verify, "_PATIENCE_SECONDS", math.inf)
+    work = timing.WORKS[name]
+    job = work.job(size)
+    drawn = contenders.backend("numpy").ways(name, job)[""]()
+    assert fault_of(work, job, lambda: drawn, np.asarray) == "every call gives the same values"
+
+
+@pytest.mark.parametrize("size", [2, 5])
+@pytest.mark.parametrize(
+    "name", [name for name, work in timing.WORKS.items() if not isinstance(work.ours, Prepared)]
+)
+def test_no_output_is_likelier_than_its_work_says(name, size):
+    work, calls = timing.WORKS[name], 400
+    job = work.job(size)
+    rng = wb.Generator(0, backend="numpy")
+    outputs = Counter(np.asarray(work.ours(rng, job)).tobytes() for _ in range(calls))
+    assert max(outputs.values()) <= stats.binom.isf(1e-9, calls, min(work.greatest_chance(job), 1))
 
 
 def test_half_of_the_input_is_zeros_and_never_all_of_it():

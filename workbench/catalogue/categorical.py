@@ -101,6 +101,11 @@ def lighter_mass(weights: Array, drawn: Array) -> Array:
     return masses
 
 
+def chance_of_heaviest(weights: Array) -> float:
+    """The chance that one draw from each row of weights gives the heaviest class of every row."""
+    return float((weights.max(axis=1) / weights.sum(axis=1, dtype=np.float64)).prod())
+
+
 def _scipy_table(method: str) -> Prepared:
     """A way through one of SciPy's table samplers. Building the table is not timed."""
     return Prepared(
@@ -155,6 +160,7 @@ _CATEGORICAL_WORKS = {
         headline=_ROWS * _VOCABULARY,
         target=3,
         evidence=lambda job, outputs: lighter_mass(job.x, outputs[0]),
+        greatest_chance=lambda job: chance_of_heaviest(job.x),
         ours=lambda rng, job: rng.categorical(job.x),
         numpy_and_cupy={"cumsum": lambda rng, job: _inverse_cdf(rng, job.x)},
         torch={
@@ -169,6 +175,7 @@ _CATEGORICAL_WORKS = {
         headline=_ROWS * _VOCABULARY,
         target=3,
         evidence=lambda job, outputs: lighter_mass(np.exp(job.x), outputs[0]),
+        greatest_chance=lambda job: chance_of_heaviest(np.exp(job.x)),
         ours=lambda rng, job: rng.categorical(logits=job.x),
         numpy_and_cupy={"exp, cumsum": _inverse_cdf_of_logits},
         torch={

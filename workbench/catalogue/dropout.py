@@ -187,6 +187,7 @@ WORKS = {
         job=_rectified,
         compiled={},
         evidence=lambda job, outputs: _kept(job, outputs)[job.x != 0],
+        greatest_chance=lambda job: KEEP ** float((job.x != 0).sum()),
     ),
     "dropout-gradient": Work(
         "dropout, then its gradient",

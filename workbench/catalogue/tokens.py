@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.protocol import Array
-from workbench.catalogue.categorical import lighter_mass
+from workbench.catalogue.categorical import chance_of_heaviest, lighter_mass
 from workbench.catalogue.entry import Cases, Golden, SuiteCase, golden_rows, per_dtype, stats
 from workbench.catalogue.work import Job, Work
 from workbench.generator import Generator
@@ -112,6 +112,7 @@ def _work(title: str, spread: float, target: float, **setting: float) -> Work:
         headline=ROWS * VOCABULARY,
         target=target,
         evidence=lambda job, outputs: lighter_mass(kept(job.x), outputs[0]),
+        greatest_chance=lambda job: chance_of_heaviest(kept(job.x)),
         ours=lambda rng, job: _draw(rng, job.x, next(steps), **setting),
         more_sizes=(VOCABULARY,),
         torch={"topk": _torch_top_k} if "top_k" in setting else {"sort": _torch_top_p},

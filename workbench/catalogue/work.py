@@ -79,6 +79,9 @@ class Work:
     #: How many times as fast as the best peer we aim to be, at the headline size.
     target: float | None = None
     evidence: Callable[[Job, list[Array]], Array] = lambda job, outputs: outputs[0]
+    #: No single output of a right call is likelier than this. It tells a call that is stuck from
+    #: one that rightly repeats. The default holds where no value has a chance above three quarters.
+    greatest_chance: Callable[[Job], float] = lambda job: 0.75**job.size
     #: The bytes for each value in the plain copy that is timed for comparison.
     value_bytes: int = 4
     #: Our way. A `Prepared` one uses `workbench.torch`, and is called as PyTorch's ways are.

@@ -1,9 +1,9 @@
 """Checking a contender's output, so that a wrong sampler cannot win.
 
 The fastest way to fill an array is to do it wrong, so every way that is timed is also judged. Its
-output must have the job's shape and dtype, must differ from call to call, and must pass `check`
-against the job's law. Judging 2**28 values would take far longer than timing them, so only 64
-evenly spread *windows* of a long output are judged.
+output must have the job's shape and dtype, must not repeat from call to call beyond what chance
+explains, and must pass `check` against the job's law. Judging 2**28 values would take far longer
+than timing them, so only 64 evenly spread *windows* of a long output are judged.
 """
 
 import importlib
@@ -27,8 +27,6 @@ _WINDOW_SIZE = 2**10
 _LEAST_DRAWS = 128
 _ENOUGH_DRAWS = 1024
 _PATIENCE_SECONDS = 0.02
-#: A row with fewer classes than this may have one so likely that every call rightly draws it.
-_LEAST_SIZE_THAT_VARIES = 50
 
 
 def _read(job: Job, result: Any, as_array: Callable[[Any], Array]) -> list[Array]:
@@ -83,7 +81,8 @@ def fault_of(
             draws += len(parts[-1])
     except WrongOutputError as error:
         return str(error)
-    if len(beginnings) == 1 and job.size >= _LEAST_SIZE_THAT_VARIES:
+    # A row of logits may have one class so likely that hundreds of calls rightly draw it.
+    if len(beginnings) == 1 and work.greatest_chance(job) ** (len(parts) - 1) < ALPHA:
         return "every call gives the same values"
     failures = check(np.concatenate(parts), job.law, alpha=ALPHA, ordered=ordered).failures
     return failures[0].message if failures else None
