@@ -4,6 +4,7 @@
 that the first of those rows must name. Every model takes a batch of shape (8, 16).
 """
 
+import math
 import os
 import random
 
@@ -269,6 +270,29 @@ def numpy_dropout(seed, p=0.3, shape=lambda x: x.shape):
     return CustomDropout(function, p=p, calls=0)
 
 
+def ignoring(layer, *, then=lambda m, x, y: x):
+    """A module that calls a layer, and by default goes on with the layer's input."""
+    return block(lambda m, x: then(m, x, m.layer(x)), layer=layer)
+
+
+def last_result_unneeded(m, x):
+    for layer in m.layers:
+        hidden = x.tanh()
+        x = layer(hidden)
+    return hidden
+
+
+def kept_for_the_loss(m, x, y):
+    m.penalty = y.square().mean()
+    return x
+
+
+def stored(shape, function=lambda m, x: masked(x, m.mask, 0.3), **attributes):
+    """A mask that was drawn once. It drops an exact three tenths, so that any seed will do."""
+    mask = (torch.randperm(math.prod(shape)) >= 0.3 * math.prod(shape)).reshape(shape)
+    return block(function, mask=mask.float(), **attributes)
+
+
 SOUND = {
     "no randomness": Net,
     "PyTorch's dropout": lambda: Net(nn.Dropout(0.1), nn.Dropout(0.5, inplace=False)),
@@ -354,6 +378,41 @@ SOUND = {
             config={"hidden_dropout": 0.1, "mask_ratio": 0.9},
         )
     ),
+    "a loop's last result is not needed": lambda: Net(
+        block(last_result_unneeded, layers=nn.ModuleList(nn.Dropout() for _ in range(3)))
+    ),
+    "a result beside its input": lambda: Net(ignoring(nn.Dropout(), then=lambda m, x, y: x + y)),
+    "a result that is kept for the loss": lambda: Net(
+        ignoring(nn.Dropout(), then=kept_for_the_loss)
+    ),
+    "a result that goes to Python": lambda: Net(
+        ignoring(nn.Dropout(), then=lambda m, x, y: x / (1 + y.mean().item()))
+    ),
+    "a result that goes to NumPy": lambda: Net(
+        ignoring(nn.Dropout(), then=lambda m, x, y: x / float(1 + y.detach().numpy().mean()))
+    ),
+    "a result that is counted": lambda: Net(
+        ignoring(nn.Dropout(), then=lambda m, x, y: x / (1 + len(y.nonzero())))
+    ),
+    "a result that is drawn from": lambda: Net(
+        ignoring(nn.Dropout(), then=lambda m, x, y: torch.poisson(y) + x if m.training else x)
+    ),
+    "dropout in place, not assigned": lambda: Net(
+        block(lambda m, x: m.inner(x.clone()), inner=ignoring(nn.Dropout(inplace=True)))
+    ),
+    "a head that is not returned": lambda: Net(
+        ignoring(nn.Sequential(nn.Dropout(), nn.Linear(WIDTH, 2)))
+    ),
+    "a pruning mask with a rate": lambda: Net(stored((WIDTH,), lambda m, x: x * m.mask, rate=0.3)),
+    "a triangle in training, beside an idle rate": lambda: Net(
+        block(in_training(lambda m, x: x * m.mask * 2), mask=torch.ones(8, WIDTH).triu(20), p=0.5)
+    ),
+    "an ignored sample, beside an idle rate": lambda: Net(
+        block(in_training(lambda m, x: x * m.mask), mask=torch.arange(8).sign()[:, None], p=0.1)
+    ),
+    "a network whose caller wants an inner state": lambda: Net(
+        ignoring(nn.Sequential(nn.LayerNorm(WIDTH), nn.Dropout()))
+    ),
     "RReLU": lambda: Net(nn.RReLU()),
     "LSTM": lambda: Net(Recurrent()),
     "a transformer layer": lambda: Net(nn.TransformerEncoderLayer(WIDTH, 4, 32)),
@@ -361,12 +420,13 @@ SOUND = {
     "a reentrant checkpoint": lambda: Net(checkpointing(wt.Dropout(), use_reentrant=True)),
 }
 
-EVAL, STEPS, LAYERS, RATE, SCALE, CHECKPOINT = (
+EVAL, STEPS, LAYERS, RATE, SCALE, USE, CHECKPOINT = (
     "eval",
     "steps",
     "layers",
     "rate",
     "scale",
+    "use",
     "checkpointing",
 )
 FAULTY = {
@@ -601,6 +661,64 @@ FAULTY = {
     "alpha dropout for another rate": (
         lambda: Net(CustomDropout(lambda m, x: F.alpha_dropout(x, m.p, True) * 1.05, p=0.2)),
         [SCALE],
+        "first",
+    ),
+    "a result that is thrown away": (lambda: Net(ignoring(nn.Dropout())), [USE], "first.layer"),
+    "ours, thrown away": (lambda: Net(ignoring(wt.Dropout())), [USE], "first.layer"),
+    "alpha dropout, thrown away": (lambda: Net(ignoring(nn.AlphaDropout())), [USE], "first.layer"),
+    "a kernel's result, thrown away": (
+        lambda: Net(ignoring(opaque(torch_seed))),
+        [USE],
+        "first.layer",
+    ),
+    "a function's result, thrown away": (
+        lambda: Net(nn.Dropout(), block(lambda m, x: [F.dropout(x, 0.2, m.training).relu(), x][1])),
+        [USE],
+        "second",
+    ),
+    "masked_fill without its underscore": (
+        lambda: Net(Custom(lambda m, x: [x.masked_fill(torch.rand_like(x) < 0.2, 0), x][1])),
+        [USE],
+        "first",
+    ),
+    "a result that gives only a shape": (
+        lambda: Net(ignoring(nn.Dropout(), then=lambda m, x, y: x + torch.zeros_like(y))),
+        [USE],
+        "first.layer",
+    ),
+    "a result thrown away with its activation": (
+        lambda: Net(ignoring(nn.Sequential(nn.Tanh(), nn.Dropout()))),
+        [USE],
+        "first.layer.1",
+    ),
+    "one of two results on a line": (
+        lambda: Net(block(lambda m, x: [m.layer(x), m.layer(x)][1], layer=nn.Dropout())),
+        [USE],
+        "first.layer",
+    ),
+    "noise around the data, thrown away": (
+        lambda: Net(Custom(lambda m, x: [torch.normal(x, 0.1), x][1])),
+        [USE],
+        "first",
+    ),
+    "a mask stored as a parameter": (
+        lambda: Net(
+            block(
+                in_training(lambda m, x: x * m.mask),
+                mask=nn.Parameter((torch.rand(8, WIDTH) > 0.5).float(), requires_grad=False),
+            )
+        ),
+        [STEPS],
+        "first",
+    ),
+    "a small stored mask, inline": (
+        lambda: Net(stored((8, 1), in_training(lambda m, x: masked(x, m.mask, m.p)), p=0.3)),
+        [STEPS],
+        "first",
+    ),
+    "a stored mask in both modes, inline": (
+        lambda: Net(stored((WIDTH,), keep_prob=0.7)),
+        [STEPS],
         "first",
     ),
     "a seeded layer": (lambda: Net(nn.Dropout(), SeededDropout(0.2, 1)), [CHECKPOINT], "second"),

@@ -33,6 +33,7 @@ def audit_model(
         steps           a mask comes again at a later step
         layers          two layers use the same random numbers
         rate, scale     a module's drops, or its scale, do not fit its own `p`
+        use             a dropout's result is thrown away
         checkpointing   the gradients change under activation checkpointing
         ranks           two ranks of `torch.distributed` use the same random numbers
 

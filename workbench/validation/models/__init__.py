@@ -15,6 +15,7 @@ draws. A *step* is one forward pass. Start reading at `runner.py`.
     calling.py        the model with its inputs, and stepping in around each module's `forward`
     draws.py          the record of one draw
     applying.py       the mask that some noise becomes when it meets the data
+    trails.py         where the noisy result goes from there
     watching.py       the draws of some steps, from all of the above
     steering.py       making a coin fall in its rarest way
     layers.py         which modules are dropout layers, and the rates that they state
@@ -22,5 +23,6 @@ draws. A *step* is one forward pass. Start reading at `runner.py`.
     sources.py        which draws are noise, and the list of their sources
     faults.py         what the checks return, and the rows that they become
 
-The checks are in `evaluation.py`, `repeats.py`, `rates.py` and `checkpointing.py`.
+The checks are in `evaluation.py`, `repeats.py`, `rates.py`, `discarding.py` and
+`checkpointing.py`.
 """

@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType, MethodType
+from types import CodeType, FrameType, MethodType
 from typing import Any, TypeAlias
 
 import torch
@@ -23,10 +23,13 @@ from workbench.validation.values.wording import place_in_source, place_of
 #: A function that runs in place of a module's `forward`. It gets the module's name, the real
 #: `forward`, and the call's positional and keyword arguments.
 Around: TypeAlias = Callable[[str, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+#: A chain of calls, each as a file and a span in it. A span tells apart two calls on one line.
+CallSite: TypeAlias = tuple[tuple[str, tuple[int | None, ...]], ...]
 
 #: The name of the outermost module, to which PyTorch gives an empty one.
 WHOLE_MODEL = "(model)"
 _DEEPEST_NESTING = 5
+_BYTES_OF_AN_INSTRUCTION = 2
 
 _OUR_FOLDER = Path(__file__).parents[2]
 _LIBRARY_FOLDERS = (Path(torch.__file__).parent, _OUR_FOLDER)
@@ -66,14 +69,27 @@ def definition_line(module: Module) -> str:
     return place_of(forward) if inspect.isfunction(forward) else "compiled code"
 
 
-def _running_frame() -> FrameType | None:
-    """Return the innermost call of the model's own code, if it has any."""
+def _running_frames() -> Iterator[FrameType]:
+    """Yield the calls of the model's own code that are under way, from the innermost outwards."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.runner":
         if _is_users_file(frame.f_code.co_filename):
-            return frame
+            yield frame
         frame = frame.f_back
-    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _span_in_source(code: CodeType, offset: int) -> tuple[int | None, ...]:
+    """Return the lines and columns of the expression to which an instruction belongs."""
+    return list(code.co_positions())[offset // _BYTES_OF_AN_INSTRUCTION]
+
+
+def running_calls() -> CallSite:
+    """Say which expression each running function of the model's own code has reached."""
+    return tuple(
+        (frame.f_code.co_filename, _span_in_source(frame.f_code, frame.f_lasti))
+        for frame in _running_frames()
+    )
 
 
 def current_line(module: Module) -> str:
@@ -82,7 +98,7 @@ def current_line(module: Module) -> str:
     A model that is put together from PyTorch's layers has no code of its own, so it gets the line
     at which the module's `forward` is defined.
     """
-    if (frame := _running_frame()) is None:
+    if (frame := next(_running_frames(), None)) is None:
         return definition_line(module)
     is_in_cell = "get_ipython" in frame.f_globals
     return _place_in_source(frame.f_code.co_filename, frame.f_lineno, is_in_cell=is_in_cell)
@@ -90,7 +106,7 @@ def current_line(module: Module) -> str:
 
 def numbers_in_running_code() -> tuple[float, ...]:
     """Return the floats that are written in the model's own function that is running."""
-    frame = _running_frame()
+    frame = next(_running_frames(), None)
     return tuple(each for each in frame.f_code.co_consts if type(each) is float) if frame else ()
 
 

@@ -12,7 +12,8 @@ product shows which elements are dropped. So we give the memory of each tensor a
     a draw     it depends on that draw, and on no data
 
 An operator's results take their origin from its arguments. Where a draw meets data in an
-operator such as `mul`, the noise is being *applied*, and `applying.py` reads off the mask.
+operator such as `mul`, the noise is being *applied*, and `applying.py` reads off the mask. From
+there on, `trails.py` follows the result.
 
 Memory that has no origin came from outside: from NumPy during this step, or from before the step.
 It may be noise or a constant, such as a table of positions. We follow it in the same way, and
@@ -42,22 +43,20 @@ from workbench.validation.models.draws import (
     fingerprint_of,
     sample_of,
 )
+from workbench.validation.models.trails import WAYS_OUT, Trails, memory_of
 from workbench.validation.pipelines.generators import generator_state, global_generators
 
 Origin: TypeAlias = Draw | Literal["data", "constant"]
 
 #: Calling an operator under a dispatch mode takes as long as reading about this many elements.
 _WORK_OF_A_CALL = 100_000
+#: The factors that a module's code uses are compared to within this.
+_TOLERANCE = 1e-5
+_TOLERANCE_IN_16_BITS = 0.008
 
 
 def _name(operator: Any) -> str:
     return str(operator.overloadpacket.__name__)
-
-
-def _memory(tensor: Tensor) -> Any:
-    """Return the memory behind a tensor, which its views share, or None if it is not dense."""
-    is_dense = tensor.layout == torch.strided and not tensor.is_nested
-    return tensor.untyped_storage() if is_dense else None
 
 
 def _generator_of(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -90,8 +89,11 @@ def _claim_to_be_noise(draw: Draw) -> tuple[int, int]:
 class OutermostFunction(TorchFunctionMode):  # type: ignore[misc]
     """Remembers which of PyTorch's functions the model itself called, such as `dropout`."""
 
-    name = ""
-    tensor_count = 0
+    def __init__(self, trails: Trails) -> None:
+        super().__init__()
+        self.name = ""
+        self.tensor_count = 0
+        self._trails = trails
 
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
@@ -99,6 +101,8 @@ class OutermostFunction(TorchFunctionMode):  # type: ignore[misc]
         # PyTorch turns this mode off during the call, so inner functions do not come here.
         self.name = getattr(function, "__name__", "")
         self.tensor_count = sum(isinstance(leaf, Tensor) for leaf in tree_leaves(arguments))
+        if self.name in WAYS_OUT:
+            self._trails.arrive(arguments[:1])
         try:
             return function(*arguments, **keywords or {})
         finally:
@@ -116,15 +120,16 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
         self, draws: list[Draw], module: Callable[[], str], place: Callable[[], Place]
     ) -> None:
         super().__init__()
-        self.function = OutermostFunction()
+        self.trails = Trails()
+        self.function = OutermostFunction(self.trails)
         self.step = 0
         #: This is set while the audit runs operators of its own.
         self.is_paused = False
         #: The elements that operators have read, which measures the cost without a clock.
         self.work = 0
         #: For each module, the numbers by which its own code has multiplied a tensor.
-        self.factors: dict[str, set[float]] = defaultdict(set)
-        self.uses_16_bits = False
+        self._factors: dict[str, set[float]] = defaultdict(set)
+        self._uses_16_bits = False
         self._draws = draws
         self._module = module
         self._place = place
@@ -134,11 +139,16 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
 
     def mark(self, tensors: Iterable[Tensor], origin: Origin) -> None:
         for tensor in tensors:
-            if (memory := _memory(tensor)) is not None:
+            if (memory := memory_of(tensor)) is not None:
                 self._origins[memory] = origin
 
+    def has_factor(self, module: str, wanted: float) -> bool:
+        """Whether a module's own code has multiplied a tensor by this number."""
+        tolerance = _TOLERANCE_IN_16_BITS if self._uses_16_bits else _TOLERANCE
+        return any(math.isclose(each, wanted, rel_tol=tolerance) for each in self._factors[module])
+
     def _origin(self, tensor: Tensor) -> Origin:
-        memory = _memory(tensor)
+        memory = memory_of(tensor)
         if memory is None:
             return "data"
         if memory not in self._origins:
@@ -166,15 +176,21 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
         action = name.strip("_").removesuffix("_impl")
         if action in ("mul", "div"):
             self._see_factor(action, arguments)
+        applied: list[Draw] = []
         if action in applying.ELEMENTWISE:
-            self._see_elementwise(action, arguments)
+            applied = self._see_elementwise(action, arguments)
         elif action in applying.OVERWRITING:
-            self._see_overwriting(operator, arguments, keywords)
+            applied = self._see_overwriting(operator, arguments, keywords)
         result = operator(*arguments, **keywords)
         if is_ours and name == "dropout":
-            self._see_our_dropout(result[1], *arguments)
+            applied = [self._see_our_dropout(result[1], *arguments)]
         self._pass_on_origin(operator, list(tensors_in((arguments, keywords))), result)
+        for draw in applied:
+            self.trails.start(draw.place, tensors_in(result))
         return result
+
+    def _data_among(self, tensors: Iterable[Tensor]) -> list[Tensor]:
+        return [tensor for tensor in tensors if self._origin(tensor) == "data"]
 
     def _pass_on_origin(self, operator: Any, given: list[Tensor], result: Any) -> None:
         name = _name(operator)
@@ -188,6 +204,9 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             given = []
         elif name == "copy_" and given[0].nbytes == given[0].untyped_storage().nbytes():
             given = given[1:]
+        if torch.Tag.dynamic_output_shape in operator.tags:  # Python can read the result's length.
+            self.trails.arrive(given)
+        self.trails.pass_on(self._data_among(given), list(tensors_in(result)))
         origins = [self._origin(tensor) for tensor in given]
         draws = [origin for origin in origins if isinstance(origin, Draw)]
         if "data" in origins or not draws:
@@ -216,6 +235,7 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
         if generator is torch.default_generator:
             draw.global_seed = generator.initial_seed()
         results = list(tensors_in(result))
+        self.trails.pass_on(self._data_among(_parameters_of(operator, arguments)), results)
         if _name(operator) == "native_dropout":
             applying.record_mask(draw, ~results[1])
             draw.applied_in = self._module()
@@ -224,11 +244,14 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             draw.sample = sample_of(results[0])
         is_pure_noise = "data" not in parameters
         self.mark(results, draw if is_pure_noise else "data")
+        # An operator such as `torch.normal(x, 0.1)` draws the noise and applies it in one go.
+        if not is_pure_noise and results[0].is_floating_point():
+            self.trails.start(draw.place, results)
         return result
 
     def _see_our_dropout(
         self, bits: Tensor, x: Tensor, seed: Tensor, p: float, noise_shape: Any, shard: Any
-    ) -> None:
+    ) -> Draw:
         # Ranks that hold different parts of one array rightly have the same seed.
         draw = self._new_draw(repr((int(seed), shard)).encode(), "workbench dropout")
         draw.is_global = int(seed) == self._our_last_seed
@@ -240,25 +263,28 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
         draw.mask = draw.sample == 0
         draw.applied_in = self._module()
         draw.has_effect = draw.dropped > 0
+        return draw
 
     # Following the noise to the data.
 
     def _add_factor(self, factor: float) -> None:
         # The factors inside a dropout function are no part of the module's own code.
         if "dropout" not in self.function.name:
-            self.factors[self._module()].add(factor)
+            self._factors[self._module()].add(factor)
 
     def _see_factor(self, name: str, arguments: Any) -> None:
         """Note a product or a quotient with a single number, which may be a dropout's scale."""
         for position, operand in enumerate(arguments[:2]):
             if isinstance(operand, Tensor):
-                self.uses_16_bits |= operand.is_floating_point() and operand.element_size() <= 2
+                self._uses_16_bits |= operand.is_floating_point() and operand.element_size() <= 2
             is_single = isinstance(operand, Tensor) and operand.numel() == 1
             number = operand.item() if is_single else operand
             if isinstance(number, int | float) and number:
                 self._add_factor(1 / number if name == "div" and position == 1 else number)
 
-    def _see_elementwise(self, name: str, arguments: Any) -> None:
+    def _see_elementwise(self, name: str, arguments: Any) -> list[Draw]:
+        """Note and return the draws that an elementwise operator is about to apply to the data."""
+        applied = []
         origins = [self._origin(a) if isinstance(a, Tensor) else "constant" for a in arguments]
         is_data = [origin == "data" for origin in origins]
         for position, origin in enumerate(origins):
@@ -271,16 +297,23 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
                 applying.record(draw, effect, self._module())
                 if effect.scale:
                     self._add_factor(effect.scale)
+                applied.append(draw)
+        return applied
 
-    def _see_overwriting(self, operator: Any, arguments: Any, keywords: dict[str, Any]) -> None:
-        """Note an operator that writes a constant into the data, at places that noise chooses."""
+    def _see_overwriting(
+        self, operator: Any, arguments: Any, keywords: dict[str, Any]
+    ) -> list[Draw]:
+        """Note and return a draw that chooses where a constant is written into the data."""
         target, *others = tensors_in(arguments)
         origins = [self._origin(tensor) for tensor in others]
         if self._origin(target) != "data" or "data" in origins or not target.is_floating_point():
-            return
-        if origins and isinstance(indices := origins[0], Draw):
-            effect = applying.overwriting_effect(operator, arguments, keywords)
-            applying.record(self._draw_in_this_step(indices), effect, self._module())
+            return []
+        if not (origins and isinstance(indices := origins[0], Draw)):
+            return []
+        draw = self._draw_in_this_step(indices)
+        effect = applying.overwriting_effect(operator, arguments, keywords)
+        applying.record(draw, effect, self._module())
+        return [draw]
 
     def _draw_in_this_step(self, origin: Draw) -> Draw:
         """Return the record that stands for this noise in the present step."""

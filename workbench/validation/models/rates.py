@@ -42,9 +42,6 @@ from workbench.validation.reports.findings import Finding
 #: A rate is wrong only if it is also this many standard errors away, as the spread between calls
 #: measures them. The binomial law would understate that spread if decisions were slightly tied.
 _STANDARD_ERRORS = 6
-#: The factors that a module's code uses are compared to within this.
-_TOLERANCE = 1e-5
-_TOLERANCE_IN_16_BITS = 0.008
 #: PyTorch's dropout functions have this rate if they are given none.
 _DEFAULT_RATE = 0.5
 #: Other noise must keep the mean of its input to within this fraction, and a few standard errors.
@@ -256,11 +253,9 @@ def _inline_scale_fault(survey: Survey, claim: Claim, masks: list[Source]) -> st
     if p in (0, 1) or claim.wanted_scale == 1:
         return ""
     modules = {claim.name, *(draw.applied_in for draw in by_hand if draw.applied_in)}
-    tolerance = _TOLERANCE_IN_16_BITS if survey.training.operators.uses_16_bits else _TOLERANCE
 
     def uses(watcher: Watcher, wanted: float) -> bool:
-        factors = (factor for name in modules for factor in watcher.operators.factors[name])
-        return any(math.isclose(factor, wanted, rel_tol=tolerance) for factor in factors)
+        return any(watcher.operators.has_factor(name, wanted) for name in modules)
 
     divides = uses(survey.training, 1 / (1 - p))
     multiplies = uses(survey.evaluation, 1 - p)

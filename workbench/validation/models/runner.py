@@ -10,6 +10,7 @@ from workbench.plumbing.printing import counted
 from workbench.validation.auditing.waivers import unused_notes
 from workbench.validation.models.calling import ModelCall
 from workbench.validation.models.checkpointing import check_checkpointing
+from workbench.validation.models.discarding import check_use
 from workbench.validation.models.evaluation import check_eval
 from workbench.validation.models.faults import Outcome, rows_of
 from workbench.validation.models.rates import check_rates
@@ -28,13 +29,14 @@ from workbench.validation.reports.report import Report, build_report, stamped
 
 #: Alpha is split evenly among the checks of steps, layers, rates and ranks.
 _STATISTICAL_CHECKS = 4
-_ROWS = ("eval", "steps", "layers", "rate", "scale", "checkpointing", "ranks")
+_ROWS = ("eval", "steps", "layers", "rate", "scale", "use", "checkpointing", "ranks")
 _CODES = (
     "random-in-eval",
     "mask-repeats",
     "mask-shared",
     "wrong-rate",
     "wrong-scale",
+    "noise-discarded",
     "gradients-change",
     "ranks-share",
 )
@@ -71,6 +73,7 @@ def _check_here(call: ModelCall, look: FirstLook, steps: int, threshold: float) 
         step_outcome,
         check_layers(noise, repeating, threshold),
         *check_rates(observed, sources, repeating, threshold),
+        check_use(observed, sources),
         check_checkpointing(observed, sources),
     ]
     draws = sum(len(source.draws) for source in sources)

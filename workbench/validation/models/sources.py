@@ -1,11 +1,13 @@
 """Deciding which draws are noise, and listing the model's sources of randomness.
 
 A random operator or a generator that advances is noise for certain. A tensor from outside PyTorch
-may be noise, or a constant such as a table of positions. We take it for noise in two cases.
+may be noise, or a constant such as a table of positions. We take it for noise in three cases.
 
 - It changes from step to step, in a module that we know to be random for another reason.
 - It is used in training and not in eval, and its values show no order. That finds the mask which
   was drawn once and stored, or which comes from a generator that is seeded afresh at each step.
+- It is a mask with no order, and its module states a rate p and divides by 1 - p, as dropout does.
+  Then it need not be large, and it may be used in eval too.
 """
 
 from collections import defaultdict
@@ -47,6 +49,19 @@ class Source:
         return list(dict.fromkeys(draw.maker for draw in self.draws))
 
 
+def _is_applied_as_dropout(survey: Survey, draw: Draw) -> bool:
+    """Whether a module states a rate p, and has divided by 1 - p for this mask and no other."""
+    name = draw.place.module
+    rate = stated_rate(survey.call.modules[name])
+    if rate is None or not 0 < rate.chance < 1 or not draw.dropped:
+        return False
+    if any(
+        each.sighting == "operator" and each.applied_in == name for each in survey.training.draws
+    ):
+        return False
+    return survey.training.operators.has_factor(name, 1 / (1 - rate.chance))
+
+
 def _is_noise(survey: Survey, draws: list[Draw], random_modules: set[str]) -> bool:
     """Judge the applications of tensors from outside that were seen at one place."""
     first = draws[0]
@@ -57,11 +72,13 @@ def _is_noise(survey: Survey, draws: list[Draw], random_modules: set[str]) -> bo
     changes = any(values != by_step[first.step] for values in by_step.values())
     if changes and first.place.module in random_modules:
         return True
+    values = np.nan_to_num(np.concatenate(samples) if changes else samples[0])
+    if _is_applied_as_dropout(survey, first):
+        return not has_clear_order(values)
     if any(draw.place == first.place for draw in survey.evaluation.draws):
         return False
     if first.sighting == "stored" and not first.decisions:
         return False
-    values = np.nan_to_num(np.concatenate(samples) if changes else samples[0])
     return values.size >= _FEWEST_VALUES and bool(np.ptp(values)) and not has_clear_order(values)
 
 

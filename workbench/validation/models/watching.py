@@ -29,6 +29,7 @@ from workbench.validation.models.calling import (
 from workbench.validation.models.draws import Draw, Place, fingerprint_of, sample_of
 from workbench.validation.models.operators import OperatorWatcher
 from workbench.validation.models.probing import Example
+from workbench.validation.models.trails import memory_of
 from workbench.validation.pipelines.generators import generator_state, global_generators
 from workbench.validation.pipelines.references import held_generators
 
@@ -41,6 +42,16 @@ def other_generators(call: ModelCall) -> dict[str, Any]:
         for name, generator in generators.items()
         if not isinstance(generator, torch.Generator)
     }
+
+
+def _is_frozen_mask(weight: Tensor) -> bool:
+    """Whether a parameter is really a stored mask, which holds zeros and one other value."""
+    if weight.requires_grad or type(weight) is not torch.nn.Parameter or memory_of(weight) is None:
+        return False
+    if weight.is_quantized or weight.is_complex() or not weight.numel():
+        return False
+    values = np.unique(sample_of(weight))
+    return len(values) == 2 and 0 in values
 
 
 class Watcher:
@@ -68,7 +79,11 @@ class Watcher:
         self._running = [WHOLE_MODEL]
         self._inner_calls_so_far = [0]
         self.operators = OperatorWatcher(self.draws, lambda: self._running[-1], self._place)
-        self.operators.mark(call.model.parameters(), "data")
+        weights = [each for each in call.model.parameters() if not _is_frozen_mask(each)]
+        self.operators.mark(weights, "data")
+        self._modules_with_weights = {
+            name for name, module in call.modules.items() if any(True for _ in module.parameters())
+        }
 
     def has_run(self, name: str) -> bool:
         return name in self.inner_calls
@@ -95,7 +110,9 @@ class Watcher:
             arguments = self._call.arguments()
             self.operators.mark(tensors_in(arguments), "data")
             with self.watching():
-                self._call.run(*arguments)
+                outputs = self._call.run(*arguments)
+            self.operators.trails.end_step()
+            del outputs  # They were held until now, so that the trails in them would arrive.
 
     @contextmanager
     def _unwatched(self) -> Iterator[None]:
@@ -143,6 +160,12 @@ class Watcher:
                         self.examples[name] = Example.of(self._place(), x, arguments, keywords)
                     if is_visible is not None:
                         self._see_mask(y, is_visible, self._layers[name])
+                        self.operators.trails.start(self._place(), [y])
+            # A whole network has done its part by returning a result, even if its caller wants only
+            # an inner state. A bare dropout layer has not: it is its caller that we are checking.
+            if name in self._modules_with_weights:
+                with self._unwatched():
+                    self.operators.trails.arrive(tensors_in(y))
             return y
         finally:
             self._running.pop()
