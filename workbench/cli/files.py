@@ -31,7 +31,7 @@ from workbench.cli.common import (
 from workbench.plumbing.formats import FORMATS
 
 if TYPE_CHECKING:
-    from workbench.cli.reading.request import FileData
+    from workbench.cli.reading.request import FileData, FileRequest
     from workbench.validation.reports.report import Report
 
 _FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
@@ -39,6 +39,29 @@ _LabelOption = Annotated[
     list[str] | None,
     typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
 ]
+
+
+def _request(
+    column: list[str] | None,
+    decimal: str | None,
+    thousands: str | None,
+    header: bool | None,
+    encoding: str,
+    rounding: str | None,
+    **particulars: Any,
+) -> "FileRequest":
+    """Turn the options that all three commands have into a request, and add a command's own."""
+    from workbench.cli.reading.request import FileRequest
+
+    return FileRequest(
+        columns=tuple(column or ()),
+        decimal=decimal,
+        thousands=thousands,
+        header=header,
+        encoding=encoding,
+        float_format=FORMATS.get(rounding or ""),
+        **particulars,
+    )
 
 
 def _with_command(result: "Report", context: typer.Context) -> "Report":
@@ -85,23 +108,23 @@ def check(
     import workbench as wb
     from workbench.cli.reading.files import judge_unless_header_decides, read_file
     from workbench.cli.reading.law import parse_law
-    from workbench.cli.reading.request import FileRequest, shown_name
+    from workbench.cli.reading.request import shown_name
     from workbench.validation.reports.findings import note
 
     with bad_input():
         check_options(alpha, report)
         refuse_overwriting(file, report)
         written = parse_law(law)
-        request = FileRequest(
-            columns=tuple(column or ()),
+        request = _request(
+            column,
+            decimal,
+            thousands,
+            header,
+            encoding,
+            rounding,
             counts=counts,
-            decimal=decimal,
-            thousands=thousands,
-            header=header,
-            encoding=encoding,
             labels=written.labels,
             row_length=written.row_length,
-            float_format=FORMATS.get(rounding or ""),
         )
         data = read_file(file, request)
         judge = partial(
@@ -164,22 +187,22 @@ def compare(
     """
     import workbench as wb
     from workbench.cli.reading.files import read_file
-    from workbench.cli.reading.request import FileRequest, shown_name
+    from workbench.cli.reading.request import shown_name
     from workbench.validation.reports.findings import note
 
     with bad_input():
         check_options(alpha, report)
         for file in (a, b):
             refuse_overwriting(file, report)
-        request = FileRequest(
-            columns=tuple(column or ()),
+        request = _request(
+            column,
+            decimal,
+            thousands,
+            header,
+            encoding,
+            rounding,
             counts=counts,
-            decimal=decimal,
-            thousands=thousands,
-            header=header,
-            encoding=encoding,
             labels=frozenset(label or ()),
-            float_format=FORMATS.get(rounding or ""),
         )
         samples = {"a": read_file(a, request), "b": read_file(b, request)}
         result = wb.compare(
@@ -238,7 +261,7 @@ def independent(
     """
     import workbench as wb
     from workbench.cli.reading.files import judge_streams_unless_headers_decide, read_file
-    from workbench.cli.reading.request import FileRequest, listed, quoted
+    from workbench.cli.reading.request import listed, quoted
     from workbench.validation.independence.reading import require_sizes
     from workbench.validation.reports.findings import note
 
@@ -252,14 +275,8 @@ def independent(
             )
         for file in files:
             refuse_overwriting(file, report)
-        request = FileRequest(
-            columns=tuple(column or ()),
-            decimal=decimal,
-            thousands=thousands,
-            header=header,
-            encoding=encoding,
-            labels=frozenset(label or ()),
-            float_format=FORMATS.get(rounding or ""),
+        request = _request(
+            column, decimal, thousands, header, encoding, rounding, labels=frozenset(label or ())
         )
         # The limits are checked before each file is read, so that the rest need not be.
         sizes = dict.fromkeys(_stream_names(files), 0)
