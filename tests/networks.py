@@ -287,6 +287,10 @@ def kept_for_the_loss(m, x, y):
     return x
 
 
+def added_to_scores(m, x):
+    return (x + m.mask).softmax(-1)
+
+
 def stored(shape, function=lambda m, x: masked(x, m.mask, 0.3), **attributes):
     """A mask that was drawn once. It drops an exact three tenths, so that any seed will do."""
     mask = (torch.randperm(math.prod(shape)) >= 0.3 * math.prod(shape)).reshape(shape)
@@ -412,6 +416,12 @@ SOUND = {
     ),
     "a network whose caller wants an inner state": lambda: Net(
         ignoring(nn.Sequential(nn.LayerNorm(WIDTH), nn.Dropout()))
+    ),
+    "a fresh mask that is added to scores": lambda: Net(
+        Custom(lambda m, x: (x + torch.rand_like(x).lt(m.p) * -1e9).softmax(-1), p=0.3)
+    ),
+    "a causal mask that is added to scores": lambda: Net(
+        Custom(added_to_scores, mask=torch.full((8, WIDTH), -math.inf).triu(20))
     ),
     "RReLU": lambda: Net(nn.RReLU()),
     "LSTM": lambda: Net(Recurrent()),
@@ -699,6 +709,16 @@ FAULTY = {
     "noise around the data, thrown away": (
         lambda: Net(Custom(lambda m, x: [torch.normal(x, 0.1), x][1])),
         [USE],
+        "first",
+    ),
+    "a VAE that decodes its mean": (
+        lambda: Net(Custom(lambda m, x: [x + torch.randn_like(x) * x.exp(), x][1])),
+        [USE],
+        "first",
+    ),
+    "a stored mask that is added to scores": (
+        lambda: Net(Custom(added_to_scores, mask=torch.rand(8, WIDTH).lt(0.3) * -1e9)),
+        [STEPS],
         "first",
     ),
     "a mask stored as a parameter": (

@@ -20,6 +20,8 @@ ELEMENTWISE = ("mul", "div", "add", "sub", "rsub", "addcmul", "lerp", "where", "
 OVERWRITING = ("index_put", "index_fill", "scatter")
 #: No model writes this number, so it shows which elements an operator has left alone.
 _UNTOUCHED = 113
+#: Adding a number below this to a score gives it a weight of zero in a softmax.
+_SILENCING = -1000
 
 
 class Effect(NamedTuple):
@@ -59,6 +61,10 @@ def elementwise_effect(
         largest = noise.max()
         if ((noise == 0) | (noise == largest)).all():
             return Effect(noise, noise == 0, scale=float(largest))
+    if name == "add" and noise.numel() and noise.is_floating_point():
+        lowest = noise.min()
+        if lowest < _SILENCING and ((noise == 0) | (noise == lowest)).all():
+            return Effect(noise, noise != 0, drops_to_zero=False)
     return Effect(noise)
 
 

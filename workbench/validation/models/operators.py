@@ -189,9 +189,6 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             self.trails.start(draw.place, tensors_in(result))
         return result
 
-    def _data_among(self, tensors: Iterable[Tensor]) -> list[Tensor]:
-        return [tensor for tensor in tensors if self._origin(tensor) == "data"]
-
     def _pass_on_origin(self, operator: Any, given: list[Tensor], result: Any) -> None:
         name = _name(operator)
         self.work += _WORK_OF_A_CALL
@@ -206,7 +203,7 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
             given = given[1:]
         if torch.Tag.dynamic_output_shape in operator.tags:  # Python can read the result's length.
             self.trails.arrive(given)
-        self.trails.pass_on(self._data_among(given), list(tensors_in(result)))
+        self.trails.pass_on(given, list(tensors_in(result)))
         origins = [self._origin(tensor) for tensor in given]
         draws = [origin for origin in origins if isinstance(origin, Draw)]
         if "data" in origins or not draws:
@@ -235,7 +232,7 @@ class OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
         if generator is torch.default_generator:
             draw.global_seed = generator.initial_seed()
         results = list(tensors_in(result))
-        self.trails.pass_on(self._data_among(_parameters_of(operator, arguments)), results)
+        self.trails.pass_on(_parameters_of(operator, arguments), results)
         if _name(operator) == "native_dropout":
             applying.record_mask(draw, ~results[1])
             draw.applied_in = self._module()

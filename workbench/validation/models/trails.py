@@ -4,9 +4,9 @@ The problem. `self.dropout(x)` without the `x =` before it draws a perfect mask,
 and scale, and changes nothing.
 
 The idea. Where noise is applied, we start a *trail* on the result. An operator passes the trails of
-its arguments on to its results. A trail *arrives* when its tensor meets other data, when its values
-leave PyTorch, when a module with weights returns it, or when it still exists after the step. If a
-trail never arrives, the noise was thrown away.
+its arguments on to its results. A trail *arrives* when a module with weights returns its tensor,
+when the values leave PyTorch, or when the tensor still exists after the step. If a trail never
+arrives, the noise was thrown away.
 
 There is one trail for each *site*, which is the chain of calls in the model's code that led to the
 noise. A loop such as `for layer in layers: h = layer(x); x = dropout(h)` has one site. So it is no
@@ -69,13 +69,11 @@ class Trails:
             trail.places.append(place)
         self._lay(trail, results)
 
-    def pass_on(self, data: list[Tensor], results: list[Tensor]) -> None:
-        """Follow an operator from those of its arguments that are data, to its results."""
-        on_each = [self._on(tensor) for tensor in data]
-        for trail in set[Trail]().union(*on_each):
-            meets_other_data = any(trail not in trails for trails in on_each)
+    def pass_on(self, given: Iterable[Tensor], results: list[Tensor]) -> None:
+        """Follow an operator from the tensors whose values it reads, to its results."""
+        for trail in set[Trail]().union(*map(self._on, given)):
             # An operator with no tensor for a result, such as `item`, gives its value to Python.
-            trail.has_arrived = meets_other_data or not results
+            trail.has_arrived = not results
             self._lay(trail, results)
 
     def arrive(self, tensors: Iterable[Tensor]) -> None:
