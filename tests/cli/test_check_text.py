@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from workbench.cli.reading import table, text_file
+from workbench.cli.reading import decoding, table, text_file
 from workbench.cli.reading.files import read_file
 from workbench.cli.reading.request import FileRequest
 
@@ -243,7 +243,7 @@ def test_compressed_text(read, monkeypatch, name, packer):
     for damaged in (packed[:-5], packed[:-6] + bytes([packed[-6] ^ 1]) + packed[-5:], b"1\n2\n"):
         with pytest.raises(ValueError, match="damaged"):
             read(damaged, name)
-    monkeypatch.setattr(text_file, "MOST_BYTES", 1000)
+    monkeypatch.setattr(decoding, "MOST_BYTES", 1000)
     with pytest.raises(ValueError, match="1,000 bytes"):
         read(packer.compress(b"1\n" * 1000), name)
 
@@ -291,8 +291,8 @@ def test_rows_of_a_multinomial(read):
 @pytest.mark.parametrize(
     ("module", "limit", "unit"),
     [
-        (text_file, "MOST_BYTES", "bytes"),
-        (text_file, "MOST_LINES", "lines"),
+        (decoding, "MOST_BYTES", "bytes"),
+        (decoding, "MOST_LINES", "lines"),
         (text_file, "MOST_LINE_CHARACTERS", "characters"),
         (text_file, "MOST_PADDED_CELLS", "cells"),
         (table, "MOST_VALUES", "values"),

@@ -11,6 +11,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
@@ -31,6 +32,7 @@ EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 #: After a table of more findings than this, or after a failure's witness, the verdict at the top
 #: has scrolled away.
 _FINDINGS_ON_A_SCREEN = 12
+_MOST_DRAWS = 10**15
 
 # The options of the commands that give a report.
 AlphaOption = Annotated[
@@ -81,6 +83,29 @@ UnorderedOption = Annotated[
 ThinOption = Annotated[
     int, typer.Option(metavar="K", help="Judge every K-th draw, as a Markov chain needs.")
 ]
+RawOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="DTYPE",
+        help="Read raw binary values, such as float32, uint64 or bool. They are little-endian, "
+        "unless written as in uint32be.",
+    ),
+]
+DrawsOption = Annotated[
+    str | None,
+    typer.Option("-n", metavar="N", help="Read so many draws and stop, such as 1e9."),
+]
+
+
+def read_draws(text: str | None) -> int | None:
+    """The value of -n, which may be written as 1e9 or 1_000_000."""
+    if text is None:
+        return None
+    with suppress(ArithmeticError):
+        number = Decimal(text)  # A float would round away the fraction of a long number.
+        if 1 <= number <= _MOST_DRAWS and number == int(number):
+            return int(number)
+    raise ValueError(f"-n must be a whole number from 1 to 1e15, such as 1e6, but is {text[:60]!r}")
 
 
 def step_or_dtype(rounding: str | None) -> float | str | None:
@@ -91,8 +116,11 @@ def step_or_dtype(rounding: str | None) -> float | str | None:
         return rounding
 
 
-def refuse_overwriting(file: Path, report: Path | None) -> None:
-    if report is not None and report.exists() and report.samefile(file):
+def refuse_overwriting(file: str, report: Path | None) -> None:
+    from workbench.cli.reading.inputs import status_of
+
+    status = status_of(file)
+    if status and report and report.exists() and os.path.samestat(report.stat(), status):
         raise ValueError("--report would overwrite the data; give it another name")
 
 
@@ -170,9 +198,10 @@ def command_of(context: typer.Context) -> str:
     for parameter in context.command.params:
         value = context.params.get(str(parameter.name))
         if parameter.param_type_name == "argument":
-            # A file whose name starts with a dash would be read as an option.
+            # A file whose name starts with a dash would be read as an option, unless it is "-".
             for each in value if isinstance(value, list | tuple) else [value]:
-                words.append(f"./{each}" if str(each).startswith("-") else str(each))
+                is_like_option = str(each).startswith("-") and each != "-"
+                words.append(f"./{each}" if is_like_option else str(each))
         elif parameter.name == "report" or value is None or value == parameter.default:
             continue
         elif isinstance(value, bool):

@@ -1,9 +1,9 @@
-"""`workbench check`, `compare` and `independent`, which judge the values in files."""
+"""`workbench check`, `compare` and `independent`, which judge the values in files and pipes."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,8 +14,10 @@ from workbench.cli.common import (
     ColumnOption,
     CountsOption,
     DecimalOption,
+    DrawsOption,
     EncodingOption,
     HeaderOption,
+    RawOption,
     ReportOption,
     RoundingOption,
     ThinOption,
@@ -25,16 +27,20 @@ from workbench.cli.common import (
     check_options,
     command_of,
     finish,
+    read_draws,
     refuse_overwriting,
     step_or_dtype,
 )
 from workbench.plumbing.formats import FORMATS
 
 if TYPE_CHECKING:
+    from workbench.cli.reading.law import WrittenLaw
     from workbench.cli.reading.request import FileData, FileRequest
     from workbench.validation.reports.report import Report
 
-_FileArgument = Annotated[Path, typer.Argument(help="A .npy, .npz, CSV or text file.")]
+# A file is named by a string, since a Path would turn ./- into -, which is standard input.
+_FILE_HELP = "A .npy, .npz, CSV, text or raw file, a pipe, or - for standard input."
+_FileArgument = Annotated[str, typer.Argument(help=_FILE_HELP)]
 _LabelOption = Annotated[
     list[str] | None,
     typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
@@ -48,6 +54,7 @@ def _request(
     header: bool | None,
     encoding: str,
     rounding: str | None,
+    draws: str | None,
     **particulars: Any,
 ) -> "FileRequest":
     """Turn the options that all three commands have into a request, and add a command's own."""
@@ -60,24 +67,60 @@ def _request(
         header=header,
         encoding=encoding,
         float_format=FORMATS.get(rounding or ""),
+        draws=read_draws(draws),
         **particulars,
     )
 
 
-def _with_command(result: "Report", context: typer.Context) -> "Report":
+def _with_command(result: "Report", context: typer.Context, files: list[str]) -> "Report":
     """Put the command in place of the Python call that repeats a report which did not pass."""
+    from workbench.cli.reading.inputs import full_name, is_file
     from workbench.validation.reports.findings import Repeat
     from workbench.validation.reports.repeating import with_repeat
 
     if result.passed:
         return result
-    caption = "The report does not hold the data, so keep a copy. To repeat the test:"
+    pipes = " and ".join(full_name(file) for file in files if not is_file(file))
+    caption = "The report does not hold the data, so keep a copy. To repeat the test"
+    caption += f", with the same bytes on {pipes}:" if pipes else ":"
     return with_repeat(result, Repeat(caption, command_of(context), language="sh"))
+
+
+def _check_raw(file: str, request: "FileRequest", judge: Callable[..., "Report"]) -> "Report":
+    """Judge raw binary as a stream, which `judge` reads a chunk at a time."""
+    from workbench.cli.reading.files import opened
+    from workbench.cli.reading.inputs import named_errors, short_name
+    from workbench.cli.reading.raw import RawDraws
+
+    with opened(file) as source:
+        with named_errors(file):
+            draws = RawDraws(source, request)
+            count = draws.count()
+        result = judge(draws, n=count)
+    # The function that the validator called is our reader, and not the sampler.
+    return replace(result, subject=f"{short_name(file)}: {result.subject}", function="")
+
+
+def _check_array(
+    file: str, request: "FileRequest", written: "WrittenLaw", judge: Callable[..., "Report"]
+) -> "Report":
+    """Judge a NumPy file or a table, which is read into one array."""
+    from workbench.cli.reading.files import judge_unless_header_decides, read_file
+    from workbench.cli.reading.inputs import short_name
+    from workbench.validation.reports.findings import note
+
+    data = read_file(file, request)
+    result = judge_unless_header_decides(
+        data, lambda values, counts: judge(written.arranged(values), counts=counts)
+    )
+    origin = ", ".join(filter(None, [short_name(file), data.part]))
+    notes = [note("file", " ".join(data.notes))] if data.notes else []
+    return replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
 
 
 def check(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .npy, .npz, CSV or text file.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)],
     law: Annotated[
         str,
         typer.Option(
@@ -88,6 +131,8 @@ def check(
             "'WithoutReplacement(weights, k)' or 'Bits(width)'.",
         ),
     ],
+    raw: RawOption = None,
+    draws: DrawsOption = None,
     column: ColumnOption = None,
     counts: CountsOption = None,
     decimal: DecimalOption = None,
@@ -101,15 +146,15 @@ def check(
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
-    """Test whether a file holds independent draws from a law.
+    """Test whether a file or a pipe holds independent draws from a law.
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
     """
     import workbench as wb
-    from workbench.cli.reading.files import judge_unless_header_decides, read_file
+    from workbench.cli.reading.files import requests_for
     from workbench.cli.reading.law import parse_law
-    from workbench.cli.reading.request import shown_name
-    from workbench.validation.reports.findings import note
+    from workbench.validation.laws.reading import is_normal_family
+    from workbench.validation.values.arguments import MAX_VALUES
 
     with bad_input():
         check_options(alpha, report)
@@ -122,11 +167,15 @@ def check(
             header,
             encoding,
             rounding,
+            draws,
             counts=counts,
             labels=written.labels,
             row_length=written.row_length,
+            raw_shape=written.shape,
+            # A normal law is fitted to all the values at once, so they cannot be streamed.
+            most_values=MAX_VALUES if is_normal_family(written.law) else None,
         )
-        data = read_file(file, request)
+        [request] = requests_for([file], raw or [], request)
         judge = partial(
             wb.check,
             law=written.law,
@@ -136,22 +185,18 @@ def check(
             closed=closed,
             alpha=alpha,
         )
-        result = judge_unless_header_decides(
-            data, lambda values, counts: judge(written.arranged(values), counts=counts)
-        )
+        if request.raw:
+            result = _check_raw(file, request, judge)
+        else:
+            result = _check_array(file, request, written, judge)
 
-    origin = ", ".join(filter(None, [shown_name(file.name), data.part]))
-    notes = [note("file", " ".join(data.notes))] if data.notes else []
-    result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
-    finish(_with_command(result, context), report)
+    finish(_with_command(result, context, [file]), report)
 
 
-def _sample(name: str, data: "FileData") -> Any:
+def _sample(data: "FileData") -> Any:
     """A file's data as `wb.compare` takes it: an array, or a Counter if the file has counts."""
-    from workbench.validation.comparing.sides import require_size
     from workbench.validation.values.arguments import read_counts
 
-    require_size(name, data.values.size)
     if data.counts is None:
         return data.values
     # The counts are for single values if they have the same shape, and else for whole rows.
@@ -164,10 +209,24 @@ def _sample(name: str, data: "FileData") -> Any:
     return times
 
 
+def _read_sides(files: list[str], requests: list["FileRequest"]) -> list["FileData"]:
+    """Read the two sides. A raw one states no shape, so its draws take that of the other side."""
+    from workbench.cli.reading.files import read_file
+
+    sides = {}
+    shape: tuple[int, ...] = ()
+    for place in sorted(range(len(files)), key=lambda place: requests[place].raw is not None):
+        sides[place] = read_file(files[place], replace(requests[place], raw_shape=shape))
+        shape = sides[place].values.shape[1:]
+    return [sides[place] for place in range(len(files))]
+
+
 def compare(
     context: typer.Context,
     a: _FileArgument,
     b: _FileArgument,
+    raw: RawOption = None,
+    draws: DrawsOption = None,
     label: _LabelOption = None,
     column: ColumnOption = None,
     counts: CountsOption = None,
@@ -181,13 +240,16 @@ def compare(
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
-    """Test whether two files hold independent draws from one law, whatever that is.
+    """Test whether two files or pipes hold independent draws from one law, whatever that is.
+
+    --raw serves each side whose name states no format; give it twice for two types.
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
     """
     import workbench as wb
-    from workbench.cli.reading.files import read_file
-    from workbench.cli.reading.request import shown_name
+    from workbench.cli.reading.files import requests_for
+    from workbench.cli.reading.inputs import short_name
+    from workbench.validation.comparing.sides import MAX_VALUES
     from workbench.validation.reports.findings import note
 
     with bad_input():
@@ -201,36 +263,38 @@ def compare(
             header,
             encoding,
             rounding,
+            draws,
             counts=counts,
             labels=frozenset(label or ()),
+            draws_are_rows=True,
+            most_values=MAX_VALUES,
         )
-        samples = {"a": read_file(a, request), "b": read_file(b, request)}
+        sides = _read_sides([a, b], requests_for([a, b], raw or [], request))
         result = wb.compare(
-            _sample("a", samples["a"]),
-            _sample("b", samples["b"]),
+            *map(_sample, sides),
             rounding=step_or_dtype(rounding),
             ordered=not unordered,
             thin=thin,
             alpha=alpha,
         )
 
-    origin = f"a is {shown_name(a.name)}, and b is {shown_name(b.name)}"
+    origin = f"a is {short_name(a)}, and b is {short_name(b)}"
     notes = [
         note("file", f"In {name}: {' '.join(data.notes)}")
-        for name, data in samples.items()
+        for name, data in zip("ab", sides, strict=True)
         if data.notes
     ]
     result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
-    finish(_with_command(result, context), report)
+    finish(_with_command(result, context, [a, b]), report)
 
 
-def _stream_names(files: list[Path]) -> list[str]:
+def _stream_names(files: list[str]) -> list[str]:
     """Name each file as briefly as tells it from the others: by name, by path, or by place too."""
-    from workbench.cli.reading.request import shown_name
+    from workbench.cli.reading.inputs import full_name, short_name
 
-    names = [shown_name(file.name) for file in files]
+    names = [short_name(file) for file in files]
     if len(set(names)) < len(names):
-        names = [shown_name(str(file)) for file in files]
+        names = [full_name(file) for file in files]
     if len(set(names)) < len(names):
         names = [f"{name} (file {place})" for place, name in enumerate(names, start=1)]
     return names
@@ -239,7 +303,9 @@ def _stream_names(files: list[Path]) -> list[str]:
 def independent(
     context: typer.Context,
     # Typer's help would show a list's Python type, so the docstring describes the files instead.
-    files: Annotated[list[Path], typer.Argument(metavar="FILE", hidden=True)],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", hidden=True)],
+    raw: RawOption = None,
+    draws: DrawsOption = None,
     label: _LabelOption = None,
     column: ColumnOption = None,
     decimal: DecimalOption = None,
@@ -255,14 +321,19 @@ def independent(
 ) -> None:
     """Test whether files hold independent streams, as the masks that each rank saved should.
 
-    Give two or more .npy, .npz, CSV or text files, with one stream in each.
+    Give two or more .npy, .npz, CSV, text or raw files, with one stream in each. Any may be a
+    pipe, and one may be - for standard input.
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
     """
     import workbench as wb
-    from workbench.cli.reading.files import judge_streams_unless_headers_decide, read_file
+    from workbench.cli.reading.files import (
+        judge_streams_unless_headers_decide,
+        read_file,
+        requests_for,
+    )
     from workbench.cli.reading.request import listed, quoted
-    from workbench.validation.independence.reading import require_sizes
+    from workbench.validation.independence.reading import MOST_VALUES_IN_A_STREAM, require_sizes
     from workbench.validation.reports.findings import note
 
     with bad_input():
@@ -276,14 +347,23 @@ def independent(
         for file in files:
             refuse_overwriting(file, report)
         request = _request(
-            column, decimal, thousands, header, encoding, rounding, labels=frozenset(label or ())
+            column,
+            decimal,
+            thousands,
+            header,
+            encoding,
+            rounding,
+            draws,
+            labels=frozenset(label or ()),
+            most_values=MOST_VALUES_IN_A_STREAM,
         )
+        requests = requests_for(files, raw or [], request)
         # The limits are checked before each file is read, so that the rest need not be.
         sizes = dict.fromkeys(_stream_names(files), 0)
         streams = {}
-        for name, file in zip(sizes, files, strict=True):
+        for name, file, its_request in zip(sizes, files, requests, strict=True):
             require_sizes(sizes)
-            streams[name] = read_file(file, request)
+            streams[name] = read_file(file, its_request)
             sizes[name] = streams[name].values.size
         result = judge_streams_unless_headers_decide(streams, partial(wb.independent, alpha=alpha))
 
@@ -293,4 +373,5 @@ def independent(
         if data.notes:
             names_of_remark.setdefault(" ".join(data.notes), []).append(name)
     notes = [note("file", f"In {listed(names)}: {text}") for text, names in names_of_remark.items()]
-    finish(_with_command(replace(result, notes=notes + result.notes), context), report)
+    result = replace(result, notes=notes + result.notes)
+    finish(_with_command(result, context, files), report)

@@ -6,11 +6,13 @@ table's layout do misread ordinary files without a word. Our rule is that each l
 read as data, refused with its line number, or named in a note. Where a file can be read in two
 ways, the reader stops and names the option that decides. docs/files.md lists the cases.
 
-`law.py` parses the law. `files.py` picks a reader by the file's name, and `request.py` holds what
-readers take and return. `files.py` reads arrays too. A text file passes through four steps:
+`law.py` parses the law. `inputs.py` opens a file or a pipe, `files.py` picks a reader for it, and
+`request.py` holds what readers take and return. `files.py` reads NumPy's arrays too, and `raw.py`
+reads raw binary. Text passes through five steps:
 
-1. `text_file.py` decodes it, finds the separator, and splits it into rows of cells.
-2. `outline.py` finds where the titles and the header end, and the data begins.
-3. `table.py` chooses the columns, and reads or refuses each row.
-4. `cells.py` turns the chosen cells into numbers or labels.
+1. `decoding.py` unpacks and decodes it, as far as -n asks.
+2. `text_file.py` finds the separator, and splits the text into rows of cells.
+3. `outline.py` finds where the titles and the header end, and the data begins.
+4. `table.py` chooses the columns, and reads or refuses each row.
+5. `cells.py` turns the chosen cells into numbers or labels.
 """

@@ -1,13 +1,13 @@
-"""Reading a file with the reader that its name calls for, and judging what was read.
+"""Reading a file with the reader that its name or its start calls for, and judging what was read.
 
 A header of numbers, such as pandas' `0,1,2`, looks like data and is read as data. That row alone
 could fail a correct sampler. So before a failure is reported, the values are judged again without
 the row. If the failure is then gone, the user is asked to say whether the row is a header.
 
-Text files are read by `table.py`, and NumPy's files here. A .npy file is a header, which gives the
-shape and the dtype, followed by the raw values. A .npz file is a zip archive of such files. Each
-header is checked before any value is touched, so nothing is unpickled, and a small compressed file
-cannot fill the memory.
+Text is read by `table.py`, raw binary by `raw.py`, and NumPy's files here. A .npy file is a header,
+which gives the shape and the dtype, followed by the raw values. A .npz file is a zip archive of
+such files. Each header is checked before any value is touched, so nothing is unpickled, and a small
+compressed file cannot fill the memory.
 """
 
 import io
@@ -17,15 +17,19 @@ import struct
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.cli.reading.request import FileData, FileRequest, listed, quoted, shown_name
+from workbench.cli.reading.inputs import Input, is_file, named_errors, refuse_reading_twice
+from workbench.cli.reading.raw import parse_raw, read_raw
+from workbench.cli.reading.request import FileData, FileRequest, listed, quoted
 from workbench.plumbing.formats import BORROWED
 from workbench.validation.reports.report import Report
 from workbench.validation.values.arguments import MAX_VALUES
@@ -33,6 +37,8 @@ from workbench.validation.values.arguments import MAX_VALUES
 MOST_BYTES = 2**30
 
 _MOST_HEADER_BYTES = 2**14
+#: A pipe is followed so far past the end of its array, to say how much more it holds.
+_MOST_SPARE_BYTES = 2**24
 #: The fixed part of a zip member's header. It ends with the lengths of the member's name and of an
 #: extra field, both of which lie between it and the member's data.
 _ZIP_ENTRY = struct.Struct("<26xHH")
@@ -45,6 +51,35 @@ class _ArrayHeader(NamedTuple):
     order: Literal["C", "F"]
     dtype: np.dtype[Any]
     length: int
+    #: The shape of the draws that -n asks for, which is `shape` if it asks for all.
+    wanted: tuple[int, ...]
+
+    @property
+    def stored(self) -> tuple[int, ...]:
+        """The shape to read. In Fortran's order, the first draws lie all over the file."""
+        return self.wanted if self.order == "C" else self.shape
+
+    @property
+    def end(self) -> int:
+        """How many bytes of the file must be read."""
+        return self.length + math.prod(self.stored) * self.dtype.itemsize
+
+    def require_size(self, stored_bytes: int) -> None:
+        """Refuse a file that lacks bytes, or that has more than its array if all is to be read."""
+        spare = stored_bytes - self.end
+        if spare < 0:
+            size = math.prod(self.stored)
+            raise ValueError(
+                f"it is cut short: {-spare:,} bytes of its {size:,} values are missing"
+            )
+        if spare > 0 and self.wanted == self.shape:
+            amount = f"{spare:,}" if spare < _MOST_SPARE_BYTES else "many"
+            raise ValueError(f"{amount} more bytes follow its array; save one array, once")
+
+    def first_draws(self, stored: NDArray[Any]) -> NDArray[Any]:
+        if self.stored == self.wanted:
+            return stored
+        return stored.flat[: math.prod(self.wanted)].reshape(self.wanted)
 
 
 def _usable_dtype(dtype: np.dtype[Any], request: FileRequest) -> np.dtype[Any]:
@@ -62,9 +97,9 @@ def _usable_dtype(dtype: np.dtype[Any], request: FileRequest) -> np.dtype[Any]:
     return dtype
 
 
-def _read_header(stream: IO[bytes], stored_bytes: int, request: FileRequest) -> _ArrayHeader:
-    """Read a header, and check it against our limits and against the size of its file."""
-    start = io.BytesIO(stream.read(_MOST_HEADER_BYTES))
+def _read_header(first_bytes: bytes, request: FileRequest) -> _ArrayHeader:
+    """Read a header, and check it against our limits."""
+    start = io.BytesIO(first_bytes)
     try:
         first_version = np.lib.format.read_magic(start) == (1, 0)
         read = (
@@ -76,52 +111,58 @@ def _read_header(stream: IO[bytes], stored_bytes: int, request: FileRequest) -> 
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError):
         raise ValueError("it does not start as an array written by numpy.save does") from None
     dtype = _usable_dtype(dtype, request)
-    size = math.prod(shape)
     if min(shape, default=1) < 1:
         raise ValueError(f"it holds no values: its shape is {shape}")
+    order: Literal["C", "F"] = "F" if fortran else "C"
+    header = _ArrayHeader(shape, order, dtype, start.tell(), request.shape_to_read(shape))
+    size = math.prod(header.stored)
     if size > MAX_VALUES or size * dtype.itemsize > MOST_BYTES:
         raise ValueError(
             f"it holds {size:,} values in {size * dtype.itemsize:,} bytes, and the limits are "
-            f"{MAX_VALUES:,} values and {MOST_BYTES:,} bytes; stream it through wb.check in Python"
+            f"{MAX_VALUES:,} values and {MOST_BYTES:,} bytes; read fewer with -n, or stream it: "
+            "write it with tofile, and pass --raw"
         )
-    spare = stored_bytes - start.tell() - size * dtype.itemsize
-    if spare < 0:
-        raise ValueError(f"it is cut short: {-spare:,} bytes of its {size:,} values are missing")
-    if spare > 0:
-        raise ValueError(f"{spare:,} more bytes follow its array; save one array, once")
-    return _ArrayHeader(shape, "F" if fortran else "C", dtype, start.tell())
+    return header
 
 
-def _mapped(path: Path, header: _ArrayHeader, start: int = 0) -> NDArray[Any]:
+def _mapped(source: Input, header: _ArrayHeader, start: int = 0) -> NDArray[Any]:
     """Map into memory the array whose header lies `start` bytes into the file."""
-    return np.memmap(path, header.dtype, "r", start + header.length, header.shape, header.order)
+    offset = start + header.length
+    stored = np.memmap(source.file, header.dtype, "r", offset, header.stored, header.order)
+    return header.first_draws(stored)
 
 
-def read_npy(path: Path, request: FileRequest) -> FileData:
+def read_npy(source: Input, request: FileRequest) -> FileData:
     if request.columns or request.counts is not None:
         raise ValueError("a .npy file is one array; --column and --counts need a table or a .npz")
-    with path.open("rb") as stream:
-        return FileData(_mapped(path, _read_header(stream, path.stat().st_size, request)))
+    header = _read_header(source.peek(_MOST_HEADER_BYTES), request)
+    spare = _MOST_SPARE_BYTES if header.wanted == header.shape else 0
+    header.require_size(source.store(header.end + spare))
+    return FileData(_mapped(source, header))
 
 
 def _read_member(
-    path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, request: FileRequest
+    source: Input, archive: zipfile.ZipFile, member: zipfile.ZipInfo, request: FileRequest
 ) -> NDArray[Any]:
     """One array of a .npz. It is inflated if it is compressed, and otherwise mapped in place."""
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("it is not compressed in the way that numpy.savez_compressed does it")
     with archive.open(member) as stream:
-        header = _read_header(stream, member.file_size, request)
-        if member.compress_type != zipfile.ZIP_STORED:
-            stream.seek(0)
-            return np.lib.format.read_array(stream, allow_pickle=False).view(header.dtype)
-        # zipfile checks the CRC only on reading to the end, which mapping would skip.
-        while stream.read(2**20):
-            pass
-    with path.open("rb") as raw:
-        raw.seek(member.header_offset)
-        lengths = _ZIP_ENTRY.unpack(raw.read(_ZIP_ENTRY.size))
-        return _mapped(path, header, raw.tell() + sum(lengths))
+        header = _read_header(stream.read(_MOST_HEADER_BYTES), request)
+        header.require_size(member.file_size)
+        is_compressed = member.compress_type != zipfile.ZIP_STORED
+        inflated = bytearray()
+        # zipfile checks the CRC only on reading to the end, which mapping or -n would skip.
+        stream.seek(0)
+        while block := stream.read(2**20):
+            if is_compressed:
+                inflated += block[: header.end - len(inflated)]
+    if is_compressed:
+        values = np.frombuffer(inflated, header.dtype, offset=header.length)
+        return header.first_draws(values.reshape(header.stored, order=header.order))
+    source.file.seek(member.header_offset)
+    lengths = _ZIP_ENTRY.unpack(source.file.read(_ZIP_ENTRY.size))
+    return _mapped(source, header, source.file.tell() + sum(lengths))
 
 
 def _array_name(names: list[str], wanted: str) -> str:
@@ -133,7 +174,7 @@ def _array_name(names: list[str], wanted: str) -> str:
     raise ValueError(f"it has no array {quoted(wanted)}, only {listed(list(map(quoted, names)))}")
 
 
-def _read_archive(path: Path, archive: zipfile.ZipFile, request: FileRequest) -> FileData:
+def _read_archive(source: Input, archive: zipfile.ZipFile, request: FileRequest) -> FileData:
     members = {
         member.filename.removesuffix(".npy"): member
         for member in archive.infolist()
@@ -147,15 +188,18 @@ def _read_archive(path: Path, archive: zipfile.ZipFile, request: FileRequest) ->
         raise ValueError("it has no array of values")
     if len(chosen) > 1:
         raise ValueError(f"choose one array with --column: {listed(list(map(quoted, chosen)))}")
-    values = _read_member(path, archive, members[chosen[0]], request)
-    counts = None if counted is None else _read_member(path, archive, members[counted], request)
+    values = _read_member(source, archive, members[chosen[0]], request)
+    counts = None if counted is None else _read_member(source, archive, members[counted], request)
     return FileData(values, counts, f"array {quoted(chosen[0])}")
 
 
-def read_npz(path: Path, request: FileRequest) -> FileData:
+def read_npz(source: Input, request: FileRequest) -> FileData:
+    # An archive's table of contents is at its end.
+    if source.size is None and source.store(MOST_BYTES + 1) > MOST_BYTES:
+        raise ValueError(f"the limit for a .npz in a pipe is {MOST_BYTES:,} bytes; name its file")
     try:
-        with zipfile.ZipFile(path) as archive:
-            return _read_archive(path, archive, request)
+        with zipfile.ZipFile(source.file) as archive:
+            return _read_archive(source, archive, request)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"it is damaged, or was not written by numpy.savez ({error})") from None
 
@@ -165,31 +209,72 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 #: Loading one of these may run code that it holds, and needs the library that wrote it.
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle")
 _ARCHIVE = re.compile(r"\.(zip|7z|zst|tar|tgz|(tar|npy|npz)\.(gz|bz2|xz))$")
+#: Beside a raw input, a file with such a name is still read as its name says.
+_NAMED_FORMAT = re.compile(r"\.(npy|npz|(csv|tsv|txt)(\.gz|\.bz2|\.xz)?)$")
 
 
-def read_file(path: Path, request: FileRequest) -> FileData:
-    """Read a NumPy file or a text file. Any error starts with the file's name."""
-    suffix = path.suffix.lower()
-    name = shown_name(str(path))
-    try:
-        if suffix in _WORKBOOKS:
+def requests_for(
+    paths: Sequence[str], raw: Sequence[str], request: FileRequest
+) -> list[FileRequest]:
+    """Give each input its request, with the type from --raw for those that are raw.
+
+    One type serves all the inputs whose names state no format, so that a program's output can be
+    compared with a .npy file. If every name states one, --raw is still taken at its word.
+    """
+    refuse_reading_twice(paths)
+    if not raw:
+        return [request] * len(paths)
+    places = [i for i, path in enumerate(paths) if not _NAMED_FORMAT.search(path.lower())]
+    places = places or list(range(len(paths)))
+    if len(raw) not in (1, len(places)):
+        raise ValueError(
+            f"--raw is given {len(raw)} times; give it once, or once for each raw input, of which "
+            f"there are {len(places)}"
+        )
+    if request.labels:
+        raise ValueError("--raw reads numbers, and the labels of --law or --label are words")
+    if request.table_options and len(places) == len(paths):
+        raise ValueError(
+            f"--raw reads bare values, so it has no use for {listed(request.table_options)}"
+        )
+    types = dict(zip(places, cycle(map(parse_raw, raw))))
+    return [replace(request, raw=types.get(place)) for place in range(len(paths))]
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Input]:
+    """Open a file, a pipe, or standard input for "-". What no reader could read is refused."""
+    name = Path(path).name.lower()
+    with named_errors(path):
+        if name.endswith(_WORKBOOKS):
             raise ValueError("a workbook cannot be read; save its sheet as CSV in UTF-8")
-        if suffix in _PICKLES:
+        if name.endswith(_PICKLES):
             raise ValueError(
                 "a file from torch.save or pickle is never loaded, since it could run code; save "
                 "the values with numpy.save('values.npy', tensor.cpu().numpy())"
             )
-        if _ARCHIVE.search(path.name.lower()):
+        if _ARCHIVE.search(name):
             raise ValueError("unpack it first; only text is read from .gz, .bz2 or .xz")
-        if suffix in _READERS:
-            return _READERS[suffix](path, request)
+        source = Input(path)
+    with source:
+        with named_errors(path):
+            if not source.peek(1):
+                cause = "" if is_file(path) else "; did the program that writes to it fail?"
+                raise ValueError(f"it is empty, and so holds no values{cause}")
+        yield source
+
+
+def read_file(path: str | Path, request: FileRequest) -> FileData:
+    """Read an input's draws into one array. Any error starts with the input's name."""
+    with opened(str(path)) as source, named_errors(source.path):
+        if request.raw:
+            return read_raw(source, request)
+        for ending in (Path(path).suffix.lower(), source.signature()):
+            if ending in _READERS:
+                return _READERS[ending](source, request)
         from workbench.cli.reading.table import read_table  # Only text needs pandas.
 
-        return read_table(path, request)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-    except OSError as error:
-        raise OSError(f"{name}: {error.strerror or error}") from None
+        return read_table(source, request)
 
 
 def _in_rows(values: NDArray[Any], data: FileData) -> NDArray[Any]:

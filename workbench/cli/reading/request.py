@@ -1,15 +1,24 @@
 """What a reader is asked for, what it returns, and how its messages quote the file."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from workbench.plumbing.formats import FloatFormat
 
 _MOST_SHOWN_CHARACTERS = 60
 _MOST_LISTED = 8
+
+
+class RawType(NamedTuple):
+    """The type of the values in raw binary, and whether their lowest byte comes first (<)."""
+
+    dtype: np.dtype[Any]
+    byte_order: Literal["<", ">"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,15 @@ class FileRequest:
     encoding: str = "UTF-8"
     #: The format of an array that was saved without its type, as NumPy saves bfloat16.
     float_format: FloatFormat | None = None
+    #: If the input is raw binary, the type of its values and the shape of one draw.
+    raw: RawType | None = None
+    raw_shape: tuple[int, ...] = ()
+    #: How many draws to read, or None for all.
+    draws: int | None = None
+    #: Whether a draw is all that one index of the first axis holds, as it is for `compare`.
+    draws_are_rows: bool = False
+    #: The most values that the command can judge from one input, if it has a limit.
+    most_values: int | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -39,6 +57,8 @@ class FileRequest:
                 "--thousands must be a comma, a point, a space or an apostrophe, and differ from "
                 f"--decimal, but is {quoted(str(self.thousands))}"
             )
+        if self.draws and self.counts is not None:
+            raise ValueError("-n takes the first draws, and --counts gives them in no order")
         if self.thousands == ".":
             object.__setattr__(self, "decimal", ",")
         try:
@@ -63,6 +83,58 @@ class FileRequest:
         """The headings that --column and --counts ask for, without numbers or the law's labels."""
         asked = [*self.columns, self.counts]
         return {name for name in asked if name and not name.isdecimal()} - self.labels
+
+    @property
+    def table_options(self) -> list[str]:
+        """The options that were given, of those that only a table or a .npz has a use for."""
+        is_given = {
+            "--column": bool(self.columns),
+            "--counts": self.counts is not None,
+            "--thousands": self.thousands is not None,
+            "--decimal": self.decimal is not None and self.thousands != ".",
+            "--header": self.header is True,
+            "--no-header": self.header is False,
+            "--encoding": self.encoding != FileRequest.encoding,
+        }
+        return [option for option in is_given if is_given[option]]
+
+    def values_in_a_draw(self, shape: tuple[int, ...]) -> int:
+        """How many of the values in an array of this shape make one draw."""
+        return math.prod(shape[1:]) if self.draws_are_rows else self.row_length
+
+    def shape_to_read(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of an array's first draws, with as many of its last axes as they fill.
+
+        >>> [FileRequest(draws=n).shape_to_read((10, 4)) for n in (None, 8, 9)]
+        [(10, 4), (2, 4), (9,)]
+        """
+        each = self.values_in_a_draw(shape)
+        size = math.prod(shape)
+        if self.draws and self.draws * each > size:
+            raise self.too_few_draws(size // each)
+        if self.draws and self.draws * each < size:
+            size = self.draws * each
+            inner = shape[1:]
+            while size % math.prod(inner):
+                inner = inner[1:]
+            shape = (size // math.prod(inner), *inner)
+        if self.most_values and size > self.most_values:
+            raise self.too_many_values(self.most_values // each)
+        return shape
+
+    def too_few_draws(self, found: int) -> ValueError:
+        """The refusal of an input that ends before -n. A program that crashed must not pass."""
+        advice = f"; if that is all there should be, pass -n {found}" if found else ""
+        return ValueError(
+            f"it ends after {found:,} of the {self.draws:,} draws that -n asks for, so whatever "
+            f"wrote it may have crashed{advice}"
+        )
+
+    def too_many_values(self, most_draws: int) -> ValueError:
+        return ValueError(
+            f"the limit is {self.most_values:,} values, since these must all be held at once; "
+            f"pass -n {most_draws} or less to read only its start"
+        )
 
 
 class PossibleHeader(NamedTuple):

@@ -8,10 +8,11 @@ such a word is only a *possible* summary until its place and its value have been
 *Side cells* are notes that stand beside a table, past an empty column or under empty headings.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ from workbench.cli.reading.cells import (
     read_counts,
     read_values,
 )
+from workbench.cli.reading.decoding import FOR_MORE_VALUES, Text
+from workbench.cli.reading.inputs import Input
 from workbench.cli.reading.outline import Outline
 from workbench.cli.reading.request import FileData, FileRequest, PossibleHeader, listed, quoted
 from workbench.cli.reading.text_file import RowBlock, TextFile
@@ -363,7 +366,7 @@ class _TableReader:
                 counts.append(self._convert(read_counts, rows, columns.counts))
             size += parts[-1].size
             if size > MOST_VALUES:
-                raise ValueError(f"the limit for text is {MOST_VALUES:,} values; save them as .npy")
+                raise ValueError(f"the limit for text is {MOST_VALUES:,} values; {FOR_MORE_VALUES}")
         if not size:
             raise ValueError("it holds a header but no values")
         if only_side_cells and only_side_cells[0] < self.last_line:
@@ -386,6 +389,40 @@ class _TableReader:
         )
 
 
-def read_table(path: Path, request: FileRequest) -> FileData:
-    """Read a text or CSV file. What cannot be read for certain raises a ValueError."""
-    return _TableReader(TextFile(path, request), request).read()
+def _read_start(text: Text, request: FileRequest, draws: int) -> FileData:
+    """Read the lines that hold the first draws, or all the lines if they hold too few."""
+    if draws * request.row_length > MOST_VALUES:
+        raise ValueError(
+            f"the limit for text is {MOST_VALUES:,} values, and -n asks for more; give the values "
+            "with --raw"
+        )
+    are_lines_draws = request.draws_are_rows or request.row_length > 1
+    draws_in_an_entry = 1 if are_lines_draws else max(len(request.columns), 1)
+    entries = math.ceil(draws / draws_in_an_entry)
+    more = 0
+    while True:
+        # A header of numbers would be counted as data, and one line is too few to tell a header.
+        start = text.start(max(entries, 2) + (request.header is True)).encode()
+        data = _TableReader(TextFile(start, request), request).read()
+        found = data.values.size // request.values_in_a_draw(data.values.shape)
+        if found >= draws or text.is_whole:
+            return data
+        # Each round reads all the text again, so the steps at least double.
+        more = max(math.ceil((draws - found) / draws_in_an_entry), 2 * more)
+        entries += more
+
+
+def read_table(source: Input, request: FileRequest) -> FileData:
+    """Read text or CSV. What cannot be read for certain raises a ValueError."""
+    text = Text(source, request)
+    if request.draws is None:
+        return _TableReader(TextFile(text.whole().encode(), request), request).read()
+    data = _read_start(text, request, request.draws)
+    shape = request.shape_to_read(data.values.shape)
+    size = math.prod(shape)
+    has_whole_lines = data.line_length and size % data.line_length == 0
+    return replace(
+        data,
+        values=data.values.ravel()[:size].reshape(shape),
+        line_length=data.line_length if has_whole_lines else None,
+    )

@@ -1,16 +1,14 @@
-"""A text file as rows of cells: its encoding, its separator, and the splitting of its lines.
+"""A text file as rows of cells: its separator, and the splitting of its lines.
 
 pandas does the splitting, since quotes make that hard. It is told to convert, fill and skip
 nothing, so every cell arrives as the text that the file holds, with the number of its line.
 """
 
 import csv
-import importlib
 import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +20,10 @@ from workbench.cli.reading.request import FileRequest, quoted
 
 #: A table's layout is decided on this many rows, and every later row must keep to it.
 HEAD_ROWS = 200
-MOST_BYTES = 2**27
-MOST_LINES = 2**23
 MOST_LINE_CHARACTERS = 2**24
 #: pandas pads every line to the width of the widest, so the limit is on their product.
 MOST_PADDED_CELLS = 2**28
 
-_DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-#: NUL bytes in these places show UTF-16 that was read as UTF-8, or a block lost in a crash.
-_WIDE_OR_ZEROED = re.compile("[\0\r\n]\0")
 #: pandas would take minutes over lines of more cells than this, so we split those ourselves.
 _WIDEST_FRAME = 2**14
 #: A block has at most so many rows, and so many cells.
@@ -144,34 +137,6 @@ class RowBlock(NamedTuple):
         return self.where((self.cells[:, :width] != "").any(axis=1) | (self.lengths == 1))
 
 
-def _read_text(path: Path, encoding: str) -> str:
-    """Unpack and decode a file, within the limits on its size."""
-    opener = importlib.import_module(_DECOMPRESSORS.get(path.suffix.lower(), "io")).open
-    with opener(path, "rb") as stream:
-        try:
-            content = stream.read(MOST_BYTES + 1)
-        except Exception as error:  # Each decompressor has its own kinds of error.
-            raise ValueError(f"it is damaged, or is not what its name says ({error})") from None
-    if len(content) > MOST_BYTES:
-        raise ValueError(f"the limit for text is {MOST_BYTES:,} bytes; save the values as .npy")
-    try:
-        text: str = content.decode(encoding).removeprefix("\ufeff")
-        zeros = _WIDE_OR_ZEROED.search(text) if "\0" in text else None
-        fault = zeros.start() if zeros else -1
-    except UnicodeDecodeError as error:
-        text = content[: error.start].decode(encoding)
-        fault = len(text)
-    if fault >= 0:
-        line = text.count("\n", 0, fault) + 1
-        raise ValueError(
-            f"line {line} is not {encoding} text; name its encoding, such as --encoding cp1252 or "
-            "--encoding utf-16 for Excel's, or end its name in .npy or .npz if NumPy wrote it"
-        )
-    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
-        raise ValueError(f"the limit for text is {MOST_LINES:,} lines; save the values as .npy")
-    return text
-
-
 class TextFile:
     """A text file held in memory, whose rows can be read any number of times.
 
@@ -179,8 +144,8 @@ class TextFile:
     lines that start like a comment, and `last_uncommented` is the last other line with any text.
     """
 
-    def __init__(self, path: Path, request: FileRequest) -> None:
-        self._content = _read_text(path, request.encoding).encode()
+    def __init__(self, content: bytes, request: FileRequest) -> None:
+        self._content = content
         self.first_lines = FirstLines(self._lines(), request)
         # pandas needs a separator even for a single column.
         self._mark = mark = self.first_lines.separator or "\t"

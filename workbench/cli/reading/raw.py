@@ -1,0 +1,183 @@
+"""Raw binary: values of one dtype, one after another, with no header.
+
+A raw input may be far larger than memory, so `check` hands `wb.check` a function that reads one
+chunk at a time. The validator lays out its tests from the number of draws, before it sees any: that
+is what keeps their p-values exact. The number comes from -n, or from a file's size. A pipe without
+-n is first copied to a temporary file, to be counted. So the same bytes give the same report, in
+whichever of the three ways they come.
+
+Any bytes at all can be read as numbers, so a mistake would end as a verdict on the sampler. Input
+is therefore refused if it ends early or within a draw, or if it is plainly of another format.
+"""
+
+import math
+import re
+import shutil
+import tempfile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.cli.reading.cells import is_value
+from workbench.cli.reading.inputs import Input, named_errors
+from workbench.cli.reading.request import FileData, FileRequest, RawType, quoted
+from workbench.plumbing.formats import FORMATS
+
+#: The most of a pipe that is copied to be counted. It is enough for a billion float64 values.
+MOST_STORED_BYTES = 2**33
+
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_NAMES = ["bool", *_INTEGERS, *FORMATS]
+#: NumPy's codes count bytes and Rust's count bits, so `u8` is taken only with NumPy's < or >.
+_NAME_OF_CODE = {np.dtype(name).str[1:]: name for name in _NAMES if name != "bfloat16"}
+
+#: So many bytes are looked at to tell text, which must show so many numbers in them.
+_LOOKED_AT = 2**12
+_LEAST_NUMBERS = 4
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]")
+_WORD = re.compile(r'[^\s,;|"]+')
+
+
+def parse_raw(text: str) -> RawType:
+    """Read the text of --raw, such as float32, uint16be or NumPy's >u2."""
+    if text[:1] in ("<", ">"):
+        name = _NAME_OF_CODE.get(text[1:], text[1:])
+        is_big_endian = text[0] == ">"
+    else:
+        name = text[:-2] if text.endswith(("le", "be")) else text
+        is_big_endian = text.endswith("be")
+    if name not in _NAMES:
+        raise ValueError(
+            f"--raw must be one of {', '.join(_NAMES)}, but is {quoted(text)}; "
+            "for big-endian values, add be, as in uint32be"
+        )
+    dtype = FORMATS[name].dtype if name in FORMATS else np.dtype(name)
+    return RawType(dtype, ">" if is_big_endian else "<")
+
+
+def _is_text(start: bytes, itemsize: int) -> bool:
+    """Whether these first bytes are numbers written out, which no sampler's values would spell."""
+    text = start.decode(errors="replace").rstrip("\ufffd")  # The last letter may be cut in two.
+    if _CONTROL_CHARACTER.search(text):
+        return False
+    lower_half = text[len(text) // 2 :]  # This lies below any header.
+    words = _WORD.findall(lower_half)
+    numbers = sum(is_value(word, FileRequest()) for word in words)
+    if itemsize > 1:
+        return numbers >= max(_LEAST_NUMBERS, len(words) / 8)
+    # Single bytes spell text more easily: draws of 10 and 50 are line breaks and the digit 2.
+    is_regular = "\n\n" not in lower_half and " " * 2 not in lower_half and len(set(text)) > 2
+    has_spacing = len(lower_half.split()) >= _LEAST_NUMBERS
+    return is_regular and has_spacing and numbers >= max(_LEAST_NUMBERS, len(words) - 2)
+
+
+def _refuse_other_formats(source: Input, raw: RawType, wanted_bytes: int) -> None:
+    signature = source.signature()
+    if signature in (".npy", ".npz"):
+        raise ValueError(f"it is a {signature} file, which states its own dtype; leave out --raw")
+    if signature:
+        raise ValueError(f"it is packed as a {signature} file; unpack it into a pipe, and read -")
+    start = source.peek(min(_LOOKED_AT, wanted_bytes))
+    if _is_text(start, raw.dtype.itemsize):
+        raise ValueError(
+            f"it is text, which starts {quoted(start.decode(errors='replace'))}; leave out --raw, "
+            "or have the program write the values' bytes"
+        )
+
+
+class RawDraws:
+    """The draws of a raw input. Called with a size, as `wb.check` calls it, it reads the next."""
+
+    def __init__(self, source: Input, request: FileRequest) -> None:
+        assert request.raw is not None
+        self._source = source
+        self._request = request
+        self._raw = request.raw
+        self._shape = shape = request.raw_shape
+        self._bytes_each = math.prod(shape) * self._raw.dtype.itemsize
+        self._bytes_read = 0
+        #: The most draws that the command can judge, if it has a limit.
+        self._most = request.most_values and request.most_values // math.prod(shape)
+        if request.draws and self._most and request.draws > self._most:
+            raise request.too_many_values(self._most)
+        wanted_bytes = request.draws * self._bytes_each if request.draws else _LOOKED_AT
+        _refuse_other_formats(source, self._raw, wanted_bytes)
+        if source.is_device and not request.draws:
+            raise ValueError("it is a device, which never ends; pass -n with the number of draws")
+
+    def _require_whole(self, size: int) -> int:
+        """Return how many draws to judge of an input of `size` bytes, or refuse that size."""
+        draws, spare = divmod(size, self._bytes_each)
+        wanted = self._request.draws
+        if wanted:
+            if draws < wanted:
+                raise self._request.too_few_draws(draws)
+            return wanted
+        if self._most and draws > self._most:
+            raise self._request.too_many_values(self._most)
+        if spare:
+            draw = f"{self._raw.dtype} value"
+            if self._shape:
+                draw = f"row of {math.prod(self._shape):,} {draw}s"
+            advice = f", or pass -n {draws} to judge the whole ones" if draws else ""
+            raise ValueError(
+                f"it ends after {spare:,} of the {self._bytes_each:,} bytes of a {draw}. Check "
+                f"--raw, and that the program ran to its end and wrote nothing else{advice}"
+            )
+        return draws
+
+    def _stored_size(self) -> int:
+        """Copy a pipe to learn its size. An endless one is stopped well before the disk is full."""
+        folder = tempfile.gettempdir()
+        room = min(MOST_STORED_BYTES, shutil.disk_usage(folder).free // 2)
+        enough = (self._most + 1) * self._bytes_each if self._most else room + 1
+        size = self._source.store(min(enough, room + 1))
+        if size > room:
+            reason = "" if room == MOST_STORED_BYTES else ", which is half of the free space there"
+            raise ValueError(
+                f"without -n it is copied to {folder} to be counted, and it is past the limit of "
+                f"{room:,} bytes{reason}; pass -n with the number of draws, which needs no copy"
+            )
+        return size
+
+    def count(self) -> int:
+        """Return how many draws to read. Only a pipe with -n can still turn out to have fewer."""
+        if self._source.size is not None:
+            return self._require_whole(self._source.size)
+        return self._request.draws or self._require_whole(self._stored_size())
+
+    def _values(self, data: NDArray[np.uint8]) -> NDArray[Any]:
+        dtype = self._raw.dtype
+        if dtype.kind == "b" and data.max() > 1:  # NumPy would take any such byte as True.
+            place = int(np.argmax(data > 1))
+            raise ValueError(
+                f"byte {self._bytes_read + place:,} is {data[place]}, and a bool is 0 or 1; "
+                "read bytes with --raw uint8, and packed bits with that and --law 'Bits(8)'"
+            )
+        # bfloat16 has no byte order of its own, so all dtypes are put in order as integers.
+        words = data.view(f"{self._raw.byte_order}u{dtype.itemsize}")
+        return words.astype(f"u{dtype.itemsize}", copy=False).view(dtype).reshape(-1, *self._shape)
+
+    def __call__(self, size: int) -> NDArray[Any]:
+        with named_errors(self._source.path):
+            data = self._source.take(size * self._bytes_each)
+            if len(data) < size * self._bytes_each:
+                self._require_whole(self._bytes_read + len(data))
+                raise ValueError("it became shorter while it was being read")
+            values = self._values(data)
+        self._bytes_read += len(data)
+        return values
+
+    def all_at_once(self) -> NDArray[Any]:
+        """Read all the draws, for a command that needs them together, and so has a limit."""
+        assert self._most is not None
+        if self._source.size is not None:
+            self._require_whole(self._source.size)
+        data = self._source.take((self._request.draws or self._most + 1) * self._bytes_each)
+        self._require_whole(len(data))
+        return self._values(data)
+
+
+def read_raw(source: Input, request: FileRequest) -> FileData:
+    return FileData(RawDraws(source, request).all_at_once())
