@@ -207,7 +207,7 @@ LAWS = {
     ),
     "Bits(32)": LawContrast(
         Bits(32),
-        lambda g: np.random.MT19937(odd_seed(g)).random_raw(10_000),
+        lambda g: g.integers(2**32, size=10_000),
         "xorshift32",
         lambda g: xorshift32(odd_seed(g), 10_000),
     ),

@@ -188,7 +188,7 @@ def test_weights_twenty_orders_apart_keep_their_precision(g):
     assert not wb.check(gumbel_top(g, weights**0.5, 4, 5000), WithoutReplacement(weights, 4))
 
 
-@pytest.mark.parametrize(("name", "width"), [("PCG64", 64), ("MT19937", 32), ("Philox", 64)])
+@pytest.mark.parametrize(("name", "width"), [("PCG64", 64), ("SFC64", 64), ("Philox", 64)])
 def test_good_generators_pass(name, width):
     assert wb.check(getattr(np.random, name)(0).random_raw, Bits(width), n=200_000)
 

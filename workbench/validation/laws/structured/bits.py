@@ -8,7 +8,9 @@ lesson 01.
 Successive words are also stacked into square matrices of bits, whose ranks modulo 2 have a known
 law. A generator that is made of shifts and xors, such as xorshift32, gives other ranks.
 
-`laws/bit_relations.py` holds the searches, for bits that tell something about other bits.
+The searches are in `laws/`. `bit_relations.py` seeks bits that tell something about other bits,
+`linear_complexity.py` a bit that is an xor of its earlier values, and `birthday_spacings.py` points
+on a lattice that is too fine for the fields to show.
 """
 
 import math
@@ -20,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from workbench.validation.laws.birthday_spacings import BirthdaySpacings
 from workbench.validation.laws.bit_relations import (
     MOST_WORDS_IN_STRETCHES,
     WIDEST_FOR_TRIPLES,
@@ -31,6 +34,7 @@ from workbench.validation.laws.bit_relations import (
     worst_lag,
     worst_stretch,
 )
+from workbench.validation.laws.linear_complexity import LinearComplexity
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -98,6 +102,16 @@ def _along_the_words(width: int, words: Words) -> Suspect:
     return Suspect(*worst_stretch(words, width), left_out=" ".join(left_out))
 
 
+def _linear_rule(width: int, words: Words) -> Suspect:
+    test = LinearComplexity(width, words.size)
+    return test.judge(test.summarise(words, 0))
+
+
+def _lattice(width: int, words: Words) -> Suspect:
+    test = BirthdaySpacings(width, words.size)
+    return test.judge(test.summarise(words, 0))
+
+
 def _missing_ranks(width: int, joined: int, words: Words) -> NDArray[Any]:
     """Return how far each square matrix of bits falls short of full rank.
 
@@ -133,7 +147,9 @@ def _name_rank(size: int, missing: int) -> str:
 class Bits(RowLaw):
     """Words of `width` fair and independent bits, as a generator gives them before any sampler.
 
-    A check against this law finds the classic faults. TestU01 and PractRand go much further.
+    A check against this law fails the classic generators, as docs/generators.md shows. One is the
+    Mersenne Twister, whose bits are linear; that seldom harms a simulation. TestU01 and PractRand
+    go much further.
 
     >>> import numpy as np, workbench as wb
     >>> wb.check(np.random.PCG64(0).random_raw(100_000), Bits(64)).verdict
@@ -204,6 +220,24 @@ class Bits(RowLaw):
             aspect="independence",
             needs_order=True,
         )
+        yield Search(
+            "linear-complexity",
+            partial(_linear_rule, self.width),
+            "bits-linear",
+            "No xor of a bit's earlier values was found to predict it.",
+            aspect="independence",
+            needs_order=True,
+            leads=False,
+        )
+        yield Search(
+            "birthday-spacings",
+            partial(_lattice, self.width),
+            "on-a-lattice",
+            "The spacings between sorted points repeat no more often than chance allows.",
+            aspect="independence",
+            needs_order=True,
+            leads=False,
+        )
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
         width = self.width
@@ -227,7 +261,8 @@ class Bits(RowLaw):
                 log_chances=partial(equal_chances, -width * math.log(2)),
                 unexamined=(
                     "Relations among four or more bits, or three in different words, were sought "
-                    "only in some fields of bits and in the ranks of matrices."
+                    "only in some fields of bits, in the ranks of matrices, and as exact linear "
+                    "rules or lattices."
                 ),
             )
         ]
