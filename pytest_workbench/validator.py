@@ -1,6 +1,6 @@
 """What the `validator` fixture gives a test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,13 +20,18 @@ class Validator:
         self.alpha = alpha
         self._calls = 0
 
-    def _asserted(self, entry: str, /, *arguments: Any, **options: Any) -> "Report":
+    def _asserted(
+        self, entry: str, samplers: Sequence[Any], /, *arguments: Any, **options: Any
+    ) -> "Report":
+        """Call this entry point. Of its arguments, `samplers` are those that may take a seed."""
         __tracebackhide__ = True
         import workbench
+        from workbench.validation.programs.program import takes_seed
 
         if "alpha" in options:
             raise TypeError("the fixture sets alpha; change the run's with --workbench-alpha")
-        if options.get("rng_library"):
+        samplers = [each for each in samplers if callable(each)]
+        if options.get("rng_library") or (samplers and all(map(takes_seed, samplers))):
             options.setdefault("seed", self.seed)
         self._calls += 1
         # The number of calls is not known in advance, and 1/2 + 1/6 + 1/12 + ... never exceeds 1.
@@ -38,12 +43,12 @@ class Validator:
     def check(self, source: Any, law: Any, **options: Any) -> "Report":
         """Assert that `workbench.check` passes."""
         __tracebackhide__ = True
-        return self._asserted("check", source, law, **options)
+        return self._asserted("check", [source], source, law, **options)
 
     def compare(self, a: Any, b: Any, **options: Any) -> "Report":
         """Assert that `workbench.compare` passes."""
         __tracebackhide__ = True
-        return self._asserted("compare", a, b, **options)
+        return self._asserted("compare", [a, b], a, b, **options)
 
     def sweep(self, draw: Callable[..., Any], law: Any, **options: Any) -> "Report":
         """Assert that `workbench.sweep` passes.
@@ -51,7 +56,7 @@ class Validator:
         A sweep that cannot run every input checks real draws too, so it takes a share of alpha.
         """
         __tracebackhide__ = True
-        return self._asserted("sweep", draw, law, **options)
+        return self._asserted("sweep", [draw], draw, law, **options)
 
     def audit(self, kind: Any, fn: Callable[..., Any], **options: Any) -> "Report":
         """Assert that `workbench.audit` passes.
@@ -59,19 +64,19 @@ class Validator:
         By default the audit runs its fixed plan, so that a busy machine cannot change the verdict.
         """
         __tracebackhide__ = True
-        return self._asserted("audit", kind, fn, **{"seconds": None} | options)
+        return self._asserted("audit", [fn], kind, fn, **{"seconds": None} | options)
 
     def independent(self, *streams: Any, **options: Any) -> "Report":
         """Assert that `workbench.independent` passes."""
         __tracebackhide__ = True
-        return self._asserted("independent", *streams, **options)
+        return self._asserted("independent", [], *streams, **options)
 
     def audit_model(self, model: Any, /, *inputs: Any, **options: Any) -> "Report":
         """Assert that `workbench.audit_model` passes."""
         __tracebackhide__ = True
-        return self._asserted("audit_model", model, *inputs, **options)
+        return self._asserted("audit_model", [], model, *inputs, **options)
 
     def audit_loader(self, loader: Any, **options: Any) -> "Report":
         """Assert that `workbench.audit_loader` passes."""
         __tracebackhide__ = True
-        return self._asserted("audit_loader", loader, **options)
+        return self._asserted("audit_loader", [], loader, **options)

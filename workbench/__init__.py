@@ -2,7 +2,8 @@
 
 To draw values, start from `Generator`. To judge values against a law, call `check`; to judge one
 sample against another, `compare`; and to have a sampler's inputs chosen for you, `audit`. For a
-training run there are `independent`, `audit_model` and `audit_loader`.
+training run there are `independent`, `audit_model` and `audit_loader`. A sampler in another
+language is a `Program`.
 docs/development.md gives an order in which to read the code.
 """
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from workbench.validation.forcing import forced
     from workbench.validation.independent import independent
     from workbench.validation.judging.notes import draws_needed
+    from workbench.validation.programs.program import Program
     from workbench.validation.reports.findings import Finding
     from workbench.validation.reports.report import Report
     from workbench.validation.sweep import sweep
@@ -43,6 +45,7 @@ __all__ = [
     "Generator",
     "Kind",
     "Mask",
+    "Program",
     "Report",
     "Shard",
     "audit",
@@ -75,6 +78,7 @@ _ON_FIRST_USE = {
     "sweep": "workbench.validation.sweep",
     "Finding": "workbench.validation.reports.findings",
     "Kind": "workbench.validation.auditing.kind",
+    "Program": "workbench.validation.programs.program",
     "Report": "workbench.validation.reports.report",
 }
 

@@ -14,6 +14,7 @@ import workbench
 from workbench.cli.common import with_crash_status
 from workbench.cli.files import check, compare, independent
 from workbench.cli.health import bench, doctor, validate
+from workbench.cli.programs import adapter
 from workbench.cli.samplers import audit, sweep
 from workbench.cli.teaching import LAB_SETTINGS, assign, grade, lab
 
@@ -28,7 +29,8 @@ app = typer.Typer(
 app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")(
     with_crash_status(lab)
 )
-for command in (assign, grade, check, compare, independent, audit, sweep, validate, bench, doctor):
+_VALIDATOR_COMMANDS = (check, compare, independent, audit, sweep, adapter)
+for command in (assign, grade, *_VALIDATOR_COMMANDS, validate, bench, doctor):
     app.command()(with_crash_status(command))
 
 

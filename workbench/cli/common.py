@@ -197,12 +197,14 @@ def command_of(context: typer.Context) -> str:
     words = ["workbench", str(context.command.name)]
     for parameter in context.command.params:
         value = context.params.get(str(parameter.name))
+        if value is None:
+            continue
         if parameter.param_type_name == "argument":
             # A file whose name starts with a dash would be read as an option, unless it is "-".
             for each in value if isinstance(value, list | tuple) else [value]:
                 is_like_option = str(each).startswith("-") and each != "-"
                 words.append(f"./{each}" if is_like_option else str(each))
-        elif parameter.name == "report" or value is None or value == parameter.default:
+        elif parameter.name == "report" or value == parameter.default:
             continue
         elif isinstance(value, bool):
             words.append(parameter.opts[0] if value else parameter.secondary_opts[0])

@@ -1,5 +1,9 @@
-"""`workbench audit` and `workbench sweep`, which call a user's sampler in a child process."""
+"""`workbench audit` and `workbench sweep`, which call a user's sampler in a child process.
 
+For a Python function, that child does the judging too. A program is a child already.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,14 +17,24 @@ from workbench.cli.common import (
     RoundingOption,
     bad_input,
     check_options,
+    command_of,
     finish,
     shell_word,
     step_or_dtype,
 )
-from workbench.cli.supervisor import load, supervise
+from workbench.cli.programs import (
+    ExecOption,
+    ParameterOption,
+    TimeoutOption,
+    programs_of,
+    require_one_sampler,
+)
+from workbench.cli.supervisor import load, showing_calls, supervise
 from workbench.plumbing.processes import send_progress
 
 if TYPE_CHECKING:
+    from workbench.validation.auditing.request import AuditRequest
+    from workbench.validation.programs.program import Program
     from workbench.validation.reports.report import Report
 
 #: The seconds that a sweep may stay silent. They are many, since between two announced calls it
@@ -39,32 +53,58 @@ def _parse_noise_shape(text: str | None) -> list[int | None] | None:
     return [None if word == "None" else int(word) for word in words]
 
 
+def _audit_request(
+    kind: str, fn: Any, options: dict[str, Any], command_for: Callable[[str], str] | None = None
+) -> "AuditRequest":
+    """Load any kind and reference of the user's, and check all that can be checked beforehand."""
+    from workbench.validation.auditing.request import AuditOptions, AuditRequest
+    from workbench.validation.auditing.runner import chosen_cases, whole_plan
+
+    reference = options["reference"] and load(options["reference"])
+    request = AuditRequest(
+        load(kind) if ":" in kind else kind,
+        fn,
+        AuditOptions(**options | {"reference": reference}),
+        command_for,
+    )
+    chosen_cases(request, whole_plan(request))  # This exposes a bad law or name.
+    return request
+
+
 def _audit(kind: str, target: str, options: dict[str, Any]) -> "Report | ValueError":
     """Load the sampler and audit it, in the child process. An error in the input is returned."""
     from workbench.validation.auditing.array_types import WrongArrays
     from workbench.validation.auditing.kinds.tokens.reference import BadReference
-    from workbench.validation.auditing.request import AuditOptions, AuditRequest
-    from workbench.validation.auditing.runner import chosen_cases, run, whole_plan
+    from workbench.validation.auditing.runner import run
 
     try:
-        reference = options["reference"] and load(options["reference"])
-        request = AuditRequest(
-            load(kind) if ":" in kind else kind,
-            load(target),
-            AuditOptions(**options | {"reference": reference}),
-        )
-        # Choosing the cases exposes a bad law or name. Later errors are ours, except
-        # that the sampler may turn out to want another library's arrays, or a reference to fail.
-        chosen_cases(request, whole_plan(request))
+        request = _audit_request(kind, load(target), options)
     except (ValueError, TypeError) as error:
         return ValueError(str(error))
+    # Later errors are ours, except that the sampler may turn out to want another library's arrays,
+    # or a reference to fail.
     try:
         return replace(run(request, send_progress), function=target)
     except (WrongArrays, BadReference) as error:
         return ValueError(str(error))
 
 
+def _audit_program(
+    kind: str, program: "Program", options: dict[str, Any], command: str
+) -> "Report":
+    """Audit a program. `command` is the running command, from which each case's is made."""
+    from workbench.validation.auditing.runner import run
+    from workbench.validation.programs.program import running
+
+    def command_for(case: str) -> str:
+        return command if options["case"] else f"{command} --case {shell_word(case)}"
+
+    with showing_calls() as show, running(program) as sampler:
+        return run(_audit_request(kind, sampler, options, command_for), show)
+
+
 def audit(
+    context: typer.Context,
     kind: Annotated[
         str,
         typer.Argument(
@@ -72,7 +112,12 @@ def audit(
             "Any other word lists them all."
         ),
     ],
-    function: Annotated[str, typer.Argument(help="module:function or file.py:function.")],
+    function: Annotated[
+        str | None, typer.Argument(help="module:function or file.py:function, or else use --exec.")
+    ] = None,
+    command: ExecOption = None,
+    parameter: ParameterOption = None,
+    timeout: TimeoutOption = None,
     dtype: Annotated[
         str, typer.Option(metavar="NAME", help="float16, bfloat16, float32 or float64.")
     ] = "float32",
@@ -138,6 +183,8 @@ def audit(
 
     with bad_input():
         check_options(alpha, report)
+        require_one_sampler(function, command, "a function")
+        programs = programs_of(command, parameter, timeout)
         options = {
             "dtype": dtype,
             "arrays": arrays,
@@ -156,9 +203,12 @@ def audit(
             "accept": accept or (),
             "reference": reference,
         }
-        job = partial(_audit, kind, function, options)
-        wait = patience(seconds or USUAL_SECONDS) if draws is None else _COUNTED_PATIENCE
-        result = supervise(job, kind=kind, target=function, alpha=alpha, patience=wait)
+        if function is None:
+            result = _audit_program(kind, programs[0], options, command_of(context))
+        else:
+            job = partial(_audit, kind, function, options)
+            wait = patience(seconds or USUAL_SECONDS) if draws is None else _COUNTED_PATIENCE
+            result = supervise(job, kind=kind, target=function, alpha=alpha, patience=wait)
     advice = ""
     # Only a row that has recorded the sizes of its calls is a case that can be run alone.
     if case is None and (failed := [row for row in result.failures if "sizes" in row.details]):
@@ -178,14 +228,33 @@ def _sweep(target: str, law: str, options: dict[str, Any]) -> "Report | ValueErr
         return ValueError(str(error))
 
 
+def _sweep_program(program: "Program", law: str, options: dict[str, Any], command: str) -> "Report":
+    from workbench.cli.reading.law import parse_law
+    from workbench.validation.programs.program import running
+    from workbench.validation.sweep import Sweep, SweepRequest
+
+    with showing_calls() as show, running(program) as sampler:
+        return Sweep(SweepRequest(sampler, parse_law(law).law, **options, command=command)).run(
+            show
+        )
+
+
 def sweep(
-    function: Annotated[
-        str, typer.Argument(help="module:function or file.py:function, called as draw(rng, size).")
-    ],
+    context: typer.Context,
     law: Annotated[str, typer.Option(metavar="TEXT", help="As for check, such as 'norm(0, 1)'.")],
+    function: Annotated[
+        str | None,
+        typer.Argument(help="module:function or file.py:function, called as draw(rng, size)."),
+    ] = None,
     rng_library: Annotated[
-        str, typer.Option(metavar="NAME", help="numpy, torch, jax, random or workbench.")
-    ],
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The function's: numpy, torch, jax, random or workbench."
+        ),
+    ] = None,
+    command: ExecOption = None,
+    parameter: ParameterOption = None,
+    timeout: TimeoutOption = None,
     rounding: RoundingOption = None,
     closed: ClosedOption = False,
     seconds: Annotated[
@@ -199,12 +268,21 @@ def sweep(
     """
     with bad_input():
         check_options(1e-6, report)  # A sweep has no --alpha, so any valid one serves here.
+        require_one_sampler(function, command, "a function")
+        programs = programs_of(command, parameter, timeout)
+        if function is not None and rng_library is None:
+            raise ValueError("a function needs --rng-library, to say whose generator it takes")
         options = {
             "rng_library": rng_library,
             "rounding": step_or_dtype(rounding),
             "closed": closed,
             "seconds": seconds,
         }
-        job = partial(_sweep, function, law, options)
-        result = supervise(job, kind="swept", target=function, alpha=0, patience=_SWEEP_PATIENCE)
+        if function is None:
+            result = _sweep_program(programs[0], law, options, command_of(context))
+        else:
+            job = partial(_sweep, function, law, options)
+            result = supervise(
+                job, kind="swept", target=function, alpha=0, patience=_SWEEP_PATIENCE
+            )
     finish(result, report)

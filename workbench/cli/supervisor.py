@@ -9,7 +9,8 @@ import importlib
 import importlib.util
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -27,6 +28,21 @@ _MOST_STATUS_CHARACTERS = 70
 #: The child stops a hang in Python code by itself, and reports it better than the parent could. So
 #: the parent waits this much longer than the child does.
 _GRACE_SECONDS = 10
+
+
+@contextmanager
+def showing_calls() -> Iterator[Callable[[str], None]]:
+    """Give a function that takes the text of each call, and shows the latest beside a spinner."""
+    shown = ""
+
+    def show(call: str) -> None:
+        nonlocal shown
+        if call != shown:
+            status.update(Text(call[:_MOST_STATUS_CHARACTERS]))
+        shown = call
+
+    with Console(stderr=True).status("loading") as status:
+        yield show
 
 
 def supervise(
@@ -54,14 +70,13 @@ def supervise(
     def on_call(call: str) -> float:
         """Show the call that the child announces, and return the seconds to wait for it."""
         nonlocal last_call
-        if call != last_call:
-            status.update(Text(call[:_MOST_STATUS_CHARACTERS]))
+        show(call)
         is_first = not last_call
         last_call = call
         return warm_up if is_first else patience + _GRACE_SECONDS
 
     try:
-        with Console(stderr=True).status("loading") as status:
+        with showing_calls() as show:
             result = worker.call(job, warm_up, on_call)
     except (TimeoutError, WorkerDied) as ending:
         if not last_call:

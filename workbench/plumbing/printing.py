@@ -13,6 +13,11 @@ def printable(text: str) -> str:
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
+def visible(line: str) -> str:
+    """The line with an escape in place of each control character but the tab."""
+    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
+
+
 def counted(number: int, noun: str) -> str:
     """The number with its noun, as in "1 row" and "2,000 rows"."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

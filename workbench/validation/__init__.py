@@ -26,6 +26,7 @@ They are built from these folders. A folder imports only from those below it.
     comparing/     the tests of two samples
     exact/         what can be proved by choosing a sampler's random words
     calling/       calling someone else's function: its inputs, exceptions and hangs
+    programs/      a sampler in another language, made to look like such a function
     judging/       the pipeline of `check`, from an array or a stream to a report
     reports/       findings and the verdict; a report as text, HTML, charts and JSON
     battery/       the statistical tests, and the bounds behind their p-values

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.request import USUAL_SECONDS, AuditOptions, AuditRequest
 from workbench.validation.auditing.runner import run
+from workbench.validation.programs.program import running
 from workbench.validation.reports.report import Report
 
 
@@ -64,7 +65,8 @@ def audit(
 
     With `rng_library` ("numpy", "torch", "jax", "random" or "workbench"), `fn` first gets a
     generator or a fresh key, made from `seed`. Then every failure can be repeated exactly, and
-    up to 5 s more go to forcing extreme words, for faults that are too rare to draw.
+    up to 5 s more go to forcing extreme words, for faults that are too rare to draw. `fn` may
+    also be a `Program`, which needs no `rng_library` for that.
 
     Beyond its listed cases, the audit searches the ranges of the kind's parameters, and says where
     a fault begins and ends. A correct sampler fails with probability at most `alpha`.
@@ -100,4 +102,5 @@ def audit(
         case=case,
         sizes=sizes,
     )
-    return run(AuditRequest(kind, fn, options))
+    with running(fn) as sampler:
+        return run(AuditRequest(kind, sampler, options))

@@ -3,15 +3,18 @@
 This module reads the user's arguments. `judging/pipeline.py` does the work.
 """
 
+import time
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from workbench.validation.auditing.cases import sized_draw
 from workbench.validation.battery.exact import read_alpha
+from workbench.validation.calling.sampler import SamplerUnderTest
 from workbench.validation.data.streaming import Source, read_executor
-from workbench.validation.forcing import read_library
+from workbench.validation.exact.program_witness import SECONDS_TO_SEARCH, from_real_draws
 from workbench.validation.judging.chains import read_thin
 from workbench.validation.judging.numbers import CheckSettings
 from workbench.validation.judging.pipeline import check_array, check_stream
@@ -19,6 +22,10 @@ from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
 from workbench.validation.laws.tables import LabelLaw
+from workbench.validation.programs.failures import SamplerFailed
+from workbench.validation.programs.program import library_for, running, source_of
+from workbench.validation.programs.reporting import report_of_failure, with_program_facts
+from workbench.validation.programs.sampler import ProgramSampler
 from workbench.validation.reports.findings import Finding
 from workbench.validation.reports.repeating import Argument, plain_rounding, with_call
 from workbench.validation.reports.report import Report, build_report, stamped
@@ -35,6 +42,30 @@ def _report_on_law(fault: NotNormalised, law: Any, alpha: float) -> Report:
     return build_report(
         [finding], subject="no draws were needed", against=against, n=0, alpha=alpha
     )
+
+
+def _check_program(
+    program: ProgramSampler, stream: Source, law: Any, settings: CheckSettings, executor: Any
+) -> Report:
+    """Judge a program's draws. Its first failure gets a witness in its own language, if one can."""
+    try:
+        report = check_stream(stream, law, settings, read_executor(executor, stream))
+    except SamplerFailed as failure:
+        report = report_of_failure(failure, settings.alpha)
+    else:
+        failed = next((row for row in report.failures if row.aspect == "distribution"), None)
+        if failed:
+            witness = from_real_draws(
+                SamplerUnderTest(program, library=program.library),
+                sized_draw((), law),
+                lambda *_: settings.recording,
+                size=stream.size,
+                failed_draws=stream.n,
+                deadline=time.monotonic() + SECONDS_TO_SEARCH,
+            )
+            rows = [replace(x, witness=witness) if x is failed else x for x in report.findings]
+            report = replace(report, findings=rows)
+    return with_program_facts(report, program)
 
 
 def check(
@@ -59,7 +90,8 @@ def check(
     `draw(size, seed)`, with a distinct seed each time. With `rng_library` ("numpy", "torch",
     "jax", "random" or "workbench") it is called as `draw(rng, size)`, with a generator or key made
     from `seed`. `executor`, from `concurrent.futures` or Dask, spreads such seeded calls over its
-    workers, and changes nothing in the report.
+    workers, and changes nothing in the report. A `Program` may stand for the function, and then
+    needs no `rng_library`.
 
     `law` is a `scipy.stats` distribution, one of `wb.laws`, or a `torch.distributions` object,
     which is judged by its own `log_prob`. It may also be the probabilities of classes 0 to
@@ -116,10 +148,15 @@ def check(
         row_shape = law.shape if isinstance(law, RowLaw) else ()
         default_draws = law.default_draws if isinstance(law, RowLaw) else DEFAULT_DRAWS
         n = default_draws if n is None else whole_number("n", n, 1, _MOST_DRAWS)
-        library = read_library(rng_library)
-        seed = read_seed(seed, needed=library is not None)
-        stream = Source(source, n, seed, read, row=row_shape, library=library)
-        report = check_stream(stream, law, settings, read_executor(executor, stream))
+        with running(source) as source:
+            library = library_for(source, rng_library)
+            seed = read_seed(seed, needed=library is not None)
+            if isinstance(source, ProgramSampler):
+                stream = source_of(source, n, seed, read, executor, row=row_shape)
+                report = _check_program(source, stream, law, settings, executor)
+            else:
+                stream = Source(source, n, seed, read, row=row_shape, library=library)
+                report = check_stream(stream, law, settings, read_executor(executor, stream))
 
     report = stamped(
         replace(report, seed=seed),

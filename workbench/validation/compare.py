@@ -23,6 +23,10 @@ from workbench.validation.comparing.sides import (
 from workbench.validation.comparing.thinning import read_steps
 from workbench.validation.data.streaming import Source, read_executor
 from workbench.validation.forcing import read_library
+from workbench.validation.programs.failures import SamplerFailed
+from workbench.validation.programs.program import running, source_of
+from workbench.validation.programs.reporting import report_of_failure, with_program_facts
+from workbench.validation.programs.sampler import ProgramSampler
 from workbench.validation.reports.repeating import Argument, plain_rounding, with_call
 from workbench.validation.reports.report import Report, stamped
 from workbench.validation.values.arguments import numbers_or_labels, read_seed, whole_number
@@ -56,6 +60,40 @@ def _one_or_pair(pair: Sequence[Any]) -> Any:
     return pair[0] if pair[0] == pair[1] else tuple(pair)
 
 
+def _sources(
+    samples: Mapping[str, Any], libraries: Sequence[Any], seed: int | None, executor: Any
+) -> dict[str, Source]:
+    """Describe the calls of each sample that is a function or a program, under its name."""
+    sources = {}
+    first_chunks = (0, _FIRST_CHUNK_OF_B)
+    for name, library_name, first_chunk in zip(samples, libraries, first_chunks, strict=True):
+        sample = samples[name]
+        read = partial(numbers_or_labels, name)
+        place: dict[str, Any] = {"first_chunk": first_chunk, "name": name}
+        # `draw_side` sets the true n, once a first call has shown the shape of a draw.
+        if isinstance(sample, ProgramSampler):
+            sources[name] = source_of(sample, 1, seed, read, executor, row=None, **place)
+            continue
+        library = read_library(library_name)
+        if callable(sample):
+            sources[name] = Source(sample, 1, seed, read, library=library, **place)
+    return sources
+
+
+def _sides(
+    samples: Mapping[str, Any], sources: Mapping[str, Source], n: int | None, executor: Any
+) -> tuple[Side, Side]:
+    """Read or draw both samples."""
+    workers = {name: read_executor(executor, source) for name, source in sources.items()}
+
+    def side(name: str) -> Side:
+        if name in sources:
+            return _not_empty(draw_side(sources[name], n, workers[name]))
+        return _not_empty(read_side(name, samples[name]))
+
+    return with_shared_labels(side("a"), side("b"))
+
+
 def compare(
     a: Any,
     b: Any,
@@ -73,7 +111,8 @@ def compare(
 
     Each is an array of numbers or labels, a mapping from outcomes to their counts, or a function
     that is called as in `check` for `n` draws: a million by default, or fewer long rows. With a
-    seed the two get independent streams. `rng_library` may be a pair, one for each.
+    seed the two get independent streams. `rng_library` may be a pair, one for each. A `Program`
+    may stand for a function, and brings a generator of its own.
 
     Draws lie along the first axis, so in an array of two axes or a list of sequences, each row is
     one draw. Ravel an array whose every value is a draw. `thin=k` judges every k-th draw, as a
@@ -106,39 +145,22 @@ def compare(
         raise TypeError("n, seed, rng_library and executor are for samples that are functions")
     n = None if n is None else whole_number("n", n, 1, MAX_VALUES)
     seed = read_seed(seed, needed=any(libraries))
-    sources = {}
-    for name, library_name, first_chunk in zip(
-        given, libraries, (0, _FIRST_CHUNK_OF_B), strict=True
-    ):
-        library = read_library(library_name)
-        if callable(given[name]):
-            # `draw_side` sets the true n, once a first call has shown the shape of a draw.
-            sources[name] = Source(
-                given[name],
-                n=1,
-                seed=seed,
-                read=partial(numbers_or_labels, name),
-                library=library,
-                first_chunk=first_chunk,
-                name=name,
-            )
-    workers = {name: read_executor(executor, source) for name, source in sources.items()}
-
-    def side(name: str) -> Side:
-        if name in sources:
-            return _not_empty(draw_side(sources[name], n, workers[name]))
-        return _not_empty(read_side(name, given[name]))
-
-    try:
-        sides = with_shared_labels(side("a"), side("b"))
-        report = judge_samples(*sides, grid, alpha, steps, ordered=ordered)
-    except MemoryError as error:
-        raise MemoryError(
-            "there is not enough memory to compare these samples, which takes up to 2.5 GB at the "
-            f"limit of {MAX_VALUES:,} values each; pass fewer draws, or a smaller n"
-        ) from error
-    names = ", ".join(f"{name} = {function_name(given[name])}" for name in sources)
+    with running(a) as sample_a, running(b) as sample_b:
+        samples = {"a": sample_a, "b": sample_b}
+        sources = _sources(samples, libraries, seed, executor)
+        try:
+            sides = _sides(samples, sources, n, executor)
+            report = judge_samples(*sides, grid, alpha, steps, ordered=ordered)
+        except SamplerFailed as failure:
+            report = report_of_failure(failure, alpha)
+        except MemoryError as error:
+            raise MemoryError(
+                "there is not enough memory to compare these samples, which takes up to 2.5 GB at "
+                f"the limit of {MAX_VALUES:,} values each; pass fewer draws, or a smaller n"
+            ) from error
+    names = ", ".join(f"{name} = {function_name(samples[name])}" for name in sources)
     report = stamped(replace(report, function=names, seed=seed), given=[a, b], libraries=libraries)
+    report = with_program_facts(report, sample_a, sample_b)
     arguments = [Argument(a, "a", "the first sample"), Argument(b, "b", "the second")]
     options = {
         "n": n,

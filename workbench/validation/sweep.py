@@ -49,11 +49,17 @@ from workbench.validation.exact.staircase import (
     steps_of_monotone,
     steps_of_table,
 )
-from workbench.validation.forcing import needed_library
+from workbench.validation.forcing import ForcingLibrary, needed_library
+from workbench.validation.forcing.program import Position
 from workbench.validation.forcing.tape import CannotForce
 from workbench.validation.laws.reading import is_normal_family, read_law, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
 from workbench.validation.laws.tables import LabelLaw
+from workbench.validation.programs.failures import SamplerFailed
+from workbench.validation.programs.program import library_for, running
+from workbench.validation.programs.reporting import report_of_failure, with_program_facts
+from workbench.validation.programs.sampler import ProgramSampler
+from workbench.validation.programs.source import in_language
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.reports.repeating import plain_rounding
 from workbench.validation.reports.report import Report, build_report, stamped
@@ -75,7 +81,7 @@ def sweep(
     draw: Callable[..., Any],
     law: Any,
     *,
-    rng_library: str,
+    rng_library: str | None = None,
     rounding: Any = None,
     closed: bool = False,
     seconds: float = 120.0,
@@ -85,7 +91,8 @@ def sweep(
     """Run `draw(rng, size)` on every input, and compare its exact law with `law`.
 
     `rng` is a generator or key of `rng_library` ("numpy", "torch", "jax", "random" or "workbench")
-    whose words we choose. `law`, `rounding` and `closed` are as for `check`. The sampler fails for
+    whose words we choose. `draw` may also be a `Program`, which needs no `rng_library`.
+    `law`, `rounding` and `closed` are as for `check`. The sampler fails for
     an impossible value with a chance of 1e-12 or more, or a CDF gap or a lost tail above 1e-6.
 
     If a value depends on over 24 bits, or the inputs would take over `seconds`, or the sampler
@@ -100,38 +107,57 @@ def sweep(
     >>> report.failures[0].code, report.failures[0].chance == 2**-25
     ('at-upper-bound', True)
     """
-    request = SweepRequest(
-        draw,
-        law,
-        rng_library=rng_library,
-        rounding=rounding,
-        closed=closed,
-        seconds=seconds,
-        alpha=alpha,
-        seed=seed,
-    )
-    return Sweep(request).run(lambda _: None)
+    with running(draw) as sampler:
+        request = SweepRequest(
+            sampler,
+            law,
+            rng_library=rng_library,
+            rounding=rounding,
+            closed=closed,
+            seconds=seconds,
+            alpha=alpha,
+            seed=seed,
+        )
+        return Sweep(request).run(lambda _: None)
+
+
+def _library_of(draw: Callable[..., Any], rng_library: str | None) -> ForcingLibrary:
+    """Find whose generator the sampler takes, and check that it takes a size too."""
+    if not isinstance(draw, ProgramSampler):
+        if rng_library is None:
+            raise TypeError("a sweep needs rng_library, whose generator draw(rng, size) then gets")
+        library = needed_library(rng_library)
+        require_call(draw, "draw", "size", rng=True)
+        return library
+    draw.expect(["size"])
+    if own := library_for(draw, rng_library):
+        return own
+    raise TypeError("a sweep chooses the generator's words, so the signature must begin with rng")
 
 
 class SweepRequest:
-    """The arguments of `sweep`, checked before the sampler is first called."""
+    """The arguments of `sweep`, checked before the sampler is first called.
+
+    If the shell `command` that runs the sweep is given, reports show it in place of Python.
+    """
 
     def __init__(
         self,
         draw: Callable[..., Any],
         law: Any,
-        rng_library: str,
+        rng_library: str | None,
         rounding: Any,
         closed: bool,
         seconds: float,
         alpha: float = 1e-6,
         seed: int | None = None,
+        command: str = "",
     ) -> None:
         if not callable(draw):
             raise TypeError("draw must be a function draw(rng, size); for values, call wb.check")
         self.draw = draw
-        self.library = needed_library(rng_library)
-        require_call(draw, "draw", "size", rng=True)
+        self._command = command
+        self.library = _library_of(draw, rng_library)
         if not (isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf):
             raise ValueError(f"seconds must be a positive number, but is {seconds!r}")
         self.seconds: float = float(seconds)
@@ -154,9 +180,11 @@ class SweepRequest:
 
     @property
     def source(self) -> str:
-        """Python source that repeats this sweep, given the sampler as `fn` and its `law`."""
-        options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
-        return f"wb.sweep(fn, law, {options})"
+        """The command that repeats this sweep, or Python that does, given `fn` and `law`."""
+        if self._command:
+            return in_language("sh", self._command)
+        options = [f"{name}={value!r}" for name, value in self.options.items()]
+        return f"wb.sweep({', '.join(['fn', 'law', *options])})"
 
 
 class Sweep:
@@ -174,10 +202,13 @@ class Sweep:
     def run(self, on_call: Callable[[str], None]) -> Report:
         """Make the report. `on_call` is given the text of each call that the sweep itself makes."""
         request = self._request
-        report = self._judge(on_call)
-        return stamped(
-            report, request.draw, given=[request.given_law], libraries=[request.library.name]
-        )
+        try:
+            report = self._judge(on_call)
+        except SamplerFailed as failure:
+            report = report_of_failure(failure, alpha=0.0)
+        libraries = [request.options.get("rng_library")]
+        report = stamped(report, request.draw, given=[request.given_law], libraries=libraries)
+        return with_program_facts(report, request.draw)
 
     def _judge(self, on_call: Callable[[str], None]) -> Report:
         request = self._request
@@ -214,8 +245,13 @@ class Sweep:
         )
 
     def _require_draws(self, sampler: SamplerUnderTest) -> None:
-        """Raise ValueError if the sampler does not work even with an ordinary generator."""
+        """Raise ValueError if the sampler does not work even with an ordinary generator.
+
+        If it is a program that crashes, hangs or raises, that is a finding, and `SamplerFailed`.
+        """
         try:
+            if sampler.program:
+                sampler.program(Position(seed=0), 32)
             with sampler.stream("first"):
                 self._draw.call(sampler, 32)
         except (Raised, Skip, WrongAnswer) as error:

@@ -171,13 +171,15 @@ class Effort:
     def _processor_seconds(self, draw: Draw) -> float:
         """Time a call by this process's use of the processor, which other programs do not add to.
 
-        The first of the two calls may compile, so the quicker one counts.
+        The first of the two calls may compile, so the quicker one counts. A sampler in another
+        program can be timed only by the wall clock, and gets more calls to make up for that.
         """
+        clock, calls = (time.perf_counter, 8) if self.sampler.program else (time.process_time, 2)
         seconds = []
-        for _ in range(2):
-            start = time.process_time()
+        for _ in range(calls):
+            start = clock()
             draw.call(self.sampler, _EXPERIMENT_SIZE)
-            seconds.append(time.process_time() - start)
+            seconds.append(clock() - start)
         return min(seconds)
 
     def measure_growth(self, cases: Iterable[Case]) -> None:

@@ -5,7 +5,7 @@ A case that passes returns, and any other raises:
     exception     what happened                        its row
     Departure     a statistical test failed            a failure, with the test's p-value
     WrongAnswer   one result is plainly wrong          a failure, with a p-value of 0
-    Raised        the sampler raised                   a failure; a note if the input is extreme
+    Raised        the sampler raised, or crashed       a failure; a note if the input is extreme
     Hung          a call did not return                a failure; a skip if the input is extreme
     Remark        the sampler has a convention         a note
     Skip          the case could not be judged         a skip
@@ -26,6 +26,7 @@ from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.auditing.waivers import unless_accepted
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.calling.sampler import Departure, Hung, Raised, Remark, Skip, WrongAnswer
+from workbench.validation.programs.reporting import witness_of_call
 from workbench.validation.reports.findings import Finding, Status, status_of
 
 SAME_FAULT = "same-fault"
@@ -83,7 +84,7 @@ def with_sentence(row: Finding, sentence: str) -> Finding:
 
 
 def _noted_row(case: Case, trial: Trial, code: str, text: str) -> Finding:
-    return row_with_call(case.name, code, text, trial.sampler.last_call, pvalue=None)
+    return row_with_call(case.name, code, text, trial.sampler.last_input, pvalue=None)
 
 
 def _passed_row(case: Case, trial: Trial) -> Finding:
@@ -171,17 +172,19 @@ class Examiner:
             return self._unless_reported((wrong.code, wrong.cause), row)
         except Raised as error:
             if is_extreme:
-                row = _noted_row(case, trial, "refused", f"It refuses this input, with {error}.")
+                row = _noted_row(case, trial, "refused", error.as_refusal)
             else:
-                text = f"It raised {error}."
-                row = self._failed_row(case, trial, "raised", text, tests=["exception"])
-                row = replace(row, details=row.details | {"traceback": error.traceback})
+                row = self._failed_row(case, trial, error.code, error.as_fault, tests=["exception"])
+                row = replace(row, details=row.details | error.details)
             return self._unless_reported(error.origin, row)
-        except Hung:
+        except Hung as hung:
             text = f"A call did not return within {trial.sampler.patience:g} s."
+            if hung.failure:
+                text = f"A call {hung.failure.what}.{hung.failure.last_words}"
             if is_extreme:
                 return Finding(case.name, "skipped", text, code="hang")
-            return self._failed_row(case, trial, "hang", text, tests=["hang"])
+            row = self._failed_row(case, trial, "hang", text, tests=["hang"])
+            return replace(row, details=row.details | hung.details)
         except Remark as remark:
             return _noted_row(case, trial, remark.code, str(remark))
         except Skip as reason:
@@ -203,10 +206,11 @@ class Examiner:
 
         The last call alone shows a plain fault. But a `statistical` failure rests on all the case's
         calls, and a sampler that takes a generator needs that generator's state. Those two are
-        reproduced by the witness, which is the audit of this one case.
+        reproduced by the witness, which is the audit of this one case. Only a program's request
+        holds its generator's state, and so can be written out as the witness of a plain fault.
         """
         sizes = trial.budget.sizes
-        last_call = trial.sampler.last_call
+        last_call = trial.sampler.last_input
         witness = self.request.source(case.name, sizes)
         if statistical and len(sizes) > 1:
             call = f"{witness}, which pools {len(sizes):,} calls, the last being {last_call}"
@@ -216,9 +220,12 @@ class Examiner:
             call = f"{witness}, which ends with {last_call}"
         else:
             call = last_call
+        if trial.sampler.program and not statistical:
+            request = trial.sampler.last_request
+            witness = witness_of_call(trial.sampler.program, request, text) or witness
         pvalue = trial.pvalue if statistical else 0.0
         row = row_with_call(case.name, code, text, call, pvalue=pvalue, tests=tests)
-        details = row.details | {"call": last_call, "sizes": sizes}
+        details = row.details | {"call": last_call, "sizes": sizes, "is_statistical": statistical}
         row = replace(row, details=details, cause=cause, threshold=trial.alpha, witness=witness)
         return unless_accepted(row, self.request.accepted)
 

@@ -11,7 +11,9 @@ from workbench.validation.auditing.kinds import KINDS
 from workbench.validation.auditing.waivers import read_accepted
 from workbench.validation.battery.exact import read_alpha
 from workbench.validation.calling.inputs import Inputs
-from workbench.validation.forcing import read_library
+from workbench.validation.programs.program import library_for
+from workbench.validation.programs.sampler import ProgramSampler
+from workbench.validation.programs.source import in_language
 from workbench.validation.values.arguments import read_seed, require_call, whole_number
 from workbench.validation.values.wording import literal
 
@@ -57,9 +59,20 @@ class AuditOptions:
 
 
 class AuditRequest:
-    """The arguments of `audit`, checked and read before the sampler is first called."""
+    """The arguments of `audit`, checked and read before the sampler is first called.
 
-    def __init__(self, kind: str | Kind, fn: Callable[..., Any], options: AuditOptions) -> None:
+    `command_for(case)` writes the shell command that runs one case. If it is given, reports show
+    that in place of a call in Python.
+    """
+
+    def __init__(
+        self,
+        kind: str | Kind,
+        fn: Callable[..., Any],
+        options: AuditOptions,
+        command_for: Callable[[str], str] | None = None,
+    ) -> None:
+        self._command_for = command_for
         if not isinstance(kind, Kind) and kind not in list(KINDS):
             raise ValueError(f"kind must be one of {', '.join(KINDS)}, or a Kind, but is {kind!r}")
         if not callable(fn):
@@ -75,7 +88,7 @@ class AuditRequest:
         self.accepted = read_accepted(options.accept)
         _check_sizes(options)
         self.alpha = read_alpha(options.alpha)
-        self.library = read_library(options.rng_library)
+        self.library = library_for(fn, options.rng_library)
 
         for option, meant_for in _OPTIONS_OF_SOME_KINDS.items():
             is_given = getattr(options, option) is not getattr(AuditOptions, option)
@@ -85,10 +98,14 @@ class AuditRequest:
             raise TypeError(f"reference must be a function, but is {options.reference!r}")
         is_repeatable = bool(self.library or options.seeded)
         if options.seed is not None and not is_repeatable:
+            if isinstance(fn, ProgramSampler):
+                raise TypeError("a seed needs rng or seed in the program's signature")
             raise TypeError("seed needs rng_library=, whose generator fn then gets as fn(rng, ...)")
         self.seed = read_seed(options.seed, needed=is_repeatable)
         arguments = f"{self.kind.call}, seeds, steps" if options.seeded else self.kind.call
-        if arguments:
+        if arguments and isinstance(fn, ProgramSampler):
+            fn.expect([name.strip() for name in arguments.split(",")])
+        elif arguments:
             require_call(fn, "fn", arguments, rng=bool(self.library), offered=self.kind.keywords)
 
         self.inputs = Inputs(
@@ -110,6 +127,8 @@ class AuditRequest:
 
         Options that have their default values are left out, and so is the effort.
         """
+        if self._command_for:
+            return in_language("sh", self._command_for(case))
         options = replace(
             self.options,
             dtype=self._given_dtype,

@@ -27,6 +27,7 @@ from workbench.validation.auditing.conclusion import least_effort, report_of, st
 from workbench.validation.auditing.effort import Effort
 from workbench.validation.auditing.forced_words import force_words
 from workbench.validation.auditing.looks import SAME_FAULT, Examiner, Look
+from workbench.validation.auditing.program_witnesses import with_witnesses_from_draws
 from workbench.validation.auditing.ranges import SEARCH
 from workbench.validation.auditing.request import USUAL_SECONDS, AuditRequest
 from workbench.validation.auditing.search.rounds import MOST_CONFIRMATIONS, Search
@@ -40,6 +41,7 @@ from workbench.validation.calling.sampler import (
     patience,
 )
 from workbench.validation.exact.findings import EXTREME_WORDS
+from workbench.validation.programs.reporting import with_program_facts
 from workbench.validation.reports.findings import ACCEPTED, Finding
 from workbench.validation.reports.report import Report, stamped
 from workbench.validation.values.wording import function_name
@@ -252,14 +254,15 @@ def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) 
         try:
             if kind.probe:
                 _narrow_inputs(sampler, kind.probe)
-        except Hung:
+        except Hung as hung:
+            last_words = hung.failure.last_words if hung.failure else ""
             stopped = stopped_report(
                 kind.name,
                 function_name(request.fn),
                 request.alpha,
-                call=sampler.last_call,
+                call=sampler.last_input,
                 code="hang",
-                message="The first call did not return.",
+                message=f"The first call did not return.{last_words}",
             )
             return stamped(stopped, request.fn, libraries=libraries)
         plan = whole_plan(request)
@@ -273,5 +276,6 @@ def run(request: AuditRequest, on_call: Callable[[str], None] = lambda _: None) 
         elif stages.cases:
             stages.run(searches=request.options.case is None)
         forced = _forced_rows(request, sampler, plan, stages.looks)
-    report = report_of(request, stages.looks, len(plan), search, forced)
-    return stamped(report, request.fn, libraries=libraries)
+        report = report_of(request, stages.looks, len(plan), search, forced)
+        report = with_witnesses_from_draws(report, request, sampler)
+    return with_program_facts(stamped(report, request.fn, libraries=libraries), request.fn)

@@ -7,7 +7,7 @@ those exceptions ends it.
 
 A hang is caught by a second thread, which raises `Hung` in the calling thread once a call has taken
 too long. Only Python code can be interrupted in that way. The commands run the sampler in a child
-process, and so can stop native code too.
+process, and so can stop native code too. A sampler that is another program is simply killed.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ import time
 import traceback
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,8 +28,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.plumbing.interrupts import raise_in_thread
+from workbench.plumbing.printing import counted
 from workbench.validation.calling.inputs import Inputs, Vector
 from workbench.validation.forcing import ForcingLibrary
+from workbench.validation.programs import failures
+from workbench.validation.programs.failures import ProgramError, SamplerFailed
+from workbench.validation.programs.protocol import Request
+from workbench.validation.programs.sampler import FlatValues, ProgramSampler
 from workbench.validation.values.arguments import is_numeric, keyword_parameters, to_numpy
 
 #: A traceback is for the sampler's author, so it leaves out the frames that only made the call.
@@ -73,6 +78,8 @@ class Skip(Ending):
 class Raised(Exception):
     """The sampler raised `error`. That is a fault, unless it may refuse so extreme an input."""
 
+    code = failures.RAISED
+
     def __init__(self, error: BaseException) -> None:
         super().__init__(f"{type(error).__name__}: {str(error)[:_MOST_MESSAGE_LENGTH]}")
         self.error = error
@@ -80,11 +87,40 @@ class Raised(Exception):
         frames = [frame for frame in stack if not frame.filename.startswith(_OUR_FOLDERS)]
         self.traceback = "".join(traceback.format_list(frames[-_MOST_FRAMES:])).rstrip()
         #: Errors of one type from one line have equal origins, and are reported only once.
-        self.origin = (type(error), *((frame.filename, frame.lineno) for frame in frames[-1:]))
+        self.origin: Hashable = (
+            type(error),
+            *((frame.filename, frame.lineno) for frame in frames[-1:]),
+        )
+        #: The sentence for an ordinary input, and that for an input which it may refuse.
+        self.as_fault = f"It raised {self}."
+        self.as_refusal = f"It refuses this input, with {self}."
+        #: The end of a sentence about what the sampler does at some random words.
+        self.as_habit = f"raises {self}"
+        #: What a finding should keep beside its message.
+        self.details = {"traceback": self.traceback}
+
+
+class ProgramRaised(Raised):
+    """The sampler in another program raised an exception, or the program crashed."""
+
+    def __init__(self, failure: SamplerFailed) -> None:
+        super().__init__(failure)
+        self.code = failure.code
+        self.origin = (SamplerFailed, failure.what)
+        self.as_fault = f"It {failure.what}.{failure.last_words}"
+        self.as_refusal = f"On this extreme input, it {failure.what}.{failure.last_words}"
+        self.as_habit = failure.habit
+        self.details = failure.details
 
 
 class Hung(BaseException):
     """A call took too long. This is no Exception, so that the sampler's handlers let it pass."""
+
+    def __init__(self, failure: SamplerFailed | None = None) -> None:
+        #: If the sampler is another program, how that was found to hang.
+        self.failure = failure
+        #: What a finding should keep beside its message.
+        self.details = failure.details if failure else {}
 
 
 def patience(seconds: float | None) -> float:
@@ -126,12 +162,16 @@ class SamplerUnderTest:
         self.patience = patience(seconds)
         #: The text of the latest call, for a message that says how to repeat it.
         self.last_call = ""
+        #: The same call as it was sent, if the sampler is another program.
+        self.last_request: Request | None = None
         #: Whether any call has returned.
         self.has_returned = False
         #: The exception of the latest call that raised one.
         self.last_error: BaseException | None = None
         #: A call that makes seeds for the sampler starts them afresh whenever this changes.
         self.latest_stream = Stream("")
+        #: The sampler itself, if it is another program.
+        self.program = fn if isinstance(fn, ProgramSampler) else None
         self._fn = fn
         self._seed = seed
         self._on_call = on_call
@@ -190,12 +230,19 @@ class SamplerUnderTest:
 
         A call that goes wrong leaves the block. The failed call stays the one that is reported.
         """
-        failed_call = self.last_call
+        failed_call = self.last_call, self.last_request
         try:
             with contextlib.suppress(Ending, Raised, Hung):
                 yield
         finally:
-            self.last_call = failed_call
+            self.last_call, self.last_request = failed_call
+
+    @property
+    def last_input(self) -> str:
+        """The latest call, as the sampler's author would know it."""
+        if self.program and self.last_request:
+            return self.program.describe(self.last_request)
+        return self.last_call
 
     def fn(self, *arguments: Any, **keywords: Any) -> Any:
         """Call the function unguarded, with any generator first. Wrap this in `call`."""
@@ -229,7 +276,10 @@ class SamplerUnderTest:
         allowed = WARM_UP_SECONDS if self._warmed_up_at is None else self.patience
         start = time.monotonic()
         try:
-            self._interrupt_at = start + allowed
+            if self.program:
+                self.program.patience = allowed
+            else:
+                self._interrupt_at = start + allowed
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("ignore")  # Extreme inputs are meant to strain the sampler.
                 result = function()
@@ -239,6 +289,13 @@ class SamplerUnderTest:
                         part.block_until_ready()
                 self.has_returned = True
                 return result
+        except ProgramError:
+            raise
+        except SamplerFailed as failure:
+            if failure.code == failures.UNSUPPORTED:
+                raise Skip("not-implemented", f"It {failure.what}.") from None
+            is_hang = failure.code == failures.HANG
+            raise Hung(failure) if is_hang else ProgramRaised(failure) from None
         except NotImplementedError as error:
             self.last_error = error
             raise Skip("not-implemented", f"Not implemented. {error}".strip()) from None
@@ -251,6 +308,9 @@ class SamplerUnderTest:
             with self._lock:
                 self._interrupt_at = None
             self._warmed_up_at = self._warmed_up_at or time.monotonic()
+            if self.program:
+                self.program.patience = math.inf
+                self.last_request = self.program.last_request
 
     def draw(self, parameters: tuple[Any, ...], shape: tuple[int, ...]) -> NDArray[Any]:
         """Call fn(*parameters), which must give this shape and leave its arrays unchanged."""
@@ -280,6 +340,13 @@ def received(result: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     The array is a copy, since a sampler may reuse its buffer. If just one draw was asked for, any
     shape with the right number of elements is accepted.
     """
+    if isinstance(result, FlatValues):
+        if result.size != math.prod(shape):
+            text = (
+                f"It returned {counted(result.size, 'value')}, where shape {shape} was asked for."
+            )
+            raise WrongAnswer("shape", text)
+        return np.asarray(result).reshape(shape)
     try:
         array = to_numpy("the result", result)
     except (TypeError, ValueError) as error:

@@ -41,7 +41,7 @@ Terms
 * An *input*, in this folder, is one setting of the random bits that one value depends on. The
   example has 2**24 inputs. (An audit's report also uses the word for a sampler's parameters.)
 * A *staircase* is a sampler's true CDF. It has a *step* at each value that the sampler can give.
-* A *witness* is Python source that shows a fault to the sampler's author.
+* A *witness* is source code that shows a fault to the sampler's author.
 
 Three methods
 -------------
@@ -81,7 +81,8 @@ The files, in reading order
 * `bisection.py` is method 3. The values rise with the word, and reach 3 for the last 2**-23 of it.
 * `staircase.py` makes the steps from method 2 or 3, and finds their largest gap from the law.
 * `probing.py` runs method 1, and method 3 for few classes, for audits and sweeps alike.
-* `witness.py` looks for a real seed that gives 3, and writes the program that shows it.
+* `witness.py` looks for a real seed that gives 3, which it knows by `patterns.py`.
+  `python_witness.py` and `program_witness.py` write the program that shows it.
 * `causes.py` names the likely cause of a fault, where the evidence singles one out.
 * `findings.py` and `sweep_findings.py` turn all this into a report's rows. They hold the limits
   that decide a failure: a fault with a chance of 1e-12 or more, or a gap above 1e-6.

@@ -20,10 +20,11 @@ import numpy as np
 
 from workbench.plumbing.formats import FORMATS
 from workbench.validation.battery.single_values import AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE
-from workbench.validation.exact.forced_call import HANG, RAISED, ForcedCall
+from workbench.validation.exact.forced_call import ForcedCall
 from workbench.validation.exact.rare_values import SECONDS_TO_HANG
 from workbench.validation.forcing.tape import ONES, Tape
 from workbench.validation.laws.tables import TableLaw
+from workbench.validation.programs.failures import CRASH, HANG, RAISED
 
 #: Below this share, the words that cause a fault lie near an end of the uniform, if not at it.
 _RARE = 1e-5
@@ -40,6 +41,7 @@ _USUAL_CAUSES = {
     AT_UPPER_BOUND: "rounding to nearest after scaling or a cast",
     IMPOSSIBLE: "a uniform at an end of its range, or rounding, that carries a value past a bound",
     RAISED: "a log, a division or an index that meets a uniform at an end of its range",
+    CRASH: "an index or a division that meets a uniform at an end of its range",
     HANG: "a search whose running sum never reaches the uniform",
 }
 _INFINITE_NOISE = "noise that can be infinite or 0, so that a masked class wins"

@@ -28,6 +28,7 @@ from workbench.validation.exact.causes import Clues, likely_cause
 from workbench.validation.exact.forced_call import Breakdown, ForcedCall
 from workbench.validation.exact.rare_values import RareFault
 from workbench.validation.exact.staircase import MOST_GAP
+from workbench.validation.programs.source import Comparison
 from workbench.validation.reports.findings import Finding, note
 from workbench.validation.values.wording import number, probability
 
@@ -102,6 +103,10 @@ def value_row(
     if overflows:
         cause = "a law that reaches beyond what the dtype holds"
 
+    details = {"value": written, "overflows": overflows, "tests": [EXTREME_WORDS]}
+    if breakdown and breakdown.errors:
+        details["stderr"] = breakdown.errors
+
     fails = chance >= LEAST_CHANCE_TO_FAIL
     if fails:
         text = f"It {claim}"
@@ -116,7 +121,7 @@ def value_row(
         "fail" if fails else "note",
         text,
         pvalue=0.0 if fails else None,
-        details={"value": written, "overflows": overflows, "tests": [EXTREME_WORDS]},
+        details=details,
         aspect="distribution",
         code=code,
         cause=cause,
@@ -209,7 +214,9 @@ def _witness_of_rate(rates: NamedRates, index: int) -> str:
     law, monotone, _ = rates.measured
     value = law.values[index].item()
     # A coin's class 1 may be recorded as any number but 0, such as a dropout's scaled value.
-    test = "!= 0" if rates.event and value else f"== {number(value)}"
+    test = Comparison("==", int(value) if value % 1 == 0 else value)
+    if rates.event and value:
+        test = Comparison("!=", 0)
     share = rates.measured.rates[index]
     return witness.for_wrong_share(monotone.sampler.call, test, share=share, due=law.probs[index])
 

@@ -34,14 +34,12 @@ from workbench.validation.forcing.tape import CannotForce, ForcedWords, Tape, Wo
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.reading import read_law, repaired, sound_laws
 from workbench.validation.laws.structured.base import RowLaw
+from workbench.validation.programs.failures import HANG
 from workbench.validation.values.grids import Recording
 from workbench.validation.values.wording import listing, number
 
 #: The codes of a draw, from no fault to the worst. A draw's *severity* is its index here.
 VALUE_CODES = ("", AT_UPPER_BOUND, IMPOSSIBLE, NOT_FINITE)
-#: The codes of a call that raised an exception, and of one that did not return.
-RAISED = "raised"
-HANG = "hang"
 
 #: This many draws reach vector kernels too: PyTorch's normal takes another path below 16.
 _USUAL_SIZE = 32
@@ -109,6 +107,8 @@ class Breakdown(NamedTuple):
     code: str
     #: What happened, as the end of a sentence about the sampler, such as "does not return".
     text: str
+    #: If the sampler is another program, the last lines of its standard error.
+    errors: str = ""
 
 
 @dataclass
@@ -164,7 +164,7 @@ class ForcedCall:
         self.draw = draw
         #: The number of draws in a call, unless `run` is given another.
         self.size = _USUAL_SIZE if draw.is_sized else 1
-        self._sampler = sampler
+        self.sampler = sampler
         self._support: SupportCheck | None = None
 
         # The first call may compile the sampler, so only the second is timed.
@@ -179,9 +179,10 @@ class ForcedCall:
         self.unforced = self.run(Tape())
         self._seconds_per_call = time.monotonic() - start
         if self.unforced.breakdown or not are_equal(first.values, self.unforced.values).all():
+            limit = "" if sampler.program else ", and of PyTorch's only the CPU's, not CUDA's"
             raise CannotForce(
                 "Its values do not come from the given generator alone. Only that one can be "
-                "forced, and of PyTorch's only the CPU's, not CUDA's."
+                f"forced{limit}."
             )
 
     @property
@@ -196,7 +197,7 @@ class ForcedCall:
     @property
     def uses_torch(self) -> bool:
         """Whether the generator or the parameters are PyTorch's, so that a witness should be."""
-        return "torch" in (self.library.name, self._sampler.inputs.library)
+        return "torch" in (self.library.name, self.sampler.inputs.library)
 
     @property
     def addresses_for_extremes(self) -> Words:
@@ -219,10 +220,10 @@ class ForcedCall:
         words_read = self.unforced.addresses.size
         reads_few = 2 * words_read < self.size
         if reads_few and self.run(Tape(), 16 * self.size).addresses.size <= words_read:
-            raise CannotForce(
-                "It takes no words from the given generator, or only a seed for another one. "
-                "PyTorch's CUDA and MKL kernels are like that."
-            )
+            reason = "It takes no words from the given generator, or only a seed for another one."
+            if not self.sampler.program:
+                reason += " PyTorch's CUDA and MKL kernels are like that."
+            raise CannotForce(reason)
 
     def run(self, tape: Tape, size: int | None = None) -> CallResult:
         """Call the sampler with a generator that hands out the tape's words."""
@@ -237,26 +238,28 @@ class ForcedCall:
 
     def _call(self, generators: Any, size: int) -> tuple[NDArray[Any], Breakdown | None]:
         try:
-            with self._sampler.using(generators):
-                return self.draw.call(self._sampler, size), None
+            with self.sampler.using(generators):
+                return self.draw.call(self.sampler, size), None
         except Raised as error:
-            return np.empty(0), Breakdown(RAISED, f"raises {error}")
+            return np.empty(0), Breakdown(
+                error.code, error.as_habit, error.details.get("stderr", "")
+            )
         except (WrongAnswer, Skip) as error:
             return np.empty(0), Breakdown(error.code, f"ends so: {str(error).rstrip('.')}")
-        except Hung:
-            return np.empty(0), Breakdown(HANG, "does not return")
+        except Hung as hung:
+            return np.empty(0), Breakdown(HANG, "does not return", hung.details.get("stderr", ""))
 
     @contextlib.contextmanager
     def waiting(self, seconds: float) -> Iterator[None]:
         """Within the block, count a call as hung once it takes `seconds` longer than it should."""
-        usual_patience = self._sampler.patience
-        self._sampler.patience = seconds + _MOST_SLOWDOWN * self._seconds_per_call
+        usual_patience = self.sampler.patience
+        self.sampler.patience = seconds + _MOST_SLOWDOWN * self._seconds_per_call
         try:
             yield
         finally:
-            self._sampler.patience = usual_patience
+            self.sampler.patience = usual_patience
 
     def source(self, size: int) -> str:
         """Write the call as a Python expression in `fn` and `rng`, such as "fn(rng, 32)"."""
         assert self.draw.source is not None
-        return self.draw.source(self._sampler, size)
+        return self.draw.source(self.sampler, size)

@@ -40,8 +40,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.validation.exact.forced_call import HANG, CallResult, ForcedCall
+from workbench.validation.exact.forced_call import CallResult, ForcedCall
 from workbench.validation.forcing.tape import ONES, ForcedWords, Tape
+from workbench.validation.programs.failures import HANG
 
 #: Rarer faults are dropped. At a billion draws a second, this chance comes up once in 2,000 years.
 #: Even a good sampler may have many such faults, which show when several words are extreme at once.

@@ -18,6 +18,7 @@ from workbench.validation.exact import witness
 from workbench.validation.exact.causes import Clues
 from workbench.validation.exact.findings import passing_row, resolution_note, value_row
 from workbench.validation.exact.forced_call import VALUE_CODES, ForcedCall
+from workbench.validation.exact.patterns import FaultPattern
 from workbench.validation.exact.staircase import (
     MOST_GAP,
     OutermostSteps,
@@ -27,8 +28,9 @@ from workbench.validation.exact.staircase import (
 )
 from workbench.validation.laws.base import Law
 from workbench.validation.laws.tables import TableLaw
+from workbench.validation.programs.source import Comparison
 from workbench.validation.reports.findings import STAIRCASE, Finding
-from workbench.validation.values.wording import literal, number, probability
+from workbench.validation.values.wording import number, probability
 
 #: The time in which to find real seeds for all the witnesses of one sweep.
 SECONDS_FOR_SEEDS = 3.0
@@ -60,7 +62,7 @@ def support_rows(
     likeliest_first = np.argsort(-chances[: len(values)], stable=True)
     for i in likeliest_first[:_MOST_ROWS]:
         chance = float(chances[i])
-        pattern = witness.FaultPattern(codes[i], low=float(values[i]), high=float(values[i]))
+        pattern = FaultPattern(codes[i], low=float(values[i]), high=float(values[i]))
         source = witness.for_pattern(call, pattern, chance, deadline).source
         name = f"impossible value {call.support.written(values[i])}"
         clues = Clues(share=chance)
@@ -119,7 +121,7 @@ def gap_row(call: ForcedCall, fit: StaircaseFit, repeat: str, *, exhaustive: boo
         f", where {MOST_GAP:g} is allowed. A value lies {where} {number(gap.cut)} with chance "
         f"{gap.found:.7g}, and the law says {gap.due:.7g}."
     )
-    test = f"{gap.comparison} {literal(gap.cut)}"
+    test = Comparison(gap.comparison, gap.cut)
     source = witness.for_wrong_share(call, test, share=gap.found, due=gap.due) or repeat
     return replace(
         row, status="fail", message=text, code="cdf-gap", witness=source, chance=gap.size
@@ -146,7 +148,7 @@ def tails_row(call: ForcedCall, steps: SamplerSteps, law: Law) -> Finding:
     if lost <= MOST_GAP:
         return row
 
-    test = f"> {literal(highest)}" if lost_above > lost_below else f"< {literal(lowest)}"
+    test = Comparison(">", highest) if lost_above > lost_below else Comparison("<", lowest)
     cause = "a uniform with too few bits, or clipping"
     return replace(
         row,

@@ -19,23 +19,27 @@ rounding can scatter a fault over many ranges. If real draws meet the fault far 
 chance allows, the share that they saw takes its place.
 
 A wrong rate shows in no single draw, so its witness, from `for_wrong_share`, counts many draws.
+
+This module chooses the form. `python_witness.py` writes it for a Python function, and
+`program_witness.py` for a sampler in another language.
 """
 
 import math
-import re
 import time
 from collections.abc import Iterator
 from itertools import count
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from workbench.validation.battery.single_values import NOT_FINITE
-from workbench.validation.exact.forced_call import HANG, Breakdown, CallResult, ForcedCall
+from workbench.validation.exact.forced_call import Breakdown, CallResult, ForcedCall
+from workbench.validation.exact.patterns import FaultPattern
+from workbench.validation.exact.program_witness import ProgramWriter
+from workbench.validation.exact.python_witness import PythonWriter
 from workbench.validation.exact.rare_values import RareFault
-from workbench.validation.values.wording import literal
+from workbench.validation.programs.failures import HANG
+from workbench.validation.programs.source import Comparison
 
 #: Below this chance, a search for a seed could take the sampler's author hours.
 _LEAST_CHANCE_FOR_A_SEED = 2.0**-31
@@ -59,19 +63,6 @@ _ENOUGH_HITS = 400
 _DEVIATIONS = 8
 _LEAST_DRAWS_TO_COUNT = 1000
 _MOST_DRAWS_TO_COUNT = 2**30
-#: A longer row is not written out in a witness.
-_LONGEST_WRITTEN_ROW = 8
-_IMPORTS = {
-    "itertools": "import itertools",
-    "random": "import random",
-    "cupy": "import cupy",
-    "jax": "import jax",
-    "jnp": "import jax.numpy as jnp",
-    "ml_dtypes": "import ml_dtypes",
-    "np": "import numpy as np",
-    "torch": "import torch",
-    "wb": "import workbench as wb",
-}
 
 
 class Witness(NamedTuple):
@@ -82,63 +73,8 @@ class Witness(NamedTuple):
     chance: float
 
 
-class FaultPattern(NamedTuple):
-    """How to recognise a fault among real draws, both here and in a witness's source.
-
-    A faulty number lies from `low` to `high`. If those are NaN, the fault is a value that is not
-    finite, a breakdown or a row, as the `code` and `row` say.
-    """
-
-    code: str
-    low: float = math.nan
-    high: float = math.nan
-    #: For a law of rows, a short row of integers that cannot occur.
-    row: list[Any] | None = None
-
-    @classmethod
-    def from_values(cls, call: ForcedCall, code: str, values: list[Any]) -> Self:
-        """Generalise from the impossible values that forced words gave, of which the first leads.
-
-        Real draws may never repeat a forced value exactly. So if the first value lies beyond an end
-        of the law, the pattern takes in everything from the nearest such value outwards. A value in
-        a hole of the support, such as a masked class, stands for itself alone.
-        """
-        if code == NOT_FINITE or not values:
-            return cls(code)
-        if not call.support.laws:
-            row = values[0]
-            can_be_written = row.dtype.kind in "iu" and row.size <= _LONGEST_WRITTEN_ROW
-            return cls(code, row=row.tolist() if can_be_written else None)
-        law = call.support.laws[0]
-        x = np.array(values, np.float64)
-        median = law.lower_quantile(np.array([0.5]))[0]
-        if x[0] > median and not law.above(x[:1])[0]:
-            too_high = x[(x > median) & (law.above(x) == 0)]
-            return cls(code, low=float(too_high.min()), high=math.inf)
-        if x[0] < median and not law.below(x[:1])[0]:
-            too_low = x[(x < median) & (law.below(x) == 0)]
-            return cls(code, low=-math.inf, high=float(too_low.max()))
-        return cls(code, low=float(x[0]), high=float(x[0]))
-
-    def matches(self, result: CallResult) -> NDArray[np.intp]:
-        """Return the indices of the draws that fit the pattern."""
-        if result.breakdown or result.values.ndim > 1:
-            return result.draws_with(self.code)
-        if math.isnan(self.low):
-            return np.flatnonzero(~np.isfinite(result.values) & (self.code == NOT_FINITE))
-        return np.flatnonzero((result.values >= self.low) & (result.values <= self.high))
-
-    def source(self, module: str) -> str:
-        """Write the pattern as a test of `x`, which is an array of this module."""
-        if self.row:
-            return f"(x == {module}.asarray({self.row})).all(-1)"
-        if math.isnan(self.low):
-            return f"~{module}.isfinite(x)"
-        if self.low == self.high:
-            return f"x == {literal(self.low)}"
-        if self.high == math.inf:
-            return f"x >= {literal(self.low)}"
-        return f"x <= {literal(self.high)}"
+def _writer(call: ForcedCall) -> PythonWriter | ProgramWriter:
+    return ProgramWriter(call.sampler, call.draw) if call.sampler.program else PythonWriter(call)
 
 
 def for_fault(call: ForcedCall, fault: RareFault, deadline: float) -> Witness:
@@ -151,12 +87,7 @@ def for_fault(call: ForcedCall, fault: RareFault, deadline: float) -> Witness:
         witness = for_pattern(call, pattern, fault.chance, deadline, result.breakdown)
         if witness.source:
             return witness
-    words = ", ".join(f"{address}: {word:#x}" for address, word in fault.words.items())
-    source = _program(
-        f"with wb.forced({call.library.name!r}, {{{words}}}) as rng:",
-        f"    {_line_that_shows(call, result, call.size, index)}",
-    )
-    return Witness(source, fault.chance)
+    return Witness(_writer(call).with_words(fault.words, result, call.size, index), fault.chance)
 
 
 def for_pattern(
@@ -172,12 +103,15 @@ def for_pattern(
         if witness.source:
             return witness
     can_be_tested_for = breakdown or pattern.row or call.support.laws or pattern.code == NOT_FINITE
-    source = _loop_over_seeds(call, pattern, chance, breakdown) if can_be_tested_for else ""
-    return Witness(source, chance)
+    if not can_be_tested_for:
+        return Witness("", chance)
+    size = _largest_size(call)
+    comment = f"about {math.ceil(1 / (chance * size)):,} are needed"
+    return Witness(_writer(call).over_seeds(size, pattern, breakdown, comment), chance)
 
 
-def for_wrong_share(call: ForcedCall, test: str, *, share: float, due: float) -> str:
-    """Write a program that counts the real draws that pass a `test`, such as "<= 0.5".
+def for_wrong_share(call: ForcedCall, test: Comparison, *, share: float, due: float) -> str:
+    """Write a program that counts the real draws that pass a `test`, such as x <= 0.5.
 
     A draw passes with the chance `share`, where the law says `due`. Of n draws, the count is off by
     n * |share - due|, and its standard deviation is sqrt(n * variance), which gives the n that is
@@ -189,17 +123,7 @@ def for_wrong_share(call: ForcedCall, test: str, *, share: float, due: float) ->
         return ""
     size = min(2 ** math.ceil(math.log2(draws)), _largest_size(call))
     calls = math.ceil(draws / size)
-    counted = f"int(({_array_source(call, size)} {test}).sum())"
-    last_line = f'print(count, "where", {calls * size * due:.0f}, "are due")'
-    if calls == 1:
-        return _program(_line_that_seeds(call, 0), f"count = {counted}", last_line)
-    return _program(
-        "count = 0",
-        f"for seed in range({calls}):",
-        f"    {_line_that_seeds(call, 'seed')}",
-        f"    count += {counted}",
-        last_line,
-    )
+    return _writer(call).counting(size, calls, test, due=calls * size * due)
 
 
 def _with_real_seed(
@@ -214,8 +138,7 @@ def _with_real_seed(
         hits += matches.size
         draws += size
         if matches.size and not source:
-            shows = _line_that_shows(call, result, size, matches[0])
-            source = _program(_line_that_seeds(call, seed), shows)
+            source = _writer(call).with_seed(seed, result, size, int(matches[0]))
         if hits >= _ENOUGH_HITS or (hits and not _is_too_lucky(hits, chance * draws)):
             break
     if hits >= _LEAST_HITS_TO_OVERRULE and _is_too_lucky(hits, chance * draws):
@@ -256,55 +179,3 @@ def _largest_size(call: ForcedCall) -> int:
         return 1
     most = min(_LARGEST_SIZE, _MOST_WORDS_PER_CALL / max(call.words_per_draw, 1))
     return int(2 ** int(math.log2(most)))
-
-
-def _loop_over_seeds(
-    call: ForcedCall, pattern: FaultPattern, chance: float, breakdown: Breakdown | None
-) -> str:
-    size = _largest_size(call)
-    seeds_needed = math.ceil(1 / (chance * size))
-    loop = (
-        f"for seed in itertools.count():  # about {seeds_needed:,} are needed",
-        f"    {_line_that_seeds(call, 'seed')}",
-    )
-    if breakdown:
-        return _program(*loop, f"    {_line_that_breaks(call, breakdown, size)}")
-    return _program(
-        *loop,
-        f"    x = {_array_source(call, size)}",
-        f"    if (wrong := {pattern.source(_array_module(call))}).any():",
-        "        break",
-        "print(seed, x[wrong])",
-    )
-
-
-def _program(*lines: str) -> str:
-    """Join the lines, and put the imports that they need before them."""
-    body = "\n".join(lines)
-    imports = [line for name, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){name}\.", body)]
-    return "\n".join([*imports, "", body])
-
-
-def _array_module(call: ForcedCall) -> str:
-    return "torch" if call.uses_torch else "np"
-
-
-def _array_source(call: ForcedCall, size: int) -> str:
-    return f"{_array_module(call)}.asarray({call.source(size)})"
-
-
-def _line_that_seeds(call: ForcedCall, seed: int | str) -> str:
-    return f"rng = {call.library.traits.source.format(seed)}"
-
-
-def _line_that_breaks(call: ForcedCall, breakdown: Breakdown, size: int) -> str:
-    on_one_line = " ".join(breakdown.text.split())
-    return f"{call.source(size)}  # {on_one_line}"
-
-
-def _line_that_shows(call: ForcedCall, result: CallResult, size: int, index: int) -> str:
-    """Write the line that makes the call, with a comment that says what it will show."""
-    if result.breakdown:
-        return _line_that_breaks(call, result.breakdown, size)
-    subscript = f"[{index}]" if call.draw.is_sized else ""
-    return f"print({call.source(size)}{subscript})  # {call.support.written(result.values[index])}"

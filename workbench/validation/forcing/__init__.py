@@ -9,6 +9,7 @@ opening that library leaves.
     jax.py         defines a new kind of key, whose bits come from the host
     random.py      subclasses `random.Random`
     workbench.py   gives our reference backend another source of blocks
+    program.py     sends the words to an adapter in another program
 
 Every adapter has the same four names, which callers reach through `ForcingLibrary`.
 

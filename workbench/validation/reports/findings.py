@@ -76,12 +76,18 @@ class Finding:
     #: This row's share of alpha: it fails with a `pvalue` at or below this.
     threshold: float | None = None
     #: Python source that shows a failure again, given the sampler as `fn`. For a file that was
-    #: judged from the command line, it is the command. Equal findings may differ in it, since the
-    #: same data can be passed in several ways.
+    #: judged from the command line, it is the command, and for a program it may be in another
+    #: `witness_language`. Equal findings may differ in it, since the same data
+    #: can be passed in several ways.
     witness: str = field(default="", compare=False)
     #: A probability for one draw, which was worked out by forcing the sampler's random words. It
     #: is the chance of an impossible value, the true rate, or the mass that is lost or misplaced.
     chance: float | None = None
+
+    @property
+    def witness_language(self) -> str:
+        """The language of the `witness`, such as "python", "cpp" or "sh"."""
+        return str(self.details.get("language") or "python")
 
     def __str__(self) -> str:
         return printable(f"{self.name}: {self.message}")

@@ -7,7 +7,7 @@ passes through `_fenced`.
 
 import re
 
-from workbench.plumbing.printing import counted
+from workbench.plumbing.printing import counted, visible
 from workbench.validation.reports.findings import Finding
 from workbench.validation.reports.verdict import Verdict
 from workbench.validation.values import wording
@@ -26,11 +26,6 @@ _ACTED_ON = re.compile(
 _ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\*_[]<>|~&$"} | {"`": "&#96;"})
 
 
-def _visible(line: str) -> str:
-    """The line with an escape in place of each control character but the tab."""
-    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
-
-
 def _text(text: str) -> str:
     r"""Write text so that it shows as it is, in a paragraph or in a table's cell.
 
@@ -40,7 +35,7 @@ def _text(text: str) -> str:
     lines = []
     for line in text.splitlines():
         # Splitting on a pattern with one group puts the matches at the odd places.
-        pieces = enumerate(_ACTED_ON.split(_visible(line)))
+        pieces = enumerate(_ACTED_ON.split(visible(line)))
         lines.append("".join(f"`{x}`" if i % 2 else x.translate(_ESCAPES) for i, x in pieces))
     return "<br>".join(lines)
 
@@ -49,7 +44,7 @@ def _fenced(code: str, language: str) -> str:
     """A block of code, whose fence is longer than any run of backticks inside it."""
     longest = max(map(len, re.findall("`+", code)), default=0)
     fence = "`" * max(3, longest + 1)
-    return "\n".join([fence + language, *map(_visible, code.splitlines()), fence])
+    return "\n".join([fence + language, *map(visible, code.splitlines()), fence])
 
 
 def _folded(summary: str, blocks: list[str]) -> str:
@@ -80,11 +75,11 @@ def _summary(report: Verdict) -> list[str]:
 
 def _witnesses(report: Verdict) -> list[str]:
     """The first witness in view, and any others folded."""
-    blocks = [
-        f"To see {_text(repr(row.name))}, with the sampler as `fn`:\n\n"
-        + _fenced(row.witness, "python")
-        for row in report.with_own_witness
-    ]
+    blocks = []
+    for row in report.with_own_witness:
+        given = ", with the sampler as `fn`" if row.witness_language == "python" else ""
+        source = _fenced(row.witness, row.witness_language)
+        blocks.append(f"To see {_text(repr(row.name))}{given}:\n\n{source}")
     if repeat := report.repeat:
         caption = _text(repeat.caption)
         blocks.insert(0, f"{caption}\n\n{_fenced(repeat.program, repeat.language)}")
@@ -101,10 +96,8 @@ def document(report: Verdict) -> str:
     if in_view := [row for row in report.rows_in_view if row not in skipped]:
         blocks.append(_table(in_view))
     blocks += _witnesses(report)
-    for row in report.rows:
-        if traceback := row.details.get("traceback"):
-            blocks.append(f"In {_text(repr(row.name))}, the exception came from:")
-            blocks.append(_fenced(traceback, "text"))
+    for name, words, text in report.quoted_output:
+        blocks += [f"In {_text(repr(name))}, {words}:", _fenced(text, "text")]
     blocks += [f"Note: {_text(note.message)}" for note in report.notes]
     for outcome, rows in (("passed", report.folded_rows), ("skipped", skipped)):
         if rows:

@@ -187,9 +187,14 @@ def _caption(named: list[Argument], *, is_seeded: bool) -> str:
 
 
 def with_repeat(report: Report, repeat: Repeat) -> Report:
-    """Give the report this way to repeat it, which is also the witness of each of its failures."""
+    """Give the report this way to repeat it, which is also the witness of each of its failures.
+
+    A failure whose witness is in a program's own language keeps that.
+    """
     findings = [
-        replace(row, witness=repeat.call) if row.status == "fail" else row
+        replace(row, witness=repeat.call)
+        if row.status == "fail" and row.witness_language == "python"
+        else row
         for row in report.findings
     ]
     return replace(report, findings=findings, repeat=repeat)

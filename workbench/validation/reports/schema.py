@@ -130,6 +130,8 @@ class PrintedDetails(Struct):
     """The part of any finding's details that a report prints."""
 
     traceback: StoredText | None = None
+    stderr: StoredText | None = None
+    language: Annotated[str, Meta(pattern=r"\A[a-z]+\Z")] | None = None
 
 
 class StoredFinding(Struct, forbid_unknown_fields=True):

@@ -14,6 +14,11 @@ from workbench.validation.values import wording
 
 #: A report with more rows than this folds the passing ones, even if it passes.
 _MOST_UNFOLDED_ROWS = 20
+#: The details of a finding that are quoted below the table, each with the words that lead to it.
+_WORDS_FOR_OUTPUT = {
+    "traceback": "the exception came from",
+    "stderr": "the program's standard error ended with",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,6 +116,16 @@ class Verdict:
     def witnessed(self) -> list[Finding]:
         """The failures whose witnesses are printed below the table, since it does not show them."""
         return [row for row in self.with_own_witness if row.witness not in row.message]
+
+    @property
+    def quoted_output(self) -> list[tuple[str, str, str]]:
+        """Each traceback and standard error to show: its row's name, words for it, and its text."""
+        return [
+            (row.name, words, text)
+            for row in self.rows
+            for key, words in _WORDS_FOR_OUTPUT.items()
+            if (text := row.details.get(key))
+        ]
 
     @property
     def sampler(self) -> str:
@@ -220,11 +235,11 @@ def renderable(
     if fold and report.folded_rows:
         passed = counted(len(report.folded_rows), "test")
         parts.append(Text(f"({passed} passed; {to_unfold} shows every row)", "dim"))
-    for row in report.rows:
-        if traceback := row.details.get("traceback"):
-            parts.append(Text(f"\nIn {row.name!r}, the exception came from:\n{traceback}"))
+    for name, words, text in report.quoted_output:
+        parts.append(Text(f"\nIn {name!r}, {words}:\n{text}"))
     for row in report.witnessed:
-        parts.append(_unwrapped(f"\nTo see {row.name!r}, with the sampler as fn:\n\n{row.witness}"))
+        given = ", with the sampler as fn" if row.witness_language == "python" else ""
+        parts.append(_unwrapped(f"\nTo see {row.name!r}{given}:\n\n{row.witness}"))
     if report.repeat:
         parts += [Text(f"\n{report.repeat.caption}\n"), _unwrapped(report.repeat.program)]
     for note in report.notes:

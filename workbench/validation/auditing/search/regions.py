@@ -29,6 +29,7 @@ from workbench.validation.auditing.ranges import Point, Quantity, Range, Space
 from workbench.validation.auditing.search.screening import MOST_WORK_IN_A_BATCH, Screening, screen
 from workbench.validation.battery import TESTS_OF_ORDER
 from workbench.validation.calling.sampler import Skip
+from workbench.validation.programs.failures import CRASH, RAISED
 from workbench.validation.reports.findings import Finding
 from workbench.validation.values.wording import number
 
@@ -235,7 +236,7 @@ class _Locator:
         if batch.was_judged:
             return batch.least_pvalue < _SHOWS_BELOW
         # An extreme input may be refused. That is the same fault only if the fault is a refusal.
-        was_raised = self._failed.row.code == "raised" and batch.look.row.code == "refused"
+        was_raised = self._failed.row.code in (RAISED, CRASH) and batch.look.row.code == "refused"
         return True if batch.look.row.status == "fail" or was_raised else None
 
     def _searches_along(self, index: int) -> list[_EdgeSearch]:
