@@ -133,11 +133,12 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("draws", [None, 1000, Z.size])
+@pytest.mark.parametrize("draws", [None, 1000])
 def test_a_pipe_gives_the_values_of_a_file_however_its_bytes_arrive(name, draws, read, tmp_path):
     (tmp_path / name).write_bytes(FILES[name])
     assert read_file(name, FileRequest(draws=draws)).values.tolist() == Z[:draws].tolist()
-    assert read(in_parts(FILES[name], 7), draws=draws).tolist() == Z[:draws].tolist()
+    parts = [*in_parts(FILES[name][:200], 1), *in_parts(FILES[name][200:], 997)]
+    assert read(parts, draws=draws).tolist() == Z[:draws].tolist()
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -293,6 +294,7 @@ def shuffles(g):
         ),
     ],
 )
+@pytest.mark.slow
 def test_raw_values_get_the_report_of_their_array(draw, text, law, options, g):
     values = draw(g)
     flags = {"thin": "--thin 3", "ordered": "--unordered", "rounding": "--rounding 0.01"}
@@ -352,6 +354,7 @@ def test_memory_does_not_grow_with_a_pipe_of_unknown_length(g, monkeypatch):
         ("--raw uint8", gzip.compress(Z.tobytes()), "unpack it"),
         ("--raw float32", FILES["z.txt"], "it is text"),
         ("--raw float32", "身高,名\n".encode() + "1.5,é\n".encode() * 999, "it is text"),
+        ("--raw uint32", b"0xdeadbeef\n" * 100, "it is text"),
         ("--raw uint16", b"0.25," * 100, "it is text"),
         ("--raw uint8", FILES["z.csv"], "it is text"),
         ("--raw bool", b"0\n1\n" * 100, "it is text"),

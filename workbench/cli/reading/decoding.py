@@ -22,7 +22,7 @@ from workbench.cli.reading.text_file import HEAD_ROWS, MOST_LINE_CHARACTERS
 MOST_BYTES = 2**27
 MOST_LINES = 2**23
 #: What to do about text that is past a limit.
-FOR_MORE_VALUES = "pass -n to read only its start, or give the values as .npy or with --raw"
+FOR_MORE_VALUES = "pass -n to read less of it, or give the values as .npy or with --raw"
 
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 #: A longer line is read in pieces of so many characters.
@@ -30,6 +30,8 @@ _PIECE = 2**12
 #: NUL bytes in these places show UTF-16 that was read as UTF-8, or a block lost in a crash. A run
 #: of other control characters shows small numbers in binary.
 _NOT_TEXT = re.compile("[\0\r\n]\0|[\0-\x08\x0e-\x1f]{4}")
+#: This is sought first, since a single character is found several times faster.
+_CONTROL_CHARACTER = re.compile("[\0-\x08\x0e-\x1f]")
 
 # Bytes that cannot be decoded become NULs, so that they are refused only if the reading gets there.
 _AS_NULS = "workbench-nuls"
@@ -100,7 +102,9 @@ class Text:
         end_of_last = ""
         piece = read(_PIECE).removeprefix("\ufeff")
         while piece:
-            if fault := _NOT_TEXT.search(end_of_last + piece):
+            if _CONTROL_CHARACTER.search(piece) and (
+                fault := _NOT_TEXT.search(end_of_last + piece)
+            ):
                 before = piece[: max(fault.end() - len(end_of_last), 0)]
                 raise self._not_text(lines + before.count("\n") + 1)
             lines += piece.count("\n")

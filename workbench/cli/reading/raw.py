@@ -57,13 +57,15 @@ def parse_raw(text: str) -> RawType:
 
 
 def _is_text(start: bytes, itemsize: int) -> bool:
-    """Whether these first bytes are numbers written out, which no sampler's values would spell."""
+    """Whether these first bytes are text, which no sampler's values would spell."""
     text = start.decode(errors="replace").rstrip("\ufffd")  # The last letter may be cut in two.
     if _CONTROL_CHARACTER.search(text):
         return False
     lower_half = text[len(text) // 2 :]  # This lies below any header.
     words = _WORD.findall(lower_half)
     numbers = sum(is_value(word, FileRequest()) for word in words)
+    if itemsize > 2 and lower_half.count("\n") >= _LEAST_NUMBERS:
+        return True  # Lines of any words will do, such as hexadecimal ones.
     if itemsize > 1:
         return numbers >= max(_LEAST_NUMBERS, len(words) / 8)
     # Single bytes spell text more easily: draws of 10 and 50 are line breaks and the digit 2.
