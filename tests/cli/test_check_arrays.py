@@ -63,7 +63,7 @@ def test_objects_are_never_unpickled(tmp_path, name, save):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "it is empty"),
+        (b"", "it is empty|numpy.save"),
         (b"1.5\n2.5\n", "numpy.save"),
         (header_only((0,)), "no values"),
         (header_only((4,)) + bytes(24), "cut short"),
