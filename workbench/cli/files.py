@@ -1,4 +1,7 @@
-"""`workbench check`, `compare` and `independent`, which judge the values in files and pipes."""
+"""`workbench check`, `compare` and `independent`, which judge the values in files and pipes.
+
+The first two can also draw their values from a program.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -31,6 +34,16 @@ from workbench.cli.common import (
     refuse_overwriting,
     step_or_dtype,
 )
+from workbench.cli.programs import (
+    ExecOption,
+    ExecOptions,
+    ParameterOption,
+    SeedOption,
+    TimeoutOption,
+    programs_of,
+    refuse_file_options,
+    require_one_sampler,
+)
 from workbench.plumbing.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -40,7 +53,7 @@ if TYPE_CHECKING:
 
 # A file is named by a string, since a Path would turn ./- into -, which is standard input.
 _FILE_HELP = "A .npy, .npz, CSV, text or raw file, a pipe, or - for standard input."
-_FileArgument = Annotated[str, typer.Argument(help=_FILE_HELP)]
+_FileArgument = Annotated[str | None, typer.Argument(help=_FILE_HELP)]
 _LabelOption = Annotated[
     list[str] | None,
     typer.Option(metavar="WORD", help="Where the values are words, one of them; repeat it."),
@@ -83,6 +96,8 @@ def _with_command(result: "Report", context: typer.Context, files: list[str]) ->
     pipes = " and ".join(full_name(file) for file in files if not is_file(file))
     caption = "The report does not hold the data, so keep a copy. To repeat the test"
     caption += f", with the same bytes on {pipes}:" if pipes else ":"
+    if not files:
+        caption = "To repeat the test:"
     return with_repeat(result, Repeat(caption, command_of(context), language="sh"))
 
 
@@ -120,7 +135,6 @@ def _check_array(
 
 def check(
     context: typer.Context,
-    file: Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)],
     law: Annotated[
         str,
         typer.Option(
@@ -131,6 +145,11 @@ def check(
             "'WithoutReplacement(weights, k)' or 'Bits(width)'.",
         ),
     ],
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help=_FILE_HELP)] = None,
+    command: ExecOption = None,
+    parameter: ParameterOption = None,
+    seed: SeedOption = None,
+    timeout: TimeoutOption = None,
     raw: RawOption = None,
     draws: DrawsOption = None,
     column: ColumnOption = None,
@@ -146,7 +165,7 @@ def check(
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
-    """Test whether a file or a pipe holds independent draws from a law.
+    """Test whether a file, a pipe or a program gives independent draws from a law.
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
     """
@@ -158,8 +177,24 @@ def check(
 
     with bad_input():
         check_options(alpha, report)
-        refuse_overwriting(file, report)
+        require_one_sampler(file, command, "a file")
+        programs = programs_of(command, parameter, timeout, seed)
         written = parse_law(law)
+        judge = partial(
+            wb.check,
+            law=written.law,
+            rounding=step_or_dtype(rounding),
+            ordered=not unordered,
+            thin=thin,
+            closed=closed,
+            alpha=alpha,
+        )
+        if file is None:
+            refuse_file_options(context)
+            result = judge(programs[0], n=read_draws(draws), seed=seed)
+            finish(_with_command(result, context, []), report)
+
+        refuse_overwriting(file, report)
         request = _request(
             column,
             decimal,
@@ -176,15 +211,6 @@ def check(
             most_values=MAX_VALUES if is_normal_family(written.law) else None,
         )
         [request] = requests_for([file], raw or [], request)
-        judge = partial(
-            wb.check,
-            law=written.law,
-            rounding=step_or_dtype(rounding),
-            ordered=not unordered,
-            thin=thin,
-            closed=closed,
-            alpha=alpha,
-        )
         if request.raw:
             result = _check_raw(file, request, judge)
         else:
@@ -223,8 +249,12 @@ def _read_sides(files: list[str], requests: list["FileRequest"]) -> list["FileDa
 
 def compare(
     context: typer.Context,
-    a: _FileArgument,
-    b: _FileArgument,
+    a: _FileArgument = None,
+    b: _FileArgument = None,
+    commands: ExecOptions = None,
+    parameter: ParameterOption = None,
+    seed: SeedOption = None,
+    timeout: TimeoutOption = None,
     raw: RawOption = None,
     draws: DrawsOption = None,
     label: _LabelOption = None,
@@ -240,7 +270,7 @@ def compare(
     alpha: AlphaOption = 1e-6,
     report: ReportOption = None,
 ) -> None:
-    """Test whether two files or pipes hold independent draws from one law, whatever that is.
+    """Test whether two files, pipes or programs give independent draws from one law.
 
     --raw serves each side whose name states no format; give it twice for two types.
 
@@ -254,7 +284,16 @@ def compare(
 
     with bad_input():
         check_options(alpha, report)
-        for file in (a, b):
+        files = [file for file in (a, b) if file is not None]
+        programs = programs_of(commands, parameter, timeout, seed)
+        if len(files) + len(programs) != 2:
+            raise ValueError(
+                "compare needs two sides, each a file or an --exec, but has "
+                f"{len(files) + len(programs)}. A command with spaces needs quotes around it"
+            )
+        if not files:
+            refuse_file_options(context)
+        for file in files:
             refuse_overwriting(file, report)
         request = _request(
             column,
@@ -269,23 +308,29 @@ def compare(
             draws_are_rows=True,
             most_values=MAX_VALUES,
         )
-        sides = _read_sides([a, b], requests_for([a, b], raw or [], request))
+        sides = _read_sides(files, requests_for(files, raw or [], request))
         result = wb.compare(
             *map(_sample, sides),
+            *programs,
+            n=request.draws if programs else None,
+            seed=seed,
             rounding=step_or_dtype(rounding),
             ordered=not unordered,
             thin=thin,
             alpha=alpha,
         )
 
-    origin = f"a is {short_name(a)}, and b is {short_name(b)}"
+    origin = ", and ".join(
+        f"{name} is {short_name(file)}" for name, file in zip("ab", files, strict=False)
+    )
     notes = [
         note("file", f"In {name}: {' '.join(data.notes)}")
-        for name, data in zip("ab", sides, strict=True)
+        for name, data in zip("ab", sides, strict=False)
         if data.notes
     ]
-    result = replace(result, subject=f"{origin}: {result.subject}", notes=notes + result.notes)
-    finish(_with_command(result, context, [a, b]), report)
+    subject = f"{origin}: {result.subject}" if origin else result.subject
+    result = replace(result, subject=subject, notes=notes + result.notes)
+    finish(_with_command(result, context, files), report)
 
 
 def _stream_names(files: list[str]) -> list[str]:

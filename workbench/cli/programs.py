@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 #: This folder holds one for each language, with its adapter, `workbench.*`, and `example.*`.
 _ADAPTERS = Path(__file__).parents[1] / "adapters"
+_FILE_OPTIONS = ("raw", "column", "counts", "label", "decimal", "thousands", "header", "encoding")
 
 _EXEC_HELP = (
     "A program to run as the sampler, such as './sampler' or 'node example.mjs'; see `workbench "
@@ -55,12 +56,16 @@ def _read_parameters(settings: list[str]) -> dict[str, Any]:
 
 
 def programs_of(
-    commands: list[str] | str | None, parameters: list[str] | None, timeout: float | None
+    commands: list[str] | str | None,
+    parameters: list[str] | None,
+    timeout: float | None,
+    seed: int | None = None,
 ) -> "list[Program]":
     """Make a program of each --exec. With none, the options that are for programs are refused."""
     if commands is None:
-        if parameters or timeout is not None:
-            raise ValueError("--parameter and --timeout are for a program, which --exec names")
+        for option, value in (("parameter", parameters), ("timeout", timeout), ("seed", seed)):
+            if value is not None:
+                raise ValueError(f"--{option} is for a program, which --exec names")
         return []
     from workbench.validation.programs.program import USUAL_TIMEOUT, Program
 
@@ -68,6 +73,13 @@ def programs_of(
     timeout = USUAL_TIMEOUT if timeout is None else timeout
     listed = [commands] if isinstance(commands, str) else commands
     return [Program(command, values, timeout=timeout) for command in listed]
+
+
+def refuse_file_options(context: typer.Context) -> None:
+    """Refuse the options that say how to read a file, in a command that reads none."""
+    for option in context.command.params:
+        if option.name in _FILE_OPTIONS and context.params[option.name] not in (option.default, ()):
+            raise ValueError(f"{option.opts[0]} is for a file, and not for --exec")
 
 
 def require_one_sampler(argument: str | None, command: str | None, noun: str) -> None:

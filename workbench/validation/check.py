@@ -14,7 +14,7 @@ from workbench.validation.auditing.cases import sized_draw
 from workbench.validation.battery.exact import read_alpha
 from workbench.validation.calling.sampler import SamplerUnderTest
 from workbench.validation.data.streaming import Source, read_executor
-from workbench.validation.exact.program_witness import SECONDS_TO_SEARCH, from_real_draws
+from workbench.validation.exact.drawn_witness import SECONDS_TO_SEARCH, from_real_draws
 from workbench.validation.judging.chains import read_thin
 from workbench.validation.judging.numbers import CheckSettings
 from workbench.validation.judging.pipeline import check_array, check_stream

@@ -26,7 +26,7 @@ from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.auditing.waivers import unless_accepted
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.calling.sampler import Departure, Hung, Raised, Remark, Skip, WrongAnswer
-from workbench.validation.programs.reporting import witness_of_call
+from workbench.validation.programs.reporting import is_large_call, witness_of_call
 from workbench.validation.reports.findings import Finding, Status, status_of
 
 SAME_FAULT = "same-fault"
@@ -206,8 +206,9 @@ class Examiner:
 
         The last call alone shows a plain fault. But a `statistical` failure rests on all the case's
         calls, and a sampler that takes a generator needs that generator's state. Those two are
-        reproduced by the witness, which is the audit of this one case. Only a program's request
-        holds its generator's state, and so can be written out as the witness of a plain fault.
+        reproduced by the witness, which is the audit of this one case. But a program's request
+        holds its generator's state, so its last call is the witness if that is plainly wrong, or
+        is large.
         """
         sizes = trial.budget.sizes
         last_call = trial.sampler.last_input
@@ -220,9 +221,13 @@ class Examiner:
             call = f"{witness}, which ends with {last_call}"
         else:
             call = last_call
-        if trial.sampler.program and not statistical:
+        if program := trial.sampler.program:
             request = trial.sampler.last_request
-            witness = witness_of_call(trial.sampler.program, request, text) or witness
+            if not statistical:
+                witness = witness_of_call(program, request, text) or witness
+            elif is_large_call(request):
+                comment = f"These are among the draws that failed. {text}"
+                witness = witness_of_call(program, request, comment) or witness
         pvalue = trial.pvalue if statistical else 0.0
         row = row_with_call(case.name, code, text, call, pvalue=pvalue, tests=tests)
         details = row.details | {"call": last_call, "sizes": sizes, "is_statistical": statistical}

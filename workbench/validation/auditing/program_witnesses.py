@@ -8,7 +8,7 @@ from functools import partial
 from workbench.validation.auditing.cases import recording_of
 from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.calling.sampler import SamplerUnderTest, patience
-from workbench.validation.exact.program_witness import SECONDS_TO_SEARCH, from_real_draws
+from workbench.validation.exact.drawn_witness import SECONDS_TO_SEARCH, from_real_draws
 from workbench.validation.reports.findings import Finding
 from workbench.validation.reports.report import Report
 

@@ -83,6 +83,7 @@ The files, in reading order
 * `probing.py` runs method 1, and method 3 for few classes, for audits and sweeps alike.
 * `witness.py` looks for a real seed that gives 3, which it knows by `patterns.py`.
   `python_witness.py` and `program_witness.py` write the program that shows it.
+* `drawn_witness.py` finds a witness by real draws alone, for a sampler in another language.
 * `causes.py` names the likely cause of a fault, where the evidence singles one out.
 * `findings.py` and `sweep_findings.py` turn all this into a report's rows. They hold the limits
   that decide a failure: a fault with a chance of 1e-12 or more, or a gap above 1e-6.

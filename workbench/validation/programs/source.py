@@ -6,6 +6,7 @@ them, and explains why.
 """
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from string import Template
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from workbench.validation.values.sample import Floats
 
 #: An array that needs more values than this to be written out gets no witness.
 _MOST_WRITTEN_VALUES = 1024
+_MOST_REPEATED_ROWS = 8
+_LINE_LENGTH = 88
 #: A loop that seeks a seed goes on up to this one, which an int32 still holds.
 _LAST_SEED = 2**31 - 1
 
@@ -44,9 +47,10 @@ def in_language(language: str, text: str) -> ForeignSource:
 
 
 def _repeating_part(array: Floats) -> Floats:
-    """Give the first value or row, if the array only repeats that, and else all its values."""
+    """Give the first value or rows, if the array only repeats those, and else all its values."""
     values = array.ravel()
-    for length in (1, *array.shape[-1:]):
+    row_length = array.shape[-1] if array.ndim else 1
+    for length in (1, *(rows * row_length for rows in range(1, _MOST_REPEATED_ROWS + 1))):
         if values.size and np.array_equal(np.resize(values[:length], values.size), values):
             return values[:length]
     return values
@@ -84,7 +88,7 @@ class SourceWriter:
         if not value.ndim:
             return self._line(language.set_number, name=name, value=self._number(value.item()))
         values = _repeating_part(value)[:_MOST_WRITTEN_VALUES]
-        return self._line(
+        lines = self._line(
             language.set_array,
             name=name,
             axes=value.ndim,
@@ -92,6 +96,10 @@ class SourceWriter:
             count=values.size,
             values=", ".join(map(self._number, values.tolist())),
         )
+        wrapper = textwrap.TextWrapper(
+            _LINE_LENGTH, subsequent_indent=language.indent, break_on_hyphens=False
+        )
+        return [part for line in lines for part in wrapper.wrap(line)]
 
     def _call(self, request: Request, *, in_loop: bool = False) -> list[str]:
         """Write the lines that put a call's values in `x`. In a loop, the seed is the loop's."""
@@ -119,15 +127,16 @@ class SourceWriter:
         opening = self._line(self._language.for_indices, start=start, stop=stop, step=step)
         return self._block(opening, body)
 
-    def _for_each_passing(self, tests: Sequence[Comparison], body: list[str]) -> list[str]:
-        """Write a loop over the draws that pass all the tests, or with none that are not finite."""
+    def _for_each_passing(
+        self, tests: Sequence[Comparison], width: int, body: list[str]
+    ) -> list[str]:
+        """Write a loop over the rows that pass all the tests, or with none that are not finite."""
         conditions = [
             f"{self._value(f'i + {offset}' if offset else 'i')} {operator} {self._number(number)}"
             for operator, number, offset in tests
         ] or self._line(self._language.is_not_finite, value=self._value("i"))
         passing = self._block(self._line(self._language.when, test=" && ".join(conditions)), body)
-        row_length = 1 + max((test.offset for test in tests), default=0)
-        return self._for_indices(passing, step=row_length)
+        return self._for_indices(passing, step=width)
 
     def _for_seeds(self, request: Request, stop: int, body: list[str], comment: str) -> list[str]:
         opening = _commented(self._line(self._language.for_seeds, stop=stop), comment)
@@ -165,9 +174,14 @@ class SourceWriter:
         return self._whole(request, self._for_seeds(request, _LAST_SEED, [], comment))
 
     def seeking_value(self, request: Request, tests: Sequence[Comparison], comment: str) -> str:
-        """Try seeds until a draw passes the tests, or with no tests until one is not finite."""
+        """Try seeds until a draw passes the tests, or with no tests until one is not finite.
+
+        There is one test for each value of a draw.
+        """
         found = self._line(self._language.print_seed_and_value, value=self._value("i"))
-        search = self._for_each_passing(tests, found + self._line(self._language.leave))
+        search = self._for_each_passing(
+            tests, len(tests) or 1, found + self._line(self._language.leave)
+        )
         return self._whole(request, self._for_seeds(request, _LAST_SEED, search, comment))
 
     def counting(
@@ -177,12 +191,13 @@ class SourceWriter:
         *,
         calls: int,
         due: float,
+        width: int = 1,
         comment: str = "",
     ) -> str:
-        """Count the values that pass the tests, in a call for each of the seeds 1 to `calls`."""
+        """Count the draws of this `width` that pass the tests, with the seeds 1 to `calls`."""
         language = self._language
         loop = self._for_seeds(
-            request, calls + 1, self._for_each_passing(tests, ["count += 1;"]), ""
+            request, calls + 1, self._for_each_passing(tests, width, ["count += 1;"]), ""
         )
         printing = self._line(language.print_count, due=f"{due:.0f}" if due > 10 else f"{due:.2g}")
         lines = [*self._line(language.new_count), *loop, *_commented(printing, comment)]
@@ -190,7 +205,10 @@ class SourceWriter:
 
 
 def _commented(lines: list[str], comment: str) -> list[str]:
-    """Add a comment to the last line. It may quote a program, and so is kept to that one line."""
-    # In C and C++, a backslash at the end of a comment would swallow the next line.
-    text = " ".join(comment.split()).rstrip("\\/")
-    return [*lines[:-1], f"{lines[-1]}  // {text}"] if text else lines
+    """Add a comment to the last line, or above that line if it is long."""
+    # A comment may quote a program. In C and C++, a backslash at its end would swallow a line.
+    text = " ".join(comment.replace("\\", "/").split())
+    *earlier, last = lines
+    if len(last) + len(text) > _LINE_LENGTH:
+        return [*earlier, *(f"// {part}" for part in textwrap.wrap(text, _LINE_LENGTH)), last]
+    return [*earlier, f"{last}  // {text}"] if text else lines
