@@ -51,7 +51,7 @@ timings: .venv/.lab .venv/.peers
 		--output workbench/timing/runs/cpu.json
 
 benchmark: .venv/.lab .venv/.peers
-	missed=0; for name in overheads validator compare_memory lessons homework models; do \
+	missed=0; for name in overheads validator compare_memory lessons homework models programs; do \
 		$(BIN)/python benchmarks/$$name.py || missed=1; done; exit $$missed
 
 evidence: .venv/.lab .venv/.peers
