@@ -214,8 +214,12 @@ public:
         std::int64_t value = argument.whole;
         if (!argument.is_whole) {
             const double given = number(name);
-            if (given != std::floor(given) || std::fabs(given) > 9e18) {
+            if (!std::isfinite(given) || given != std::floor(given)) {
                 throw Misuse(name + " is no whole number; read it with call.number");
+            }
+            const double limit = std::ldexp(1.0, 63);
+            if (given < -limit || given >= limit) {
+                throw std::out_of_range(name + " does not fit its type");
             }
             value = static_cast<std::int64_t>(given);
         }
@@ -378,6 +382,9 @@ inline std::string toolchain() {
 template <class Sampler>
 int serve(const std::string& signature, Sampler sampler) {
     std::FILE* const replies = protocol::take_standard_output();
+    // A line that the sampler prints just before it crashes must not be lost in a buffer.
+    std::fflush(stdout);
+    std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
     std::fprintf(replies, "workbench-protocol 1\ncpp\n%s\n%s\n", protocol::toolchain().c_str(),
                  signature.c_str());
     std::fflush(replies);

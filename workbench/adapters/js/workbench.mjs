@@ -84,10 +84,13 @@ function typed(result) {
     }
     if (values.length && values.every((value) => typeof value === "bigint")) {
       const isSigned = values.some((value) => value < 0n);
-      return typed((isSigned ? BigInt64Array : BigUint64Array).from(values));
+      const packed = (isSigned ? BigInt64Array : BigUint64Array).from(values);
+      // One that does not fit 64 bits would wrap round, and might then pass for a sound value.
+      if (values.every((value, index) => value === packed[index])) return typed(packed);
     }
     // Anything else that is no number, such as the undefined beyond an array's end, becomes NaN.
-    return typed(Float64Array.from(values, (value) => (typeof value === "number" ? value : NaN)));
+    const isNumber = (value) => typeof value === "number" || typeof value === "bigint";
+    return typed(Float64Array.from(values, (value) => (isNumber(value) ? Number(value) : NaN)));
   }
   if (!result?.BYTES_PER_ELEMENT) {
     throw new Misuse(`the sampler must return an array, but returned ${typeof result}`);

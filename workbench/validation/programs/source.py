@@ -48,10 +48,12 @@ def in_language(language: str, text: str) -> ForeignSource:
 
 def _repeating_part(array: Floats) -> Floats:
     """Give the first value or rows, if the array only repeats those, and else all its values."""
-    values = array.ravel()
+    # C has no empty list, and any value will do to fill a shape that holds none.
+    values = array.ravel() if array.size else np.zeros(1)
     row_length = array.shape[-1] if array.ndim else 1
     for length in (1, *(rows * row_length for rows in range(1, _MOST_REPEATED_ROWS + 1))):
-        if values.size and np.array_equal(np.resize(values[:length], values.size), values):
+        # Bytes are compared, so that NaN equals NaN, and -0.0 differs from 0.0.
+        if np.resize(values[:length], values.size).tobytes() == values.tobytes():
             return values[:length]
     return values
 
@@ -84,6 +86,8 @@ class SourceWriter:
             # JavaScript needs a mark on an integer that its numbers cannot hold.
             is_large = isinstance(value, int) and abs(value) >= 2**53
             exact_value = f"{value}n" if is_large else value
+            # C and C++ read a literal before its minus sign, and 2**63 is too large for one.
+            value = f"{1 - 2**63} - 1" if value == -(2**63) else value
             return self._line(language.set_integer, name=name, value=value, exact_value=exact_value)
         if not value.ndim:
             return self._line(language.set_number, name=name, value=self._number(value.item()))
@@ -101,7 +105,7 @@ class SourceWriter:
         )
         return [part for line in lines for part in wrapper.wrap(line)]
 
-    def _call(self, request: Request, *, in_loop: bool = False) -> list[str]:
+    def _call(self, request: Request, *, in_loop: bool = False, is_read: bool = True) -> list[str]:
         """Write the lines that put a call's values in `x`. In a loop, the seed is the loop's."""
         language = self._language
         arguments: dict[str, Value | str] = dict(request.arguments)
@@ -114,7 +118,7 @@ class SourceWriter:
             lines += self._line(language.force, position=position, word=f"{word:#x}")
         for name, value in arguments.items():
             lines += self._setting(name, value)
-        return lines + self._line(language.run)
+        return lines + self._line(language.run if is_read else language.run_and_discard)
 
     def _value(self, index: int | str) -> str:
         return self._line(self._language.value, index=index)[0]
@@ -140,7 +144,7 @@ class SourceWriter:
 
     def _for_seeds(self, request: Request, stop: int, body: list[str], comment: str) -> list[str]:
         opening = _commented(self._line(self._language.for_seeds, stop=stop), comment)
-        call = self._call(request, in_loop=True)
+        call = self._call(request, in_loop=True, is_read=bool(body))
         return self._block(opening, call + body + self._line(self._language.release))
 
     def _printing(self, index: int | str) -> list[str]:
@@ -162,12 +166,13 @@ class SourceWriter:
             lines = _commented(self._printing(indices[0]), comment)
         else:
             lines = self._for_indices(_commented(self._printing("i"), comment), indices)
-        return self._whole(request, self._call(request) + lines)
+        return self._whole(request, self._call(request) + lines + self._line(self._language.release))
 
     def repeating(self, request: Request, comment: str) -> str:
         """Make one call, of which `comment` says what to expect, and print all its values."""
         call = _commented(self._call(request), comment)
-        return self._whole(request, call + self._for_indices(self._printing("i")))
+        lines = self._for_indices(self._printing("i"))
+        return self._whole(request, call + lines + self._line(self._language.release))
 
     def seeking_breakdown(self, request: Request, comment: str) -> str:
         """Make the request with one seed after another, until it fails as `comment` says."""
@@ -206,8 +211,9 @@ class SourceWriter:
 
 def _commented(lines: list[str], comment: str) -> list[str]:
     """Add a comment to the last line, or above that line if it is long."""
-    # A comment may quote a program. In C and C++, a backslash at its end would swallow a line.
-    text = " ".join(comment.replace("\\", "/").split())
+    # A comment may quote a program. In C and C++, a backslash at its end would swallow a line,
+    # and so would "??/", which is an old spelling of a backslash.
+    text = " ".join(comment.replace("\\", "/").replace("?/", "? /").split())
     *earlier, last = lines
     if len(last) + len(text) > _LINE_LENGTH:
         return [*earlier, *(f"// {part}" for part in textwrap.wrap(text, _LINE_LENGTH)), last]
