@@ -204,7 +204,7 @@ class Trial:
             if cause:
                 text += f" Likely cause: {cause}."
         failed_tests = [finding.name for finding in report.failures]
-        departure = Departure(failure.code, text, cause, failed_tests)
+        departure = Departure(failure.code, text, cause, failed_tests, failure.aspect)
         if not is_waived:
             raise departure
         self.waived = self.waived or departure

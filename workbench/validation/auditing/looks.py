@@ -22,11 +22,11 @@ from typing import NamedTuple
 from workbench.validation.auditing.budget import Allowance
 from workbench.validation.auditing.cases import Case, Trial
 from workbench.validation.auditing.effort import Effort
+from workbench.validation.auditing.program_witnesses import with_last_call_as_witness
 from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.auditing.waivers import unless_accepted
 from workbench.validation.battery.base import CONSISTENT
 from workbench.validation.calling.sampler import Departure, Hung, Raised, Remark, Skip, WrongAnswer
-from workbench.validation.programs.reporting import is_large_call, witness_of_call
 from workbench.validation.reports.findings import Finding, Status, status_of
 
 SAME_FAULT = "same-fault"
@@ -162,7 +162,7 @@ class Examiner:
                 str(departure),
                 cause=departure.cause,
                 tests=departure.tests,
-                statistical=True,
+                aspect=departure.aspect,
             )
         except WrongAnswer as wrong:
             text = f"{wrong} Likely cause: {wrong.cause}." if wrong.cause else str(wrong)
@@ -200,16 +200,15 @@ class Examiner:
         *,
         tests: Sequence[str],
         cause: str = "",
-        statistical: bool = False,
+        aspect: str | None = None,
     ) -> Finding:
         """Make a failure's row, with the way to reproduce it.
 
-        The last call alone shows a plain fault. But a `statistical` failure rests on all the case's
-        calls, and a sampler that takes a generator needs that generator's state. Those two are
-        reproduced by the witness, which is the audit of this one case. But a program's request
-        holds its generator's state, so its last call is the witness if that is plainly wrong, or
-        is large.
+        The last call alone shows a plain fault. But a statistical failure, which has an `aspect`,
+        rests on all the case's calls, and a sampler that takes a generator needs that generator's
+        state. Those two are reproduced by the witness, which is the audit of this one case.
         """
+        statistical = aspect is not None
         sizes = trial.budget.sizes
         last_call = trial.sampler.last_input
         witness = self.request.source(case.name, sizes)
@@ -221,17 +220,11 @@ class Examiner:
             call = f"{witness}, which ends with {last_call}"
         else:
             call = last_call
-        if program := trial.sampler.program:
-            request = trial.sampler.last_request
-            if not statistical:
-                witness = witness_of_call(program, request, text) or witness
-            elif is_large_call(request):
-                comment = f"These are among the draws that failed. {text}"
-                witness = witness_of_call(program, request, comment) or witness
         pvalue = trial.pvalue if statistical else 0.0
         row = row_with_call(case.name, code, text, call, pvalue=pvalue, tests=tests)
-        details = row.details | {"call": last_call, "sizes": sizes, "is_statistical": statistical}
+        details = row.details | {"call": last_call, "sizes": sizes}
         row = replace(row, details=details, cause=cause, threshold=trial.alpha, witness=witness)
+        row = with_last_call_as_witness(row, trial.sampler, text, aspect)
         return unless_accepted(row, self.request.accepted)
 
     def _unless_reported(self, fault: Hashable, row: Finding) -> Finding:

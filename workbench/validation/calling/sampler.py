@@ -60,11 +60,17 @@ class WrongAnswer(Ending):
 
 
 class Departure(Ending):
-    """The statistical `tests` of these names failed. The text already holds any likely cause."""
+    """The statistical `tests` of these names failed. The text already holds any likely cause.
 
-    def __init__(self, code: str, text: str, cause: str, tests: Sequence[str]) -> None:
+    The `aspect` says whether the draws' "distribution" is wrong, or their "independence".
+    """
+
+    def __init__(
+        self, code: str, text: str, cause: str, tests: Sequence[str], aspect: str = "distribution"
+    ) -> None:
         super().__init__(code, text, cause)
         self.tests = tests
+        self.aspect = aspect
 
 
 class Remark(Ending):

@@ -57,7 +57,7 @@ class ProgramWriter:
         """Try one seed after another, until a draw fits the pattern or the call breaks."""
         request = self._program.request(self.arguments(size), seed=0)
         if breakdown:
-            return self._source.seeking_breakdown(request, f"{comment}, until it {breakdown.text}")
+            return self._source.seeking_breakdown(request, f"{comment}; then it {breakdown.text}")
         tests = [pattern.comparison] if pattern.comparison else []
         if pattern.row:
             row = np.ravel(pattern.row).tolist()

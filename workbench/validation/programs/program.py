@@ -73,7 +73,7 @@ class Program:
         self.parameters = dict(parameters or {})
         if not (isinstance(timeout, numbers.Real) and 0 < float(timeout) < math.inf):
             raise ValueError(f"timeout must be a positive number of seconds, but is {timeout!r}")
-        self.timeout = float(timeout)
+        self.timeout: float = float(timeout)
         self._sampler: ProgramSampler | None = None
 
     def __repr__(self) -> str:

@@ -4,29 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.validation.programs.failures import UNSUPPORTED, ProgramError, SamplerFailed
-from workbench.validation.programs.protocol import Request
 from workbench.validation.programs.sampler import ProgramSampler
-from workbench.validation.programs.signature import GRAD, SIZE
 from workbench.validation.programs.source import ForeignSource, SourceWriter
 from workbench.validation.reports.findings import Finding
 from workbench.validation.reports.report import Report, build_report
-
-_DRAWS_IN_A_LARGE_CALL = 500
-
-
-def is_large_call(request: Request | None) -> bool:
-    """Whether the call asks for so many draws that a wrong law could show in it alone."""
-    arguments = request.arguments if request else {}
-    rows = [len(each) for each in arguments.values() if not isinstance(each, int) and each.ndim > 1]
-    return bool(max(arguments.get(SIZE, 0), *rows, 0) >= _DRAWS_IN_A_LARGE_CALL)
-
-
-def witness_of_call(program: ProgramSampler, request: Request | None, comment: str) -> str:
-    """Write source that makes this one call again, or return "" if none can."""
-    # A call for a gradient may rest on the call before it.
-    if request is None or GRAD in request.arguments:
-        return ""
-    return program.source_writer.repeating(request, comment)
 
 
 def report_of_failure(failure: SamplerFailed, alpha: float) -> Report:

@@ -134,12 +134,12 @@ class ProgramSampler:
         self._names: list[str] = []
         self.source_writer = SourceWriter(self.greeting.language)
         # An audit tries a dropout in inference if it finds this keyword among its parameters.
-        parameters = [inspect.Parameter("values", inspect.Parameter.VAR_POSITIONAL)]
+        declared = [inspect.Parameter("values", inspect.Parameter.VAR_POSITIONAL)]
         if TRAINING in self.signature and TRAINING not in self._fixed:
-            parameters.append(
+            declared.append(
                 inspect.Parameter(TRAINING, inspect.Parameter.KEYWORD_ONLY, default=True)
             )
-        self.__signature__ = inspect.Signature(parameters)
+        self.__signature__ = inspect.Signature(declared)
 
     def expect(self, call: Sequence[str]) -> None:
         """Prepare for calls with values of these names, or raise if the program takes others."""

@@ -88,8 +88,10 @@ def _judge_pairs(
     equal = np.count_nonzero(pairs[:, 0] == pairs[:, 1])
     text = f"Tokens {relation} depend on each other: {equal:,} of {len(pairs):,} pairs are equal."
     if _are_copies(pairs) and control_is_sound():
-        raise Departure("dependent", f"{text} Likely cause: {cause}.", cause, tests=["pairs"])
-    raise Departure("dependent", text, cause="", tests=["pairs"])
+        text += f" Likely cause: {cause}."
+    else:
+        cause = ""
+    raise Departure("dependent", text, cause, tests=["pairs"], aspect="independence")
 
 
 def _pairs_at_lag(tokens: Integers, lag: int) -> Integers:
