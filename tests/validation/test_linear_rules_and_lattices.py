@@ -11,9 +11,13 @@ from scipy import stats
 
 import workbench as wb
 from workbench.laws import Bits
-from workbench.validation.laws import birthday_spacings
-from workbench.validation.laws.birthday_spacings import BirthdaySpacings, View, count_repeats
-from workbench.validation.laws.linear_complexity import LinearComplexity, best_recurrence
+from workbench.validation.laws.structured import birthday_spacings
+from workbench.validation.laws.structured.birthday_spacings import (
+    BirthdaySpacings,
+    View,
+    count_repeats,
+)
+from workbench.validation.laws.structured.linear_complexity import LinearComplexity, best_recurrence
 
 BOTH = [LinearComplexity, BirthdaySpacings]
 NAMES = {"linear-complexity", "birthday-spacings"}

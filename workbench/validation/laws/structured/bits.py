@@ -8,9 +8,9 @@ lesson 01.
 Successive words are also stacked into square matrices of bits, whose ranks modulo 2 have a known
 law. A generator that is made of shifts and xors, such as xorshift32, gives other ranks.
 
-The searches are in `laws/`. `bit_relations.py` seeks bits that tell something about other bits,
-`linear_complexity.py` a bit that is an xor of its earlier values, and `birthday_spacings.py` points
-on a lattice that is too fine for the fields to show.
+Three modules hold the searches. `laws/bit_relations.py` seeks bits that tell something about other
+bits, `linear_complexity.py` a bit that is an xor of its earlier values, and `birthday_spacings.py`
+points on a lattice that is too fine for the fields to show.
 """
 
 import math
@@ -22,7 +22,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from workbench.validation.laws.birthday_spacings import BirthdaySpacings
 from workbench.validation.laws.bit_relations import (
     MOST_WORDS_IN_STRETCHES,
     WIDEST_FOR_TRIPLES,
@@ -34,7 +33,6 @@ from workbench.validation.laws.bit_relations import (
     worst_lag,
     worst_stretch,
 )
-from workbench.validation.laws.linear_complexity import LinearComplexity
 from workbench.validation.laws.structured.base import (
     Projection,
     RowLaw,
@@ -44,6 +42,8 @@ from workbench.validation.laws.structured.base import (
     Totals,
     equal_chances,
 )
+from workbench.validation.laws.structured.birthday_spacings import BirthdaySpacings
+from workbench.validation.laws.structured.linear_complexity import LinearComplexity
 from workbench.validation.laws.tables import CodedLaw
 from workbench.validation.values.arguments import whole_number
 from workbench.validation.values.grids import Recording

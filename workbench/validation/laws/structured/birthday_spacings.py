@@ -147,21 +147,30 @@ def _differences(times: Words, view: View) -> Words:
     return np.asarray(((later | tops) - (earlier & ~tops)) ^ ((later ^ ~earlier) & tops))
 
 
-def count_repeats(days: NDArray[Any], times: Words, view: View) -> Repeats:
-    """Count the repeated spacings within each row, which holds one sample of birthdays."""
-    samples, points = days.shape
-    if not samples or points < _LEAST_POINTS:
-        return Repeats()
+def _spacings(days: NDArray[Any], times: Words, view: View) -> Words:
+    """Sort each row by day, and return its spacings, each with its gap above its difference."""
     # A point's place goes below its day, to break ties and to find its time after the sort.
     keys = days.astype(np.uint64) << 32 | np.arange(days.size, dtype=np.uint64).reshape(days.shape)
     keys.sort()
     spacings = _differences(times.ravel()[keys.astype(np.uint32)], view)
 
     # A gap gets the bits that a time leaves free. If those are few, gaps are measured coarsely.
-    gaps = np.diff(keys >> 32)
+    keys >>= 32
+    gaps = np.diff(keys)
     gap_bits = 64 - view.time_bits
     gaps >>= max(int(4 * gaps.mean()).bit_length() - gap_bits, 0)
-    spacings |= np.minimum(gaps, 2**gap_bits - 1) << view.time_bits
+    np.minimum(gaps, 2**gap_bits - 1, out=gaps)
+    gaps <<= view.time_bits
+    spacings |= gaps
+    return spacings
+
+
+def count_repeats(days: NDArray[Any], times: Words, view: View) -> Repeats:
+    """Count the repeated spacings within each row, which holds one sample of birthdays."""
+    samples, points = days.shape
+    if not samples or points < _LEAST_POINTS:
+        return Repeats()
+    spacings = _spacings(days, times, view)
     spacings.sort()
     found = np.count_nonzero(spacings[:, 1:] == spacings[:, :-1])
 
