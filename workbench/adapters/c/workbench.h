@@ -37,7 +37,7 @@
 #include <unistd.h>
 #endif
 
-// A refusal leaves the sampler at once. C does that by longjmp, which in C++ would skip destructors.
+// A refusal leaves the sampler at once. C uses longjmp, which in C++ would skip destructors.
 #if defined(__cplusplus) && (defined(__cpp_exceptions) || defined(_CPPUNWIND))
 #define WB_THROWS_
 #include <exception>
@@ -62,6 +62,8 @@ typedef struct wb_argument_ {
     size_t axes, count;
     size_t *shape;
     double *values;
+    // The values as floats, once the sampler has asked for those.
+    float *floats;
     // A double cannot hold every int64, so a whole number is also kept as it came.
     bool is_whole;
     int64_t whole;
@@ -134,7 +136,8 @@ WB_DEFINE_STOP_(wb_unsupported, "unsupported")
 // Report a mistake in the wrapping, which is no fault of the sampler.
 WB_DEFINE_STOP_(wb_misuse_, "misused")
 
-// Give zeroed room for `count` things of `width` bytes. Unlike malloc's, a refusal does not leak it.
+// Give zeroed room for `count` things of `width` bytes. It is freed with the call, so a refusal
+// does not leak it.
 static inline void *wb_allocate(wb_call *call, size_t count, size_t width) {
     wb_block_ *block = (wb_block_ *)malloc(sizeof *block);
     // For no bytes at all calloc may give NULL, which would look like a failure.
@@ -192,14 +195,14 @@ static inline void wb_skip(wb_call *call, uint64_t count) {
 
 // ---- The arguments, by their names in the signature ----
 
-static inline const wb_argument_ *wb_look_up_(const wb_call *call, const char *name) {
-    const wb_argument_ *argument = call->arguments;
+static inline wb_argument_ *wb_look_up_(const wb_call *call, const char *name) {
+    wb_argument_ *argument = call->arguments;
     while (argument && strcmp(argument->name, name) != 0) argument = argument->next;
     return argument;
 }
 
-static inline const wb_argument_ *wb_find_(wb_call *call, const char *name) {
-    const wb_argument_ *argument = wb_look_up_(call, name);
+static inline wb_argument_ *wb_find_(wb_call *call, const char *name) {
+    wb_argument_ *argument = wb_look_up_(call, name);
     if (!argument) {
         wb_misuse_(call,
                    "the sampler reads %s, which this call does not have; name it in the signature, "
@@ -262,10 +265,12 @@ static inline double *wb_array(wb_call *call, const char *name) {
 
 // A copy of them as floats. In an audit they are exact in the dtype that was asked for.
 static inline float *wb_float_array(wb_call *call, const char *name) {
-    const wb_argument_ *array = wb_find_(call, name);
-    float *values = (float *)wb_allocate(call, array->count, sizeof *values);
-    for (size_t index = 0; index < array->count; ++index) values[index] = (float)array->values[index];
-    return values;
+    wb_argument_ *array = wb_find_(call, name);
+    if (!array->floats) {
+        array->floats = (float *)wb_allocate(call, array->count, sizeof(float));
+        for (size_t i = 0; i < array->count; ++i) array->floats[i] = (float)array->values[i];
+    }
+    return array->floats;
 }
 
 // The number of values in an array, and the number of its axes.
@@ -366,7 +371,9 @@ static inline void wb_make_forced_room_(wb_call *call, size_t room) {
 
 // Hand out this word at this position. Force positions in rising order.
 static inline void wb_force(wb_call *call, uint64_t position, uint64_t word) {
-    if (call->forced_count == call->forced_room) wb_make_forced_room_(call, 2 * call->forced_room + 1);
+    if (call->forced_count == call->forced_room) {
+        wb_make_forced_room_(call, 2 * call->forced_room + 1);
+    }
     call->forced[call->forced_count].position = position;
     call->forced[call->forced_count].word = word;
     ++call->forced_count;
@@ -406,7 +413,7 @@ static inline void wb_set_integer(wb_call *call, const char *name, int64_t value
 static inline void wb_set_array(wb_call *call, const char *name, size_t axes, const size_t *shape,
                                 size_t count, const double *values) {
     wb_argument_ *array = wb_add_argument_(call, name, axes, shape);
-    for (size_t index = 0; index < array->count; ++index) array->values[index] = values[index % count];
+    for (size_t i = 0; i < array->count; ++i) array->values[i] = values[i % count];
 }
 
 // The number of values that the sampler has returned, and one of them as a double.
@@ -508,7 +515,9 @@ static inline void wb_write_reply_(int replies, const wb_call *call) {
     const char *type = call->failure ? call->failure : call->type;
     const size_t count = call->failure ? strlen(call->message) : call->value_count;
     char head[80];
-    snprintf(head, sizeof head, "reply %s %zu %llu", type, count, (unsigned long long)call->position);
+    snprintf(head, sizeof head, "reply %s %zu %llu", type, count,
+             (unsigned long long)call->position);
+    // What the sampler printed should be seen even if a later call crashes.
     fflush(stdout);
     wb_write_line_(replies, head);
     if (call->failure) wb_write_(replies, call->message, count);

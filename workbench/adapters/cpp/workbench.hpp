@@ -207,7 +207,7 @@ public:
         return argument.values[0];
     }
 
-    // A whole number. If it does not fit the type, as 2^40 does not fit an int, the call is refused.
+    // A whole number. One that does not fit the type, as 2^40 does not fit an int, is refused.
     template <class T = std::int64_t>
     T integer(const std::string& name) const {
         const Argument& argument = find(name);
@@ -225,7 +225,8 @@ public:
         }
         const T narrowed = static_cast<T>(value);
         if (static_cast<std::int64_t>(narrowed) != value || (value < 0 && narrowed > 0)) {
-            throw std::out_of_range(name + " = " + std::to_string(value) + " does not fit its type");
+            const std::string setting = name + " = " + std::to_string(value);
+            throw std::out_of_range(setting + " does not fit its type");
         }
         return narrowed;
     }
@@ -264,7 +265,7 @@ public:
         for (std::size_t length : shape) count *= length;
         const std::size_t given = values.size();
         values.resize(count);
-        for (std::size_t index = given; index < count; ++index) values[index] = values[index - given];
+        for (std::size_t i = given; i < count; ++i) values[i] = values[i - given];
         arguments_[name] = Argument{std::move(shape), std::move(values), false, 0};
     }
 

@@ -50,7 +50,7 @@ fn misuse(message: String) -> ! {
 }
 
 /// SplitMix64, except that the validator may put words of its own choosing at some positions, to
-/// reach inputs that are too rare to draw. Each `next_` method takes one word, and uses its top bits.
+/// reach inputs that are too rare to draw. Each `next_` method takes the top bits of one word.
 #[derive(Clone, Debug)]
 pub struct Rng {
     seed: u64,
@@ -152,7 +152,10 @@ macro_rules! impl_rng_core {
     ($library:ident 0.8) => {
         impl $library::RngCore for workbench::Rng {
             impl_rng_core!(@methods);
-            fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> ::std::result::Result<(), $library::Error> {
+            fn try_fill_bytes(
+                &mut self,
+                bytes: &mut [u8],
+            ) -> ::std::result::Result<(), $library::Error> {
                 workbench::Rng::fill_bytes(self, bytes);
                 Ok(())
             }
@@ -172,14 +175,17 @@ macro_rules! impl_rng_core {
             fn try_next_u64(&mut self) -> ::std::result::Result<u64, Self::Error> {
                 Ok(workbench::Rng::next_u64(self))
             }
-            fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> ::std::result::Result<(), Self::Error> {
+            fn try_fill_bytes(
+                &mut self,
+                bytes: &mut [u8],
+            ) -> ::std::result::Result<(), Self::Error> {
                 workbench::Rng::fill_bytes(self, bytes);
                 Ok(())
             }
         }
     };
     ($($other:tt)*) => {
-        compile_error!("name rand or rand_core, and then 0.6, 0.8, 0.9 or 0.10: impl_rng_core!(rand 0.8)");
+        compile_error!("give a crate, and 0.6, 0.8, 0.9 or 0.10, as in impl_rng_core!(rand 0.8)");
     };
 }
 
@@ -197,10 +203,10 @@ macro_rules! impl_values_from {
         impl From<Vec<$number>> for Values {
             fn from(values: Vec<$number>) -> Values {
                 const WIDTH: usize = size_of::<$number>();
-                let each: Vec<[u8; WIDTH]> = values.into_iter().map(<$number>::to_le_bytes).collect();
+                let each = values.into_iter().map(<$number>::to_le_bytes);
                 Values {
                     type_name: format!("{}{}", $family, 8 * WIDTH),
-                    bytes: each.into_flattened(),
+                    bytes: each.collect::<Vec<[u8; WIDTH]>>().into_flattened(),
                     width: WIDTH,
                     read: |bytes| <$number>::from_le_bytes(as_array(bytes)) as f64,
                 }
@@ -286,7 +292,7 @@ impl Call {
         argument.values[0]
     }
 
-    /// A whole number. If it does not fit the type, as 2^40 does not fit an i32, the call is refused.
+    /// A whole number. One that does not fit the type, as 2^40 does not fit an i32, is refused.
     #[track_caller]
     pub fn integer<T: TryFrom<i128>>(&self, name: &str) -> T {
         let value = self.find(name).whole.map(i128::from).unwrap_or_else(|| {
@@ -295,6 +301,8 @@ impl Call {
             if given.fract() != 0.0 {
                 misuse(format!("{name} is no whole number; read it with call.number"));
             }
+            // A cast would turn a larger number into the largest i128.
+            assert!(given.abs() < i128::MAX as f64, "{} = {:e} does not fit its type", name, given);
             given as i128
         });
         match T::try_from(value) {
@@ -366,7 +374,7 @@ fn read_fields(input: &mut impl BufRead) -> io::Result<Vec<String>> {
 
 fn parsed<T: FromStr>(fields: &[String], index: usize) -> io::Result<T> {
     let number = fields.get(index).and_then(|field| field.parse().ok());
-    number.ok_or_else(|| io::Error::other(format!("{:?} is no part of a request", fields.join(" "))))
+    number.ok_or_else(|| io::Error::other(format!("{fields:?} is no part of a request")))
 }
 
 fn read_binary(input: &mut impl BufRead, byte_count: usize) -> io::Result<Vec<u8>> {
@@ -416,7 +424,7 @@ fn reply_to_panic(payload: &(dyn Any + Send)) -> (&str, &str) {
     ("raised", formatted.or(plain).unwrap_or("a panic with no message"))
 }
 
-/// A report quotes the last line of standard error, which after a panic would be Rust's advice about
+/// A report quotes the last line of standard error, which after a panic would be Rust's advice on
 /// backtraces. So we print only the place and the message, unless a backtrace is wanted.
 fn shorten_panic_messages() {
     let usual_hook = panic::take_hook();
@@ -467,7 +475,7 @@ fn toolchain() -> String {
     format!("a {} build for {}", build, env::consts::ARCH)
 }
 
-fn answer_requests(signature: &str, sampler: &mut dyn FnMut(&mut Call) -> Values) -> io::Result<()> {
+fn answer_all(signature: &str, mut sampler: impl FnMut(&mut Call) -> Values) -> io::Result<()> {
     let mut replies = BufWriter::new(take_standard_output()?);
     writeln!(replies, "workbench-protocol 1\nrust\n{}\n{}", toolchain(), signature)?;
     replies.flush()?;
@@ -494,7 +502,7 @@ fn answer_requests(signature: &str, sampler: &mut dyn FnMut(&mut Call) -> Values
 /// `signature` names its arguments, as in "rng, loc=0, scale=1, size".
 pub fn serve<V: Into<Values>>(signature: &str, mut sampler: impl FnMut(&mut Call) -> V) {
     shorten_panic_messages();
-    if let Err(error) = answer_requests(signature, &mut |call| sampler(call).into()) {
+    if let Err(error) = answer_all(signature, |call| sampler(call).into()) {
         // The program ends when its input does.
         assert!(error.kind() == io::ErrorKind::UnexpectedEof, "{}", error);
     }
