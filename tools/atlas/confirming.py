@@ -8,13 +8,15 @@ such programs.
 * If all draws are equal, their one value is printed.
 * Any other wrong distribution is shown by the count of one band of values; see `bands.py`.
 
+A fault between draws, such as two masks that agree, needs the `Tally` that its entry brings.
+
 A count can also be off because the law is wrong. So where the law has a density as well as a CDF,
 the density gets a say before the sampler is blamed.
 """
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -28,17 +30,24 @@ from workbench.validation.battery.single_values import AT_UPPER_BOUND, IMPOSSIBL
 from workbench.validation.calling.inputs import Inputs
 from workbench.validation.calling.sampler import SamplerUnderTest
 from workbench.validation.exact.findings import EXTREME_WORDS
-from workbench.validation.forcing import ForcingLibrary
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import RowLaw
-from workbench.validation.values.arguments import to_numpy
 
-from . import witnesses
 from .bands import Band, BandSearch, RecordedLaw, surprise
-from .entry import Entry, evaluate
-from .faults import Constant, Fault, ImpossibleValue, Result, Setting, WrongCount, WrongReference
+from .entry import Entry, Tally, evaluate
+from .faults import (
+    Constant,
+    Fault,
+    ImpossibleValue,
+    Result,
+    Setting,
+    WrongCount,
+    WrongReference,
+    WrongTally,
+)
 from .judging import Judgement, NotJudged, prepare
-from .source import argument_source, substituted
+from .languages import language_of, python
+from .libraries import FIRST_PAGE, LIBRARIES
 
 _VALUE_CODES = (NOT_FINITE, IMPOSSIBLE, AT_UPPER_BOUND)
 #: A witness's count confirms a fault if a sound sampler would stray so far at most this often.
@@ -54,6 +63,11 @@ _FAR_MASS = 1e-20
 _TRIAL_DRAWS = (10**6, 10**7)
 _WITNESS_DRAWS = (10**4, 10**5, 10**6, 10**7, 10**8)
 _LARGEST_CALL = 10**6
+#: A search for a rare value takes enough draws to meet it so many times, but at most so many draws.
+_MEETINGS_WANTED = 10
+_MOST_DRAWS_FOR_A_VALUE = 10**9
+#: On the second page each witness needs a process of its own, and one fault may fail many cases.
+_MOST_FAULTS_ON_THE_SECOND_PAGE = 3
 #: Trial draws have seeds from here on, so that they share none with a witness.
 _FIRST_TRIAL_SEED = 10**6
 
@@ -69,16 +83,20 @@ class Failure(NamedTuple):
 
 
 class _Confirmation:
-    """The search for one failure's witness."""
+    """The search for one failure's witness. `draws(seed, size)` makes a witness's draws."""
 
-    def __init__(self, entry: Entry, failure: Failure) -> None:
+    def __init__(
+        self, entry: Entry, failure: Failure, draws: Callable[[int, int], NDArray[Any]]
+    ) -> None:
         self._entry = entry
+        self._language = language_of(entry.library)
         self._failure = failure
         self._row = failure.row
         self._setting = failure.setting
         self._call = failure.setting.call
-        self._draw = evaluate(f"lambda rng, size: {entry.with_dtype(self._call)}")
-        self._law = RecordedLaw(failure.law, self._draws(seed=0, size=2).dtype)
+        self._draw = draws
+        self._first_seed = self._language.FIRST_SEED
+        self._law = RecordedLaw(failure.law, self._draws(self._first_seed, size=2).dtype)
 
     def fault(self) -> Fault | None:
         if self._row.code in _VALUE_CODES:
@@ -94,8 +112,7 @@ class _Confirmation:
 
     def _draws(self, seed: int, size: int) -> NDArray[Any]:
         """Make the draws that a witness's call with this seed would make."""
-        rng = evaluate(ForcingLibrary(self._entry.rng_library).traits.source.format(seed))
-        draws = to_numpy("the draws", self._draw(rng, size))
+        draws = self._draw(seed, size)
         return draws.astype(np.int64) if draws.dtype == bool else draws
 
     def _in_calls(self, draws: int) -> tuple[int, int]:
@@ -104,7 +121,7 @@ class _Confirmation:
         return draws // size, size
 
     def _impossible_value(self, lines: list[str], chance: float) -> ImpossibleValue | None:
-        witness, (*_, value) = witnesses.run(self._entry, lines)
+        witness, (*_, value) = self._language.run(self._entry, lines)
         if not self._law.impossible(np.array([value]))[0]:
             return None
         return ImpossibleValue(
@@ -117,24 +134,45 @@ class _Confirmation:
 
     def _forced_value(self) -> ImpossibleValue | None:
         """Run the witness that the validator wrote, if it has a real seed or a search for one."""
-        if self._row.chance is None or not self._row.witness or "wb." in self._row.witness:
+        if self._row.chance is None:
             return None
-        lines = witnesses.from_validator(self._entry, self._row.witness)
+        if self._language is not python:  # The validator's witness would need our adapter.
+            return self._rare_value(self._row.chance)
+        if not self._row.witness or "wb." in self._row.witness:
+            return None
+        lines = python.from_validator(self._entry, self._row.witness)
         return self._impossible_value(lines, self._row.chance)
+
+    def _impossible_places(self, draws: int) -> Iterator[tuple[int, NDArray[np.intp]]]:
+        """Yield the seed of each call in so many draws, and where its values are impossible."""
+        calls, size = self._in_calls(draws)
+        for seed in range(self._first_seed, self._first_seed + calls):
+            yield seed, np.flatnonzero(self._law.impossible(self._draws(seed, size)))
+
+    def _first_value(
+        self, places: Iterable[tuple[int, NDArray[np.intp]]], chance: float
+    ) -> ImpossibleValue | None:
+        size = self._failure.largest_call
+        for seed, indices in places:
+            if indices.size:
+                lines = self._language.showing_one_draw(
+                    self._entry, self._call, seed=seed, size=size, index=indices[0]
+                )
+                return self._impossible_value(lines, chance)
+        return None
+
+    def _rare_value(self, chance: float) -> ImpossibleValue | None:
+        """Look among real draws for a value whose chance forced words have measured."""
+        draws = max(math.ceil(_MEETINGS_WANTED / chance), _LARGEST_CALL)
+        if draws > _MOST_DRAWS_FOR_A_VALUE:
+            return None
+        return self._first_value(self._impossible_places(draws), chance)
 
     def _drawn_value(self) -> ImpossibleValue | None:
         """Look for impossible values among real draws, and take their share for their chance."""
-        calls, size = self._in_calls(_TRIAL_DRAWS[-1])
-        places = [
-            np.flatnonzero(self._law.impossible(self._draws(seed, size))) for seed in range(calls)
-        ]
-        for seed, indices in enumerate(places):
-            if indices.size:
-                lines = witnesses.showing_one_draw(
-                    self._entry, self._call, seed=seed, size=size, index=indices[0]
-                )
-                return self._impossible_value(lines, sum(map(len, places)) / (calls * size))
-        return None
+        places = list(self._impossible_places(_TRIAL_DRAWS[-1]))
+        found = sum(indices.size for _, indices in places)
+        return self._first_value(places, found / _TRIAL_DRAWS[-1])
 
     def _exact_count(self) -> WrongCount | None:
         """Count the tail whose probability a sweep has worked out, if the row gives one."""
@@ -192,10 +230,10 @@ class _Confirmation:
         draws = enough[0]
         calls, size = self._in_calls(draws)
         only_value = self._law.only_value(band)
-        lines = witnesses.counting(
+        lines = self._language.counting(
             self._entry, self._call, band, only_value, calls=calls, size=size
         )
-        witness, (count,) = witnesses.run(self._entry, [*lines, "print(count)"])
+        witness, (count,) = self._language.run(self._entry, [*lines, self._language.PRINT_COUNT])
         due = self._law.due(band, count / draws)
         if stats.binomtest(count, draws, due).pvalue > _CONFIRMING_PVALUE:
             return None
@@ -219,10 +257,11 @@ class _Confirmation:
         """
         has_density = isinstance(getattr(self._failure.law, "dist", None), stats.rv_continuous)
         is_entrys_own = self._entry.law and not self._entry.element
-        if not (has_density and is_entrys_own and self._entry.dtype == "float64"):
+        is_float64_in_python = self._entry.dtype == "float64" and self._language is python
+        if not (has_density and is_entrys_own and is_float64_in_python):
             return None
-        lines = [*counting, *witnesses.two_expectations(self._entry, fault.band, fault.draws)]
-        witness, (count, by_density, _) = witnesses.run(self._entry, lines)
+        lines = [*counting, *python.two_expectations(self._entry, fault.band, fault.draws)]
+        witness, (count, by_density, _) = self._language.run(self._entry, lines)
         due = np.clip(by_density / fault.draws, 0, 1)
         if stats.binomtest(count, fault.draws, due).pvalue < _AGREEING_PVALUE:
             return None
@@ -231,48 +270,46 @@ class _Confirmation:
     def _constant(self) -> Constant | None:
         """Show that all draws are equal, if they are, and if the law could hardly make them so."""
         _, size = self._in_calls(_WITNESS_DRAWS[0])
-        lines = witnesses.showing_distinct_values(self._entry, self._call, size)
-        witness, (values,) = witnesses.run(self._entry, lines)
+        if np.unique(self._draws(self._first_seed, size)).size > 1:
+            return None
+        lines = self._language.showing_distinct_values(self._entry, self._call, size)
+        witness, printed = self._language.run(self._entry, lines)
+        values = printed[0] if self._language is python else printed  # Python prints one set.
         value = min(values)
         if len(values) > 1 or (due := self._law.chance_of(value)) ** size > _CONFIRMING_PVALUE:
             return None
         return Constant(self._setting, witness, 1 - due, value=value, draws=size)
 
 
-def _call_of_case(entry: Entry, draw: Any, inputs: Inputs) -> str:
+def _call_of_case(entry: Entry, draw: Any, inputs: Inputs) -> str | None:
     """Write an audit's call with a case's parameters, which we learn by letting it make a call."""
-    function = entry.function()
     given: list[Any] = []
-
-    def recording(rng: Any, *arguments: Any) -> Any:
-        given[:] = arguments
-        return function(rng, *arguments)
-
-    sampler = SamplerUnderTest(recording, inputs, library=ForcingLibrary(entry.rng_library))
-    with sampler.stream("parameters"):
+    sampler = SamplerUnderTest(lambda *arguments: given.extend(arguments), inputs)
+    with sampler.aside():  # The call gives no draws, and so ends the case.
         draw.call(sampler, 2)
-    sources = {
-        name: argument_source(entry, argument)
-        for name, argument in zip(entry.argument_names(), given, strict=True)
-        if name != "size"
-    }
-    return substituted(entry.call, sources)
+    arguments = dict(zip(entry.argument_names(), given, strict=True))
+    arguments.pop("size", None)
+    return language_of(entry.library).filled_in(entry, arguments)
 
 
 def _failures_of_audit(entry: Entry, report: wb.Report) -> Iterator[Failure]:
     """Yield the failures of cases that make many draws with one set of parameters."""
     kind = entry.built_kind()
-    inputs = Inputs(entry.library, entry.dtype)
+    inputs = Inputs(entry.array_library, entry.dtype)
     forced_only = {each.name: each for each in kind.edges(inputs)} if kind.edges else {}
     for row in report.failures:
         name = row.name.removeprefix(f"{EXTREME_WORDS}, ")
         case = kind.case_named(name, inputs) or forced_only.get(name)
         if not (case and case.draw and case.draw.is_sized):
             continue
-        setting = Setting(
-            _call_of_case(entry, case.draw, inputs),
-            is_extreme=getattr(case, "level", "") == "extreme",
-        )
+        call = _call_of_case(entry, case.draw, inputs)
+        if call is None:
+            continue
+        setting = Setting(call, is_extreme=getattr(case, "level", "") == "extreme")
+        if LIBRARIES[entry.library].language != "python":
+            # These samplers make one draw at a time, and so need no small calls.
+            yield Failure(row, setting, case.draw.law)
+            continue
         largest_call = 10 ** int(math.log10(max(row.details.get("sizes", [_LARGEST_CALL]))))
         yield Failure(row, setting, case.draw.law, min(largest_call, _LARGEST_CALL))
 
@@ -295,17 +332,34 @@ def _faults(entry: Entry, report: wb.Report) -> list[Fault]:
     Impossible values leave other values too rare, which is the same fault seen from its other side.
     """
     failures = sorted(_failures(entry, report), key=lambda each: each.row.code not in _VALUE_CODES)
+    is_limited = LIBRARIES[entry.library].page != FIRST_PAGE
     faults: dict[str, Fault] = {}
     for failure in failures:
         if failure.setting.call in faults or isinstance(failure.law, RowLaw):
             continue
-        if fault := _Confirmation(entry, failure).fault():
-            faults[failure.setting.call] = fault
+        with language_of(entry.library).drawing(entry, failure.setting.call) as draws:
+            if fault := _Confirmation(entry, failure, draws).fault():
+                faults[failure.setting.call] = fault
+        if is_limited and len(faults) == _MOST_FAULTS_ON_THE_SECOND_PAGE:
+            break
     return list(faults.values())
 
 
-def confirm(entry: Entry, judgement: Judgement | NotJudged) -> Result:
-    """Say how the entry ends, given the validator's report."""
+def _tallied(entry: Entry, tally: Tally) -> Result:
+    """Run a tally, which is its own test."""
+    prepare(entry)
+    language = language_of(entry.library)
+    witness, (count,) = language.run(entry, [*tally.source.splitlines(), language.PRINT_COUNT])
+    if stats.binomtest(count, tally.trials, tally.due).pvalue > _CONFIRMING_PVALUE:
+        return Result("clean")
+    chance = abs(count / tally.trials - tally.due)
+    return Result("faulty", (WrongTally(Setting(entry.call), witness, chance, count=count),))
+
+
+def confirm(entry: Entry, judgement: Judgement | NotJudged | None) -> Result:
+    """Say how the entry ends, given the validator's report. A tally has none."""
+    if entry.tally:
+        return _tallied(entry, entry.tally)
     if isinstance(judgement, NotJudged):
         return Result(judgement.reason, message=judgement.message)
     report = judgement.report

@@ -1,7 +1,8 @@
 """`Entry`: one call of a library's sampler, and what it is judged against.
 
-Calls and laws are kept as Python source. The same text is then run by the validator, printed in a
-witness and quoted in a finding, so the three cannot drift apart.
+A call is kept as source in its library's language, and a law as Python source. The same text is
+then run by the validator, printed in a witness and quoted in a finding, so the three cannot drift
+apart.
 """
 
 import re
@@ -11,14 +12,8 @@ from typing import Any, NamedTuple
 from workbench.validation.auditing.kind import Kind
 from workbench.validation.auditing.kinds import KINDS
 
-#: The libraries in the order of the page, each under the name of its module.
-LIBRARY_NAMES = {
-    "numpy": "NumPy",
-    "scipy": "SciPy",
-    "torch": "PyTorch",
-    "jax": "JAX",
-    "random": "Python",
-}
+from .libraries import LIBRARIES
+
 FULL_FLOATS = ("float32", "float64")
 HALF_FLOATS = ("float16", "bfloat16")
 #: The names that source may use, each with the line that brings it in.
@@ -27,6 +22,7 @@ _IMPORTS = {
     "random": "import random",
     "jax": "import jax",
     "jnp": "import jax.numpy as jnp",
+    "keras": "import keras",
     "np": "import numpy as np",
     "torch": "import torch",
     "integrate": "from scipy import integrate",
@@ -59,12 +55,38 @@ class Element(NamedTuple):
     name: str
 
 
+class Tally(NamedTuple):
+    """A witness for a fault that lies between draws, where no band of values can show it.
+
+    It counts how many of its trials have some outcome, such as two masks that agree at a place.
+    """
+
+    #: Lines in the library's language that set `count`.
+    source: str
+    trials: int
+    #: The chance of that outcome in each trial, if the library is sound.
+    due: float
+    #: A sentence with no full stop, in which {count} and {trials} are filled in.
+    claim: str
+    #: What the page says in its place if the count is right.
+    all_clear: str
+
+
+class Convention(NamedTuple):
+    """An audit's case that fails only because of a limit that the library itself states."""
+
+    case: str
+    #: What the library does, in words that can follow the sampler's name.
+    behaviour: str
+
+
 class Entry(NamedTuple):
     """A call with fixed parameters and its `law`, or a call whose parameters an audit chooses."""
 
     library: str
     dtype: str
     #: An expression in `rng`, `size` and `dtype`. In an audit it also uses the kind's arguments.
+    #: `languages/` says what it gives in C++ and in JavaScript.
     call: str
     #: Source for the law that the values should follow.
     law: str = ""
@@ -72,10 +94,25 @@ class Entry(NamedTuple):
     kind: str = ""
     #: If a draw is a vector or a matrix, the number in it by which a failure is to be confirmed.
     element: Element | None = None
+    #: This takes the place of a law or a kind.
+    tally: Tally | None = None
+    conventions: tuple[Convention, ...] = ()
+    #: The number of draws to judge, where the usual number would be too few or too slow.
+    draws: int | None = None
+
+    @property
+    def array_library(self) -> str:
+        """The library whose arrays an audit passes."""
+        if LIBRARIES[self.library].language != "python":
+            return "numpy"
+        return LIBRARIES[self.library].backend or self.library
 
     @property
     def rng_library(self) -> str:
-        """The library whose generator the call takes."""
+        """The library whose generator a call in Python takes, or from which it gets its seed."""
+        if backend := LIBRARIES[self.library].backend:
+            # Checkpointing restores PyTorch's generator, and so gives a layer the same seed again.
+            return "torch" if backend == "torch" else "numpy"
         return "numpy" if self.library == "scipy" else self.library
 
     @property
@@ -85,7 +122,7 @@ class Entry(NamedTuple):
 
     def with_dtype(self, source: str) -> str:
         """Put the library's own name for the dtype, as in `torch.float32`, in place of `dtype`."""
-        module = _MODULES_OF_DTYPES.get(self.library, "np")
+        module = _MODULES_OF_DTYPES.get(self.array_library, "np")
         return re.sub(r"\bdtype\b(?!=)", f"{module}.{self.dtype}", source)
 
     def built_law(self) -> Any:
@@ -99,6 +136,8 @@ class Entry(NamedTuple):
         return self.built_kind().call.split(", ") if self.kind else ["size"]
 
     def function(self) -> Callable[..., Any]:
-        """Return the call as the function that the validator is given."""
+        """Return a call in Python as a function of `rng` and the other arguments."""
         arguments = ", ".join(self.argument_names())
+        if "training=training" in self.call:
+            arguments += ", training=True"
         return evaluate(f"lambda rng, {arguments}: {self.with_dtype(self.call)}")

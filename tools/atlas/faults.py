@@ -68,6 +68,13 @@ class WrongReference(WrongCount):
     expected_by_density: float
 
 
+@dataclass(frozen=True)
+class WrongTally(Fault):
+    """The count of the entry's `Tally` is far from its due."""
+
+    count: int
+
+
 class Result(NamedTuple):
     """How an entry ended. Only a "faulty" one and one with a "wrong-reference" have `faults`."""
 

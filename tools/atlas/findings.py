@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .entry import HALF_FLOATS, LIBRARY_NAMES, Entry
-from .faults import Fault, ImpossibleValue, Result, Setting, WrongReference
+from .entry import HALF_FLOATS, Entry
+from .faults import Fault, ImpossibleValue, Result, Setting, WrongReference, WrongTally
+from .libraries import LIBRARIES
 from .source import sampler_name, sizes_of_numbers
 
 #: An ordinary number is 0, or has a size from the first of these to the second.
@@ -18,6 +19,7 @@ class Section(enum.IntEnum):
     """The parts of the page, in their order."""
 
     ORDINARY = enum.auto()
+    BETWEEN_DRAWS = enum.auto()
     AWKWARD = enum.auto()
     DTYPE = enum.auto()
     REFERENCE = enum.auto()
@@ -41,6 +43,8 @@ class Instance(NamedTuple):
     def section(self) -> Section:
         if isinstance(self.fault, WrongReference):
             return Section.REFERENCE
+        if isinstance(self.fault, WrongTally):
+            return Section.BETWEEN_DRAWS
         if self.entry.dtype in HALF_FLOATS or self.fault.overflows:
             return Section.DTYPE
         is_usual = is_ordinary(self.entry.library, self.fault.setting)
@@ -72,15 +76,18 @@ def findings_of(results: Mapping[Entry, Result]) -> list[Finding]:
     """Return the findings in the order of the page.
 
     A sampler has one finding for its impossible values and one for its wrong distributions, each
-    led by its most ordinary call. A library's wrong distributions in 16 bits make one finding.
+    led by its most ordinary call. A library's wrong distributions in 16 bits make one finding,
+    and so does each tally.
     """
     instances = [Instance(entry, fault) for entry in results for fault in results[entry].faults]
     groups = defaultdict(list)
     for instance in sorted(instances, key=lambda each: each.section):
         sampler = None if instance.is_coarse else instance.sampler
-        groups[instance.entry.library, sampler, instance.is_value].append(instance)
+        groups[instance.entry.library, sampler, instance.is_value, instance.entry.tally].append(
+            instance
+        )
 
     def place(finding: Finding) -> tuple[Section, int]:
-        return finding.lead.section, list(LIBRARY_NAMES).index(finding.lead.entry.library)
+        return finding.lead.section, list(LIBRARIES).index(finding.lead.entry.library)
 
     return sorted(map(Finding, groups.values()), key=place)

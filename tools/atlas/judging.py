@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 import signal
 import time
 import warnings
@@ -14,14 +15,18 @@ from workbench.validation.forcing import ForcingLibrary
 from workbench.validation.laws.reading import read_law
 
 from .entry import Entry
+from .languages import language_of
+from .libraries import FIRST_PAGE, LIBRARIES
 
-#: All times here are those of the processor, so that a busy machine gives the same page.
+#: These times are those of the processor, so that a busy machine gives the same page.
 _SECONDS_FOR_A_SWEEP = 180
 _SECONDS_FOR_AN_AUDIT = 900
 _TRIAL_SIZE = 1000
 #: Where SciPy has no method for a family, it solves for each draw, and a million take too long.
 _SECONDS_FOR_SCIPYS_TRIAL = 0.02
 _AUDIT_DRAWS = 20_000_000
+_AUDIT_DRAWS_ON_THE_SECOND_PAGE = 3_000_000
+_CHECK_DRAWS = 1_000_000
 #: One draw of these kinds can take thousands of words, so they get a time in place of the draws.
 _COSTLY_KINDS = ("logits", "truncated-normal")
 _SECONDS_IF_COSTLY = 30
@@ -49,6 +54,10 @@ def prepare(entry: Entry) -> None:
     warnings.simplefilter("ignore")
     if entry.library == "jax":
         importlib.import_module("jax").config.update("jax_enable_x64", entry.needs_jax_x64)
+    if backend := LIBRARIES[entry.library].backend:
+        os.environ["KERAS_BACKEND"] = backend
+        if importlib.import_module("keras").backend.backend() != backend:
+            raise RuntimeError(f"Keras has been imported already, and not on {backend}")
 
 
 @contextlib.contextmanager
@@ -76,29 +85,53 @@ def _seconds_for_a_trial(entry: Entry) -> float:
         return time.process_time() - start
 
 
-def _sweep(entry: Entry) -> Judgement | NotJudged:
+def _options(entry: Entry) -> dict[str, str]:
+    """Say whose generator the sampler takes. A program's signature says that for itself."""
+    return {"rng_library": entry.rng_library} if _is_in_python(entry) else {}
+
+
+def _is_in_python(entry: Entry) -> bool:
+    return LIBRARIES[entry.library].language == "python"
+
+
+def _check(entry: Entry) -> wb.Report:
+    sampler = language_of(entry.library).sampler(entry)
+    return wb.check(sampler, entry.built_law(), n=entry.draws or _CHECK_DRAWS, **_options(entry))
+
+
+def _why_not_to_sweep(entry: Entry) -> NotJudged | None:
+    """Try a call in Python and its law, and give any reason why they cannot be judged."""
     try:
         seconds = _seconds_for_a_trial(entry)
     except NotImplementedError:
         return NotJudged("not-offered")
     if entry.library == "scipy" and seconds > _SECONDS_FOR_SCIPYS_TRIAL:
         return NotJudged("too-slow")
-    draw = entry.function()
     law = entry.built_law()
     try:
         read_law(law)
     except (TypeError, ValueError) as error:
         return NotJudged("refused", str(error))
-    report = wb.sweep(draw, law, rng_library=entry.rng_library)
+    return None
+
+
+def _sweep(entry: Entry) -> Judgement | NotJudged:
+    if _is_in_python(entry) and (reason := _why_not_to_sweep(entry)):
+        return reason
+    draw = language_of(entry.library).sampler(entry)
+    law = entry.built_law()
+    report = wb.sweep(draw, law, **_options(entry))
     exhaustive = report.notes[0].details["exhaustive"]
     if exhaustive and report.passed:
         # A table of every input says nothing of the independence between values.
-        report = wb.check(draw, law, rng_library=entry.rng_library)
+        report = wb.check(draw, law, **_options(entry))
     return Judgement(report, exhaustive)
 
 
 def _effort(entry: Entry) -> dict[str, int | None]:
     """Return the audit's option that says how hard it should look."""
+    if LIBRARIES[entry.library].page != FIRST_PAGE:
+        return {"draws": entry.draws or _AUDIT_DRAWS_ON_THE_SECOND_PAGE}
     if "size" not in entry.argument_names():
         return {"seconds": None}  # Each draw takes a call, so millions would take hours.
     if entry.kind in _COSTLY_KINDS:
@@ -109,24 +142,40 @@ def _effort(entry: Entry) -> dict[str, int | None]:
 def _audit(entry: Entry) -> Judgement:
     report = wb.audit(
         entry.built_kind(),
-        entry.function(),
+        language_of(entry.library).sampler(entry),
         dtype=entry.dtype,
-        arrays=entry.library,
-        rng_library=entry.rng_library,
+        arrays=entry.array_library,
+        accept=[convention.case for convention in entry.conventions],
+        **_options(entry),
         **_effort(entry),
     )
     return Judgement(report)
 
 
-def judge(entry: Entry) -> Judgement | NotJudged:
-    """Audit the entry if it has a kind, and else sweep it."""
+def _judgement(entry: Entry) -> Judgement | NotJudged:
+    if entry.kind:
+        return _audit(entry)
+    return Judgement(_check(entry)) if LIBRARIES[entry.library].takes_seed else _sweep(entry)
+
+
+def judge(entry: Entry) -> Judgement | NotJudged | None:
+    """Audit the entry if it has a kind, and else sweep it, or check it if it takes only a seed.
+
+    A tally needs no report, and gets None.
+    """
+    if entry.tally:
+        return None
     prepare(entry)
+    if not _is_in_python(entry):
+        # Our processor time stands still while a program runs, so a hang would never be noticed.
+        return _judgement(entry)
     with _on_processor_time(_SECONDS_FOR_AN_AUDIT if entry.kind else _SECONDS_FOR_A_SWEEP):
-        return _audit(entry) if entry.kind else _sweep(entry)
+        return _judgement(entry)
 
 
 def judge_draws_only(entry: Entry) -> Judgement:
     """Check real draws, for a sampler that a forced word has sent into an endless loop."""
     prepare(entry)
-    report = wb.check(entry.function(), entry.built_law(), rng_library=entry.rng_library)
+    sampler = language_of(entry.library).sampler(entry)
+    report = wb.check(sampler, entry.built_law(), **_options(entry))
     return Judgement(report, draws_only=True)

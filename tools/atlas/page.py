@@ -1,36 +1,68 @@
-"""Write the results as one page of Markdown."""
+"""Write the results as a page of Markdown."""
 
-import importlib
-import platform
 import pydoc
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
-from .entry import HALF_FLOATS, LIBRARY_NAMES, Entry
+from .entry import HALF_FLOATS, Entry
 from .faults import Result, WrongCount
 from .findings import LARGEST_ORDINARY, SMALLEST_ORDINARY, Finding, Instance, Section, findings_of
+from .languages import language_of
+from .libraries import FIRST_PAGE, LIBRARIES, SECOND_PAGE, release
 from .sentences import in_band, sentence
-from .source import sampler_name
+from .source import sampler_name, short_call
 
-_INTRODUCTION = """\
+_FIRST_INTRODUCTION = """\
 # The atlas
 
 What [`check`](validator.md), [`audit`](audit.md) and [`sweep`](exact.md) find in the public
 samplers of other libraries, on an x86-64 CPU. `make atlas` measures all of this and rewrites the
 page, in about 40 minutes on two cores. The calls are listed in `tools/atlas/calls/`.
+[A second page](atlas-beyond.md) has C++'s `<random>`, TensorFlow.js, d3-random and Keras.
 
 A fault is listed only once its *witness*, a few lines that use nothing of ours, has been run and
 has shown it. The comment on a witness's last line is what it printed. Where sound samplers
 [may differ](validator.md#rounding), the count that "should" occur is the one kindest to the
 sampler. Impossible values rarer than 1e-12, and CDFs that are off by less than 1e-6, count as
 clean."""
+_SECOND_INTRODUCTION = """\
+# The atlas: C++, JavaScript and Keras
+
+What the validator finds in C++'s two standard libraries, TensorFlow.js, d3-random and Keras 3, on
+an x86-64 CPU. It calls C++ and JavaScript through [the adapters](programs.md).
+[The first page](atlas.md) has NumPy, SciPy, PyTorch, JAX and Python's `random`.
+
+A fault is listed only once its *witness*, a whole program that uses nothing of ours, has been run
+and has shown it. The comment on the line that prints is what it printed. Impossible values rarer
+than 1e-12, and CDFs that are off by less than 1e-6, count as clean.
+
+| Library | How it is judged | To run a witness |
+| --- | --- | --- |
+| libstdc++ | audits and sweeps, on `std::mt19937_64` with forced words | `g++ -O2` |
+| libc++ | the same | `clang++ -stdlib=libc++ -O2` |
+| d3-random | audits and sweeps, on 53-bit uniforms with forced words | `node`, as an `.mjs` file |
+| TensorFlow.js | audits and checks on its CPU backend, from seeds alone | the same |
+| Keras | audits of its dropouts and checks of `keras.random`, from seeds alone | `python` |
+
+An audit here has about 3 million draws to share among its cases, and a check has a million. That
+is less than on the first page, so a small fault may pass, and so may a rare value in a library that
+takes only seeds. At most three faults of a call are shown.
+
+`make atlas` rewrites both pages. `python -m atlas --help`, run in `tools/`, says how to judge only
+some libraries. The calls are listed in `tools/atlas/calls/`."""
+INTRODUCTIONS = {FIRST_PAGE: _FIRST_INTRODUCTION, SECOND_PAGE: _SECOND_INTRODUCTION}
 _SECTIONS = {
     Section.ORDINARY: (
         "With ordinary parameters",
         f"A call is *ordinary* if it is in float32 or float64, each of its numbers is 0 or from "
         f"{SMALLEST_ORDINARY} to {LARGEST_ORDINARY:,} in size, and it is none of an audit's "
         "[extreme cases](audit.md#outcomes).",
+    ),
+    Section.BETWEEN_DRAWS: (
+        "Between draws",
+        "These faults lie in how draws relate to each other, so no count of single values shows "
+        "them. Each witness was written for its fault, and is its own test.",
     ),
     Section.AWKWARD: (
         "With awkward parameters",
@@ -63,24 +95,15 @@ def _table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def _release(library: str) -> str:
-    """Name the library with its installed version, as in "PyTorch 2.13.0"."""
-    if library == "random":
-        version = platform.python_version()
-    else:
-        version = importlib.import_module(library).__version__.partition("+")[0]
-    return f"{LIBRARY_NAMES[library]} {version}"
-
-
 def _table_of_counts(results: Mapping[Entry, Result]) -> str:
     rows = []
-    for library in LIBRARY_NAMES:
+    for library in LIBRARIES:
         own = [result for entry, result in results.items() if entry.library == library]
         outcomes = Counter(result.outcome for result in own)
         judged = [outcomes["clean"], outcomes["faulty"], outcomes["unconfirmed"]]
         exhaustive = sum(result.exhaustive for result in own)
         if own:
-            rows.append([_release(library), len(own), *judged, len(own) - sum(judged), exhaustive])
+            rows.append([release(library), len(own), *judged, len(own) - sum(judged), exhaustive])
     outcome_names = ["Clean", "Faulty", "Unconfirmed", "Not judged"]
     return _table(["Library", "Calls", *outcome_names, "Run on every input"], rows)
 
@@ -119,15 +142,23 @@ def _table_of_16_bits(finding: Finding) -> str:
 def _title(finding: Finding) -> str:
     lead = finding.lead
     samplers = "samplers in float16 and bfloat16" if lead.is_coarse else f"`{lead.sampler}`"
-    return f"{_release(lead.entry.library)}, {samplers}"
+    return f"{release(lead.entry.library)}, {samplers}"
+
+
+def _listing(instance: Instance) -> str:
+    """Show a witness, with its output in a comment on its last statement."""
+    language = language_of(instance.entry.library)
+    source, printed = instance.fault.witness
+    statements = source.removesuffix("\n}")
+    commented = f"{statements}  {language.COMMENT} {printed}{source[len(statements) :]}"
+    return f"```{language.FENCE}\n{commented}\n```"
 
 
 def _paragraphs(number: int, finding: Finding) -> Iterator[str]:
     lead, *others = finding.instances
     yield f"### {number}. {_title(finding)}"
     yield " ".join([sentence(*lead), *_remarks(lead)])
-    witness = lead.fault.witness
-    yield f"```py\n{witness.source}  # {witness.printed}\n```"
+    yield _listing(lead)
     if lead.is_coarse:
         yield (
             "The table gives, for each such sampler, about how much probability one range of "
@@ -144,7 +175,7 @@ def _paragraphs(number: int, finding: Finding) -> Iterator[str]:
 
 def _overview(findings: list[Finding]) -> str:
     rows = (
-        [number, _release(finding.lead.entry.library), sentence(*finding.lead)]
+        [number, release(finding.lead.entry.library), sentence(*finding.lead)]
         for number, finding in enumerate(findings, start=1)
     )
     return _table(["", "Library", "What is wrong"], rows)
@@ -155,6 +186,8 @@ def _left_out(results: Mapping[Entry, Result]) -> Iterator[str]:
     samplers: dict[str, list[str]] = defaultdict(list)
     for entry, result in results.items():
         name = f"`{sampler_name(entry.library, entry.call)}`"
+        if LIBRARIES[entry.library].page == SECOND_PAGE:  # There, libraries share their names.
+            name += f" of {release(entry.library)}"
         if result.outcome in _WHY_LEFT_OUT:
             in_dtype = f"{name} in {entry.dtype}" if entry.dtype in HALF_FLOATS else name
             samplers[_WHY_LEFT_OUT[result.outcome]].append(in_dtype)
@@ -166,14 +199,57 @@ def _left_out(results: Mapping[Entry, Result]) -> Iterator[str]:
         yield f"- **{reason}:** {', '.join(dict.fromkeys(names))}."
 
 
-def page(results: Mapping[Entry, Result]) -> str:
+def _passed(results: Mapping[Entry, Result]) -> Iterator[str]:
+    """Yield a line for each library, with the samplers whose calls were all clean."""
+    is_clean: dict[str, dict[str, bool]] = defaultdict(dict)
+    for entry, result in results.items():
+        # In C++ this keeps the type, since a sampler may be sound in double and not in float.
+        name = short_call(entry.library, entry.call).partition("(")[0]
+        own = is_clean[entry.library]
+        own[name] = own.get(name, True) and result.outcome == "clean"
+    for library, own in is_clean.items():
+        names = ", ".join(f"`{name}`" for name in own if own[name])
+        yield f"- **{release(library)}:** {names or 'none'}."
+
+
+def _clean_tallies(results: Mapping[Entry, Result]) -> Iterator[str]:
+    for entry, result in results.items():
+        if entry.tally and result.outcome == "clean":
+            yield f"- **{release(entry.library)}:** {entry.tally.all_clear}."
+
+
+def _conventions(entries: Iterable[Entry]) -> Iterator[str]:
+    for entry in entries:
+        for convention in entry.conventions:
+            name = sampler_name(entry.library, entry.call)
+            yield f"- **A stated limit, and so no fault:** `{name}` {convention.behaviour}."
+
+
+def _list_under(heading: str, lines: Iterable[str], explanation: str = "") -> list[str]:
+    """Return the paragraphs of a list with its heading, or none if the list is empty."""
+    text = "\n".join(lines)
+    return list(filter(None, [heading, explanation, text])) if text else []
+
+
+def page(
+    results: Mapping[Entry, Result], name: str = FIRST_PAGE, missing: Iterable[str] = ()
+) -> str:
+    """Write the page of this name. `missing` lists its libraries that are not installed."""
     findings = findings_of(results)
-    parts = [_INTRODUCTION, _table_of_counts(results), _overview(findings)]
+    parts = [INTRODUCTIONS[name], _table_of_counts(results), _overview(findings)]
     numbered = enumerate(findings, start=1)
     for section, own in groupby(numbered, key=lambda pair: pair[1].lead.section):
         heading, explanation = _SECTIONS[section]
         parts += [f"## {heading}", explanation]
         for number, finding in own:
             parts += _paragraphs(number, finding)
-    parts += ["## Left out", "\n".join(_left_out(results))]
+    if name == SECOND_PAGE:
+        parts += _list_under(
+            "## What passed", _passed(results), "No call of these samplers failed."
+        )
+        parts += _list_under(
+            "These faults were looked for too, and not found.", _clean_tallies(results)
+        )
+    skipped = (f"- **Skipped, since it is not installed:** {library}." for library in missing)
+    parts += _list_under("## Left out", [*_left_out(results), *_conventions(results), *skipped])
     return "\n\n".join(parts) + "\n"

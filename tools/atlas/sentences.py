@@ -7,8 +7,8 @@ A count, a cut and a value are written in full. A chance and an expected count a
 import math
 
 from .bands import Band
-from .entry import Entry
-from .faults import Constant, Fault, ImpossibleValue, WrongCount, WrongReference
+from .entry import Entry, Tally
+from .faults import Constant, Fault, ImpossibleValue, WrongCount, WrongReference, WrongTally
 from .source import short_call
 
 #: From this size on, a whole number is easier to read with an exponent.
@@ -93,5 +93,12 @@ def _claim(subject: str, fault: Fault) -> str:
     return f"{_counted(subject, fault)}, where {_expected(fault.expected)} should"
 
 
+def _of_tally(tally: Tally, fault: WrongTally) -> str:
+    claim = tally.claim.format(count=f"{fault.count:,}", trials=f"{tally.trials:,}")
+    return f"{claim}, where {_expected(tally.trials * tally.due)} should"
+
+
 def sentence(entry: Entry, fault: Fault) -> str:
+    if isinstance(fault, WrongTally):
+        return f"{_of_tally(entry.tally, fault)}."
     return f"{_claim(_subject(entry, fault), fault)}."

@@ -9,6 +9,7 @@ The second is made from the first, so a sentence cannot name other parameters th
 """
 
 import ast
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ from workbench.validation.values.arguments import to_numpy
 from workbench.validation.values.wording import literal
 
 from .entry import Entry
+from .libraries import LIBRARIES
 
 #: An argument made only of these says how to draw, and not from which law.
 _PLUMBING = {"rng", "size", "dtype", "Tensor"}
@@ -34,6 +36,9 @@ _WRAPPERS = {
 _REPEATING_METHODS = ("sample", "rvs", "expand")
 #: What a sentence calls `rng`, where the samplers are its methods.
 _GENERATOR_NAMES = {"numpy": "Generator", "random": "random"}
+#: We cannot parse C++ or JavaScript, so there patterns find the plumbing and the numbers.
+_FOREIGN_PLUMBING = re.compile(r'\.source\(rng\)|\[size\], |, (size|seed|"float32")(?=[,)])')
+_FOREIGN_NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(?:e[-+]?\d+)?")
 
 
 def _parsed(expression: str) -> ast.expr:
@@ -53,7 +58,7 @@ def substituted(expression: str, sources: Mapping[str, str]) -> str:
     return ast.unparse(_Substitution(sources).visit(_parsed(expression)))
 
 
-def _in_fewest_digits(number: float, dtype: str) -> float:
+def in_fewest_digits(number: float, dtype: str) -> float:
     """Return 0.3 for the float32 0.30000001192092896, since a float32 sampler rounds it back."""
     if dtype != "float32" or not number % 1:
         return number
@@ -65,9 +70,9 @@ def argument_source(entry: Entry, argument: Any) -> str:
     if isinstance(argument, int):
         return literal(argument)
     if isinstance(argument, float):
-        return literal(_in_fewest_digits(argument, entry.dtype))
-    values = [_in_fewest_digits(each, entry.dtype) for each in to_numpy("", argument).tolist()]
-    maker = {"torch": "torch.tensor", "jax": "jnp.asarray"}.get(entry.library, "np.asarray")
+        return literal(in_fewest_digits(argument, entry.dtype))
+    values = [in_fewest_digits(each, entry.dtype) for each in to_numpy("", argument).tolist()]
+    maker = {"torch": "torch.tensor", "jax": "jnp.asarray"}.get(entry.array_library, "np.asarray")
     return f"{maker}({literal(values)}, dtype=dtype)"
 
 
@@ -133,17 +138,21 @@ class _Shortening(ast.NodeTransformer):
 
 def short_call(library: str, call: str) -> str:
     """Cut a call down to the sampler and its parameters."""
+    if LIBRARIES[library].language != "python":
+        return _FOREIGN_PLUMBING.sub("", call)
     short = ast.unparse(_Shortening().visit(_parsed(call)))
     return substituted(short, {"rng": _GENERATOR_NAMES.get(library, "rng")})
 
 
 def sampler_name(library: str, call: str) -> str:
     """Return the dotted name of the function or class that draws."""
-    return short_call(library, call).partition("(")[0]
+    return re.split(r"[(<]", short_call(library, call))[0]
 
 
 def sizes_of_numbers(library: str, call: str) -> list[float]:
     """Return the absolute value of each number in the short call, lengths of runs included."""
+    if LIBRARIES[library].language != "python":
+        return [float(each) for each in _FOREIGN_NUMBER.findall(short_call(library, call))]
     nodes = ast.walk(_parsed(short_call(library, call)))
     numbers = (_as_number(node) for node in nodes if isinstance(node, ast.Constant))
     return [number for number in numbers if number is not None]

@@ -5,7 +5,10 @@ called with parameters that strain their method, or are audited, which chooses p
 """
 
 from ..entry import Entry
+from .cpp import cpp_entries
+from .javascript import d3_entries, tfjs_entries
 from .jax import jax_entries
+from .keras import keras_entries
 from .numpy import numpy_entries, scipy_entries
 from .python import python_entries
 from .torch import torch_entries
@@ -20,4 +23,8 @@ def all_entries() -> list[Entry]:
         *torch_distribution_entries(),
         *jax_entries(),
         *python_entries(),
+        *cpp_entries(),
+        *tfjs_entries(),
+        *d3_entries(),
+        *keras_entries(),
     ]

@@ -1,17 +1,54 @@
-"""Write and run witnesses: programs of a few lines that show a fault with the library alone."""
+"""Calls and witnesses in Python, which run in this process.
+
+A call gives an array of draws. Its `rng` is the library's generator, or for Keras a seed.
+"""
 
 import ast
+import contextlib
 import math
 import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from numpy.typing import NDArray
+
 from workbench.validation.forcing import ForcingLibrary
+from workbench.validation.values.arguments import to_numpy
 from workbench.validation.values.wording import literal
 
-from .bands import Band
-from .entry import Entry, imports_for
-from .faults import Witness
-from .source import substituted, with_call_inlined
+from ..bands import Band
+from ..entry import Entry, evaluate, imports_for
+from ..faults import Witness
+from ..libraries import LIBRARIES
+from ..source import argument_source, substituted, with_call_inlined
+
+FENCE = "py"
+COMMENT = "#"
+FIRST_SEED = 0
+PRINT_COUNT = "print(count)"
+#: For a library that takes only a seed, this draws one from the validator's generator.
+_NEW_SEEDS = {"numpy": "int(rng.integers(2**31))", "torch": "int(torch.randint(2**31, ()))"}
+
+
+def sampler(entry: Entry) -> Callable[..., Any]:
+    if LIBRARIES[entry.library].takes_seed:
+        entry = entry._replace(call=substituted(entry.call, {"rng": _NEW_SEEDS[entry.rng_library]}))
+    return entry.function()
+
+
+def filled_in(entry: Entry, arguments: dict[str, Any]) -> str:
+    sources = {name: argument_source(entry, value) for name, value in arguments.items()}
+    return substituted(entry.call, sources)
+
+
+@contextlib.contextmanager
+def drawing(entry: Entry, call: str) -> Iterator[Callable[[int, int], NDArray[Any]]]:
+    function = evaluate(f"lambda rng, size: {entry.with_dtype(call)}")
+
+    def draws(seed: int, size: int) -> NDArray[Any]:
+        return to_numpy("the draws", function(evaluate(_generator(entry, seed)), size))
+
+    yield draws
 
 
 def run(entry: Entry, lines: list[str]) -> tuple[Witness, tuple[Any, ...]]:
@@ -21,14 +58,27 @@ def run(entry: Entry, lines: list[str]) -> tuple[Witness, tuple[Any, ...]]:
     body = "\n".join(lines)
     if not re.search(r"\brng\b(?! = )", body):  # PyTorch's samplers use the global generator.
         body = body.replace("rng = ", "")
-    source = "\n".join([*imports_for(body), "", body])
+    imports = imports_for(body)
+    if backend := LIBRARIES[entry.library].backend:
+        imports = ["import os", "", f'os.environ["KERAS_BACKEND"] = "{backend}"', *imports]
+    source = "\n".join([*imports, "", body])
     prints: list[tuple[Any, ...]] = []
     exec(source, {"print": lambda *values: prints.append(values)})
     return Witness(source, " ".join(map(str, prints[-1]))), prints[-1]
 
 
-def _seeding(entry: Entry, seed: int | str) -> str:
-    return f"rng = {ForcingLibrary(entry.rng_library).traits.source.format(seed)}"
+def _generator(entry: Entry, seed: int | str) -> str:
+    if LIBRARIES[entry.library].takes_seed:
+        return str(seed)
+    return ForcingLibrary(entry.rng_library).traits.source.format(seed)
+
+
+def _seeded_drawing(entry: Entry, call: str, seed: int | str, size: int) -> list[str]:
+    """Write the lines that put this seed's draws in `x`."""
+    generator = _generator(entry, seed)
+    if LIBRARIES[entry.library].takes_seed:
+        return [_drawing(entry, substituted(call, {"rng": generator}), size)]
+    return [f"rng = {generator}", _drawing(entry, call, size)]
 
 
 def _drawing(entry: Entry, call: str, size: int) -> str:
@@ -61,12 +111,11 @@ def counting(
     """Write lines that set `count` to the number of draws in the band, from the seeds 0, 1, ..."""
     count = f"int(({_in_band(band, only_value)}).sum())"
     if calls == 1:
-        return [_seeding(entry, 0), _drawing(entry, call, size), f"count = {count}"]
+        return [*_seeded_drawing(entry, call, 0, size), f"count = {count}"]
     return [
         "count = 0",
         f"for seed in range({calls}):",
-        f"    {_seeding(entry, 'seed')}",
-        f"    {_drawing(entry, call, size)}",
+        *(f"    {line}" for line in _seeded_drawing(entry, call, "seed", size)),
         f"    count += {count}",
     ]
 
@@ -83,11 +132,11 @@ def two_expectations(entry: Entry, band: Band, draws: int) -> list[str]:
 
 
 def showing_one_draw(entry: Entry, call: str, *, seed: int, size: int, index: int) -> list[str]:
-    return [_seeding(entry, seed), _drawing(entry, call, size), f"print(x[{index}].item())"]
+    return [*_seeded_drawing(entry, call, seed, size), f"print(x[{index}].item())"]
 
 
 def showing_distinct_values(entry: Entry, call: str, size: int) -> list[str]:
-    return [_seeding(entry, 0), _drawing(entry, call, size), "print(set(x.tolist()))"]
+    return [*_seeded_drawing(entry, call, 0, size), "print(set(x.tolist()))"]
 
 
 def from_validator(entry: Entry, witness: str) -> list[str]:
