@@ -23,13 +23,14 @@
 #![allow(dead_code)]
 
 use std::any::Any;
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::collections::HashMap;
 use std::convert::TryFrom;
 use std::env;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufWriter, Write};
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -424,18 +425,16 @@ fn reply_to_panic(payload: &(dyn Any + Send)) -> (&str, &str) {
     ("raised", formatted.or(plain).unwrap_or("a panic with no message"))
 }
 
-/// A report quotes the last line of standard error, which after a panic would be Rust's advice on
-/// backtraces. So we print only the place and the message, unless a backtrace is wanted.
-fn shorten_panic_messages() {
-    let usual_hook = panic::take_hook();
-    let wants_backtrace = env::var_os("RUST_BACKTRACE").is_some_and(|setting| setting != "0");
-    panic::set_hook(Box::new(move |info| match (reply_to_panic(info.payload()), info.location()) {
-        (("raised", message), Some(place)) if !wants_backtrace => {
-            eprintln!("panicked at {place}: {message}");
+/// Prints a panic's place and message. A report quotes the last line of standard error, which in
+/// Rust's own wording would be advice on backtraces.
+fn print_panic(info: &PanicHookInfo) {
+    if let (("raised", message), Some(place)) = (reply_to_panic(info.payload()), info.location()) {
+        let backtrace = Backtrace::capture();
+        if backtrace.status() == BacktraceStatus::Captured {
+            eprint!("{backtrace}");
         }
-        (("raised", _), _) => usual_hook(info),
-        _ => {}
-    }));
+        eprintln!("panicked at {place}: {message}");
+    }
 }
 
 /// Keeps the real standard output for the replies, and sends all later printing to standard error.
@@ -501,7 +500,7 @@ fn answer_all(signature: &str, mut sampler: impl FnMut(&mut Call) -> Values) -> 
 /// Answers the validator's requests until it has no more. `sampler` returns a `Vec` or `Values`.
 /// `signature` names its arguments, as in "rng, loc=0, scale=1, size".
 pub fn serve<V: Into<Values>>(signature: &str, mut sampler: impl FnMut(&mut Call) -> V) {
-    shorten_panic_messages();
+    panic::set_hook(Box::new(print_panic));
     if let Err(error) = answer_all(signature, |call| sampler(call).into()) {
         // The program ends when its input does.
         assert!(error.kind() == io::ErrorKind::UnexpectedEof, "{}", error);
