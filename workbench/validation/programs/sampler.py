@@ -174,9 +174,7 @@ class ProgramSampler:
 
     def request(self, arguments: Mapping[str, Value], seed: int) -> Request:
         """Make the request for a first call with this seed, whichever generator is to get it."""
-        if SEED in self.signature:
-            return Request({SEED: seed, **arguments})
-        return Request(arguments, seed)
+        return Request({SEED: seed, **arguments} if SEED in self.signature else arguments, seed)
 
     def send(self, request: Request, position: Position | None = None) -> NDArray[Any]:
         """Return a request's values, or raise `SamplerFailed`. Any `position` is moved on."""
