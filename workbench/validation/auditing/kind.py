@@ -92,6 +92,7 @@ def _hinges_on_rounding(law: Any, inputs: Inputs) -> bool:
     return bool(((1 - below - above > 2 * HEAVY_FLOAT) & (below > 0) & (above > 0)).any())
 
 
+@np.errstate(over="ignore")  # The float after the largest one is infinite.
 def _overflows(law: Any, inputs: Inputs) -> bool:
     """Say whether a continuous law may give values too large for the dtype, as a lognormal may."""
     if not is_continuous(law):
