@@ -195,7 +195,7 @@ def shell_word(word: str) -> str:
 def command_of(context: typer.Context) -> str:
     """Write the running command again, without --report and the options at their defaults."""
     words = ["workbench", str(context.command.name)]
-    for parameter in context.command.params:
+    for parameter in sorted(context.command.params, key=lambda x: x.param_type_name != "argument"):
         value = context.params.get(str(parameter.name))
         if value is None:
             continue

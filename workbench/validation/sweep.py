@@ -124,8 +124,6 @@ def sweep(
 def _library_of(draw: Callable[..., Any], rng_library: str | None) -> ForcingLibrary:
     """Find whose generator the sampler takes, and check that it takes a size too."""
     if not isinstance(draw, ProgramSampler):
-        if rng_library is None:
-            raise TypeError("a sweep needs rng_library, whose generator draw(rng, size) then gets")
         library = needed_library(rng_library)
         require_call(draw, "draw", "size", rng=True)
         return library

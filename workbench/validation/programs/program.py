@@ -19,7 +19,12 @@ from numpy.typing import NDArray
 from workbench.validation.data.streaming import Source
 from workbench.validation.forcing import ForcingLibrary, read_library
 from workbench.validation.forcing.program import Position
-from workbench.validation.programs.sampler import PROGRAM_LIBRARY, ProgramSampler, with_likely_shape
+from workbench.validation.programs.sampler import (
+    PROGRAM_LIBRARY,
+    ProgramSampler,
+    Result,
+    with_likely_shape,
+)
 from workbench.validation.values.arguments import whole_number
 
 Command: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -80,8 +85,11 @@ class Program:
         parameters = f", {self.parameters!r}" if self.parameters else ""
         return f"Program({self.command!r}{parameters})"
 
-    def __call__(self, *values: Any, seed: int | None = None, **named: Any) -> Any:
-        """Draw from the sampler. The values depend on `seed` alone, if one is given."""
+    def __call__(self, *values: Any, seed: int | None = None, **named: Any) -> Result:
+        """Draw from the sampler. The values depend on `seed` alone, if one is given.
+
+        A dropout that offers its gradient gives (y, backward).
+        """
         sampler = self._sampler or ProgramSampler(self.command, self.parameters, self.timeout)
         self._sampler = sampler
         sampler.signature.require_known(named)

@@ -12,7 +12,7 @@ import os
 import secrets
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,8 @@ from workbench.validation.programs.signature import (
 )
 from workbench.validation.programs.source import SourceWriter
 
+#: What a call gives: the values, and with them a dropout's `backward` if it offers one.
+Result: TypeAlias = NDArray[Any] | tuple[NDArray[Any], Callable[[Any], NDArray[Any]]]
 #: The generator that an adapter hands to its sampler.
 PROGRAM_LIBRARY = ForcingLibrary("program")
 #: A sampler with a generator of its own gets seeds from 1 to this, which every library takes.
@@ -206,7 +208,7 @@ class ProgramSampler:
         given: Mapping[str, Any],
         shaped: Callable[[NDArray[Any], Mapping[str, Value]], NDArray[Any]],
         own_seed: int | None = None,
-    ) -> Any:
+    ) -> Result:
         """Make one call. A dropout that offers its gradient gives (y, backward).
 
         A sampler with a generator of its own gets `own_seed`, or else one from the position.

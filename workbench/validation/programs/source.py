@@ -166,7 +166,9 @@ class SourceWriter:
             lines = _commented(self._printing(indices[0]), comment)
         else:
             lines = self._for_indices(_commented(self._printing("i"), comment), indices)
-        return self._whole(request, self._call(request) + lines + self._line(self._language.release))
+        return self._whole(
+            request, self._call(request) + lines + self._line(self._language.release)
+        )
 
     def repeating(self, request: Request, comment: str) -> str:
         """Make one call, of which `comment` says what to expect, and print all its values."""
