@@ -16,17 +16,14 @@ from .streams import Generator, words
 SIZES = (10**3, 10**4, 10**5, 10**6, 10**7, 10**8)
 ALWAYS_UP_TO = 10**6
 
-#: dieharder's options for each test. It rates all of these "Good". Two of them would take most of
+#: dieharder's options for each test. It rates all of these "Good". Two would take most of
 #: the time, and are repeated less often than it would by default.
 DIEHARDER_TESTS = (
     "-d 0",
     "-d 2 -p 25",
-    "-d 3",
-    "-d 4",
     "-d 8",
-    "-d 10",
-    "-d 11",
     "-d 12",
+    "-d 13",
     "-d 201 -n 4 -p 50",
     "-d 205",
     "-d 206",

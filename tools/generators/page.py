@@ -129,7 +129,7 @@ A generator that had failed nothing went on, until it failed or had passed on {_
 ## What dieharder ran
 
 `dieharder -g 200 OPTIONS`, once for each line, on a pipe that never ends or rewinds. The tests \
-are its birthday and rank tests,
+are its birthday test, its 32 × 32 rank test,
 and quick ones of other kinds that it rates "Good". `-p` lowers the number of repetitions from its \
 default. We do not count WEAK as
 a failure, since sound generators get it too.
