@@ -11,7 +11,7 @@ QUICK_TESTS := -m "not slow" --dist loadscope --nbval --nbval-current-env \
 PASSED := build/passed-tests.json
 STUDENT_TESTS := tests/course/test_student_edition.py
 
-.PHONY: lab test test-unfinished test-slow test-colab lint site notebooks figures timings benchmark evidence atlas
+.PHONY: lab test test-unfinished test-slow test-colab lint site notebooks figures timings benchmark evidence atlas generators
 
 lab: .venv/.lab
 	$(BIN)/python -m workbench lab --lesson 2 $(LAB_FLAGS)
@@ -59,6 +59,9 @@ evidence: .venv/.lab .venv/.peers
 
 atlas: .venv/.lab .venv/.peers
 	cd tools && $(ONE_THREAD) ../$(BIN)/python -m atlas
+
+generators: .venv/.lab
+	cd tools && $(ONE_THREAD) ../$(BIN)/python -m generators
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name one with make PYTHON=python3.11")'

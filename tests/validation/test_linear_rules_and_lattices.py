@@ -1,7 +1,9 @@
 """`linear-complexity` and `birthday-spacings`: their bounds, their power and their summaries."""
 
 import operator
+import pickle
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from itertools import pairwise, product
 
@@ -11,6 +13,7 @@ from scipy import stats
 
 import workbench as wb
 from workbench.laws import Bits
+from workbench.validation.judging import pipeline
 from workbench.validation.laws.structured import birthday_spacings
 from workbench.validation.laws.structured.birthday_spacings import (
     BirthdaySpacings,
@@ -47,9 +50,9 @@ def lagged(g, combine, short, long, n, bits):
     return np.array(words, np.uint64)
 
 
-def congruential(multiplier, modulus, n, kept_bits):
+def congruential(multiplier, modulus, n, kept_bits, start=123456789):
     """The top bits of a multiplicative congruential generator's states."""
-    states = [123456789]
+    states = [start]
     while len(states) <= n:
         states.append(states[-1] * multiplier % modulus)
     return np.array([(state << kept_bits) // modulus for state in states[1:]], np.uint64)
@@ -236,3 +239,35 @@ def test_a_pass_says_how_far_the_tests_reached(g):
     assert {report[name].status for name in NAMES} <= {"pass", "suspicious"}
     assert "degree 168, or 4,968 in the lowest" in report.notes[-2].message
     assert "up to 5,000 points" in report.notes[-2].message
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Summarise even a short stream chunk by chunk."""
+    monkeypatch.setattr(pipeline, "MOST_COLLECTED", 1000)
+
+
+def test_a_stream_shows_a_rule_that_is_longer_than_its_chunks(streamed):
+    report = wb.check(np.random.MT19937(0).random_raw, Bits(32), n=48_000)
+    assert [failure.code for failure in report.failures] == ["bits-linear"]
+
+
+@pytest.mark.slow
+def test_a_streams_points_make_one_sample_on_any_executor(streamed):
+    def draw(size, seed):
+        words = congruential(0x5DEECE66D, 2**40 - 87, size, 32, start=seed + 1)
+        return words.astype(np.uint32)
+
+    assert judged(BirthdaySpacings, 32, draw(2**13, 0)).pvalue > 1e-9
+    alone = wb.check(draw, Bits(32), n=2**17, seed=0)
+    assert alone["birthday-spacings"].code == "on-a-lattice"
+    with ThreadPoolExecutor(2) as executor:
+        assert wb.check(draw, Bits(32), n=2**17, seed=0, executor=executor) == alone
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_a_test_and_its_summaries_can_reach_another_process(g, kind):
+    test = kind(32, 1000)
+    summary = test.summarise(random_words(g, 32, 1000), 0)
+    sent_test, sent_summary = pickle.loads(pickle.dumps((test, summary)))
+    assert sent_test.judge(sent_summary) == test.judge(summary)

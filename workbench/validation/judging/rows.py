@@ -8,6 +8,7 @@ The idea. A law of rows describes itself as a `Structure`, which offers *ways* t
   cards, the first card is uniform on 52 classes. Each projection gets a `NumberCheck` of its own.
 - A *total* is a set of sums over the rows, each with a known law.
 - A *search* looks through more places than could be listed, and pays for them in its p-value.
+- A *survey* is a search that is made once, in what all the chunks have added up to.
 - A law that can bound the chance of any one row also lets us ask whether rows repeat too often.
 
 Before any of those, a row that breaks the law's rule fails the test `support`, and is set aside.
@@ -157,7 +158,9 @@ class _StructureCheck:
         self._noun = law.draw_noun if law.width > 1 else law.noun
         projections = [each for each in law.projections if settings.ordered or not each.only_order]
         self._searches = [each for each in law.searches if settings.ordered or not each.needs_order]
-        self._other_ways = len(law.totals) + len(self._searches) + int(law.log_chances is not None)
+        self._surveys = law.surveys if settings.ordered else ()
+        self._other_ways = len(law.totals) + len(self._searches) + len(self._surveys)
+        self._other_ways += int(law.log_chances is not None)
         self._share = 1 / max(len(projections) + self._other_ways, 1)
         self._checks: list[tuple[Projection, NumberCheck]] = []
         for projection in projections:
@@ -276,6 +279,9 @@ class _StructureCheck:
             projections=self._project(raw, prepared, shape, start),
             totals=Sums(enumerate(totals.of(prepared) for totals in law.totals)),
             searches=self._search(prepared, places),
+            surveys=Sums(
+                (each.name, each.surveyor.summarise(prepared, start)) for each in self._surveys
+            ),
             remembered=remembered,
         )
 
@@ -283,7 +289,9 @@ class _StructureCheck:
         pvalue = combined([widening.widened(result.pvalue, self._settings.slack)], self._share)
         return finding_of(name, aspect, result, pvalue, self._settings.alpha)
 
-    def _direct_findings(self, total: Sums) -> Iterator[tuple[int, Finding]]:
+    def _direct_findings(
+        self, total: Sums, surveyed: list[Suspect]
+    ) -> Iterator[tuple[int, Finding]]:
         """Judge all but the projections, and give each finding its place among the failures."""
         yield _SUPPORT, _support(total["rows"], self._noun)
         n = total["rows"].n - total["rows"].impossible
@@ -299,6 +307,10 @@ class _StructureCheck:
             result = Result(float(suspect.statistic), pvalue, search.pass_message, alarm)
             place = _SEARCH if search.leads else _AFTER_PROJECTIONS
             yield place, self._finding(search.name, search.aspect, result)
+        for survey, suspect in zip(self._surveys, surveyed, strict=True):
+            alarm = Alarm(survey.code, suspect.text)
+            result = Result(float(suspect.statistic), suspect.pvalue, survey.pass_message, alarm)
+            yield _AFTER_PROJECTIONS, self._finding(survey.name, "independence", result)
         if self._law.log_chances is not None:
             result = repeated_rows(total["remembered"], n, self._noun, self._layout.name_draw)
             # Many repeats, each of them plausible, may only be a side effect of another fault.
@@ -306,7 +318,7 @@ class _StructureCheck:
             finding = self._finding("repeated-rows", "independence", result)
             yield (_PLAIN_REPEAT if is_plain else _SEARCH), finding
 
-    def _not_examined(self, reports: dict[str, Report], total: Sums) -> Finding:
+    def _not_examined(self, reports: dict[str, Report], suspects: list[Suspect]) -> Finding:
         """Join what the projections, the searches and the law itself have left out."""
         settings = self._settings
         projections = [projection for projection, _ in self._checks]
@@ -314,7 +326,7 @@ class _StructureCheck:
         fullest_first = sorted(projections, key=lambda each: (not each.ordered, -each.per_row))
         remarks = (remark for each in fullest_first for remark in reports[each.name].notes)
         parts = [remark.message for remark in remarks if remark.code == "not-examined"][:1]
-        parts += [worst.suspect.left_out for worst in total["searches"].values()]
+        parts += [suspect.left_out for suspect in suspects]
         parts.append(self._law.unexamined)
         parts += [
             f"For {each.name}, only the first {each.first_rows:,} rows were judged."
@@ -331,7 +343,7 @@ class _StructureCheck:
             parts.append(f"Some tests saw each chunk of the stream on its own: {names}.")
         return note("not-examined", " ".join(dict.fromkeys(filter(None, parts))))
 
-    def _closing_notes(self, reports: dict[str, Report], total: Sums) -> list[Finding]:
+    def _closing_notes(self, reports: dict[str, Report], suspects: list[Suspect]) -> list[Finding]:
         """Say what rows that did not fail have shown, or why they cannot pass.
 
         One conclusive projection is enough. So a few long rows can still pass, by a projection that
@@ -342,7 +354,8 @@ class _StructureCheck:
         names = [projection.name for projection, _ in self._checks if not projection.only_order]
         for name in names:
             if reports[name].conclusive:
-                return [self._not_examined(reports, total), _about(name, reports[name].notes[-1])]
+                reach = _about(name, reports[name].notes[-1])
+                return [self._not_examined(reports, suspects), reach]
         fullest = max(names, key=lambda name: reports[name].n)
         return [_about(fullest, reports[fullest].notes[-1])]
 
@@ -353,7 +366,8 @@ class _StructureCheck:
             projection.name: check.report(total["projections"][projection.name])
             for projection, check in self._checks
         }
-        direct = list(self._direct_findings(total))
+        surveyed = [each.surveyor.judge(total["surveys"][each.name]) for each in self._surveys]
+        direct = list(self._direct_findings(total, surveyed))
         projected = [
             (place, _about(name, row))
             for name, report in reports.items()
@@ -364,7 +378,8 @@ class _StructureCheck:
         on_the_grid = _first_note(reports, "resolution")
         notes = on_the_grid + widening.notes_on(self._layout.law.error, self._settings.slack)
         if findings[0].status != "fail":
-            notes += if_suspicious(findings) + self._closing_notes(reports, total)
+            searched = [worst.suspect for worst in total["searches"].values()]
+            notes += if_suspicious(findings) + self._closing_notes(reports, searched + surveyed)
 
         pvalues = [report.pvalue for report in reports.values()] + [row.pvalue for _, row in direct]
         n = total["rows"].n

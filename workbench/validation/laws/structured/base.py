@@ -1,13 +1,14 @@
 """How a law of rows is judged, through single numbers and totals whose laws are known exactly.
 
 A shuffle of 52 cards has 52! outcomes, far too many to count each. So a law of rows is described by
-a `Structure`, which has a rule that every row must keep, and three sorts of things to judge:
+a `Structure`, which has a rule that every row must keep, and four sorts of things to judge:
 
 - A `Projection` computes numbers from the rows, such as each row's first item. Their law is known,
   so all the tests of single numbers apply to them.
 - `Totals` are sums over all the rows, such as how often each item lands in each position.
 - A `Search` looks through more places than could be listed, and returns the most unusual as a
   `Suspect`. Its p-value *pays* for the search: it is multiplied by the number of places.
+- A `Survey` is a search whose evidence adds up over a stream's chunks, and is judged at the end.
 
 `judging/rows.py` runs them all, with an equal share of alpha for each. By Boole's inequality, a
 sound sampler then fails with a chance of at most alpha, however these depend on each other.
@@ -29,7 +30,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -138,6 +139,28 @@ class Search(NamedTuple):
     needs_order: bool = False
     #: Whether a failure says more about the cause than the projections' do, and is shown first.
     leads: bool = True
+
+
+class Surveyor(Protocol):
+    """The two steps of a `Survey`."""
+
+    def summarise(self, rows: Any, start: int, /) -> Any:
+        """Reduce a chunk that has `start` rows before it to a bounded summary that adds up."""
+
+    def judge(self, summary: Any, /) -> Suspect:
+        """Find the most unusual thing in the sum of all the summaries. It names no `rows`."""
+
+
+class Survey(NamedTuple):
+    """A search of the rows' order that sees a whole stream, so that its power grows with that.
+
+    A failure has this `code` and the suspect's text, and is shown after the projections' failures.
+    """
+
+    name: str
+    surveyor: Surveyor
+    code: str
+    pass_message: str
 
 
 class RowLaw(ABC):
@@ -269,6 +292,7 @@ class Structure(RowLaw):
     #: If not empty, the reason why these rows can fail but cannot pass.
     doubt: str = ""
     searches: Sequence[Search] = ()
+    surveys: Sequence[Survey] = ()
     #: `log_chances(rows, chosen)` bounds from above the log of the chance of each of rows[chosen].
     #: `rows` are distinct, and those not chosen may show how the data was rounded. Repeated rows
     #: are sought only if this function is given.

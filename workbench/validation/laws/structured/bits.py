@@ -38,6 +38,7 @@ from workbench.validation.laws.structured.base import (
     RowLaw,
     Search,
     Structure,
+    Survey,
     Suspect,
     Totals,
     equal_chances,
@@ -100,16 +101,6 @@ def _along_the_words(width: int, words: Words) -> Suspect:
     if width > WIDEST_FOR_TRIPLES:
         left_out.append("Three bits that are tied in only one stretch were not sought.")
     return Suspect(*worst_stretch(words, width), left_out=" ".join(left_out))
-
-
-def _linear_rule(width: int, words: Words) -> Suspect:
-    test = LinearComplexity(width, words.size)
-    return test.judge(test.summarise(words, 0))
-
-
-def _lattice(width: int, words: Words) -> Suspect:
-    test = BirthdaySpacings(width, words.size)
-    return test.judge(test.summarise(words, 0))
 
 
 def _missing_ranks(width: int, joined: int, words: Words) -> NDArray[Any]:
@@ -220,23 +211,19 @@ class Bits(RowLaw):
             aspect="independence",
             needs_order=True,
         )
-        yield Search(
+
+    def _surveys(self, n: int) -> Iterator[Survey]:
+        yield Survey(
             "linear-complexity",
-            partial(_linear_rule, self.width),
+            LinearComplexity(self.width, n),
             "bits-linear",
             "No xor of a bit's earlier values was found to predict it.",
-            aspect="independence",
-            needs_order=True,
-            leads=False,
         )
-        yield Search(
+        yield Survey(
             "birthday-spacings",
-            partial(_lattice, self.width),
+            BirthdaySpacings(self.width, n),
             "on-a-lattice",
             "The spacings between sorted points repeat no more often than chance allows.",
-            aspect="independence",
-            needs_order=True,
-            leads=False,
         )
 
     def structures(self, recording: Recording, n: int) -> list[Structure]:
@@ -258,6 +245,7 @@ class Bits(RowLaw):
                 read=np.asarray,
                 prepare=_words,
                 searches=list(self._searches()),
+                surveys=list(self._surveys(n)),
                 log_chances=partial(equal_chances, -width * math.log(2)),
                 unexamined=(
                     "Relations among four or more bits, or three in different words, were sought "
