@@ -66,6 +66,8 @@ _LARGEST_CALL = 10**6
 #: A search for a rare value takes enough draws to meet it so many times, but at most so many draws.
 _MEETINGS_WANTED = 10
 _MOST_DRAWS_FOR_A_VALUE = 10**9
+#: Where the value's chance is not known, the search gives up sooner.
+_MOST_DRAWS_FOR_A_SHARE = 4 * 10**8
 #: On the second page each witness needs a process of its own, and one fault may fail many cases.
 _MOST_FAULTS_ON_THE_SECOND_PAGE = 3
 #: Trial draws have seeds from here on, so that they share none with a witness.
@@ -170,9 +172,17 @@ class _Confirmation:
 
     def _drawn_value(self) -> ImpossibleValue | None:
         """Look for impossible values among real draws, and take their share for their chance."""
-        places = list(self._impossible_places(_TRIAL_DRAWS[-1]))
-        found = sum(indices.size for _, indices in places)
-        return self._first_value(places, found / _TRIAL_DRAWS[-1])
+        # A program draws quickly, and so can go on until its share rests on several values.
+        most = _TRIAL_DRAWS[-1] if self._language is python else _MOST_DRAWS_FOR_A_SHARE
+        places = []
+        found = draws = 0
+        for seed, indices in self._impossible_places(most):
+            places.append((seed, indices))
+            found += indices.size
+            draws += self._failure.largest_call
+            if draws >= _TRIAL_DRAWS[-1] and found >= _MEETINGS_WANTED:
+                break
+        return self._first_value(places, found / draws)
 
     def _exact_count(self) -> WrongCount | None:
         """Count the tail whose probability a sweep has worked out, if the row gives one."""

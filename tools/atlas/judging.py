@@ -130,10 +130,10 @@ def _sweep(entry: Entry) -> Judgement | NotJudged:
 
 def _effort(entry: Entry) -> dict[str, int | None]:
     """Return the audit's option that says how hard it should look."""
-    if LIBRARIES[entry.library].page != FIRST_PAGE:
-        return {"draws": entry.draws or _AUDIT_DRAWS_ON_THE_SECOND_PAGE}
     if "size" not in entry.argument_names():
         return {"seconds": None}  # Each draw takes a call, so millions would take hours.
+    if LIBRARIES[entry.library].page != FIRST_PAGE:
+        return {"draws": entry.draws or _AUDIT_DRAWS_ON_THE_SECOND_PAGE}
     if entry.kind in _COSTLY_KINDS:
         return {"seconds": _SECONDS_IF_COSTLY}
     return {"draws": _AUDIT_DRAWS}

@@ -47,7 +47,8 @@ than 1e-12, and CDFs that are off by less than 1e-6, count as clean.
 
 An audit here has about 3 million draws to share among its cases, and a check has a million. That
 is less than on the first page, so a small fault may pass, and so may a rare value in a library that
-takes only seeds. At most three faults of a call are shown.
+takes only seeds. Where real draws met a rare value, its chance is their share, and is rough. At
+most three failed cases of an audit are shown.
 
 `make atlas` rewrites both pages. `python -m atlas --help`, run in `tools/`, says how to judge only
 some libraries. The calls are listed in `tools/atlas/calls/`."""
@@ -81,6 +82,12 @@ _SECTIONS = {
 }
 #: A fault counts as documented only while the sampler's docstring holds these words.
 _ADMISSIONS = {"jax.random.randint": "known to produce slightly biased values"}
+#: These say what a library promises, where a reader could take a fault for a convention.
+_PROMISES = {
+    "tf.randomGamma": "Its documentation calls the second of these numbers the inverse scale.",
+    "tf.randomUniformInt": "Its documentation includes the lower bound.",
+    "keras.random.truncated_normal": "Its docstring says that values beyond 2 are drawn again.",
+}
 _WHY_LEFT_OUT = {
     "unconfirmed": "Failed, but with no witness",
     "wrong-reference": "Judged against a wrong CDF",
@@ -114,6 +121,8 @@ def _remarks(instance: Instance) -> Iterator[str]:
         yield f"That element is {instance.entry.element.name}."
     if instance.fault.overflows:
         yield "The law reaches beyond the largest number that the dtype holds."
+    if instance.sampler in _PROMISES:
+        yield _PROMISES[instance.sampler]
     if instance.sampler in _ADMISSIONS:
         docstring = " ".join(pydoc.locate(instance.sampler).__doc__.split())
         if _ADMISSIONS[instance.sampler] in docstring:
@@ -199,17 +208,23 @@ def _left_out(results: Mapping[Entry, Result]) -> Iterator[str]:
         yield f"- **{reason}:** {', '.join(dict.fromkeys(names))}."
 
 
+def _names(entry: Entry) -> tuple[str, str]:
+    """Name the sampler, and then again with any C++ type, since it may be sound in only one."""
+    typed = short_call(entry.library, entry.call).partition("(")[0]
+    return sampler_name(entry.library, entry.call), typed
+
+
 def _passed(results: Mapping[Entry, Result]) -> Iterator[str]:
     """Yield a line for each library, with the samplers whose calls were all clean."""
-    is_clean: dict[str, dict[str, bool]] = defaultdict(dict)
-    for entry, result in results.items():
-        # In C++ this keeps the type, since a sampler may be sound in double and not in float.
-        name = short_call(entry.library, entry.call).partition("(")[0]
-        own = is_clean[entry.library]
-        own[name] = own.get(name, True) and result.outcome == "clean"
-    for library, own in is_clean.items():
-        names = ", ".join(f"`{name}`" for name in own if own[name])
-        yield f"- **{release(library)}:** {names or 'none'}."
+    for library, own in groupby(results, key=lambda entry: entry.library):
+        entries = list(own)
+        spoiled = [entry for entry in entries if results[entry].outcome != "clean"]
+        spoiled_names = {name for entry in spoiled for name in _names(entry)}
+        clean_names = (
+            [name for name in _names(each) if name not in spoiled_names] for each in entries
+        )
+        listed = dict.fromkeys(f"`{names[0]}`" for names in clean_names if names)
+        yield f"- **{release(library)}:** {', '.join(listed) or 'none'}."
 
 
 def _clean_tallies(results: Mapping[Entry, Result]) -> Iterator[str]:

@@ -43,7 +43,10 @@ _WHOLE_AUDITED = {
     "shuffle(items.begin(), items.end(), rng)": "permutation",
 }
 #: libstdc++ changes its method at a mean of 8, and a short audit may miss the range just above.
-_NEAR_THE_SWITCH = "binomial_distribution<int>(1000, 0.0081)", "stats.binom(1000, 0.0081)"
+_NEAR_THE_SWITCH = {
+    "binomial_distribution<int>(100, 0.1)": "stats.binom(100, 0.1)",
+    "binomial_distribution<int>(1000, 0.0081)": "stats.binom(1000, 0.0081)",
+}
 
 
 def cpp_entries() -> Iterator[Entry]:
@@ -53,7 +56,7 @@ def cpp_entries() -> Iterator[Entry]:
                 yield Entry(library, dtype, f"std::{call}".replace("Real", real), law=law)
             for call, kind in _REAL_AUDITED.items():
                 yield Entry(library, dtype, f"std::{call}".replace("Real", real), kind=kind)
-        for call, law in [*_WHOLE.items(), _NEAR_THE_SWITCH]:
+        for call, law in (_WHOLE | _NEAR_THE_SWITCH).items():
             yield Entry(library, "float64", f"std::{call}", law=law)
         for call, kind in _WHOLE_AUDITED.items():
             yield Entry(library, "float64", f"std::{call}", kind=kind)

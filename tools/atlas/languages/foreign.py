@@ -62,5 +62,5 @@ def printed_numbers(command: Sequence[str | Path]) -> tuple[str, tuple[float, ..
 
 @contextlib.contextmanager
 def drawing_from(program: wb.Program) -> Iterator[Callable[[int, int], NDArray[Any]]]:
-    with program:
-        yield lambda seed, size: np.asarray(program(size=size, seed=seed))
+    with wb.Program(program.command, timeout=_SECONDS_TO_RUN) as patient:
+        yield lambda seed, size: np.asarray(patient(size=size, seed=seed))

@@ -29,6 +29,8 @@ PRINT_COUNT = "console.log(count);"
 _FOLDER = NPM_FOLDER / "programs"
 #: An array's equal values are written as one run if there are more than so many.
 _LONGEST_LISTED_RUN = 4
+#: A call of more characters is too long to read, and gets no witness.
+_LONGEST_CALL = 400
 
 
 class _Package(NamedTuple):
@@ -89,9 +91,10 @@ def _literal(value: Any, dtype: str) -> str:
     return f"[{', '.join(parts)}]"
 
 
-def filled_in(entry: Entry, arguments: dict[str, Any]) -> str:
+def filled_in(entry: Entry, arguments: dict[str, Any]) -> str | None:
     sources = {name: _literal(value, entry.dtype) for name, value in arguments.items()}
-    return foreign.substituted(entry.call, sources)
+    call = foreign.substituted(entry.call, sources)
+    return call if len(call) <= _LONGEST_CALL else None
 
 
 def _seeded(call: str) -> str:
