@@ -52,7 +52,9 @@ def requests():
 
 def hang_with_a_child(_):
     """Write the numbers of this process and of a child of its own to a file, and never answer."""
-    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    # This child keeps our pipes, and leaves our process group and our session.
+    sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
+    child = subprocess.Popen(sleeper, start_new_session=True)
     with open(sys.argv[2], "a") as file:  # noqa: PTH123
         print(os.getpid(), child.pid, file=file)
     time.sleep(600)
@@ -61,6 +63,10 @@ def hang_with_a_child(_):
 #: Each takes the right reply, and does something else than send it.
 MISHAPS = {
     "aborts": lambda _: os.abort(),
+    "reports-at-length": lambda _: (
+        print("ERROR: why", *range(3000), sep="\n", file=sys.stderr),
+        os.abort(),
+    ),
     "exits": lambda _: os._exit(0),
     "sleeps": lambda _: time.sleep(600),
     "hangs-with-a-child": hang_with_a_child,

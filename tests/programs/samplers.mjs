@@ -46,6 +46,22 @@ function tokens({ rng, logits, temperature, top_k, top_p, min_p }, surplus = 0) 
 const DROPOUT = "rng, x, rate, training, grad";
 const TOKENS = "rng, logits, temperature, top_k, top_p, min_p";
 let savedMask;
+let spare;
+let ownState = 1;
+
+function normalWithSpare(rng) {
+  const kept = spare;
+  spare = undefined;
+  if (kept !== undefined) return kept;
+  const [radius, angle] = [Math.sqrt(-2 * Math.log1p(-rng())), 2 * Math.PI * rng()];
+  spare = radius * Math.sin(angle);
+  return radius * Math.cos(angle);
+}
+
+const normalFrom = (ownRng) => [
+  "rng, scale, mu, size",
+  ({ rng, scale, mu, size }) => repeat(size, () => mu + scale * normalWithSpare(ownRng ?? rng)),
+];
 
 const sound = {
   dropout: [DROPOUT, (call) => dropout(call)],
@@ -56,6 +72,7 @@ const sound = {
       return Float32Array.from(grad ?? x, (value, i) => (savedMask[i] ? value / (1 - rate) : 0));
     },
   ],
+  "normal-with-a-spare": normalFrom(),
   tokens: [TOKENS, (call) => tokens(call)],
   permutation: ["rng, n", ({ rng, n }) => shuffled(n, (i) => Math.floor(rng() * (i + 1)))],
   permutations: [
@@ -90,6 +107,8 @@ const faulty = {
     (call) => dropout({ ...call, rng: call.grad ? Math.random : call.rng }),
   ],
   "dropout-always-on": [DROPOUT, (call) => dropout({ ...call, training: 1 })],
+  "normal-from-math-random": normalFrom(Math.random),
+  "normal-from-its-own-state": normalFrom(() => (ownState = (ownState * 48271) % 2147483647) / 2 ** 31),
   "tokens-one-too-many": [TOKENS, (call) => tokens(call, 1)],
   "permutation-by-any-swap": ["rng, n", ({ rng, n }) => shuffled(n, () => Math.floor(rng() * n))],
   "exponential-from-log-0": [

@@ -57,6 +57,13 @@ def test_standard_error_is_in_every_form_of_the_report(tmp_path):
         assert "first words\nlast words" in text
 
 
+def test_the_top_of_a_long_crash_report_is_kept():
+    lines = wb.check(program("reports-at-length"), COIN).failures[0].details["stderr"].splitlines()
+    assert "ERROR: why" in lines
+    assert lines[-1] == "2999"
+    assert len(lines) < 40
+
+
 def test_a_crash_on_a_worker_comes_back():
     with ProcessPoolExecutor(1) as pool:
         assert wb.check(program("aborts"), COIN, executor=pool).failures[0].code == "crash"
@@ -173,6 +180,15 @@ def test_no_process_is_left_after_a_pass_a_crash_or_an_error():
         assert children() - before
     program("coin")(5)
     assert not children() - before
+
+
+@on_linux
+@pytest.mark.slow
+def test_a_timeout_ends_a_child_that_has_left_the_programs_group(tmp_path):
+    pids = tmp_path / "pids"
+    report = wb.check(program("hangs-with-a-child", str(pids), timeout=3), COIN)
+    assert report.failures[0].code == "hang"
+    wait_until(lambda: not any(map(is_running, pids.read_text().split())))
 
 
 @on_linux

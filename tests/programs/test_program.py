@@ -169,6 +169,25 @@ def test_a_fault_is_found_and_its_sound_twin_passes(javascript, kind, sound, fau
     assert audit(javascript(faulty))[case].code == code
 
 
+def test_names_that_match_are_used_and_the_rest_go_in_order(javascript):
+    case = "loc -32, scale 0.5"
+    assert not wb.audit(
+        "normal", javascript("normal-with-a-spare"), case=case, sizes=[999]
+    ).failures
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("normal-with-a-spare", "keeps-state"),
+        ("normal-from-math-random", "not-replayed"),
+        ("normal-from-its-own-state", "not-replayed"),
+    ],
+)
+def test_a_spare_value_is_told_from_a_generator_of_its_own(javascript, name, code):
+    assert wb.audit("normal", javascript(name), case="replay")["replay"].code == code
+
+
 def test_an_input_that_is_not_offered_is_skipped_and_printing_is_harmless(javascript):
     coin = javascript("coin-for-small-p")
     assert wb.audit("bernoulli", coin, case="p 1")["p 1"].code == "not-implemented"

@@ -210,7 +210,8 @@ def command_of(context: typer.Context) -> str:
             words.append(parameter.opts[0] if value else parameter.secondary_opts[0])
         else:
             for each in value if parameter.multiple else [value]:
-                words += [parameter.opts[0], str(each)]
+                text = str(each).removesuffix(".0") if isinstance(each, float) else str(each)
+                words += [parameter.opts[0], text]
     return " ".join(map(shell_word, words))
 
 

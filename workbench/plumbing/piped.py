@@ -1,58 +1,99 @@
 """A child program that we talk to through its standard input and output.
 
-Reading and writing simply block. A second thread watches the clock, and kills the child when a
-deadline passes, which ends any read or write that is under way. A third thread keeps the end of
-the child's standard error, so that a child which prints without end costs no memory.
+Reading and writing block. A second thread watches the clock, and kills the child when a deadline
+passes, which ends any read or write that is under way. A third thread keeps a little of the
+child's standard error, so that a child which prints without end costs no memory.
 
-No child may outlive us. It gets a process group of its own, so that whatever it has started is
-killed with it. In case we are ourselves killed, a tiny *guardian* process waits on a pipe that only
-we hold, and kills that group when the pipe closes. Windows has no such groups, and there only the
-child itself is ended.
+No child may outlive us, and `guardian.py` sees to that. On Windows only the child itself is ended.
 """
 
 import contextlib
 import io
 import math
 import os
-import signal
+import secrets
+import select
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import cast
+from typing import IO, Any, cast
 
-_HAS_GROUPS = sys.platform != "win32"
-_GUARDIAN = "import os, sys; sys.stdin.read(); os.killpg(int(sys.argv[1]), 9)"
+from workbench.plumbing import guardian
+
+_IS_POSIX = sys.platform != "win32"
 _SECONDS_BETWEEN_LOOKS = 0.02
 #: A child whose input has closed gets this long to end by itself, and so to save what it must.
 _SECONDS_TO_END = 0.5
 _KEPT_ERROR_BYTES = 4000
 
 
+class _Pipe(io.RawIOBase):
+    """Our end of a pipe, which stops waiting once the child has ended.
+
+    The system would wait for as long as any process holds the other end, and one may have got away.
+    """
+
+    def __init__(self, file: IO[bytes], has_ended: threading.Event) -> None:
+        self._file = file
+        self._has_ended = has_ended
+        self._poll = select.poll()
+        self._poll.register(file, select.POLLIN if file.readable() else select.POLLOUT)
+        os.set_blocking(file.fileno(), False)
+
+    def readable(self) -> bool:
+        return self._file.readable()
+
+    def writable(self) -> bool:
+        return self._file.writable()
+
+    def _becomes_ready(self) -> bool:
+        while not self._poll.poll(1000 * _SECONDS_BETWEEN_LOOKS):
+            if self._has_ended.is_set():
+                return bool(self._poll.poll(0))
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return os.readv(self._file.fileno(), [buffer]) if self._becomes_ready() else 0
+
+    def write(self, data: Any) -> int:
+        if not self._becomes_ready():
+            raise BrokenPipeError
+        return os.write(self._file.fileno(), data)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
 class PipedChild:
     """Starts a command, with no shell. Raises OSError if it cannot. Always `stop` it when done."""
 
     def __init__(self, command: Sequence[str]) -> None:
+        self._mark = secrets.token_hex(8)
         self._process = subprocess.Popen(
             command,
+            bufsize=0,
+            env=os.environ | {guardian.MARK: self._mark},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        self.input = cast(io.BufferedWriter, self._process.stdin)
-        self.output = cast(io.BufferedReader, self._process.stdout)
+        self._has_ended = threading.Event()
+        self.input = io.BufferedWriter(self._our_end(self._process.stdin))
+        self.output = io.BufferedReader(self._our_end(self._process.stdout))
         #: Whether the child was killed because a deadline passed.
         self.was_too_slow = False
         self._deadline = math.inf
         self._last_errors = b""
-        self._has_ended = threading.Event()
+        self._first_errors = b""
         self._lock = threading.Lock()
         self._guardian = None
-        if _HAS_GROUPS:
+        if _IS_POSIX:
             self._guardian = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _GUARDIAN, str(self._process.pid)],
+                [sys.executable, "-I", "-S", guardian.__file__, str(self._process.pid), self._mark],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -64,13 +105,17 @@ class PipedChild:
             # Measuring a crash makes it happen hundreds of times, which must not fill the disk.
             with contextlib.suppress(OSError):
                 resource.prlimit(self._process.pid, resource.RLIMIT_CORE, (0, 0))
-        self._error_reader = threading.Thread(target=self._keep_last_errors, daemon=True)
+        self._error_reader = threading.Thread(target=self._keep_errors, daemon=True)
         self._error_reader.start()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def _keep_last_errors(self) -> None:
-        with cast(io.BufferedReader, self._process.stderr) as errors:
-            while chunk := errors.read1():
+    def _our_end(self, file: Any) -> io.RawIOBase:
+        return _Pipe(file, self._has_ended) if _IS_POSIX else cast(io.RawIOBase, file)
+
+    def _keep_errors(self) -> None:
+        with cast(io.RawIOBase, self._process.stderr) as errors:
+            while chunk := errors.read(2**16):
+                self._first_errors = (self._first_errors + chunk)[:_KEPT_ERROR_BYTES]
                 self._last_errors = (self._last_errors + chunk)[-_KEPT_ERROR_BYTES:]
 
     def _watch(self) -> None:
@@ -87,9 +132,8 @@ class PipedChild:
         with self._lock:
             if self._has_ended.is_set():
                 return
-            if _HAS_GROUPS:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
+            if _IS_POSIX:
+                guardian.kill_all(self._process.pid, self._mark)
             self._process.kill()
             if self._guardian:
                 self._guardian.kill()
@@ -98,6 +142,7 @@ class PipedChild:
     @contextlib.contextmanager
     def within(self, seconds: float) -> Iterator[None]:
         """Kill the child if this block takes longer than so many seconds."""
+        self._first_errors = b""
         self._deadline = time.monotonic() + seconds
         try:
             yield
@@ -127,6 +172,11 @@ class PipedChild:
         self.output.close()
         self._error_reader.join(_SECONDS_TO_END)
         return exit_code
+
+    @property
+    def first_errors(self) -> str:
+        """The start of the child's standard error since the latest `within` began."""
+        return self._first_errors.decode(errors="replace")
 
     @property
     def last_errors(self) -> str:

@@ -37,7 +37,13 @@ from numpy.typing import NDArray
 from workbench.validation.auditing.budget import Budget, Demand
 from workbench.validation.battery.exact import combined
 from workbench.validation.calling.inputs import Inputs, Vector
-from workbench.validation.calling.sampler import Departure, Draw, SamplerUnderTest, WrongAnswer
+from workbench.validation.calling.sampler import (
+    Departure,
+    Draw,
+    Remark,
+    SamplerUnderTest,
+    WrongAnswer,
+)
 from workbench.validation.judging.pipeline import judge_array
 from workbench.validation.laws.families import is_continuous
 from workbench.validation.laws.reading import is_uniform, read_law
@@ -60,6 +66,7 @@ SMALL_CALLS = 400
 _MOST_FORCED_CLASSES = 512
 _REPLAY_NAME = "replay"
 _REPLAY_SIZE = 65
+NOT_REPLAYED = "not-replayed"
 
 #: A "core" case must run for the audit to pass. An "ordinary" one may be skipped as not
 #: implemented. On an "extreme" input the sampler may also raise or hang, but must not be wrong.
@@ -363,20 +370,49 @@ def small_call_cases(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:
     yield Case("the halves of a call", halves)
 
 
+def _count_differing(
+    sampler: SamplerUnderTest, draw: Draw, streams: tuple[str, str], *, afresh: bool = False
+) -> tuple[int, int]:
+    """Make a call on each of two streams. Give the number of values that differ, and of all.
+
+    With `afresh`, a sampler that is a program is started again for each call.
+    """
+    runs = []
+    for name in streams:
+        if afresh and sampler.program:
+            sampler.program.close()
+        with sampler.stream(name):
+            runs.append(draw.call(sampler, _REPLAY_SIZE).astype(np.float64))
+    first, second = runs
+    both_nan = np.isnan(first) & np.isnan(second)
+    return int(np.count_nonzero((first != second) & ~both_nan)), first.size
+
+
 def _require_replay(draws: list[Draw], trial: Trial) -> None:
-    """Make each call twice, from generators in the same state, and require equal values."""
+    """Make each call twice, from generators in the same state, and require equal values.
+
+    A program may keep a value for its next call, as the polar method keeps its second normal. That
+    is sound if the generator alone decides the values of a program that has just been started.
+    """
+    sampler = trial.sampler
+    same, different = (_REPLAY_NAME, _REPLAY_NAME), (_REPLAY_NAME, "another stream")
     for draw in draws:
-        runs = []
-        for _ in range(2):
-            with trial.sampler.stream(_REPLAY_NAME):
-                runs.append(draw.call(trial.sampler, _REPLAY_SIZE).astype(np.float64))
-        first, second = runs
-        both_nan = np.isnan(first) & np.isnan(second)
-        differing = np.count_nonzero((first != second) & ~both_nan)
-        if differing:
-            text = f"From equal generators, {differing:,} of {first.size:,} values differ."
-            cause = "a generator or a counter of its own, in place of the one that it is given"
-            raise WrongAnswer("not-replayed", text, cause)
+        differing, total = _count_differing(sampler, draw, same)
+        if not differing:
+            continue
+        if (
+            sampler.program
+            and not _count_differing(sampler, draw, same, afresh=True)[0]
+            and _count_differing(sampler, draw, different, afresh=True)[0]
+        ):
+            text = (
+                "It keeps a state between calls, such as a spare value. So a witness may give "
+                "other values than its call did here, and words may not be forced."
+            )
+            raise Remark("keeps-state", text)
+        text = f"From equal generators, {differing:,} of {total:,} values differ."
+        cause = "a generator or a counter of its own, in place of the one that it is given"
+        raise WrongAnswer(NOT_REPLAYED, text, cause)
 
 
 def with_replay(plan: list[Case]) -> list[Case]:

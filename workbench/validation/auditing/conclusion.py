@@ -3,11 +3,13 @@
 import math
 import statistics
 
+from workbench.plumbing.printing import counted
 from workbench.validation.auditing.kinds.tokens.judge import FILTER_ORDER
 from workbench.validation.auditing.looks import Look, row_with_call
 from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.auditing.search.rounds import Search
 from workbench.validation.auditing.waivers import unused_notes
+from workbench.validation.programs.sampler import ProgramSampler
 from workbench.validation.reports.findings import INCONCLUSIVE, Finding, note
 from workbench.validation.reports.report import Report, build_report
 
@@ -97,12 +99,14 @@ def report_of(
     draws = sum(look.draws for look in looks) + search.draws
     subject = f"{draws:,} draws in {judged} of {planned} cases"
     if search.inputs_judged:
-        subject += f", and at {search.inputs_judged} inputs that were searched"
+        verb = "was" if search.inputs_judged == 1 else "were"
+        subject += f", and at {counted(search.inputs_judged, 'input')} that {verb} searched"
     inputs = request.inputs
+    library = "" if isinstance(request.fn, ProgramSampler) else f"{inputs.library} "
     return build_report(
         findings,
         subject=subject,
-        against=f"a correct {request.kind.name} sampler, on {inputs.library} {inputs.name} inputs",
+        against=f"a correct {request.kind.name} sampler, on {library}{inputs.name} inputs",
         n=draws,
         alpha=request.alpha,
         notes=notes,

@@ -10,7 +10,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from workbench.validation.auditing.cases import recording_of
+from workbench.validation.auditing.cases import NOT_REPLAYED, recording_of
 from workbench.validation.auditing.request import AuditRequest
 from workbench.validation.calling.sampler import SamplerUnderTest, patience
 from workbench.validation.exact.drawn_witness import SECONDS_TO_SEARCH, from_real_draws
@@ -42,8 +42,10 @@ def with_last_call_as_witness(
     `text` says what failed. A statistical failure has an `aspect`, and a plain one has None.
     """
     request = sampler.last_request
-    # A link between draws may run from one call to the next, and a gradient rests on two calls.
-    if not (sampler.program and request) or aspect == "independence" or GRAD in request.arguments:
+    if not (sampler.program and request):
+        return row
+    # Each of these may rest on more calls than one.
+    if aspect == "independence" or row.code == NOT_REPLAYED or GRAD in request.arguments:
         return row
     if aspect is not None:
         row = replace(row, details=row.details | {_HAS_WRONG_LAW: True})

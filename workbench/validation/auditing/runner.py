@@ -234,6 +234,8 @@ def _forced_rows(
     if not request.library or request.options.case not in (None, EXTREME_WORDS):
         return []
     sampler.patience = patience(request.seconds)
+    if sampler.program:
+        sampler.program.close()  # A spare value from an earlier call would not come from the tape.
     if request.options.case is None:
         taken = [look.case for look in looks if look.trial.checks]
     else:  # No case has run, so we rely on the inputs that a sampler may not refuse.

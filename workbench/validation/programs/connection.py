@@ -31,7 +31,7 @@ from workbench.validation.programs.failures import (
     UNSUPPORTED,
     ProgramError,
     SamplerFailed,
-    last_lines,
+    excerpt,
 )
 from workbench.validation.programs.protocol import CutShort, Malformed, Request
 
@@ -58,6 +58,8 @@ def _started(command: Sequence[str]) -> PipedChild:
             advice = (
                 " Give a built program, or put its interpreter first, as in 'node example.mjs'."
             )
+        elif Path(" ".join(command[:2])).exists():
+            advice = " A path with a space in it needs quotes of its own, inside the command."
         elif "=" in name:
             advice = " No shell reads the command, so to set a variable, put `env` first."
         raise ProgramError(f"{name!r} cannot be started: {error.strerror}.{advice}") from None
@@ -96,8 +98,12 @@ class Connection:
         self.is_open = False
         return self._child.stop(gently=gently)
 
+    @property
+    def _errors(self) -> str:
+        return excerpt(self._child.first_errors, self._child.last_errors)
+
     def _error(self, text: str) -> ProgramError:
-        errors = last_lines(self._child.last_errors)
+        errors = self._errors
         return ProgramError(f"{text} Its standard error ended with:\n{errors}" if errors else text)
 
     def ask(
@@ -110,7 +116,7 @@ class Connection:
         """
 
         def failure(code: str, how: str) -> SamplerFailed:
-            errors = last_lines(self._child.last_errors)
+            errors = self._errors
             return SamplerFailed(
                 code, how, request, self.greeting.language, describe(request), errors
             )

@@ -19,13 +19,21 @@ _VERBS = {
     RAISED: ("raised", "raises"),
     UNSUPPORTED: ("did not offer this input:", "does not offer this input:"),
 }
-_MOST_ERROR_LINES = 30
+_ERROR_LINES_AT_EACH_END = 15
 _MOST_QUOTED_CHARACTERS = 200
 
 
-def last_lines(errors: str) -> str:
-    """Give the end of a program's standard error, in a form that is safe to print."""
-    return "\n".join(map(visible, errors.strip().splitlines()[-_MOST_ERROR_LINES:]))
+def excerpt(first: str, last: str) -> str:
+    """Give the `last` lines of a program's standard error, in a form that is safe to print.
+
+    A long report of a crash names the cause at its top, as a sanitizer's does. So if the `first`
+    lines that a call printed are not among the last, they come before them.
+    """
+    head = first.strip().splitlines()[:_ERROR_LINES_AT_EACH_END]
+    tail = last.strip().splitlines()[-2 * _ERROR_LINES_AT_EACH_END :]
+    if not set(head) <= set(tail):
+        tail = [*head, "...", *tail[-_ERROR_LINES_AT_EACH_END:]]
+    return "\n".join(map(visible, tail))
 
 
 class ProgramError(ValueError):

@@ -190,7 +190,7 @@ PLAIN_WORDS = Language(
     opening="",
     closing="",
     indent="    ",
-    new_call="start the generator from the seed $seed",
+    new_call="generator = a new one, seeded with $seed",
     skip="skip $skip words",
     force="force the word at position $position to be $word",
     set_integer="$name = $value",

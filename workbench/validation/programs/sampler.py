@@ -66,8 +66,8 @@ def _own_seed(position: Position) -> int:
     """Give the seed for one call of a sampler that has a generator of its own.
 
     Seeds that are near each other start many generators in related states, and equal ones would
-    make two calls alike. So a counter is scrambled, by steps that can each be undone, and which
-    therefore keep different numbers different and only 0 at 0.
+    make two calls alike. So we count the calls, and scramble the count. Each step of the scramble
+    can be undone, so no two counts give the same seed. It maps 0 to 0, so no other count gives 0.
     """
     seed = (position.seed * 0x9E3779B1 + position.taken) % _MOST_OWN_SEED + 1
     for multiplier in (0x2C1B3C6D, 0x297A2D39):
@@ -161,6 +161,7 @@ class ProgramSampler:
         return vars(self) | {"_idle": [], "_owner": None, "last_request": None, "last_values": None}
 
     def close(self) -> None:
+        """End the running programs. A later call starts a new one, with none of their state."""
         _close_all(self._idle, self._owner)
 
     @property

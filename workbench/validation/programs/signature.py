@@ -116,20 +116,19 @@ class Signature:
     def names_for_call(self, call: Sequence[str], fixed: Mapping[str, Any]) -> list[str]:
         """Say which parameters get the values that the validator passes under the names in `call`.
 
-        If the program uses all of those names, they decide. If not, the values go by position.
+        A value goes to the parameter of its own name. Any others go, in order, to those left.
         """
         passed = ", ".join(call)
         free = [name for name in self.parameters if name not in fixed]
         if clashing := [name for name in call if name in fixed]:
             raise ProgramError(f"the validator chooses {clashing[0]}, so it cannot be set")
-        if set(call) <= set(free):
-            names = list(call)
-        elif len(call) == len(free) and (SIZE in free or SIZE not in call):
-            names = self.names_for_values(len(call), fixed) if SIZE in call else free
-        else:
-            lacks_size = SIZE in call and SIZE not in self
-            advice = ". It must take a size, and give so many draws" if lacks_size else ""
+        unmatched = [name for name in call if name not in free]
+        spare = [name for name in free if name not in call]
+        if SIZE in unmatched or len(unmatched) not in (0, len(spare)):
+            advice = ". It must take a size, and give so many draws" if SIZE in unmatched else ""
             raise ProgramError(f"{self._has}, but is to be called with {passed}{advice}")
+        renamed = dict(zip(unmatched, spare, strict=False))
+        names = [renamed.get(name, name) for name in call]
         if missing := [name for name in free if name not in (*names, *self.defaults)]:
             name = missing[0]
             advice = f"Add --parameter {name}=VALUE, or in Python parameters={{{name!r}: VALUE}}"
