@@ -323,3 +323,15 @@ def test_a_row_called_mean_is_data_in_mid_file_or_when_only_near_the_mean(read, 
     rows = ["a,169", "b,171"] * 20
     rows.insert(place, f"mean,{value}")
     assert read("\n".join(["method,x", *rows]), **X).values[place] == value
+
+
+def test_hexadecimal_integers_are_read_exactly(read):
+    assert read("0xb471c84b\n0\n-0X1F\n0x1e5\n").values.tolist() == [0xB471C84B, 0, -31, 0x1E5]
+    words = [2**64 - 1, 2**63 + 1, 5]
+    assert read("word\n" + "".join(f"{word:#x}\n" for word in words)).values.tolist() == words
+
+
+@pytest.mark.parametrize("text", ["7471c84b\n00000012\n", "b471c84b\n12\nFF\n"])
+def test_bare_hexadecimal_is_told_to_add_its_prefix(text, read):
+    with pytest.raises(ValueError, match=r"write 0x before each, as printf's %#x does$"):
+        read(text)

@@ -1,5 +1,6 @@
 """Standard input, pipes, raw binary and -n."""
 
+import base64
 import bz2
 import contextlib
 import gzip
@@ -7,10 +8,12 @@ import io
 import itertools
 import lzma
 import os
+import pickle
 import shlex
 import signal
 import subprocess
 import sys
+import tarfile
 import threading
 import tracemalloc
 from types import SimpleNamespace
@@ -369,9 +372,119 @@ def test_memory_does_not_grow_with_a_pipe_of_unknown_length(g, monkeypatch):
 def test_bad_bytes_are_refused_with_their_cause(options, data, cause, tmp_path):
     (tmp_path / "data").write_bytes(data)
     for name, shown in (("-", "standard input"), ("data", "data")):
-        message = refusal(f"check {name} {NORMAL} {options}", data)
+        message = refusal(f"check {name} --law uniform {options}", data)
         assert message.startswith(f"Error: {shown}: ")
         assert cause in message
+
+
+NOISE = np.random.default_rng(2).bytes(4000)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.zst", bytes.fromhex("28b52ffda400")),
+        ("a.zst", bytes.fromhex("502a4d1804000000")),
+        ("a.lz4", bytes.fromhex("04224d186440")),
+        ("a.7z", bytes.fromhex("377abcaf271c")),
+        ("a.rar", b"Rar!\x1a\x07"),
+        ("a.zip", FILES["packed.npz"]),
+        ("a.lzma", lzma.compress(NOISE, lzma.FORMAT_ALONE)),
+        ("a.tar", tarfile.TarInfo("words").tobuf()),
+        ("a.xls", bytes.fromhex("d0cf11e0a1b11ae1")),
+        *(("a.pkl", pickle.dumps(Z, protocol)) for protocol in (2, 3, 4, 5)),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_what_a_name_refuses_is_refused_in_a_pipe(name, start, tmp_path):
+    (tmp_path / name).write_bytes(start + NOISE)
+    options = "--raw uint32 --law 'Bits(32)' -n 1000"
+    advice = {"a.xls": "save its sheet", "a.pkl": "never loaded"}.get(name, "unpack it")
+    assert advice in refusal(f"check {name} {options}")
+    assert advice in refusal(f"check - {options}", in_parts(start + NOISE, 7))
+
+
+@pytest.mark.parametrize(
+    "start", [b"\x1f\x8b", b"BZh9", b"PK", b"\x28\xb5\x2f", b"7z", b"\x80\x04\x95", b"\xff\xfe"]
+)
+def test_raw_values_may_start_with_a_short_magic_number(start, read):
+    data = start + NOISE
+    assert read([data], raw=raw.parse_raw("uint8"), most_values=5000).tobytes() == data
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        NOISE.hex("\n", 30).encode(),
+        NOISE.hex().encode(),
+        base64.b64encode(NOISE),
+        "".join(f"{byte:5}\n" for byte in NOISE).encode(),
+        "Le générateur est en panne, et ne donne rien. ".encode("cp1252") * 200,
+        *(lines(Z).decode().encode(code) for code in ("utf-16", "utf-16-be", "utf-32")),
+    ],
+    ids=["xxd", "hex", "base64", "padded", "cp1252", "utf-16", "utf-16-be", "utf-32"],
+)
+def test_any_text_is_refused_as_raw_values_of_any_type(data):
+    laws = {"uint8": "Bits(8)", "uint16": "Bits(16)", "int32": "poisson(4)", "float32": "uniform"}
+    for dtype, law in laws.items():
+        assert "it is text" in refusal(f"check - --raw {dtype} --law '{law}' -n 1000", data)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "law", "outcomes", "verdict"),
+    [
+        ("uint8", "randint(48, 58)", range(48, 58), "pass"),
+        ("uint8", "randint(48, 58)", range(48, 59), "fail"),
+        ("uint8", "Bits(8)", [65], "fail"),
+        ("uint16", "randint(12336, 12346)", range(12336, 12346), "pass"),
+        ("int32", "randint(0, 1000)", range(40, 100), "fail"),
+        ("float32", "{0.7: 1/2, 0.9: 1/2}", [0.7, 0.9], "pass"),
+    ],
+)
+def test_printable_values_get_a_verdict(dtype, law, outcomes, verdict, g):
+    data = g.choice(outcomes, 2000).astype(dtype).tobytes()
+    assert report_of(f"check - --raw {dtype} --law '{law}'", data).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("law", "narrow", "wide"),
+    [
+        ("Bits(64)", "uint32", "int64"),
+        ("Bits(8)", "bool", "int8"),
+        ("poisson(300)", "uint8", "int16"),
+        ("poisson(1e10)", "uint32", "int64"),
+        ("randint(0, 4294967296)", "int32", "uint32"),
+        ("binom(1000, 0.01)", "bool", "uint8"),
+        ("zipf(2)", "int8", "int64"),
+        ("norm(0, 10)", "uint32", "int8"),
+        ("uniform(0, 256)", "int8", "uint8"),
+        ("{-1: 1/2, 1: 1/2}", "uint8", "int8"),
+        ("[1/3] * 3", "bool", "int8"),
+        ("Permutation(256, start=1)", "uint8", "uint16"),
+        ("WithoutReplacement(256, 3)", "int8", "uint8"),
+    ],
+)
+def test_a_dtype_must_hold_the_laws_values(law, narrow, wide):
+    assert f"--raw {narrow} holds only" in refusal(f"check - --law '{law}' --raw {narrow}")
+    assert "it is empty" in refusal(f"check - --law '{law}' --raw {wide}")
+
+
+@pytest.mark.parametrize(
+    ("ending", "options", "is_noted"),
+    [
+        (b"0.1", "", True),
+        (b"0.1", "-n 3001", True),
+        (b"0.1", "-n 3001 --column all", True),
+        (b"0.1", "-n 3000", False),
+        (b"0.1\n", "", False),
+        (b"0.1 ", "--column all", False),
+        (b"# done", "", False),
+    ],
+)
+def test_a_last_value_that_may_be_cut_is_named(ending, options, is_noted):
+    report = report_of(f"check - {NORMAL} {options}", lines(Z) + ending)
+    remark = "no line break ends it: line 3001 ('0.1')"
+    assert any(remark in note.message for note in report.notes) == is_noted
 
 
 def test_a_row_that_is_cut_is_refused(g):
@@ -447,6 +560,16 @@ def test_each_raw_side_may_have_its_own_type(g):
     other.tofile("other.bin")
     report = report_of("compare - other.bin --raw float64 --raw float32be", Z.tobytes())
     assert outcome(report) == outcome(wb.compare(Z, other.astype("f4")))
+
+
+@pytest.mark.parametrize("name", ["z.txt", "z.npy"])
+def test_the_advice_for_a_pipe_that_is_not_raw_works(name, g):
+    other = g.normal(size=2000)
+    other.tofile("other.bin")
+    options = "--raw float64 --raw none"
+    assert options in refusal("compare other.bin - --raw float64", FILES[name])
+    report = report_of(f"compare other.bin - {options}", FILES[name])
+    assert outcome(report) == outcome(wb.compare(other, Z))
 
 
 def test_a_raw_side_takes_the_rows_of_the_other(g):

@@ -122,6 +122,15 @@ def test_the_mersenne_twister_fails_and_is_told_when_that_matters():
     assert judged(LinearComplexity, 8, as_bytes).pvalue < 1e-30
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4"])
+def test_a_twisters_rule_is_found_in_pieces_of_64_bit_outputs(g, dtype):
+    lowest_bits = np.random.MT19937(0).random_raw(41_000) & 1
+    pieces = (random_words(g, 63, 41_000) << 1 | lowest_bits).view(dtype)
+    suspect = judged(LinearComplexity, 8 * pieces.itemsize, pieces, chunks=3)
+    assert suspect.pvalue < 1e-30
+    assert "last 19,937 values" in suspect.text
+
+
 # Birthday spacings.
 
 

@@ -207,6 +207,7 @@ def check(
             labels=written.labels,
             row_length=written.row_length,
             raw_shape=written.shape,
+            law=written.law,
             # A normal law is fitted to all the values at once, so they cannot be streamed.
             most_values=MAX_VALUES if is_normal_family(written.law) else None,
         )
@@ -272,7 +273,8 @@ def compare(
 ) -> None:
     """Test whether two files, pipes or programs give independent draws from one law.
 
-    --raw serves each side whose name states no format; give it twice for two types.
+    --raw serves each side whose name states no format; give it twice for two types, of which
+    one may be none, for a pipe of text.
 
     Exits 0 for a pass, 1 for a failure, 2 for bad input and 3 for too little evidence.
     """

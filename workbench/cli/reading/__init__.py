@@ -7,8 +7,9 @@ read as data, refused with its line number, or named in a note. Where a file can
 ways, the reader stops and names the option that decides. docs/files.md lists the cases.
 
 `law.py` parses the law. `inputs.py` opens a file or a pipe, `files.py` picks a reader for it, and
-`request.py` holds what readers take and return. `files.py` reads NumPy's arrays too, and `raw.py`
-reads raw binary. Text passes through five steps:
+`request.py` holds what readers take and return. `formats.py` knows formats by name and by first
+bytes. `files.py` reads NumPy's arrays too. `raw.py` reads raw binary, and `raw_mistakes.py` notices
+where --raw cannot be meant. Text passes through five steps:
 
 1. `decoding.py` unpacks and decodes it, as far as -n asks.
 2. `text_file.py` finds the separator, and splits the text into rows of cells.

@@ -27,6 +27,9 @@ _MISSING |= set(".-–—?")
 _WORDS = {"true": "1", "false": "0", "nan(ind)": "nan", "-nan(ind)": "nan"}
 #: A float as printf's %a writes it.
 _HEXADECIMAL = re.compile(r"[+-]?0x[\da-f.]+p[+-]?\d{1,4}", re.IGNORECASE)
+#: An integer as printf's %#x writes it, and as %x does. Only the first says what it is.
+_HEXADECIMAL_INTEGER = re.compile(r"[+-]?0x[\da-f]{1,64}", re.IGNORECASE)
+_BARE_HEXADECIMAL = re.compile(r"(?=\d*[a-f])[\da-f]{2,}", re.IGNORECASE)
 #: Digits in groups of three, once the mark between the groups has been replaced by _.
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(_\d{3})+([.,]\d*)?")
 #: The start of a cell that was meant as a number, such as 1.5x, <0.1, $3, O.5 and #DIV/0!
@@ -56,8 +59,11 @@ def _literal(cell: str, decimal: str | None = None, thousands: str | None = None
         return None
     text = text.replace(",", ".") if decimal == "," else text
     try:
-        if "x" in text and _HEXADECIMAL.fullmatch(text):
-            return repr(float.fromhex(text))
+        if "x" in text or "X" in text:
+            if _HEXADECIMAL_INTEGER.fullmatch(text):
+                return str(int(text, 16))
+            if _HEXADECIMAL.fullmatch(text):
+                return repr(float.fromhex(text))
         float(text)
     except (ValueError, OverflowError):
         return _WORDS.get(text.lower())
@@ -72,6 +78,11 @@ def is_value(cell: str, request: FileRequest) -> bool:
 def is_numeric(cell: str) -> bool:
     """Whether the cell is meant as a number, even as a damaged or a missing one."""
     return bool(cell and (_DAMAGED_NUMBER.match(cell) or _literal(cell) or _is_missing(cell)))
+
+
+def may_be_hexadecimal(cell: str) -> bool:
+    """Whether the cell is made of hexadecimal digits, with a letter among them and no 0x."""
+    return bool(_BARE_HEXADECIMAL.fullmatch(cell))
 
 
 def is_comment(text: str) -> bool:
@@ -103,6 +114,8 @@ def _number(cell: str, request: FileRequest) -> str:
         cause += " with --decimal ,"
     if advice:
         cause += f"; pass {advice}"
+    if may_be_hexadecimal(cell):
+        cause += "; if the values are hexadecimal, write 0x before each, as printf's %#x does"
     raise CellError(cause, cell)
 
 

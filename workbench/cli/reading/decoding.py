@@ -134,6 +134,13 @@ class Text:
             pass
         return self._text.getvalue()
 
+    def unended_line(self) -> int | None:
+        """The number of the last line, if the input ends there with no mark after the last cell."""
+        text = self._text.getvalue()
+        if self.is_whole and text[-1:] not in self._marks:
+            return text.count("\n") + 1
+        return None
+
     def _ends_in_quotes(self, piece: str) -> bool:
         is_open = (self._lines_in_quotes > 0) != (piece.count('"') % 2 == 1)
         is_followed = is_open and self._lines_in_quotes < HEAD_ROWS  # It may be a stray quote.

@@ -13,6 +13,7 @@ compressed file cannot fill the memory.
 import io
 import math
 import re
+import shlex
 import struct
 import tokenize
 import zipfile
@@ -27,8 +28,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.cli.reading.formats import LONGEST_SIGNATURE, refuse_by_name, refuse_by_start
 from workbench.cli.reading.inputs import Input, is_file, named_errors, refuse_reading_twice
 from workbench.cli.reading.raw import parse_raw, read_raw
+from workbench.cli.reading.raw_mistakes import refuse_narrow_dtype
 from workbench.cli.reading.request import FileData, FileRequest, listed, quoted
 from workbench.plumbing.formats import BORROWED
 from workbench.validation.reports.report import Report
@@ -205,10 +208,8 @@ def read_npz(source: Input, request: FileRequest) -> FileData:
 
 
 _READERS = {".npy": read_npy, ".npz": read_npz}
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
-#: Loading one of these may run code that it holds, and needs the library that wrote it.
-_PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle")
-_ARCHIVE = re.compile(r"\.(zip|7z|zst|tar|tgz|(tar|npy|npz)\.(gz|bz2|xz))$")
+#: In place of a type, this tells --raw that one of several inputs is text or a NumPy file.
+_NOT_RAW = "none"
 #: Beside a raw input, a file with such a name is still read as its name says.
 _NAMED_FORMAT = re.compile(r"\.(npy|npz|(csv|tsv|txt)(\.gz|\.bz2|\.xz)?)$")
 
@@ -219,7 +220,8 @@ def requests_for(
     """Give each input its request, with the type from --raw for those that are raw.
 
     One type serves all the inputs whose names state no format, so that a program's output can be
-    compared with a .npy file. If every name states one, --raw is still taken at its word.
+    compared with a .npy file. If every name states one, --raw is still taken at its word. A pipe
+    has no name to go by, so the type "none" marks one that is not raw.
     """
     refuse_reading_twice(paths)
     if not raw:
@@ -228,39 +230,42 @@ def requests_for(
     places = places or list(range(len(paths)))
     if len(raw) not in (1, len(places)):
         raise ValueError(
-            f"--raw is given {len(raw)} times; give it once, or once for each raw input, of which "
-            f"there are {len(places)}"
+            f"--raw is given {len(raw)} times; give it once, or once for each input whose name "
+            f"states no format, of which there are {len(places)}"
         )
-    if request.labels:
+    given = dict(zip(places, cycle(raw)))
+    types = {place: parse_raw(text) for place, text in given.items() if text != _NOT_RAW}
+    if request.labels and types:
         raise ValueError("--raw reads numbers, and the labels of --law or --label are words")
-    if request.table_options and len(places) == len(paths):
+    if request.table_options and len(types) == len(paths):
         raise ValueError(
             f"--raw reads bare values, so it has no use for {listed(request.table_options)}"
         )
-    types = dict(zip(places, cycle(map(parse_raw, raw))))
-    return [replace(request, raw=types.get(place)) for place in range(len(paths))]
+    requests = [request] * len(paths)
+    for place, raw_type in types.items():
+        refuse_narrow_dtype(raw_type, request.law)
+        requests[place] = replace(request, raw=raw_type)
+        if len(types) > 1:
+            options = " ".join(
+                f"--raw {shlex.quote(text)}" for text in (given | {place: _NOT_RAW}).values()
+            )
+            advice = f"mark it as not raw with {options}"
+            requests[place] = replace(requests[place], unless_raw=advice)
+    return requests
 
 
 @contextmanager
 def opened(path: str) -> Iterator[Input]:
     """Open a file, a pipe, or standard input for "-". What no reader could read is refused."""
-    name = Path(path).name.lower()
     with named_errors(path):
-        if name.endswith(_WORKBOOKS):
-            raise ValueError("a workbook cannot be read; save its sheet as CSV in UTF-8")
-        if name.endswith(_PICKLES):
-            raise ValueError(
-                "a file from torch.save or pickle is never loaded, since it could run code; save "
-                "the values with numpy.save('values.npy', tensor.cpu().numpy())"
-            )
-        if _ARCHIVE.search(name):
-            raise ValueError("unpack it first; only text is read from .gz, .bz2 or .xz")
+        refuse_by_name(Path(path).name)
         source = Input(path)
     with source:
         with named_errors(path):
             if not source.peek(1):
                 cause = "" if is_file(path) else "; did the program that writes to it fail?"
                 raise ValueError(f"it is empty, and so holds no values{cause}")
+            refuse_by_start(source.peek(LONGEST_SIGNATURE))
         yield source
 
 

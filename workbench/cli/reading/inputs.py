@@ -8,7 +8,6 @@ unknown, so a reader that needs the length has `Input.store` copy it to a tempor
 
 import io
 import os
-import re
 import select
 import stat
 import sys
@@ -21,21 +20,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.cli.reading.formats import LONGEST_SIGNATURE, ending_shown_by
 from workbench.cli.reading.request import shown_name
 
 STANDARD_INPUT = "-"
 
 _COPIED_AT_ONCE = 2**20
-#: How each format starts, under the ending of its files' names. Random bytes match one of these
-#: with a chance below 1e-9, and no text does.
-_SIGNATURES = {
-    ".npy": re.compile(rb"\x93NUMPY"),
-    ".npz": re.compile(rb"PK\x03\x04.\x00", re.DOTALL),
-    ".gz": re.compile(rb"\x1f\x8b\x08[\x00-\x1f].{4}[\x00\x02\x04]", re.DOTALL),
-    ".bz2": re.compile(rb"BZh[1-9]1AY&SY"),
-    ".xz": re.compile(rb"\xfd7zXZ\x00"),
-}
-_LONGEST_SIGNATURE = 10
 
 
 def is_file(path: str) -> bool:
@@ -165,8 +155,7 @@ class Input(io.RawIOBase):
 
     def signature(self) -> str:
         """The format that the first bytes show, such as ".npy" or ".gz", or else ""."""
-        start = self.peek(_LONGEST_SIGNATURE)
-        return next((ending for ending, form in _SIGNATURES.items() if form.match(start)), "")
+        return ending_shown_by(self.peek(LONGEST_SIGNATURE))
 
     def store(self, most_bytes: int) -> int:
         """Return the size. Of a pipe, up to `most_bytes` are first copied to a temporary file.

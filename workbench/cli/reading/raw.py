@@ -11,7 +11,6 @@ is therefore refused if it ends early or within a draw, or if it is plainly of a
 """
 
 import math
-import re
 import shutil
 import tempfile
 from typing import Any
@@ -19,8 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.cli.reading.cells import is_value
+from workbench.cli.reading.formats import refuse_by_start
 from workbench.cli.reading.inputs import Input, named_errors
+from workbench.cli.reading.raw_mistakes import text_in
 from workbench.cli.reading.request import FileData, FileRequest, RawType, quoted
 from workbench.plumbing.formats import FORMATS
 
@@ -32,11 +32,8 @@ _NAMES = ["bool", *_INTEGERS, *FORMATS]
 #: NumPy's codes count bytes and Rust's count bits, so `u8` is taken only with NumPy's < or >.
 _NAME_OF_CODE = {np.dtype(name).str[1:]: name for name in _NAMES if name != "bfloat16"}
 
-#: So many bytes are looked at to tell text, which must show so many numbers in them.
+#: So many bytes are looked at to tell another format.
 _LOOKED_AT = 2**12
-_LEAST_NUMBERS = 4
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd]")
-_WORD = re.compile(r'[^\s,;|"]+')
 
 
 def parse_raw(text: str) -> RawType:
@@ -56,35 +53,24 @@ def parse_raw(text: str) -> RawType:
     return RawType(dtype, ">" if is_big_endian else "<")
 
 
-def _is_text(start: bytes, itemsize: int) -> bool:
-    """Whether these first bytes are text, which no sampler's values would spell."""
-    text = start.decode(errors="replace").rstrip("\ufffd")  # The last letter may be cut in two.
-    if _CONTROL_CHARACTER.search(text):
-        return False
-    lower_half = text[len(text) // 2 :]  # This lies below any header.
-    words = _WORD.findall(lower_half)
-    numbers = sum(is_value(word, FileRequest()) for word in words)
-    if itemsize > 2 and lower_half.count("\n") >= _LEAST_NUMBERS:
-        return True  # Lines of any words will do, such as hexadecimal ones.
-    if itemsize > 1:
-        return numbers >= max(_LEAST_NUMBERS, len(words) / 8)
-    # Single bytes spell text more easily: draws of 10 and 50 are line breaks and the digit 2.
-    is_regular = "\n\n" not in lower_half and " " * 2 not in lower_half and len(set(text)) > 2
-    has_spacing = len(lower_half.split()) >= _LEAST_NUMBERS
-    return is_regular and has_spacing and numbers >= max(_LEAST_NUMBERS, len(words) - 2)
-
-
-def _refuse_other_formats(source: Input, raw: RawType, wanted_bytes: int) -> None:
+def _refuse_other_formats(source: Input, request: FileRequest, wanted_bytes: int) -> None:
+    assert request.raw is not None
     signature = source.signature()
-    if signature in (".npy", ".npz"):
-        raise ValueError(f"it is a {signature} file, which states its own dtype; leave out --raw")
+    if signature == ".npy":
+        raise ValueError(f"it is a .npy file, which states its own dtype; {request.unless_raw}")
+    if signature == ".npz":
+        raise ValueError(
+            f"it is a .npz file or another zip archive; for a .npz, {request.unless_raw}, and "
+            "otherwise unpack it first"
+        )
     if signature:
         raise ValueError(f"it is packed as a {signature} file; unpack it into a pipe, and read -")
     start = source.peek(min(_LOOKED_AT, wanted_bytes))
-    if _is_text(start, raw.dtype.itemsize):
+    refuse_by_start(start)
+    if text := text_in(start, request.raw, request.law):
         raise ValueError(
-            f"it is text, which starts {quoted(start.decode(errors='replace'))}; leave out --raw, "
-            "or have the program write the values' bytes"
+            f"it is text, which starts {quoted(text)}; {request.unless_raw}, or have the program "
+            "write the values' bytes"
         )
 
 
@@ -104,7 +90,7 @@ class RawDraws:
         if request.draws and self._most and request.draws > self._most:
             raise request.too_many_values(self._most)
         wanted_bytes = request.draws * self._bytes_each if request.draws else _LOOKED_AT
-        _refuse_other_formats(source, self._raw, wanted_bytes)
+        _refuse_other_formats(source, request, wanted_bytes)
         if source.is_device and not request.draws:
             raise ValueError("it is a device, which never ends; pass -n with the number of draws")
 

@@ -42,6 +42,10 @@ class FileRequest:
     #: If the input is raw binary, the type of its values and the shape of one draw.
     raw: RawType | None = None
     raw_shape: tuple[int, ...] = ()
+    #: The law of the values, where there is one. It helps to tell raw values from text.
+    law: Any = None
+    #: What to do if the input turns out not to be raw.
+    unless_raw: str = "leave out --raw"
     #: How many draws to read, or None for all.
     draws: int | None = None
     #: Whether a draw is all that one index of the first axis holds, as it is for `compare`.

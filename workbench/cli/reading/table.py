@@ -24,6 +24,7 @@ from workbench.cli.reading.cells import (
     Cells,
     is_numeric,
     joined,
+    may_be_hexadecimal,
     read_counts,
     read_values,
 )
@@ -304,7 +305,7 @@ class _TableReader:
         place = f"line {rows.lines[row]}"
         if rows.lengths[row] > 1 and columns[column] < self.columns.width:
             place += f", column {column_names(self.outline, [columns[column]])}"
-        if rows.lines[row] == self.first_line:
+        if rows.lines[row] == self.first_line and not may_be_hexadecimal(cell):
             cause += self.outline.header_advice
             if self.outline.header and cell and not any(map(is_numeric, rows.cells[row])):
                 cause += ". If this line is the header, give --column the column's name"
@@ -389,6 +390,25 @@ class _TableReader:
         )
 
 
+def _read_lines(lines: str, text: Text, request: FileRequest) -> FileData:
+    """Read the `lines` of `text` that have come so far, and note a last value that may be cut.
+
+    A crash may leave half a number, and a sound file may lack its last line break. The bytes do
+    not tell which happened, and the second is far more common, so the value is read.
+    """
+    reader = _TableReader(TextFile(lines.encode(), request), request)
+    data = reader.read()
+    draws = data.values.size // request.values_in_a_draw(data.values.shape)
+    is_last_judged = not request.draws or draws <= request.draws
+    if is_last_judged and text.unended_line() == reader.last_line:
+        remark = (
+            f"Read as data, though no line break ends it: line {reader.file.cite(reader.last_line)}"
+            ". If the program that wrote it crashed, its last value may be cut short."
+        )
+        return replace(data, notes=[*data.notes, remark])
+    return data
+
+
 def _read_start(text: Text, request: FileRequest, draws: int) -> FileData:
     """Read the lines that hold the first draws, or all the lines if they hold too few."""
     if draws * request.row_length > MOST_VALUES:
@@ -402,8 +422,8 @@ def _read_start(text: Text, request: FileRequest, draws: int) -> FileData:
     more = 0
     while True:
         # A header of numbers would be counted as data, and one line is too few to tell a header.
-        start = text.start(max(entries, 2) + (request.header is True)).encode()
-        data = _TableReader(TextFile(start, request), request).read()
+        start = text.start(max(entries, 2) + (request.header is True))
+        data = _read_lines(start, text, request)
         found = data.values.size // request.values_in_a_draw(data.values.shape)
         if found >= draws or text.is_whole:
             return data
@@ -416,7 +436,7 @@ def read_table(source: Input, request: FileRequest) -> FileData:
     """Read text or CSV. What cannot be read for certain raises a ValueError."""
     text = Text(source, request)
     if request.draws is None:
-        return _TableReader(TextFile(text.whole().encode(), request), request).read()
+        return _read_lines(text.whole(), text, request)
     data = _read_start(text, request, request.draws)
     shape = request.shape_to_read(data.values.shape)
     size = math.prod(shape)

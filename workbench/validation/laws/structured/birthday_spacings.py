@@ -22,8 +22,17 @@ It depends only on the days. The count of repeats is no larger, in law, than a s
 trials with that mean, to which `log_poisson_bound` applies. Separate samples are independent, so
 their counts and dues add up. The p-value pays for every *view*, or way to make birthdays of words.
 
-**Two kinds of sample.** A sum of earlier words gives about one extra repeat in a sample of any size
-that spans its lags. So single words are judged in many small samples, of several sizes.
+The code may round gaps down, and cap them, to fit a spacing into 64 bits. The argument asks only
+that the gaps depend on the days alone, and rounded ones still do. More spacings then share a gap,
+but the due is counted from the same rounded gaps, so it grows to match and the bound holds.
+
+**Two kinds of sample.** Suppose that each word is the sum of two earlier ones. Take the sums
+a + b = c and b + d = e, which share a term. Then c - e = a - d. So a spacing repeats if a and d are
+neighbours after sorting, since c and e are then just as close, and likely to be neighbours too.
+A sample of m words holds about m such pairs of sums, and a is next to d with a chance near 2 / m.
+So the fault adds about one repeat to a sample of any size that holds the words and their terms,
+while chance repeats grow as m**3. Single words are therefore judged in many small samples, of
+several sizes.
 
 A lattice needs one sample that is as large as can be. When the points outgrow memory, we keep those
 whose days fall in the first part of the year. They are as dense there as all the points would have
@@ -51,7 +60,8 @@ from workbench.validation.values.wording import amount
 
 #: Narrow words are first joined, as many as fit in so many bits.
 _JOINED_BITS = 32
-#: A day shares an integer with a point's place, and a time shares one with a gap.
+#: To be sorted, a day is packed into one uint64 with its point's place, which takes 32 bits. A
+#: difference of times is packed into another with its gap, which needs at least 8.
 _MOST_DAY_BITS = 32
 _MOST_TIME_BITS = 56
 #: The sizes of the small samples, as powers of 2. Each spans longer lags than the one before.

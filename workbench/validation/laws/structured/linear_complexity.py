@@ -47,7 +47,8 @@ _END_BITS = 40
 _MERSENNE_TWISTER = 19_937
 _LEAST_FOR_END_BITS = 41_000
 _MOST_WORDS = 2**20
-#: A recurrence that predicts so many bits fails at the default alpha. This only words the reach.
+#: A recurrence that predicts so many bits fails at the default alpha. No p-value depends on this
+#: number. A report uses it to state the highest degree that the words read could have shown.
 _CONVINCING = 64
 #: From so many predicted bits on, the p-value rounds to 0, and the plainest trial is reported.
 _CERTAIN = 1100
@@ -154,14 +155,9 @@ class LinearComplexity:
         """The words may be pieces of outputs of 32 or 64 bits, and only one piece may be linear."""
         return sorted({1, *(whole // self.width for whole in (32, 64) if whole % self.width == 0)})
 
-    @property
-    def _steps_in_32(self) -> int:
-        """How many words make up an output of 32 bits, or 1 if no number of them does."""
-        return 1 if 32 % self.width else 32 // self.width
-
     def summarise(self, words: Words, start: int) -> FirstWords:
         """Keep those words of a chunk that the test may read. `start` words came before it."""
-        most = max(self._length * self._steps[-1], self._length_for_end_bits * self._steps_in_32)
+        most = max(self._length, self._length_for_end_bits) * self._steps[-1]
         narrowest = np.min_scalar_type(2**self.width - 1)
         return FirstWords(words[: max(most - start, 0)].astype(narrowest), most)
 
@@ -177,8 +173,9 @@ class LinearComplexity:
             for first in range(min(step, words.size)):
                 yield from follow(set(range(self.width)), first, step, self._length)
         yield from follow({0, self.width - 1}, 0, 1, self._length_for_end_bits)
-        if self._steps_in_32 > 1:
-            yield from follow({0}, 0, self._steps_in_32, self._length_for_end_bits)
+        # The lowest bit of a wider output lies in its first piece.
+        for step in self._steps[1:]:
+            yield from follow({0}, 0, step, self._length_for_end_bits)
 
     def judge(self, first: FirstWords) -> Suspect:
         """Find the recurrence that predicts best. The statistic is how many bits it predicted."""
