@@ -97,8 +97,8 @@ class Entry(NamedTuple):
     #: This takes the place of a law or a kind.
     tally: Tally | None = None
     conventions: tuple[Convention, ...] = ()
-    #: The number of draws to judge, where the usual number would be too few or too slow.
-    draws: int | None = None
+    #: For a dropout that shares its mask, the audit's option of this name.
+    noise_shape: tuple[int | None, ...] | None = None
 
     @property
     def array_library(self) -> str:

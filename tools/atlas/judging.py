@@ -96,7 +96,7 @@ def _is_in_python(entry: Entry) -> bool:
 
 def _check(entry: Entry) -> wb.Report:
     sampler = language_of(entry.library).sampler(entry)
-    return wb.check(sampler, entry.built_law(), n=entry.draws or _CHECK_DRAWS, **_options(entry))
+    return wb.check(sampler, entry.built_law(), n=_CHECK_DRAWS, **_options(entry))
 
 
 def _why_not_to_sweep(entry: Entry) -> NotJudged | None:
@@ -133,7 +133,7 @@ def _effort(entry: Entry) -> dict[str, int | None]:
     if "size" not in entry.argument_names():
         return {"seconds": None}  # Each draw takes a call, so millions would take hours.
     if LIBRARIES[entry.library].page != FIRST_PAGE:
-        return {"draws": entry.draws or _AUDIT_DRAWS_ON_THE_SECOND_PAGE}
+        return {"draws": _AUDIT_DRAWS_ON_THE_SECOND_PAGE}
     if entry.kind in _COSTLY_KINDS:
         return {"seconds": _SECONDS_IF_COSTLY}
     return {"draws": _AUDIT_DRAWS}
@@ -145,6 +145,7 @@ def _audit(entry: Entry) -> Judgement:
         language_of(entry.library).sampler(entry),
         dtype=entry.dtype,
         arrays=entry.array_library,
+        noise_shape=entry.noise_shape,
         accept=[convention.case for convention in entry.conventions],
         **_options(entry),
         **_effort(entry),

@@ -41,7 +41,7 @@ than 1e-12, and CDFs that are off by less than 1e-6, count as clean.
 | --- | --- | --- |
 | libstdc++ | audits and sweeps, on `std::mt19937_64` with forced words | `g++ -O2` |
 | libc++ | the same | `clang++ -stdlib=libc++ -O2` |
-| d3-random | audits and sweeps, on 53-bit uniforms with forced words | `node`, as an `.mjs` file |
+| d3-random | audits and sweeps, on 53-bit uniforms with forced words | `node`, as an ES module |
 | TensorFlow.js | audits and checks on its CPU backend, from seeds alone | the same |
 | Keras | audits of its dropouts and checks of `keras.random`, from seeds alone | `python` |
 
@@ -51,7 +51,8 @@ takes only seeds. Where real draws met a rare value, its chance is their share, 
 most three failed cases of an audit are shown.
 
 `make atlas` rewrites both pages. `python -m atlas --help`, run in `tools/`, says how to judge only
-some libraries. The calls are listed in `tools/atlas/calls/`."""
+some libraries. The calls are listed in `tools/atlas/calls/`, and the npm packages in
+`tools/atlas/package.json`."""
 INTRODUCTIONS = {FIRST_PAGE: _FIRST_INTRODUCTION, SECOND_PAGE: _SECOND_INTRODUCTION}
 _SECTIONS = {
     Section.ORDINARY: (

@@ -38,6 +38,8 @@ _REPEATING_METHODS = ("sample", "rvs", "expand")
 _GENERATOR_NAMES = {"numpy": "Generator", "random": "random"}
 #: We cannot parse C++ or JavaScript, so there patterns find the plumbing and the numbers.
 _FOREIGN_PLUMBING = re.compile(r'\.source\(rng\)|\[size\], |, (size|seed|"float32")(?=[,)])')
+#: An argument such as 2.0 is quoted as 2. In `1 / 2.0` the point stays, since C++ needs it.
+_WHOLE_ARGUMENT = re.compile(r"((?:\(|, )-?\d+)\.0(?=[,)])")
 _FOREIGN_NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(?:e[-+]?\d+)?")
 
 
@@ -139,7 +141,7 @@ class _Shortening(ast.NodeTransformer):
 def short_call(library: str, call: str) -> str:
     """Cut a call down to the sampler and its parameters."""
     if LIBRARIES[library].language != "python":
-        return _FOREIGN_PLUMBING.sub("", call)
+        return _WHOLE_ARGUMENT.sub(r"\1", _FOREIGN_PLUMBING.sub("", call))
     short = ast.unparse(_Shortening().visit(_parsed(call)))
     return substituted(short, {"rng": _GENERATOR_NAMES.get(library, "rng")})
 

@@ -30,6 +30,7 @@ _WHOLE = {
 }
 #: Each call is paired with the kind of its audit, whose arguments it uses.
 _REAL_AUDITED = {
+    "uniform_real_distribution<Real>(low, high)": "uniform",
     "normal_distribution<Real>(loc, scale)": "normal",
     "exponential_distribution<Real>(1 / scale)": "exponential",
     "gamma_distribution<Real>(shape, scale)": "gamma",

@@ -25,6 +25,9 @@ _CHECKED = {
     _sample("binomial", counts=100.0, probabilities=0.25): "stats.binom(100, 0.25)",
     _sample("randint", minval=-3, maxval=7): "stats.randint(-3, 7)",
     _sample("randint", minval=0, maxval=200_000_000): "stats.randint(0, 200_000_000)",
+    "keras.layers.GaussianNoise(0.5, seed=rng)(keras.ops.zeros(size), training=True)": (
+        "stats.norm(0, 0.5)"
+    ),
     "keras.random.categorical(keras.ops.log([[1.0, 2.0, 5.0]]), size, seed=rng)[0]": (
         "[1 / 8, 2 / 8, 5 / 8]"
     ),
@@ -36,6 +39,8 @@ _AUDITED = {
     _layer("AlphaDropout"): "alpha-dropout",
     _layer("GaussianDropout"): "gaussian-dropout",
 }
+#: Each layer is paired with its mask's shape, which is 1 along the axes that share it.
+_SPATIAL = {"SpatialDropout1D": (None, 1, None), "SpatialDropout2D": (None, 1, 1, None)}
 
 _ASCENTS = Tally(
     """\
@@ -83,6 +88,8 @@ def keras_entries() -> Iterator[Entry]:
             yield Entry(library, "float32", call, law=law)
         for call, kind in _AUDITED.items():
             yield Entry(library, "float32", call, kind=kind)
+        for name, shape in _SPATIAL.items():
+            yield Entry(library, "float32", _layer(name), kind="dropout", noise_shape=shape)
         yield Entry(library, "float32", "keras.random.shuffle(x, seed=rng)", tally=_ASCENTS)
         yield Entry(library, "float32", _layer("Dropout"), tally=_NEIGHBOURING_SEEDS)
         if library == "keras-torch":
