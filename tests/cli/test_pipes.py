@@ -405,7 +405,17 @@ def test_what_a_name_refuses_is_refused_in_a_pipe(name, start, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "start", [b"\x1f\x8b", b"BZh9", b"PK", b"\x28\xb5\x2f", b"7z", b"\x80\x04\x95", b"\xff\xfe"]
+    "start",
+    [
+        np.array([93, -1, -1], "<i4").tobytes(),
+        b"\x1f\x8b",
+        b"BZh9",
+        b"PK",
+        b"\x28\xb5\x2f",
+        b"7z",
+        b"\x80\x04\x95",
+        b"\xff\xfe",
+    ],
 )
 def test_raw_values_may_start_with_a_short_magic_number(start, read):
     data = start + NOISE

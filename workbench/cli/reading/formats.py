@@ -35,7 +35,7 @@ _FORMATS = [
     # The second form is a frame for a reader to skip, which parallel packers put first.
     Format((".zst",), rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18.{3}\x00", _PACKED),
     Format((".lz4",), rb"\x04\x22\x4d\x18[\x40-\x7f]|\x02\x21\x4c\x18.{3}\x00", _PACKED),
-    Format((".lzma",), rb"\x5d\x00\x00.{2}\xff{5}", _PACKED),
+    Format((".lzma",), rb"\x5d\x00\x00(?:[^\x00]\x00|\x00[\x01\x02\x04])\xff{5}", _PACKED),
     Format((".lz",), rb"LZIP\x01", _PACKED),
     Format((".7z",), rb"7z\xbc\xaf\x27\x1c", _PACKED),
     Format((".rar",), rb"Rar!\x1a\x07", _PACKED),

@@ -65,7 +65,7 @@ def _table(law: Any) -> dict[float, float]:
 def _reaches_outside(law: Any, least: int, most: int) -> bool:
     """Whether a share of the law's values that is not negligible lies outside this range."""
     if isinstance(law, Bits):  # The sign is a bit too, so only the number of values counts.
-        return 2**law.width > most - least + 1
+        return law.width > (most - least).bit_length()
     if isinstance(law, Permutation | WithoutReplacement):
         items = law.n if isinstance(law, Permutation) else len(law.weights)
         return law.start < least or law.start + items - 1 > most
