@@ -21,7 +21,7 @@ from tools.atlas.page import page
 from tools.atlas.sentences import sentence
 from tools.atlas.source import short_call
 
-from support import ROOT, optional_library
+from support import optional_library
 
 
 def checked(entry, n=200_000):
@@ -235,13 +235,6 @@ def test_a_sampler_that_only_waits_is_not_too_slow():
     working = "sum(range(10**7)) and rng.random(size)"
     assert judge(Entry("scipy", "float64", working, law="stats.uniform()")) == NotJudged("too-slow")
     assert time.monotonic is clock
-
-
-def test_no_witness_on_the_page_uses_our_package():
-    text = (ROOT / "docs" / "atlas.md").read_text(encoding="utf-8")
-    witnesses = re.findall(r"^```py\n(.*?)^```", text, re.M | re.S)
-    assert len(witnesses) == text.count("\n### ")
-    assert not [each for each in witnesses if re.search(r"\b(workbench|wb|fn)\b", each)]
 
 
 def test_each_entry_is_listed_once():

@@ -150,7 +150,7 @@ def test_an_unknown_library_is_refused_with_the_known_ones(capsys):
 
 
 @pytest.mark.parametrize("name", [FIRST_PAGE, SECOND_PAGE])
-def test_each_page_is_as_the_tool_writes_it_and_its_witnesses_use_nothing_of_ours(name):
+def test_each_page_has_the_tools_introduction_and_witnesses_that_use_nothing_of_ours(name):
     text = (ROOT / "docs" / name).read_text(encoding="utf-8")
     assert text.startswith(INTRODUCTIONS[name])
     witnesses = re.findall(r"^```(?:py|cpp|js)\n(.*?)^```", text, re.M | re.S)
