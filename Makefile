@@ -57,7 +57,11 @@ benchmark: .venv/.lab .venv/.peers
 evidence: .venv/.lab .venv/.peers
 	$(BIN)/python tools/evidence.py
 
+# A library that cannot be installed is skipped by name, so these two steps may fail.
 atlas: .venv/.lab .venv/.peers
+	-$(PIP) keras
+	-mkdir -p build/atlas-npm && cp tools/atlas/package.json build/atlas-npm/ && \
+		npm install --prefix build/atlas-npm --no-package-lock
 	cd tools && $(ONE_THREAD) ../$(BIN)/python -m atlas
 
 generators: .venv/.lab

@@ -88,7 +88,7 @@ RawOption = Annotated[
     typer.Option(
         metavar="DTYPE",
         help="Read raw binary values, such as float32, uint64 or bool. They are little-endian, "
-        "unless written as in uint32be.",
+        "unless written as in uint32be. For an input that is not raw, give none.",
     ),
 ]
 DrawsOption = Annotated[

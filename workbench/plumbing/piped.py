@@ -27,6 +27,7 @@ _SECONDS_BETWEEN_LOOKS = 0.02
 #: A child whose input has closed gets this long to end by itself, and so to save what it must.
 _SECONDS_TO_END = 0.5
 _KEPT_ERROR_BYTES = 4000
+_PIPE_BYTES = 2**20
 
 
 class _Pipe(io.RawIOBase):
@@ -82,8 +83,8 @@ class PipedChild:
             start_new_session=True,
         )
         self._has_ended = threading.Event()
-        self.input = io.BufferedWriter(self._our_end(self._process.stdin))
-        self.output = io.BufferedReader(self._our_end(self._process.stdout))
+        self.input: io.BufferedWriter = io.BufferedWriter(self._our_end(self._process.stdin))
+        self.output: io.BufferedReader = io.BufferedReader(self._our_end(self._process.stdout))
         #: Whether the child was killed because a deadline passed.
         self.was_too_slow = False
         self._deadline = math.inf
@@ -100,8 +101,13 @@ class PipedChild:
                 start_new_session=True,
             )
         if sys.platform == "linux":
+            import fcntl
             import resource
 
+            # Megabytes pass through a wide pipe with far fewer turns of reader and writer.
+            with contextlib.suppress(OSError):
+                for pipe in (self._process.stdin, self._process.stdout):
+                    fcntl.fcntl(cast(IO[bytes], pipe), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             # Measuring a crash makes it happen hundreds of times, which must not fill the disk.
             with contextlib.suppress(OSError):
                 resource.prlimit(self._process.pid, resource.RLIMIT_CORE, (0, 0))
@@ -109,8 +115,8 @@ class PipedChild:
         self._error_reader.start()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def _our_end(self, file: Any) -> io.RawIOBase:
-        return _Pipe(file, self._has_ended) if _IS_POSIX else cast(io.RawIOBase, file)
+    def _our_end(self, file: Any) -> Any:
+        return _Pipe(file, self._has_ended) if _IS_POSIX else file
 
     def _keep_errors(self) -> None:
         with cast(io.RawIOBase, self._process.stderr) as errors:
@@ -122,12 +128,12 @@ class PipedChild:
         while not self._has_ended.wait(_SECONDS_BETWEEN_LOOKS):
             # A child's own children may hold its pipes open after it has died.
             if self._process.poll() is not None:
-                self._kill()
+                self.kill()
             elif time.monotonic() > self._deadline:
                 self.was_too_slow = True
-                self._kill()
+                self.kill()
 
-    def _kill(self) -> None:
+    def kill(self) -> None:
         """Kill the child and all that it started, only once, since a process's number is reused."""
         with self._lock:
             if self._has_ended.is_set():
@@ -162,7 +168,7 @@ class PipedChild:
                     self._process.wait(_SECONDS_TO_END)
             exit_code = None if self.was_too_slow else self._process.poll()
         finally:
-            self._kill()
+            self.kill()
         self._process.wait()
         if self._guardian:
             with self._guardian:  # Leaving the block closes its pipe, and waits for its end.

@@ -6,6 +6,7 @@ This module reads the user's arguments. `judging/pipeline.py` does the work.
 import time
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,8 +23,9 @@ from workbench.validation.laws.base import NotNormalised
 from workbench.validation.laws.reading import read_law
 from workbench.validation.laws.structured.base import DEFAULT_DRAWS, RowLaw
 from workbench.validation.laws.tables import LabelLaw
+from workbench.validation.programs.drawing import reading_ahead, source_of
 from workbench.validation.programs.failures import SamplerFailed
-from workbench.validation.programs.program import library_for, running, source_of
+from workbench.validation.programs.program import library_for, running
 from workbench.validation.programs.reporting import report_of_failure, with_program_facts
 from workbench.validation.programs.sampler import ProgramSampler
 from workbench.validation.reports.findings import Finding
@@ -48,8 +50,10 @@ def _check_program(
     program: ProgramSampler, stream: Source, law: Any, settings: CheckSettings, executor: Any
 ) -> Report:
     """Judge a program's draws. Its first failure gets a witness in its own language, if one can."""
+    workers = read_executor(executor, stream)
     try:
-        report = check_stream(stream, law, settings, read_executor(executor, stream))
+        with nullcontext(stream) if workers else reading_ahead(stream, program) as source:
+            report = check_stream(source, law, settings, workers)
     except SamplerFailed as failure:
         report = report_of_failure(failure, settings.alpha)
     else:

@@ -23,8 +23,9 @@ from workbench.validation.comparing.sides import (
 from workbench.validation.comparing.thinning import read_steps
 from workbench.validation.data.streaming import Source, read_executor
 from workbench.validation.forcing import read_library
+from workbench.validation.programs.drawing import source_of
 from workbench.validation.programs.failures import SamplerFailed
-from workbench.validation.programs.program import running, source_of
+from workbench.validation.programs.program import running
 from workbench.validation.programs.reporting import report_of_failure, with_program_facts
 from workbench.validation.programs.sampler import ProgramSampler
 from workbench.validation.reports.repeating import Argument, plain_rounding, with_call

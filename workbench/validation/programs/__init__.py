@@ -10,6 +10,7 @@ like a Python function, so that the rest of the validator treats it as one.
     signature.py    the names of a sampler's arguments, and how values are matched to them
     sampler.py      the function that the validator calls
     program.py      `Program`, which users make
+    drawing.py      a long stream of its draws, for a check or a comparison
     languages.py    the lines from which a witness is built, in each adapter's language
     source.py       writes witnesses from those lines
     reporting.py    a program's failures, witnesses and toolchain in a report

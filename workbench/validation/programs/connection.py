@@ -98,6 +98,10 @@ class Connection:
         self.is_open = False
         return self._child.stop(gently=gently)
 
+    def interrupt(self) -> None:
+        """From another thread, end the request that is under way, as if the program had crashed."""
+        self._child.kill()
+
     @property
     def _errors(self) -> str:
         return excerpt(self._child.first_errors, self._child.last_errors)

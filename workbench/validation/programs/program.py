@@ -11,16 +11,12 @@ import numbers
 import os
 import secrets
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
-from numpy.typing import NDArray
-
-from workbench.validation.data.streaming import Source
 from workbench.validation.forcing import ForcingLibrary, read_library
 from workbench.validation.forcing.program import Position
 from workbench.validation.programs.sampler import (
-    PROGRAM_LIBRARY,
     ProgramSampler,
     Result,
     with_likely_shape,
@@ -143,23 +139,3 @@ def library_for(fn: Any, rng_library: Any) -> ForcingLibrary | None:
     if rng_library is not None:
         raise TypeError("a program gets its generator from its adapter, so leave out rng_library")
     return fn.library
-
-
-def source_of(
-    program: ProgramSampler,
-    n: int,
-    seed: int | None,
-    read: Callable[[Any], NDArray[Any]],
-    executor: Any,
-    *,
-    row: tuple[int, ...] | None,
-    **options: Any,
-) -> Source:
-    """Describe n draws from a program, each of the shape `row`, or of any shape if that is None.
-
-    The `options` are those of a `Source`.
-    """
-    if not program.library and (seed is not None or executor is not None):
-        raise TypeError("a seed or an executor needs rng or seed in the program's signature")
-    draw = program.sized(row)
-    return Source(draw, n, seed or 0, read, row=row or (), library=PROGRAM_LIBRARY, **options)

@@ -154,14 +154,18 @@ class ProgramSampler:
         """Begin with no running program. A copy in another process starts its own when called."""
         #: The programs that wait for a request. Each thread that calls takes one, or starts one.
         self._idle: list[Connection] = []
+        self._busy: set[Connection] = set()
         self._owner = os.getpid()
         weakref.finalize(self, _close_all, self._idle, self._owner)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": [], "_owner": None, "last_request": None, "last_values": None}
+        processes: dict[str, Any] = {"_idle": [], "_busy": set(), "_owner": None}
+        return vars(self) | processes | {"last_request": None, "last_values": None}
 
     def close(self) -> None:
         """End the running programs. A later call starts a new one, with none of their state."""
+        for connection in list(self._busy):  # Another thread is waiting for each of these.
+            connection.interrupt()
         _close_all(self._idle, self._owner)
 
     @property
@@ -190,9 +194,11 @@ class ProgramSampler:
             connection = Connection(self.command, self.timeout)
         is_cold = connection.first_seconds is None
         patience = self.patience + (_WARM_UP_ALLOWANCE * self._warm_up_seconds if is_cold else 0)
+        self._busy.add(connection)
         try:
             result, taken = connection.ask(request, min(patience, self.timeout), self.describe)
         finally:
+            self._busy.discard(connection)
             if connection.is_open:
                 self._idle.append(connection)
         self._warm_up_seconds = self._warm_up_seconds or connection.first_seconds or 0.0
