@@ -26,6 +26,8 @@ _IS_POSIX = sys.platform != "win32"
 _SECONDS_BETWEEN_LOOKS = 0.02
 #: A child whose input has closed gets this long to end by itself, and so to save what it must.
 _SECONDS_TO_END = 0.5
+#: Standard error ends with the child, unless a process that got away still holds it.
+_SECONDS_FOR_LAST_ERRORS = 5
 _KEPT_ERROR_BYTES = 4000
 _PIPE_BYTES = 2**20
 
@@ -176,7 +178,7 @@ class PipedChild:
         with contextlib.suppress(OSError):
             self.input.close()
         self.output.close()
-        self._error_reader.join(_SECONDS_TO_END)
+        self._error_reader.join(_SECONDS_FOR_LAST_ERRORS)
         return exit_code
 
     @property

@@ -31,7 +31,7 @@ def excerpt(first: str, last: str) -> str:
     """
     head = first.strip().splitlines()[:_ERROR_LINES_AT_EACH_END]
     tail = last.strip().splitlines()[-2 * _ERROR_LINES_AT_EACH_END :]
-    if not set(head) <= set(tail):
+    if "\n".join(head) not in "\n".join(tail):
         tail = [*head, "...", *tail[-_ERROR_LINES_AT_EACH_END:]]
     return "\n".join(map(visible, tail))
 
