@@ -27,8 +27,6 @@ from workbench.validation.programs import protocol
 from workbench.validation.programs.failures import (
     CRASH,
     HANG,
-    RAISED,
-    UNSUPPORTED,
     ProgramError,
     SamplerFailed,
     excerpt,
@@ -159,5 +157,4 @@ class Connection:
         text = visible(" ".join(reply.content.split()))[:_MOST_MESSAGE_LENGTH].rstrip(".")
         if reply.type == protocol.MISUSED:
             raise self._error(f"{describe(request)} is wrapped wrongly: {text}.")
-        code = UNSUPPORTED if reply.type == protocol.UNSUPPORTED else RAISED
-        return failure(code, f'"{text}"'), reply.position
+        return failure(reply.type, f'"{text}"'), reply.position

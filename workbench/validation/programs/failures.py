@@ -8,10 +8,12 @@ nothing has been learnt about the sampler. That is an error, and there is no ver
 from dataclasses import dataclass
 
 from workbench.plumbing.printing import visible
+from workbench.validation.programs import protocol
 from workbench.validation.programs.protocol import Request
 
-#: The codes of a failure, which become those of its finding.
-CRASH, HANG, RAISED, UNSUPPORTED = "crash", "hang", "raised", "unsupported"
+#: The codes of a failure, which become those of its finding. The last two are a reply's types.
+CRASH, HANG = "crash", "hang"
+RAISED, UNSUPPORTED = protocol.RAISED, protocol.UNSUPPORTED
 #: What a sampler with each code did in one call, and what it does at some random words.
 _VERBS = {
     CRASH: ("crashed", "crashes"),
