@@ -4,6 +4,7 @@ It is an adapter with several samplers. Those in `MISHAPS` are coins that go wro
 p is 0.25 or 1e-10, and some of them break the protocol.
 """
 
+import itertools
 import math
 import os
 import random
@@ -60,6 +61,7 @@ def hang_with_a_child(_):
     time.sleep(600)
 
 
+_CALLS = itertools.count()
 #: Each takes the right reply, and does something else than send it.
 MISHAPS = {
     "aborts": lambda _: os.abort(),
@@ -67,6 +69,7 @@ MISHAPS = {
         print("ERROR: why", *range(3000), sep="\n", file=sys.stderr),
         os.abort(),
     ),
+    "aborts-late": lambda right: os.abort() if next(_CALLS) == 3 else send(right),
     "exits": lambda _: os._exit(0),
     "sleeps": lambda _: time.sleep(600),
     "hangs-with-a-child": hang_with_a_child,

@@ -109,6 +109,13 @@ const faulty = {
   "dropout-always-on": [DROPOUT, (call) => dropout({ ...call, training: 1 })],
   "normal-from-math-random": normalFrom(Math.random),
   "normal-from-its-own-state": normalFrom(() => (ownState = (ownState * 48271) % 2147483647) / 2 ** 31),
+  "normal-with-a-counter": [
+    "rng, loc, scale, size",
+    ({ rng, loc, scale, size }) => {
+      const shift = ownState++ / 7;
+      return repeat(size, () => loc + scale * normalWithSpare(() => (rng() + shift) % 1));
+    },
+  ],
   "tokens-one-too-many": [TOKENS, (call) => tokens(call, 1)],
   "permutation-by-any-swap": ["rng, n", ({ rng, n }) => shuffled(n, () => Math.floor(rng() * n))],
   "exponential-from-log-0": [

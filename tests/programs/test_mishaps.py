@@ -29,7 +29,7 @@ def program(name, *more, **options):
     ("name", "code", "words"),
     [
         ("aborts", "crash", "crashed (signal SIGABRT)"),
-        ("exits", "crash", "crashed (exit status 0)"),
+        ("exits", "crash", "ended early, with exit status 0"),
         ("aborts-short", "crash", "crashed (signal SIGABRT)"),
         ("raises", "raised", r'raised "bad \x1b[31mp!"'),
     ],
@@ -62,6 +62,14 @@ def test_the_top_of_a_long_crash_report_is_kept():
     assert "ERROR: why" in lines
     assert lines[-1] == "2999"
     assert len(lines) < 40
+
+
+def test_a_crash_that_needs_earlier_calls_gets_no_witness_of_one_call():
+    report = wb.check(program("aborts-late"), COIN)
+    [row] = report.failures
+    assert row.code == "crash"
+    assert "needs the earlier calls" in row.message
+    assert row.witness == report.repeat.call
 
 
 def test_a_crash_on_a_worker_comes_back():

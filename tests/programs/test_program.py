@@ -182,6 +182,7 @@ def test_names_that_match_are_used_and_the_rest_go_in_order(javascript):
         ("normal-with-a-spare", "keeps-state"),
         ("normal-from-math-random", "not-replayed"),
         ("normal-from-its-own-state", "not-replayed"),
+        ("normal-with-a-counter", "not-replayed"),
     ],
 )
 def test_a_spare_value_is_told_from_a_generator_of_its_own(javascript, name, code):

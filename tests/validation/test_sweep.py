@@ -227,3 +227,15 @@ def test_the_commands(tmp_path, monkeypatch):
     assert run("sweep", "mine.py:draw", "--law", "unifrom()").exit_code == 2
     result = run("audit", "exponential", "mine.py:exponential", "--report", "out.json")
     assert (result.exit_code, wb.Report.load("out.json").failures[0].chance) == (1, 2**-24)
+
+
+@pytest.mark.parametrize("shift", [0, 44])
+def test_a_higher_bit_that_matters_at_one_input_is_not_missed(shift):
+    def die(rng, size):
+        k = rng.integers(2**64, size=size, dtype=np.uint64) >> np.uint64(shift) & np.uint64(
+            2**14 - 1
+        )
+        return np.where(k == 12_345, 8, k % 8)
+
+    report = wb.sweep(die, stats.randint(0, 8), rng_library="numpy")
+    assert (report.failures[0].code, report.failures[0].chance) == ("impossible-value", 2**-14)

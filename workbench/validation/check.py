@@ -55,7 +55,7 @@ def _check_program(
         with nullcontext(stream) if workers else reading_ahead(stream, program) as source:
             report = check_stream(source, law, settings, workers)
     except SamplerFailed as failure:
-        report = report_of_failure(failure, settings.alpha)
+        report = report_of_failure(failure, settings.alpha, program)
     else:
         failed = next((row for row in report.failures if row.aspect == "distribution"), None)
         if failed:

@@ -153,7 +153,7 @@ def compare(
             sides = _sides(samples, sources, n, executor)
             report = judge_samples(*sides, grid, alpha, steps, ordered=ordered)
         except SamplerFailed as failure:
-            report = report_of_failure(failure, alpha)
+            report = report_of_failure(failure, alpha, sample_a, sample_b)
         except MemoryError as error:
             raise MemoryError(
                 "there is not enough memory to compare these samples, which takes up to 2.5 GB at "

@@ -203,7 +203,7 @@ class Sweep:
         try:
             report = self._judge(on_call)
         except SamplerFailed as failure:
-            report = report_of_failure(failure, alpha=0.0)
+            report = report_of_failure(failure, 0.0, request.draw)
         libraries = [request.options.get("rng_library")]
         report = stamped(report, request.draw, given=[request.given_law], libraries=libraries)
         return with_program_facts(report, request.draw)

@@ -5,6 +5,7 @@ std::mt19937_64, so a witness gets the validator's draws from <random> alone.
 """
 
 import math
+import os
 import re
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -61,7 +62,11 @@ def _compiled(library: str, source: str, *options: str) -> Path:
     file = foreign.saved(_FOLDER, stamp + source, ".cpp")
     program = file.with_suffix("")
     if not program.exists():
-        foreign.output_of([*COMPILERS[library], "-std=c++17", "-O2", *options, file, "-o", program])
+        # A build that is cut short, or one in another worker, must not leave half a program.
+        unfinished = file.with_suffix(f".{os.getpid()}")
+        command = [*COMPILERS[library], "-std=c++17", "-O2", *options, file, "-o", unfinished]
+        foreign.output_of(command)
+        unfinished.replace(program)
     return program
 
 
@@ -91,6 +96,7 @@ def filled_in(entry: Entry, arguments: dict[str, Any]) -> str | None:
 
 
 def drawing(entry: Entry, call: str) -> AbstractContextManager[Any]:
+    # The call has its parameters written in, so it needs none of the arguments of an audit's kind.
     return foreign.drawing_from(sampler(entry._replace(call=call, kind="")))
 
 

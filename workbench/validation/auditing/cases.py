@@ -66,6 +66,7 @@ SMALL_CALLS = 400
 _MOST_FORCED_CLASSES = 512
 _REPLAY_NAME = "replay"
 _REPLAY_SIZE = 65
+_MOST_SPARE_DRAWS = 2**13
 NOT_REPLAYED = "not-replayed"
 
 #: A "core" case must run for the audit to pass. An "ordinary" one may be skipped as not
@@ -370,49 +371,45 @@ def small_call_cases(parameters: tuple[Any, ...], law: Any) -> Iterator[Case]:
     yield Case("the halves of a call", halves)
 
 
-def _count_differing(
-    sampler: SamplerUnderTest, draw: Draw, streams: tuple[str, str], *, afresh: bool = False
-) -> tuple[int, int]:
-    """Make a call on each of two streams. Give the number of values that differ, and of all.
+def _replayed(sampler: SamplerUnderTest, draw: Draw, size: int) -> NDArray[np.float64]:
+    with sampler.stream(_REPLAY_NAME):
+        return draw.call(sampler, size).astype(np.float64)
 
-    With `afresh`, a sampler that is a program is started again for each call.
+
+def _only_keeps_spare_values(sampler: SamplerUnderTest, draw: Draw) -> bool:
+    """Say whether a program's calls differ only by values that an earlier call left over.
+
+    The polar method keeps its second normal for the next call, and other samplers fill a buffer.
+    The values that a new program gives for a seed then come in a later call with that seed too,
+    just after the spare ones. A generator or a counter of the sampler's own gives other values.
     """
-    runs = []
-    for name in streams:
-        if afresh and sampler.program:
-            sampler.program.close()
-        with sampler.stream(name):
-            runs.append(draw.call(sampler, _REPLAY_SIZE).astype(np.float64))
-    first, second = runs
-    both_nan = np.isnan(first) & np.isnan(second)
-    return int(np.count_nonzero((first != second) & ~both_nan)), first.size
+    if not sampler.program:
+        return False
+    sampler.program.close()
+    from_new_program = _replayed(sampler, draw, _REPLAY_SIZE)
+    most_spare = _MOST_SPARE_DRAWS if draw.is_sized else _REPLAY_SIZE
+    later = _replayed(sampler, draw, most_spare + _REPLAY_SIZE)
+    return from_new_program.tobytes() in later.tobytes()
 
 
 def _require_replay(draws: list[Draw], trial: Trial) -> None:
-    """Make each call twice, from generators in the same state, and require equal values.
-
-    A program may keep a value for its next call, as the polar method keeps its second normal. That
-    is sound if the generator alone decides the values of a program that has just been started.
-    """
-    sampler = trial.sampler
-    same, different = (_REPLAY_NAME, _REPLAY_NAME), (_REPLAY_NAME, "another stream")
+    """Make each call twice, from generators in the same state, and require equal values."""
+    keeps_spare_values = False
     for draw in draws:
-        differing, total = _count_differing(sampler, draw, same)
-        if not differing:
-            continue
-        if (
-            sampler.program
-            and not _count_differing(sampler, draw, same, afresh=True)[0]
-            and _count_differing(sampler, draw, different, afresh=True)[0]
-        ):
-            text = (
-                "It keeps a state between calls, such as a spare value. So a witness may give "
-                "other values than its call did here, and words may not be forced."
-            )
-            raise Remark("keeps-state", text)
-        text = f"From equal generators, {differing:,} of {total:,} values differ."
-        cause = "a generator or a counter of its own, in place of the one that it is given"
-        raise WrongAnswer(NOT_REPLAYED, text, cause)
+        first, second = (_replayed(trial.sampler, draw, _REPLAY_SIZE) for _ in range(2))
+        both_nan = np.isnan(first) & np.isnan(second)
+        differing = np.count_nonzero((first != second) & ~both_nan)
+        if differing and not _only_keeps_spare_values(trial.sampler, draw):
+            text = f"From equal generators, {differing:,} of {first.size:,} values differ."
+            cause = "a generator or a counter of its own, in place of the one that it is given"
+            raise WrongAnswer(NOT_REPLAYED, text, cause)
+        keeps_spare_values |= bool(differing)
+    if keeps_spare_values:
+        text = (
+            "It keeps spare values for its next call. So a witness may give other values than its "
+            "call did here, and it may not be possible to force its words."
+        )
+        raise Remark("keeps-state", text)
 
 
 def with_replay(plan: list[Case]) -> list[Case]:

@@ -28,7 +28,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.validation.exact.forced_call import ForcedCall, are_equal
-from workbench.validation.forcing.tape import ONES, ForcedWords, Tape, Words, as_words
+from workbench.validation.forcing.tape import ONES, ForcedWords, Tape, Traits, Words, as_words
 
 #: A table of 2**24 float64 values takes 128 MiB.
 _MOST_BITS = 24
@@ -212,7 +212,7 @@ def table_of(sampler: IndependentValues, masks: list[int], seconds: float) -> Ou
         )
     quick_inputs = min(_SECONDS_FOR_SPARE_BITS, seconds) / max(seconds_per_input, 1e-9)
     quick_bits = min(int(np.log2(quick_inputs)), _MOST_BITS)
-    masks = _with_spare_bits(masks, sampler.call.library.traits.visible_places, quick_bits)
+    masks = _with_spare_bits(masks, sampler.call.library.traits, quick_bits)
 
     values = np.empty(2 ** count_bits(masks), sampler.call.unforced.values.dtype)
     batch = max(_BATCH // sampler.size, 1) * sampler.size
@@ -234,11 +234,18 @@ def _seconds_per_input(sampler: IndependentValues) -> float:
     return (time.monotonic() - start) / len(rows)
 
 
-def _with_spare_bits(masks: list[int], visible_places: range, bits: int) -> list[int]:
-    """Add the next lower bits of the first word, in case they matter, to make `bits` in all."""
+def _with_spare_bits(masks: list[int], traits: Traits, bits: int) -> list[int]:
+    """Add more bits of the first word, in case they matter, to make `bits` in all.
+
+    The next higher ones come first, up to the top of a uniform, since `k % 8` shows only the lowest
+    bits of a k that may be used whole. The next lower ones follow.
+    """
     first, *others = masks
-    top = first.bit_length() or visible_places.stop
-    for place in reversed(range(visible_places.start, top)):
+    top = first.bit_length() or traits.visible_places.stop
+    top_of_uniform = min(place for place in (*traits.top_places, 63) if place >= top - 1)
+    higher = range(top, top_of_uniform + 1)
+    lower = reversed(range(traits.visible_places.start, top))
+    for place in (*higher, *lower):
         if count_bits([first, *others]) < bits:
             first |= 1 << place
     return [first, *others]

@@ -179,10 +179,14 @@ class ForcedCall:
         self.unforced = self.run(Tape())
         self._seconds_per_call = time.monotonic() - start
         if self.unforced.breakdown or not are_equal(first.values, self.unforced.values).all():
-            limit = "" if sampler.program else ", and of PyTorch's only the CPU's, not CUDA's"
+            if sampler.program:
+                raise CannotForce(
+                    "The same words gave other values. Either it has a generator of its own, or it "
+                    "keeps values from one call for the next."
+                )
             raise CannotForce(
                 "Its values do not come from the given generator alone. Only that one can be "
-                f"forced{limit}."
+                "forced, and of PyTorch's only the CPU's, not CUDA's."
             )
 
     @property

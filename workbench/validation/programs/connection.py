@@ -119,9 +119,7 @@ class Connection:
 
         def failure(code: str, how: str) -> SamplerFailed:
             errors = self._errors
-            return SamplerFailed(
-                code, how, request, self.greeting.language, describe(request), errors
-            )
+            return SamplerFailed(code, how, request, describe(request), errors)
 
         start = time.monotonic()
         try:
@@ -138,7 +136,8 @@ class Connection:
             if self._child.was_too_slow:
                 ending = failure(HANG, f"within {seconds:.3g} s")
             else:
-                cause = "it closed its output" if exit_code is None else describe_exit(exit_code)
+                causes = {None: "it closed its output", 0: "it ended early, with exit status 0"}
+                cause = causes.get(exit_code) or describe_exit(exit_code)
                 ending = failure(CRASH, f"({cause})")
             was_signalled = exit_code is not None and exit_code < 0
             if str(progress) and not was_signalled:

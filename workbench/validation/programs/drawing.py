@@ -29,7 +29,8 @@ def source_of(
 ) -> Source:
     """Describe n draws from a program, each of the shape `row`, or of any shape if that is None.
 
-    The `options` are those of a `Source`.
+    The `options` are those of a `Source`. A program that takes neither rng nor seed may use no
+    `executor`, since its copies on the workers might all give the same values.
     """
     if not program.library and (seed is not None or executor is not None):
         raise TypeError("a seed or an executor needs rng or seed in the program's signature")

@@ -50,8 +50,6 @@ class SamplerFailed(RuntimeError):
     #: The words that follow the code's verb, such as "(signal SIGSEGV)" or "within 30 s".
     how: str
     request: Request
-    #: The program's language, as its greeting names it.
-    language: str
     #: The call in words, such as "./sampler with n=5, p=0.5, size=9".
     call: str
     #: The last lines of the program's standard error.
@@ -59,7 +57,7 @@ class SamplerFailed(RuntimeError):
 
     def __post_init__(self) -> None:
         # An exception is pickled as its class and its `args`, as when a worker sends it back.
-        self.args = (self.code, self.how, self.request, self.language, self.call, self.errors)
+        self.args = (self.code, self.how, self.request, self.call, self.errors)
 
     @property
     def what(self) -> str:

@@ -196,7 +196,8 @@ class DropoutCall:
         """Give the gradient of x for this gradient of y, or raise `Skip` if there is none."""
         backward = self._backward
         if backward is None:
-            text = "It gives no gradient. To have one checked, return (y, backward)."
+            remedy = "add grad to its signature" if self.sampler.program else "return (y, backward)"
+            text = f"It gives no gradient. To have one checked, {remedy}."
             raise Skip("no-gradient", text)
         grad = self.sampler.inputs.make(incoming)
         text = f"backward(grad) after {self.sampler.last_call}"
