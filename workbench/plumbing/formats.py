@@ -73,3 +73,7 @@ def format_of(dtype: np.dtype[Any]) -> FloatFormat | None:
     """The format of a dtype, or None if the dtype is none of `FORMATS`."""
     # `dtype.name` would say the same, but it costs more than a hundred draws.
     return FORMATS.get(dtype.type.__name__)
+
+
+#: NumPy's names for the integer types, which raw input and a program's replies may also hold.
+INTEGER_NAMES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))

@@ -22,13 +22,12 @@ from workbench.cli.reading.formats import refuse_by_start
 from workbench.cli.reading.inputs import Input, named_errors
 from workbench.cli.reading.raw_mistakes import text_in
 from workbench.cli.reading.request import FileData, FileRequest, RawType, quoted
-from workbench.plumbing.formats import FORMATS
+from workbench.plumbing.formats import FORMATS, INTEGER_NAMES
 
 #: The most of a pipe that is copied to be counted. It is enough for a billion float64 values.
 MOST_STORED_BYTES = 2**33
 
-_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_NAMES = ["bool", *_INTEGERS, *FORMATS]
+_NAMES = ["bool", *INTEGER_NAMES, *FORMATS]
 #: NumPy's codes count bytes and Rust's count bits, so `u8` is taken only with NumPy's < or >.
 _NAME_OF_CODE = {np.dtype(name).str[1:]: name for name in _NAMES if name != "bfloat16"}
 

@@ -71,21 +71,21 @@ class Connection:
         self.is_open = True
         #: How long the first request took, which includes any warming up. Until then it is None.
         self.first_seconds: float | None = None
-        self._name = command_text(command)
+        name = command_text(command)
         self._child = _started(command)
         try:
             with self._child.within(timeout):
                 self.greeting = protocol.read_greeting(self._child.output)
         except Malformed as fault:
             self.close()
-            raise self._error(f"{self._name} {fault}.") from None
+            raise self._error(f"{name} {fault}.") from None
         except CutShort as progress:
             exit_code = self.close(gently=True)
             if exit_code is None:
                 what = f"sent no greeting within {timeout:g} s (--timeout or timeout= allows more)"
             else:
                 what = f"ended with {describe_exit(exit_code)} before its greeting"
-            sentences = (f"{self._name} {what}.", str(progress), _WHAT_A_PROGRAM_IS)
+            sentences = (f"{name} {what}.", str(progress), _WHAT_A_PROGRAM_IS)
             raise self._error(" ".join(filter(None, sentences))) from None
         except BaseException:
             self.close()
@@ -118,8 +118,7 @@ class Connection:
         """
 
         def failure(code: str, how: str) -> SamplerFailed:
-            errors = self._errors
-            return SamplerFailed(code, how, request, describe(request), errors)
+            return SamplerFailed(code, how, request, describe(request), self._errors)
 
         start = time.monotonic()
         try:

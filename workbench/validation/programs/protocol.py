@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.plumbing.formats import FORMATS
+from workbench.plumbing.formats import FORMATS, INTEGER_NAMES
 from workbench.plumbing.printing import visible
 from workbench.validation.forcing.tape import Words, as_words
 from workbench.validation.values.sample import Floats
@@ -20,8 +20,7 @@ from workbench.validation.values.sample import Floats
 VERSION = 1
 #: The types of a reply that holds a text in place of values.
 RAISED, UNSUPPORTED, MISUSED = TEXT_TYPES = "raised", "unsupported", "misused"
-_INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_VALUE_TYPES = (*FORMATS, *_INTEGER_TYPES, "bool")
+_VALUE_TYPES = (*FORMATS, *INTEGER_NAMES, "bool")
 
 _GREETING = re.compile(rb"workbench-protocol (\S+)\r?\n")
 _REPLY_HEAD = re.compile(rb"reply (\w+) (\d{1,19}) (\d{1,19})\n")
@@ -114,7 +113,7 @@ def _dtype_of(reply_type: str) -> np.dtype[Any]:
     if reply_type in FORMATS:
         return np.dtype(FORMATS[reply_type].dtype)
     # A bool is read as a byte, since NumPy misbehaves on a bool that is neither 0 nor 1.
-    return np.dtype(reply_type if reply_type in _INTEGER_TYPES else np.uint8)
+    return np.dtype(reply_type if reply_type in INTEGER_NAMES else np.uint8)
 
 
 def read_reply(output: io.BufferedReader, request: Request) -> Reply:
