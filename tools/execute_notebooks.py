@@ -20,19 +20,7 @@ from workbench.plumbing.saving import write_whole
 
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
 CELL_TIMEOUT_SECONDS = 300
-#: What jupyterlab-deck needs to fit each cell on a projector. It applies only in a slideshow.
-SLIDE_STYLES = {
-    ".jp-WindowedPanel-outer::after": {"display": "none !important"},
-    ".jp-CodeCell:has(img, .workbench-report) .jp-Cell-inputWrapper": {"display": "none"},
-    ".jp-RenderedImage img": {"maxHeight": "80vh", "width": "auto"},
-    ".jupyter-widgets .jp-RenderedImage img": {"maxHeight": "70vh"},
-    ".workbench-report": {"zoom": "0.8"},
-}
-IN_A_SLIDESHOW = "body[data-jp-deck-mode='presenting'] &"
 PORTABLE_METADATA = {
-    "@deathbeds/jupyterlab-fonts": {
-        "styles": {":root": {f"{IN_A_SLIDESHOW} {part}": css for part, css in SLIDE_STYLES.items()}}
-    },
     "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
@@ -58,19 +46,11 @@ def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
         ).execute(cleanup_kc=True)
 
 
-def usual_slide_type(cell: nbformat.NotebookNode) -> str:
-    """Each cell is a slide, but for the imports, and other code that shows and defines nothing."""
-    is_shown = cell.cell_type == "markdown" or cell.outputs or "def " in cell.source
-    return "slide" if is_shown else "skip"
-
-
 def make_portable(notebook: nbformat.NotebookNode) -> None:
     """Remove versions, timings, widget state and whatever else an editor has left behind."""
     notebook.metadata = nbformat.from_dict(PORTABLE_METADATA)
     for cell in notebook.cells:
-        tags = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
-        slide_type = cell.metadata.get("slideshow", {}).get("slide_type") or usual_slide_type(cell)
-        cell.metadata = {"slideshow": {"slide_type": slide_type}, **tags}
+        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
         for output in cell.get("outputs", []):  # a widget dies with its kernel; its picture stays
             output.get("data", {}).pop(WIDGET_VIEW, None)
 

@@ -32,7 +32,7 @@ def outputs(monkeypatch):
     """What a notebook would hold for the cell, by display id or else by position."""
     held = {}
 
-    def display(bundle, raw, display_id=None, update=False):
+    def display(bundle, raw, metadata=None, display_id=None, update=False):
         assert update == (display_id in held)
         held[display_id or len(held)] = bundle
 

@@ -32,8 +32,8 @@ def test_it_uses_this_interpreter_and_a_second_run_changes_nothing(tmp_path):
 
     notebook = nbformat.read(path, as_version=4)
     assert notebook.cells[0].outputs[0].text == "True\n"
-    assert notebook.cells[0].metadata == {"slideshow": {"slide_type": "slide"}, "tags": ["kept"]}
-    assert set(notebook.metadata) == {"kernelspec", "language_info", "@deathbeds/jupyterlab-fonts"}
+    assert notebook.cells[0].metadata == {"tags": ["kept"]}
+    assert set(notebook.metadata) == {"kernelspec", "language_info"}
 
 
 @pytest.mark.slow

@@ -124,9 +124,7 @@ def lab(
     from workbench.course import edition
 
     with bad_input():
-        names = {int(path.name[:2]): path.name for path in edition.lessons()}
-        if lesson not in names:
-            raise ValueError(f"--lesson must be from 0 to {max(names)}, but is {lesson}")
+        opened = edition.numbered_lesson(lesson)
         if not copy_only:
             _require_lab()
         elif unknown := [word for word in context.args if word.startswith("-")]:
@@ -151,7 +149,7 @@ def lab(
         # In a container the user is often root, whom JupyterLab refuses by default.
         if hasattr(os, "geteuid") and os.geteuid() == 0:
             options.append("--allow-root")
-        start = f"--LabApp.default_url=/lab/tree/{names[lesson]}"
+        start = f"--LabApp.default_url=/lab/tree/{opened.name}"
         _replace_process(
             [sys.executable, "-m", "jupyterlab", str(folder.resolve()), start, *options]
         )

@@ -71,6 +71,11 @@ class Demo:
             figure.savefig(png, format="png", metadata={"Software": None})
         return png.getvalue()
 
+    def settings(self) -> Iterator[dict[str, Any]]:
+        """Yield every setting of the sliders. The last slider moves fastest."""
+        choices = itertools.product(*(slider.values for slider in self.sliders.values()))
+        return (dict(zip(self.sliders, choice, strict=True)) for choice in choices)
+
     def corners(self) -> Iterator[dict[str, Any]]:
         """Yield every setting that has each slider at one of its ends."""
         ends = [(slider.values[0], slider.values[-1]) for slider in self.sliders.values()]
@@ -114,6 +119,18 @@ class Demo:
     def _bundle(self, png: bytes) -> dict[str, Any]:
         return {"text/plain": repr(self), "image/png": base64.b64encode(png).decode()}
 
+    def _metadata(self) -> dict[str, Any]:
+        """Describe the sliders beside the saved picture, so that a web page can show them too."""
+        sliders = [
+            {
+                "label": slider.label,
+                "captions": [_caption(value) for value in slider.values],
+                "start": slider.values.index(slider.start),
+            }
+            for slider in self.sliders.values()
+        ]
+        return {"workbench": {"sliders": sliders}}
+
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return self._bundle(self.picture())
 
@@ -126,7 +143,13 @@ class Demo:
         picture_id = uuid.uuid4().hex
 
         def show(png: bytes, update: bool = True) -> None:
-            publish(self._bundle(png), raw=True, display_id=picture_id, update=update)
+            publish(
+                self._bundle(png),
+                metadata=self._metadata(),
+                raw=True,
+                display_id=picture_id,
+                update=update,
+            )
 
         try:
             model_id = self.widget(png, show).model_id

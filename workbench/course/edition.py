@@ -16,17 +16,39 @@ _STUB = r"\1# Replace the next line with your answer.\n\1raise NotImplementedErr
 # A wrapped assert goes on in lines that are indented further, or that close a bracket.
 _ASSERT = re.compile(r"^([ \t]*)assert .*(\n\1[ \t)\]}].*)*(\n|$)", re.MULTILINE)
 _SWITCH = re.compile(r"^SHOW_ANSWERS = True\b", re.MULTILINE)
-_FOLD = "<details><summary><b>Guess first, then open the answer</b></summary>\n\n{}\n\n</details>"
+_FOLD = "<details><summary><b>{label}</b></summary>\n\n{prose}\n\n</details>"
+#: Prose with one of these tags is folded away, under this label.
+_FOLD_LABELS = {
+    "spoiler": "Guess first, then open the answer",
+    "solution": "Try it first, then open the solution",
+}
+
+
+def _shipped(folder: str) -> Path:
+    """Find a folder of the course. A wheel has it inside the package, and a checkout beside it."""
+    return _PACKAGE / folder if (_PACKAGE / folder).is_dir() else _PACKAGE.parent / folder
 
 
 def lessons() -> list[Path]:
-    """List the notebooks in order. A wheel has them inside the package, a checkout beside it."""
-    folder = (
-        _PACKAGE / "notebooks"
-        if (_PACKAGE / "notebooks").is_dir()
-        else _PACKAGE.parent / "notebooks"
-    )
-    return sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+    """List the notebooks in order."""
+    return sorted(_shipped("notebooks").glob("[0-9][0-9]_*.ipynb"))
+
+
+def numbered_lesson(number: int) -> Path:
+    """Find the notebook that a command's `--lesson` names."""
+    by_number = {int(path.name[:2]): path for path in lessons()}
+    if number not in by_number:
+        raise ValueError(f"--lesson must be from 0 to {max(by_number)}, but is {number}")
+    return by_number[number]
+
+
+def lecture_of(lesson: Path) -> Path:
+    """Find the text of a lesson's slides."""
+    return _shipped("lectures") / f"{lesson.stem}.md"
+
+
+def tags_of(cell: dict[str, Any]) -> list[str]:
+    return list(cell["metadata"].get("tags", ()))
 
 
 def needs_pytorch(lesson: Path) -> bool:
@@ -45,9 +67,12 @@ def _without_spoilers(code: str) -> str:
 
 def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
     source = "".join(cell["source"])
-    is_spoiler = "spoiler" in cell["metadata"].get("tags", ())
     if cell["cell_type"] != "code":
-        return cell | {"source": _FOLD.format(source).splitlines(True)} if is_spoiler else cell
+        for tag, label in _FOLD_LABELS.items():
+            if tag in tags_of(cell):
+                return cell | {"source": _FOLD.format(label=label, prose=source).splitlines(True)}
+        return cell
+    is_spoiler = "spoiler" in tags_of(cell)
     code = without_solutions(_without_spoilers(source) if is_spoiler else source)
     if code == source and not is_spoiler:
         return cell
@@ -57,9 +82,9 @@ def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
 def student_edition(notebook: dict[str, Any]) -> dict[str, Any]:
     """Return the notebook as a student gets it, with no solutions and no spoilers.
 
-    A cell with a solution gets a stub, and loses its outputs. Prose that is tagged "spoiler" is
-    folded away. Code with that tag loses its outputs and its asserts, and has `SHOW_ANSWERS`
-    switched off.
+    A cell with a solution gets a stub, and loses its outputs. Prose that is tagged "spoiler" or
+    "solution" is folded away. Code that is tagged "spoiler" loses its outputs and its asserts, and
+    has `SHOW_ANSWERS` switched off.
     """
     return notebook | {"cells": [_student_cell(cell) for cell in notebook["cells"]]}
 

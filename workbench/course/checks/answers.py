@@ -36,23 +36,39 @@ Answer: TypeAlias = Callable[..., Any]
 Floats: TypeAlias = NDArray[np.float64]
 
 _MOST_SHOWN = 12  # A hint shortens any array with more values than this.
+_USUAL_DIGITS = 7  # A hint gives a float this many digits, unless it needs more.
+_FLOAT64_DIGITS = 17  # These tell any two floats apart.
 _ROUNDING = 1e-5  # This relative error leaves room for a few dozen steps in float32.
 _LONGEST_TUPLE = 4  # No exercise asks for a tuple of more numbers.
 _LONGEST_ERROR = 300  # A hint quotes this many characters of an exception's message.
 
 
-def show(value: Any) -> str:
+def _in_full(number: float) -> str:
+    """Write a float with the digits that tell it from its neighbours, in float32 if it is one."""
+    with np.errstate(over="ignore"):
+        narrow = np.float32(number)
+    return str(narrow if float(narrow) == number else number).removesuffix(".0")
+
+
+def _briefly(number: float) -> str:
+    """Round a float, unless it would then pass for a rounder one, as 1 - 2**-53 would for 1."""
+    rounded = f"{number:.{_USUAL_DIGITS}g}"
+    looks_exact = rounded == f"{number:.{_USUAL_DIGITS // 2}g}"
+    return _in_full(number) if looks_exact and float(rounded) != number else rounded
+
+
+def show(value: Any, write_float: Callable[[float], str] = _briefly) -> str:
     """Write a value briefly enough for a hint."""
     if isinstance(value, np.ndarray | np.generic):
         if value.size > _MOST_SHOWN:
-            start = ", ".join(show(item) for item in value.ravel()[:3])
+            start = ", ".join(show(item, write_float) for item in value.ravel()[:3])
             return f"[{start}, …] of shape {value.shape}"
         value = value.tolist()
     if isinstance(value, list | tuple):
-        items = ", ".join(show(item) for item in value)
+        items = ", ".join(show(item, write_float) for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items})"
     if isinstance(value, float):
-        return f"{value:.7g}"
+        return write_float(value)
     if isinstance(value, int) and value.bit_length() > 128:
         return f"a number of {value.bit_length():,} bits"
     if isinstance(value, type):
@@ -60,6 +76,25 @@ def show(value: Any) -> str:
     if hasattr(value, "dist"):
         return f"{value.dist.name}({show(value.args)[1:-1]})"
     return str(value)
+
+
+def show_apart(got: Any, due: Any) -> tuple[str, str]:
+    """Write two values with enough digits to tell them apart.
+
+    `due` may be words, such as "below 2". Then `got` is written in full, since it may miss a bound
+    in its last digit.
+
+    >>> show_apart(0.1 + 0.2, 0.25), show_apart(1 - 1e-9, 1.0), show_apart(2 - 2**-23, "2 or more")
+    (('0.3', '0.25'), ('0.999999999', '1'), ('1.9999999', '2 or more'))
+    """
+    if isinstance(due, str):
+        return show(got, _in_full), due
+    for digits in range(_USUAL_DIGITS, _FLOAT64_DIGITS + 1):
+        write_float = f"{{:.{digits}g}}".format
+        texts = show(got, write_float), show(due, write_float)
+        if texts[0] != texts[1]:
+            break
+    return texts
 
 
 def show_inputs(inputs: Mapping[str, Any]) -> str:
@@ -136,7 +171,8 @@ class Reply:
 
     def hint(self, advice: str, got: Any, due: Any, what: str = "your result") -> Hint:
         """Make a hint that follows `advice` with the inputs, the value given and the value due."""
-        facts = f"{show_inputs(self.inputs)}, {what} is {show(got)}, but should be {show(due)}."
+        yours, right = show_apart(got, due)
+        facts = f"{show_inputs(self.inputs)}, {what} is {yours}, but should be {right}."
         return Hint(f"{advice} {facts}")
 
     def hint_at(self, advice: str, wrong: NDArray[np.bool_], got: ArrayLike, due: Any) -> Hint:

@@ -98,8 +98,8 @@ def make_secret(path: Path) -> None:
         print(secrets.token_hex(32), file=file)
 
 
-def read_secret(path: Path, knsecret_hash: str | None) -> tuple[bytes, str]:
-    """Return the secret and its hash, which must equal `knsecret_hash` if one is given."""
+def read_secret(path: Path, known_hash: str | None) -> tuple[bytes, str]:
+    """Return the secret and its hash, which must equal `known_hash` if one is given."""
     if not path.is_file():
         raise ValueError(f"the mysteries' secret is not at {path}; name its file with --secret")
     secret = path.read_bytes().strip()
@@ -109,7 +109,7 @@ def read_secret(path: Path, knsecret_hash: str | None) -> tuple[bytes, str]:
             "or more"
         )
     secret_hash = hashlib.sha256(secret).hexdigest()[:16]
-    if knsecret_hash not in (None, secret_hash):
+    if known_hash not in (None, secret_hash):
         raise ValueError(f"{path} is not the secret that chose these mysteries")
     return secret, secret_hash
 
@@ -132,19 +132,31 @@ class Task:
     hidden: str = ""  # the source of a private `check`
 
 
+def _cells_of_lesson(number: int) -> list[dict[str, Any]]:
+    return list(json.loads(edition.numbered_lesson(number).read_bytes())["cells"])
+
+
 def of_lessons(numbers: Iterable[int]) -> Iterator[Task]:
-    lessons = {int(path.name[:2]): path for path in edition.lessons()}
     for number in dict.fromkeys(numbers):
-        if number not in lessons:
-            raise ValueError(f"--lesson must be from 0 to {max(lessons)}, but is {number}")
-        cells = [
-            "".join(cell["source"]) for cell in json.loads(lessons[number].read_bytes())["cells"]
-        ]
+        cells = ["".join(cell["source"]) for cell in _cells_of_lesson(number)]
         for before, source in pairwise(cells):
             if call := re.search(r'^check_exercise\("([\w-]+)", (\w+)\)', source, re.MULTILINE):
                 question = re.split(r"^\*\*\d+\. ", before, flags=re.MULTILINE)[-1]
                 prose = f"**{question}\n\n*From lesson {number:02}.*"
                 yield Task(call[1], call[2], prose, source)
+
+
+def pencil_problems(numbers: Iterable[int]) -> Iterator[str]:
+    """Yield the lessons' problems without their solutions, numbered afresh from 1."""
+    problems = (
+        (number, "".join(cell["source"]))
+        for number in dict.fromkeys(numbers)
+        for cell in _cells_of_lesson(number)
+        if "problem" in edition.tags_of(cell)
+    )
+    for place, (number, text) in enumerate(problems, 1):
+        renumbered = re.sub(r"^\*\*Problem \d+", f"**Problem {place}", text)
+        yield f"{renumbered}\n\n*From lesson {number:02}.*"
 
 
 def _read_private(path: Path) -> Task:

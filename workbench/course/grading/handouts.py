@@ -23,6 +23,9 @@ Write each answer in its cell, and keep the function's name. Your notebook will 
 top, so restart its kernel and run all its cells before you save it and hand it in. Each answer is
 marked as it stands at its last `check_exercise`. An exercise with no such line has no check that
 you can run, and is marked as it stands just after its cell."""
+_BEFORE_THE_PROBLEMS = """## Pencil problems
+
+These need no code, and no program marks them. Your teacher will say which to hand in, and how."""
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 
@@ -60,7 +63,9 @@ def _for_nbgrader(task: Task) -> Iterator[Cell]:
     yield marked("\n".join(test), stem, True)
 
 
-def _notebook(chosen: list[Task], *, nbgrader: bool, student: str | None = None) -> str:
+def _notebook(
+    chosen: list[Task], problems: list[str], *, nbgrader: bool, student: str | None = None
+) -> str:
     cells = [
         _prose(_OPENING.partition(" Your")[0] if nbgrader else _OPENING),
         _code(assignment.PRELUDE),
@@ -69,6 +74,8 @@ def _notebook(chosen: list[Task], *, nbgrader: bool, student: str | None = None)
         cells.append(_prose(f"## Exercise {number}\n\n{task.prose}"))
         cells += [_code(mystery.SETUP)] if task.name == MYSTERY else []
         cells += (_for_nbgrader if nbgrader else _for_students)(task)
+    if problems:
+        cells += [_prose(text) for text in [_BEFORE_THE_PROBLEMS, *problems]]
     metadata = {"kernelspec": _KERNEL, "workbench": {"student": student}}
     numbered = [cell | {"id": f"cell-{i}"} for i, cell in enumerate(cells)]
     notebook = {"cells": numbered, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
@@ -93,6 +100,19 @@ def _chosen_tasks(lessons: list[int], private: Path | None, with_mystery: bool) 
     if repeated := [name for name in functions if functions.count(name) > 1]:
         raise ValueError(f"two exercises ask for a function called {repeated[0]}; rename one")
     return chosen
+
+
+def _gained_since(before: Assignment, lessons: list[int]) -> set[str]:
+    """Name the exercises that a homework's lessons have gained since it was first set.
+
+    A student who joins after an upgrade must get the same exercises as the rest of the class.
+    """
+    gained: set[str] = set()
+    for number in lessons:
+        names = {task.name for task in assignment.of_lessons([number])}
+        if names & before.functions.keys():
+            gained |= names - before.functions.keys()
+    return gained
 
 
 def _try_hidden_checks(chosen: list[Task], private: Path, *, nbgrader: bool) -> None:
@@ -143,6 +163,10 @@ def assign(
             raise ValueError(f"{name} must lie outside {folder}, which the students get")
     listed = roster.read_roster(roster_file) if roster_file else []
     chosen = _chosen_tasks(lessons, private, bool(listed))
+    if before:
+        gained = _gained_since(before, lessons)
+        chosen = [task for task in chosen if task.name not in gained]
+    problems = list(assignment.pencil_problems(lessons))
     functions = {task.name: task.function for task in chosen}
     name = f"{file_names([folder.resolve().name])[0]}.ipynb"
     was_for_nbgrader = (folder / name).is_file() and b'"grade_id"' in (folder / name).read_bytes()
@@ -165,10 +189,12 @@ def assign(
         students = {student.key: student for student in everyone}
         for key, place in zip(students, file_names(students), strict=True):
             _keep_or_write(folder / place / mystery.FILE, mystery.file_of(secret, key))
-            _keep_or_write(folder / place / name, _notebook(chosen, nbgrader=False, student=key))
+            _keep_or_write(
+                folder / place / name, _notebook(chosen, problems, nbgrader=False, student=key)
+            )
         roster.save_details(folder, students.values())
     else:
-        _keep_or_write(folder / name, _notebook(chosen, nbgrader=nbgrader))
+        _keep_or_write(folder / name, _notebook(chosen, problems, nbgrader=nbgrader))
     seen_from_here = None if private is None else os.path.relpath(private, folder)
     hidden = [task.name for task in chosen if task.hidden]
     record = Assignment(functions, hidden, seen_from_here, list(students), secret_hash)
