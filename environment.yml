@@ -22,7 +22,7 @@ dependencies:
   - mdit-py-plugins>=0.4
   - latex2mathml>=3.77
   - jupyterlab>=4.2
-  - jupyterlab-deck
+  - ziamath
   - ipywidgets>=7.7.1
   - sympy>=1.13
   - scikit-learn>=1.5

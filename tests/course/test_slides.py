@@ -1,81 +1,99 @@
-"""The lessons as slideshows, on a projector of 1366 by 768."""
+"""The lectures as slideshows, on a projector of 1366 by 768, with a lecturer's keys."""
 
-import nbformat
+import subprocess
+import sys
+
 import pytest
 
 from workbench.course import edition
 
-from browsing import RUN_THROUGH_THE_DEMO, lesson_in_lab, slide
+from projector import SCREEN, faults_of_slides, open_slides, with_standing_sliders
 
 pytestmark = pytest.mark.slow
 
-SCREEN = {"width": 1366, "height": 768}
-OPEN = """async path => {
-    await jupyterapp.commands.execute("deck:stop");
-    jupyterapp.shell.currentWidget.dispose();
-    const kernelPreference = {shouldStart: false, canStart: false};
-    const panel = await jupyterapp.commands.execute("docmanager:open", {path, kernelPreference});
-    await panel.revealed;
-}"""
-TYPESET = """() => {
-    const texts = [...document.querySelectorAll(".jp-MarkdownCell")];
-    return texts.length && texts.every(
-        own => own.querySelector(".jp-RenderedMarkdown > *") && !own.innerText.includes("$$"));
-}"""
-#: For each slide: its index, its top and bottom, and how far it would scroll.
-WALK_THROUGH = """slides => {
-    const notebook = jupyterapp.shell.currentWidget.content, sizes = [];
-    for (const index of slides) {
-        const {node} = notebook.widgets[notebook.activeCellIndex = index];
-        node.querySelectorAll("details").forEach(answer => answer.open = true);
-        if (!node.matches(".jp-deck-mod-onscreen") || !node.offsetHeight) throw `no ${index}`;
-        const boxes = node.querySelectorAll(
-            ".jp-RenderedMarkdown, .cm-scroller, .jp-OutputArea-output");
-        const sideways = [...boxes].map(box => box.scrollWidth - box.clientWidth);
-        const {top, bottom} = node.getBoundingClientRect();
-        const downwards = node.scrollHeight - node.clientHeight;
-        sizes.push([index, top, bottom, Math.max(downwards, ...sideways)]);
+#: The slide in view, and how many of its steps are still hidden.
+PLACE = """() => [
+    [...document.querySelectorAll(".slide")].findIndex(slide => slide.offsetHeight > 0),
+    document.querySelectorAll(".current .waiting").length,
+]"""
+STEPS = """() => [...document.querySelectorAll(".slide")].map(
+    slide => slide.querySelectorAll(".step").length)"""
+
+
+def test_a_room_can_read_every_slide(page, tmp_path):
+    faults = {}
+    for lesson in edition.lessons():
+        open_slides(page, tmp_path / f"{lesson.stem}.html", with_standing_sliders(lesson))
+        faults[lesson.stem] = faults_of_slides(page)
+    assert {name: found for name, found in faults.items() if found} == {}
+
+
+def test_each_fault_of_a_slide_is_noticed(page, tmp_path):
+    lesson = edition.numbered_lesson(2)
+    slides = {
+        "overflows": "\n\n".join(["A line."] * 20),
+        "runs off the side": "$$" + " + ".join(["x"] * 60) + "$$",
+        "thin strip": "Little.",
+        "picture is only": "\n\n".join(["A line."] * 8 + ["@output sliding-rulers"]),
     }
-    return sizes;
-}"""
+    lecture = tmp_path / "lecture.md"
+    lecture.write_text("".join(f"## Title\n\n{body}\n\n" for body in slides.values()))
+    open_slides(page, tmp_path / "slides.html", with_standing_sliders(lesson, lecture))
+    for number, fault in enumerate(slides, 1):
+        assert any(fault in found for found in faults_of_slides(page)[number]), fault
+    page.add_style_tag(content="p { font-size: 23px }")
+    assert "its prose is 23 px" in faults_of_slides(page)[3]
 
 
-def start_the_show(page):
-    page.evaluate("jupyterapp.commands.execute('deck:start')")
-    page.locator(".jp-deck-mod-onscreen").first.wait_for()
+def test_a_lecturer_goes_through_it_all_with_any_one_key_and_moves_a_slider(page, tmp_path):
+    from playwright.sync_api import expect
 
-
-def overflowing(page, slides):
-    return [
-        index
-        for index, top, bottom, hidden in page.evaluate(WALK_THROUGH, slides)
-        if top < 0 or bottom > page.viewport_size["height"] or hidden > 2
+    command = [sys.executable, "-m", "workbench", "slides", tmp_path, "--lesson", "1"]
+    subprocess.run(command, check=True)
+    [path] = tmp_path.glob("01_*.html")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_viewport_size(SCREEN)
+    page.goto(path.as_uri())
+    every_place = [
+        [slide, hidden]
+        for slide, steps in enumerate(page.evaluate(STEPS))
+        for hidden in reversed(range(steps))
     ]
+    assert len(every_place) > page.locator(".slide").count()  # Some slides have a pause.
 
+    def walk(key):
+        places = []
+        for _ in every_place:
+            places.append(page.evaluate(PLACE))
+            # A slider that was just dragged has the focus, and must not swallow the key.
+            page.evaluate("document.querySelector('.current input')?.focus()")
+            page.keyboard.press(key)
+        return places
 
-def test_no_slide_overflows(page, tmp_path):
-    page.set_viewport_size(SCREEN)
-    edition.copy_lessons(tmp_path / "class", solutions=True)
-    with lesson_in_lab(page, tmp_path, 2):
-        for lesson in edition.lessons():
-            cells = nbformat.read(lesson, as_version=4).cells
-            slides = [i for i, c in enumerate(cells) if c.metadata.slideshow.slide_type == "slide"]
-            assert len(slides) > len(cells) / 2
-            page.evaluate(OPEN, lesson.name)
-            page.wait_for_function(TYPESET)
-            start_the_show(page)
-            assert overflowing(page, slides) == [], lesson.name
-        page.set_viewport_size(SCREEN | {"height": 300})
-        assert overflowing(page, slides)
+    for forward, back in [
+        ("ArrowRight", "ArrowLeft"),
+        ("Space", "Shift+Space"),
+        ("PageDown", "PageUp"),
+    ]:
+        assert walk(forward) == every_place
+        assert walk(back) == every_place[::-1]
 
+    slider, picture = page.locator(".current input").first, page.locator(".current img")
+    while not slider.is_visible():
+        page.get_by_label("Next").click()
+    first = picture.get_attribute("src")
+    page.keyboard.press("ArrowUp")
+    expect(picture).not_to_have_attribute("src", first)
+    second = picture.get_attribute("src")
+    slider.click(position={"x": 2, "y": 10})
+    expect(picture).not_to_have_attribute("src", second)
 
-def test_sliders_are_live_in_a_slideshow(page, tmp_path):
-    page.set_viewport_size(SCREEN)
-    with lesson_in_lab(page, tmp_path, 13) as demo:
-        page.evaluate(RUN_THROUGH_THE_DEMO)
-        page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex -= 1")
-        start_the_show(page)
-        assert page.locator(".jp-Cell:visible").count() == 1
-        assert slide(demo, 0.9) != slide(demo, 0.1)
-        picture = demo.locator("img:visible").bounding_box()
-        assert picture["y"] + picture["height"] <= SCREEN["height"]
+    slide = page.evaluate(PLACE)[0]
+    page.reload()
+    assert page.evaluate(PLACE)[0] == slide
+    page.keyboard.press("b")
+    assert page.locator(".current").is_hidden()
+    page.keyboard.press("PageDown")
+    assert page.evaluate(PLACE)[0] == slide
+    assert [url for url in requests if not url.startswith((path.as_uri(), "data:"))] == []

@@ -16,7 +16,7 @@ from workbench.cli.files import check, compare, independent
 from workbench.cli.health import bench, doctor, validate
 from workbench.cli.programs import adapter
 from workbench.cli.samplers import audit, sweep
-from workbench.cli.teaching import LAB_SETTINGS, assign, grade, lab
+from workbench.cli.teaching import LAB_SETTINGS, assign, grade, lab, slides
 
 # Rich markup is off, since Typer's boxed help would give every flag a type, and would keep our
 # docstrings' line breaks.
@@ -30,7 +30,7 @@ app.command(context_settings=LAB_SETTINGS, options_metavar="[FOLDER] [OPTIONS]")
     with_crash_status(lab)
 )
 _VALIDATOR_COMMANDS = (check, compare, independent, audit, sweep, adapter)
-for command in (assign, grade, *_VALIDATOR_COMMANDS, validate, bench, doctor):
+for command in (slides, assign, grade, *_VALIDATOR_COMMANDS, validate, bench, doctor):
     app.command()(with_crash_status(command))
 
 

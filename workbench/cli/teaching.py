@@ -1,7 +1,7 @@
 """The commands for a class.
 
-`lab` copies the lessons to a folder and starts JupyterLab there. `assign` sets a homework, and
-`grade` marks it.
+`lab` copies the lessons to a folder and starts JupyterLab there. `slides` writes a lesson's
+lecture as a web page. `assign` sets a homework, and `grade` marks it.
 """
 
 import importlib.util
@@ -87,12 +87,13 @@ def _folder(name: str | None, solutions: bool) -> Path:
     return enclosing_copy or folder
 
 
-def _require_lab() -> None:
-    missing = [name for module, name in _NEEDED.items() if not importlib.util.find_spec(module)]
+def _require_packages(needed: dict[str, str], otherwise: str = "") -> None:
+    """Refuse to go on if a module is missing. `otherwise` names a way to do without."""
+    missing = [name for module, name in needed.items() if not importlib.util.find_spec(module)]
     if missing:
         raise ValueError(
             f"the lessons need packages that are missing: run `python -m pip install "
-            f"{' '.join(missing)}`, or pass --copy-only to open them elsewhere"
+            f"{' '.join(missing)}`{otherwise}"
         )
 
 
@@ -126,7 +127,7 @@ def lab(
     with bad_input():
         opened = edition.numbered_lesson(lesson)
         if not copy_only:
-            _require_lab()
+            _require_packages(_NEEDED, ", or pass --copy-only to open them elsewhere")
         elif unknown := [word for word in context.args if word.startswith("-")]:
             raise ValueError(f"{unknown[0]} is not an option, and --copy-only starts no JupyterLab")
         name, options = _name_and_options(context.args)
@@ -153,6 +154,39 @@ def lab(
         _replace_process(
             [sys.executable, "-m", "jupyterlab", str(folder.resolve()), start, *options]
         )
+
+
+def slides(
+    lesson: Annotated[
+        list[int], typer.Option(metavar="N", help="The lesson's number; may be repeated.")
+    ],
+    folder: Annotated[
+        Path, typer.Argument(metavar="[FOLDER]", help="Where the slides and their text go.")
+    ] = Path("workbench-slides"),
+    still: Annotated[
+        bool, typer.Option("--still", help="Show pictures in place of sliders, which is quick.")
+    ] = False,
+) -> None:
+    """Write a lesson's slides as one web page, which needs neither Python nor a network.
+
+    The slides' text is written beside the page. Edit it and run the command again: the page is
+    replaced, and the text is never changed. If FOLDER holds the notebook, that copy is used.
+    """
+    from workbench.course import edition
+    from workbench.course.pages.frames import FramesError
+    from workbench.course.slides.writing import write_slides
+
+    with bad_input():
+        lessons = [edition.numbered_lesson(number) for number in dict.fromkeys(lesson)]
+        _require_packages({"ziamath": "ziamath"})
+        for path in lessons:
+            if not still:
+                print(f"Drawing every setting of the sliders of {path.stem}...", flush=True)
+            try:
+                page = write_slides(folder.expanduser(), path, sliders=not still)
+            except FramesError as error:
+                raise ValueError(f"{error}\nFor slides with no sliders, pass --still.") from None
+            print(f"Open {page.resolve()} in a browser.")
 
 
 _SECONDS_IN_A_DAY = 86_400

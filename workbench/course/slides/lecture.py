@@ -1,0 +1,101 @@
+"""Reads a lecture: a Markdown file that says what stands on each slide.
+
+Each heading of level 1 or 2 starts a slide. A paragraph that starts with `@` is a directive, and
+all the rest is prose. A lecture holds no result of its own. It names cells of its lesson by their
+ids, so its pictures and printed figures are always those of the notebook.
+
+>>> [slide] = read_lecture("## Which is broken?\\n\\n@output suspects\\n\\n@pause\\n\\nIt is *B*.")
+>>> slide.blocks[0]
+Exhibit(kind='output', cell='suspects', part='', line=3)
+>>> slide.blocks[1:]
+[Pause(), Prose(html='<p>It is <em>B</em>.</p>\\n')]
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+
+from workbench.course.pages.maths import mathml
+
+
+@dataclass(frozen=True)
+class Prose:
+    html: str
+
+
+@dataclass(frozen=True)
+class Pause:
+    """What follows on the slide waits for the next key."""
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """The code or the output of a lesson's cell."""
+
+    kind: str  # This is "code" or "output".
+    cell: str  # This is the cell's id.
+    part: str  # This is a range of lines such as "2-5", or a function's name, or empty for all.
+    line: int  # The directive stands on this line of the lecture.
+
+
+@dataclass(frozen=True)
+class Slide:
+    title: str  # This is HTML.
+    is_opening: bool
+    blocks: list[Prose | Pause | Exhibit] = field(default_factory=list)
+
+
+def _formula(latex: str, options: Mapping[str, Any]) -> str:
+    return mathml(latex, display=options["display_mode"])
+
+
+# This preset shows raw HTML as text.
+_markdown = MarkdownIt("js-default").use(dollarmath_plugin, renderer=_formula, double_inline=True)
+
+
+def _html(node: SyntaxTreeNode) -> str:
+    return str(_markdown.renderer.render(node.to_tokens(), _markdown.options, {}))
+
+
+def _directive(text: str, line: int) -> Pause | Exhibit:
+    match text.split():
+        case ["@pause"]:
+            return Pause()
+        case ["@code" | "@output" as word, cell, *part] if len(part) <= 1 and "\n" not in text:
+            return Exhibit(word.removeprefix("@"), cell, "".join(part), line)
+    raise ValueError(
+        f"{text!r} is no directive; write @output CELL, @code CELL or @pause, "
+        "with a blank line before and after"
+    )
+
+
+def _add(node: SyntaxTreeNode, line: int, slides: list[Slide]) -> None:
+    """Add one heading, paragraph, list or the like to the slides that have been read so far."""
+    if node.type == "heading" and node.tag in ("h1", "h2"):
+        slides.append(Slide(_html(node.children[0]), is_opening=node.tag == "h1"))
+        return
+    if not slides:
+        raise ValueError("a lecture must start with a heading, such as '# A title'")
+    text = node.children[0].content if node.type == "paragraph" else ""
+    if text.startswith("@") or "\n@" in text:
+        slides[-1].blocks.append(_directive(text, line))
+    else:
+        slides[-1].blocks.append(Prose(_html(node)))
+
+
+def read_lecture(text: str) -> list[Slide]:
+    """Split a lecture into slides. A mistake raises a ValueError that gives its line."""
+    slides: list[Slide] = []
+    for node in SyntaxTreeNode(_markdown.parse(text)).children:
+        line = node.map[0] + 1 if node.map else 1
+        try:
+            _add(node, line, slides)
+        except ValueError as error:
+            raise ValueError(f"line {line}: {error}") from None
+    if not slides:
+        raise ValueError("it has no slide; start each with a heading, such as '## A title'")
+    return slides
