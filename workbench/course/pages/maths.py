@@ -39,7 +39,7 @@ _BINARY_SIGNS = set("+−±∓×÷·⋅∗*⋆∘∙•⊕⊖⊗⊘⊙∩∪∧�
 _LARGE_SIGNS = set("∑∏∐∫∬∭∮⋀⋁⋂⋃⨀⨁⨂")
 # Unicode counts these among the mathematical signs, of which all others are relations.
 _ORDINARY_SIGNS = set("∞∂∇∀∃∄∅¬|⊤⊥√∠△◻◼∎")
-_NAMES_WITH_LIMITS = {"det", "gcd", "inf", "lim", "max", "min", "Pr", "sup"}
+_WITH_LIMITS = {"det", "gcd", "inf", "lim", "max", "min", "Pr", "sup", *"∑∏∐⋀⋁⋂⋃⨀⨁⨂"}
 _SCRIPTED = {"msub", "msup", "msubsup", "munder", "mover", "munderover"}
 _ROWS = {"math", "mrow", "mstyle", "msqrt", "mtd", "mpadded", "mphantom", "menclose"}
 _ATTRIBUTES = {
@@ -80,6 +80,8 @@ def _parsed(latex: str, display: bool) -> Element:
     except Exception as error:  # The converter has an exception for each kind of slip.
         raise ValueError(f"it is malformed ({type(error).__name__})") from error
     for element in formula.iter():
+        if element.get("linebreak") or (element.tag == "mi" and element.text == "&"):
+            raise ValueError(r"\\ and & belong in an environment, such as aligned")
         # The converter leaves entities in its text, which would be escaped twice.
         element.text = html.unescape(element.text or "")
         if element.tag == "mtext":
@@ -100,14 +102,17 @@ def _respelled(latex: str) -> str:
     for name, columns in _ALIGNMENTS.items():
         latex = latex.replace(rf"\begin{{{name}}}", rf"{{\displaystyle\begin{{array}}{{{columns}}}")
         latex = latex.replace(rf"\end{{{name}}}", r"\end{array}}")
+    latex = re.sub(r"\\\\\[-?[\d.]+[a-z]{2}\]", r"\\\\", latex)  # extra room between two rows
+    latex = re.sub(r"\\not\s*=", "≠", latex)
     latex = re.sub(r"\\arg(?![A-Za-z])", r"\\operatorname{arg}", latex)
+    latex = re.sub(r"\\pmod\s*(\{[^{}]*\}|\w)", r"\\quad(\\text{mod }\1)", latex)
     latex = re.sub(r"\\sim(?![A-Za-z])", "∼", latex)
     return re.sub(r"\\mathrm\s*(?:\{(\w)\}|(\w))", r"\\text{\1\2}", latex)
 
 
 def _restate(element: Element) -> None:
     """Rewrite one element in the terms of MathML Core."""
-    if element.tag in ("mi", "mn") and element.text:
+    if element.tag in ("mi", "mn", "mtext") and element.text:
         _restate_letters(element, element.text)
     if element.tag == "mspace" and element.get("width", "").startswith(("negative", "-")):
         element.attrib = {"style": f"margin-left: -{_THIN:.3f}em"}
@@ -116,19 +121,26 @@ def _restate(element: Element) -> None:
             table.set("displaystyle", "true")
     elif element.tag == "mtable":
         _restate_table(element)
+    elif element.tag == "mfrac" and len(element) != 2:
+        raise ValueError("a fraction needs a top and a bottom")
     elif element.tag == "menclose":
         element.tag = "mrow"
         element.attrib = {"style": "border: 1px solid; padding: .25em"}
+    elif element.tag in ("msup", "msubsup") and element[-1].text in ("′", "″", "‴"):
+        # A font's prime is already small and raised, so as a superscript it would float away.
+        element[-1].set("style", "font-size: 1em; position: relative; top: .35em")
     elif element.tag == "mover" and element[1].tag == "mo":
         element.set("accent", "true")
-    elif element.tag == "msub" and _takes_limits(element[0]):
-        element.tag = "munder"
+        if element[1].text == "^":
+            element[1].text = "\N{MODIFIER LETTER CIRCUMFLEX ACCENT}"  # A caret is too large.
+    elif element.tag in ("msub", "msubsup") and _takes_limits(element[0]):
+        element.tag = "munder" if element.tag == "msub" else "munderover"
         element[0].tag = "mo"
         element[0].set("movablelimits", "true")  # Within a line of text, they go back to the side.
 
 
 def _takes_limits(name: Element) -> bool:
-    return name.text in _NAMES_WITH_LIMITS or name.get("movablelimits") == "true"
+    return name.text in _WITH_LIMITS or name.get("movablelimits") == "true"
 
 
 def _restate_letters(element: Element, text: str) -> None:
@@ -137,11 +149,8 @@ def _restate_letters(element: Element, text: str) -> None:
     if variant != "normal":
         element.text = "".join(_in_face(letter, variant) for letter in text)
         del element.attrib["mathvariant"]
-    elif unicodedata.name(text[0], "").startswith("GREEK CAPITAL") or text in "∇":
+    elif unicodedata.name(text[0], "").startswith("GREEK CAPITAL") or text == "∇":
         element.set("mathvariant", "normal")
-    elif text in "′″‴":
-        # A font's plain prime is already raised. This is its form for use as a superscript.
-        element.set("style", "font-feature-settings: 'ssty'")
 
 
 def _in_face(letter: str, variant: str) -> str:
@@ -174,7 +183,9 @@ def _restate_table(table: Element) -> None:
 
 def _class_of(item: Element) -> _Class:
     if item.tag in _SCRIPTED:
-        return _class_of(item[0])
+        base = item[0]
+        is_stacked = item.tag in ("mover", "munder") and base.tag == "mrow" and len(base) == 1
+        return _class_of(base[0] if is_stacked else base)  # An = with a d above it is still an =.
     text = item.text or ""
     if item.tag not in ("mi", "mo") or not text:
         return _Class.ORDINARY
