@@ -22,7 +22,6 @@ dependencies:
   - mdit-py-plugins>=0.4
   - latex2mathml>=3.77
   - jupyterlab>=4.2
-  - ziamath
   - ipywidgets>=7.7.1
   - sympy>=1.13
   - scikit-learn>=1.5
@@ -31,4 +30,5 @@ dependencies:
   # - cuda-version=12  # for a V100, P100 or GTX 10xx, which CUDA 13 dropped
   - pip
   - pip:
+      - ziamath>=0.11
       - --editable .

@@ -37,6 +37,24 @@ def test_a_spoiler_is_folded_or_loses_its_asserts():
     assert code.source == "SHOW_ANSWERS = False\nfor x in y:\n    print(x)"
 
 
+@each_lesson
+def test_a_problem_is_in_view_and_its_solution_is_folded(lesson):
+    full = nbformat.read(lesson, as_version=4).cells
+    for whole, given in zip(full, cells_of(lesson), strict=True):
+        if "problem" in edition.tags_of(whole):
+            assert unfolded(given) == whole.source
+        if "solution" in edition.tags_of(whole):
+            assert whole.source in given.source
+            assert unfolded(given) == ""
+
+
+@each_lesson
+def test_a_fold_has_its_cell_to_itself(lesson):
+    """A double click on a cell shows its source, with whatever that cell had folded away."""
+    for cell in cells_of(lesson):
+        assert "<details>" not in cell.source or unfolded(cell).strip() == "", cell.id
+
+
 def test_an_assert_that_the_formatter_wrapped_goes_whole():
     code = "for x in y:\n    assert (\n        x == 4\n    ), x\n    print(x)\nprint(y)"
     [cell] = student_cells(

@@ -7,6 +7,7 @@ exercise, and its MISTAKES maps a part of each hint to an answer, or a list of t
 import functools
 import itertools
 import math
+import re
 import runpy
 import signal
 import sys
@@ -21,6 +22,7 @@ import pytest
 
 from workbench.course import EXERCISES, check_exercise
 from workbench.course.checks import time_limit
+from workbench.course.checks.answers import Reply
 
 OTHER_METHODS, SLOW_METHODS, MISTAKES = {}, {}, {}
 for path in sorted((Path(__file__).parent / "answers").glob("*.py")):
@@ -40,6 +42,10 @@ def cases(methods, marks=()):
 
 def test_every_exercise_has_right_and_wrong_answers_here():
     assert set(OTHER_METHODS) == set(MISTAKES) == set(EXERCISES)
+
+
+def test_every_exercise_tells_three_mistakes_apart():
+    assert [name for name, hints in MISTAKES.items() if len(hints) < 3] == []
 
 
 @pytest.mark.parametrize(
@@ -62,6 +68,20 @@ def test_a_mistake_gets_its_own_hint(name, hint):
         assert hint in repr(outcome)
         assert not outcome
         assert outcome.status == "wrong"
+        assert not re.search(r" is (\S+), but should be (about )?\1(?!\.?\d|e)", outcome.hint)
+
+
+@pytest.mark.parametrize(
+    ("given", "got", "due", "facts"),
+    [
+        (0.1, 1 / 3, 0.25, "x=0.1, your result is 0.3333333, but should be 0.25."),
+        (1 - 2**-53, 1 + 1e-9, 1.0, "x=0.9999999999999999, your result is 1.000000001, but"),
+        (np.float32(0.1), np.float32(2 - 2**-23), "2 or more", "x=0.1, your result is 1.9999999,"),
+        (3, [0.5, 2**24 + 1.0], [0.5, 2.0**24], "[0.5, 16777217], but should be [0.5, 16777216]"),
+    ],
+)
+def test_a_hint_has_the_digits_that_tell_values_apart(given, got, due, facts):
+    assert facts in str(Reply({"x": given}, None, "").hint("No.", got, due))
 
 
 def test_a_hint_about_an_array_gives_the_first_wrong_element_and_its_input():

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special, stats
 
 import workbench as wb
 from workbench.course import EXERCISES, check_exercise, edition, on_the_card
+from workbench.course.pages.sliders import count_settings
 
 LESSONS = edition.lessons()
 EXERCISE_CELLS = [
@@ -94,6 +96,28 @@ def test_a_lesson_has_exercises_figures_and_sliders_that_show_on_a_static_page(l
     assert len(pictures) >= 4
     assert demos
     assert all(data.keys() == {"image/png", "text/plain"} for data in demos)
+
+
+@pytest.mark.parametrize("lesson", LESSONS[1:], ids=lambda path: path.stem)
+def test_each_pencil_problem_has_a_solution_and_a_test_of_its_answer(lesson):
+    cells = nbformat.read(lesson, as_version=4).cells
+    places = [i for i, cell in enumerate(cells) if "problem" in edition.tags_of(cell)]
+    solutions = [i for i, cell in enumerate(cells) if "solution" in edition.tags_of(cell)]
+    assert len(places) >= 3
+    assert solutions == [place + 1 for place in places]
+    tests = (Path(__file__).parent / "problems" / f"test_lesson_{lesson.name[:2]}.py").read_text(
+        encoding="utf-8"
+    )
+    for number, place in enumerate(places, 1):
+        assert cells[place].source.startswith(f"**Problem {number}. ")
+        assert f"def test_problem_{number}_" in tests
+
+
+@each_lesson
+def test_the_sliders_have_few_enough_settings_for_a_page_to_hold_them_all(lesson):
+    cells = nbformat.read(lesson, as_version=4).cells
+    counts = [count_settings(output) for cell in cells for output in cell.get("outputs", [])]
+    assert 1 < max(counts) <= 400
 
 
 @each_lesson

@@ -105,6 +105,13 @@ def test_a_question_or_its_stub_mentions_every_parameter(task):
     assert [name for name in parameters_of(task) if name not in words] == []
 
 
+def test_a_pencil_problem_points_to_no_place_in_its_lesson():
+    problems = assignment.pencil_problems(range(len(edition.lessons())))
+    statements = [problem.rpartition("*From lesson")[0] for problem in problems]
+    # A problem's opening holds its own number, which is no pointer.
+    assert [text for text in statements if POINTER.search(text.removeprefix("**Problem"))] == []
+
+
 @pytest.mark.parametrize("package", [lessons, checks], ids=["lessons", "checks"])
 def test_a_hint_points_to_no_place_in_its_lesson(package):
     for path in Path(package.__file__).parent.glob("*.py"):

@@ -13,9 +13,9 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from workbench.course import check_exercise
+from workbench.course import check_exercise, edition
 from workbench.course.checks.diagnosis import CAUSES
-from workbench.course.grading import assignment, mystery
+from workbench.course.grading import assignment, handouts, mystery
 
 from classroom import CHECK, HEAD, LESSON_2, diagnose, hand_in, marks, workbench, write_private
 from support import ROOT, optional_library, run_python
@@ -32,6 +32,44 @@ def test_a_handout_is_valid_and_holds_no_solution():
     assert text.count("raise NotImplementedError") == 8
     assert not re.search(r"SOLUTION|np\.ceil|def check|assert", text)
     assert sum(cell.source.startswith("## Exercise") for cell in notebook.cells) == 8
+
+
+@pytest.mark.parametrize("options", ["", "--format nbgrader"])
+def test_a_handout_has_the_pencil_problems_and_none_of_their_solutions(options):
+    workbench(f"assign hw --lesson 4 --lesson 2 {options}")
+    handout = [cell.source for cell in nbformat.read("hw/hw.ipynb", as_version=4).cells]
+    lessons = (nbformat.read(edition.numbered_lesson(n), as_version=4) for n in (4, 2))
+    cells = [cell for lesson in lessons for cell in lesson.cells]
+    problems = [cell.source for cell in cells if "problem" in edition.tags_of(cell)]
+    assert len(problems) >= 6
+    for number, (problem, given) in enumerate(
+        zip(problems, handout[-len(problems) :], strict=True), 1
+    ):
+        assert given.startswith(f"**Problem {number}. {problem.partition('. ')[2]}")
+    assert "**Solution" not in "".join(handout)
+
+
+def test_a_late_student_gets_no_exercise_that_the_lesson_has_gained_since(monkeypatch):
+    of_lessons = assignment.of_lessons
+
+    def without_the_first(numbers):
+        return [task for task in of_lessons(numbers) if task.name != "rate-on-a-grid"]
+
+    def assign(lessons):
+        return handouts.assign(
+            Path("hw"), lessons, None, Path("class.csv"), Path("s"), nbgrader=False
+        )
+
+    Path("class.csv").write_text("ID\ns1\n")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(assignment, "of_lessons", without_the_first)
+        assign([2])
+    Path("class.csv").write_text("ID\ns1\ns2\n")
+    assign([2])
+    early, late = (nbformat.read(f"hw/{key}/hw.ipynb", as_version=4) for key in ("s1", "s2"))
+    assert late.cells == early.cells
+    with pytest.raises(ValueError, match="another homework"):
+        assign([2, 4])
 
 
 def test_every_mystery_can_be_solved_and_depends_on_the_secret():
