@@ -36,6 +36,12 @@ def by_moments(w, x, rate):
     return np.sum(w**2 * x**2 / (1 - rate) - (w * x) ** 2)
 
 
+def backward_by_indexing(grad, kept, rate):
+    result = np.zeros_like(grad)
+    result[kept] = grad[kept] / (1 - rate)
+    return result
+
+
 def coin_by_coin(rng, images, rate):
     return [[plane * (rng.uniform() >= rate) / (1 - rate) for plane in image] for image in images]
 
@@ -78,6 +84,9 @@ MISTAKES = {
     "rate-on-a-grid": {
         "rate asked for": lambda rate, bits: rate,
         "count u = 0": lambda rate, bits: math.floor(rate * 2**bits) / 2**bits,
+        "round down": lambda rate, bits: round(rate * 2**bits) / 2**bits,
+        "since it starts at 0": lambda rate, bits: math.ceil(rate * 2**bits) / (2**bits - 1),
+        "a power is": lambda rate, bits: math.ceil(rate * (2 ^ bits)) / (2 ^ bits),
         "one point too many": lambda rate, bits: np.mean(np.arange(2**bits) / 2**bits <= rate),
         "share kept": lambda rate, bits: np.mean(np.arange(2**bits) / 2**bits >= rate),
         "number of grid points": lambda rate, bits: math.ceil(rate * 2**bits),
@@ -91,6 +100,11 @@ MISTAKES = {
         "by its square": lambda w, x, r: r * w**2 @ x**2,
         "its own mask": lambda w, x, r: r / (1 - r) * (w @ x) ** 2,
         "w is one too": lambda w, x, r: r / (1 - r) * w @ x**2,
+        "x is one too": lambda w, x, r: r / (1 - r) * w**2 @ x,
+        "both enter": lambda w, x, r: r / (1 - r) * w @ x,
+        "left out the weights": lambda w, x, r: r / (1 - r) * x @ x,
+        "squared means": lambda w, x, r: w**2 @ x**2 / (1 - r),
+        "already a variance": lambda w, x, r: np.sum((w * x * r / (1 - r)) ** 2),
         "swapped": lambda w, x, r: (1 - r) / r * w**2 @ x**2,
         "a single number": lambda w, x, r: r / (1 - r) * (w * x) ** 2,
         "but should be 0.": lambda w, x, r: by_moments(w, x, max(r, 0.001)),
@@ -103,7 +117,13 @@ MISTAKES = {
         "does not undo": lambda grad, kept, rate: grad * kept * (1 - rate),
         "inverted": lambda grad, kept, rate: np.where(kept, 0, grad / (1 - rate)),
         "not by rate": lambda grad, kept, rate: grad * kept / rate,
-        "At rate 1": lambda grad, kept, rate: grad * kept / (1 - rate),
+        "chain rule": lambda grad, kept, rate: kept / (1 - rate),
+        "can be broadcast": backward_by_indexing,
+        "removes the dropped places": lambda grad, kept, rate: grad[kept] / (1 - rate),
+        "At rate 1": [
+            lambda grad, kept, rate: grad * kept / (1 - rate),
+            lambda grad, kept, rate: grad * kept / (1 - rate) if rate < 1 else 0,
+        ],
         "rate=1, your function raised": lambda g, kept, rate: 1 / (1 - rate) * g * kept,
         "rate=0.9960938": lambda grad, kept, rate: grad * kept / max(1 - rate, 0.01),
         "Differentiate": lambda grad, kept, rate: grad * kept / kept.mean(),
@@ -115,6 +135,12 @@ MISTAKES = {
         "Nothing was dropped": lambda rng, x, rate: x,
         "unscaled": lambda rng, x, rate: x * channel_coins(rng, x, rate),
         "divided by rate": lambda rng, x, rate: x * channel_coins(rng, x, rate) / rate,
+        "scaled twice": lambda rng, x, rate: (
+            rng.dropout(x, rate, noise_shape=(None, None, 1, 1)) / (1 - rate)
+        ),
+        "lines shapes up from the right": lambda rng, x, rate: (
+            x * (rng.uniform(size=x.shape[:2]) >= rate) / (1 - rate)
+        ),
         "not of keeping": lambda rng, x, rate: x * channel_coins(rng, x, 1 - rate) / (1 - rate),
         "not independent": always_the_same_number_kept,
         "in a row": lambda rng, x, rate: x * channel_coins(wb.Generator(1), x, rate) / (1 - rate),

@@ -88,7 +88,13 @@ def rate_on_a_grid(true_rate: Answer) -> None:
             "That is the rate asked for. Count the grid points that lie below it.": rate,
             "That is the share kept. Which share is dropped?": 1 - dropped / size,
             "That is the number of grid points dropped. What share of the grid is it?": dropped,
-            "You are one point short. Did you count u = 0?": (dropped - 1) / size,
+            "You are one point short. Did you count u = 0? Or did you round down?": (
+                (dropped - 1) / size
+            ),
+            "The grid has 2**bits points, since it starts at 0.": dropped / (size - 1),
+            "In Python a power is 2**bits, and 2 ^ bits is something else.": (
+                math.ceil(rate * (2 ^ bits)) / (2 ^ bits)
+            ),
             "You drop one point too many. When u equals the rate, it is kept.": (
                 (dropped + 1) / size
             ),
@@ -116,6 +122,13 @@ def neuron_variance(variance: Answer) -> None:
             "A constant factor enters a variance squared, and w is one too.": (
                 rate / keep * (w @ x**2)
             ),
+            "A constant factor enters a variance squared, and x is one too.": (
+                rate / keep * (w**2 @ x)
+            ),
+            "The constants w[i] and x[i] both enter the variance squared.": rate / keep * (w @ x),
+            "You left out the weights. The neuron adds up w[i] * y[i].": rate / keep * (x @ x),
+            "That adds up the terms' mean squares. Subtract their squared means.": squares / keep,
+            "rate / (1 - rate) is already a variance, so do not square it.": right * rate / keep,
         }
         if rate:
             mistakes["You swapped rate and 1 - rate. Rate 0 must give 0."] = keep / rate * squares
@@ -138,16 +151,27 @@ def backward(gradient: Answer) -> None:
             "The gradient must go through the same mask and scale as x did.": grad,
             "Backward repeats the scaling; it does not undo it.": grad * kept * keep,
             "The mask is inverted: kept is True where a value survived.": grad * ~kept / keep,
+            "That is the derivative of y. The chain rule multiplies it by grad.": kept / keep,
         }
         if rate:
             mistakes["Divide by 1 - rate, not by rate."] = grad * kept / rate
         otherwise = "Differentiate y = x * kept / (1 - rate) by x, and multiply by grad."
-        reply = ask(gradient, grad=grad, kept=kept, rate=rate)
+        try:
+            reply = ask(gradient, grad=grad, kept=kept, rate=rate)
+        except Hint as error:
+            if noise_shape == grad.shape:
+                raise
+            shared = "A full mask works. A shared one cannot index grad, but it can be broadcast."
+            raise Hint(f"{shared} {error}") from error
+        if isinstance(reply.value, np.ndarray) and reply.value.shape == (kept.sum(),):
+            advice = "Indexing by the mask removes the dropped places. Put zeros in them."
+            raise reply.hint(advice, reply.value.shape, grad.shape, "your result's shape")
         reply.require(grad * kept / keep, mistakes, otherwise, scale=np.abs(grad))
 
     advice = "Rates below 1 are right. At rate 1 nothing is kept: return zeros, without dividing."
     try:
         reply = ask(gradient, grad=grad, kept=np.zeros(grad.shape, bool), rate=1.0)
+        reply.array(grad.shape)
     except Hint as error:
         raise Hint(f"{advice} {error}") from error
     reply.require(np.zeros(grad.shape), {}, advice, scale=np.abs(grad))
@@ -166,6 +190,9 @@ def _kept_channels(reply: Reply, images: Floats, rate: float) -> NDArray[np.bool
         "The survivors are unscaled. Divide them by 1 - rate.": survivors,
         "The survivors are divided by rate, not by 1 - rate.": survivors / rate,
         "The survivors are multiplied by 1 - rate. Divide instead.": survivors * (1 - rate),
+        "The survivors are scaled twice. rng.dropout already divides by 1 - rate.": (
+            survivors / (1 - rate) ** 2
+        ),
     }
     otherwise = "A surviving value should be its input divided by 1 - rate."
     reply.require(survivors / (1 - rate), mistakes, otherwise, scale=1)
@@ -185,16 +212,29 @@ def _require_independent_coins(reply: Reply, kept: NDArray[np.bool_], rate: floa
             if swapped
             else "Each channel should be dropped with a chance equal to the rate."
         )
-        raise reply.hint(advice, 1 - kept.mean(), f"about {rate}", "the share dropped")
+        raise reply.hint(advice, f"{1 - kept.mean():.3f}", f"about {rate}", "the share dropped")
     coins = check(kept, stats.bernoulli(1 - rate), alpha=1e-7)
     if not (coins and check(kept.sum(axis=1), stats.binom(_CHANNELS, 1 - rate), alpha=1e-7)):
         raise Hint("The rate is right, but the decisions are not independent of each other.")
+
+
+def _require_coins_that_fit(drop_channels: Answer, images: Floats) -> None:
+    """Name the mistake of an answer that runs only when all four axes have the same length."""
+    ask(drop_channels, rng=Generator(0, backend="numpy"), images=images[:3, :3, :3, :3], rate=0.25)
+    try:
+        ask(drop_channels, rng=Generator(0, backend="numpy"), images=images[:20], rate=0.25)
+    except Hint as error:
+        raise Hint(
+            "Your coins fit only if the axes have equal lengths. NumPy lines shapes up from the "
+            f"right, so the coins need an axis of length 1 for height, and one for width. {error}"
+        ) from error
 
 
 def channel_dropout(drop_channels: Answer) -> None:
     """Check a dropout that makes one decision for each channel of each image."""
     images = Generator(1, backend="numpy").uniform(1, 2, (_IMAGES, _CHANNELS, _HEIGHT, _WIDTH))
     images[..., ::2] *= -1
+    _require_coins_that_fit(drop_channels, images)
     for rate in (0.25, 0.6):
         reply, count = ask_for_many(
             drop_channels, _IMAGES, images=lambda count: images[:count], rate=rate

@@ -42,6 +42,10 @@ def tail_count(expected_beyond: Answer) -> None:
             "That is one value's chance of one tail. Count both tails and n values.": chance / 2,
             "That counts the values inside the limits, not beyond them.": n - right,
             "The CDF is the chance of lying below the limit; you need above.": 2 * n - right,
+            "sf(-limit) is the chance of lying above -limit. The two tails are the same size.": (
+                n - right / 2
+            ),
+            "sf(limit) and sf(-limit) add up to 1. The lower tail lies below -limit.": n,
             "That uses the density's height. A chance is an area: try stats.norm.sf.": (
                 2 * n * stats.norm.pdf(limit)
             ),
@@ -51,6 +55,19 @@ def tail_count(expected_beyond: Answer) -> None:
         ask(expected_beyond, n=n, limit=limit).require(right, mistakes, otherwise)
 
 
+def _advice_on_faces(faces: list[float]) -> str:
+    """Choose a hint for a die that shows these faces, which are not 1 to 6."""
+    if faces == [1, 2, 3, 4, 5]:
+        return "No 6 comes up. Remember that the upper bound of a draw is never reached."
+    if faces == [2, 3, 4, 5, 6]:
+        return "No 1 comes up. Rounding up takes nearly every draw past the lower bound."
+    if len(faces) == 6 and faces[-1] - faces[0] == 5:
+        return f"There are six faces, but they start at {faces[0]:g}. Shift them to start at 1."
+    if len(faces) == 7:
+        return "There are seven faces. Rounding to the nearest reaches both ends of an interval."
+    return "Give each of the six faces a stretch of the same length."
+
+
 def fair_die(roll: Answer) -> None:
     """Check that `roll(rng, size)` gives independent rolls of a fair die."""
     reply, size = ask_for_many(roll, _ROLLS, size=lambda size: size)
@@ -58,7 +75,7 @@ def fair_die(roll: Answer) -> None:
     reply.forbid(rolls % 1 != 0, "Some rolls are not whole numbers.", "from 1 to 6, and whole")
     faces = np.unique(rolls)
     if faces.tolist() != [1, 2, 3, 4, 5, 6]:
-        advice = "Remember that rng.uniform never reaches its upper bound."
+        advice = _advice_on_faces(faces.tolist())
         raise reply.hint(advice, faces, [1, 2, 3, 4, 5, 6], "the list of faces")
 
     report = check(rolls, stats.randint(1, 7))

@@ -77,10 +77,22 @@ def chance_of_high(chance: Answer) -> None:
             abs(float(np.nextafter(dtype(high), dtype(side))) - high) for side in (-np.inf, np.inf)
         )
         right = below / 2 / (high - low)
+        gap_at_one = float(np.finfo(dtype).eps)
+        gap_in_float64 = high - float(np.nextafter(high, low))
         mistakes = {
             "You use the gap above high, but the draws lie below it.": above / 2 / (high - low),
             "That is the whole of the last gap. Only part of it is nearer to high.": 2 * right,
             "That is a length. What share of the interval is it?": below / 2,
+            "That is the last gap's length. How much of it rounds up, out of what total?": below,
+            "That is the chance for [0, 1). The gap and the length depend on the bounds.": (
+                gap_at_one / 4
+            ),
+            "eps is the gap just above 1. Gaps grow with the numbers: find the one at high.": (
+                gap_at_one / 2 / (high - low)
+            ),
+            "That is float64's gap. Convert high to dtype, and find its neighbour in that dtype.": (
+                gap_in_float64 / 2 / (high - low)
+            ),
         }
         otherwise = (
             "Find the float just below high in that dtype, and ask which numbers between the two "
@@ -100,6 +112,11 @@ def open_uniform(convert: Answer) -> None:
     if dtype != np.float32:
         raise reply.hint("The rounding to float32 is the hard part.", dtype, "float32", "the dtype")
     reply.forbid(~((u >= 0) & (u <= 1)), "Check what you divide by.", "between 0 and 1")
+    if u[words == _WORD - 2].min() > 0.5:
+        wrapped = (
+            "The largest word gives 0. Adding to a uint32 wraps round: shift or convert first."
+        )
+        reply.forbid((u == 0) & (words == _WORD - 1), wrapped, "above 0")
     reply.forbid(u == 0, "A word gives exactly 0. Move the values off it.", "above 0")
     off_the_grid = (
         "A word gives exactly 1. Just below 1, float32 values are 2**-24 apart: does your largest "
@@ -120,7 +137,7 @@ def open_uniform(convert: Answer) -> None:
     gap = stats.kstest(drawn, "uniform")
     if gap.pvalue < 1e-6:
         point = gap.statistic_location
-        below = np.mean(drawn < point)
+        below = f"{np.mean(drawn < point):.4g}"
         what = f"the share below {point:.4g}"
         raise reply.hint("The values are not spread evenly.", below, f"about {point:.4g}", what)
 
@@ -139,15 +156,31 @@ def _undoing_advice(given: list[int], before: list[int], key: tuple[int, int]) -
     """Choose a hint from which of the four `given` words equal those `before` the round."""
     w0, w1, w2, w3 = given
     c0, c1, c2, c3 = before
+    m0, m1 = PHILOX_MULTIPLIERS
+    high0, low0 = divmod(m0 * c0, _WORD)
+    high1, low1 = divmod(m1 * c2, _WORD)
     if (w0, w2) == (c2, c0):
         return "c0 and c2 have changed places. The round crosses them over."
+    if (w0 * m1 % _WORD, w2 * m0 % _WORD) == (low0, low1):
+        return "The multipliers are swapped. c0 was multiplied by M0, and c2 by M1."
+    if (w0 * m0 % _WORD, w2 * m1 % _WORD) == (low1, low0):
+        return "The round crosses the words over: c0 went into words[3], and c2 into words[1]."
     if (w0, w2) != (c0, c2):
         return (
             "Start with c0 and c2. Each survives alone in the low half of a product, and "
             "multiplying by the inverse of its multiplier brings it back."
         )
-    if (w1, w3) == (c1 ^ key[0], c3 ^ key[1]):
-        return "c0 and c2 are right, but the key is still mixed into c1 and c3."
+
+    # Exclusive or with the right words shows what is still mixed into the other two.
+    advice_by_leftovers = {
+        key: "the key is still mixed into c1 and c3",
+        (key[0] ^ key[1],) * 2: "the key words are swapped: k0 goes with c1, and k1 with c3",
+        (high1, high0): "the high halves are still mixed in. Shift the whole 64-bit products",
+        (high0 ^ high1,) * 2: "the products are swapped: c1 was mixed with the one made from c2",
+        (high1 ^ low1, high0 ^ low0): "you took the products' low halves, and hi is the top half",
+    }
+    if advice := advice_by_leftovers.get((w1 ^ c1, w3 ^ c3)):
+        return f"c0 and c2 are right, but {advice}."
     return "c0 and c2 are right. Multiply them out again to find the high halves."
 
 
@@ -188,27 +221,43 @@ def _ask_for_a_quick_jump(jump: Answer, x: int, a: int, c: int, m: int, n: int) 
     )
 
 
+def _jumping_advice(given: int, x: int, a: int, c: int, m: int, n: int) -> str:
+    """Choose a hint for the wrong state `given`, from the state that each usual mistake gives."""
+    power = pow(a, n, m)
+    if given % m == _state_after(x, a, c, m, n):
+        return "Take the remainder modulo m at the end, too."
+    if given == (power * x + (power - 1) // (a - 1) * c) % m:
+        return "Once a**n is reduced modulo m, dividing by a - 1 no longer sums the series."
+    if given in {power * x % m, (power * x + c) % m, (power * x + n * c) % m}:
+        return "Each step adds c, and every later step multiplies that c by a."
+    if given in {_state_after(x, a, c, m, n + 1), _state_after(x, a, c, m, max(n - 1, 0))}:
+        return "You are one step out. Zero steps should leave x as it is."
+    if given == x:
+        return "x has not moved. Doubling only prepares a longer step, which you must then take."
+    if n == 2 and given == (power * x + power * c + c) % m:
+        return "The doubled step's c is made from the old a, and you have already squared it."
+    return "Two steps take x to a * (a * x + c) + c."
+
+
 def lcg_jump(jump: Answer) -> None:
     """Check a function that jumps `n` steps of a linear congruential generator, and quickly."""
     generators = [(7, 5, 3, 1009), (12_345, 6364136223846793005, 1442695040888963407, 2**64)]
     # n grows gently, so that a slow answer is stopped long before it could hang the notebook.
     steps = [2, 1, 0, *range(3, 9), *(3**k + k for k in range(2, 38)), 10**18]
     for n, (x, a, c, m) in itertools.product(steps, generators):
-        reply = _ask_for_a_quick_jump(jump, x, a, c, m, n)
+        try:
+            reply = _ask_for_a_quick_jump(jump, x, a, c, m, n)
+        except Hint as error:
+            if (n, m) != (2, 2**64):
+                raise
+            raise Hint(
+                "Two steps are right for a small prime m. But when m is 2**64, a - 1 has no "
+                f"inverse, and NumPy's integers are too small. {error}"
+            ) from error
         right = _state_after(x, a, c, m, n)
         [given] = _whole_numbers(reply, right)
-        if given == right:
-            continue
-        power = pow(a, n, m)
-        if given % m == right:
-            advice = "Take the remainder modulo m at the end, too."
-        elif given in {power * x % m, (power * x + c) % m, (power * x + n * c) % m}:
-            advice = "Each step adds c, and every later step multiplies that c by a."
-        elif given in {_state_after(x, a, c, m, n + 1), _state_after(x, a, c, m, max(n - 1, 0))}:
-            advice = "You are one step out. Zero steps should leave x as it is."
-        else:
-            advice = "Two steps take x to a * (a * x + c) + c."
-        raise reply.hint(advice, given, right)
+        if given != right:
+            raise reply.hint(_jumping_advice(given, x, a, c, m, n), given, right)
 
 
 CHECKS = {
