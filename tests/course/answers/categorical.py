@@ -47,6 +47,23 @@ def sorted_rows(rng, logits, size):
     return pairs[np.argsort(pairs[:, 0])]
 
 
+def kept_in_order(probs, mass, order):
+    kept = np.zeros_like(probs)
+    for k in order:
+        if kept.sum() < mass:
+            kept[k] = probs[k]
+    return kept
+
+
+def sorted_twice(probs, mass):
+    order = np.argsort(-probs)
+    return normalised(kept_in_order(probs, mass, order))[order][order]
+
+
+def losers_first(rng, logits, size):
+    return np.argsort(logits - np.log(-np.log(rng.uniform(size=(size, logits.size)))))[:, :2]
+
+
 def score(z, arms, rewards):
     return rewards @ (np.eye(z.size)[arms] - special.softmax(z)) / arms.size
 
@@ -103,6 +120,11 @@ MISTAKES = {
         "Rescaling is not enough": lambda own, alias: normalised(own),
         "adds only once": added_once,
         "swapped": lambda own, alias: normalised(1 - own + np.bincount(alias, own, own.size)),
+        "not own again": lambda own, alias: (own + np.bincount(alias, own, own.size)) / own.size,
+        "the other way": lambda own, alias: (own + (1 - own)[alias]) / own.size,
+        "its own column": lambda own, alias: (
+            (own + np.bincount(alias, 1 - own[alias], own.size)) / own.size
+        ),
     },
     "nucleus": {
         "rescale": lambda probs, mass: probs * (mass_above(probs) < mass),
@@ -110,8 +132,12 @@ MISTAKES = {
         "too many": lambda probs, mass: normalised(probs * (mass_above(probs) <= mass)),
         "sorted": lambda probs, mass: -np.sort(-normalised(probs * (mass_above(probs) < mass))),
         "Sort from the largest": lambda probs, mass: normalised(probs * (probs.cumsum() < mass)),
-        "mass=0.9": lambda probs, mass: normalised(probs * (mass_above(probs) < 0.8)),
-        "but should be 0.": lambda probs, mass: normalised(
+        "really hold": lambda probs, mass: probs * (mass_above(probs) < mass) / mass,
+        "from the rarest": lambda p, mass: normalised(kept_in_order(p, mass, np.argsort(p))),
+        "given order": lambda p, mass: normalised(kept_in_order(p, mass, range(p.size))),
+        "undo a sort": sorted_twice,
+        "mass=0.4": lambda probs, mass: normalised(probs * (mass_above(probs) < 0.8)),
+        "but should be [0.4545455, 0, ": lambda probs, mass: normalised(
             probs * (mass_above(probs) < mass) + 1e-6
         ),
     },
@@ -125,6 +151,9 @@ MISTAKES = {
         "does not follow softmax": lambda rng, z, size: np.argsort(
             rng.normal(size=(size, z.size)) - z
         )[:, :2],
+        "probabilities as logits": lambda rng, z, size: gumbel_race(rng, special.softmax(z), size),
+        "divided by its weight": lambda rng, z, size: race(rng, 1 / special.softmax(z), size),
+        "losers come first": losers_first,
         "overflow": lambda rng, z, size: race(rng, np.exp(z), size),
         "subtract the largest logit first": gumbel_race,
         "in a row": lambda rng, z, size: one_after_another(
@@ -144,9 +173,14 @@ MISTAKES = {
         "sign": lambda z, t, arms, rewards: -score(z / t, arms, rewards) / t,
         "softmax needs it": lambda z, t, arms, rewards: score(z, arms, rewards) / t,
         "denominator": lambda z, t, arms, rewards: np.bincount(arms, rewards) / arms.size / t,
-        "differentiate by z[j]": lambda z, t, arms, rewards: (
-            score(z / t, arms, rewards - rewards.mean()) / t
+        "You multiplied": lambda z, t, arms, rewards: score(z / t, arms, rewards) * t,
+        "ignored the temperature": lambda z, t, arms, rewards: score(z, arms, rewards),
+        "by its reward": lambda z, t, arms, rewards: score(z / t, arms, np.ones(arms.size)) / t,
+        "no baseline": lambda z, t, arms, rewards: score(z / t, arms, rewards - rewards.mean()) / t,
+        "was not pulled": lambda z, t, arms, rewards: (
+            np.bincount(arms, rewards * (1 - special.softmax(z / t)[arms])) / arms.size / t
         ),
+        "differentiate by z[j]": lambda z, t, arms, rewards: score(z * t, arms, rewards) / t,
         "temperature=0.4": lambda z, t, arms, rewards: (
             (np.bincount(arms, rewards) / arms.size - rewards.mean() * special.softmax(z / t)) / t
         ),

@@ -1,7 +1,7 @@
 """The checks of lesson 05's exercises, on categorical samplers."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from workbench.course.checks.answers import (
@@ -45,6 +45,15 @@ def read_an_alias_table(probabilities_of: Answer) -> None:
             "The parts are swapped: a column's own class has own, and its alias 1 - own.": (
                 (1 - own_share + np.bincount(alias, own_share, size)) / size
             ),
+            "The alias gets what is left of the column, 1 - own, and not own again.": (
+                (own_share + np.bincount(alias, own_share, size)) / size
+            ),
+            "The gift goes the other way: column j gives its top to class alias[j].": (
+                (own_share + 1 - own_share[alias]) / size
+            ),
+            "Class alias[j] gets the top of column j, and not the top of its own column.": (
+                (own_share + np.bincount(alias, 1 - own_share[alias], size)) / size
+            ),
         }
         otherwise = "Column j gives own[j] / K to class j, and the rest of its 1/K to alias[j]."
         reply = ask(probabilities_of, own=own_share, alias=alias)
@@ -57,12 +66,20 @@ def _likeliest(probs: Floats, count: int) -> Floats:
     return np.asarray(kept / kept.sum())
 
 
+def _first_to_reach(probs: Floats, order: NDArray[np.intp], mass: float) -> Floats:
+    """Keep classes in this `order` until they hold `mass`, and rescale them to sum to 1."""
+    chosen = order[np.cumsum(probs[order]) - probs[order] < mass]
+    kept = np.where(np.isin(np.arange(probs.size), chosen), probs, 0)
+    return np.asarray(kept / kept.sum())
+
+
 def nucleus(truncate: Answer) -> None:
     """Check a function that keeps the fewest classes that hold `mass`, and rescales them."""
     # Sums of these are exact, so that a mass of 0.75 is reached exactly.
     six = np.array([3, 16, 1, 8, 4, 32]) / 64
     four = np.array([5, 2, 6, 3]) / 16
     for probs, mass, count in (
+        (four, 0.4, 2),  # Here each wrong order keeps different classes, so it can be named.
         (six, 0.8, 3),
         (six, 0.9, 4),
         (six, 0.75, 2),
@@ -71,6 +88,7 @@ def nucleus(truncate: Answer) -> None:
         (four, 0.7, 3),
     ):
         right = _likeliest(probs, count)
+        falling = np.argsort(-probs)
         mistakes = {
             "The right classes are kept. Now rescale them to sum to 1.": probs * (right > 0),
             "Those are sorted. Put each probability back in its class's place.": (
@@ -81,6 +99,18 @@ def nucleus(truncate: Answer) -> None:
             ),
             "You keep one class too many. Reaching the mass exactly is enough.": (
                 _likeliest(probs, count + 1)
+            ),
+            "Divide by what the kept classes really hold, which may be more than mass.": (
+                probs * (right > 0) / mass
+            ),
+            "You start from the rarest class. NumPy sorts upwards, so reverse the order.": (
+                _first_to_reach(probs, falling[::-1], mass)
+            ),
+            "You take the classes in their given order. Sort from the largest down first.": (
+                _first_to_reach(probs, np.arange(probs.size), mass)
+            ),
+            "Indexing by the order again does not undo a sort. Assign: result[order] = sorted.": (
+                right[falling][falling]
             ),
         }
         otherwise = (
@@ -128,6 +158,15 @@ def _require_pairs(first_two: Answer, probs: Floats, offset: float) -> None:
         )
     elif _follows(first, probs):
         advice = "The first class is right. After class i, class j has chance p[j] / (1 - p[i])."
+    elif _follows(first, np.exp(probs)):
+        advice = "You treat the probabilities as logits. Gumbel noise is added to their logarithms."
+    elif _follows(first, 1 / probs):
+        advice = (
+            "The rarest class wins most often. Check the sign of the logits, and that a finishing "
+            "time is divided by its weight."
+        )
+    elif np.mean(first == probs.argmin()) > np.mean(first == probs.argmax()):
+        advice = "The losers come first. NumPy sorts upwards, but the highest score wins."
     else:
         advice = (
             "The first column does not follow softmax. If you add noise, it must be "
@@ -165,7 +204,9 @@ def tempered_reinforce(gradient: Answer) -> None:
     for scores, temperature in (([0.3, -1.0, 1.2, 0.0], 2.0), ([0.3, -1.0, 1.2, 0.0, 0.5], 0.4)):
         logits = np.array(scores)
         pulled = np.bincount(arms, rewards, logits.size) / arms.size
-        inner = pulled - rewards.mean() * special.softmax(logits / temperature)
+        probs = special.softmax(logits / temperature)
+        shares = np.bincount(arms, minlength=logits.size) / arms.size
+        inner = pulled - rewards.mean() * probs
         right = inner / temperature
         mistakes = {
             "That is the gradient in logits / temperature. The chain rule adds a factor.": inner,
@@ -177,6 +218,17 @@ def tempered_reinforce(gradient: Answer) -> None:
             ),
             "Every logit is in the softmax's denominator. You have left out the term -p[j].": (
                 pulled / temperature
+            ),
+            "The chain rule divides by the temperature. You multiplied.": inner * temperature,
+            "You have ignored the temperature. It enters the softmax and the chain rule.": (
+                pulled - rewards.mean() * special.softmax(logits)
+            ),
+            "Multiply each pull's gradient by its reward.": (shares - probs) / temperature,
+            "You subtracted the mean reward. Use no baseline here.": (
+                (pulled - rewards.mean() * shares) / temperature
+            ),
+            "A pull changes every logit: each arm j that was not pulled gets -p[j].": (
+                pulled * (1 - probs) / temperature
             ),
         }
         otherwise = (
