@@ -76,6 +76,13 @@ MISTAKES = {
         "equal pairs": lambda n, m: n * (n - 1) / 2 / m,
         "later ones": lambda n, m: n - n * (1 - 1 / m) ** (n - 1),
         "exponential": lambda n, m: n - m * (1 - np.exp(-n / m)),
+        "rough count": lambda n, m: n**2 / 2 / m,
+        "Subtract those that are drawn": lambda n, m: n - m * (1 - 1 / m) ** n,
+        "m such values": lambda n, m: n - (1 - (1 - 1 / m) ** n),
+        "not by the n draws": lambda n, m: n - n * (1 - (1 - 1 / m) ** n),
+        "changed places": lambda n, m: n - m * (1 - (1 - 1 / n) ** m),
+        "any repeat at all": lambda n, m: 1 - np.prod(1 - np.arange(n) / m),
+        "Do not round": lambda n, m: round(n - m * (1 - (1 - 1 / m) ** n)),
         "n=23, m=365, your result is 0,": lambda n, m: 0,
     },
     "compact-classes": {
@@ -83,7 +90,11 @@ MISTAKES = {
         "class 256 does not fit": classes_as(lambda count: np.uint8),
         "last is number 255": classes_as(np.min_scalar_type),
         "do not fit probs": lambda rng, p, size: (rng.bits(size) % len(p)).astype(smallest(len(p))),
-        "class 299 does not fit": by_narrowest_fit,
+        "class 299 does not fit in uint8. The type must hold it even": by_narrowest_fit,
+        "start at 1": lambda rng, p, size: (rng.categorical(p, size) + 1).astype(smallest(len(p))),
+        "running totals": lambda rng, p, size: np.searchsorted(p, rng.uniform(size=size)).astype(
+            smallest(len(p))
+        ),
         "about the next": in_blocks,
         "with the same seed": lambda rng, p, size: (
             np.random.default_rng().choice(len(p), size, p=p).astype(smallest(len(p)))
@@ -95,7 +106,8 @@ MISTAKES = {
         "one call with the next": first_probes(2),
         "order within a call": first_probes(3),
         "running sum": first_probes(4),
-        "failed a sound sampler": lambda sample: False,
+        "threshold tiny": lambda sample: False,
+        "wrong way round": lambda sample: not first_probes(5)(sample),
         "True or False": lambda sample: 0.3,
     },
 }

@@ -57,6 +57,36 @@ def by_bisecting_n(p, q, alpha, power):
     )
 
 
+def counts_apart(a, b):
+    return max(abs(np.sum(a <= x) - np.sum(b <= x)) for x in np.r_[a, b])
+
+
+def by_searching(a, b, sides=("right", "right")):
+    x = np.r_[a, b]
+    return np.abs(
+        np.searchsorted(a, x, sides[0]) / len(a) - np.searchsorted(b, x, sides[1]) / len(b)
+    ).max()
+
+
+def as_if_b_were_a_law(a, b):
+    levels = np.searchsorted(np.sort(b), np.sort(a), "right") / len(b)
+    steps = np.arange(len(a) + 1) / len(a)
+    return np.maximum(steps[1:] - levels, levels - steps[:-1]).max()
+
+
+def share_as_high(records, observed, probs, score=score):
+    return np.mean(score(records, probs) >= score(observed, probs) - 1e-9)
+
+
+def unscaled(records, probs):
+    return np.sum((records - np.sum(records, axis=-1, keepdims=True) * probs) ** 2, axis=-1)
+
+
+def from_the_lower_tail(p, q, alpha, power):
+    limit, sizes = stats.chi2.ppf(alpha, len(p) - 1), np.arange(1, 1000)
+    return sizes[np.argmax(stats.ncx2.sf(limit, len(p) - 1, sizes * each(p, q)) >= power)]
+
+
 OTHER_METHODS = {
     "two-sample-gap": [
         lambda a, b: stats.ks_2samp(a, b).statistic,
@@ -90,16 +120,36 @@ SLOW_METHODS = {
 
 MISTAKES = {
     "two-sample-gap": {
-        "Either CDF": lambda a, b: differences(a, b, np.r_[a, b]).max(),
-        "Look at both": lambda a, b: np.abs(differences(a, b, a)).max(),
-        "one tall step": one_value_at_a_time,
+        "Either CDF": [
+            lambda a, b: differences(a, b, np.r_[a, b]).max(),
+            lambda a, b: differences(b, a, np.r_[a, b]).max(),
+        ],
+        "Look at both": [
+            lambda a, b: np.abs(differences(a, b, a)).max(),
+            lambda a, b: np.abs(differences(a, b, b)).max(),
+        ],
+        "one tall step": [one_value_at_a_time, as_if_b_were_a_law],
+        "between counts": counts_apart,
+        "both together": lambda a, b: counts_apart(a, b) / (len(a) + len(b)),
+        "needs a sorted sample": by_searching,
+        "below x in one sample": lambda a, b: by_searching(
+            np.sort(a), np.sort(b), ("left", "right")
+        ),
+        "between values": lambda a, b: np.abs(np.sort(a) - np.sort(b)).max(),
+        "A grid can miss": on_a_grid,
         "your result is 7,": lambda a, b: 7,
-        "1.000001": on_a_grid,
     },
     "smooth-the-steps": {
         "its own draw": lambda rng, x, law: law.cdf(x) - rng.uniform() * law.pmf(x),
-        "top of the step": lambda rng, x, law: law.cdf(x) + rng.uniform(size=x.size) * law.pmf(x),
-        "own value's step": lambda rng, x, law: rng.uniform(size=x.size),
+        "after taking the CDF": [
+            lambda rng, x, law: law.cdf(x + rng.uniform(size=x.size)),
+            lambda rng, x, law: law.cdf(x - rng.uniform(size=x.size)),
+        ],
+        "top of the step": [
+            lambda rng, x, law: law.cdf(x) + rng.uniform(size=x.size) * law.pmf(x),
+            lambda rng, x, law: law.cdf(x) + rng.uniform(-0.5, 0.5, x.size) * law.pmf(x),
+        ],
+        "below the foot": lambda rng, x, law: law.cdf(x) * rng.uniform(size=x.size),
         "evenly": lambda rng, x, law: law.cdf(x) - rng.uniform(size=x.size) ** 2 * law.pmf(x),
         "with the same seed": lambda rng, x, law: np.random.default_rng().uniform(
             law.cdf(x - 1), law.cdf(x)
@@ -112,7 +162,18 @@ MISTAKES = {
         "curve's answer": lambda rng, seen, p: stats.chisquare(seen, seen.sum() * p).pvalue,
         "tie with yours": lambda *given: np.mean(excess(*given) > 1e-9),
         "looks upward": lambda *given: np.mean(excess(*given) < -1e-9),
-        "the same total": lambda *given: 0,
+        "the same total": lambda rng, seen, p: share_as_high(
+            rng.multinomial(20_000, p, 20_000), seen, p
+        ),
+        "observed shares": lambda rng, seen, p: share_as_high(
+            rng.multinomial(seen.sum(), seen / seen.sum(), 20_000), seen, p
+        ),
+        "its expected count": lambda rng, seen, p: share_as_high(
+            rng.multinomial(seen.sum(), p, 20_000), seen, p, unscaled
+        ),
+        "more than 1": lambda *given: np.sum(excess(*given) > -1e-9),
+        "its own score": lambda *given: np.mean(excess(*given).sum() > -1e-9),
+        "Simulate 20,000": lambda *given: 0.01,
         "did not use rng": [
             lambda rng, *given: np.mean(excess(np.random.default_rng(), *given) > -1e-9),
             lambda rng, *given: np.mean(excess(np.random.default_rng(1), *given) > -1e-9),
@@ -124,6 +185,11 @@ MISTAKES = {
         "claimed probabilities": lambda p, q, *rates: push(len(p) - 1, *rates) / each(q, p),
         "Use the power": lambda p, q, alpha, power: stats.chi2.isf(alpha, len(p) - 1) / each(p, q),
         "That is λ": lambda p, q, *rates: push(len(p) - 1, *rates),
+        "1 - power": lambda p, q, alpha, power: push(len(p) - 1, alpha, 1 - power) / each(p, q),
+        "Do not halve": lambda p, q, alpha, power: push(len(p) - 1, alpha / 2, power) / each(p, q),
+        "In λ, divide": lambda p, q, *rates: push(len(p) - 1, *rates) / np.sum((q - p) ** 2),
+        "and not ppf": from_the_lower_tail,
+        "fewer would do": lambda *given: 2 ** by_bisecting_n(*given).bit_length(),
         "your result is 1000,": lambda *given: 1000,
         "power=0.8": lambda p, q, *rates: push(len(p) - 1, 1e-6, 0.99) / each(p, q),
     },

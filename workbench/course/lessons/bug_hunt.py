@@ -1,7 +1,7 @@
 """Lesson 08's suspects, its chart and its exercises' checks. Reading this file spoils the hunt."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -22,10 +22,11 @@ from workbench.course.checks.answers import (
     require_given_rng,
     share_hint,
 )
+from workbench.course.checks.sampler_tests import judge_the_test
 from workbench.course.puzzles import HiddenSampler
 from workbench.gallery import FAULTS
 from workbench.gallery.catalogue import Sampler
-from workbench.gallery.sound import Array, inverse_cdf
+from workbench.gallery.sound import Array
 from workbench.generator import Generator
 from workbench.validation.check import check
 from workbench.validation.reports.report import Report
@@ -280,6 +281,25 @@ def innocent_repeats(expected_repeats: Answer) -> None:
             "The exponential is only close for a large m. Use the exact chance of a miss.": (
                 n + m * math.expm1(-n / m)
             ),
+            "That is a rough count of equal pairs. Count the different values exactly.": (
+                n**2 / (2 * m)
+            ),
+            "You subtract the values that are never drawn. Subtract those that are drawn.": (
+                n - (m - different)
+            ),
+            "That subtracts the chance that one value is drawn. There are m such values.": (
+                n - different / m
+            ),
+            "Multiply the chance that a value is drawn by the m values, not by the n draws.": (
+                n - n * different / m
+            ),
+            "n and m have changed places. Each of the n draws misses with chance 1 - 1/m.": (
+                n - m * (1 - (1 - 1 / n) ** m)
+            ),
+            "That is the chance of any repeat at all. Return the expected number of repeats.": (
+                1 - np.prod(1 - np.arange(min(n, m + 1)) / m)
+            ),
+            "An expected number need not be whole. Do not round it.": round(n - different),
         }
         otherwise = (
             "One draw misses a given value with chance 1 - 1/m. What is the chance that all n do?"
@@ -295,7 +315,10 @@ def _require_smallest_type(reply: Reply, size: int, count: int) -> None:
     if dtype.kind != "u":
         advice = "Return an array of unsigned integers."
     elif dtype.itemsize < smallest.itemsize:
-        advice = f"With {count:,} classes, class {count - 1:,} does not fit in {dtype}."
+        advice = (
+            f"With {count:,} classes, class {count - 1:,} does not fit in {dtype}. The type "
+            "must hold it even if it is not drawn."
+        )
     else:
         advice = f"With {count:,} classes the last is number {count - 1:,}, so less will do."
     raise reply.hint(advice, dtype, smallest, "the dtype")
@@ -306,7 +329,14 @@ def _require_classes(draw: Answer, probs: Floats) -> None:
     reply, size = ask_for_many(draw, _DRAWS, probs=probs, size=lambda size: size)
     _require_smallest_type(reply, size, probs.size)
     classes = reply.floats((size,))
-    reply.forbid(classes >= probs.size, "There is no such class.", f"below {probs.size}")
+    if classes.min() == 1 and classes.max() == probs.size:
+        advice = "Your classes start at 1. Number them from 0."
+    else:
+        advice = (
+            "There is no such class. If you search for a uniform, search among the running "
+            "totals of probs, which must end at 1."
+        )
+    reply.forbid(classes >= probs.size, advice, f"below {probs.size}")
     starts = np.unique([0, 1, probs.size // 2, probs.size - 1])
     groups = np.searchsorted(starts, classes, "right") - 1
     chances = np.add.reduceat(probs, starts)
@@ -332,53 +362,6 @@ def compact_classes(draw: Answer) -> None:
     reply = ask(draw, rng=Generator(0, backend="numpy"), probs=probs, size=100)
     _require_smallest_type(reply, 100, probs.size)
     require_given_rng(draw, (100,), probs=probs, size=100)
-
-
-def _samplers_to_judge() -> Iterator[tuple[Sampler, str]]:
-    """Yield samplers, each with the hint for missing its fault. A sound one's hint is empty."""
-    rng = np.random.default_rng(0)
-
-    def sound(probs: Array, size: int) -> Array:
-        return inverse_cdf(probs, rng.random(size))
-
-    def backward(probs: Array, size: int) -> Array:
-        return (len(probs) - 1 - sound(probs[::-1], size)).astype(np.int32)
-
-    def reseeding(probs: Array, size: int) -> Array:
-        return inverse_cdf(probs, np.random.default_rng(1).random(size))
-
-    def copied(probs: Array, size: int) -> Array:
-        return np.tile(sound(probs, (size + 1) // 2), 2)[:size]
-
-    yield sound, ""
-    yield FAULTS["index-cut-by-dtype"].make(rng), "a small integer type. Try many more classes."
-    yield FAULTS["first-draw-always-zero"].make(rng), "a stuck position. Try many small calls."
-    yield backward, ""
-    yield reseeding, "the same seed at every call. Compare one call with the next."
-    yield copied, "two workers with copied state. Look at the order within a call."
-    yield (
-        FAULTS["float32-cdf-loses-tail"].make(rng),
-        "a float32 running sum. End with many tiny probabilities, and count them as a group.",
-    )
-
-
-def _itself(sampler: Sampler) -> Sampler:
-    return sampler
-
-
-def judge_the_test(is_sound: Answer) -> None:
-    """Check a student's own test, which must pass two sound samplers and fail five faulty ones."""
-    for sampler, fault in _samplers_to_judge():
-        reply = ask(
-            is_sound, sample=HiddenSampler("sample(probs, size)", partial(_itself, sampler))
-        )
-        verdict = reply.value
-        if not isinstance(verdict, np.ndarray) or verdict.dtype != bool or verdict.ndim:
-            raise reply.wrong_type("True or False")
-        if verdict and fault:
-            raise Hint(f"You passed a sampler with {fault}")
-        if not verdict and not fault:
-            raise Hint("You failed a sound sampler. Is your law right, and your threshold tiny?")
 
 
 CHECKS = {

@@ -140,7 +140,7 @@ def _is_uniform(values: Floats) -> bool:
     return bool(stats.kstest(values, "uniform", method="asymp").pvalue > _ALPHA)
 
 
-def _tail_advice(z: Floats, limit: float) -> str:
+def _tail_advice(z: Floats, u: Floats, limit: float) -> str:
     if not np.isfinite(z).all():
         if limit < 10:
             return "Some values are not finite. Is ppf given 0 to 1?"
@@ -150,6 +150,10 @@ def _tail_advice(z: Floats, limit: float) -> str:
         )
     if (z <= -limit).all():
         return "Those values are in the left tail. Reflect them."
+    if limit >= 1 and ((z >= 0) & (z <= 1)).all():
+        return "Those are still probabilities. Turn each into a value with the inverse CDF."
+    if any(close(z, stats.norm.isf(side * stats.norm.cdf(limit)), scale=1) for side in (u, 1 - u)):
+        return "cdf(limit) is the chance of a value below the limit. The tail holds the rest."
     if (z < limit - _Z_TOLERANCE).any():
         return (
             "Some values lie below the limit. Squeeze u into the range of probabilities that "
@@ -157,6 +161,12 @@ def _tail_advice(z: Floats, limit: float) -> str:
         )
     if np.mean(z == limit) > 0.02:
         return "Many values equal the limit. Clipping piles them up there."
+    half_bells = stats.norm.ppf(np.array([u, u / 2, (1 - u) / 2]))
+    if any(close(z, limit + np.abs(half_bell), scale=1) for half_bell in half_bells):
+        return (
+            "That is half a bell, moved along to the limit. The real tail is already falling "
+            "there. Squeeze u into the tail's range of probabilities, and then invert."
+        )
     return (
         "The values exceed the limit, but are not the tail's inverse CDF at u. Given Z > limit, "
         "the chance that Z > z is sf(z) / sf(limit): set that equal to u, or to 1 - u."
@@ -169,6 +179,9 @@ def normal_beyond(sample: Answer) -> None:
     u = np.append(np.ceil(_uniforms(198) * (2**20 - 1)), [1, 2**20 - 1]) / 2**20
     for limit in (1.0, -0.5, 0.0, 4.0, 10.0, 30.0):
         reply, again = (ask(sample, u=u, limit=limit) for _ in range(2))
+        if isinstance(reply.value, np.ndarray) and reply.value.ndim and reply.value.size < u.size:
+            advice = "Throw nothing away: every u must give a value beyond the limit."
+            raise reply.hint(advice, reply.value.size, u.size, "the number of values")
         z = reply.floats(u.shape)
         if not np.array_equal(z, again.floats(u.shape), equal_nan=True):
             raise Hint(
@@ -178,13 +191,15 @@ def normal_beyond(sample: Answer) -> None:
         # An inverse CDF may rise with u or fall with it.
         rising, falling = stats.norm.isf(np.array([1 - u, u]) * stats.norm.sf(limit))
         right = min(rising, falling, key=lambda right: np.nansum(np.minimum(abs(z - right), 1)))
-        reply.forbid(~(abs(z - right) <= _Z_TOLERANCE), _tail_advice(z, limit), right)
+        reply.forbid(~(abs(z - right) <= _Z_TOLERANCE), _tail_advice(z, u, limit), right)
 
 
 def _normal_pairs(polar: Answer, a: Floats, b: Floats) -> tuple[Reply, Floats]:
     """Call the answer on the darts (a, b), and require one pair for each dart inside the circle."""
     reply = ask(polar, a=a, b=b)
     inside = int(np.sum(a**2 + b**2 < 1))
+    if isinstance(reply.value, np.ndarray) and reply.value.shape == (inside, 2):
+        raise Hint("You return a row for each dart. Return all the x and then all the y: use .T.")
     if not isinstance(reply.value, np.ndarray) or reply.value.shape[:-1] != (2,):
         raise Hint("Return two arrays of real numbers, x and y, of the same length.")
     pairs = reply.value.shape[1]
@@ -194,11 +209,27 @@ def _normal_pairs(polar: Answer, a: Floats, b: Floats) -> tuple[Reply, Floats]:
     return reply, reply.floats((2, inside))
 
 
-def _radius_advice(squares: Floats) -> str:
-    if abs(squares.mean() - 0.5) < 0.02:
-        return "The values are too small. cos θ is a over the dart's distance, not a."
-    if _is_uniform(np.exp(-squares)):
-        return "The variance is 1/2. The radius is sqrt(-2 log s), with s the squared distance."
+def _radius_advice(squares: Floats, a: Floats, b: Floats) -> str:
+    """Name the slip that would give these values of x² + y² for the darts (a, b)."""
+    s = a**2 + b**2
+    s = s[s < 1]
+    right = -2 * np.log(s)
+    mistakes = {
+        "The values are too small. cos θ is a over the dart's distance, not a.": right * s,
+        "You divide by s, which is the squared distance. cos θ is a / sqrt(s).": right / s,
+        "The variance is 1/2. The radius is sqrt(-2 log s), with s the squared distance.": (
+            right / 2
+        ),
+        "Take the natural logarithm, np.log.": right / np.log(10),
+        "-2 log s is the square of the radius. Take its root.": right**2,
+        "-2 log(s) / s is the square of the factor that stretches a dart. Take its root.": (
+            right**2 / s
+        ),
+    }
+    for advice, made in mistakes.items():
+        # The pairs may come in any order, and from float32 arithmetic.
+        if close(np.sort(squares), np.sort(made), scale=1, rtol=1e-3):
+            return advice
     return "The radius is wrong. Use s where Box-Muller uses u, and a / sqrt(s) as the cosine."
 
 
@@ -217,32 +248,57 @@ def polar_method(polar: Answer) -> None:
     squares = x**2 + y**2
     if not _is_uniform(np.exp(-squares / 2)):
         moments = np.round([squares.mean(), squares.var()], 2)
-        raise reply.hint(_radius_advice(squares), moments, [2, 4], "[mean, variance] of x² + y²")
+        advice = _radius_advice(squares, a, b)
+        raise reply.hint(advice, moments, [2, 4], "[mean, variance] of x² + y²")
     turns = np.arctan2(y, x) / (2 * np.pi) % 1
     cells, _, _ = np.histogram2d(np.exp(-squares / 2), turns, 12, [(0, 1), (0, 1)])
     if stats.chisquare(cells.ravel()).pvalue < _ALPHA:
         raise Hint("The radius is right, but the cloud is not round. Keep each dart's direction.")
 
 
+def _share_if_touching(x: float, width: float) -> float:
+    """Compute 1 / M for the Laplace cover that is raised until it meets the bell at `x`."""
+    return float(stats.laplace.pdf(x, scale=width) / stats.norm.pdf(x))
+
+
 def laplace_cover(share_kept: Answer) -> None:
     """Check the share of proposals that is kept when a Laplace density covers the normal's."""
-    for width in (2.0, 1.0, 0.5, 0.8, 3.5):
-        at_zero = 2 * width / math.sqrt(2 * math.pi)
-        factor = at_zero * math.exp(1 / (2 * width**2))
+    # Most mistakes show at the first width, so it is one at which no two of them agree.
+    for width in (1.6, 2.0, 1.0, 0.5, 0.8, 3.5):
+        share = _share_if_touching(1 / width, width)
         mistakes = {
-            "That is M, the area under the cover. The area under the bell is 1.": factor,
-            "That is the share that is thrown away.": 1 - 1 / factor,
+            "That is M, the area under the cover. The area under the bell is 1.": 1 / share,
+            "That is the share that is thrown away.": 1 - share,
+            "That is a percentage. Return a share, from 0 to 1.": 100 * share,
             "That cover meets the bell at 0, and dips below it nearby. Maximise the ratio.": (
-                1 / at_zero
+                _share_if_touching(0, width)
             ),
-            "You are out by a factor of two. g spreads its area over both signs.": 2 / factor,
+            "The ratio does not peak at x = width. Differentiate -x²/2 + x/width again.": (
+                _share_if_touching(width, width)
+            ),
+            "The ratio peaks at x = 1 only if the width is 1. Let the peak move with the width.": (
+                _share_if_touching(1, width)
+            ),
+            "You are out by a factor of two. g spreads its area over both signs.": 2 * share,
+            "The normal density has a factor 1 / sqrt(2π), and you have left it out.": (
+                share / math.sqrt(2 * math.pi)
+            ),
+            "Mind the sign of the exponent at the peak: -x²/2 + x/width is positive there.": (
+                share * math.exp(1 / width**2)
+            ),
+            "That is the share for 1 / width. In g, |x| is divided by the width.": (
+                _share_if_touching(width, 1 / width)
+            ),
+            "That is the share at the best width. Return the share at the width given.": (
+                _share_if_touching(1, 1)
+            ),
         }
         otherwise = (
             "M is the largest value of the normal density divided by g: take the logarithm of "
             "that ratio, and differentiate."
         )
         # A maximum found on a grid is good enough.
-        ask(share_kept, width=width).require(1 / factor, mistakes, otherwise, rtol=1e-3)
+        ask(share_kept, width=width).require(share, mistakes, otherwise, rtol=1e-3)
 
 
 CHECKS = {

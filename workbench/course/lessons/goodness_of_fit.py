@@ -1,9 +1,10 @@
-"""Lesson 07's drawing, and the checks of its exercises on the chi-square and KS tests."""
+"""Lesson 07's drawings, and the checks of its exercises on the chi-square and KS tests."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from scipy import optimize, stats
@@ -33,28 +34,75 @@ def _differences(a: Floats, b: Floats, at: Floats) -> Floats:
     return np.asarray(np.mean(a[:, None] <= at, axis=0) - np.mean(b[:, None] <= at, axis=0))
 
 
+def _mistaken_gaps(a: Floats, b: Floats) -> dict[str, float]:
+    """Compute what each usual mistake makes of the gap, for one order of the two samples."""
+    both = np.concatenate([a, b])
+    differences = _differences(a, b, both)
+    steps = np.concatenate([np.full(a.size, 1 / a.size), np.full(b.size, -1 / b.size)])
+    one_by_one = np.cumsum(steps[np.argsort(both, kind="stable")])
+    count_a, count_b = (np.sum(sample[:, None] <= both, axis=0) for sample in (a, b))
+    unsorted_a, unsorted_b = (np.searchsorted(s, both, side="right") / s.size for s in (a, b))
+    feet_of_a = np.mean(a[:, None] < both, axis=0)
+    largest_count = np.abs(count_a - count_b).max()
+    return {
+        "Either CDF may be the higher one. Take the size of the difference.": differences.max(),
+        "The widest gap may lie at a value of either sample. Look at both.": (
+            np.abs(differences[: a.size]).max()
+        ),
+        "Tied values make one tall step. Compare only at its top.": np.abs(one_by_one).max(),
+        "That is a gap between counts. Divide each count by its sample's size.": largest_count,
+        "Divide each count by its own sample's size, and not by the size of both together.": (
+            largest_count / both.size
+        ),
+        "np.searchsorted needs a sorted sample.": np.abs(unsorted_a - unsorted_b).max(),
+        "You count values below x in one sample, but at or below x in the other.": (
+            np.abs(feet_of_a - count_b / b.size).max()
+        ),
+    }
+
+
+def _gap_advice(results: Floats, pairs: list[tuple[Floats, Floats]]) -> str | None:
+    """Name the mistake that explains the results for all the pairs of samples, if one does.
+
+    A gap can take only a few values, so on a single pair two mistakes often agree by chance.
+    """
+    for order in (1, -1):
+        made = [_mistaken_gaps(*pair[::order]) for pair in pairs]
+        for advice in made[0]:
+            if close(results, [gaps[advice] for gaps in made], scale=1):
+                return advice
+    return None
+
+
 def two_sample_gap(gap_of: Answer) -> None:
     """Check the largest gap between two samples' CDFs, with ties and without."""
     low = np.array([0.3, 2.5, 0.1, 0.7, 0.2])
     high = np.array([1.5, 0.25, 3.0, 0.9, 2.0, 1.1, 0.8])
+    # Subtracting the sorted samples would only raise an error if they differed in length.
+    reply = ask(gap_of, a=low, b=low + 7.25)
+    if close(reply.floats(), 7.25):
+        advice = "That is a gap between values. Measure the gap between shares, at the same x."
+        raise reply.hint(advice, reply.floats(), 1)
+
     tied = np.array([2.0, 1, 2, 2, 3, 1, 2, 2]), np.array([2.0, 3, 2, 1, 2, 3])
     crowded = np.array([1.000001, 1.000002, 1.000003, 900]), np.array([1.000004, -700, 1.000005])
-    for a, b in ((low, high), (high, low), tied, tied[::-1], crowded, (low, np.tile(low, 2))):
-        both = np.concatenate([a, b])
-        differences = _differences(a, b, both)
-        steps = np.concatenate([np.full(a.size, 1 / a.size), np.full(b.size, -1 / b.size)])
-        one_by_one = np.cumsum(steps[np.argsort(both, kind="stable")])
-        mistakes = {
-            "Either CDF may be the higher one. Take the size of the difference.": min(
-                differences.max(), -differences.min()
-            ),
-            "The widest gap may lie at a value of either sample. Look at both.": min(
-                np.abs(_differences(a, b, at)).max() for at in (a, b)
-            ),
-            "Tied values make one tall step. Compare only at its top.": abs(one_by_one).max(),
-        }
-        otherwise = "At each value, find the share of each sample that lies at or below it."
-        ask(gap_of, a=a, b=b).require(np.abs(differences).max(), mistakes, otherwise, scale=1)
+    # Each pair comes with the advice for an answer that first goes wrong there.
+    plain = "At each value, find the share of each sample that lies at or below it."
+    ties = "Tied values make one tall step. Compare only at its top."
+    trials = [
+        ((low, high), plain),
+        ((high, low), plain),
+        (tied, ties),
+        (tied[::-1], ties),
+        (crowded, "A grid can miss a narrow gap. Compare at the samples' own values."),
+        ((low, np.tile(low, 2)), ties),
+    ]
+    pairs = [pair for pair, _ in trials]
+    replies = [ask(gap_of, a=a, b=b) for a, b in pairs]
+    named = _gap_advice(np.array([reply.floats() for reply in replies]), pairs)
+    for reply, ((a, b), advice) in zip(replies, trials, strict=True):
+        widest = np.abs(_differences(a, b, np.concatenate([a, b]))).max()
+        reply.require(widest, {}, named or advice, scale=1)
 
 
 def _require_smooth(smooth: Answer, law: Any) -> None:
@@ -64,16 +112,22 @@ def _require_smooth(smooth: Answer, law: Any) -> None:
     u = reply.floats((size,))
     values = drawn[:size]
     foot, top = law.cdf(values - 1), law.cdf(values)
+    if close(u, top, scale=1) or close(u, foot, scale=1):
+        raise Hint(
+            "Every result is at the edge of a step. The CDF is flat between whole numbers, so "
+            "noise added to a value is lost. Add the noise after taking the CDF."
+        )
     if np.unique(u).size <= np.unique(values).size:
         raise Hint("Equal values still give equal results. Give each its own draw from rng.")
     outside = ~((foot - 1e-6 <= u) & (u <= top + 1e-6))
     if outside.any():
-        advice = (
-            "law.cdf(x) is the top of the step at x. Spread the value below it."
-            if (u >= top - 1e-6).all()
-            else "Each result must stay within its own value's step of the CDF. "
-            "Where does that step start, and how tall is it?"
-        )
+        if not (u <= top + 1e-6).all():
+            advice = "law.cdf(x) is the top of the step at x. Spread the value below it."
+        else:
+            advice = (
+                "Some results lie below the foot of their own value's step of the CDF. "
+                "Where does that step start, and how tall is it?"
+            )
         first = np.argmax(outside)
         raise reply.hint_at(advice, outside, u, f"from {foot[first]:.4g} to {top[first]:.4g}")
     within = np.clip((u - foot) / (top - foot), 0, 1)
@@ -94,20 +148,75 @@ def smooth_the_steps(smooth: Answer) -> None:
         _require_smooth(smooth, law)
 
 
-def _exact_pvalues(observed: Floats, probs: Floats) -> tuple[float, float, float]:
-    """Compute three p-values for Pearson's score of the `observed` counts.
+class _PValues(NamedTuple):
+    """The p-value of Pearson's score, and what the usual mistakes make of it."""
 
-    They are the chance of a score at least as high, the chance of a strictly higher one, and the
-    chi-square curve's approximation. The first two come from listing every possible record of
-    counts.
-    """
+    right: float
+    without_ties: float
+    from_the_curve: float
+    simulating_the_observed_shares: float
+    with_unscaled_misses: float
+
+
+def _exact_pvalues(observed: Floats, probs: Floats) -> _PValues:
+    """Compute the p-values for the `observed` counts, by listing every possible record."""
     n = int(observed.sum())
     starts = itertools.product(range(n + 1), repeat=probs.size - 1)
     records = np.array([(*start, n - sum(start)) for start in starts if sum(start) <= n])
     chances = stats.multinomial.pmf(records, n, probs)
-    scores = np.sum((records - n * probs) ** 2 / (n * probs), axis=1)
+    squares = (records - n * probs) ** 2
+    scores = np.sum(squares / (n * probs), axis=1)
     score, textbook = stats.chisquare(observed, n * probs)
-    return chances[scores > score - 1e-9].sum(), chances[scores > score + 1e-9].sum(), textbook
+    as_high = scores > score - 1e-9
+    as_far = squares.sum(axis=1) > np.sum((observed - n * probs) ** 2) - 1e-9
+    return _PValues(
+        right=chances[as_high].sum(),
+        without_ties=chances[scores > score + 1e-9].sum(),
+        from_the_curve=textbook,
+        simulating_the_observed_shares=stats.multinomial.pmf(records, n, observed / n) @ as_high,
+        with_unscaled_misses=chances[as_far].sum(),
+    )
+
+
+def _simulation_error(pvalue: float) -> float:
+    """Give 5.5 standard errors, by which a simulation strays far less than once in a million."""
+    return float(5.5 * np.sqrt(pvalue * (1 - pvalue) / _SIMULATED_RECORDS))
+
+
+def _mistaken_pvalues(exact: _PValues) -> dict[str, float]:
+    return {
+        "That is the chance of a lower score. A p-value looks upward.": 1 - exact.right,
+        "That is the chance of no higher score. A p-value looks upward.": 1 - exact.without_ties,
+        "That is the answer for very long records. Give each the same total as observed.": (
+            exact.from_the_curve
+        ),
+        "A sound sampler draws from probs. Do not simulate from the observed shares.": (
+            exact.simulating_the_observed_shares
+        ),
+        "Divide each squared miss by its expected count.": exact.with_unscaled_misses,
+    }
+
+
+def _pvalue_advice(pvalues: list[float], cases: list[_PValues]) -> str:
+    """Name the mistake whose simulations could have given these p-values. The last is wrong."""
+    pvalue = pvalues[-1]
+    exact = cases[-1]
+    if pvalue > 1:
+        return "That is more than 1. Divide the number of records that score as high by them all."
+    if pvalue in (0, 1):
+        return "All your records fall on one side. Give each its own score, with sum(axis=1)."
+    if np.isclose(pvalue, exact.from_the_curve):
+        return "That is the chi-square curve's answer, which is poor for so few draws."
+    # Simulated values are rough, so a mistake must explain the earlier cases too.
+    made = [_mistaken_pvalues(case) for case in cases]
+    for advice in made[0]:
+        due = [mistakes[advice] for mistakes in made]
+        if all(abs(p - d) <= _simulation_error(d) for p, d in zip(pvalues, due, strict=True)):
+            return advice
+    # Rounding may lose some of the ties, or all of them.
+    if exact.without_ties - _simulation_error(exact.without_ties) <= pvalue < exact.right:
+        return "Records that tie with yours count too, even if rounding differs."
+    return "Simulate 20,000 records from probs, and find the share that score as high as yours."
 
 
 def _simulate(pvalue_of: Answer, observed: Floats, probs: Floats) -> tuple[Reply, bool]:
@@ -125,35 +234,50 @@ def _simulate(pvalue_of: Answer, observed: Floats, probs: Floats) -> tuple[Reply
 
 def simulated_pvalue(pvalue_of: Answer) -> None:
     """Check a simulated p-value for Pearson's score against the exact one."""
-    cases = (([4, 1, 1], [0.5, 0.25, 0.25]), ([7, 2, 1], [0.9, 0.09, 0.01]))
-    for counts, chances in (*cases, ([5, 3, 1, 1], [0.25] * 4), ([1, 2, 4], [1 / 3] * 3)):
+    pvalues: list[float] = []
+    cases: list[_PValues] = []
+    for counts, chances in (
+        ([4, 1, 1], [0.5, 0.25, 0.25]),
+        ([7, 2, 1], [0.9, 0.09, 0.01]),
+        ([5, 3, 1, 1], [0.25] * 4),
+        ([1, 2, 4], [1 / 3] * 3),
+    ):
         observed = np.array(counts)
         probs = np.array(chances)
-        right, strict, textbook = _exact_pvalues(observed, probs)
-        # A right simulation strays by 5.5 standard errors far less than once in a million.
-        allowed = 5.5 * np.sqrt(right * (1 - right) / _SIMULATED_RECORDS)
+        cases.append(_exact_pvalues(observed, probs))
+        right = cases[-1].right
+        allowed = _simulation_error(right)
         reply, has_drawn = _simulate(pvalue_of, observed, probs)
-        pvalue = reply.floats()
+        pvalue = float(reply.floats())
+        pvalues.append(pvalue)
         if abs(pvalue - right) <= allowed:
             # An answer that lists every record needs no randomness, and is exact.
             if has_drawn or close(pvalue, right):
                 continue
             raise Hint(f"That is near, but you did not use rng. {DRAW_FROM_RNG}")
-        if np.isclose(pvalue, textbook):
-            advice = "That is the chi-square curve's answer, which is poor for so few draws."
-        elif min(abs(1 - pvalue - right), abs(1 - pvalue - strict)) <= allowed:
-            advice = "That is the chance of a lower score. A p-value looks upward."
-        elif strict - 0.02 <= pvalue < right:
-            advice = "Records that tie with yours count too, even if rounding differs."
-        else:
-            advice = "Simulate 20,000 records from probs, each with the same total."
-        raise reply.hint(advice, pvalue, f"within {allowed:.3f} of {right:.3f}")
+        advice = _pvalue_advice(pvalues, cases)
+        raise reply.hint(advice, f"{pvalue:.5g}", f"within {allowed:.4f} of {right:.4f}")
 
 
 def _push_needed(freedom: int, alpha: float, power: float) -> float:
     """Find the noncentrality λ at which a chi-square test of level `alpha` has this power."""
     limit = stats.chi2.isf(alpha, freedom)
     return float(optimize.brentq(lambda x: stats.ncx2.sf(limit, freedom, x) - power, 1e-6, 1e3))
+
+
+def _size_advice(ratio: float) -> str:
+    """Advise on a number of draws that is `ratio` times the right one, by no known formula."""
+    if 0 <= ratio < 1e-3:
+        return (
+            "So few draws would do only if nearly every score failed. The threshold has alpha "
+            "above it: that is stats.chi2.isf, and not ppf."
+        )
+    if 1 < ratio <= 2:
+        return "That is enough, but fewer would do. If you search, take steps of 1% or less."
+    return (
+        "Find the threshold with stats.chi2.isf, then the n at which stats.ncx2.sf of it "
+        "reaches the power."
+    )
 
 
 def draws_for_power(draws: Answer) -> None:
@@ -179,14 +303,21 @@ def draws_for_power(draws: Answer) -> None:
             "That pushes the score only as far as the threshold. Use the power too.": (
                 stats.chi2.isf(alpha, freedom) / push_of_one_draw
             ),
+            "That catches the fault with chance 1 - power. Power lies above the threshold.": (
+                _push_needed(freedom, alpha, 1 - power) / push_of_one_draw
+            ),
+            "Only a high score fails, so all of alpha lies in the upper tail. Do not halve it.": (
+                _push_needed(freedom, alpha / 2, power) / push_of_one_draw
+            ),
+            "In λ, divide each squared difference by its claimed probability.": (
+                push / squares.sum()
+            ),
             "That is λ. How many draws does it take to make it so large?": push,
         }
-        otherwise = (
-            "Find the threshold with stats.chi2.isf, then the n at which stats.ncx2.sf of it "
-            "reaches the power."
-        )
         reply = ask(draws, claimed=claimed, actual=actual, alpha=alpha, power=power)
-        reply.require(push / push_of_one_draw, mistakes, otherwise, rtol=0.01)
+        right = push / push_of_one_draw
+        otherwise = _size_advice(float(reply.floats()) / right)
+        reply.require(right, mistakes, otherwise, rtol=0.01)
 
 
 def flat_cloud(points: Floats, figure: Figure) -> None:
@@ -204,6 +335,22 @@ def flat_cloud(points: Floats, figure: Figure) -> None:
         face.add_patch(Circle((0, 0), radius, fill=False, color=plots.RED, linewidth=2, zorder=3))
         label = {"ha": "center", "color": plots.RED, "bbox": {"fc": "white", "lw": 0, "pad": 1}}
         face.text(0, radius + 0.25, f"p-value {pvalue}", **label)
+
+
+def mirrored_walk(walk: Floats, height: int, ax: Axes) -> Axes:
+    """Draw a walk that reaches `height`, and its mirror image from the first touch onward."""
+    steps = np.arange(walk.size)
+    touch = np.flatnonzero(walk == height)[0]
+    ax.axhline(0, color=plots.GREY, linewidth=1)
+    ax.axhline(height, color="black", linestyle="--", linewidth=1.5, label="the mirror, at h")
+    mirrored = 2 * height - walk[touch:]
+    ax.plot(steps[touch:], mirrored, color=plots.ORANGE, label="its image, which ends at 2h")
+    ax.plot(steps, walk, color=plots.BLUE, label="a walk that ends at 0")
+    ax.plot(touch, height, "o", color=plots.RED, markersize=9, label="the first touch")
+    ax.set(xlabel="steps taken", ylabel="height", yticks=[0, height, 2 * height])
+    ax.set_yticklabels(["0", "h", "2h"])
+    ax.legend(loc="upper left")
+    return ax
 
 
 CHECKS = {
