@@ -17,6 +17,13 @@ def by_unravelling(i, shape, grid):
     return np.concatenate([place % grid, place // grid])
 
 
+def in_blocks(rounded):
+    def locate(i, shape, grid):
+        return np.concatenate(np.divmod(divmod(i, shape[1]), rounded(np.divide(shape, grid))))
+
+    return locate
+
+
 def by_covariances(runs, workers):
     gaps = abs(np.subtract.outer(np.arange(runs), np.arange(runs)))
     correlation = np.maximum(1 - gaps / workers, 0)
@@ -110,6 +117,8 @@ MISTAKES = {
             functools.cache(from_a_seed_sequence),
         ],
         "Return a wb.Generator": lambda seed, epoch, rank: seed,
+        "not NumPy's kind": lambda *given: np.random.default_rng(given),
+        "multiplied by 0": seeded(lambda s, e, r: s * e * r),
         "share their draws": [*map(seeded, COLLIDING), *map(spawned, COLLIDING)],
         "(0, 0, 1) and (1024, 0, 0)": seeded(COLLIDING[0]),
         "(0, 0, 1) and (7919, 0, 0)": spawned(COLLIDING[1]),
@@ -121,6 +130,11 @@ MISTAKES = {
         "first the worker": lambda *given: by_unravelling(*given)[[0, 2, 1, 3]],
         "the matrix's": lambda i, s, g: (*by_unravelling(i, s, g)[:2], *divmod(i, s[1])),
         "not shape[0]": lambda i, shape, grid: by_unravelling(i, shape[::-1], grid),
+        "Each full row": lambda i, s, g: by_unravelling(i // s[0] * s[1] + i % s[1], (99, s[1]), g),
+        "is the quotient": lambda i, s, g: by_unravelling(i % s[1] * 99 + i // s[1], (99, 99), g),
+        "round grid[0] workers": lambda i, shape, grid: by_unravelling(i, shape, grid[::-1]),
+        "like cards": [in_blocks(np.ceil), in_blocks(np.floor)],
+        "Divide with //": lambda i, s, g: (i / s[1] % g[0], *by_unravelling(i, s, g)[1:]),
         "is [0, 0, 0, 0], but should be [2, 2, 1, 3]": lambda i, shape, grid: (0, 0, 0, 0),
         "yours has shape (2,)": lambda i, shape, grid: divmod(i, shape[1]),
     },
@@ -128,6 +142,12 @@ MISTAKES = {
         "neighbouring seeds": lambda runs, workers: 1 / workers,
         "standard deviation": lambda runs, workers: by_covariances(runs, workers) ** 0.5,
         "goes missing": lambda runs, workers: 1 - by_covariances(runs, workers),
+        "those of both": lambda runs, workers: by_covariances(runs, workers) / 2,
+        "takes half": lambda runs, workers: by_covariances(runs, workers) * 2,
+        "by one run's": lambda runs, workers: by_covariances(runs, workers) / workers,
+        "Take their mean": lambda runs, workers: by_covariances(runs, workers) * math.comb(runs, 2),
+        "the first and the last": lambda runs, workers: min(runs - 1, workers) / workers,
+        "not the number of runs": lambda runs, workers: min(runs, workers) / workers,
         "with itself": lambda runs, workers: by_covariances(runs, workers) * (1 - 1 / runs),
         "more workers than they have": lambda runs, workers: (runs + 1) / 3 / workers,
         "not over gaps": lambda runs, workers: runs / 2 / workers,

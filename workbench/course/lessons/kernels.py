@@ -88,9 +88,20 @@ def which_thread(who_wrote: Answer) -> None:
                 [block + k * blocks, thread, 0]
             ),
             "Threads are numbered within their block.": [block, block * threads + thread, k],
+            "The pass is right, but the grid has fewer blocks. Take a remainder there too.": (
+                [block + k * blocks, thread, k]
+            ),
+            "You have swapped the number of blocks with the number of threads in a block.": (
+                _owner_of(i // 4, blocks=threads, threads=blocks)
+            ),
+            "Groups count from 0, and elements 0 to 3 are all in the first. Round down.": (
+                _owner_of(i // 4 + 1, blocks, threads)
+            ),
             "Count passes from 0.": [block, thread, k + 1],
         }
         reply = ask(who_wrote, i=i, blocks=blocks, threads=threads)
+        if (reply.floats((3,)) % 1 > 0).any():
+            raise reply.hint("These are whole numbers. Divide with //.", reply.floats((3,)), right)
         otherwise = (
             "The numbers are right, but the order is block, thread, pass."
             if sorted(reply.floats((3,))) == sorted(right)
@@ -121,10 +132,17 @@ def break_even_size(break_even: Answer) -> None:
             ),
             "That counts bytes. An element moves 8 of them.": 8 * start / saved,
             "Fused dropout reads 4 bytes an element and writes 4 more.": 2 * start / saved,
+            "The bandwidths count bytes, and a float32 has 4 of them.": 4 * start / saved,
+            "Either processor reads 4 bytes an element and writes 4, so it moves 8.": (
+                _break_even(start, 4 / cpu - 4 / card - 8 / link)
+            ),
+            "This card does catch up. An element saves the CPU's time, less the card's and the "
+            "link's: check your signs.": math.inf,
         }
         otherwise = "Write down each side's time for n elements, set them equal, and solve for n."
         reply = ask(break_even, cpu=cpu, card=card, link=link, start=start)
-        reply.require(start / saved, mistakes, otherwise)
+        # The scale allows an error of one element, so that a size may be rounded either way.
+        reply.require(start / saved, mistakes, otherwise, scale=1e5, rtol=1e-5)
     # The link is too slow, then the card, and then only the two together.
     for cpu, card, link in ((2e10, 1e12, 1e10), (2e10, 1e10, 1e12), (2e10, 3e10, 4e10)):
         advice = "The card never wins if it saves no time on each element: return np.inf."
@@ -142,12 +160,16 @@ class _SimulatedCard:
     kernel_seconds: float
     unlucky: int
     free_at: float
+    was_busy: bool
     now: float = _ARRIVAL
     launches: int = 0
+    read_the_clock: bool = False
+    timed_the_compiler: bool = False
     timed_a_wait: bool = False
     waited: bool = False
 
     def launch(self) -> None:
+        self.timed_the_compiler |= self.read_the_clock and not self.launches
         self.now += _LAUNCH_SECONDS if self.launches else _COMPILE_SECONDS
         delay = _DELAY_SECONDS if self.launches == self.unlucky else 0
         self.free_at = max(self.free_at, self.now) + self.kernel_seconds + delay
@@ -160,6 +182,7 @@ class _SimulatedCard:
 
     def clock(self) -> float:
         self.now += _LAUNCH_SECONDS / 10  # Otherwise a loop that watches the clock never ends.
+        self.read_the_clock = True
         self.timed_a_wait |= self.waited
         return self.now
 
@@ -168,16 +191,26 @@ def _stopwatch_advice(device: _SimulatedCard, seconds: float) -> str:
     """Choose the hint to give if `seconds` is wrong, from how the answer used the card."""
     if not device.launches:
         return "You never launched the kernel."
+    if not device.read_the_clock:
+        return "The device lives in simulated time. Read the clock() that you are given."
     if seconds < device.kernel_seconds / 10 or not device.timed_a_wait:
         return "You timed the launch, not the kernel. Call wait() before you stop the clock."
     if math.isclose(seconds, 1000 * device.kernel_seconds, rel_tol=0.05) and device.launches > 2:
         return "Those are milliseconds. Return seconds."
     if device.unlucky > 0:
         return "One unlucky kernel spoils your answer. Take several readings, and their median."
-    if seconds > device.kernel_seconds:
+    kernels = seconds / device.kernel_seconds
+    if 1.25 < kernels < device.launches + 0.5 and not device.was_busy:
         return (
-            "Your answer is too long. Warm up with a launch that you do not count, wait until the "
-            "queue is empty before you start the clock, and give the time of one kernel."
+            "That is the time of several kernels. Start the clock afresh for each reading, and "
+            "divide by the number of launches in it."
+        )
+    if kernels > 1 and device.timed_the_compiler:
+        return "You timed the compiler too. Warm up with a launch that you do not count."
+    if kernels > 1:
+        return (
+            "Your answer is too long. Is earlier work, such as your warm-up, still in the queue? "
+            "Call wait() before you start the clock."
         )
     return "Your answer is too short. Is every kernel waited for?"
 
@@ -187,7 +220,7 @@ def fair_stopwatch(kernel_seconds: Answer) -> None:
     # The card starts idle, then starts busy, and then has each of twelve launches held up in turn.
     trials = [(0.003, -1, 0.0), (0.007, -1, 105.0), *((0.004, n, 0.0) for n in range(1, 13))]
     for usual, unlucky, busy_until in trials:
-        device = _SimulatedCard(usual, unlucky, busy_until)
+        device = _SimulatedCard(usual, unlucky, busy_until, was_busy=busy_until > _ARRIVAL)
         reply = ask(kernel_seconds, launch=device.launch, wait=device.wait, clock=device.clock)
         advice = _stopwatch_advice(device, float(reply.floats()))
         setting = {"kernel time": usual, "work already queued": max(busy_until - _ARRIVAL, 0)}

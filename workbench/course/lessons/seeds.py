@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -89,7 +90,7 @@ def _state_for(worker_rng: Answer, occasion: Occasion) -> tuple[int, int]:
     seed, epoch, rank = occasion
     reply = ask(worker_rng, seed=seed, epoch=epoch, rank=rank)
     if not isinstance(reply.value, Generator):
-        raise reply.wrong_type("a wb.Generator")
+        raise reply.wrong_type("a wb.Generator (one, not a list of them, and not NumPy's kind)")
     return reply.value.seed, reply.value.state["calls"]
 
 
@@ -103,7 +104,7 @@ def _require_apart(pair: Pair, first: tuple[int, int], second: tuple[int, int]) 
     if gap:
         advice = f"One is only {gap:,} ahead in its calls, so the other soon repeats its draws."
     elif len(differing) == 1:
-        advice = f"The {differing[0]} makes no difference between them."
+        advice = f"The {differing[0]} makes no difference here. Is it unused, or multiplied by 0?"
     else:
         advice = f"A change of {' and '.join(differing)} cancels out. Could spawn keep them apart?"
     raise Hint(f"(seed, epoch, rank) = {pair[0]} and {pair[1]} share their draws. {advice}")
@@ -144,6 +145,11 @@ def worker_generator(worker_rng: Answer) -> None:
         )
 
 
+def _dealt_to(row: int, column: int, grid: tuple[int, int]) -> list[int]:
+    """Return the worker that is dealt this row and column, and then their place in its shard."""
+    return [row % grid[0], column % grid[1], row // grid[0], column // grid[1]]
+
+
 def locate_element(locate: Answer) -> None:
     """Check which worker of a grid holds element `i` of a cyclic layout, and at which place."""
     cases = (
@@ -154,30 +160,43 @@ def locate_element(locate: Answer) -> None:
     )
     for i, shape, grid in cases:
         r, c = divmod(i, shape[1])
-        j, p = divmod(r, grid[0])
-        k, q = divmod(c, grid[1])
-        by_height = divmod(i, shape[0])
+        p, q, j, k = right = _dealt_to(r, c, grid)
+        height, width = math.ceil(shape[0] / grid[0]), math.ceil(shape[1] / grid[1])
+        low, narrow = shape[0] // grid[0], shape[1] // grid[1]
+        in_blocks = "The rows are dealt out in turn, like cards, and so are the columns."
         mistakes = {
             "The worker and the place in its shard are swapped.": [j, k, p, q],
             "The order is p, q, j, k: first the worker, then the place.": [p, j, q, k],
             "The worker is right, but that row and column are the matrix's, not the shard's.": (
                 [p, q, r, c]
             ),
-            "A row is shape[1] elements long, not shape[0].": [
-                *(at % step for at, step in zip(by_height, grid, strict=True)),
-                *(at // step for at, step in zip(by_height, grid, strict=True)),
-            ],
+            "A row is shape[1] elements long, not shape[0].": _dealt_to(*divmod(i, shape[0]), grid),
+            "Each full row before element i holds shape[1] elements, not shape[0].": (
+                _dealt_to(i // shape[0], c, grid)
+            ),
+            "The row is the quotient, and the column is the remainder.": _dealt_to(c, r, grid),
+            "Rows go round grid[0] workers, and columns round grid[1].": (
+                _dealt_to(r, c, (grid[1], grid[0]))
+            ),
+            f"You cut the matrix into blocks. {in_blocks}": (
+                [r // height, c // width, r % height, c % width]
+            ),
+            f"A shard is not one block. {in_blocks}": [r // low, c // narrow, r % low, c % narrow],
         }
         otherwise = (
             "Find the row r and the column c in the whole matrix first. Then r = p + grid[0] * j, "
             "with p below grid[0]."
         )
-        ask(locate, i=i, shape=shape, grid=grid).require([p, q, j, k], mistakes, otherwise, rtol=0)
+        reply = ask(locate, i=i, shape=shape, grid=grid)
+        if (reply.floats((4,)) % 1 > 0).any():
+            raise reply.hint("These are whole numbers. Divide with //.", reply.floats((4,)), right)
+        reply.require(right, mistakes, otherwise, rtol=0)
 
 
 def shrunken_error_bar(reported_share: Answer) -> None:
     """Check what share of the true variance is reported when runs seed workers with seed + rank."""
-    for runs, workers in ((5, 64), (3, 8), (10, 4), (2, 16), (6, 1)):
+    # At the first case, no two of the mistakes give the same wrong number.
+    for runs, workers in ((7, 64), (3, 8), (10, 4), (2, 16), (6, 1)):
         earlier, later = np.triu_indices(runs, 1)
         gaps = later - earlier
         right = np.minimum(gaps, workers).mean() / workers
@@ -187,6 +206,18 @@ def shrunken_error_bar(reported_share: Answer) -> None:
             ),
             "That is the share of the standard deviation. Square it.": np.sqrt(right),
             "That is the share that goes missing. How much is left?": 1 - right,
+            "Each run has workers that the other lacks, so count those of both.": right / 2,
+            "The sample variance takes half of each squared difference.": 2 * right,
+            "That is the variance if a worker's is 1. Divide it by one run's, 1 / workers.": (
+                right / workers
+            ),
+            "That is the sum over the pairs of runs. Take their mean.": right * gaps.size,
+            "Only the first and the last run are that far apart. Average over all pairs.": (
+                min(runs - 1, workers) / workers
+            ),
+            "The gap between two seeds is not the number of runs. Each pair has its own.": (
+                min(runs, workers) / workers
+            ),
             "A run is not paired with itself.": right * (runs - 1) / runs,
             "Two runs cannot differ in more workers than they have.": gaps.mean() / workers,
             "Small gaps occur more often than large ones. Average over pairs, not over gaps.": (
