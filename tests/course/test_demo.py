@@ -1,10 +1,11 @@
 import base64
 import sys
+from types import SimpleNamespace
 
 import ipywidgets
 import pytest
 
-from workbench.course import Demo, Slider
+from workbench.course import Demo, Slider, last_pictures
 from workbench.course.demo import WIDGET_VIEW
 
 
@@ -50,6 +51,25 @@ def test_the_picture_is_an_output_of_its_own_that_follows_the_slider(outputs):
     ipywidgets.widget_serialization["from_json"](reference, None).children[0].value = 2
     _, _, picture = outputs
     assert base64.b64decode(picture["image/png"]) == demo().picture(slope=2)
+
+
+def test_the_server_saves_the_last_picture_though_the_page_holds_an_older_one(outputs, monkeypatch):
+    monkeypatch.setenv(last_pictures.FOLDER_VARIABLE, "")  # This restores it after the test.
+    hooks = []
+    manager = SimpleNamespace(register_pre_save_hook=hooks.append)
+    last_pictures._load_jupyter_server_extension(SimpleNamespace(contents_manager=manager))
+
+    demo()._ipython_display_()
+    demo()._ipython_display_()
+    on_page = [{"data": dict(bundle)} for bundle in outputs]
+    reference = "IPY_MODEL_" + on_page[1]["data"][WIDGET_VIEW]["model_id"]
+    ipywidgets.widget_serialization["from_json"](reference, None).children[0].value = 2
+
+    cells = [{"source": "prose"}, {"outputs": [{"text": "printed"}, *on_page]}]
+    hooks[0](model={"type": "file", "content": "no notebook"}, path="notes.txt")
+    hooks[0](model={"type": "notebook", "content": {"cells": cells}}, path="lesson.ipynb")
+    moved, untouched = (base64.b64decode(on_page[k]["data"]["image/png"]) for k in (2, 5))
+    assert (moved, untouched) == (demo().picture(slope=2), demo().picture())
 
 
 def test_without_ipywidgets_it_is_a_picture_and_says_why(outputs, monkeypatch, capsys):

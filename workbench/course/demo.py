@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from workbench import plots
+from workbench.course.last_pictures import WIDGET_VIEW, leave_for_server
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _ASLEEP = "Run the notebook up to here to use the sliders of this figure."
 # A Demo has three outputs: this style, the widget, and the picture, which outlives the kernel.
 # JupyterLab replaces a dead widget by an error, and after a reload of the page it no longer updates
 # other outputs. So there the widget shows its own copy of the picture, and is hidden once dead.
+# `last_pictures.py` sees to it that the picture is saved all the same.
 _STYLE = """<style>
 .wb-demo .widget-label, .wb-demo .widget-readout { min-width: max-content; flex: none; }
 .wb-demo .widget-readout { width: 14em; max-width: none; text-align: left; }
@@ -151,8 +152,12 @@ class Demo:
                 update=update,
             )
 
+        def keep(png: bytes) -> None:
+            show(png)
+            leave_for_server(model_id, png)
+
         try:
-            model_id = self.widget(png, show).model_id
+            model_id: str = self.widget(png, keep).model_id
         except ImportError:
             print("The sliders need ipywidgets: pip install ipywidgets")
         except Exception as error:
