@@ -1,32 +1,28 @@
 """Build the lessons, the docs and the API reference into static pages. A warning is an error.
 
-Usage: python tools/site/build.py FOLDER
+Most of the time goes into drawing each figure at every setting of its sliders, on all cores.
 """
 
-import json
+import argparse
 import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
+from lesson_pages import FRAMES, MATHS_FONT, publish, student_notebook
 from reference import reference_page
 from sphinx.cmd.build import build_main
 
 from workbench.course import edition
+from workbench.course.pages import sliders
+from workbench.course.pages.frames import FramesError, draw_notebooks
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-
-
-def static_lesson(lesson: Path) -> str:
-    """Return the lesson's student edition, with a picture in place of each figure with sliders."""
-    notebook = edition.student_edition(json.loads(lesson.read_bytes()))
-    for cell in notebook["cells"]:
-        if any(line.startswith("Demo(") for line in cell["source"]):
-            del cell["outputs"][-3:-1]  # the widget, and its style
-    return json.dumps(notebook)
+MOST_BYTES = 100_000_000
 
 
 def contents(caption: str, pages: list[str]) -> str:
@@ -40,18 +36,24 @@ def groups_of_pages(readme: str) -> dict[str, list[str]]:
     return {title: re.findall(r"^\| \[.*?\]\((.*?)\)", rows, re.M) for title, rows in tables}
 
 
-def stage(folder: Path) -> None:
-    """Gather in `folder` all that Sphinx reads. The README becomes the front page."""
+def stage(folder: Path, live: Sequence[Path]) -> None:
+    """Gather in `folder` all that Sphinx reads, with frames for the sliders of the `live` lessons.
+
+    The README becomes the front page.
+    """
     for name in ("docs", "figures"):
         shutil.copytree(ROOT / name, folder / name)
     shutil.copytree(HERE / "static", folder / "_static")
+    shutil.copytree(HERE / "templates", folder / "_templates")
+    (folder / "_static" / "sliders.js").write_text(sliders.SCRIPT, "utf-8")
+    (folder / "_static" / "sliders.css").write_text(sliders.STYLE, "utf-8")
     for path in (ROOT / "LICENSE", ROOT / "CHANGELOG.md", HERE / "conf.py"):
         shutil.copy(path, folder)
-    font = resources.files("ziamath") / "fonts" / "STIXTwoMath-Regular.ttf"
+    font = resources.files("ziamath") / "fonts" / MATHS_FONT
     (folder / "_static" / font.name).write_bytes(font.read_bytes())
-    (folder / "notebooks").mkdir()
+    frames = draw_notebooks({lesson.name: student_notebook(lesson) for lesson in live})
     for lesson in edition.lessons():
-        (folder / "notebooks" / lesson.name).write_text(static_lesson(lesson), "utf-8")
+        publish(lesson, frames.get(lesson.name, {}), pages=folder, files=folder / "_files")
     (folder / "api.md").write_text(reference_page(), "utf-8")
 
     readme = (ROOT / "README.md").read_text("utf-8")
@@ -63,9 +65,52 @@ def stage(folder: Path) -> None:
     (folder / "index.md").write_text(readme + sidebar, "utf-8")
 
 
-if __name__ == "__main__":
+def require_small(site: Path) -> None:
+    """Refuse a site that is too large to host freely, and name the figure that weighs most."""
+
+    def size(folder: Path) -> int:
+        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+    if size(site) > MOST_BYTES:
+        heaviest = max(site.glob(f"{FRAMES}/*/*"), key=size, default=site)
+        raise ValueError(
+            f"the site takes {size(site) / 1e6:.1f} MB, but may take {MOST_BYTES / 1e6:.0f} MB; "
+            f"{size(heaviest) / 1e6:.1f} MB of it is in {heaviest}"
+        )
+
+
+def build(site: Path, live: Sequence[Path]) -> int:
+    """Build the site, and return Sphinx's exit status."""
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source")
-        stage(source)
+        stage(source, live)
+        # An earlier build's frames would count towards the limit.
+        shutil.rmtree(site / FRAMES, ignore_errors=True)
         options = ["-W", "--keep-going", "-q", "-E", "-d", f"{scratch}/trees"]
-        sys.exit(build_main([*options, str(source), sys.argv[1]]))
+        status = build_main([*options, str(source), str(site)])
+    require_small(site)
+    return status
+
+
+def main() -> int:
+    lessons = {int(lesson.name[:2]): lesson for lesson in edition.lessons()}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the site goes")
+    parser.add_argument(
+        "--frames",
+        nargs="*",
+        type=int,
+        choices=lessons,
+        default=list(lessons),
+        metavar="LESSON",
+        help="draw the frames of these lessons only; the others' figures are plain pictures",
+    )
+    arguments = parser.parse_args()
+    try:
+        return build(arguments.folder, [lessons[number] for number in arguments.frames])
+    except (FramesError, OSError, ValueError) as error:
+        sys.exit(f"The site failed to build: {error}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

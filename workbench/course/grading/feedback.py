@@ -12,10 +12,8 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
 
 import jinja2
-from latex2mathml.converter import convert_to_element
 from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
@@ -23,6 +21,7 @@ from workbench.course.grading.marking import Marked
 from workbench.course.grading.marks import number_in
 from workbench.course.grading.matching import IdentityEvidence
 from workbench.course.grading.roster import file_names
+from workbench.course.pages.maths import mathml
 from workbench.plumbing.printing import counted
 from workbench.plumbing.saving import set_aside, write_whole
 
@@ -43,14 +42,9 @@ class Question(NamedTuple):
 
 def _mathml(latex: str, options: Mapping[str, Any]) -> str:
     try:
-        display = "block" if options["display_mode"] else "inline"
-        # The converter knows this layout only by its other name.
-        formula = convert_to_element(latex.replace("{aligned}", "{align*}"), display=display)
-    except Exception:  # the converter has an exception for each kind of slip
+        return mathml(latex, display=options["display_mode"])
+    except ValueError:  # A slip in a teacher's formula should not stop the marking.
         return html.escape(latex)
-    for element in formula.iter():  # it leaves entities in its text, which would be escaped twice
-        element.text = html.unescape(element.text or "")
-    return ElementTree.tostring(formula, encoding="unicode", short_empty_elements=False)
 
 
 _markdown = MarkdownIt("js-default").use(dollarmath_plugin, renderer=_mathml, double_inline=True)

@@ -114,6 +114,11 @@ def _restate(element: Element) -> None:
     """Rewrite one element in the terms of MathML Core."""
     if element.tag in ("mi", "mn", "mtext") and element.text:
         _restate_letters(element, element.text)
+    if element.tag in _SCRIPTED and "minsize" in element[0].attrib:
+        # Chromium enlarges a bracket, such as that of \Big)^2, only if it stands in a row.
+        row = Element("mrow")
+        row.append(element[0])
+        element[0] = row
     if element.tag == "mspace" and element.get("width", "").startswith(("negative", "-")):
         element.attrib = {"style": f"margin-left: -{_THIN:.3f}em"}
     elif element.tag == "mstyle" and element.get("displaystyle") == "true":
@@ -184,8 +189,8 @@ def _restate_table(table: Element) -> None:
 def _class_of(item: Element) -> _Class:
     if item.tag in _SCRIPTED:
         base = item[0]
-        is_stacked = item.tag in ("mover", "munder") and base.tag == "mrow" and len(base) == 1
-        return _class_of(base[0] if is_stacked else base)  # An = with a d above it is still an =.
+        # A sign keeps its class under a script, even if it is wrapped: = with a d above is still =.
+        return _class_of(base[0] if base.tag == "mrow" and len(base) == 1 else base)
     text = item.text or ""
     if item.tag not in ("mi", "mo") or not text:
         return _Class.ORDINARY
