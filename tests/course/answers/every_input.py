@@ -1,8 +1,10 @@
 import bisect
 import math
+import operator
 from fractions import Fraction
 
 import numpy as np
+from scipy import special
 
 ROWS = 2**24
 
@@ -29,6 +31,54 @@ def wrapped(rows, low, high):
     return np.where(x == high, np.float32(low), x)
 
 
+def stops_at_any_bad_row(sampler, high):
+    good, bad = -1, ROWS
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        if sampler(middle) >= high:
+            return middle
+        good = middle
+    return bad
+
+
+def gives_up(sampler, high):
+    return next(row for row in range(100) if sampler(row) >= high)
+
+
+def winners(beats_earlier, beats_later):
+    def chances(logits, noise):
+        wins = np.ones((len(logits), len(noise)))
+        for i, own in enumerate(logits):
+            for j, rival in enumerate(logits):
+                if i != j:
+                    beats = beats_earlier if j < i else beats_later
+                    wins[i] *= beats(own + noise[:, None], rival + noise).mean(axis=1)
+        return wins.mean(axis=1)
+
+    return chances
+
+
+def one_token_at_a_time(logits, noise):
+    """Carry the joint law of the leader and its score from each token to the next."""
+    scores = np.unique(logits[:, None] + noise)
+    leads = np.zeros((len(logits), scores.size), np.float32)
+    for token, logit in enumerate(logits):
+        law = (logit + noise == scores[:, None]).mean(axis=1)
+        best = leads.sum(axis=0)
+        leads *= law.cumsum()
+        leads[token] = law * (best.cumsum() - best) if token else law
+    return leads.sum(axis=1)
+
+
+def independent_duels(logits, noise):
+    duel = winners(operator.gt, operator.ge)
+    tokens = range(len(logits))
+    return [
+        math.prod(duel(logits[sorted((i, j))], noise)[int(i > j)] for j in tokens if j != i)
+        for i in tokens
+    ]
+
+
 OTHER_METHODS = {
     "exact-rate": [
         lambda p, bits: np.mean(np.arange(2**bits) < p * 2**bits),
@@ -39,6 +89,7 @@ OTHER_METHODS = {
         lambda sampler, high: bisect.bisect_left(range(ROWS), high, key=sampler),
     ],
     "repair-uniform": [rounded_down, wrapped],
+    "winning-chances": [winners(operator.gt, operator.ge), one_token_at_a_time],
 }
 
 MISTAKES = {
@@ -47,6 +98,8 @@ MISTAKES = {
         "Row 0 counts too": lambda p, bits: int(p * 2**bits) / 2**bits,
         "equals p does not count": lambda p, bits: (int(p * 2**bits) + 1) / 2**bits,
         "a number of rows": lambda p, bits: math.ceil(p * 2**bits),
+        "u >= p": lambda p, bits: 1 - math.ceil(p * 2**bits) / 2**bits,
+        "2**bits of them": lambda p, bits: math.ceil(p * 2**bits) / (2**bits - 1),
     },
     "first-row-at-high": {
         "last good row": lambda sampler, high: by_bits(sampler, high) - 1,
@@ -55,6 +108,13 @@ MISTAKES = {
             ROWS - (sampler(np.arange(ROWS - 9999, ROWS)) == high).sum()
         ),
         "should be 16777214": lambda sampler, high: 5,
+        "compare with >=": lambda sampler, high: bisect.bisect_right(
+            range(ROWS), high, key=sampler
+        ),
+        "so does an earlier one": stops_at_any_bad_row,
+        "the row's value": lambda sampler, high: sampler(by_bits(sampler, high)),
+        "how many rows": lambda sampler, high: ROWS - by_bits(sampler, high),
+        "looked at over 60 rows": gives_up,
     },
     "repair-uniform": {
         "still reaches high": [
@@ -63,8 +123,18 @@ MISTAKES = {
         ],
         "should be float32": lambda rows, low, high: low + rows / ROWS * (high - low),
         "moved too much": lambda rows, low, high: stretched(0.99 * rows, low, high),
-        "below low": lambda rows, low, high: np.nextafter(
+        "is 1.9999999, but should be 2 or more": lambda rows, low, high: np.nextafter(
             stretched(rows, low, high), np.float32(-99)
         ),
+    },
+    "winning-chances": {
+        "perfect noise": lambda logits, noise: special.softmax(logits),
+        "its own row, so": lambda logits, noise: 1.0 * (logits == logits.max()),
+        "Nobody gets the ties": winners(operator.gt, operator.gt),
+        "counted for both": winners(operator.ge, operator.ge),
+        "not the last": winners(operator.ge, operator.gt),
+        "not shared": winners(*[lambda own, rival: np.heaviside(own - rival, 0.5)] * 2),
+        "do not add them": lambda logits, noise: one_token_at_a_time(logits, noise) * len(noise),
+        "Only then are the rivals independent": independent_duels,
     },
 }
