@@ -104,7 +104,12 @@ MISTAKES = {
         "do not centre": with_penalty(lambda x, r: r / (1 - r) * len(x) * x.var(axis=0)),
         "not rate": with_penalty(lambda x, r: r * np.sum(x**2, axis=0)),
         "divided by 1 - rate": with_penalty(lambda x, r: r * (1 - r) * np.sum(x**2, axis=0)),
-        "on the diagonal": lambda x, y, rates: (1 - rates) * np.linalg.lstsq(x, y)[0],
+        "square the entries first": with_penalty(lambda x, r: r / (1 - r) * x.sum(axis=0) ** 2),
+        "Use np.diag": lambda x, y, r: np.linalg.solve(
+            x.T @ x + r / (1 - r) * np.sum(x**2, axis=0), x.T @ y
+        ),
+        "independent coins": lambda x, y, r: np.linalg.solve(x.T @ x / (1 - r), x.T @ y),
+        "on the diagonal": with_penalty(lambda x, r: r**2 * np.sum(x**2, axis=0)),
     },
     "relu-over-masks": {
         "weight scaling": lambda w, x, r: max(w @ x, 0),
@@ -112,6 +117,10 @@ MISTAKES = {
         "unscaled": lambda w, x, r: chances(every_mask(x.size), r) @ outputs(w, x, 0),
         "not of keeping": lambda w, x, r: chances(every_mask(x.size), 1 - r) @ outputs(w, x, r),
         "whole sum": lambda w, x, r: np.maximum(w * x, 0).sum(),
+        "by its chance, and divide": lambda w, x, r: outputs(w, x, 0).mean(),
+        "already sum to 1": lambda w, x, r: np.mean(
+            chances(every_mask(x.size), r) * outputs(w, x, r)
+        ),
         "instead of sampling": by_sampling,
         "List every mask": lambda w, x, r: by_recursion(w, abs(x), r),
     },
@@ -121,6 +130,8 @@ MISTAKES = {
         "sign is wrong": lambda p: bits(p).mean() - bits(p.mean(0)),
         "base 2": lambda p: stats.entropy(p.mean(0)) - stats.entropy(p, axis=1).mean(),
         "do not add": lambda p: bits(p.mean(0)) - bits(p).sum(),
+        "over the classes first": lambda p: bits(p.mean(0)) + np.mean(p * np.log2(p)),
+        "a number for each mask": lambda p: bits(p.mean(0)) - bits(p),
         "Rows are masks": lambda p: bits(p.mean(1)) - bits(p.T).mean(),
         "0 log 0": lambda p: unguarded_bits(p.mean(0)) - unguarded_bits(p).mean(),
     },
@@ -131,6 +142,11 @@ MISTAKES = {
         "bare mask": lambda rng, x, r: x * rng.normal(1, (r * (1 - r)) ** 0.5, x.shape),
         "mean 0, but": lambda rng, x, r: x * rng.normal(0, deviation(r), x.shape),
         "is added": lambda rng, x, r: x + rng.normal(0, deviation(r), x.shape),
+        "not the spread": lambda rng, x, r: x * rng.normal(1, r, x.shape),
+        "more than the rate": lambda rng, x, r: x * rng.normal(1, r**0.5, x.shape),
+        "is not scaled": lambda rng, x, r: x * rng.normal(1 - r, (r * (1 - r)) ** 0.5, x.shape),
+        "not of keeping": lambda rng, x, r: x * rng.normal(1, deviation(1 - r), x.shape),
+        "mean square": lambda rng, x, r: x * rng.normal(1, (1 - r) ** -0.5, x.shape),
         "should be Gaussian": lambda rng, x, r: (
             x * (1 + 3**0.5 * deviation(r) * rng.uniform(-1, 1, x.shape))
         ),

@@ -84,11 +84,25 @@ def dropout_regression(best_weights: Answer) -> None:
             "Survivors are divided by 1 - rate, which gets squared in the variance.": (
                 rates * (1 - rates) * squares
             ),
+            "Each entry has its own coin, so square the entries first, and then add them.": (
+                odds * x.sum(axis=0) ** 2
+            ),
         }
+        mistakes = {hint: _penalised_fit(x, y, penalty) for hint, penalty in penalties.items()}
+        gram = x.T @ x
+        matrices = {
+            "Your penalties were added to every row of X.T @ X. Use np.diag.": (
+                gram + odds * squares
+            ),
+            "Different columns have independent coins, so only the diagonal of X.T @ X grows.": (
+                gram + odds * gram
+            ),
+        }
+        mistakes |= {hint: np.linalg.solve(matrix, x.T @ y) for hint, matrix in matrices.items()}
         right = _penalised_fit(x, y, odds * squares)
         ask(best_weights, X=x, y=y, rates=rates).require(
             right,
-            {hint: _penalised_fit(x, y, penalty) for hint, penalty in penalties.items()},
+            mistakes,
             "Write the mean loss as the squared error plus a penalty on each weight, and set its "
             "gradient to zero. The penalties land on the diagonal of X.T @ X.",
             scale=np.abs(right).max(),
@@ -103,7 +117,7 @@ def relu_over_masks(mean_output: Answer) -> None:
         w, x = rng.uniform(0.5, 2, (2, size)).round(2)
         x[2] *= -1
         w[1::2] *= -1
-        w[0] += 1
+        w[0] = round(w[0] + 1, 2)
         masks = np.array(list(itertools.product((0, 1), repeat=size)))
         keep = 1 - rate
         sums = masks @ (w * x)
@@ -118,6 +132,12 @@ def relu_over_masks(mean_output: Answer) -> None:
             "The survivors are unscaled. Divide them by 1 - rate.": right * keep,
             "Rate is the chance of dropping, not of keeping.": chances[::-1] @ outputs,
             "The ReLU acts on the whole sum, not on each term.": np.maximum(w * x, 0).sum(),
+            "Weight each mask by its chance, and divide its survivors by 1 - rate.": (
+                outputs.mean() * keep
+            ),
+            "The chances already sum to 1, so add the weighted outputs; do not average them.": (
+                right / len(masks)
+            ),
         }
         reply = ask(mean_output, w=w, x=x, rate=rate)
         otherwise = (
@@ -151,9 +171,15 @@ def mask_disagreement(disagreement: Answer) -> None:
             "The sign is wrong: averaging can only add doubt.": -right,
             "That is in natural units. For bits, take logarithms to base 2.": right * math.log(2),
             "Average the masks' entropies; do not add them.": total - of_each_mask.sum(),
+            "Sum each mask's terms over the classes first, and only then average over the masks.": (
+                total - of_each_mask.mean() / probs.shape[1]
+            ),
         }
         otherwise = "Rows are masks and columns are classes. An entropy sums over the classes."
-        ask(disagreement, probs=probs).require(right, mistakes, otherwise, scale=1)
+        reply = ask(disagreement, probs=probs)
+        if isinstance(reply.value, np.ndarray) and reply.value.shape == (len(probs),):
+            raise Hint("That is a number for each mask. Average them into a single number.")
+        reply.require(right, mistakes, otherwise, scale=1)
 
     advice = "Two masks that are sure of different classes should give 1 bit. Take 0 log 0 as 0."
     try:
@@ -197,6 +223,19 @@ def _require_matching_noise(reply: Reply, x: Floats, rate: float) -> None:
         ),
         "The factor has mean 0, but dropout leaves the mean alone.": factors / math.sqrt(odds),
         "Your noise is added. Dropout's noise grows with the signal.": (y - x) / math.sqrt(odds),
+        "The rate is not the spread. Work out the variance of mask / (1 - rate).": (
+            (factors - 1) / rate
+        ),
+        "The variance is more than the rate, since the survivors are scaled up.": (
+            (factors - 1) / math.sqrt(rate)
+        ),
+        "That matches a mask that is not scaled. Dropout divides it by 1 - rate.": (
+            (factors - (1 - rate)) / math.sqrt(rate * (1 - rate))
+        ),
+        "Rate is the chance of dropping, not of keeping.": (factors - 1) * math.sqrt(odds),
+        "Your variance is the factor's mean square. Subtract its squared mean.": (
+            (factors - 1) * math.sqrt(1 - rate)
+        ),
     }
     otherwise = "The factor should be Gaussian, with the mean and variance of mask / (1 - rate)."
     advice = next((advice for advice, z in mistakes.items() if is_standard(z)), otherwise)

@@ -1,48 +1,252 @@
-"""The checks of lesson 14's exercises. They need no PyTorch, so a teacher can mark without it."""
+"""Lesson 14's drawings and dataset, and the checks of its exercises.
+
+Importing this module needs no PyTorch. Only `checkpoint-by-hand` uses it, once an answer runs.
+"""
+
+import itertools
+import math
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
-from workbench.course.checks.answers import Answer, Hint, ask, close, require_given_rng
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    Reply,
+    ask,
+    close,
+    require_given_rng,
+)
 from workbench.generator import Generator
+from workbench.plots import BLUE, GREY, ORANGE, RED, SKY
 from workbench.validation.check import check
 
 _EXAMPLES = 3000
+#: Each layer of the drawn block, what it saves, and what it does to the gradient G.
+_LAYERS = (
+    ("Linear", "its input x", "G Wᵀ; for W, xᵀG"),
+    ("ReLU", "its output h", "G where h > 0"),
+    ("Dropout", "its mask m", "G m / (1 − p)"),
+)
+
+
+# A worker that is spawned, as on macOS and Windows, cannot import a class from a notebook.
+class Jittered:
+    """Labelled images that get new noise, from `normal(64)`, whenever they are read."""
+
+    def __init__(self, images: Any, labels: Any, normal: Callable[[int], Any]) -> None:
+        self.images = images
+        self.labels = labels
+        self.normal = normal
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        noise = np.asarray(self.normal(64), np.float32)
+        return self.images[index] + 0.2 * noise, self.labels[index]
+
+
+def _box(ax: Axes, column: float, row: float, text: str, colour: str) -> None:
+    ax.bar(column, 0.5, 0.8, row - 0.25, color=colour, alpha=0.3)
+    ax.text(column, row, text, ha="center", va="center", fontsize=13)
+
+
+def _arrow(ax: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
+    ax.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": GREY, "linewidth": 2})
+
+
+def _pass(ax: Axes, row: int, texts: list[str], colour: str, *, is_forward: bool) -> None:
+    """Draw a row of boxes, with arrows from each to the next in the direction of the pass."""
+    for column, text in enumerate(texts):
+        _box(ax, column, row, text, colour)
+    for left, right in itertools.pairwise(range(len(texts))):
+        start, end = (left + 0.4, row), (right - 0.4, row)
+        if is_forward:
+            _arrow(ax, start, end)
+        else:
+            _arrow(ax, end, start)
+
+
+def passes(ax: Axes, *, checkpointed: bool = False) -> Axes:
+    """Draw what three layers save for the backward pass, and when. Time runs down the picture."""
+    names, saved, gradients = (list(texts) for texts in zip(*_LAYERS, strict=True))
+    rows = ["forward", "saved until\nit is needed", "backward"]
+    if checkpointed:
+        rows = [
+            "forward",
+            "saved until\nit is needed",
+            "forward again",
+            "saved briefly",
+            "backward",
+        ]
+        _pass(ax, 0, [*names[:-1], "Dropout draws m"], SKY, is_forward=True)
+        _box(ax, 0, 1, "the block's input x", ORANGE)
+        ax.text(1.5, 1, "h and m are thrown away", ha="center", va="center", style="italic")
+        for row in (0, 1):
+            _arrow(ax, (0, row + 0.25), (0, row + 0.75))
+        names[-1] = "Dropout draws m′"
+        saved[-1] = "its mask m′"
+        gradients[-1] = "G m′ / (1 − p)"
+    first = len(rows) - 3
+    _pass(ax, first, names, SKY, is_forward=True)
+    for column, text in enumerate(saved):
+        _box(ax, column, first + 1, text, ORANGE)
+        for row in (first, first + 1):
+            _arrow(ax, (column, row + 0.25), (column, row + 0.75))
+    _pass(ax, first + 2, gradients, GREY, is_forward=False)
+
+    # The forward pass leaves at the top right, and the gradient comes back at the bottom right.
+    last = len(rows) - 1
+    ax.plot([2.4, 2.75, 2.75], [0, 0, last], color=GREY)
+    _arrow(ax, (2.76, last), (2.4, last))
+    label = "later layers,\nthe loss, and\nits gradient G"
+    ax.text(2.8, last / 2, label, va="center")
+    ax.set(xlim=(-0.45, 3.35), ylim=(last + 0.4, -0.4), xticks=[])
+    ax.set_yticks(range(len(rows)), rows)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def rounding_ruler(rate: float, left: Axes, right: Axes) -> None:
+    """Draw which fine uniforms fall below `rate` once they are rounded to bfloat16.
+
+    `left` shows the ruler near the rate, which must lie well inside (0.5, 1), and `right` near 1.
+    """
+    gap = 2.0**-8
+    rounded = round(rate / gap) * gap
+    for ax, last in ((left, rounded + gap), (right, 1.0)):
+        marks = last - gap * np.arange(4)
+        ax.axhline(0, color="black", linewidth=1)
+        ax.plot(marks, 0 * marks, "o", color="black", clip_on=False)
+        ax.vlines(marks - gap / 2, -0.3, 0.3, color=GREY, linestyle=":")
+        ax.set(xlim=(last - 3.5 * gap, last + gap / 2), ylim=(-0.4, 1.25), yticks=[])
+        ax.set_xticks(marks, [f"{mark:.4f}" for mark in marks])
+        ax.set_xlabel("the fine uniform (dots are bfloat16 values)")
+        ax.spines["left"].set_visible(False)
+
+    cut = rounded - gap / 2
+    left.fill_between([cut - 2 * gap, cut], -0.3, 0.3, color=RED, alpha=0.35, linewidth=0)
+    left.text(cut - gap, 0.4, "dropped", ha="center", color=RED)
+    left.vlines(rate, -0.3, 0.85, color=BLUE, linestyle="--")
+    left.text(rate, 0.95, f"p = {rate:g}, stored as {rounded:.4f}", ha="center", color=BLUE)
+    right.fill_between([1 - gap / 2, 1], -0.3, 0.3, color=RED, alpha=0.35, linewidth=0)
+    right.text(1, 0.4, "rounded to 1, turned into 0,\nand so dropped", ha="right", color=RED)
+
+
+def _require_byte_count(reply: Reply, decisions: int) -> None:
+    """Name the usual reasons for a result that has too many bytes, or too few."""
+    due = math.ceil(decisions / 8)
+    if not isinstance(reply.value, np.ndarray) or reply.value.size == due:
+        return
+    mistakes = {
+        decisions // 8: "The decisions that are left over need a last byte of their own.",
+        decisions // 8 + 1: "When the decisions fill their bytes exactly, add no further byte.",
+        decisions: "That is a number for each decision. Add up each eight into one byte.",
+    }
+    if advice := mistakes.get(reply.value.size):
+        raise reply.hint(advice, reply.value.size, due, "the number of bytes")
 
 
 def pack_mask(pack: Answer) -> None:
     """Check a function that packs a mask into bytes, with the first decision in the lowest bit."""
+
+    def as_numbers(kept: Any) -> Any:
+        packed = pack(kept)
+        return list(packed) if isinstance(packed, bytes) else packed
+
+    def little(bits: Any) -> ArrayLike:
+        return np.packbits(bits, bitorder="little")
+
     for count in (16, 13, 1, 100):
         kept = np.arange(count) ** 2 % 7 < 2
-        mistakes = {"The first decision goes in the lowest bit.": np.packbits(kept)}
-        otherwise = "Decision i adds 2 ** (i % 8) to byte i // 8."
-        ask(pack, kept=kept).require(np.packbits(kept, bitorder="little"), mistakes, otherwise)
+        spare = np.zeros(-count % 8, bool)
+        mistakes = {
+            "The first decision goes in the lowest bit.": np.packbits(kept),
+            "A decision that is true gives a 1.": little(~kept),
+            "The spare zeros go after the last decision.": little(np.append(spare, kept)),
+            "Fill up the last byte with zeros, not ones.": little(np.append(kept, ~spare)),
+        }
+        reply = ask(as_numbers, kept=kept)
+        _require_byte_count(reply, count)
+        reply.require(little(kept), mistakes, "Decision i adds 2 ** (i % 8) to byte i // 8.")
 
 
 def variance_in_inference(mend: Answer) -> None:
     """Check the variance without dropout, given the mean and the variance with it."""
     for mean, before, p in ((2.0, 3.0, 0.2), (0.0, 1.0, 0.5), (-1.5, 0.25, 0.1), (3.0, 2.0, 0.0)):
-        variance = before + p / (1 - p) * (before + mean**2)
+        odds = p / (1 - p)
+        variance = before + odds * (before + mean**2)
         mistakes = {
             "Dropout also turns some of the mean into variance.": (1 - p) * variance,
             "That goes from inference to training. Solve for the other one.": (
-                variance + p / (1 - p) * (variance + mean**2)
+                variance + odds * (variance + mean**2)
+            ),
+            "Switching dropout off takes noise away, so the variance must fall.": (
+                variance / (1 - p)
+            ),
+            "That is the variance in training. Take dropout's noise out of it.": variance,
+            "Only a share 1 - p survives to be scaled, which cancels one factor of 1 - p.": (
+                (1 - p) ** 2 * variance
+            ),
+            "That is the mean square. Subtract the squared mean.": before + mean**2,
+            "Dropout's noise grows with the unknown variance, not with the one that was learnt.": (
+                variance - odds * (variance + mean**2)
+            ),
+            "Collect the terms in the unknown variance, and divide all the rest by their factor.": (
+                (1 - p) * variance - odds * mean**2
             ),
         }
-        otherwise = "The mean square is divided by 1 - p, and the mean stays."
+        otherwise = "Dropout divides the mean square by 1 - p, and leaves the mean alone."
         reply = ask(mend, mean=mean, variance=variance, p=p)
         reply.require(before, mistakes, otherwise, scale=variance)
 
 
+def _advice_on_scale(result: Floats, x: Floats, branch: Floats, p: float) -> str:
+    """Say why a residual step gave values that are neither x nor x + branch / (1 - p)."""
+    mistakes = {
+        "A branch that is kept must be scaled, or the mean would fall.": (x, x + branch),
+        "Divide a kept branch by the chance of keeping it, which is not p.": (x, x + branch / p),
+        "A kept branch must grow, to make up for the lost ones. Divide; do not multiply.": (
+            x,
+            x + branch * (1 - p),
+        ),
+        "That is only the branch. Add x to it.": (0, branch / (1 - p)),
+    }
+    for advice, (if_dropped, if_kept) in mistakes.items():
+        if (np.isclose(result, if_dropped) | np.isclose(result, if_kept)).all():
+            return advice
+    return "Leave x as it is. Drop only the branch, or else divide it by 1 - p."
+
+
+def _require_the_batch_axis(residual: Answer) -> None:
+    """Notice decisions that lie along the wrong axis. Only a cube lets those run at all."""
+    cube = np.ones((20, 20, 20))
+    reply = ask(residual, rng=Generator(0, backend="numpy"), x=cube, branch=cube, p=0.5)
+    result = reply.floats(cube.shape)
+    if (result == result[0]).all() and np.ptp(result) > 0:
+        raise Hint(
+            "Your decisions lie along the wrong axis, so all the examples share them. NumPy lines "
+            "shapes up from the right: give the decisions as many axes as the branch has."
+        )
+
+
 def stochastic_depth(residual: Answer) -> None:
     """Check a residual step that drops each example's whole branch with chance `p`."""
+    _require_the_batch_axis(residual)
     x, branch = Generator(3, backend="numpy").uniform(1, 2, (2, _EXAMPLES, 2, 3))
     for p in (0.2, 0.7):
         reply = ask(residual, rng=Generator(0, backend="numpy"), x=x, branch=branch, p=p)
         factors = (reply.floats(x.shape) - x) / branch
         is_dropped, is_kept = (abs(factors - due) < 1e-4 for due in (0, 1 / (1 - p)))
-        advice = "Leave x as it is. Drop only the branch, or else divide it by 1 - p."
-        if close(factors[~is_dropped], 1, rtol=1e-4):
-            advice = "A branch that is kept must be scaled, or the mean would fall."
+        advice = _advice_on_scale(reply.floats(x.shape), x, branch, p)
         reply.forbid(~(is_dropped | is_kept), advice, "x, or x + branch / (1 - p)")
         if (is_kept != is_kept[:, :1, :1]).any():
             raise Hint("An example loses part of its branch. It needs one decision for all of it.")
@@ -50,12 +254,119 @@ def stochastic_depth(residual: Answer) -> None:
             raise Hint("The whole batch shares one fate. Each example needs its own decision.")
         if not check(is_kept[:, 0, 0], [p, 1 - p], alpha=1e-7):
             advice = "Each example must lose its branch with chance p, whatever the others do."
+            if close(is_kept.mean(), p, scale=1, rtol=0.05):
+                advice = "p is the chance of losing the branch, not of keeping it."
             raise reply.hint(advice, is_dropped.mean(), f"about {p}", "the share dropped")
     require_given_rng(residual, x[:200].shape, x=x[:200], branch=branch[:200], p=0.5)
+
+
+@dataclass(frozen=True)
+class _Call:
+    """One call of `block` or `rest`: what it drew, and the state in which it left the generator."""
+
+    name: str
+    uniforms: Floats
+    state_after: bytes
+    is_recorded: bool  # Autograd was saving this call's activations.
+    is_in_library: bool  # PyTorch's own checkpoint made the call.
+
+
+def _torch_state() -> bytes:
+    import torch
+
+    return bytes(torch.get_rng_state().numpy())
+
+
+def _one_step(gradient: Answer, x: Floats) -> tuple[Reply, list[_Call]]:
+    """Ask for one gradient, and list the calls that the answer made of `block` and `rest`."""
+    calls = []
+
+    def draw(name: str, values: Any) -> Any:
+        import torch
+
+        if not isinstance(values, torch.Tensor):
+            raise TypeError(f"{name} takes a tensor, but was given {type(values).__name__}")
+        uniforms = torch.rand(x.shape)
+        callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
+        call = _Call(
+            name,
+            np.asarray(uniforms.numpy(), np.float64),
+            _torch_state(),
+            is_recorded=torch.is_grad_enabled() and values.requires_grad,
+            is_in_library="torch.utils.checkpoint" in callers,
+        )
+        calls.append(call)
+        return uniforms
+
+    def block(values: Any) -> Any:
+        return (draw("block", values) >= 0.5) * 2 * values**2
+
+    def rest(values: Any) -> Any:
+        return (draw("rest", values) * values**2).sum()
+
+    def as_numbers(*inputs: Any) -> Any:
+        result = gradient(*inputs)
+        if result is None and calls:
+            raise ValueError(
+                "the result is None. A tensor gets a .grad only if it requires one, was not "
+                "computed from another that does, and is reached by backward()"
+            )
+        return result.tolist() if hasattr(result, "requires_grad") else result
+
+    return ask(as_numbers, block=block, rest=rest, x=x), calls
+
+
+def _require_a_replay(calls: list[_Call]) -> None:
+    """Require block, rest and block again, with nothing saved at first and the same mask twice."""
+    if any(call.is_in_library for call in calls):
+        raise Hint("That is PyTorch's own checkpoint. Write its steps yourself.")
+    names = [call.name for call in calls]
+    if names != ["block", "rest", "block"]:
+        made = ", ".join(names[:6]) or "neither"
+        raise Hint(f"Call block, then rest, then block once more. Yours calls {made}.")
+    first, _, second = calls
+    if first.is_recorded:
+        raise Hint("The first run of block saves its activations. Run it under torch.no_grad().")
+    if not np.array_equal(first.uniforms, second.uniforms):
+        raise Hint(
+            "The second run of block drew another mask. Take the generator's state before the "
+            "first run, and put it back before the second."
+        )
+
+
+def checkpoint_by_hand(gradient: Answer) -> None:
+    """Check a gradient that runs a random block twice, and rewinds PyTorch's generator for it."""
+    x = np.linspace(0.5, 2, 40)
+    steps = []
+    for _ in range(2):
+        reply, calls = _one_step(gradient, x)
+        _require_a_replay(calls)
+        steps.append((calls, _torch_state()))
+        factors, weights = 2 * (calls[0].uniforms >= 0.5), calls[1].uniforms
+        of_block, of_rest = 2 * factors * x, 2 * weights * factors * x**2
+        mistakes = {
+            "That is the gradient for the block's output. Send it back through block.": of_rest,
+            "That leaves out rest. Start block's backward pass from rest's gradient.": of_block,
+        }
+        otherwise = "Go backward through rest, and hand that gradient to block's second run."
+        reply.require(of_block * of_rest, mistakes, otherwise, scale=1)
+
+    (calls, state_at_end), (next_calls, _) = steps
+    if np.array_equal(calls[0].uniforms, next_calls[0].uniforms):
+        raise Hint(
+            "Two steps in a row got the same mask. Do not give the generator a fixed seed, or "
+            "leave it rewound."
+        )
+    if state_at_end != calls[1].state_after:
+        raise Hint(
+            "The gradient is right, but the next step would reuse the numbers that rest drew. "
+            "Leave the generator in the state that it had after rest."
+        )
 
 
 CHECKS = {
     "pack-mask": pack_mask,
     "variance-in-inference": variance_in_inference,
     "stochastic-depth": stochastic_depth,
+    "checkpoint-by-hand": checkpoint_by_hand,
 }
