@@ -1,5 +1,5 @@
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import workbench as wb
 
@@ -103,7 +103,15 @@ MISTAKES = {
         "either dropout": lambda n, r, s: law(n, 1 - r * s),
         "do not add": lambda n, r, s: law(n, 1 - r - s),
         "first dropout alone": lambda n, r, s: law(n, 1 - r),
-        "one unit's chance": lambda n, r, s: law(n, 1 - r) * law(n, 1 - s),
+        "not the two laws": lambda n, r, s: law(n, 1 - r) * law(n, 1 - s),
+        "One of your factors": lambda n, r, s: law(n, (1 - r) * s),
+        "running totals": lambda n, r, s: over_the_middle(n, r, s).cumsum(),
+        "How many sets": lambda n, r, s: over_the_middle(n, r, s) / special.comb(n, range(n + 1)),
+        "is random": [
+            lambda n, r, s: stats.binom.pmf(range(n + 1), round(n * (1 - r)), 1 - s),
+            lambda n, r, s: stats.binom.pmf(range(n + 1), int(n * (1 - r)), 1 - s),
+        ],
+        "one unit's chance": lambda n, r, s: law(n, 1 - (r + s) / 2),
         "yours has shape (6,)": lambda n, r, s: over_the_middle(n, r, s)[:-1],
         "your result[0] is": lambda n, r, s: over_the_middle(n, r, s).round(3),
     },
@@ -114,7 +122,11 @@ MISTAKES = {
         "standard deviation": lambda n, a, b: (n * (a + b - (a - b) ** 2)) ** 0.5,
         "one voter": lambda n, a, b: a + b - (a - b) ** 2,
         "as a share": lambda n, a, b: (a + b - (a - b) ** 2) / n,
-        "Start from": lambda n, a, b: n * a * (1 - a) - n * b * (1 - b),
+        "do not subtract": lambda n, a, b: n * a * (1 - a) - n * b * (1 - b),
+        "no binomial": lambda n, a, b: n * (a - b) * (1 - (a - b)),
+        "mean square": lambda n, a, b: n * (a + b),
+        "covariance is for one": lambda n, a, b: apart(n, a, b) + 2 * a * b,
+        "Start from": lambda n, a, b: n * (a - b),
         "n=50": lambda n, a, b: 727.5,
     },
     "tallies-given-a-total": {
@@ -127,6 +139,9 @@ MISTAKES = {
         "keep their proportions": lambda rng, n, probs, *more: in_parts(
             rng, n, probs, *more, rest=np.ones(probs.size - 2)
         ),
+        "rows are the same": lambda rng, n, probs, total, size: np.tile(
+            in_parts(rng, n, probs, total, 1), (size, 1)
+        ),
         "not independent": sorted_rows,
         "in a row": lambda rng, *more: in_parts(wb.Generator(1, backend="numpy"), *more),
         "with the same seed": lambda rng, *more: in_parts(np.random.default_rng(), *more),
@@ -135,6 +150,9 @@ MISTAKES = {
         "of the whole": lambda probs: probs,
         "classes so far": lambda probs: probs / np.cumsum(probs),
         "includes the class itself": lambda probs: probs / (1 - np.cumsum(probs)),
+        "turn those sums back": lambda probs: probs / np.cumsum(probs[::-1]),
+        "Reverse the classes first": lambda probs: probs / np.cumsum(probs)[::-1],
+        "all the earlier classes": lambda probs: probs / (1 - np.append(0, probs[:-1])),
         "sum of probs[k:]": lambda probs: probs / (1 - probs),
         "do not divide": lambda probs: probs / tails(probs),
         "tiny tail": by_subtracting,

@@ -30,12 +30,29 @@ def dropout_twice(survivors: Answer) -> None:
             "Rates do not add: the second dropout acts only on the survivors.": 1 - first - second,
             "That is after the first dropout alone.": 1 - first,
             "That is after the second dropout alone.": 1 - second,
+            "One of your factors is a chance of being dropped. A survivor is kept twice.": (
+                (1 - first) * second
+            ),
         }
         k = np.arange(n + 1)
         mistakes = {hint: stats.binom.pmf(k, n, chance) for hint, chance in chances.items()}
+        right = stats.binom.pmf(k, n, keep)
+        mistakes |= {
+            "Those are running totals. Give the chance of exactly k survivors.": right.cumsum(),
+            "That is the chance of one particular set of k survivors. How many sets are there?": (
+                keep**k * (1 - keep) ** (n - k)
+            ),
+            "Multiply one unit's two chances, and not the two laws of the count.": (
+                stats.binom.pmf(k, n, 1 - first) * stats.binom.pmf(k, n, 1 - second)
+            ),
+        }
+        # The mean number in the middle may have been rounded either way.
+        for middle in (np.floor(n * (1 - first)), np.ceil(n * (1 - first))):
+            advice = f"The number that survive the first dropout is random, not always {middle:g}."
+            mistakes[advice] = stats.binom.pmf(k, middle, 1 - second)
         otherwise = "What is one unit's chance of surviving both? The units are independent coins."
         reply = ask(survivors, n=n, first=first, second=second)
-        reply.require(stats.binom.pmf(k, n, keep), mistakes, otherwise, scale=1 / k.size)
+        reply.require(right, mistakes, otherwise, scale=1 / k.size)
 
 
 def variance_of_a_lead(lead_variance: Answer) -> None:
@@ -52,6 +69,14 @@ def variance_of_a_lead(lead_variance: Answer) -> None:
             "The covariance enters twice, like the cross term of (x - y) squared.": (
                 variances - covariance
             ),
+            "Variances do not subtract: -Y varies just as much as Y does.": (
+                n * (a * (1 - a) - b * (1 - b))
+            ),
+            "The lead is no binomial: a voter adds 1, -1 or 0 to it.": n * (a - b) * (1 - a + b),
+            "That is n times a voter's mean square. Subtract the square of the mean first.": (
+                n * (a + b)
+            ),
+            "That covariance is for one voter. There are n of them.": variances + 2 * a * b,
             "That is the standard deviation. Square it.": right**0.5,
             "That is the variance for one voter. There are n of them.": right / n,
             "That is the variance of the lead as a share. Give it in votes.": right / n**2,
@@ -83,6 +108,8 @@ def _require_tallies(reply: Reply, counts: Floats, n: int, probs: Floats, total:
         if (sums != due).any():
             row = np.argmax(sums != due)
             raise reply.hint(advice, sums[row], due, f"that sum in row {row}")
+    if (counts == counts[0]).all():
+        raise Hint("All your rows are the same. Draw each of the `size` tallies afresh.")
     advice = (
         "The first two counts are split wrongly. If a roll shows one of those two faces, "
         "what is the chance that it is the first?"
@@ -121,6 +148,15 @@ def shares_of_the_rest(shares: Answer) -> None:
         "Those are shares of the whole. Divide each by the probability that is left.": probs,
         "That divides by the classes so far. What is left is this class and the later ones.": (
             probs / np.cumsum(probs)
+        ),
+        "You summed from the end. Now turn those sums back into the classes' order.": (
+            probs / np.cumsum(probs[::-1])
+        ),
+        "Reversing the running sums does not sum from the end. Reverse the classes first.": (
+            probs / np.cumsum(probs)[::-1]
+        ),
+        "Take away all the earlier classes, and not only the one just before.": (
+            probs / (1 - np.append(0, probs[:-1]))
         ),
         "What is left includes the class itself, so no share can exceed 1.": (
             probs[:-1] / np.array([0.9, 0.5, 0.2])
