@@ -6,6 +6,7 @@ The book is in the public domain, and alice/README.md gives its source.
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,9 +40,14 @@ _STEPS = 20_000
 
 
 def book() -> str:
-    """Load *Alice's Adventures in Wonderland*, without its title page and chapter headings."""
+    """Load *Alice's Adventures in Wonderland*, without its title page and chapter headings.
+
+    Two words whose meaning has changed since 1865 give way to what Carroll meant by them. A sampler
+    takes words out of their context, and these would then read as remarks about a character.
+    """
     whole = _BOOK.read_text(encoding="utf-8")
     story = whole[whole.index("CHAPTER I") : whole.index("THE END")]
+    story = story.replace("queerest", "oddest").replace("queer", "odd").replace("gay", "merry")
     return re.sub(r"CHAPTER [IVX]+\s+.*", "", story)
 
 
@@ -81,6 +87,11 @@ def bars(ax: Axes, laws: dict[str, Floats], colours: list[str]) -> None:
     ax.legend(ncols=len(laws), loc="upper center")
 
 
+def _readable(text: str) -> str:
+    """Spell out a punctuation mark, which is too small to read as a label."""
+    return text if text[0].isalpha() else f"({unicodedata.name(text).lower()})"
+
+
 def overlap(ax: Axes, p: Floats, q: Floats, names: Sequence[str]) -> None:
     """Draw a target's law `p` beside a draft's law `q`, split into what they share and the rest."""
     tokens = np.argsort(-np.maximum(p, q), kind="stable")[:8]
@@ -100,7 +111,7 @@ def overlap(ax: Axes, p: Floats, q: Floats, names: Sequence[str]) -> None:
     }
     totals = accepted.sum(), rejected.sum(), residual.sum()
     labels = [f"{name}: {total:.0%}" for name, total in zip(parts, totals, strict=True)]
-    _name_the_bars(ax, (f"“{names[token]}”" for token in tokens))
+    _name_the_bars(ax, (_readable(names[token]) for token in tokens))
     ax.set_ylim(0, 1.25 * (accepted + np.maximum(rejected, residual)).max())
     ax.set(xlabel="token (left bar: the draft; right bar: the target)")
     ax.legend(parts.values(), labels, ncols=3, loc="upper center")
