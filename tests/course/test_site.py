@@ -25,7 +25,8 @@ pytestmark = pytest.mark.slow
 LIVE = "01_from_bits_to_uniforms"
 PHONE = {"width": 375, "height": 700}
 #: Lists what hides content sideways without saying so.
-CUT_WITH_NO_CUE = """() => [...document.querySelectorAll("article :not(math *, [data-more])")]
+CUT_WITH_NO_CUE = """() => [...document.querySelectorAll("article :not(math *)")]
+    .filter(box => !box.dataset.more)
     .filter(box => getComputedStyle(box).overflowX !== "visible")
     .filter(box => box.clientWidth > 1 && box.scrollWidth > box.clientWidth + 3)
     .map(box => box.textContent.slice(0, 60))"""
@@ -140,7 +141,7 @@ def test_every_page_fits_a_phone_and_what_scrolls_says_so(site, home, touchscree
 
 def test_the_cue_follows_a_wide_formula_as_it_scrolls(home, touchscreen):
     touchscreen.goto(f"{home}/notebooks/{LIVE}.html")
-    formula = touchscreen.wait_for_selector(".formula[data-more]:visible")
+    formula = touchscreen.wait_for_selector(".formula[data-more=right]:visible")
     cue = "box => getComputedStyle(box, '::after').content"
     assert formula.evaluate(cue) == '"scroll for more →"'
     assert formula.query_selector("math").bounding_box()["x"] >= formula.bounding_box()["x"]

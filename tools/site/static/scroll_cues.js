@@ -1,5 +1,5 @@
 // Marks whatever scrolls sideways, since a phone draws no scroll bar to say so. `data-more` names
-// the sides on which something is hidden, and site.css draws the cue.
+// the sides on which something is hidden, if any, and site.css draws the cue.
 document.addEventListener("DOMContentLoaded", () => {
   function mark(box) {
     const hidden = box.scrollWidth - box.clientWidth;
@@ -7,8 +7,7 @@ document.addEventListener("DOMContentLoaded", () => {
     // A few pixels are only a glyph's overhang, or rounding.
     if (box.scrollLeft > 3) sides.push("left");
     if (box.scrollLeft < hidden - 3) sides.push("right");
-    if (sides.length) box.dataset.more = sides.join(" ");
-    else delete box.dataset.more;
+    box.dataset.more = sides.join(" ");
   }
 
   const boxes = [...document.querySelectorAll(".bd-article :not(math, math *, span)")].filter(
@@ -20,6 +19,7 @@ document.addEventListener("DOMContentLoaded", () => {
     requestAnimationFrame(() => changes.forEach((change) => mark(change.target))),
   );
   for (const box of boxes) {
+    box.dataset.more = "";
     sizes.observe(box);
     box.addEventListener("scroll", () => mark(box), { passive: true });
   }

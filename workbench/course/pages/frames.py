@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,11 +58,16 @@ def draw_notebooks(notebooks: Mapping[str, dict[str, Any]]) -> dict[str, dict[st
             shares += [_Share(name, cells, first, children) for first in range(children)]
 
     numbered: dict[str, dict[str, dict[int, bytes]]] = {name: {} for name in notebooks}
-    with ThreadPoolExecutor(cores) as pool:
-        for share, drawn in zip(shares, pool.map(_draw_share, shares), strict=True):
-            for (cell, setting), frame in drawn.items():
+    pool = ThreadPoolExecutor(cores)
+    try:
+        jobs = {pool.submit(_draw_share, share): share for share in shares}
+        for job in as_completed(jobs):
+            share = jobs[job]
+            for (cell, setting), frame in job.result().items():
                 cell_id = share.cells[cell]["id"]
                 numbered[share.name].setdefault(cell_id, {})[setting] = frame
+    finally:
+        pool.shutdown(cancel_futures=True)  # After a failure or Ctrl-C, no further child starts.
     return {
         name: {cell_id: [frames[n] for n in sorted(frames)] for cell_id, frames in demos.items()}
         for name, demos in numbered.items()
@@ -80,7 +85,7 @@ def _count_frames(notebook: dict[str, Any]) -> int:
     return sum(map(count_settings, outputs))
 
 
-def shows_demo(cell: Mapping[str, Any]) -> bool:
+def _shows_demo(cell: Mapping[str, Any]) -> bool:
     """Say whether a cell ends in a Demo, going by its saved output, or else by its code."""
     return cell["cell_type"] == "code" and (
         any(map(count_settings, cell["outputs"]))
@@ -89,7 +94,7 @@ def shows_demo(cell: Mapping[str, Any]) -> bool:
 
 
 def _up_to_last_demo(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    places = [place for place, cell in enumerate(cells) if shows_demo(cell)]
+    places = [place for place, cell in enumerate(cells) if _shows_demo(cell)]
     return cells[: places[-1] + 1] if places else []
 
 
