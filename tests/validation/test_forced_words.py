@@ -86,6 +86,15 @@ def gumbel_max(rng, logits, size):
     return np.argmax(logits - np.log(-np.log((u + 1.0) / 2**32)), axis=1)
 
 
+def gumbel_max_from_zero(rng, logits, size):
+    """Its uniform can be 0, which gives a lone possible class the score of the masked ones."""
+    return np.argmax(logits - np.log(-np.log(rng.random((size, len(logits)), np.float32))), axis=1)
+
+
+def race_from_zero(rng, probs, size):
+    return np.argmax(probs / -np.log(rng.random((size, len(probs)), np.float32)), axis=1)
+
+
 def clamped_search(rng, probs, size):
     """Where the sum ends below the uniform, it gives the last class, even if that is masked."""
     return np.minimum(np.searchsorted(probs.cumsum(), rng.random(size), "right"), len(probs) - 1)
@@ -125,6 +134,8 @@ def short_sum(rng, scale, size):
     ("kind", "fn", "library", "code", "chance"),
     [
         ("logits", gumbel_max, "numpy", "impossible-value", 2 * 2**-32),
+        ("logits", gumbel_max_from_zero, "numpy", "impossible-value", 2**-24),
+        ("categorical", race_from_zero, "numpy", "impossible-value", 2**-24),
         ("categorical", clamped_search, "numpy", "impossible-value", 2**-20),
         ("categorical", last_match, "numpy", "impossible-value", 2**-24),
         ("normal", two_zeros, "numpy", "not-finite", 2**-32),

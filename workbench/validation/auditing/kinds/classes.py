@@ -43,6 +43,9 @@ ZEROS_CAUSE = (
 )
 STRIDES_CAUSE = "strides that are ignored, since a contiguous copy is sound"
 UNNORMALISED_MESSAGE = "Probabilities that do not sum to 1 are neither refused nor normalised"
+#: In a race among classes, the worst noise ties a possible class with the impossible ones. That
+#: shows only where no other possible class is left to win.
+_ALONE = (0.0, 0.0, 1.0, 0.0)
 #: A call of Gumbel-max holds size × classes values at once, so we keep that product within this.
 _MOST_VALUES_IN_A_CALL = 2**26
 #: A sampler is noted for not normalising if its draws give the normalised law a p-value below this.
@@ -204,6 +207,7 @@ def _categorical_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
     yield ForcedOnlyInput(
         "a sum that rounds down, and then a zero", sized_draw((short,), short.values)
     )
+    yield ForcedOnlyInput("one possible class", sized_draw((inputs.vector(_ALONE),), _ALONE))
 
 
 def _categorical_spaces(inputs: Inputs) -> Iterator[Space]:
@@ -315,6 +319,8 @@ def _logits_forced_inputs(inputs: Inputs) -> Iterator[ForcedOnlyInput]:
         logits = inputs.vector([-np.inf, *np.sin(step * np.arange(1, 7)), -np.inf])
         name = f"-inf around six logits (set {step})"
         yield ForcedOnlyInput(name, sized_draw((logits,), special.softmax(logits.values)))
+    alone = inputs.vector(np.where(_ALONE, 0, -np.inf))
+    yield ForcedOnlyInput("one possible class", sized_draw((alone,), _ALONE))
 
 
 def _logits_spaces(inputs: Inputs) -> Iterator[Space]:

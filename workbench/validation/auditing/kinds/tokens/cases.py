@@ -201,6 +201,8 @@ class _TokenPlan:
             "top_k=4": self._input(unmasked, drafts=shifted, top_k=4),
             "min_p=0.5": self._input(unmasked, drafts=shifted, min_p=0.5),
             "top_p=0.8": self._input(unmasked, drafts=shifted, top_p=0.8),
+            # The worst noise can tie a token with the masked ones, if no other is left to win.
+            "one unmasked token": self._input([MASKED, MASKED, 0, MASKED]),
         }
         if self._speculative:
             named_inputs["a draft that equals its target"] = self._input(flat, drafts=flat)
