@@ -1,5 +1,6 @@
 """Measuring slides in a real browser, as a room would see them."""
 
+import base64
 import json
 
 from workbench.course.pages.sliders import count_settings
@@ -35,21 +36,20 @@ MEASURE = """() => [...document.querySelectorAll(".slide")].map((slide, index, s
 })"""
 
 
-def with_standing_sliders(lesson, lecture=None):
-    """The slideshow with its sliders in place, but with no frames behind them, which is quick."""
-    frames = {
-        cell["id"]: ["data:,"] * count_settings(output)
-        for cell in json.loads(lesson.read_bytes())["cells"]
-        for output in cell.get("outputs", ())
-        if count_settings(output)
-    }
-    return slideshow(lesson, frames, lecture=lecture)
-
-
-def open_slides(page, path, text):
-    path.write_text(text, encoding="utf-8")
+def open_slides(page, folder, lesson, lecture=None):
+    """Show a lesson's slides. To save drawing, each frame of a Demo is its saved picture."""
+    frames = {}
+    for cell in json.loads(lesson.read_bytes())["cells"]:
+        for output in filter(count_settings, cell.get("outputs", ())):
+            picture = folder / f"{lesson.stem}-{cell['id']}.png"
+            picture.write_bytes(base64.b64decode(output["data"]["image/png"]))
+            frames[cell["id"]] = [picture.name] * count_settings(output)
+    path = folder / f"{lesson.stem}.html"
+    path.write_text(slideshow(lesson, frames, lecture=lecture), encoding="utf-8")
     page.set_viewport_size(SCREEN)
     page.goto(path.as_uri())
+    page.wait_for_function("!document.querySelector('[aria-busy]')")
+    page.evaluate("Promise.all([...document.images].map(image => image.decode()))")
     page.evaluate("document.fonts.load('1em \"Slide Math\"')")
 
 

@@ -7,6 +7,11 @@ language is a `Program`.
 docs/development.md gives an order in which to read the code.
 """
 
+# ruff: noqa: E402
+from workbench.plumbing import stop_button as _stop_button
+
+_stop_button.guard_this_cell()  # In a notebook, Stop must not leave NumPy half loaded.
+
 import random as _random
 import sys as _sys
 from typing import TYPE_CHECKING, Any
@@ -38,6 +43,8 @@ if TYPE_CHECKING:
     from workbench.validation.sweep import sweep
 
 __version__ = "0.1.0"
+_stop_button.end_guard()  # A library leaves its user's signals as it found them.
+
 __all__ = [
     "BackendUnavailableError",
     "Dropout",

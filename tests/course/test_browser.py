@@ -6,11 +6,17 @@ from browsing import PATIENCE_MS, RUN_THROUGH_THE_DEMO, demo_cell, lesson_in_lab
 
 IS_CLIPPED = """own => own.scrollWidth > own.clientWidth
     || own.getBoundingClientRect().right > own.closest(".wb-demo").getBoundingClientRect().right"""
+SAVE = "jupyterapp.shell.currentWidget.context.save()"
+AS_DATA_URL = """async image => {
+    const bytes = new Uint8Array(await (await fetch(image.src)).arrayBuffer());
+    const text = Array.from(bytes, byte => String.fromCharCode(byte)).join("");
+    return "data:image/png;base64," + btoa(text);
+}"""
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_picture_follows_its_slider_and_outlives_the_server(page, tmp_path):
+def test_a_picture_follows_its_slider_and_outlives_a_reload_and_the_server(page, tmp_path):
     from playwright.sync_api import expect
 
     with lesson_in_lab(page, tmp_path, 0) as cell:
@@ -19,11 +25,14 @@ def test_a_picture_follows_its_slider_and_outlives_the_server(page, tmp_path):
         first = copies.get_attribute("src")
         slid = slide(cell, 0.98)
         expect(copies).not_to_have_attribute("src", first, timeout=PATIENCE_MS)
-        last = copies.get_attribute("src")
-        page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        before_reload = copies.get_attribute("src")
+        page.evaluate(SAVE)
 
         page.reload()
         assert slide(demo_cell(page), 0.02) != slid
+        last = demo_cell(page).locator("img:visible").evaluate(AS_DATA_URL)
+        assert last != before_reload
+        page.evaluate(SAVE)
 
     for signatures, notice in [("own", "Error displaying widget"), ("other", "use the sliders")]:
         with lesson_in_lab(page, tmp_path, 0, signatures=signatures) as cell:

@@ -29,12 +29,12 @@ def unfolded(cell):
 
 def test_a_spoiler_is_folded_or_loses_its_asserts():
     spoiler = {"metadata": {"tags": ["spoiler"]}}
-    code = "SHOW_ANSWERS = True\nfor x in y:\n    assert x == 4\n    print(x)\nassert y"
+    code = "for x in y:\n    assert x == 4\n    print(x)\nassert y"
     cells = [new_markdown_cell("It is B.", **spoiler), new_code_cell(code, **spoiler)]
     prose, code = student_cells(new_notebook(cells=cells))
     assert "It is B." in prose.source
     assert unfolded(prose) == ""
-    assert code.source == "SHOW_ANSWERS = False\nfor x in y:\n    print(x)"
+    assert code.source == "for x in y:\n    print(x)"
 
 
 @each_lesson

@@ -99,16 +99,22 @@ def test_a_hint_about_an_array_gives_the_first_wrong_element_and_its_input():
     )
 
 
+def returns_nothing(*arguments):
+    pass
+
+
 def not_implemented(*arguments):
     raise NotImplementedError
 
 
-@pytest.mark.parametrize("stub", [None, lambda *_: None, lambda *_: ..., not_implemented])
+@pytest.mark.parametrize("stub", [None, returns_nothing, lambda *_: ..., not_implemented])
 @pytest.mark.parametrize("name", EXERCISES)
 def test_a_stub_is_still_open(name, stub):
     outcome = check_exercise(name, stub)
     assert not outcome
-    assert "still open" in repr(outcome)
+    # A kernel is meant to return nothing, so that is no sign of a stub.
+    is_idle_kernel = name == "dropout-kernel" and stub is returns_nothing
+    assert ("write" if is_idle_kernel else "still open") in repr(outcome)
 
 
 def test_a_result_in_place_of_the_function_gets_a_hint():

@@ -7,7 +7,7 @@ import pytest
 
 from workbench.course import edition
 
-from projector import SCREEN, faults_of_slides, open_slides, with_standing_sliders
+from projector import SCREEN, faults_of_slides, open_slides
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ STEPS = """() => [...document.querySelectorAll(".slide")].map(
 def test_a_room_can_read_every_slide(page, tmp_path):
     faults = {}
     for lesson in edition.lessons():
-        open_slides(page, tmp_path / f"{lesson.stem}.html", with_standing_sliders(lesson))
+        open_slides(page, tmp_path, lesson)
         faults[lesson.stem] = faults_of_slides(page)
     assert {name: found for name, found in faults.items() if found} == {}
 
@@ -38,7 +38,7 @@ def test_each_fault_of_a_slide_is_noticed(page, tmp_path):
     }
     lecture = tmp_path / "lecture.md"
     lecture.write_text("".join(f"## Title\n\n{body}\n\n" for body in slides.values()))
-    open_slides(page, tmp_path / "slides.html", with_standing_sliders(lesson, lecture))
+    open_slides(page, tmp_path, lesson, lecture)
     for number, fault in enumerate(slides, 1):
         assert any(fault in found for found in faults_of_slides(page)[number]), fault
     page.add_style_tag(content="p { font-size: 23px }")

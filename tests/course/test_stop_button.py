@@ -1,5 +1,6 @@
 """Stop, pressed during an import in a real kernel, costs nothing but running the cell again."""
 
+import ast
 import sys
 
 import nbformat
@@ -8,8 +9,6 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
 from workbench.course import edition
-
-pytestmark = pytest.mark.slow
 
 #: Presses Stop in the middle of an import, once `countdown` more modules have been looked for.
 FINGER = """
@@ -65,7 +64,8 @@ def import_cell(lesson):
     return next(cell.source for cell in cells if cell.cell_type == "code")
 
 
-@pytest.mark.parametrize("modules", [300])
+@pytest.mark.slow
+@pytest.mark.parametrize("modules", [30, 300])
 def test_a_lesson_survives_a_stop_in_each_of_its_libraries(run, modules):
     assert run(FINGER) == ""
     cell = f"finger.countdown = {modules}\n{import_cell(edition.numbered_lesson(10))}"
@@ -77,9 +77,19 @@ def test_a_lesson_survives_a_stop_in_each_of_its_libraries(run, modules):
     assert run(f"finger.countdown = 0\n{USE_THE_LIBRARIES}") == ""
 
 
+@pytest.mark.parametrize("lesson", edition.lessons(), ids=lambda path: path.stem)
+def test_a_lesson_imports_the_course_before_all_else(lesson):
+    assert ast.parse(import_cell(lesson)).body[0].module == "workbench.course"
+
+
+@pytest.mark.slow
 def test_in_a_later_cell_stop_waits_for_an_import_but_not_for_ever(run, tmp_path):
     for name in ("slow_library", "endless_library"):
         (tmp_path / f"{name}.py").write_text(PRESSES_STOP_TWICE)
+    assert (
+        run("import signal, workbench\nassert signal.getsignal(2) is signal.default_int_handler")
+        == ""
+    )
     assert run("import workbench.course, signal, sys\nwent_on = False") == ""
 
     assert run("import slow_library\nwent_on = True") == "KeyboardInterrupt: "

@@ -122,7 +122,7 @@ def lab(
     that copy. A file that is already there is never changed. Other options, such as --no-browser
     or --ip 127.0.0.1, go to JupyterLab.
     """
-    from workbench.course import edition
+    from workbench.course import edition, last_pictures
 
     with bad_input():
         opened = edition.numbered_lesson(lesson)
@@ -150,6 +150,7 @@ def lab(
         # In a container the user is often root, whom JupyterLab refuses by default.
         if hasattr(os, "geteuid") and os.geteuid() == 0:
             options.append("--allow-root")
+        options.append(f"--ServerApp.jpserver_extensions={last_pictures.__name__}=True")
         start = f"--LabApp.default_url=/lab/tree/{opened.name}"
         _replace_process(
             [sys.executable, "-m", "jupyterlab", str(folder.resolve()), start, *options]

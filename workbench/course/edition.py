@@ -15,7 +15,6 @@ _SOLUTION = re.compile(
 _STUB = r"\1# Replace the next line with your answer.\n\1raise NotImplementedError"
 # A wrapped assert goes on in lines that are indented further, or that close a bracket.
 _ASSERT = re.compile(r"^([ \t]*)assert .*(\n\1[ \t)\]}].*)*(\n|$)", re.MULTILINE)
-_SWITCH = re.compile(r"^SHOW_ANSWERS = True\b", re.MULTILINE)
 _FOLD = "<details><summary><b>{label}</b></summary>\n\n{prose}\n\n</details>"
 #: Prose with one of these tags is folded away, under this label.
 _FOLD_LABELS = {
@@ -60,9 +59,9 @@ def without_solutions(source: str) -> str:
     return _SOLUTION.sub(_STUB, source)
 
 
-def _without_spoilers(code: str) -> str:
-    """Remove the asserts, which would state a result too soon, and turn `SHOW_ANSWERS` off."""
-    return _SWITCH.sub("SHOW_ANSWERS = False", _ASSERT.sub("", code)).rstrip()
+def _without_asserts(code: str) -> str:
+    """Remove the asserts, which would state a result too soon."""
+    return _ASSERT.sub("", code).rstrip()
 
 
 def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +72,7 @@ def _student_cell(cell: dict[str, Any]) -> dict[str, Any]:
                 return cell | {"source": _FOLD.format(label=label, prose=source).splitlines(True)}
         return cell
     is_spoiler = "spoiler" in tags_of(cell)
-    code = without_solutions(_without_spoilers(source) if is_spoiler else source)
+    code = without_solutions(_without_asserts(source) if is_spoiler else source)
     if code == source and not is_spoiler:
         return cell
     return cell | {"source": code.splitlines(True), "outputs": [], "execution_count": None}
@@ -83,8 +82,7 @@ def student_edition(notebook: dict[str, Any]) -> dict[str, Any]:
     """Return the notebook as a student gets it, with no solutions and no spoilers.
 
     A cell with a solution gets a stub, and loses its outputs. Prose that is tagged "spoiler" or
-    "solution" is folded away. Code that is tagged "spoiler" loses its outputs and its asserts, and
-    has `SHOW_ANSWERS` switched off.
+    "solution" is folded away. Code that is tagged "spoiler" loses its outputs and its asserts.
     """
     return notebook | {"cells": [_student_cell(cell) for cell in notebook["cells"]]}
 

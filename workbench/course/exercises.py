@@ -44,7 +44,7 @@ class Outcome:
         verdict = {
             "correct": "correct.",
             "wrong": f"not yet. {self.hint}",
-            "open": "still open. Make the function return your answer.",
+            "open": "still open. Fill in the function; if it has a result, return it.",
             "unmarked": self.hint,
         }[self.status]
         symbol = f"{SYMBOLS[self.status]} "
@@ -71,7 +71,7 @@ def check_exercise(name: str, answer: Answer | None) -> Outcome:
     only the form is checked.
 
     >>> check_exercise("tail-count", lambda n, limit: None)
-    ○ tail-count: still open. Make the function return your answer.
+    ○ tail-count: still open. Fill in the function; if it has a result, return it.
     """
     if name not in EXERCISES and name != MYSTERY:
         raise ValueError(f"name must be one of {', '.join(EXERCISES)}, but is {name!r}")

@@ -78,14 +78,25 @@ def _shell() -> Any:
     return ipython.get_ipython() if ipython else None
 
 
+def _is_main_thread() -> bool:
+    """Only the main thread may set a handler, and only that thread is ever stopped."""
+    return threading.current_thread() is threading.main_thread()
+
+
 def guard_this_cell() -> None:
     """Make Stop wait for any import in the rest of this cell. Outside IPython, do nothing."""
-    # Only the main thread may set a handler, and only that thread is ever stopped.
-    if _shell() is None or threading.current_thread() is not threading.main_thread():
+    if _shell() is None or not _is_main_thread():
         return
     handler = signal.getsignal(signal.SIGINT)
     if callable(handler) and not isinstance(handler, _PatientHandler):
         signal.signal(signal.SIGINT, _PatientHandler(handler))
+
+
+def end_guard() -> None:
+    """Give Stop back to the handler that it had before `guard_this_cell`."""
+    handler = signal.getsignal(signal.SIGINT)
+    if isinstance(handler, _PatientHandler) and _is_main_thread():
+        signal.signal(signal.SIGINT, handler.usual_handler)
 
 
 def guard_every_cell() -> None:

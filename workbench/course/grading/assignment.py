@@ -114,12 +114,13 @@ def read_secret(path: Path, known_hash: str | None) -> tuple[bytes, str]:
     return secret, secret_hash
 
 
-#: What an exercise may take for granted.
-PRELUDE = """import numpy as np
+#: What an exercise may take for granted. The course comes first, as it guards the other imports.
+PRELUDE = """from workbench.course import check_exercise
+
+import numpy as np
 from scipy import special, stats
 
-import workbench as wb
-from workbench.course import check_exercise"""
+import workbench as wb"""
 _RESERVED = (MYSTERY, *TEXT_COLUMNS, STAMP_COLUMN)
 
 

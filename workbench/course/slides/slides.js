@@ -86,6 +86,12 @@
     show(Math.min(Math.max(number, 1), slides.length) - 1, 0);
   }
 
+  // A lecturer's own notebook may have been saved with a slider moved, and so with another picture
+  // than that of the starting values.
+  for (const player of document.querySelectorAll(".wb-sliders")) {
+    player.querySelector("input").dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
   addEventListener("resize", fitWindow);
   addEventListener("hashchange", followAddress);
   fitWindow();
