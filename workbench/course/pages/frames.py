@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from workbench.course.pages.sliders import count_settings
 
 # A further child must run the notebook again, which pays only if it then has this much to draw.
-_FRAMES_PER_CHILD = 200
+_FRAMES_PER_CHILD = 100
 _CALL_OF_DEMO = re.compile(r"^(\w+\.)*Demo\(", re.MULTILINE)
 
 
