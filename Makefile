@@ -37,7 +37,7 @@ lint: .venv/.lint
 	$(BIN)/mypy --strict workbench pytest_workbench
 	$(BIN)/lint-imports
 
-site: .venv/.site
+site: .venv/.site .venv/.torch
 	$(BIN)/python tools/site/build.py build/site
 
 notebooks: .venv/.lab
@@ -72,7 +72,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # One stamp for each extra, so that `make lab` does not wait for the test tools.
-.venv/.lab .venv/.test .venv/.lint .venv/.nvrtc .venv/.peers .venv/.site: pyproject.toml | $(BIN)/python
+.venv/.lab .venv/.test .venv/.lint .venv/.nvrtc .venv/.peers .venv/.site .venv/.torch: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[$(subst .venv/.,,$@)]'
 	touch $@
 

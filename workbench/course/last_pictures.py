@@ -6,8 +6,7 @@ kernel's updates, and would save the picture from before the reload.
 
 So the picture takes another way. The kernel leaves it in a folder, under the id of its widget, and
 the server puts it into the notebook just before each save. This module is both ends of that way.
-It is an extension of the Jupyter server, which `workbench lab` switches on. Elsewhere, run
-`jupyter server extension enable workbench.course.last_pictures` once.
+It is an extension of the Jupyter server, which `workbench lab` switches on.
 """
 
 import base64
