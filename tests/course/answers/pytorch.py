@@ -29,7 +29,7 @@ def checkpointed(block, rest, x, *, slip=None):
     block(x).backward(torch.ones_like(y) if slip == "ignores rest" else y.grad)
     if slip != "no return":
         torch.set_rng_state(before if slip == "left rewound" else after)
-    return y.grad if slip == "stops early" else x.grad
+    return (y.grad if slip == "stops early" else x.grad).numpy()
 
 
 def slipping(slip):
@@ -49,7 +49,7 @@ def by_a_drawn_seed(block, rest, x):
     x = torch.tensor(x, dtype=torch.float32)
     y = seeded_block(x).requires_grad_()
     (grad,) = torch.autograd.grad(rest(y), y)
-    return torch.autograd.grad(seeded_block(x.requires_grad_()), x, grad)[0].numpy()
+    return torch.autograd.grad(seeded_block(x.requires_grad_()), x, grad)[0]
 
 
 def in_one_pass(block, rest, x):
