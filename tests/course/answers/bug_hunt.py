@@ -81,6 +81,7 @@ MISTAKES = {
         "m such values": lambda n, m: n - (1 - (1 - 1 / m) ** n),
         "not by the n draws": lambda n, m: n - n * (1 - (1 - 1 / m) ** n),
         "changed places": lambda n, m: n - m * (1 - (1 - 1 / n) ** m),
+        "m draws from n values": lambda n, m: n - n * (1 - (1 - 1 / n) ** m),
         "any repeat at all": lambda n, m: 1 - np.prod(1 - np.arange(n) / m),
         "Do not round": lambda n, m: round(n - m * (1 - (1 - 1 / m) ** n)),
         "n=23, m=365, your result is 0,": lambda n, m: 0,

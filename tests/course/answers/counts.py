@@ -156,6 +156,13 @@ MISTAKES = {
         "sum of probs[k:]": lambda probs: probs / (1 - probs),
         "do not divide": lambda probs: probs / tails(probs),
         "tiny tail": by_subtracting,
+        "guards the division": [
+            lambda probs: probs / (tails(probs) + 1e-12),
+            lambda probs: probs / np.maximum(tails(probs), 1e-12),
+        ],
+        "a small remainder as 0": lambda probs: np.where(
+            tails(probs) > 1e-12, probs / tails(probs), 0
+        ),
         "1e-200": lambda probs: probs / (tails(probs) + 1e-30),
         "A tiny share is not 0": lambda probs: np.nan_to_num(
             1 - np.append(tails(probs)[1:], 0) / tails(probs)

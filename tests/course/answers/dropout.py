@@ -124,6 +124,9 @@ MISTAKES = {
             lambda grad, kept, rate: grad * kept / (1 - rate),
             lambda grad, kept, rate: grad * kept / (1 - rate) if rate < 1 else 0,
         ],
+        "a shared mask is smaller": lambda grad, kept, rate: (
+            grad * kept / (1 - rate) if rate < 1 else np.zeros(kept.shape)
+        ),
         "rate=1, your function raised": lambda g, kept, rate: 1 / (1 - rate) * g * kept,
         "rate=0.9960938": lambda grad, kept, rate: grad * kept / max(1 - rate, 0.01),
         "Differentiate": lambda grad, kept, rate: grad * kept / kept.mean(),

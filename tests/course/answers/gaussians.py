@@ -145,6 +145,7 @@ MISTAKES = {
         "x = 1 only": lambda width: stats.laplace.pdf(1, scale=width) / norm.pdf(1),
         "left it out": lambda width: np.exp(-0.5 / width**2) / (2 * width),
         "sign of the exponent": lambda width: np.sqrt(np.pi / 2) / width * np.exp(0.5 / width**2),
+        "Put x = 1/width": lambda width: np.sqrt(np.pi / 2) / width * np.exp(-(width**2) / 2),
         "for 1 / width": lambda width: 1 / factor(1 / width),
         "at the best width": lambda width: 0.76,
         "width=1.6, your result is 0.5,": lambda width: 0.5,

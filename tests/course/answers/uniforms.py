@@ -115,7 +115,8 @@ MISTAKES = {
         "wraps round": lambda words: np.float32((words + 1) / (2**32 + 2)),
         "is float64, but should be float32": lambda words: (words + 0.5) / 2**32,
         "at least 23 bits": lambda words: np.float32(((words >> 10) + 0.5) / 2**22),
-        "not spread evenly": lambda words: np.float32(((words >> 9) + 0.5) / 2**24),
+        "only part of (0, 1)": lambda words: np.float32(((words >> 9) + 0.5) / 2**24),
+        "not spread evenly": lambda words: np.float32((((words >> 9) + 0.5) / 2**23) ** 2),
         "what you divide by": lambda words: np.float32(((words >> 8) + 0.5) / 2**23),
         "came in two calls": [own_uniforms(None), own_uniforms(1)],
     },
@@ -142,9 +143,12 @@ MISTAKES = {
         "every later step": lambda x, a, c, m, n: (pow(a, n, m) * x + n * c) % m,
         "already squared": squares_a_too_soon,
         "has not moved": lambda x, a, c, m, n: x,
-        "no longer sums": lambda x, a, c, m, n: (
-            (pow(a, n, m) * x + (pow(a, n, m) - 1) // (a - 1) * c) % m
-        ),
+        "no longer sums": [
+            lambda x, a, c, m, n: (pow(a, n, m) * x + (pow(a, n, m) - 1) // (a - 1) * c) % m,
+            lambda x, a, c, m, n: (pow(a, n, m) * x + c * (pow(a, n, m) - 1) // (a - 1)) % m,
+        ],
+        "too large for a float": lambda x, a, c, m, n: by_series(x, a, c, m, int(n / 1)),
+        "sum of powers of two": lambda x, a, c, m, n: by_series(x, a, c, m, n.bit_length()),
         "has no inverse": lambda x, a, c, m, n: (
             (pow(a, n, m) * x + (pow(a, n, m) - 1) * pow(a - 1, -1, m) * c) % m
         ),

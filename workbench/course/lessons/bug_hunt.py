@@ -296,6 +296,9 @@ def innocent_repeats(expected_repeats: Answer) -> None:
             "n and m have changed places. Each of the n draws misses with chance 1 - 1/m.": (
                 n - m * (1 - (1 - 1 / n) ** m)
             ),
+            "That is for m draws from n values. There are n draws, from m values.": (
+                n - n * (1 - (1 - 1 / n) ** m)
+            ),
             "That is the chance of any repeat at all. Return the expected number of repeats.": (
                 1 - np.prod(1 - np.arange(min(n, m + 1)) / m)
             ),

@@ -140,7 +140,9 @@ def _require_pairs(first_two: Answer, probs: Floats, offset: float) -> None:
     twice = np.column_stack([np.zeros(size, bool), first == second])
     reply.forbid(twice, "Some rows hold the same class twice. Strike the first out.", "another")
     if (pairs == pairs[0]).all():
-        raise Hint("Every row is the same. Each class in each row needs noise of its own.")
+        # With an offset, the same answer has already drawn different rows for small logits.
+        cause = "The scores all tie." if offset else "Each class in each row needs its own noise."
+        raise Hint(f"Every row is the same, {pairs[0].astype(int).tolist()}. {cause}")
 
     # Each ordered pair becomes one class, so that a single test judges the joint law.
     codes = (first * probs.size + second).astype(np.int64)
@@ -184,7 +186,8 @@ def gold_and_silver(first_two: Answer) -> None:
         _require_pairs(first_two, np.array([0.6, 0.1, 0.3]), 1000)
     except Hint as error:
         raise Hint(
-            f"Four small logits work, but three near 1000 do not. Does exp overflow? {error}"
+            "Four small logits work, but three near 1000 do not. Does exp overflow? Subtracting "
+            f"the largest logit from them all changes no probability. {error}"
         ) from error
     try:
         # Neighbouring floats near 1e18 are 128 apart, so any noise added there is rounded away.

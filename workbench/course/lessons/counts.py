@@ -169,7 +169,14 @@ def shares_of_the_rest(shares: Answer) -> None:
     reply.require([0.1, 4 / 9, 0.6, 1], {}, next(earned, otherwise))
 
     zeros = "Where no probability is left, return 0 and do not divide."
-    tiny = "Subtracting from 1 loses a tiny tail. Add up what is left, starting from the end."
+    tiny = (
+        "Subtracting from 1 loses a tiny tail, and so does treating a small remainder as 0. "
+        "Add up what is left, starting from the end."
+    )
+    swamped = (
+        "A small number that guards the division swamps a remainder that is smaller still. "
+        "Use none, and divide only where the remainder is above 0."
+    )
     for chances, right, advice in (
         ([0.5, 0.0, 0.5, 0.0, 0.0], [0.5, 0, 1, 0, 0], zeros),
         ([1.0, 1e-20, 1e-20], [1, 0.5, 1], tiny),
@@ -180,6 +187,9 @@ def shares_of_the_rest(shares: Answer) -> None:
             reply = ask(shares, probs=np.array(chances))
         except Hint as error:
             raise Hint(f"{advice} {error}") from error
+        result = reply.floats((len(right),))
+        if ((result > 0) & (result < np.divide(right, 2))).any() and advice is tiny:
+            advice = swamped
         # Only a 0 has room for noise. A tiny share must be right in its own digits.
         reply.require(right, {}, advice, scale=1e-7 * np.equal(right, 0))
 

@@ -168,13 +168,18 @@ def backward(gradient: Answer) -> None:
             raise reply.hint(advice, reply.value.shape, grad.shape, "your result's shape")
         reply.require(grad * kept / keep, mistakes, otherwise, scale=np.abs(grad))
 
-    advice = "Rates below 1 are right. At rate 1 nothing is kept: return zeros, without dividing."
-    try:
-        reply = ask(gradient, grad=grad, kept=np.zeros(grad.shape, bool), rate=1.0)
-        reply.array(grad.shape)
-    except Hint as error:
-        raise Hint(f"{advice} {error}") from error
-    reply.require(np.zeros(grad.shape), {}, advice, scale=np.abs(grad))
+    nothing_kept = (
+        "Rates below 1 are right. At rate 1 nothing is kept: return an array of zeros, without "
+        "dividing."
+    )
+    shared = "At rate 1 too, the gradient has the shape of grad, and a shared mask is smaller."
+    for noise_shape, advice in (((6, 7), nothing_kept), ((1, 7), shared)):
+        try:
+            reply = ask(gradient, grad=grad, kept=np.zeros(noise_shape, bool), rate=1.0)
+            reply.array(grad.shape)
+        except Hint as error:
+            raise Hint(f"{advice} {error}") from error
+        reply.require(np.zeros(grad.shape), {}, advice, scale=np.abs(grad))
 
 
 def _kept_channels(reply: Reply, images: Floats, rate: float) -> NDArray[np.bool_]:
@@ -183,8 +188,16 @@ def _kept_channels(reply: Reply, images: Floats, rate: float) -> NDArray[np.bool
     if kept.all() or not kept.any():
         advice = f"{'Nothing' if kept.all() else 'Everything'} was dropped."
         raise reply.hint(advice, 1 - kept.mean(), f"about {rate}", "the share dropped")
-    if (kept != kept[:, :, :1, :1]).any():
-        raise Hint("Some channels are only partly dropped. Height and width share one decision.")
+    pixels_kept = kept.sum(axis=(2, 3))
+    partly_kept = ~np.isin(pixels_kept, (0, _HEIGHT * _WIDTH))
+    if partly_kept.any():
+        image, channel = np.argwhere(partly_kept)[0]
+        raise reply.hint(
+            "Some channels are only partly dropped. Height and width share one decision.",
+            pixels_kept[image, channel],
+            f"0 or {_HEIGHT * _WIDTH}",
+            f"the number of pixels kept in result[{image}, {channel}]",
+        )
     survivors = images * kept
     mistakes = {
         "The survivors are unscaled. Divide them by 1 - rate.": survivors,

@@ -286,6 +286,9 @@ def laplace_cover(share_kept: Answer) -> None:
             "Mind the sign of the exponent at the peak: -x²/2 + x/width is positive there.": (
                 share * math.exp(1 / width**2)
             ),
+            "The exponent at the peak is wrong. Put x = 1/width into -x²/2 + x/width.": (
+                _share_if_touching(0, width) * math.exp(-(width**2) / 2)
+            ),
             "That is the share for 1 / width. In g, |x| is divided by the width.": (
                 _share_if_touching(width, 1 / width)
             ),

@@ -113,12 +113,16 @@ def _require_smooth(smooth: Answer, law: Any) -> None:
     values = drawn[:size]
     foot, top = law.cdf(values - 1), law.cdf(values)
     if close(u, top, scale=1) or close(u, foot, scale=1):
-        raise Hint(
+        advice = (
             "Every result is at the edge of a step. The CDF is flat between whole numbers, so "
             "noise added to a value is lost. Add the noise after taking the CDF."
         )
-    if np.unique(u).size <= np.unique(values).size:
-        raise Hint("Equal values still give equal results. Give each its own draw from rng.")
+        inside = f"between {foot[0]:.4g} and {top[0]:.4g}"
+        raise reply.hint_at(advice, np.ones(size, bool), u, inside)
+    different = np.unique(u).size
+    if different <= np.unique(values).size:
+        advice = "Equal values still give equal results. Give each its own draw from rng."
+        raise reply.hint(advice, different, f"about {size}", "the number of different results")
     outside = ~((foot - 1e-6 <= u) & (u <= top + 1e-6))
     if outside.any():
         if not (u <= top + 1e-6).all():

@@ -58,6 +58,7 @@ def landings(results: NDArray[np.float64], ax: Axes) -> Axes:
 
 _WORD = 2**32
 _WORDS = 200_000
+_LARGEST_EXACT_FLOAT = 2**53  # A float holds every whole number up to this one.
 # A jump by doubling is thousands of times as quick as this.
 _JUMP_SECONDS = 0.2
 
@@ -110,7 +111,8 @@ def open_uniform(convert: Answer) -> None:
     u = reply.floats(words.shape)
     dtype = reply.array(words.shape).dtype
     if dtype != np.float32:
-        raise reply.hint("The rounding to float32 is the hard part.", dtype, "float32", "the dtype")
+        advice = "Convert your values to float32, and mind that this rounds them."
+        raise reply.hint(advice, dtype, "float32", "the dtype")
     reply.forbid(~((u >= 0) & (u <= 1)), "Check what you divide by.", "between 0 and 1")
     if u[words == _WORD - 2].min() > 0.5:
         wrapped = (
@@ -134,6 +136,9 @@ def open_uniform(convert: Answer) -> None:
     if repeats > 0.018:
         advice = "Use at least 23 bits of each word."
         raise reply.hint(advice, f"{repeats:.1%}", "about 1.2% or less", "the share of repeats")
+    if np.ptp(drawn) < 0.9:
+        advice = "The values fill only part of (0, 1). To scale k bits, divide by 2**k."
+        raise reply.hint(advice, [drawn.min(), drawn.max()], "about [0, 1]", "their range")
     gap = stats.kstest(drawn, "uniform")
     if gap.pvalue < 1e-6:
         point = gap.statistic_location
@@ -222,19 +227,36 @@ def _ask_for_a_quick_jump(jump: Answer, x: int, a: int, c: int, m: int, n: int) 
 
 
 def _jumping_advice(given: int, x: int, a: int, c: int, m: int, n: int) -> str:
-    """Choose a hint for the wrong state `given`, from the state that each usual mistake gives."""
-    power = pow(a, n, m)
+    """Choose a hint for the wrong state `given`.
+
+    The check tries n = 2 first, with the small m first. So the place where an answer first goes
+    wrong says what it already does well. At the very first place, each usual mistake is recognised
+    by the state that it gives.
+    """
     if given % m == _state_after(x, a, c, m, n):
         return "Take the remainder modulo m at the end, too."
-    if given == (power * x + (power - 1) // (a - 1) * c) % m:
-        return "Once a**n is reduced modulo m, dividing by a - 1 no longer sums the series."
-    if given in {power * x % m, (power * x + c) % m, (power * x + n * c) % m}:
+    if n > _LARGEST_EXACT_FLOAT:
+        return "Shorter jumps are right, but this n is too large for a float. Halve it with //."
+    if n > 2:
+        return (
+            "Two steps are right. Write n as a sum of powers of two, and take one jump for each. "
+            "The step must be doubled at every binary digit, whether you take it or not."
+        )
+    if n < 2:
+        return "Two steps are right, but fewer are not. Zero steps should leave x as it is."
+    if a**2 >= m:
+        return (
+            "Two steps are right while a**n is below m. Once a**n is reduced modulo m, dividing by "
+            "a - 1 no longer sums the series. NumPy's integers would be too small here, too."
+        )
+
+    if given in {(a**2 * x + added) % m for added in (0, c, 2 * c, a * c)}:
         return "Each step adds c, and every later step multiplies that c by a."
-    if given in {_state_after(x, a, c, m, n + 1), _state_after(x, a, c, m, max(n - 1, 0))}:
+    if given in {_state_after(x, a, c, m, 1), _state_after(x, a, c, m, 3)}:
         return "You are one step out. Zero steps should leave x as it is."
     if given == x:
         return "x has not moved. Doubling only prepares a longer step, which you must then take."
-    if n == 2 and given == (power * x + power * c + c) % m:
+    if given == (a**2 * x + a**2 * c + c) % m:
         return "The doubled step's c is made from the old a, and you have already squared it."
     return "Two steps take x to a * (a * x + c) + c."
 
