@@ -12,66 +12,28 @@ def little(bits):
     return np.packbits(bits, bitorder="little")
 
 
-def checkpointed(block, rest, x, *, slip=None):
-    """A right answer, unless `slip` names a step to get wrong."""
+def uniforms(seed, k, shape, dtype="float32"):
     import torch
 
-    x = torch.tensor(x, requires_grad=True)
-    if slip == "fixed seed":
-        torch.manual_seed(0)
-    before = torch.get_rng_state()
-    with torch.set_grad_enabled(slip == "saves"):
-        y = block(x).detach()
-    rest(y.requires_grad_()).backward()
-    after = torch.get_rng_state()
-    if slip != "no rewind":
-        torch.set_rng_state(before)
-    block(x).backward(torch.ones_like(y) if slip == "ignores rest" else y.grad)
-    if slip != "no return":
-        torch.set_rng_state(before if slip == "left rewound" else after)
-    return (y.grad if slip == "stops early" else x.grad).numpy()
+    generator = torch.Generator().manual_seed(seed)
+    return torch.rand(k + 1, *shape, generator=generator, dtype=getattr(torch, dtype))[k].numpy()
 
 
-def slipping(slip):
-    return lambda block, rest, x: checkpointed(block, rest, x, slip=slip)
+def through(factors, x, w, grad):
+    return (grad * factors / np.cosh(x @ w) ** 2) @ w.T
 
 
-def by_a_drawn_seed(block, rest, x):
+def by_the_chain_rule(seed, k, x, w, p, grad, dtype="float32"):
+    return through((uniforms(seed, k, x.shape, dtype) >= p) / (1 - p), x, w, grad)
+
+
+def by_autograd_in_float32(seed, k, x, w, p, grad):
     import torch
 
-    seed = int(torch.randint(2**62, ()))
-
-    def seeded_block(values):
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            return block(values)
-
-    x = torch.tensor(x, dtype=torch.float32)
-    y = seeded_block(x).requires_grad_()
-    (grad,) = torch.autograd.grad(rest(y), y)
-    return torch.autograd.grad(seeded_block(x.requires_grad_()), x, grad)[0]
-
-
-def in_one_pass(block, rest, x):
-    import torch
-
-    x = torch.tensor(x, requires_grad=True)
-    rest(block(x)).backward()
-    return x.grad
-
-
-def by_the_library(block, rest, x):
-    from torch.utils.checkpoint import checkpoint
-
-    return in_one_pass(lambda values: checkpoint(block, values, use_reentrant=True), rest, x)
-
-
-def without_going_backward(block, rest, x):
-    import torch
-
-    x = torch.tensor(x, requires_grad=True)
-    rest(block(x))
-    return x.grad
+    kept = torch.tensor(uniforms(seed, k, x.shape) >= p)
+    x, w, grad = (torch.tensor(each).float().requires_grad_() for each in (x, w, grad))
+    loss = (grad * torch.where(kept, (x @ w).tanh() / (1 - p), 0)).sum()
+    return torch.autograd.grad(loss, x)[0].numpy()
 
 
 OTHER_METHODS = {
@@ -91,7 +53,7 @@ OTHER_METHODS = {
         lambda mean, variance, p: np.float32(variance - p / (1 - p) * mean**2) / (1 + p / (1 - p)),
     ],
     "stochastic-depth": [by_coins, lambda *arguments: by_coins(*arguments).astype(np.float32)],
-    "checkpoint-by-hand": [checkpointed, by_a_drawn_seed],
+    "checkpoint-by-hand": [by_the_chain_rule, by_autograd_in_float32],
 }
 
 MISTAKES = {
@@ -132,15 +94,17 @@ MISTAKES = {
         "with chance p": lambda rng, x, branch, p: by_coins(rng, x, branch * 0.5 / (1 - p), 0.5),
     },
     "checkpoint-by-hand": {
-        "drew another mask": slipping("no rewind"),
-        "reuse the numbers that rest drew": slipping("no return"),
-        "Two steps in a row": [slipping("fixed seed"), slipping("left rewound")],
-        "torch.no_grad()": slipping("saves"),
-        "leaves out rest": slipping("ignores rest"),
-        "for the block's output": slipping("stops early"),
-        "Yours calls block, rest.": in_one_pass,
-        "own checkpoint": by_the_library,
-        "block takes a tensor": lambda block, rest, x: rest(block(x)),
-        "gets a .grad only if": without_going_backward,
+        "block 0's mask": lambda seed, k, *rest: by_the_chain_rule(seed, 0, *rest),
+        "block before": lambda seed, k, *rest: by_the_chain_rule(seed, k - 1, *rest),
+        "block after": lambda seed, k, *rest: by_the_chain_rule(seed, k + 1, *rest),
+        "divided by 1 - p": lambda seed, k, x, w, p, grad: (
+            by_the_chain_rule(seed, k, x, w, p, grad) * (1 - p)
+        ),
+        "that were dropped": lambda seed, k, x, w, p, grad: through(
+            (uniforms(seed, k, x.shape) < p) / (1 - p), x, w, grad
+        ),
+        "output's sum": lambda seed, k, x, w, p, grad: by_the_chain_rule(seed, k, x, w, p, 1),
+        "leaves the mask out": lambda seed, k, x, w, p, grad: through(1, x, w, grad),
+        "default dtype": lambda *given: by_the_chain_rule(*given, dtype="float64"),
     },
 }

@@ -1,13 +1,11 @@
 """Lesson 14's drawings and dataset, and the checks of its exercises.
 
-Importing this module needs no PyTorch. Only `checkpoint-by-hand` uses it, once an answer runs.
+None of them needs PyTorch. Only a student's answer to `checkpoint-by-hand` does.
 """
 
 import itertools
 import math
-import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -260,107 +258,46 @@ def stochastic_depth(residual: Answer) -> None:
     require_given_rng(residual, x[:200].shape, x=x[:200], branch=branch[:200], p=0.5)
 
 
-@dataclass(frozen=True)
-class _Call:
-    """One call of `block` or `rest`: what it drew, and the state in which it left the generator."""
+def _torch_uniforms(seed: int, shape: tuple[int, ...]) -> Floats:
+    """Compute what `torch.rand(shape)` gives on a CPU, just after `torch.manual_seed(seed)`.
 
-    name: str
-    uniforms: Floats
-    state_after: bytes
-    is_recorded: bool  # Autograd was saving this call's activations.
-    is_in_library: bool  # PyTorch's own checkpoint made the call.
-
-
-def _torch_state() -> bytes:
-    import torch
-
-    return bytes(torch.get_rng_state().numpy())
-
-
-def _one_step(gradient: Answer, x: Floats) -> tuple[Reply, list[_Call]]:
-    """Ask for one gradient, and list the calls that the answer made of `block` and `rest`."""
-    calls = []
-
-    def draw(name: str, values: Any) -> Any:
-        import torch
-
-        if not isinstance(values, torch.Tensor):
-            raise TypeError(f"{name} takes a tensor, but was given {type(values).__name__}")
-        uniforms = torch.rand(x.shape)
-        callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
-        call = _Call(
-            name,
-            np.asarray(uniforms.numpy(), np.float64),
-            _torch_state(),
-            is_recorded=torch.is_grad_enabled() and values.requires_grad,
-            is_in_library="torch.utils.checkpoint" in callers,
-        )
-        calls.append(call)
-        return uniforms
-
-    def block(values: Any) -> Any:
-        return (draw("block", values) >= 0.5) * 2 * values**2
-
-    def rest(values: Any) -> Any:
-        return (draw("rest", values) * values**2).sum()
-
-    def as_numbers(*inputs: Any) -> Any:
-        result = gradient(*inputs)
-        if result is None and calls:
-            raise ValueError(
-                "the result is None. A tensor gets a .grad only if it requires one, was not "
-                "computed from another that does, and is reached by backward()"
-            )
-        return result.tolist() if hasattr(result, "requires_grad") else result
-
-    return ask(as_numbers, block=block, rest=rest, x=x), calls
-
-
-def _require_a_replay(calls: list[_Call]) -> None:
-    """Require block, rest and block again, with nothing saved at first and the same mask twice."""
-    if any(call.is_in_library for call in calls):
-        raise Hint("That is PyTorch's own checkpoint. Write its steps yourself.")
-    names = [call.name for call in calls]
-    if names != ["block", "rest", "block"]:
-        made = ", ".join(names[:6]) or "neither"
-        raise Hint(f"Call block, then rest, then block once more. Yours calls {made}.")
-    first, _, second = calls
-    if first.is_recorded:
-        raise Hint("The first run of block saves its activations. Run it under torch.no_grad().")
-    if not np.array_equal(first.uniforms, second.uniforms):
-        raise Hint(
-            "The second run of block drew another mask. Take the generator's state before the "
-            "first run, and put it back before the second."
-        )
+    PyTorch seeds a Mersenne Twister as NumPy's `RandomState` does, and keeps each word's low 24
+    bits. The tests' answers, which use PyTorch itself, would fail if that ever changed.
+    """
+    words = np.random.RandomState(seed).randint(2**32, size=shape, dtype=np.uint32)
+    return np.asarray(words % 2**24 / 2**24, np.float64)
 
 
 def checkpoint_by_hand(gradient: Answer) -> None:
-    """Check a gradient that runs a random block twice, and rewinds PyTorch's generator for it."""
-    x = np.linspace(0.5, 2, 40)
-    steps = []
-    for _ in range(2):
-        reply, calls = _one_step(gradient, x)
-        _require_a_replay(calls)
-        steps.append((calls, _torch_state()))
-        factors, weights = 2 * (calls[0].uniforms >= 0.5), calls[1].uniforms
-        of_block, of_rest = 2 * factors * x, 2 * weights * factors * x**2
-        mistakes = {
-            "That is the gradient for the block's output. Send it back through block.": of_rest,
-            "That leaves out rest. Start block's backward pass from rest's gradient.": of_block,
+    """Check the gradient through block k of a network, whose mask must be drawn again."""
+    rng = Generator(0, backend="numpy")
+    for seed, k, p in ((7, 2, 0.3), (11, 0, 0.6), (7, 5, 0.1)):
+        x, grad = rng.normal(size=(2, 6, 5))
+        w = rng.normal(0, 0.5, (5, 5))
+        uniforms = _torch_uniforms(seed, (k + 2, *x.shape))
+        factors = (uniforms >= p) / (1 - p)
+        slopes = 1 - np.tanh(x @ w) ** 2
+        arriving = {
+            "That is block 0's mask. The earlier blocks moved the generator on.": grad * factors[0],
+            "That is the mask of the block before. Blocks are counted from 0.": (
+                grad * factors[k - 1]
+            ),
+            "That is the mask of the block after. Blocks are counted from 0.": (
+                grad * factors[k + 1]
+            ),
+            "The mask is right, but the survivors must be divided by 1 - p.": (
+                grad * factors[k] * (1 - p)
+            ),
+            "That keeps just the values that were dropped.": grad * (uniforms[k] < p) / (1 - p),
+            "That is the gradient of the output's sum. Go backward from grad.": factors[k],
+            "That leaves the mask out. The gradient must pass through it too.": grad,
         }
-        otherwise = "Go backward through rest, and hand that gradient to block's second run."
-        reply.require(of_block * of_rest, mistakes, otherwise, scale=1)
-
-    (calls, state_at_end), (next_calls, _) = steps
-    if np.array_equal(calls[0].uniforms, next_calls[0].uniforms):
-        raise Hint(
-            "Two steps in a row got the same mask. Do not give the generator a fixed seed, or "
-            "leave it rewound."
-        )
-    if state_at_end != calls[1].state_after:
-        raise Hint(
-            "The gradient is right, but the next step would reuse the numbers that rest drew. "
-            "Leave the generator in the state that it had after rest."
+        ask(gradient, seed=seed, k=k, x=x, w=w, p=p, grad=grad).require(
+            (grad * factors[k] * slopes) @ w.T,
+            {advice: (wrong * slopes) @ w.T for advice, wrong in arriving.items()},
+            "To get the same mask, seed once, and repeat each earlier call of torch.rand with the "
+            "same shape and its default dtype. Then run the block, and go backward from grad.",
+            scale=1,
         )
 
 
