@@ -6,24 +6,22 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import sympy as sp
-from scipy import optimize, stats
-
-import workbench as wb
+from scipy import stats
 
 
-def test_problem_1_two_dropouts_are_one(solution):
-    rng, size = wb.Generator(0, backend="numpy"), 200_000
-    for r, s in ((0.5, 0.5), (0.1, 0.6)):
-        twice = rng.dropout(rng.dropout(np.ones(size), r), s)
-        rate = r + s - r * s
-        assert np.unique(twice) == pytest.approx([0, 1 / (1 - rate)])
-        six_standard_errors = 6 * np.sqrt(rate * (1 - rate) / size)
-        assert np.mean(twice == 0) == pytest.approx(rate, abs=six_standard_errors)
-    assert "= r + s - rs" in solution
-    assert f"it is {stats.binom.sf(0, 2, 0.5):.2f}." in solution
+def test_problem_1_two_masks_from_one_draw_never_both_drop(solution):
+    u = (np.arange(1000) + 0.5) / 1000
+    for rate in (0.1, 0.5, 0.3):
+        first, second = u >= rate, 1 - u >= rate
+        assert (first.mean(), second.mean()) == pytest.approx((1 - rate, 1 - rate))
+        assert np.all(first | second)
+        assert np.mean(first & second) == pytest.approx(1 - 2 * rate)
+    assert "= 1 - 2r" in solution
+    assert f"0 and {np.mean(first & second):.2f}." in solution
 
-    each_of_ten = optimize.brentq(lambda rate: stats.binom.sf(0, 10, rate) - 0.5, 0, 1)
-    assert f"= {each_of_ten:.3f}$" in solution
+    # Independent masks pair every draw of the first with every draw of the second.
+    assert f"= {np.outer(~first, ~second).mean():.2f}$" in solution
+    assert f"= {np.outer(first, second).mean():.2f}$" in solution
 
 
 def test_problem_2_a_narrow_layer_goes_dark(solution):

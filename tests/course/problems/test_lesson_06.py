@@ -8,14 +8,18 @@ import pytest
 from scipy import stats
 
 
-def test_problem_1_faces_that_never_show(solution):
-    missing = np.mean([6 - len(set(rolls)) for rolls in itertools.product(range(6), repeat=6)])
-    assert missing == pytest.approx(6 * (5 / 6) ** 6)
-    assert f"= {missing:.2f}$" in solution
+def test_problem_1_a_fair_coin_from_bent_ones(solution):
+    def miss(n):
+        tosses = np.array(list(itertools.product((0, 1), repeat=n)))
+        chances = np.where(tosses, 0.4, 0.6).prod(axis=1)
+        return chances[tosses.sum(axis=1) % 2 == 0].sum() - 0.5
 
-    faces = 10**6
-    assert f"{stats.binom.pmf(0, faces, 1 / faces):.0%}" in solution
-    assert rf"{stats.geom.isf(0.01, 1 / faces) / faces:.1f}\,K" in solution
+    for n in range(1, 10):
+        assert miss(n) == pytest.approx(0.2**n / 2)
+    fewest = next(n for n in itertools.count(1) if miss(n) < 1e-6)
+    assert rf"{miss(fewest - 1) * 1e6:.1f} \times 10^{{-6}}$ after {fewest - 1}" in solution
+    assert rf"{miss(fewest) * 1e7:.1f} \times 10^{{-7}}$ after {fewest}" in solution
+    assert f"So {fewest} tosses will do" in solution
 
 
 def test_problem_2_the_price_of_a_box(solution):
