@@ -116,6 +116,7 @@ SLOW_METHODS = {"gold-and-silver": [row_by_row]}
 MISTAKES = {
     "read-an-alias-table": {
         "sum to K": lambda own, alias: own + np.bincount(alias, 1 - own, own.size),
+        "give it minlength": lambda own, alias: (own + np.bincount(alias, 1 - own)) / own.size,
         "also owns the top": lambda own, alias: own / own.size,
         "Rescaling is not enough": lambda own, alias: normalised(own),
         "adds only once": added_once,

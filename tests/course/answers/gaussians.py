@@ -100,6 +100,7 @@ MISTAKES = {
     "normal-beyond": {
         "rounds to 1": lambda u, limit: norm.ppf(norm.cdf(limit) + u * norm.sf(limit)),
         "left tail": lambda u, limit: norm.ppf(u * norm.sf(limit)),
+        "given whole arrays": lambda u, limit: math.sqrt(limit**2 - 2 * math.log(u)),
         "Clipping": lambda u, limit: np.maximum(norm.ppf(u), limit),
         "not the tail's inverse CDF": [
             lambda u, limit: np.sqrt(limit**2 - 2 * np.log(u)),
@@ -121,6 +122,7 @@ MISTAKES = {
     },
     "polar-method": {
         "none for those outside": lambda a, b: np.array([a, b]) * right_stretch(a**2 + b**2),
+        "given whole arrays": lambda a, b: (a, b) if a**2 + b**2 < 1 else None,
         "too small": polar_with(lambda s: np.sqrt(-2 * np.log(s))),
         "variance is 1/2": polar_with(lambda s: np.sqrt(-2 * np.log(np.sqrt(s)) / s)),
         "mind the sign": polar_with(lambda s: np.sqrt(2 * np.log(s) / s)),

@@ -189,6 +189,7 @@ MISTAKES = {
         "Do not halve": lambda p, q, alpha, power: push(len(p) - 1, alpha / 2, power) / each(p, q),
         "In λ, divide": lambda p, q, *rates: push(len(p) - 1, *rates) / np.sum((q - p) ** 2),
         "and not ppf": from_the_lower_tail,
+        "enclose the answer": lambda p, q, alpha, power: push(len(p) - 1, 1 - alpha, power),
         "fewer would do": lambda *given: 2 ** by_bisecting_n(*given).bit_length(),
         "your result is 1000,": lambda *given: 1000,
         "power=0.8": lambda p, q, *rates: push(len(p) - 1, 1e-6, 0.99) / each(p, q),

@@ -12,6 +12,8 @@ name the mistake:
 ...     print(hint)
 Square it; do not double it. For side=3, your result is 6, but should be 9.
 
+The slips that look alike in every exercise, such as a wrong axis, are left to `clues`.
+
 Two rules hold for every check. Any correct method passes, so results are compared with room for
 rounding, and random results are judged by their distribution (`ask_for_many`). And no answer can
 break its check: the student's code runs only inside `ask`, under a time limit, and only a copy of
@@ -20,6 +22,7 @@ its result comes out.
 
 import itertools
 import numbers
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import FunctionType
@@ -29,6 +32,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from workbench import backends
+from workbench.course.checks import clues
 from workbench.course.checks.time_limit import OutOfTime, run_limited
 from workbench.generator import Generator
 
@@ -131,6 +135,14 @@ class Hint(Exception):
         self.picture = picture
 
 
+class Raised(Hint):
+    """The answer raised an exception of the type `kind`, which the message describes."""
+
+    def __init__(self, message: str, kind: type[BaseException]) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
 class StillOpen(Exception):
     """The answer has not been written yet."""
 
@@ -196,9 +208,9 @@ class Reply:
         if not isinstance(self.value, np.ndarray):
             raise self.wrong_type(wanted)
         if self.value.shape != shape:
-            raise Hint(
-                f"{show_inputs(self.inputs)}, return {wanted}; yours has shape {self.value.shape}."
-            )
+            facts = f"return {wanted}; yours has shape {self.value.shape}."
+            clue = clues.from_shape(self.value.shape, shape)
+            raise Hint(f"{show_inputs(self.inputs)}, {facts} {clue}".rstrip())
         return self.value
 
     def floats(self, shape: tuple[int, ...] = ()) -> Floats:
@@ -222,14 +234,18 @@ class Reply:
         """Raise a hint unless the result is `close` to `right`.
 
         `mistakes` maps each piece of advice to the wrong result that earns it, and the first match
-        is used. A wrong result that matches none gets the advice `otherwise`.
+        is used. A wrong result that matches none gets the advice `otherwise`, and any clue that its
+        values hold.
         """
         values = self.floats(np.shape(right))
         wrong = ~_agree(values, right, scale, rtol)
         if not wrong.any():
             return
         earned = (advice for advice, made in mistakes.items() if close(values, made, scale, rtol))
-        advice = next(earned, otherwise)
+        advice = next(earned, None)
+        if advice is None:
+            clue = clues.from_values(values, np.asarray(right, np.float64), rtol)
+            advice = f"{otherwise} {clue}".rstrip()
         if values.size <= _LONGEST_TUPLE:
             raise self.hint(advice, values, right)
         raise self.hint_at(advice, wrong, values, right)
@@ -242,6 +258,16 @@ def describe(error: BaseException) -> str:
         return f"{name}: {error}"[:_LONGEST_ERROR].removesuffix(": ")
     except BaseException:
         return name
+
+
+def _describe_raising(error: BaseException) -> str:
+    """Describe the exception that is being handled, and where in the student's code it arose."""
+    description = describe(error)
+    try:
+        clue = clues.from_traceback(sys.exc_info()[2])
+    except Exception:  # The source may have been edited since it ran, and then there is no quote.
+        return description
+    return f"{description.rstrip('. ')}. {clue}" if clue else description
 
 
 def plain(result: Any) -> NDArray[Any] | Generator | None:
@@ -283,7 +309,8 @@ def _attempt(answer: Answer, inputs: Mapping[str, Any]) -> Reply:
     except NotImplementedError:
         raise StillOpen(show_inputs(inputs)) from None
     except BaseException as error:
-        raise Hint(f"{show_inputs(inputs)}, your function raised {describe(error)}") from None
+        message = f"{show_inputs(inputs)}, your function raised {_describe_raising(error)}"
+        raise Raised(message, type(error)) from None
     if result is None or result is Ellipsis:
         raise StillOpen(show_inputs(inputs))
 
@@ -311,6 +338,29 @@ def ask(answer: Answer, patience: Callable[[], float] = lambda: 1, /, **inputs: 
             "Look for a loop that never ends, or that would need far too many turns."
         ) from None
     return replace(reply, seconds=seconds)
+
+
+def ask_elementwise(answer: Answer, /, **inputs: Any) -> Reply:
+    """Call an answer that treats each element of its arrays alike, as `ask` does.
+
+    An answer that raises is tried on the arrays' first elements, as plain Python numbers. If it
+    works on those, then it was written for one value at a time, and the hint says so.
+    """
+    try:
+        return ask(answer, **inputs)
+    except Raised as error:
+        firsts = {
+            name: value.item(0) if isinstance(value, np.ndarray) else value
+            for name, value in inputs.items()
+        }
+        try:
+            ask(answer, **firsts)
+        except (Hint, StillOpen):
+            raise error from None
+        raise Hint(
+            "Your function works on single numbers, but is given whole arrays. `if` and the math "
+            f"module take one number at a time: use masks and NumPy's functions, or a loop. {error}"
+        ) from None
 
 
 # A random answer is first asked for at least _FEWEST values. The request grows by the factor

@@ -8,6 +8,8 @@ from workbench.course.checks.answers import (
     Answer,
     Floats,
     Hint,
+    Raised,
+    Reply,
     ask,
     ask_for_many,
     require_given_rng,
@@ -16,6 +18,21 @@ from workbench.course.checks.answers import (
 from workbench.validation.check import check
 
 _PAIRS = 60_000
+
+
+def _ask_about_table(probabilities_of: Answer, own: Floats, alias: NDArray[np.int64]) -> Reply:
+    """Call the answer, and name the mistake of one that needs the last class to be an alias."""
+    try:
+        return ask(probabilities_of, own=own, alias=alias)
+    except Raised as error:
+        try:
+            ask(probabilities_of, own=own, alias=np.full_like(alias, own.size - 1))
+        except Hint:
+            raise error from None
+        raise Hint(
+            "Your function runs only if the last class is some column's alias. np.bincount stops "
+            f"at the largest index that it meets, unless you give it minlength. {error}"
+        ) from None
 
 
 def read_an_alias_table(probabilities_of: Answer) -> None:
@@ -56,7 +73,7 @@ def read_an_alias_table(probabilities_of: Answer) -> None:
             ),
         }
         otherwise = "Column j gives own[j] / K to class j, and the rest of its 1/K to alias[j]."
-        reply = ask(probabilities_of, own=own_share, alias=alias)
+        reply = _ask_about_table(probabilities_of, own_share, alias)
         reply.require((own_share + given) / size, mistakes, otherwise, scale=1 / size)
 
 

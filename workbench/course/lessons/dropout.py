@@ -12,6 +12,7 @@ from workbench.course.checks.answers import (
     Answer,
     Floats,
     Hint,
+    Raised,
     Reply,
     ask,
     ask_for_many,
@@ -158,7 +159,7 @@ def backward(gradient: Answer) -> None:
         otherwise = "Differentiate y = x * kept / (1 - rate) by x, and multiply by grad."
         try:
             reply = ask(gradient, grad=grad, kept=kept, rate=rate)
-        except Hint as error:
+        except Raised as error:
             if noise_shape == grad.shape:
                 raise
             shared = "A full mask works. A shared one cannot index grad, but it can be broadcast."
@@ -236,7 +237,7 @@ def _require_coins_that_fit(drop_channels: Answer, images: Floats) -> None:
     ask(drop_channels, rng=Generator(0, backend="numpy"), images=images[:3, :3, :3, :3], rate=0.25)
     try:
         ask(drop_channels, rng=Generator(0, backend="numpy"), images=images[:20], rate=0.25)
-    except Hint as error:
+    except Raised as error:
         raise Hint(
             "Your coins fit only if the axes have equal lengths. NumPy lines shapes up from the "
             f"right, so the coins need an axis of length 1 for height, and one for width. {error}"

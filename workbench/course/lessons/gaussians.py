@@ -14,6 +14,7 @@ from workbench.course.checks.answers import (
     Hint,
     Reply,
     ask,
+    ask_elementwise,
     close,
     require_one_by_one,
 )
@@ -178,7 +179,7 @@ def normal_beyond(sample: Answer) -> None:
     # These are multiples of 2**-20, so that float32 holds both u and 1 - u.
     u = np.append(np.ceil(_uniforms(198) * (2**20 - 1)), [1, 2**20 - 1]) / 2**20
     for limit in (1.0, -0.5, 0.0, 4.0, 10.0, 30.0):
-        reply, again = (ask(sample, u=u, limit=limit) for _ in range(2))
+        reply, again = (ask_elementwise(sample, u=u, limit=limit) for _ in range(2))
         if isinstance(reply.value, np.ndarray) and reply.value.ndim and reply.value.size < u.size:
             advice = "Throw nothing away: every u must give a value beyond the limit."
             raise reply.hint(advice, reply.value.size, u.size, "the number of values")
@@ -196,7 +197,7 @@ def normal_beyond(sample: Answer) -> None:
 
 def _normal_pairs(polar: Answer, a: Floats, b: Floats) -> tuple[Reply, Floats]:
     """Call the answer on the darts (a, b), and require one pair for each dart inside the circle."""
-    reply = ask(polar, a=a, b=b)
+    reply = ask_elementwise(polar, a=a, b=b)
     inside = int(np.sum(a**2 + b**2 < 1))
     if isinstance(reply.value, np.ndarray) and reply.value.shape == (inside, 2):
         raise Hint("You return a row for each dart. Return all the x and then all the y: use .T.")

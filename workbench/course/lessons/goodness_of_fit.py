@@ -15,6 +15,7 @@ from workbench.course.checks.answers import (
     Answer,
     Floats,
     Hint,
+    Raised,
     Reply,
     ask,
     ask_for_many,
@@ -117,7 +118,7 @@ def _require_smooth(smooth: Answer, law: Any) -> None:
             "Every result is at the edge of a step. The CDF is flat between whole numbers, so "
             "noise added to a value is lost. Add the noise after taking the CDF."
         )
-        inside = f"between {foot[0]:.4g} and {top[0]:.4g}"
+        inside = f"spread at random over the step from {foot[0]:.4g} to {top[0]:.4g}"
         raise reply.hint_at(advice, np.ones(size, bool), u, inside)
     different = np.unique(u).size
     if different <= np.unique(values).size:
@@ -318,7 +319,15 @@ def draws_for_power(draws: Answer) -> None:
             ),
             "That is λ. How many draws does it take to make it so large?": push,
         }
-        reply = ask(draws, claimed=claimed, actual=actual, alpha=alpha, power=power)
+        try:
+            reply = ask(draws, claimed=claimed, actual=actual, alpha=alpha, power=power)
+        except Raised as error:
+            if not issubclass(error.kind, ValueError | OverflowError):
+                raise
+            raise Hint(
+                "If a search failed, check that the threshold has alpha above it, which is "
+                f"stats.chi2.isf, and that the search's two ends enclose the answer. {error}"
+            ) from error
         right = push / push_of_one_draw
         otherwise = _size_advice(float(reply.floats()) / right)
         reply.require(right, mistakes, otherwise, rtol=0.01)

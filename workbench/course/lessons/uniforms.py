@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from workbench.backends.constants import PHILOX_MULTIPLIERS
-from workbench.course.checks.answers import Answer, Floats, Hint, Reply, ask, require_one_by_one
+from workbench.course.checks.answers import (
+    Answer,
+    Floats,
+    Hint,
+    Raised,
+    Reply,
+    ask,
+    require_one_by_one,
+)
 from workbench.generator import Generator
 from workbench.plots import BLUE, RED
 
@@ -269,7 +277,7 @@ def lcg_jump(jump: Answer) -> None:
     for n, (x, a, c, m) in itertools.product(steps, generators):
         try:
             reply = _ask_for_a_quick_jump(jump, x, a, c, m, n)
-        except Hint as error:
+        except Raised as error:
             if (n, m) != (2, 2**64):
                 raise
             raise Hint(
