@@ -106,6 +106,7 @@ def _respelled(latex: str) -> str:
     latex = re.sub(r"\\not\s*=", "≠", latex)
     latex = re.sub(r"\\arg(?![A-Za-z])", r"\\operatorname{arg}", latex)
     latex = re.sub(r"\\pmod\s*(\{[^{}]*\}|\w)", r"\\quad(\\text{mod }\1)", latex)
+    latex = re.sub(r"\\dots(?=\s*([-+=<>]|\\(le|ge|times|cdot)))", r"\\cdots", latex)
     latex = re.sub(r"\\sim(?![A-Za-z])", "∼", latex)
     return re.sub(r"\\mathrm\s*(?:\{(\w)\}|(\w))", r"\\text{\1\2}", latex)
 
@@ -128,6 +129,9 @@ def _restate(element: Element) -> None:
         _restate_table(element)
     elif element.tag == "mfrac" and len(element) != 2:
         raise ValueError("a fraction needs a top and a bottom")
+    elif element.tag == "msqrt":
+        # A root's sign hangs from the top of what it covers, so over a low letter it would sag.
+        element.insert(0, Element("mspace", height="0.8em"))
     elif element.tag == "menclose":
         element.tag = "mrow"
         element.attrib = {"style": "border: 1px solid; padding: .25em"}

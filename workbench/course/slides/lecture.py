@@ -11,6 +11,7 @@ Exhibit(kind='output', cell='suspects', part='', line=3)
 [Pause(), Prose(html='<p>It is <em>B</em>.</p>\\n')]
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,10 +56,13 @@ def _formula(latex: str, options: Mapping[str, Any]) -> str:
 
 # This preset shows raw HTML as text.
 _markdown = MarkdownIt("js-default").use(dollarmath_plugin, renderer=_formula, double_inline=True)
+_FORMULA_AND_STOP = re.compile(r'<span class="math inline">(?:(?!</span>).)*</span>[.,;:?!)]+')
 
 
 def _html(node: SyntaxTreeNode) -> str:
-    return str(_markdown.renderer.render(node.to_tokens(), _markdown.options, {}))
+    rendered = _markdown.renderer.render(node.to_tokens(), _markdown.options, {})
+    # A browser would break the line between a formula and its full stop.
+    return _FORMULA_AND_STOP.sub(r'<span class="unbroken">\g<0></span>', rendered)
 
 
 def _directive(text: str, line: int) -> Pause | Exhibit:
