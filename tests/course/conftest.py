@@ -3,8 +3,17 @@ import shutil
 
 import pytest
 
+from workbench.course.grading.assignment import libraries_by_exercise
+
 from browsing import OFFLINE, PATIENCE_MS
-from support import skip_outside_ci
+from support import optional_library, skip_outside_ci
+
+
+@pytest.fixture
+def libraries_of_the_exercise(name):
+    """Skip a test whose exercise, `name`, imports a library that is missing."""
+    for library in libraries_by_exercise()[name]:
+        optional_library(library)
 
 
 @pytest.fixture

@@ -51,6 +51,7 @@ def test_every_exercise_tells_three_mistakes_apart():
 @pytest.mark.parametrize(
     ("name", "answer"), cases(OTHER_METHODS) + cases(SLOW_METHODS, pytest.mark.slow)
 )
+@pytest.mark.usefixtures("libraries_of_the_exercise")
 def test_another_method_is_correct(name, answer):
     outcome = check_exercise(name, answer)
     assert repr(outcome) == f"✓ {name}: correct."
@@ -61,6 +62,7 @@ def test_another_method_is_correct(name, answer):
 @pytest.mark.parametrize(
     ("name", "hint"), [(name, hint) for name, row in MISTAKES.items() for hint in row]
 )
+@pytest.mark.usefixtures("libraries_of_the_exercise")
 def test_a_mistake_gets_its_own_hint(name, hint):
     answers = MISTAKES[name][hint]
     for answer in answers if isinstance(answers, list) else [answers]:
@@ -197,6 +199,7 @@ def test_junk_gets_a_hint(name):
 
 
 @pytest.mark.parametrize("name", sorted(set(EXERCISES) - {"worker-generator"}))
+@pytest.mark.usefixtures("libraries_of_the_exercise")
 def test_junk_of_the_right_shape_gets_a_hint(name):
     def spoilt(junk, *arguments):
         result = np.array(OTHER_METHODS[name][0](*arguments), type(junk))

@@ -21,7 +21,7 @@ EXERCISE_CELLS = [
     if (match := re.search(r'check_exercise\("([\w-]+)"', cell.source))
 ]
 each_exercise = pytest.mark.parametrize(
-    "source", [pytest.param(source, id=name) for name, source in EXERCISE_CELLS]
+    ("name", "source"), [pytest.param(name, source, id=name) for name, source in EXERCISE_CELLS]
 )
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 
@@ -44,11 +44,13 @@ def test_every_exercise_is_set_once():
 
 
 @each_exercise
+@pytest.mark.usefixtures("libraries_of_the_exercise")
 def test_the_solution_is_correct(source):
     assert outcome_of(source).status == "correct"
 
 
 @each_exercise
+@pytest.mark.usefixtures("libraries_of_the_exercise")
 def test_without_its_solution_an_exercise_is_open(source):
     assert outcome_of(edition.without_solutions(source)).status == "open"
 

@@ -72,6 +72,14 @@ def test_a_late_student_gets_no_exercise_that_the_lesson_has_gained_since(monkey
         assign([2, 4])
 
 
+def test_marking_is_refused_where_an_exercises_library_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assignment.require_libraries(["pack-mask", "a teacher's own"])
+    workbench("assign hw --lesson 14")
+    Path("in").mkdir()
+    assert "marking checkpoint-by-hand needs torch" in workbench("grade hw in", 2)
+
+
 def test_every_mystery_can_be_solved_and_depends_on_the_secret():
     faults = [mystery.fault_of(b"one", str(i)) for i in range(60)]
     assert {fault.cause for fault in faults} == set(CAUSES)

@@ -25,7 +25,7 @@ from classroom import (
     workbench,
     write_private,
 )
-from support import ROOT
+from support import ROOT, optional_library
 
 pytestmark = pytest.mark.slow
 TOOL = runpy.run_path(str(ROOT / "tools" / "execute_notebooks.py"))
@@ -223,6 +223,7 @@ def test_files_beside_a_notebook_and_two_lessons_for_one_homework():
 
 
 def test_every_model_answer_earns_its_mark_and_no_stub_does():
+    optional_library("torch")
     workbench("assign hw " + " ".join(f"--lesson {n}" for n in range(len(edition.lessons()))))
     hand_in("in/model.ipynb")
     shutil.copy("hw/hw.ipynb", "in/blank.ipynb")

@@ -8,7 +8,9 @@ student gets, so it lies outside the folder, and the record holds only its hash.
 
 import ast
 import difflib
+import functools
 import hashlib
+import importlib.util
 import json
 import os
 import re
@@ -145,6 +147,25 @@ def of_lessons(numbers: Iterable[int]) -> Iterator[Task]:
                 question = re.split(r"^\*\*\d+\. ", before, flags=re.MULTILINE)[-1]
                 prose = f"**{question}\n\n*From lesson {number:02}.*"
                 yield Task(call[1], call[2], prose, source)
+
+
+@functools.cache
+def libraries_by_exercise() -> dict[str, list[str]]:
+    """Name what each of the lessons' exercises imports for itself, such as PyTorch."""
+    return {
+        task.name: re.findall(r"^\s+import (\w+)", edition.without_solutions(task.source), re.M)
+        for task in of_lessons(range(len(edition.lessons())))
+    }
+
+
+def require_libraries(exercises: Iterable[str]) -> None:
+    """Refuse to mark an exercise whose library is missing, since every answer would get 0."""
+    for name in exercises:
+        for library in libraries_by_exercise().get(name, ()):
+            if importlib.util.find_spec(library) is None:
+                raise ValueError(
+                    f"marking {name} needs {library}: run `python -m pip install {library}`"
+                )
 
 
 def pencil_problems(numbers: Iterable[int]) -> Iterator[str]:

@@ -93,6 +93,7 @@ def grade(options: GradingOptions, progress: Callable[[list[Match]], Iterable[Ma
     if options.feedback.is_file():
         raise ValueError(f"--feedback must name a folder, but {options.feedback} is a file")
     record = assignment.Assignment.load(options.folder)
+    assignment.require_libraries(record.functions)
     hidden = marking.find_hidden_checks(options.folder, record, options.private)
     secret = b""
     if record.students:
