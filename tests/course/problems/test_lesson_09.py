@@ -31,12 +31,18 @@ def test_problem_2_rows_repeat_when_the_index_wraps(solution):
     assert f"row {row:,}, at column {2**32 - int(starts[row]):,}" in solution
 
 
-def test_problem_3_seeds_of_32_bits_collide(solution):
-    n = 64 * 2_000
-    repeat = 1 - np.cumprod(1 - np.arange(n) / 2**32)
-    assert math.isclose(repeat[-1], -math.expm1(-n * (n - 1) / 2**33), rel_tol=1e-4)
-    assert f"= {repeat[-1]:.2f}$" in solution
-    assert f"about {round(int(np.searchsorted(repeat, 0.5)), -3):,} seeds" in solution
+def test_problem_3_exclusive_or_only_reorders_a_team(solution):
+    def teams(seeds, workers):
+        return {frozenset(seed ^ rank for rank in range(workers)) for seed in seeds}
+
+    for workers in (1, 2, 8, 16):
+        for first, second in itertools.combinations(teams(range(100), workers), 2):
+            assert first.isdisjoint(second)
+        for seed in range(100):
+            start = seed // workers * workers
+            assert teams([seed], workers) == {frozenset(range(start, start + workers))}
+    assert f"five runs give just {len(teams(range(42, 47), 8))} result" in solution
+    assert f"twenty runs give at most {len(teams(range(20), 8))} results" in solution
 
 
 def test_problem_4_readers_of_one_tape_meet(solution):

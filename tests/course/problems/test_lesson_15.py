@@ -1,4 +1,4 @@
-"""The answers to lesson 15's pencil problems, found by numerical search and quadrature."""
+"""The answers to lesson 15's pencil problems, found by SymPy, numerical search and quadrature."""
 
 import numpy as np
 import pytest
@@ -6,14 +6,23 @@ import sympy as sp
 from scipy import integrate, optimize, stats
 
 
-def test_problem_1_a_clean_record_bounds_the_chance_by_three_over_n(solution):
-    def bound(runs):
-        return optimize.brentq(lambda q: stats.binom.pmf(0, runs, q) - 0.05, 0, 0.5, xtol=1e-15)
+def test_problem_1_a_mirrored_pair_can_help_or_harm(solution):
+    u, v = sp.symbols("u v")
 
-    assert bound(1000) == pytest.approx(3 / 1000, rel=0.01)
-    assert f"{bound(1000):.4f}" in solution
-    runs = optimize.brentq(lambda n: stats.geom.logsf(round(n), 1e-6) - np.log(0.05), 1, 1e7)
-    assert f"{runs / 1e6:.1f} million" in solution
+    def mean(term):
+        return sp.integrate(sp.expand(term), (u, 0, 1), (v, 0, 1))
+
+    def variances(f):
+        pairs = [(f + f.subs(u, other)) / 2 for other in (v, 1 - u)]
+        assert [mean(pair) for pair in pairs] == [mean(f), mean(f)]
+        return [mean((pair - mean(f)) ** 2) for pair in pairs]
+
+    plain, mirrored = variances(u**2)
+    assert f"half of that, ${plain}$" in solution
+    assert f"= {mirrored}$" in solution
+    assert f"worth {plain / mirrored} plain pairs" in solution
+    plain, mirrored = variances((u - sp.Rational(1, 2)) ** 2)
+    assert f"is {mirrored / plain} times the plain" in solution
 
 
 def test_problem_2_a_shrunken_estimate_beats_both_rivals(solution):
