@@ -76,7 +76,6 @@ def test_marking_is_refused_where_an_exercises_library_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     assignment.require_libraries(["pack-mask", "a teacher's own"])
     workbench("assign hw --lesson 14")
-    Path("in").mkdir()
     assert "marking checkpoint-by-hand needs torch" in workbench("grade hw in", 2)
 
 
