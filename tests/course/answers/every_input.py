@@ -45,6 +45,22 @@ def gives_up(sampler, high):
     return next(row for row in range(100) if sampler(row) >= high)
 
 
+def never_steps_past(sampler, high):
+    start, end = 0, ROWS
+    for _ in range(100):
+        middle = (start + end) // 2
+        start, end = (middle, end) if sampler(middle) < high else (start, middle)
+    raise TimeoutError  # This stands for a loop that never ends, and is quicker.
+
+
+def capped(top, smaller=np.minimum):
+    return lambda rows, low, high: smaller(stretched(rows, low, high), np.float32(top(high)))
+
+
+def rescaled(chances):
+    return lambda *given: chances(*given) / chances(*given).sum()
+
+
 def winners(beats_earlier, beats_later):
     def chances(logits, noise):
         wins = np.ones((len(logits), len(noise)))
@@ -115,12 +131,17 @@ MISTAKES = {
         "the row's value": lambda sampler, high: sampler(by_bits(sampler, high)),
         "how many rows": lambda sampler, high: ROWS - by_bits(sampler, high),
         "looked at over 60 rows": gives_up,
+        "kept looking at row 16777213": never_steps_past,
     },
     "repair-uniform": {
         "still reaches high": [
             stretched,
             lambda rows, low, high: np.minimum(stretched(rows, low, high), high - 1e-6),
         ],
+        "rounded away": capped(lambda high: high - 1e-6),
+        "can stay where they are": capped(lambda high: high - 1e-4),
+        "towards 0": capped(lambda high: np.nextafter(np.float32(high), np.float32(0))),
+        "works on single numbers": capped(lambda high: high - 1e-6, smaller=min),
         "should be float32": lambda rows, low, high: low + rows / ROWS * (high - low),
         "moved too much": lambda rows, low, high: stretched(0.99 * rows, low, high),
         "is 1.9999999, but should be 2 or more": lambda rows, low, high: np.nextafter(
@@ -133,6 +154,8 @@ MISTAKES = {
         "Nobody gets the ties": winners(operator.gt, operator.gt),
         "counted for both": winners(operator.ge, operator.ge),
         "not the last": winners(operator.ge, operator.gt),
+        "does not settle": rescaled(winners(operator.gt, operator.gt)),
+        "does not undo": rescaled(winners(operator.ge, operator.ge)),
         "not shared": winners(*[lambda own, rival: np.heaviside(own - rival, 0.5)] * 2),
         "do not add them": lambda logits, noise: one_token_at_a_time(logits, noise) * len(noise),
         "Only then are the rivals independent": independent_duels,

@@ -95,6 +95,7 @@ MISTAKES = {
     },
     "numbered-order": {
         "Use the number up": picking(lambda number, m: (number, number % m)),
+        "only seeded": lambda number, n: np.random.default_rng(number).permutation(n),
         "Divide with //": picking(lambda number, m: (number / m, int(number) % m)),
         "A digit is no card": lambda number, n: [number // n**i % n for i in range(n)],
         "That is no card": lambda number, n: by_inserting(number, n) + 1,

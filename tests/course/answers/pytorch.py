@@ -64,6 +64,7 @@ MISTAKES = {
         "no further byte": lambda kept: little(np.append(kept, [False] * (8 - len(kept) % 8))),
         "after the last": lambda kept: little(np.append(np.zeros(-len(kept) % 8, bool), kept)),
         "not ones": lambda kept: little(np.append(kept, np.ones(-len(kept) % 8, bool))),
+        "pad them": lambda kept: kept.reshape(-1, 8) @ 2 ** np.arange(8),
         "true gives a 1": lambda kept: little(~kept),
     },
     "variance-in-inference": {
@@ -76,6 +77,8 @@ MISTAKES = {
         "not with the one that was learnt": lambda mean, variance, p: (
             variance - p / (1 - p) * (variance + mean**2)
         ),
+        "with its square": lambda mean, variance, p: (1 - p) * variance - p * mean,
+        "subtract that part": lambda mean, variance, p: (1 - p) * variance + p * mean**2,
         "Collect the terms": lambda mean, variance, p: (1 - p) * variance - p / (1 - p) * mean**2,
     },
     "stochastic-depth": {
@@ -105,6 +108,15 @@ MISTAKES = {
         ),
         "output's sum": lambda seed, k, x, w, p, grad: by_the_chain_rule(seed, k, x, w, p, 1),
         "leaves the mask out": lambda seed, k, x, w, p, grad: through(1, x, w, grad),
+        "and not by w": lambda seed, k, x, w, p, grad: (
+            (grad * (uniforms(seed, k, x.shape) >= p) / (1 - p) / np.cosh(x @ w) ** 2) @ w
+        ),
+        "through tanh at x @ w": [
+            lambda seed, k, x, w, p, grad: by_the_chain_rule(seed, k, 0 * x, w, p, grad),
+            lambda seed, k, x, w, p, grad: (
+                (grad * (uniforms(seed, k, x.shape) >= p) / (1 - p) / np.cosh(x) ** 2) @ w.T
+            ),
+        ],
         "default dtype": lambda *given: by_the_chain_rule(*given, dtype="float64"),
     },
 }

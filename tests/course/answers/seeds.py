@@ -95,6 +95,7 @@ OTHER_METHODS = {
     "locate-element": [
         by_unravelling,
         lambda i, s, g: [i // s[1] % g[0], i % s[1] % g[1], i // s[1] // g[0], i % s[1] // g[1]],
+        lambda *given: by_unravelling(*given).reshape(2, 2).tolist(),
         lambda *given: tuple(map(float, by_unravelling(*given))),
     ],
     "shrunken-error-bar": [

@@ -67,8 +67,8 @@ def bisect(z, target, measure=exp_of_entropy, softmax=special.softmax, ends=(1e-
     return middle
 
 
-def by_root_finding(z, target):
-    return optimize.brentq(lambda t: exp_of_entropy(special.softmax(z / t)) - target, 1e-3, 1e3)
+def by_root_finding(z, target, measure=exp_of_entropy):
+    return optimize.brentq(lambda t: measure(special.softmax(z / t)) - target, 1e-3, 1e3)
 
 
 def on_a_grid(z, target):
@@ -104,7 +104,10 @@ MISTAKES = {
     "min-p": {
         "Divide by the mass": lambda z, t, m: special.softmax(z / t) * (on_probs(z, t, m) > 0),
         "temperature comes first": lambda z, t, m: normalised(on_probs(z, 1, m) ** (1 / t)),
-        "m times the largest": lambda z, t, m: on_probs(z, t, m, scaled=False),
+        "The threshold is m times": [
+            lambda z, t, m: on_probs(z, t, m, scaled=False),
+            lambda z, t, m: special.softmax(np.where(special.softmax(z / t) >= m, z / t, -np.inf)),
+        ],
         "do not multiply": lambda z, t, m: on_probs(z, 1 / t, m),
         "before any exp": lambda z, t, m: normalised(np.exp(z / t) * (on_probs(z, t, m) > 0)),
         "the tempered ones": lambda z, t, m: special.softmax(
@@ -135,6 +138,7 @@ MISTAKES = {
             lambda p, q, drafts: unguarded(math.fsum(map(min, p, q)), drafts),
             lambda p, q, drafts: unguarded(np.minimum(p, q)[::-1].sum(), drafts),
         ],
+        "Both laws may give": lambda p, q, drafts: powers(q @ np.minimum(1, p / q), drafts),
         "with chance a": lambda p, q, drafts: drafts,
     },
     "speculative-step": {
@@ -163,7 +167,13 @@ MISTAKES = {
         "halve a bracket": lambda z, target: bisect(z, -target, lambda law: -exp_of_entropy(law)),
         "anywhere from": lambda z, target: bisect(z, target, ends=(0.01, 10)),
         "Narrow the search": lambda z, target: bisect(z, target, steps=16),
-        "0 * log(0)": lambda z, target: bisect(z, np.log(target), entropy_by_hand),
+        "0 * log(0)": [
+            lambda z, target: bisect(z, np.log(target), entropy_by_hand),
+            lambda z, target: by_root_finding(z, np.log(target), entropy_by_hand),
+        ],
+        "misled it. Large logits": lambda z, target: optimize.brentq(
+            lambda t: exp_of_entropy(np.exp(z / t) / np.exp(z / t).sum()) - target, 1e-3, 1e3
+        ),
         "before any exp": lambda z, target: bisect(
             z, target, softmax=lambda z: np.exp(z) / np.exp(z).sum()
         ),

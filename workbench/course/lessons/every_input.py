@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from scipy import special
 
-from workbench.course.checks.answers import Answer, Floats, Hint, ask, show
+from workbench.course.checks.answers import Answer, Floats, Hint, ask, ask_elementwise, show
 from workbench.plots import BLUE, GREY, RED
 
 _ROWS = 2**24  # A float32 uniform has 24 random bits, so its table has this many rows.
@@ -131,9 +131,13 @@ class _CountingSampler:
     low: float
     high: float
     looks: int = 0
+    last_row: Any = None
+    is_stuck: bool = False  # This says whether the last two looks were at the same row.
 
     def __call__(self, row: Any) -> Any:
         self.looks += np.size(row)
+        self.is_stuck = np.array_equal(row, self.last_row)
+        self.last_row = row
         return _stretched(row, self.low, self.high)[()]
 
 
@@ -163,6 +167,11 @@ def first_row_at_high(find: Answer) -> None:
         try:
             reply = ask(find, sampler=sampler, high=high)
         except Hint as hint:
+            if sampler.looks > _MOST_LOOKS and sampler.is_stuck:
+                raise Hint(
+                    f"{hint} It kept looking at row {show(sampler.last_row)}. When the two ends "
+                    "are neighbours, their middle is one of them: stop there, or step past it."
+                ) from None
             # A search from row to row is stopped before it ends, and needs the same advice.
             if sampler.looks > _MOST_LOOKS:
                 raise Hint(f"{hint} It looked at over {_MOST_LOOKS} rows. {_HALVE}") from None
@@ -174,22 +183,36 @@ def first_row_at_high(find: Answer) -> None:
             raise Hint(f"That is the row, but you looked at {sampler.looks:,}. {_HALVE}")
 
 
+def _advice_on_reaching(high: float, *, is_first_case: bool) -> str:
+    """Say why a row may still reach `high`, given that the earlier bounds were all repaired."""
+    if is_first_case:
+        return (
+            "A row still reaches high. Which float32 is the last one below it? "
+            "A float64 that is nearer to high than that may round back up."
+        )
+    if high < 0:
+        return "A row still reaches high when high is negative. A step towards 0 then goes up."
+    return (
+        "A row still reaches high, though not for smaller bounds. The gaps between floats grow "
+        "with their size, so a small constant is rounded away. Step to the next float32 down."
+    )
+
+
 def repair_uniform(repaired: Answer) -> None:
     """Check a float32 uniform that never gives `high`, and is still evenly spread."""
     even = np.arange(0, _ROWS, 257)
     rows = np.concatenate([even, np.arange(1024), _ROWS - 1 - np.arange(1024)])
-    for low, high in ((2.0, 3.0), (1000.0, 1001.0), (-8.5, -8.25), (0.0, 1.0), (0.0, 2.0**-30)):
-        reply = ask(repaired, rows=rows, low=low, high=high)
+    cases = ((2.0, 3.0), (1000.0, 1001.0), (-8.5, -8.25), (0.0, 1.0), (0.0, 2.0**-30))
+    for low, high in cases:
+        reply = ask_elementwise(repaired, rows=rows, low=low, high=high)
         dtype = reply.array(rows.shape).dtype
         if dtype != np.float32:
-            raise reply.hint("The rounding to float32 is the fault.", dtype, "float32", "the dtype")
+            advice = "It is the rounding to float32 that reaches high. Round first, then repair."
+            raise reply.hint(advice, dtype, "float32", "the dtype")
         x = reply.floats(rows.shape)
         advice = "A value lies below low. Row 0 was right as it stood: move only what reaches high."
         reply.forbid(~(x >= low), advice, f"{show(low)} or more")
-        advice = (
-            "A row still reaches high. Which float32 is the last one below it? "
-            "A float64 that is nearer to high than that may round back up."
-        )
+        advice = _advice_on_reaching(high, is_first_case=(low, high) == cases[0])
         reply.forbid(x >= high, advice, f"below {show(high)}")
         due = low + (high - low) * even / _ROWS
         room = 2 * abs(np.spacing(np.float32(high))) + 1e-4 * (high - low)
@@ -237,6 +260,12 @@ def winning_chances(chances: Answer) -> None:
             "A tie is counted for both tokens, but only the first wins it.": all_ties,
             "A tie goes to the first token, not the last.": law(earlier="right", later="left"),
             "A tie is not shared: the first token wins it.": (no_ties + all_ties) / 2,
+            "Rescaling to a sum of 1 does not settle the ties. The first token wins each.": (
+                no_ties / no_ties.sum()
+            ),
+            "Rescaling does not undo a tie that is counted twice. Only the first token wins it.": (
+                all_ties / all_ties.sum()
+            ),
             "Those are counts. What share of all the choices of rows are they?": (
                 right * float(noise.size) ** logits.size
             ),

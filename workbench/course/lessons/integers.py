@@ -167,7 +167,8 @@ def _why_orders_repeat(n: int) -> str:
         return "A float cannot hold so long a number. Divide with // and not with /."
     return (
         "Use the number up as you go: a choice among m cards takes its remainder by m, and "
-        "leaves its quotient for the next choice, which is among m - 1."
+        "leaves its quotient for the next choice, which is among m - 1. A shuffle that is only "
+        "seeded with the number repeats some orders by chance."
     )
 
 

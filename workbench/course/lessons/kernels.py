@@ -102,11 +102,11 @@ def which_thread(who_wrote: Answer) -> None:
         reply = ask(who_wrote, i=i, blocks=blocks, threads=threads)
         if (reply.floats((3,)) % 1 > 0).any():
             raise reply.hint("These are whole numbers. Divide with //.", reply.floats((3,)), right)
-        otherwise = (
-            "The numbers are right, but the order is block, thread, pass."
-            if sorted(reply.floats((3,))) == sorted(right)
-            else "Find the group g, and undo g = (k * blocks + b) * threads + t."
-        )
+        given = reply.floats((3,)).tolist()
+        if given != right and sorted(given) == sorted(right):
+            advice = "The numbers are right, but the order is block, thread, pass."
+            raise reply.hint(advice, given, right)
+        otherwise = "Find the group g, and undo g = (k * blocks + b) * threads + t."
         reply.require(right, mistakes, otherwise, rtol=0)
 
 

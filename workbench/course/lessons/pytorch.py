@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from workbench.course.checks.answers import (
     Answer,
     Floats,
     Hint,
+    Raised,
     Reply,
     ask,
     close,
     require_given_rng,
+    show,
 )
 from workbench.generator import Generator
 from workbench.plots import BLUE, GREY, ORANGE, RED, SKY
@@ -160,7 +162,7 @@ def pack_mask(pack: Answer) -> None:
         packed = pack(kept)
         return list(packed) if isinstance(packed, bytes) else packed
 
-    def little(bits: Any) -> ArrayLike:
+    def lowest_first(bits: Any) -> ArrayLike:
         return np.packbits(bits, bitorder="little")
 
     for count in (16, 13, 1, 100):
@@ -168,16 +170,21 @@ def pack_mask(pack: Answer) -> None:
         spare = np.zeros(-count % 8, bool)
         mistakes = {
             "The first decision goes in the lowest bit.": np.packbits(kept),
-            "A decision that is true gives a 1.": little(~kept),
-            "The spare zeros go after the last decision.": little(np.append(spare, kept)),
-            "Fill up the last byte with zeros, not ones.": little(np.append(kept, ~spare)),
+            "A decision that is true gives a 1.": lowest_first(~kept),
+            "The spare zeros go after the last decision.": lowest_first(np.append(spare, kept)),
+            "Fill up the last byte with zeros, not ones.": lowest_first(np.append(kept, ~spare)),
         }
-        reply = ask(as_numbers, kept=kept)
+        try:
+            reply = ask(as_numbers, kept=kept)
+        except Raised as error:
+            if not spare.size:
+                raise
+            raise Hint(f"These decisions do not fill their last byte: pad them. {error}") from None
         _require_byte_count(reply, count)
-        reply.require(little(kept), mistakes, "Decision i adds 2 ** (i % 8) to byte i // 8.")
+        reply.require(lowest_first(kept), mistakes, "Decision i adds 2 ** (i % 8) to byte i // 8.")
 
 
-def variance_in_inference(mend: Answer) -> None:
+def variance_in_inference(variance_of: Answer) -> None:
     """Check the variance without dropout, given the mean and the variance with it."""
     for mean, before, p in ((2.0, 3.0, 0.2), (0.0, 1.0, 0.5), (-1.5, 0.25, 0.1), (3.0, 2.0, 0.0)):
         odds = p / (1 - p)
@@ -198,12 +205,18 @@ def variance_in_inference(mend: Answer) -> None:
             "Dropout's noise grows with the unknown variance, not with the one that was learnt.": (
                 variance - odds * (variance + mean**2)
             ),
+            "The part that comes from the mean grows with its square.": (
+                (1 - p) * variance - p * mean
+            ),
+            "Dropout added the part that comes from the mean, so subtract that part.": (
+                (1 - p) * variance + p * mean**2
+            ),
             "Collect the terms in the unknown variance, and divide all the rest by their factor.": (
                 (1 - p) * variance - odds * mean**2
             ),
         }
         otherwise = "Dropout divides the mean square by 1 - p, and leaves the mean alone."
-        reply = ask(mend, mean=mean, variance=variance, p=p)
+        reply = ask(variance_of, mean=mean, variance=variance, p=p)
         reply.require(before, mistakes, otherwise, scale=variance)
 
 
@@ -244,8 +257,12 @@ def stochastic_depth(residual: Answer) -> None:
         reply = ask(residual, rng=Generator(0, backend="numpy"), x=x, branch=branch, p=p)
         factors = (reply.floats(x.shape) - x) / branch
         is_dropped, is_kept = (abs(factors - due) < 1e-4 for due in (0, 1 / (1 - p)))
-        advice = _advice_on_scale(reply.floats(x.shape), x, branch, p)
-        reply.forbid(~(is_dropped | is_kept), advice, "x, or x + branch / (1 - p)")
+        is_neither = ~(is_dropped | is_kept)
+        if is_neither.any():
+            advice = _advice_on_scale(reply.floats(x.shape), x, branch, p)
+            if_dropped = x[is_neither][0]
+            if_kept = if_dropped + branch[is_neither][0] / (1 - p)
+            reply.forbid(is_neither, advice, f"{show(if_dropped)} or {show(if_kept)}")
         if (is_kept != is_kept[:, :1, :1]).any():
             raise Hint("An example loses part of its branch. It needs one decision for all of it.")
         if is_kept.all() or is_dropped.all():
@@ -254,7 +271,9 @@ def stochastic_depth(residual: Answer) -> None:
             advice = "Each example must lose its branch with chance p, whatever the others do."
             if close(is_kept.mean(), p, scale=1, rtol=0.05):
                 advice = "p is the chance of losing the branch, not of keeping it."
-            raise reply.hint(advice, is_dropped.mean(), f"about {p}", "the share dropped")
+            raise reply.hint(
+                advice, f"{is_dropped.mean():.1%}", f"about {p:.0%}", "the share dropped"
+            )
     require_given_rng(residual, x[:200].shape, x=x[:200], branch=branch[:200], p=0.5)
 
 
@@ -266,6 +285,25 @@ def _torch_uniforms(seed: int, shape: tuple[int, ...]) -> Floats:
     """
     words = np.random.RandomState(seed).randint(2**32, size=shape, dtype=np.uint32)
     return np.asarray(words % 2**24 / 2**24, np.float64)
+
+
+def _advice_on_gradient(result: Floats, w: Floats, kept: NDArray[np.bool_]) -> str:
+    """Say whether a wrong gradient went astray in its mask, or in its calculus.
+
+    The last step backward multiplies by `w.T`. Undoing it leaves a 0 for each dropped value, so the
+    student's mask can be read from the result.
+    """
+    for last_step, advice in (
+        (w.T, "The mask is right. Go back through it, then through tanh at x @ w, and then w."),
+        (w, "The mask is right, but going back through x @ w multiplies by w.T, and not by w."),
+    ):
+        undone = np.abs(result @ np.linalg.inv(last_step))
+        if np.array_equal(undone > 1e-5 * undone.max(), kept):
+            return advice
+    return (
+        "To get the same mask, seed once, and repeat each earlier call of torch.rand with the "
+        "same shape and its default dtype. Then run the block, and go backward from grad."
+    )
 
 
 def checkpoint_by_hand(gradient: Answer) -> None:
@@ -292,11 +330,11 @@ def checkpoint_by_hand(gradient: Answer) -> None:
             "That is the gradient of the output's sum. Go backward from grad.": factors[k],
             "That leaves the mask out. The gradient must pass through it too.": grad,
         }
-        ask(gradient, seed=seed, k=k, x=x, w=w, p=p, grad=grad).require(
+        reply = ask(gradient, seed=seed, k=k, x=x, w=w, p=p, grad=grad)
+        reply.require(
             (grad * factors[k] * slopes) @ w.T,
             {advice: (wrong * slopes) @ w.T for advice, wrong in arriving.items()},
-            "To get the same mask, seed once, and repeat each earlier call of torch.rand with the "
-            "same shape and its default dtype. Then run the block, and go backward from grad.",
+            _advice_on_gradient(reply.floats(x.shape), w, uniforms[k] >= p),
             scale=1,
         )
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -106,7 +107,10 @@ def _require_apart(pair: Pair, first: tuple[int, int], second: tuple[int, int]) 
     elif len(differing) == 1:
         advice = f"The {differing[0]} makes no difference here. Is it unused, or multiplied by 0?"
     else:
-        advice = f"A change of {' and '.join(differing)} cancels out. Could spawn keep them apart?"
+        advice = (
+            f"A change of {' and '.join(differing)} cancels out. Give each number a fixed stretch "
+            "of bits that holds its largest value, or let spawn keep them apart."
+        )
     raise Hint(f"(seed, epoch, rank) = {pair[0]} and {pair[1]} share their draws. {advice}")
 
 
@@ -159,8 +163,8 @@ def locate_element(locate: Answer) -> None:
         (5_000_000_123, (70_001, 90_001), (8, 3)),
     )
     for i, shape, grid in cases:
-        r, c = divmod(i, shape[1])
-        p, q, j, k = right = _dealt_to(r, c, grid)
+        row, column = divmod(i, shape[1])
+        p, q, j, k = right = _dealt_to(row, column, grid)
         height, width = math.ceil(shape[0] / grid[0]), math.ceil(shape[1] / grid[1])
         low, narrow = shape[0] // grid[0], shape[1] // grid[1]
         in_blocks = "The rows are dealt out in turn, like cards, and so are the columns."
@@ -168,26 +172,32 @@ def locate_element(locate: Answer) -> None:
             "The worker and the place in its shard are swapped.": [j, k, p, q],
             "The order is p, q, j, k: first the worker, then the place.": [p, j, q, k],
             "The worker is right, but that row and column are the matrix's, not the shard's.": (
-                [p, q, r, c]
+                [p, q, row, column]
             ),
             "A row is shape[1] elements long, not shape[0].": _dealt_to(*divmod(i, shape[0]), grid),
             "Each full row before element i holds shape[1] elements, not shape[0].": (
-                _dealt_to(i // shape[0], c, grid)
+                _dealt_to(i // shape[0], column, grid)
             ),
-            "The row is the quotient, and the column is the remainder.": _dealt_to(c, r, grid),
+            "The row is the quotient, and the column is the remainder.": _dealt_to(
+                column, row, grid
+            ),
             "Rows go round grid[0] workers, and columns round grid[1].": (
-                _dealt_to(r, c, (grid[1], grid[0]))
+                _dealt_to(row, column, (grid[1], grid[0]))
             ),
             f"You cut the matrix into blocks. {in_blocks}": (
-                [r // height, c // width, r % height, c % width]
+                [row // height, column // width, row % height, column % width]
             ),
-            f"A shard is not one block. {in_blocks}": [r // low, c // narrow, r % low, c % narrow],
+            f"A shard is not one block. {in_blocks}": (
+                [row // low, column // narrow, row % low, column % narrow]
+            ),
         }
         otherwise = (
             "Find the row r and the column c in the whole matrix first. Then r = p + grid[0] * j, "
             "with p below grid[0]."
         )
         reply = ask(locate, i=i, shape=shape, grid=grid)
+        if isinstance(reply.value, np.ndarray) and reply.value.shape == (2, 2):
+            reply = replace(reply, value=reply.value.ravel())  # (p, q), (j, k) is right too.
         if (reply.floats((4,)) % 1 > 0).any():
             raise reply.hint("These are whole numbers. Divide with //.", reply.floats((4,)), right)
         reply.require(right, mistakes, otherwise, rtol=0)

@@ -37,6 +37,9 @@ _BOOK = Path(__file__).with_name("alice") / "alice.txt"
 _BARS = 12
 _LETTERS_IN_A_LINE = 80
 _STEPS = 20_000
+_OVERFLOW, _INVALID = 2, 8  # NumPy reports these two faults of floats by these bits.
+_LARGE_LOGITS = "Large logits overflow. Subtract the largest before any exp."
+_ZERO_CHANCES = "A token of probability 0 adds 0 to the entropy, but 0 * log(0) is NaN in floats."
 
 
 def book() -> str:
@@ -188,14 +191,15 @@ def _above(law: Floats, least: float) -> Floats:
 def tempered_min_p(law_of: Answer) -> None:
     """Check the law that a temperature and then the min-p filter make of some logits."""
     row = np.array([0.5, 2, -np.inf, 1.25, -1, 0])
-    for logits, t, m in (
+    for logits, temperature, m in (
         (row, 0.5, 0.1),
-        (row, 2.0, 0.4),
+        (row, 2.0, 0.3),
         (row + 1000, 0.5, 0.02),
         (row, 1.0, 1.0),
     ):
-        plain, law = special.softmax(logits), special.softmax(logits / t)
-        right, multiplied = _above(law, m * law.max()), special.softmax(logits * t)
+        plain, law = special.softmax(logits), special.softmax(logits / temperature)
+        right = _above(law, m * law.max())
+        multiplied = special.softmax(logits * temperature)
         gaps = logits - logits.max()
         mistakes = {
             "Divide by the mass that is kept.": law * (right > 0),
@@ -210,19 +214,19 @@ def tempered_min_p(law_of: Answer) -> None:
                 _normalised(plain * (right > 0))
             ),
             "On the original logits, the gap log(m) is multiplied by the temperature.": (
-                _normalised(law * (gaps >= np.log(m) / t))
+                _normalised(law * (gaps >= np.log(m) / temperature))
             ),
             "A logit of 0 does not remove a token. Give a token that is cut the logit -inf.": (
-                special.softmax(np.where(right > 0, logits / t, 0))
+                special.softmax(np.where(right > 0, logits / temperature, 0))
             ),
         }
         otherwise = "Find the tempered law, compare it with m times its largest value, and rescale."
-        reply = ask(law_of, logits=logits, temperature=t, m=m)
+        reply = ask(law_of, logits=logits, temperature=temperature, m=m)
         # At m = 1 only the favourite reaches the threshold, and it does so exactly.
         if m == 1:
             mistakes, otherwise = {}, "A token that is exactly at the threshold is kept: use >=."
         elif logits.max() > 100 and not np.isfinite(reply.floats(row.shape)).all():
-            otherwise = "Large logits overflow. Subtract the largest before any exp."
+            otherwise = _LARGE_LOGITS
         reply.require(right, mistakes, otherwise, scale=0.01)
 
 
@@ -260,8 +264,9 @@ def expected_tokens(expected: Answer) -> None:
         rate = np.minimum(p, q).sum()
         right = _tokens_in_a_pass(rate, drafts)
         wrong_rates = {
-            "That uses the chance of a rejection, where the chance of acceptance belongs.": 1
-            - rate,
+            "That uses the chance of a rejection, where the chance of acceptance belongs.": (
+                1 - rate
+            ),
             "A guess need not match a second draw from p. It is accepted by the ratio.": p @ q,
             "Guesses come from q, so weight each token's chance of acceptance by q.": (
                 p @ np.minimum(1, _ratio(p, q))
@@ -288,12 +293,22 @@ def expected_tokens(expected: Answer) -> None:
     # Floats hold these chances exactly, so every way to find the rate gives exactly 1. Otherwise a
     # formula that divides by 1 - rate would pass or fail according to how its rate was rounded.
     same = np.array([0.25, 0.5, 0.25])
-    advice = "When p equals q, every guess is accepted. Does your formula then divide by 0?"
-    try:
-        reply = ask(expected, p=same, q=same, drafts=4)
-    except Hint as error:
-        raise Hint(f"{advice} {error}") from error
-    reply.require(5, {}, advice)
+    edges = {
+        "When p equals q, every guess is accepted. Does your formula then divide by 0?": (
+            same,
+            same,
+        ),
+        "Both laws may give a token 0, and p / q is then 0 / 0. Simplify q * min(1, p / q).": (
+            np.array([0.5, 0, 0.5]),
+            np.array([0.25, 0, 0.75]),
+        ),
+    }
+    for advice, (p, q) in edges.items():
+        try:
+            reply = ask(expected, p=p, q=q, drafts=4)
+        except Hint as error:
+            raise Hint(f"{advice} {error}") from error
+        reply.require(_tokens_in_a_pass(np.minimum(p, q).sum(), 4), {}, advice)
 
 
 def _drafter(q: Floats) -> Callable[[int], NDArray[np.int64]]:
@@ -363,20 +378,49 @@ def _temperature_of(logits: Floats, entropy: float) -> float:
     return float(np.exp(optimize.brentq(excess, -20, 20)))
 
 
+class _WatchedSearch:
+    """A student's search for a temperature, which notes the faults that NumPy meets on its way.
+
+    A NaN compares false with everything. So a search that meets one quietly goes the wrong way, and
+    its result does not show why.
+    """
+
+    def __init__(self, search: Answer) -> None:
+        self.search = search
+        self.faults = 0
+
+    def __call__(self, logits: Floats, perplexity: float) -> Any:
+        with np.errstate(all="call", call=self._note):
+            return self.search(logits, perplexity)
+
+    def _note(self, description: str, flags: int) -> None:
+        self.faults |= flags
+
+    def advice(self, otherwise: str) -> str:
+        """Follow `otherwise` with the likely source of a NaN, if the search made one."""
+        if not self.faults & _INVALID:
+            return otherwise
+        source = _LARGE_LOGITS if self.faults & _OVERFLOW else _ZERO_CHANCES
+        if source == otherwise:
+            return otherwise
+        return f"Your function made a NaN, which may have misled it. {source} {otherwise}"
+
+
 def temperature_for_perplexity(temperature_for: Answer) -> None:
     """Check the temperature at which the softmax of some logits has a given perplexity."""
     row = np.array([2, 0.5, 1.25, -1, 0, -2.5, 0.25, -0.5])
-    search = "Perplexity rises with the temperature, so halve a bracket around the answer."
+    search = (
+        "Perplexity rises with the temperature, so halve a bracket around the answer. Where the "
+        "perplexity at the middle is too high, keep the colder half."
+    )
     reach = "The answer may lie anywhere from 0.001 to 1,000, and must be right to 0.1%."
-    zeros = "A token of probability 0 adds 0 to the entropy, but 0 * log(0) is NaN in floats."
-    large = "Large logits overflow. Subtract the largest before any exp."
     for logits, perplexity, otherwise in (
         (row, 1.8, search),
         (row, 6.5, search),
         (row * 300, 5.0, reach),
         (row / 100, 3.0, reach),
-        (np.append(row, -np.inf), 4.0, zeros),
-        (row + 1000, 1.8, large),
+        (np.append(row, -np.inf), 4.0, _ZERO_CHANCES),
+        (row + 1000, 1.8, _LARGE_LOGITS),
     ):
         right = _temperature_of(logits, np.log(perplexity))
         mistakes = {
@@ -391,10 +435,12 @@ def temperature_for_perplexity(temperature_for: Answer) -> None:
                 _temperature_of(logits, np.log2(perplexity))
             ),
         }
+        watched = _WatchedSearch(temperature_for)
         try:
-            reply = ask(temperature_for, logits=logits, perplexity=perplexity)
+            reply = ask(watched, logits=logits, perplexity=perplexity)
         except Hint as error:
-            raise Hint(f"{otherwise} {error}") from error
+            raise Hint(f"{watched.advice(otherwise)} {error}") from error
+        otherwise = watched.advice(otherwise)
         if close(reply.floats(), right, rtol=0.1):
             otherwise = "That is near, but it must be right to 0.1%. Narrow the search further."
         reply.require(right, mistakes, otherwise, rtol=1e-3)
