@@ -76,7 +76,7 @@ def test_a_mistake_gets_its_own_hint(name, hint):
 @pytest.mark.parametrize(
     ("given", "got", "due", "facts"),
     [
-        (0.1, 1 / 3, 0.25, "x=0.1, your result is 0.3333333, but should be 0.25."),
+        (0.1 + 0.2, 1 / 3, 0.25, "x=0.3, your result is 0.3333333, but should be 0.25."),
         (1 - 2**-53, 1 + 1e-9, 1.0, "x=0.9999999999999999, your result is 1.000000001, but"),
         (np.float32(0.1), np.float32(2 - 2**-23), "2 or more", "x=0.1, your result is 1.9999999,"),
         (3, [0.5, 2**24 + 1.0], [0.5, 2.0**24], "[0.5, 16777217], but should be [0.5, 16777216]"),

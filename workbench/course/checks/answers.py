@@ -33,98 +33,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from workbench import backends
 from workbench.course.checks import clues
+from workbench.course.checks.showing import inputs_at, show_apart, show_inputs
 from workbench.course.checks.time_limit import OutOfTime, run_limited
 from workbench.generator import Generator
 
 Answer: TypeAlias = Callable[..., Any]
 Floats: TypeAlias = NDArray[np.float64]
 
-_MOST_SHOWN = 12  # A hint shortens any array with more values than this.
-_USUAL_DIGITS = 7  # A hint gives a float this many digits, unless it needs more.
-_FLOAT64_DIGITS = 17  # These tell any two floats apart.
 _ROUNDING = 1e-5  # This relative error leaves room for a few dozen steps in float32.
 _LONGEST_TUPLE = 4  # No exercise asks for a tuple of more numbers.
 _LONGEST_ERROR = 300  # A hint quotes this many characters of an exception's message.
-
-
-def _in_full(number: float) -> str:
-    """Write a float with the digits that tell it from its neighbours, in float32 if it is one."""
-    with np.errstate(over="ignore"):
-        narrow = np.float32(number)
-    return str(narrow if float(narrow) == number else number).removesuffix(".0")
-
-
-def _briefly(number: float) -> str:
-    """Round a float, unless it would then pass for a rounder one, as 1 - 2**-53 would for 1."""
-    rounded = f"{number:.{_USUAL_DIGITS}g}"
-    looks_exact = rounded == f"{number:.{_USUAL_DIGITS // 2}g}"
-    return _in_full(number) if looks_exact and float(rounded) != number else rounded
-
-
-def show(value: Any, write_float: Callable[[float], str] = _briefly) -> str:
-    """Write a value briefly enough for a hint."""
-    if isinstance(value, np.ndarray | np.generic):
-        if value.size > _MOST_SHOWN:
-            start = ", ".join(show(item, write_float) for item in value.ravel()[:3])
-            return f"[{start}, …] of shape {value.shape}"
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        items = ", ".join(show(item, write_float) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items})"
-    if isinstance(value, float):
-        return write_float(value)
-    if isinstance(value, int) and value.bit_length() > 128:
-        return f"a number of {value.bit_length():,} bits"
-    if isinstance(value, type):
-        return value.__name__
-    if hasattr(value, "dist"):
-        return f"{value.dist.name}({show(value.args)[1:-1]})"
-    return str(value)
-
-
-def show_apart(got: Any, due: Any) -> tuple[str, str]:
-    """Write two values with enough digits to tell them apart.
-
-    `due` may be words, such as "below 2". Then `got` is written in full, since it may miss a bound
-    in its last digit.
-
-    >>> show_apart(0.1 + 0.2, 0.25), show_apart(1 - 1e-9, 1.0), show_apart(2 - 2**-23, "2 or more")
-    (('0.3', '0.25'), ('0.999999999', '1'), ('1.9999999', '2 or more'))
-    """
-    if isinstance(due, str):
-        return show(got, _in_full), due
-    for digits in range(_USUAL_DIGITS, _FLOAT64_DIGITS + 1):
-        write_float = f"{{:.{digits}g}}".format
-        texts = show(got, write_float), show(due, write_float)
-        if texts[0] != texts[1]:
-            break
-    return texts
-
-
-def show_inputs(inputs: Mapping[str, Any]) -> str:
-    """Write the inputs as a hint's opening, such as "For n=3, p=0.5".
-
-    Generators and functions are left out, since they have no value to show.
-    """
-    shown = [
-        f"{name}={show(value)}"
-        for name, value in inputs.items()
-        if isinstance(value, type) or not (callable(value) or isinstance(value, Generator))
-    ]
-    return f"For {', '.join(shown)}" if shown else "Here"
-
-
-def inputs_at(
-    inputs: Mapping[str, Any], index: list[int], shape: tuple[int, ...]
-) -> dict[str, Any]:
-    """Return the inputs, with each long array of this shape cut down to its element at `index`."""
-    narrowed = {}
-    for name, value in inputs.items():
-        if isinstance(value, np.ndarray) and value.shape == shape and value.size > _MOST_SHOWN:
-            narrowed[f"{name}{index}"] = value[tuple(index)]
-        else:
-            narrowed[name] = value
-    return narrowed
 
 
 class Hint(Exception):

@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from workbench import plots
-from workbench.course.checks.answers import Answer, Floats, Hint, ask, close, show, show_apart
+from workbench.course.checks.answers import Answer, Floats, Hint, ask, close
+from workbench.course.checks.showing import show, show_apart
 from workbench.generator import Generator
 
 #: Each launch shape is a number of blocks, and the number of threads in each block.

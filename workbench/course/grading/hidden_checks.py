@@ -10,7 +10,8 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from workbench.course.checks.answers import Answer, Hint, StillOpen, describe, show
+from workbench.course.checks.answers import Answer, Hint, StillOpen, describe
+from workbench.course.checks.showing import show
 from workbench.course.exercises import EXERCISES, Outcome, outcome_of
 from workbench.generator import Generator
 

@@ -15,7 +15,8 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from scipy import special
 
-from workbench.course.checks.answers import Answer, Floats, Hint, ask, ask_elementwise, show
+from workbench.course.checks.answers import Answer, Floats, Hint, ask, ask_elementwise
+from workbench.course.checks.showing import show
 from workbench.plots import BLUE, GREY, RED
 
 _ROWS = 2**24  # A float32 uniform has 24 random bits, so its table has this many rows.

@@ -346,8 +346,8 @@ def flat_cloud(points: Floats, figure: Figure) -> None:
     for pvalue in (0.5, 0.01):
         radius = float(np.sqrt(-2 * np.log(pvalue)))
         face.add_patch(Circle((0, 0), radius, fill=False, color=plots.RED, linewidth=2, zorder=3))
-        label = {"ha": "center", "color": plots.RED, "bbox": {"fc": "white", "lw": 0, "pad": 1}}
-        face.text(0, radius + 0.25, f"p-value {pvalue}", **label)
+        label = {"ha": "center", "color": plots.RED, "bbox": {"fc": "white", "lw": 0, "pad": 2}}
+        face.text(0, radius + 0.25, f"p-value {pvalue}", zorder=4, **label)
 
 
 def mirrored_walk(walk: Floats, height: int, ax: Axes) -> Axes:

@@ -57,9 +57,8 @@ def show_launch(ax: Axes, seats: Mapping[tuple[int, int], Sequence[int]]) -> Axe
     passes = len(seats[0, 0])
     idle = sum(not groups_taken for groups_taken in seats.values())
     noun = "passes" if passes > 1 else "pass"
-    ax.set_title(
-        f"Each of {groups} groups has one owner: {passes} {noun}, {idle or 'no'} idle threads"
-    )
+    unused = f"; threads with no group: {idle}" if idle else ""
+    ax.set_title(f"Each of {groups} groups has one owner: {passes} {noun}{unused}")
     return ax
 
 

@@ -21,8 +21,8 @@ from workbench.course.checks.answers import (
     ask,
     close,
     require_given_rng,
-    show,
 )
+from workbench.course.checks.showing import show
 from workbench.generator import Generator
 from workbench.plots import BLUE, GREY, ORANGE, RED, SKY
 from workbench.validation.check import check
@@ -222,7 +222,7 @@ def variance_in_inference(variance_of: Answer) -> None:
 
 def _advice_on_scale(result: Floats, x: Floats, branch: Floats, p: float) -> str:
     """Say why a residual step gave values that are neither x nor x + branch / (1 - p)."""
-    mistakes = {
+    mistakes: dict[str, tuple[Any, Any]] = {
         "A branch that is kept must be scaled, or the mean would fall.": (x, x + branch),
         "Divide a kept branch by the chance of keeping it, which is not p.": (x, x + branch / p),
         "A kept branch must grow, to make up for the lost ones. Divide; do not multiply.": (

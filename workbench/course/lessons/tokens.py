@@ -340,7 +340,7 @@ def speculative_step(verify: Answer) -> None:
             ),
             "Accept with chance p / q, and not with chance p.": _accepted_with(p, p, q),
             "Where p is below q, a draft must still be accepted sometimes: with chance p / q.": (
-                _accepted_with(1.0 * (p >= q), p, q)
+                _accepted_with((p >= q).astype(np.float64), p, q)
             ),
             "That keeps the drafts that should be rejected. Accept if u < p[x] / q[x].": (
                 _accepted_with(1 - np.minimum(ratio, 1), p, q)
