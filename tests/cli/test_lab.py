@@ -2,6 +2,7 @@ import importlib
 import json
 import os
 
+import nbformat
 import pytest
 from typer.testing import CliRunner
 
@@ -73,13 +74,25 @@ def test_a_missing_jupyterlab_is_named(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def started(tmp_path, monkeypatch):
+def started(tmp_path, tmp_path_factory, monkeypatch):
     """The words after `jupyterlab` in each command that would have been started."""
     commands = []
     command = importlib.import_module("workbench.cli.teaching")
     monkeypatch.setattr(command, "_replace_process", lambda words: commands.append(words[3:]))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path_factory.mktemp("jupyter")))
     return commands
+
+
+def test_our_copies_are_trusted_and_a_file_from_elsewhere_is_not(started, tmp_path):
+    from nbformat.sign import NotebookNotary
+
+    lab("class", "--copy-only")
+    ours, foreign = sorted((tmp_path / "class").iterdir())[:2]
+    foreign.write_bytes(foreign.read_bytes().replace(b"SEED = 0", b"SEED = 1"))
+    lab("class")
+    notebooks = [nbformat.read(path, as_version=4) for path in (ours, foreign)]
+    assert [NotebookNotary().check_signature(each) for each in notebooks] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 def test_a_picture_follows_its_slider_and_outlives_a_reload_and_the_server(page, tmp_path):
     from playwright.sync_api import expect
 
-    with lesson_in_lab(page, tmp_path, 0) as cell:
+    with lesson_in_lab(page, tmp_path, 1) as cell:
         copies = cell.locator(".jp-RenderedImage img")
         page.evaluate(RUN_THROUGH_THE_DEMO)
         first = copies.get_attribute("src")
@@ -35,7 +35,7 @@ def test_a_picture_follows_its_slider_and_outlives_a_reload_and_the_server(page,
         page.evaluate(SAVE)
 
     for signatures, notice in [("own", "Error displaying widget"), ("other", "use the sliders")]:
-        with lesson_in_lab(page, tmp_path, 0, signatures=signatures) as cell:
+        with lesson_in_lab(page, tmp_path, 1, signatures=signatures) as cell:
             expect(cell).to_contain_text(notice, timeout=PATIENCE_MS)  # the widget has given up
             expect(cell.locator("img:visible")).to_have_attribute("src", last)
             assert "Error displaying widget" not in page.inner_text("body")

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from workbench.cli import app
 from workbench.course import edition
 from workbench.course.slides import slideshow
-from workbench.course.slides.lecture import Exhibit, Pause, read_lecture
+from workbench.course.slides.lecture import Exhibit, Pause, Prose, read_lecture
 
 each_lesson = pytest.mark.parametrize("lesson", edition.lessons(), ids=lambda path: path.stem)
 CODE = """import math
@@ -33,14 +33,19 @@ def test_a_lecture_fills_an_hour_with_pictures_sliders_and_questions(lesson):
     assert 20 <= len(slides) <= 30
     assert blocks.count(Pause()) >= 3
     assert slideshow(lesson, {}, maths_font="").count("<img ") >= 4
+    assert [block for block in blocks if isinstance(block, Prose) and "$" in block.html] == []
     assert any("Slider(" in "".join(cell["source"]) for cell in cells)
 
 
 @pytest.fixture
 def slides_of(tmp_path):
-    """Returns the slides' HTML for a lecture on a lesson of two cells."""
+    """Returns the slides' HTML for a lecture on a small lesson."""
     printed = [new_output("stream", text="one <b>\ntwo\nthree\n")]
     cells = [new_code_cell(CODE, id="circle", outputs=printed), new_code_cell("x = 1", id="quiet")]
+    error = new_output("error", ename="NameError", evalue="f", traceback=[])
+    drawing = new_output("display_data", {"image/svg+xml": "<svg/>", "text/plain": "A figure"})
+    cells.append(new_code_cell("%time f()", id="failed", outputs=[error]))
+    cells.append(new_code_cell("draw()", id="drawing", outputs=[drawing]))
     (tmp_path / "lesson.ipynb").write_text(json.dumps(new_notebook(cells=cells)))
 
     def slides_of(text, encoding="utf-8"):
@@ -67,6 +72,19 @@ def test_text_stays_text_and_a_fence_may_hold_anything(slides_of):
     assert page.count("<section") == page.count('class="step"') == 1
 
 
+def test_a_picture_is_put_inside_the_page_from_a_file_or_a_cell(slides_of, tmp_path):
+    (tmp_path / "my drawing.svg").write_text("<svg/>")
+    page = slides_of('## A\n\n![a "quote"](<my drawing.svg>)\n\n@output drawing')
+    assert page.count('src="data:image/svg+xml;base64,PHN2Zy8+"') == 2
+    assert 'alt="a &quot;quote&quot;"' in page
+
+
+def test_prices_are_no_maths_and_another_encoding_is_named(slides_of):
+    assert "$5 or $6" in slides_of("## A\n\n$5 or $6")
+    with pytest.raises(ValueError, match="not in UTF-8"):
+        slides_of("## A · b", "cp1252")
+
+
 def test_a_lecture_saved_on_windows_gives_the_same_slides(slides_of):
     text = "# A · b\n\n$\\ln u$\n\n## B\n\n@output circle\n"
     assert slides_of(text.replace("\n", "\r\n"), "utf-8-sig") == slides_of(text)
@@ -79,6 +97,12 @@ def test_a_lecture_saved_on_windows_gives_the_same_slides(slides_of):
         ("Hello\n\n## A", "line 1: a lecture must start with a heading"),
         ("## A\n\n@outptu circle", "line 3: '@outptu circle' is no directive"),
         ("## A\n\nLook:\n@output circle", "line 3: .* with a blank line before and after"),
+        ("## A\n\n- one\n@pause\n- two", "line 3: .* must stand alone"),
+        ("## A\n\nSee ![it](a.png) here", "line 3: .* must stand alone"),
+        ("## A\n\n![it](missing.png)", "line 3: missing.png is not a picture's file"),
+        ("## A\n\n![it](lesson.ipynb)", "line 3: lesson.ipynb is not a picture's file"),
+        ("## A\n\n@output failed", "saved with a NameError"),
+        ("## A\n\n@code failed f", "not plain Python"),
         ("## A\n\n@output circel", "line 3: .* did you mean circle"),
         ("## A\n\n@output quiet", "quiet has no saved output"),
         ("## A\n\n@output circle 2-9", "2-9 is not a range of lines within 1-3"),

@@ -1,9 +1,7 @@
 """The site builds with no warning, and works in a browser with no network, on a phone too."""
 
-import base64
 import functools
 import http.server
-import io
 import json
 import os
 import re
@@ -13,7 +11,6 @@ import threading
 from urllib.parse import unquote
 
 import pytest
-from PIL import Image
 
 from workbench.course import edition
 
@@ -213,38 +210,12 @@ def test_sliders_move_with_no_server_and_fetch_only_the_frame_in_view(site, touc
     assert f"../_frames/{LIVE}/" in (site / "lectures" / f"{LIVE}.html").read_text("utf-8")
 
 
-def plain_picture(colour, kind):
-    file = io.BytesIO()
-    Image.new("RGB", (4, 4), colour).save(file, kind, lossless=True)
-    return file.getvalue()
-
-
-def test_a_spoilers_figure_is_folded_and_shows_only_the_student_edition(
-    tools, tmp_path, monkeypatch
-):
-    import lesson_pages
-
-    answer = base64.b64encode(plain_picture("red", "PNG")).decode()
-    sliders = [{"label": "case", "captions": ["A", "B"], "start": 1}]
-    output = {"data": {"image/png": answer}, "metadata": {"workbench": {"sliders": sliders}}}
-    demo = {"cell_type": "code", "id": "cases", "source": "Demo(draw)", "outputs": [output]}
-    title = {"cell_type": "markdown", "source": "# 08 · Cases", "metadata": {}}
-    lesson = tmp_path / "08_cases.ipynb"
-    lesson.write_text(json.dumps({"cells": [title, demo | {"metadata": {"tags": ["spoiler"]}}]}))
-    monkeypatch.setattr(lesson_pages, "slideshow", lambda *arguments, **options: "")
-
-    def shown(frames):
-        lesson_pages.publish(lesson, frames, pages=tmp_path / "pages", files=tmp_path / "files")
-        notebook = (tmp_path / "pages" / "notebooks" / lesson.name).read_text()
-        assert answer not in notebook
-        [output] = json.loads(notebook)["cells"][1]["outputs"]
-        return output["data"]["text/html"]
-
-    assert "<img" not in shown({})
-    markup = shown({"cases": [plain_picture(colour, "WEBP") for colour in ("white", "blue")]})
-    assert markup.startswith("<details>")
-    start = base64.b64decode(re.search(r'base64,(.*?)"', markup)[1])
-    assert Image.open(io.BytesIO(start)).getpixel((0, 0)) == (0, 0, 255)
+def test_a_spoilers_result_is_folded_and_a_reader_can_open_it(home, touchscreen):
+    touchscreen.goto(f"{home}/notebooks/00_start_here.html")
+    fold = touchscreen.locator(".cell_output details:has(.workbench-report)").first
+    assert fold.locator(".workbench-report").is_hidden()
+    fold.locator("summary").first.tap()
+    assert fold.locator(".workbench-report").is_visible()
 
 
 def test_a_site_past_100_megabytes_is_refused(tools, tmp_path):

@@ -45,6 +45,22 @@ def test_each_fault_of_a_slide_is_noticed(page, tmp_path):
     assert "its prose is 23 px" in faults_of_slides(page)[3]
 
 
+def test_nothing_of_an_overfull_slide_goes_by_unseen_or_unprinted(page, tmp_path):
+    from playwright.sync_api import expect
+
+    lecture = tmp_path / "lecture.md"
+    lecture.write_text("## Long\n\n" + "- A point\n" * 16 + "\n@pause\n\nThe answer\n\n## Last")
+    open_slides(page, tmp_path, edition.numbered_lesson(2), lecture)
+    page.keyboard.press("Space")
+    expect(page.locator("li").last).to_be_in_viewport(ratio=0.9)
+    page.keyboard.press("Space")
+    expect(page.get_by_text("The answer")).to_be_in_viewport(ratio=0.9)
+    page.keyboard.press("Space")
+    assert page.evaluate(PLACE) == [1, 0]
+    page.emulate_media(media="print")
+    assert page.locator(".slide").first.bounding_box()["height"] > SCREEN["height"]
+
+
 def test_a_lecturer_goes_through_it_all_with_any_one_key_and_moves_a_slider(page, tmp_path):
     from playwright.sync_api import expect
 
@@ -94,6 +110,9 @@ def test_a_lecturer_goes_through_it_all_with_any_one_key_and_moves_a_slider(page
     assert page.evaluate(PLACE)[0] == slide
     page.keyboard.press("b")
     assert page.locator(".current").is_hidden()
+    page.keyboard.press("x")
+    assert page.locator(".current").is_visible()
+    page.keyboard.press("b")
     page.keyboard.press("PageDown")
     assert page.evaluate(PLACE)[0] == slide
     assert [url for url in requests if not url.startswith((path.as_uri(), "data:"))] == []

@@ -1,19 +1,15 @@
 """Turns a lesson into its page, its slideshow, its frames and a notebook to download.
 
-All of them come from the student edition. A figure whose cell is tagged "spoiler" has no saved
-picture there, and the full edition's may show more than a student's would. So it starts as one of
-the student edition's own frames, and is folded away like a spoiler in prose.
+The page and the download are the student edition. That has no saved output in a cell that is tagged
+"spoiler", since a student runs the cell to see it. A page cannot be run, so it takes that output
+from the full edition, and folds it away.
 """
 
-import base64
-import io
+import html
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from PIL import Image
 
 from workbench.course import edition
 from workbench.course.pages.sliders import player, sliders_of
@@ -48,8 +44,7 @@ Colab and JupyterHub.
 
 </details>
 """
-_FOLD = "<details><summary><b>Guess first, then open the figure</b></summary>{}</details>"
-_LEFT_OUT = '<p class="left-out">Guess what this cell shows, then run the lesson to see.</p>'
+_FOLD = "<details><summary><b>Guess first, then open the result</b></summary>{}</details>"
 
 
 def student_notebook(lesson: Path) -> Notebook:
@@ -74,8 +69,7 @@ def publish(lesson: Path, frames: Mapping[str, Sequence[bytes]], pages: Path, fi
     for cell, full in zip(student["cells"], json.loads(lesson.read_bytes())["cells"], strict=True):
         if cell["cell_type"] == "code":
             try:
-                own_frames = frames.get(cell["id"], ())
-                outputs = _outputs(cell, full, own_frames, addresses.get(cell["id"], ()))
+                outputs = _outputs(cell, full, addresses.get(cell["id"], ()))
             except ValueError as error:
                 raise ValueError(f"{lesson.name}, cell {cell['id']}: {error}") from error
             cell = cell | {"outputs": outputs}
@@ -109,39 +103,39 @@ def _opening(cell: Cell, lesson: Path) -> Cell:
     return cell | {"source": "\n".join([index, title, "", ways_in, prose])}
 
 
-def _outputs(
-    cell: Cell, full: Cell, frames: Sequence[bytes], addresses: Sequence[str]
-) -> list[dict[str, Any]]:
+def _outputs(cell: Cell, full: Cell, frames: Sequence[str]) -> list[dict[str, Any]]:
     """Return what the page shows under a code cell. `full` is that cell in the full edition."""
-    pictures = [output for output in full["outputs"] if sliders_of(output)]
-    if frames and not pictures:
+    is_spoiler = "spoiler" in edition.tags_of(cell)
+    outputs = _without_widgets((full if is_spoiler else cell)["outputs"])
+    if frames and not any(map(sliders_of, outputs)):
         raise ValueError("its saved picture does not describe its sliders; run `make notebooks`")
-    if "spoiler" in edition.tags_of(cell):
-        if frames:
-            return [_html(_FOLD.format(player(_redrawn(pictures[-1], frames), addresses)))]
-        return [_html(_LEFT_OUT)] if full["outputs"] else []
-    return [
-        _html(player(output, addresses)) if frames and sliders_of(output) else output
-        for output in _without_widgets(cell["outputs"])
+    outputs = [
+        _html(player(output, frames)) if frames and sliders_of(output) else output
+        for output in outputs
     ]
+    if is_spoiler and outputs:
+        return [_html(_FOLD.format("".join(map(_markup_of, outputs))))]
+    return outputs
 
 
 def _without_widgets(outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Leave out each Demo's widget, which needs a kernel, and the style that comes before it."""
-    markup = ("".join(output.get("data", {}).get("text/html", "")) for output in outputs)
-    styles = {place for place, text in enumerate(markup) if 'class="wb-style"' in text}
-    return [each for place, each in enumerate(outputs) if styles.isdisjoint({place, place - 1})]
+    """Leave out the two outputs before each Demo's picture, which are its style and its widget."""
+    kept: list[dict[str, Any]] = []
+    for output in outputs:
+        if sliders_of(output):
+            del kept[-2:]
+        kept.append(output)
+    return kept
 
 
-def _redrawn(picture: dict[str, Any], frames: Sequence[bytes]) -> dict[str, Any]:
-    """Replace a Demo's saved picture by the frame of its starting setting."""
-    sliders = sliders_of(picture)
-    starts = [slider["start"] for slider in sliders]
-    number = np.ravel_multi_index(starts, [len(slider["captions"]) for slider in sliders])
-    png = io.BytesIO()
-    Image.open(io.BytesIO(frames[number])).save(png, "PNG")
-    data = picture["data"] | {"image/png": base64.b64encode(png.getvalue()).decode()}
-    return picture | {"data": data}
+def _markup_of(output: dict[str, Any]) -> str:
+    """Write an output as HTML ourselves, since Sphinx cannot set one inside a fold."""
+    data = {kind: "".join(content) for kind, content in output.get("data", {}).items()}
+    if "text/html" in data:
+        return data["text/html"]
+    if "image/png" in data:
+        return f'<img alt="A figure" src="data:image/png;base64,{data["image/png"].strip()}">'
+    return f"<pre>{html.escape(data.get('text/plain') or ''.join(output['text']))}</pre>"
 
 
 def _html(markup: str) -> dict[str, Any]:

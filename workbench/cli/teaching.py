@@ -145,6 +145,7 @@ def lab(
             f"for a fresh copy {kind}, rename the file or name another folder."
         )
     if not copy_only:
+        edition.trust_lessons(solutions=solutions)
         if port is not None:
             options.append(f"--port={port}")
         # In a container the user is often root, whom JupyterLab refuses by default.

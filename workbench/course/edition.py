@@ -87,6 +87,12 @@ def student_edition(notebook: dict[str, Any]) -> dict[str, Any]:
     return notebook | {"cells": [_student_cell(cell) for cell in notebook["cells"]]}
 
 
+def _text_of(lesson: Path, *, solutions: bool) -> str:
+    notebook = json.loads(lesson.read_bytes())
+    edition = notebook if solutions else student_edition(notebook)
+    return json.dumps(edition, indent=1, ensure_ascii=False) + "\n"
+
+
 def copy_lessons(folder: Path, *, solutions: bool = False) -> dict[str, bool]:
     """Write the lessons that `folder` lacks, and return whether each was new."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -95,8 +101,20 @@ def copy_lessons(folder: Path, *, solutions: bool = False) -> dict[str, bool]:
         target = folder / lesson.name
         is_new[lesson.name] = not os.path.lexists(target)
         if is_new[lesson.name]:
-            notebook = json.loads(lesson.read_bytes())
-            edition = notebook if solutions else student_edition(notebook)
             # The next run would take a cut-off file for a student's work, and keep it.
-            write_whole(target, json.dumps(edition, indent=1, ensure_ascii=False) + "\n")
+            write_whole(target, _text_of(lesson, solutions=solutions))
     return is_new
+
+
+def trust_lessons(*, solutions: bool) -> None:
+    """Tell Jupyter that the lessons, exactly as we copy them, are to be trusted.
+
+    Jupyter shows no slider of an untrusted notebook once its page is reloaded. Trust goes by a
+    notebook's content, so this vouches for no file that came from elsewhere or has been changed.
+    """
+    import nbformat
+    from nbformat.sign import NotebookNotary
+
+    notary = NotebookNotary()
+    for lesson in lessons():
+        notary.sign(nbformat.reads(_text_of(lesson, solutions=solutions), nbformat.NO_CONVERT))

@@ -12,6 +12,11 @@ document.addEventListener("DOMContentLoaded", () => {
     return parsed;
   };
 
+  // An entry of the index points to a place that holds no text, so quote its page instead.
+  const summarise = Search.makeSearchSummary;
+  Search.makeSearchSummary = (page, words, place) =>
+    summarise(page, words, place) ?? summarise(page, words);
+
   // A lesson's number is both its entry in the index and a word of its page. List it only once.
   const searchAll = Search._performSearch;
   Search._performSearch = (...query) => {

@@ -6,7 +6,6 @@ fetches the code and the pictures that it names from the notebook. Sliders move 
 were drawn beforehand, as they do on the site. `slides.js` handles the keys.
 """
 
-import base64
 import json
 from collections.abc import Mapping, Sequence
 from importlib import resources
@@ -17,8 +16,8 @@ import jinja2
 
 from workbench.course import edition
 from workbench.course.pages import sliders
-from workbench.course.slides.exhibits import exhibit_html
-from workbench.course.slides.lecture import Exhibit, Pause, Slide, read_lecture
+from workbench.course.slides.exhibits import data_address, exhibit_html, picture_html
+from workbench.course.slides.lecture import Exhibit, Pause, PictureFile, Slide, read_lecture
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("workbench.course.slides", "."),
@@ -27,13 +26,8 @@ _templates = jinja2.Environment(
 )
 
 
-def data_address(content: bytes, media_type: str) -> str:
-    """Write an address that holds the file itself, so that a page needs no other."""
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
 def _steps(
-    slide: Slide, cells: Sequence[dict[str, Any]], frames: Mapping[str, Sequence[str]]
+    slide: Slide, cells: Sequence[dict[str, Any]], frames: Mapping[str, Sequence[str]], folder: Path
 ) -> list[list[str]]:
     """Group a slide's HTML by the key press that reveals it."""
     steps: list[list[str]] = [[]]
@@ -42,6 +36,8 @@ def _steps(
             steps.append([])
         elif isinstance(block, Exhibit):
             steps[-1].append(exhibit_html(block, cells, frames))
+        elif isinstance(block, PictureFile):
+            steps[-1].append(picture_html(block, folder))
         else:
             steps[-1].append(block.html)
     return steps
@@ -67,7 +63,9 @@ def slideshow(
         raise ValueError(f"{lesson} is not a notebook: {error}") from None
     try:
         slides = read_lecture(lecture.read_text(encoding="utf-8-sig"))
-        steps = [_steps(slide, cells, frames) for slide in slides]
+        steps = [_steps(slide, cells, frames, lecture.parent) for slide in slides]
+    except UnicodeDecodeError:
+        raise ValueError(f"{lecture}: it is not in UTF-8; save it with that encoding") from None
     except ValueError as error:
         raise ValueError(f"{lecture}: {error}") from None
     if maths_font is None:

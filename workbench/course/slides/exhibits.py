@@ -1,10 +1,13 @@
-"""Turns a cell of a lesson into HTML for a slide: its code, its printed text or its picture."""
+"""Writes the HTML of what a slide shows: a cell's code, text or picture, or a picture's file."""
 
 import ast
+import base64
 import difflib
 import html
+import mimetypes
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pygments
@@ -13,9 +16,10 @@ from pygments.lexers import PythonLexer
 
 from workbench.course import edition
 from workbench.course.pages.sliders import player, sliders_of
-from workbench.course.slides.lecture import Exhibit
+from workbench.course.slides.lecture import Exhibit, PictureFile
 
 Cell = dict[str, Any]
+_PICTURE_TYPES = ("image/png", "image/svg+xml", "image/jpeg")
 _LINE_RANGE = re.compile(r"(?P<first>\d+)-(?P<last>\d+)")
 
 
@@ -40,7 +44,11 @@ def _lines_of(text: str, part: str) -> str:
 
 
 def _definition_of(name: str, source: str) -> str:
-    for node in ast.parse(source).body:
+    try:
+        statements = ast.parse(source).body
+    except SyntaxError:
+        raise ValueError("the cell is not plain Python, so give a range of lines") from None
+    for node in statements:
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name:
             first = min(part.lineno for part in [node, *node.decorator_list])
             return _lines_of(source, f"{first}-{node.end_lineno}")
@@ -61,26 +69,46 @@ def _code(cell: Cell, part: str) -> str:
     return _listing("code", shown, pygments.highlight(shown, PythonLexer(), formatter).rstrip())
 
 
-def _picture(output: dict[str, Any], frames: Sequence[str]) -> str:
+def data_address(content: bytes, media_type: str) -> str:
+    """Write an address that holds the file itself, so that a page needs no other."""
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _image(content: bytes, media_type: str, description: str) -> str:
+    address = data_address(content, media_type)
+    return f'<img class="picture" alt="{html.escape(description)}" src="{address}">'
+
+
+def _picture_type(output: dict[str, Any]) -> str | None:
+    return next((kind for kind in _PICTURE_TYPES if kind in output.get("data", {})), None)
+
+
+def _picture(output: dict[str, Any], media_type: str, frames: Sequence[str]) -> str:
     if frames and sliders_of(output):
         return player(output, frames)
-    png = html.escape("".join(output["data"]["image/png"]).strip())
-    return f'<img class="picture" alt="A figure of the lesson" src="data:image/png;base64,{png}">'
+    saved = "".join(output["data"][media_type])
+    # A notebook holds a drawing in SVG as text, and any other picture in base 64.
+    content = saved.encode() if media_type == "image/svg+xml" else base64.b64decode(saved)
+    return _image(content, media_type, "A figure of the lesson")
 
 
 def _output(cell: Cell, part: str, frames: Sequence[str]) -> str:
     """Show the cell's picture. If it has none, or a range of lines is asked for, show its text."""
-    pictures = [output for output in cell["outputs"] if "image/png" in output.get("data", {})]
+    for output in cell["outputs"]:
+        if output["output_type"] == "error":
+            raise ValueError(f"the cell {cell['id']} was saved with a {output['ename']}")
+    pictures = [(output, kind) for output in cell["outputs"] if (kind := _picture_type(output))]
     if pictures and not part:
-        return "".join(_picture(output, frames) for output in pictures)
+        return "".join(_picture(output, kind, frames) for output, kind in pictures)
     texts = [
         "".join(output.get("text") or output["data"].get("text/plain", "")).rstrip("\n")
         for output in cell["outputs"]
-        if output not in pictures
+        if not _picture_type(output)
     ]
     if not texts:
         raise ValueError(
-            f"the cell {cell['id']} has no saved output; run it, and save the notebook"
+            f"the cell {cell['id']} has no saved output; run it and save the notebook, or start "
+            "from the full edition, which `workbench lab --solutions` copies"
         )
     shown = _lines_of("\n".join(texts), part)
     return _listing("printed", shown, html.escape(shown))
@@ -97,3 +125,12 @@ def exhibit_html(
         return _output(cell, exhibit.part, frames.get(exhibit.cell, ()))
     except ValueError as error:
         raise ValueError(f"line {exhibit.line}: {error}") from None
+
+
+def picture_html(picture: PictureFile, folder: Path) -> str:
+    """Put a picture's file into the page. Its path starts from `folder`, that of the lecture."""
+    path = folder / picture.path
+    media_type = mimetypes.guess_type(path)[0] or ""
+    if not path.is_file() or not media_type.startswith("image/"):
+        raise ValueError(f"line {picture.line}: {picture.path} is not a picture's file in {folder}")
+    return _image(path.read_bytes(), media_type, picture.description)

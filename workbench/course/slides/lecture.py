@@ -15,6 +15,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
@@ -44,18 +45,30 @@ class Exhibit:
 
 
 @dataclass(frozen=True)
+class PictureFile:
+    """A lecturer's own picture, written `![description](path)` in a paragraph of its own."""
+
+    path: str
+    description: str
+    line: int
+
+
+@dataclass(frozen=True)
 class Slide:
     title: str  # This is HTML.
     is_opening: bool
-    blocks: list[Prose | Pause | Exhibit] = field(default_factory=list)
+    blocks: list[Prose | Pause | Exhibit | PictureFile] = field(default_factory=list)
 
 
 def _formula(latex: str, options: Mapping[str, Any]) -> str:
     return mathml(latex, display=options["display_mode"])
 
 
-# This preset shows raw HTML as text.
-_markdown = MarkdownIt("js-default").use(dollarmath_plugin, renderer=_formula, double_inline=True)
+# This preset shows raw HTML as text. As no space may touch a sign, "$5 or $6" is no maths.
+_markdown = MarkdownIt("js-default").use(
+    dollarmath_plugin, renderer=_formula, double_inline=True, allow_space=False, allow_labels=False
+)
+_DIRECTIVE = re.compile(r"^@(pause|code|output)\b", re.MULTILINE)
 _FORMULA_AND_STOP = re.compile(r'<span class="math inline">(?:(?!</span>).)*</span>[.,;:?!)]+')
 
 
@@ -77,6 +90,22 @@ def _directive(text: str, line: int) -> Pause | Exhibit:
     )
 
 
+def _block(node: SyntaxTreeNode, line: int) -> Prose | Pause | Exhibit | PictureFile:
+    if node.type == "paragraph":
+        [text] = node.children
+        if text.content.startswith("@"):
+            return _directive(text.content, line)
+        if [part.type for part in text.children] == ["image"]:
+            [image] = text.children
+            return PictureFile(unquote(str(image.attrs["src"])), image.content, line)
+    for part in node.walk():
+        if part.type == "image" or (part.type == "inline" and _DIRECTIVE.search(part.content)):
+            raise ValueError(
+                "a directive or a picture must stand alone, with a blank line before and after"
+            )
+    return Prose(_html(node))
+
+
 def _add(node: SyntaxTreeNode, line: int, slides: list[Slide]) -> None:
     """Add one heading, paragraph, list or the like to the slides that have been read so far."""
     if node.type == "heading" and node.tag in ("h1", "h2"):
@@ -84,11 +113,7 @@ def _add(node: SyntaxTreeNode, line: int, slides: list[Slide]) -> None:
         return
     if not slides:
         raise ValueError("a lecture must start with a heading, such as '# A title'")
-    text = node.children[0].content if node.type == "paragraph" else ""
-    if text.startswith("@") or "\n@" in text:
-        slides[-1].blocks.append(_directive(text, line))
-    else:
-        slides[-1].blocks.append(Prose(_html(node)))
+    slides[-1].blocks.append(_block(node, line))
 
 
 def read_lecture(text: str) -> list[Slide]:

@@ -17,9 +17,24 @@
     history.replaceState(null, "", `#${index + 1}`);
   }
 
+  // On a slide that holds too much, scrolls towards the end of what has been revealed. Returns
+  // whether there was any more of it to see.
+  function scrollOn() {
+    const body = slides[current].querySelector(".body");
+    const last = [...body.querySelectorAll(".step:not(.waiting) > *")].at(-1);
+    const unseen = last ? last.offsetTop + last.offsetHeight - body.scrollTop - body.clientHeight : 0;
+    if (unseen <= 2) return false;
+    const before = body.scrollTop;
+    body.scrollTop += Math.min(unseen, 0.8 * body.clientHeight);
+    return body.scrollTop > before;
+  }
+
   function next() {
-    if (revealed + 1 < stepsOf(current).length) show(current, revealed + 1);
-    else if (current + 1 < slides.length) show(current + 1, 0);
+    if (scrollOn()) return;
+    if (revealed + 1 < stepsOf(current).length) {
+      show(current, revealed + 1);
+      scrollOn();
+    } else if (current + 1 < slides.length) show(current + 1, 0);
   }
 
   function back() {
@@ -41,6 +56,7 @@
     else document.documentElement.requestFullscreen();
   }
 
+  const isBlank = () => document.documentElement.classList.contains("blank");
   const toggleBlank = () => document.documentElement.classList.toggle("blank");
 
   // A clicker sends the Page keys or the arrows, and "b" or "." from its button for a black screen.
@@ -61,12 +77,25 @@
   };
 
   addEventListener("keydown", (event) => {
-    const action = actions[event.key.toLowerCase()];
-    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
     // Any key ends a black screen, and does no more, so that no slide goes by unseen.
-    if (document.documentElement.classList.contains("blank")) toggleBlank();
-    else action(event);
+    const action = isBlank() ? toggleBlank : actions[event.key.toLowerCase()];
+    if (!action) return;
+    event.preventDefault();
+    action(event);
+  });
+
+  // A finger that is drawn sideways turns the slide, unless it is moving a slider.
+  let touchedAt = null;
+  addEventListener("pointerdown", (event) => {
+    const isSwipe = event.pointerType === "touch" && !event.target.matches("input") && !isBlank();
+    touchedAt = isSwipe ? event.clientX : null;
+    if (isBlank()) toggleBlank();
+  });
+  addEventListener("pointerup", (event) => {
+    if (touchedAt === null || Math.abs(event.clientX - touchedAt) < 50) return;
+    if (event.clientX < touchedAt) next();
+    else back();
   });
 
   for (const [id, action] of [["back", back], ["next", next]]) {

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from workbench.course import edition
 from workbench.course.pages.frames import draw_frames
-from workbench.course.slides import data_address, slideshow
+from workbench.course.slides import slideshow
+from workbench.course.slides.exhibits import data_address
 from workbench.plumbing.saving import write_whole
 
 
