@@ -146,6 +146,7 @@ def test_the_walk_through_works_on_a_copy_of_the_package(tmp_path, build_device)
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+    prose = re.sub(r"`[^`\n]*`", "", prose)  # What stands in code is no link.
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
@@ -157,6 +158,7 @@ SOURCE_FOLDERS = (
     "tools",
     "benchmarks",
     "notebooks",
+    "lectures",
     "figures",
 )
 #: A source file, or a folder with its closing slash. A pattern such as `*.py` is neither.

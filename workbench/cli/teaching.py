@@ -163,7 +163,7 @@ def slides(
         list[int], typer.Option(metavar="N", help="The lesson's number; may be repeated.")
     ],
     folder: Annotated[
-        Path, typer.Argument(metavar="[FOLDER]", help="Where the slides and their text go.")
+        Path, typer.Argument(metavar="FOLDER", help="Where the slides and their text go.")
     ] = Path("workbench-slides"),
     still: Annotated[
         bool, typer.Option("--still", help="Show pictures in place of sliders, which is quick.")
