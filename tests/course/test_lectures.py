@@ -40,7 +40,11 @@ def test_a_lecture_fills_an_hour_with_pictures_sliders_and_questions(lesson):
 @pytest.fixture
 def slides_of(tmp_path):
     """Returns the slides' HTML for a lecture on a small lesson."""
-    printed = [new_output("stream", text="one <b>\ntwo\nthree\n")]
+    printed = [
+        new_output("stream", name="stderr", text="A warning"),
+        new_output("stream", text=""),
+        new_output("stream", text="one <b>\n\x1b[31mtwo\x1b[0m\nthree\n"),
+    ]
     cells = [new_code_cell(CODE, id="circle", outputs=printed), new_code_cell("x = 1", id="quiet")]
     error = new_output("error", ename="NameError", evalue="f", traceback=[])
     drawing = new_output("display_data", {"image/svg+xml": "<svg/>", "text/plain": "A figure"})
@@ -81,8 +85,15 @@ def test_a_picture_is_put_inside_the_page_from_a_file_or_a_cell(slides_of, tmp_p
 
 def test_prices_are_no_maths_and_another_encoding_is_named(slides_of):
     assert "$5 or $6" in slides_of("## A\n\n$5 or $6")
+    assert "in $, or <code>$x</code>" in slides_of("## A\n\nin \\$, or `$x`")
     with pytest.raises(ValueError, match="not in UTF-8"):
         slides_of("## A · b", "cp1252")
+
+
+def test_a_note_stays_out_of_the_page_and_a_rule_starts_no_slide(slides_of):
+    page = slides_of("## A\n\nAsk <!-- the answer -->\n---\n\n<!--\n## Spare\n-->")
+    assert not re.search("answer|Spare", page)
+    assert page.count("<section") == 1
 
 
 def test_a_lecture_saved_on_windows_gives_the_same_slides(slides_of):
@@ -99,10 +110,17 @@ def test_a_lecture_saved_on_windows_gives_the_same_slides(slides_of):
         ("## A\n\nLook:\n@output circle", "line 3: .* with a blank line before and after"),
         ("## A\n\n- one\n@pause\n- two", "line 3: .* must stand alone"),
         ("## A\n\nSee ![it](a.png) here", "line 3: .* must stand alone"),
-        ("## A\n\n![it](missing.png)", "line 3: missing.png is not a picture's file"),
-        ("## A\n\n![it](lesson.ipynb)", "line 3: lesson.ipynb is not a picture's file"),
+        ("## A\n\n![it](missing.png)", "line 3: missing.png is not a PNG"),
+        ("## A\n\n![it](lesson.ipynb)", "line 3: lesson.ipynb is not a PNG"),
         ("## A\n\n@output failed", "saved with a NameError"),
         ("## A\n\n@code failed f", "not plain Python"),
+        ("## A\n\n![it](my photo.png)", "line 3: .* between < and >"),
+        ("## A\n\n$$\na\n\n## B\n\n$$\nb\n$$", "line 3: this maths cannot be read"),
+        ("## A\n\n$$a$$ and $$b$$", "line 3: this maths cannot be read"),
+        ("## A\n\n<!-- a\n\nb -->\n\n$ x + y $", "line 7: this maths cannot be read"),
+        ("## A \\(x\\)", "line 1: this maths cannot be read"),
+        ("## A\n\n| a | b |\n|-|-|\n| $P(A|B)$ | c |", "line 3: this maths cannot be read"),
+        ("## A\n\n$x = 50%$", "a % hides"),
         ("## A\n\n@output circel", "line 3: .* did you mean circle"),
         ("## A\n\n@output quiet", "quiet has no saved output"),
         ("## A\n\n@output circle 2-9", "2-9 is not a range of lines within 1-3"),

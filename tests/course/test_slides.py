@@ -49,7 +49,12 @@ def test_nothing_of_an_overfull_slide_goes_by_unseen_or_unprinted(page, tmp_path
     from playwright.sync_api import expect
 
     lecture = tmp_path / "lecture.md"
-    lecture.write_text("## Long\n\n" + "- A point\n" * 16 + "\n@pause\n\nThe answer\n\n## Last")
+    lecture.write_text(
+        "## Long\n\n"
+        + "- A point\n" * 16
+        + "\n@pause\n\nThe answer\n\n## Last\n\n"
+        + f"$${' + '.join('x' * 40)} + z$$"
+    )
     open_slides(page, tmp_path, edition.numbered_lesson(2), lecture)
     page.keyboard.press("Space")
     expect(page.locator("li").last).to_be_in_viewport(ratio=0.9)
@@ -57,6 +62,9 @@ def test_nothing_of_an_overfull_slide_goes_by_unseen_or_unprinted(page, tmp_path
     expect(page.get_by_text("The answer")).to_be_in_viewport(ratio=0.9)
     page.keyboard.press("Space")
     assert page.evaluate(PLACE) == [1, 0]
+    expect(page.locator("mi").last).to_be_in_viewport(ratio=0.9)
+    page.keyboard.press("Home")
+    expect(page.locator("li").first).to_be_in_viewport(ratio=0.9)
     page.emulate_media(media="print")
     assert page.locator(".slide").first.bounding_box()["height"] > SCREEN["height"]
 

@@ -185,7 +185,7 @@ def slides(
             if not still:
                 print(f"Drawing every setting of the sliders of {path.stem}...", flush=True)
             try:
-                page = write_slides(folder.expanduser(), path, sliders=not still)
+                page = write_slides(folder.expanduser(), path, with_sliders=not still)
             except FramesError as error:
                 raise ValueError(f"{error}\nFor slides with no sliders, pass --still.") from None
             print(f"Open {page.resolve()} in a browser.")

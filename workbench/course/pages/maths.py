@@ -48,7 +48,13 @@ _ATTRIBUTES = {
     *("width", "height", "depth", "columnalign", "notation"),
 }
 # These environments are arrays, with the given columns, whose cells are set in display style.
-_ALIGNMENTS = {"aligned": "rl" * 6, "align*": "rl" * 6, "split": "rl", "gathered": "c"}
+_ALIGNMENTS = {
+    "aligned": "rl" * 6,
+    "align": "rl" * 6,
+    "align*": "rl" * 6,
+    "split": "rl",
+    "gathered": "c",
+}
 _ENVIRONMENTS = {"array", "cases", "matrix", "pmatrix", "bmatrix", "Bmatrix", "vmatrix", "Vmatrix"}
 
 
@@ -72,6 +78,8 @@ def _parsed(latex: str, display: bool) -> Element:
     unescaped = re.sub(r"\\.", "", latex)
     if unescaped.count("{") != unescaped.count("}"):
         raise ValueError("its braces do not match")
+    if "%" in unescaped:
+        raise ValueError(r"a % hides the rest of its line; write \%")
     for name in re.findall(r"\\begin\s*\{(.*?)\}", latex):
         if name not in _ENVIRONMENTS and name not in _ALIGNMENTS:
             raise ValueError(f"the environment {name} is unknown")
@@ -140,6 +148,7 @@ def _restate(element: Element) -> None:
         element[-1].set("style", "font-size: 1em; position: relative; top: .35em")
     elif element.tag == "mover" and element[1].tag == "mo":
         element.set("accent", "true")
+        element[1].set("style", "padding-bottom: .12em")  # It would touch a capital letter.
         if element[1].text == "^":
             element[1].text = "\N{MODIFIER LETTER CIRCUMFLEX ACCENT}"  # A caret is too large.
     elif element.tag in ("msub", "msubsup") and _takes_limits(element[0]):

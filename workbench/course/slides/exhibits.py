@@ -13,13 +13,14 @@ from typing import Any
 import pygments
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
+from rich.text import Text
 
 from workbench.course import edition
 from workbench.course.pages.sliders import player, sliders_of
 from workbench.course.slides.lecture import Exhibit, PictureFile
 
 Cell = dict[str, Any]
-_PICTURE_TYPES = ("image/png", "image/svg+xml", "image/jpeg")
+_PICTURE_TYPES = ("image/png", "image/svg+xml", "image/jpeg", "image/gif")
 _LINE_RANGE = re.compile(r"(?P<first>\d+)-(?P<last>\d+)")
 
 
@@ -92,6 +93,14 @@ def _picture(output: dict[str, Any], media_type: str, frames: Sequence[str]) -> 
     return _image(content, media_type, "A figure of the lesson")
 
 
+def _printed(output: dict[str, Any]) -> str:
+    """Return an output's text, with no colours. A warning or a picture has none to show."""
+    if output.get("name") == "stderr" or _picture_type(output):
+        return ""
+    lines = output["text"] if "text" in output else output["data"].get("text/plain", "")
+    return Text.from_ansi("".join(lines)).plain.rstrip("\n")
+
+
 def _output(cell: Cell, part: str, frames: Sequence[str]) -> str:
     """Show the cell's picture. If it has none, or a range of lines is asked for, show its text."""
     for output in cell["outputs"]:
@@ -100,11 +109,7 @@ def _output(cell: Cell, part: str, frames: Sequence[str]) -> str:
     pictures = [(output, kind) for output in cell["outputs"] if (kind := _picture_type(output))]
     if pictures and not part:
         return "".join(_picture(output, kind, frames) for output, kind in pictures)
-    texts = [
-        "".join(output.get("text") or output["data"].get("text/plain", "")).rstrip("\n")
-        for output in cell["outputs"]
-        if not _picture_type(output)
-    ]
+    texts = [text for output in cell["outputs"] if (text := _printed(output))]
     if not texts:
         raise ValueError(
             f"the cell {cell['id']} has no saved output; run it and save the notebook, or start "
@@ -131,6 +136,8 @@ def picture_html(picture: PictureFile, folder: Path) -> str:
     """Put a picture's file into the page. Its path starts from `folder`, that of the lecture."""
     path = folder / picture.path
     media_type = mimetypes.guess_type(path)[0] or ""
-    if not path.is_file() or not media_type.startswith("image/"):
-        raise ValueError(f"line {picture.line}: {picture.path} is not a picture's file in {folder}")
+    if not path.is_file() or media_type not in _PICTURE_TYPES:
+        raise ValueError(
+            f"line {picture.line}: {picture.path} is not a PNG, SVG, JPEG or GIF file in {folder}"
+        )
     return _image(path.read_bytes(), media_type, picture.description)

@@ -64,15 +64,50 @@ def _formula(latex: str, options: Mapping[str, Any]) -> str:
     return mathml(latex, display=options["display_mode"])
 
 
-# This preset shows raw HTML as text. As no space may touch a sign, "$5 or $6" is no maths.
-_markdown = MarkdownIt("js-default").use(
-    dollarmath_plugin, renderer=_formula, double_inline=True, allow_space=False, allow_labels=False
+# This preset shows raw HTML as text. A line of dashes under a sentence must not make it a heading.
+_markdown = MarkdownIt("js-default").disable("lheading")
+_markdown.use(
+    dollarmath_plugin,
+    renderer=_formula,
+    double_inline=True,
+    allow_space=False,  # Otherwise "$5 or $6" would be maths.
+    allow_blank_lines=False,  # Otherwise a formula that is left open would swallow slides.
+    allow_labels=False,
 )
+_HOW_TO_WRITE_MATHS = (
+    "this maths cannot be read; write $x$ with no space inside the signs, or $$x$$ as a paragraph "
+    r"of its own. In a table write \mid or \vert for |, and for a dollar sign write \$"
+)
+_NOTE = re.compile(r"<!--.*?-->", re.DOTALL)
+#: In prose, a dollar sign that starts no price, or a backslash of LaTeX's, was meant as maths.
+_STRAY_MATHS = re.compile(r"(?<!\\)\$(?!\d)|\\[(\[A-Za-z]")
 _DIRECTIVE = re.compile(r"^@(pause|code|output)\b", re.MULTILINE)
 _FORMULA_AND_STOP = re.compile(r'<span class="math inline">(?:(?!</span>).)*</span>[.,;:?!)]+')
 
 
+def _refuse_slips(text: SyntaxTreeNode) -> None:
+    """Refuse a run of prose in which Markdown has taken some markup for plain text."""
+    plain = text.content
+    for part in text.walk(include_self=False):
+        if part.type == "code_inline" or part.type.startswith("math"):
+            plain = plain.replace(f"{part.markup}{part.content}{part.markup}", "", 1)
+    if _DIRECTIVE.search(plain):
+        raise ValueError("a directive must stand alone, with a blank line before and after")
+    if "![" in plain:
+        raise ValueError(
+            "a picture must stand alone in its paragraph, as ![words](file.png); "
+            "put a name that has spaces between < and >"
+        )
+    if _STRAY_MATHS.search(plain):
+        raise ValueError(_HOW_TO_WRITE_MATHS)
+
+
 def _html(node: SyntaxTreeNode) -> str:
+    for part in node.walk():
+        if part.type == "inline":
+            _refuse_slips(part)
+        elif part.type == "math_block" and "$$" in part.content:
+            raise ValueError(_HOW_TO_WRITE_MATHS)
     rendered = _markdown.renderer.render(node.to_tokens(), _markdown.options, {})
     # A browser would break the line between a formula and its full stop.
     return _FORMULA_AND_STOP.sub(r'<span class="unbroken">\g<0></span>', rendered)
@@ -98,11 +133,6 @@ def _block(node: SyntaxTreeNode, line: int) -> Prose | Pause | Exhibit | Picture
         if [part.type for part in text.children] == ["image"]:
             [image] = text.children
             return PictureFile(unquote(str(image.attrs["src"])), image.content, line)
-    for part in node.walk():
-        if part.type == "image" or (part.type == "inline" and _DIRECTIVE.search(part.content)):
-            raise ValueError(
-                "a directive or a picture must stand alone, with a blank line before and after"
-            )
     return Prose(_html(node))
 
 
@@ -118,6 +148,8 @@ def _add(node: SyntaxTreeNode, line: int, slides: list[Slide]) -> None:
 
 def read_lecture(text: str) -> list[Slide]:
     """Split a lecture into slides. A mistake raises a ValueError that gives its line."""
+    # A lecturer's notes go, but not their line breaks, so that each later line keeps its number.
+    text = _NOTE.sub(lambda note: "\n" * note[0].count("\n"), text)
     slides: list[Slide] = []
     for node in SyntaxTreeNode(_markdown.parse(text)).children:
         line = node.map[0] + 1 if node.map else 1

@@ -8,10 +8,19 @@
   let revealed = 0;
 
   function show(index, step) {
+    const isAnother = index !== current;
     current = index;
     revealed = step;
     slides.forEach((slide, i) => slide.classList.toggle("current", i === index));
     stepsOf(index).forEach((part, i) => part.classList.toggle("waiting", i > step));
+    const body = slides[index].querySelector(".body");
+    if (isAnother) body.scrollTop = 0;
+    // No key scrolls sideways, so a formula or a table that is too wide is made smaller.
+    for (const part of body.querySelectorAll(".step > *")) {
+      if (!part.style.zoom && part.scrollWidth > body.clientWidth + 2) {
+        part.style.zoom = (0.98 * body.clientWidth) / part.scrollWidth;
+      }
+    }
     document.getElementById("place").textContent = `${index + 1} / ${slides.length}`;
     // The address holds the slide's number, so that a reload or a link comes back to it.
     history.replaceState(null, "", `#${index + 1}`);

@@ -10,7 +10,7 @@ from workbench.course.slides.exhibits import data_address
 from workbench.plumbing.saving import write_whole
 
 
-def write_slides(folder: Path, lesson: Path, *, sliders: bool) -> Path:
+def write_slides(folder: Path, lesson: Path, *, with_sliders: bool) -> Path:
     """Write the lesson's slides as one file in `folder`, and return its path.
 
     The lecture's text is copied there too, unless it is there already. The folder's own lecture and
@@ -26,7 +26,7 @@ def write_slides(folder: Path, lesson: Path, *, sliders: bool) -> Path:
 
     # This comes first so that a slip in the lecture is reported before the frames' long drawing.
     page = slideshow(lesson, {}, lecture=lecture)
-    if sliders:
+    if with_sliders:
         drawn = draw_frames(edition.student_edition(json.loads(lesson.read_bytes())))
         frames = {
             cell: [data_address(frame, "image/webp") for frame in pictures]
