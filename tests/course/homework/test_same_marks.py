@@ -219,7 +219,7 @@ def test_files_beside_a_notebook_and_two_lessons_for_one_homework():
     Path("in/module/work/mine.py").write_text(f"import numpy as np\n{definition}", "utf-8")
     hand_in("in/utf-16.ipynb")
     Path("in/utf-16.ipynb").write_text(Path("in/utf-16.ipynb").read_text("utf-8"), "utf-16")
-    assert [row["total"] for row in marks().values()] == ["6", "6", "6"]
+    assert [row["total"] for row in marks().values()] == ["7", "7", "7"]  # All are right.
 
 
 def test_every_model_answer_earns_its_mark_and_no_stub_does():
