@@ -95,6 +95,14 @@ def race_from_zero(rng, probs, size):
     return np.argmax(probs / -np.log(rng.random((size, len(probs)), np.float32)), axis=1)
 
 
+def token_from_zero(rng, logits, temperature, top_k, top_p, min_p):
+    """Its law is right, but its uniform can be 0."""
+    probs = wb.token_probs(
+        logits, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p, backend="numpy"
+    )
+    return np.argmax(probs / -np.log(rng.random(probs.shape, np.float32)), axis=1)
+
+
 def clamped_search(rng, probs, size):
     """Where the sum ends below the uniform, it gives the last class, even if that is masked."""
     return np.minimum(np.searchsorted(probs.cumsum(), rng.random(size), "right"), len(probs) - 1)
@@ -136,6 +144,7 @@ def short_sum(rng, scale, size):
         ("logits", gumbel_max, "numpy", "impossible-value", 2 * 2**-32),
         ("logits", gumbel_max_from_zero, "numpy", "impossible-value", 2**-24),
         ("categorical", race_from_zero, "numpy", "impossible-value", 2**-24),
+        ("tokens", token_from_zero, "numpy", "impossible-value", 2**-24),
         ("categorical", clamped_search, "numpy", "impossible-value", 2**-20),
         ("categorical", last_match, "numpy", "impossible-value", 2**-24),
         ("normal", two_zeros, "numpy", "not-finite", 2**-32),
