@@ -188,7 +188,7 @@ def test_frames_come_in_order_from_several_children_and_later_cells_never_run(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(frames, "_FRAMES_PER_CHILD", 3)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("workbench.course.pages.frames.usable_cores", lambda: 2)
     notebook = notebook_of(COLOURS, DEMO.format(1), "1 / 0")
     notebook["cells"][2]["outputs"] = [saved_picture()]
     drawn = draw_frames(notebook)

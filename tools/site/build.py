@@ -9,15 +9,14 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 
-from lesson_pages import FRAMES, MATHS_FONT, publish, student_notebook
+from lesson_pages import FRAMES, publish, student_notebook
 from reference import reference_page
 from sphinx.cmd.build import build_main
 
 from workbench.course import edition
-from workbench.course.pages import sliders
+from workbench.course.pages import maths, sliders
 from workbench.course.pages.frames import FramesError, draw_notebooks
 
 HERE = Path(__file__).resolve().parent
@@ -49,8 +48,7 @@ def stage(folder: Path, live: Sequence[Path]) -> None:
     (folder / "_static" / "sliders.css").write_text(sliders.STYLE, "utf-8")
     for path in (ROOT / "LICENSE", ROOT / "CHANGELOG.md", HERE / "conf.py"):
         shutil.copy(path, folder)
-    font = resources.files("ziamath") / "fonts" / MATHS_FONT
-    (folder / "_static" / font.name).write_bytes(font.read_bytes())
+    (folder / "_static" / maths.FONT_NAME).write_bytes(maths.font_file())
     frames = draw_notebooks({lesson.name: student_notebook(lesson) for lesson in live})
     for lesson in edition.lessons():
         publish(lesson, frames.get(lesson.name, {}), pages=folder, files=folder / "_files")

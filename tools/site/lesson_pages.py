@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.course import edition
+from workbench.course.pages.maths import FONT_NAME
 from workbench.course.pages.sliders import player, sliders_of
 from workbench.course.slides import slideshow
 
@@ -19,7 +20,6 @@ Cell = dict[str, Any]
 Notebook = dict[str, Any]
 
 FRAMES = "_frames"
-MATHS_FONT = "STIXTwoMath-Regular.ttf"
 
 _WAYS_IN = """\
 <p class="ways-in">
@@ -62,7 +62,7 @@ def publish(lesson: Path, frames: Mapping[str, Sequence[bytes]], pages: Path, fi
     }
     student = student_notebook(lesson)
     _write(files / "downloads" / lesson.name, json.dumps(student, indent=1))
-    slides = slideshow(lesson, addresses, maths_font=f"../_static/{MATHS_FONT}")
+    slides = slideshow(lesson, addresses, maths_font=f"../_static/{FONT_NAME}")
     _write(files / "lectures" / f"{lesson.stem}.html", slides)
 
     cells = []

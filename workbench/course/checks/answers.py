@@ -140,6 +140,12 @@ class Reply:
                 f"{show_inputs(self.inputs)}, your result is too large for a float."
             ) from None
 
+    def forbid_fractions(self, right: list[int]) -> None:
+        """Raise a hint if the result has fractions, where `right` has only whole numbers."""
+        values = self.floats((len(right),))
+        if (values % 1 > 0).any():
+            raise self.hint("These are whole numbers. Divide with //.", values, right)
+
     def require(
         self,
         right: ArrayLike,

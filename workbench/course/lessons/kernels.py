@@ -99,8 +99,7 @@ def which_thread(who_wrote: Answer) -> None:
             "Count passes from 0.": [block, thread, k + 1],
         }
         reply = ask(who_wrote, i=i, blocks=blocks, threads=threads)
-        if (reply.floats((3,)) % 1 > 0).any():
-            raise reply.hint("These are whole numbers. Divide with //.", reply.floats((3,)), right)
+        reply.forbid_fractions(right)
         given = reply.floats((3,)).tolist()
         if given != right and sorted(given) == sorted(right):
             advice = "The numbers are right, but the order is block, thread, pass."

@@ -198,8 +198,7 @@ def locate_element(locate: Answer) -> None:
         reply = ask(locate, i=i, shape=shape, grid=grid)
         if isinstance(reply.value, np.ndarray) and reply.value.shape == (2, 2):
             reply = replace(reply, value=reply.value.ravel())  # (p, q), (j, k) is right too.
-        if (reply.floats((4,)) % 1 > 0).any():
-            raise reply.hint("These are whole numbers. Divide with //.", reply.floats((4,)), right)
+        reply.forbid_fractions(right)
         reply.require(right, mistakes, otherwise, rtol=0)
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.course.pages.sliders import count_settings
+from workbench.plumbing.processes import usable_cores
 
 # A further child must run the notebook again, which pays only if it then has this much to draw.
 _FRAMES_PER_CHILD = 100
@@ -48,7 +49,7 @@ def draw_frames(notebook: dict[str, Any]) -> dict[str, list[bytes]]:
 
 def draw_notebooks(notebooks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, list[bytes]]]:
     """Do as `draw_frames` does for several notebooks at once, by name, on all cores."""
-    cores = os.cpu_count() or 1
+    cores = usable_cores()
     shares: list[_Share] = []
     # The largest go first, so that no core is left with a long job at the end.
     for name in sorted(notebooks, key=lambda name: -_count_frames(notebooks[name])):

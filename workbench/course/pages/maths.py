@@ -17,9 +17,12 @@ import itertools
 import re
 import unicodedata
 from enum import Enum, auto
+from importlib import resources
 from xml.etree.ElementTree import Element, tostring
 
 from latex2mathml.converter import convert_to_element
+
+FONT_NAME = "STIXTwoMath-Regular.ttf"
 
 
 class _Class(Enum):
@@ -56,6 +59,11 @@ _ALIGNMENTS = {
     "gathered": "c",
 }
 _ENVIRONMENTS = {"array", "cases", "matrix", "pmatrix", "bmatrix", "Bmatrix", "vmatrix", "Vmatrix"}
+
+
+def font_file() -> bytes:
+    """Read STIX Two Math, a font with the tables that a browser needs to set MathML well."""
+    return (resources.files("ziamath") / "fonts" / FONT_NAME).read_bytes()
 
 
 def mathml(latex: str, *, display: bool) -> str:

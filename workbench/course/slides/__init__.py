@@ -8,14 +8,13 @@ were drawn beforehand, as they do on the site. `slides.js` handles the keys.
 
 import json
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from workbench.course import edition
-from workbench.course.pages import sliders
+from workbench.course.pages import maths, sliders
 from workbench.course.slides.exhibits import data_address, exhibit_html, picture_html
 from workbench.course.slides.lecture import Exhibit, Pause, PictureFile, Slide, read_lecture
 
@@ -69,8 +68,7 @@ def slideshow(
     except ValueError as error:
         raise ValueError(f"{lecture}: {error}") from None
     if maths_font is None:
-        font = resources.files("ziamath") / "fonts" / "STIXTwoMath-Regular.ttf"
-        maths_font = data_address(font.read_bytes(), "font/ttf")
+        maths_font = data_address(maths.font_file(), "font/ttf")
     return _templates.get_template("slides.html").render(
         title=slides[0].title,
         slides=zip(slides, steps, strict=True),
